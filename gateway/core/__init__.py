@@ -1,0 +1,1 @@
+"""Plans, states, checks and settings. Nothing in this package does I/O."""
