@@ -1,0 +1,24 @@
+"""What the operator trusts, and how a proof falls short."""
+
+from dataclasses import dataclass
+
+from gateway.core.verdict import Authentication
+
+
+@dataclass(frozen=True)
+class Trust:
+    """`provider` is "gmail", "microsoft", "fastmail" or "icloud": where the gateway's own mailbox is hosted."""
+
+    authserv_id: str | None = None
+    provider: str | None = None
+    exchange_internal: bool = False
+    own_address: str = ""
+    required: bool = True
+
+
+class Unproven(Exception):
+    """One way of proving the sender did not. The text is a clause for a person, and never quotes the mail."""
+
+
+def failure(*doubts: Unproven) -> Authentication:
+    return Authentication(False, "none", f"The sender could not be confirmed: {'; '.join(map(str, doubts))}.")
