@@ -17,7 +17,7 @@ Mail in
     reply(original, text, as_user)          threaded, with `text` above the quote; returns the reply
     reply_with_mutt(user, text)             a real mutt answers the newest mail in INBOX; returns the reply
     deliver(user, raw, folder="INBOX")      these bytes exactly, with no SMTP, stamp or signature
-    bulk_load(user, count, folder="INBOX")  unrelated mail, quickly
+    bulk_load(user, count, folder="INBOX")  unrelated mail, quickly (under pymap, copies of one mail)
 
 Mail out
     accepted                                an `AcceptedMail` for each SMTP submission

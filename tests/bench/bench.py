@@ -18,7 +18,7 @@ from tests.bench import mutt
 from tests.bench.accounts import HOST, PASSWORD, USERS
 from tests.bench.dovecot import Dovecot
 from tests.bench.keys import DkimKey, KeyServer
-from tests.bench.messages import addresses, compose_reply, filler, on_the_wire, parse
+from tests.bench.messages import addresses, compose_reply, on_the_wire, parse
 from tests.bench.programs import DOVECOT
 from tests.bench.smtp import SmtpFaults, Submission
 
@@ -95,7 +95,7 @@ class MailBench:
         self._store.deliver(user, folder, [raw if isinstance(raw, bytes) else on_the_wire(raw)])
 
     def bulk_load(self, user, count=50_000, folder="INBOX"):
-        self._store.deliver(user, folder, (filler(user, number) for number in range(count)))
+        self._store.fill(user, folder, count)
         with self.imap(user) as client:
             client.select_folder(folder)  # The server indexes the mail now, and not in the test's first poll.
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from tests.bench.accounts import FOLDERS, HOST, PASSWORD, USERS
 from tests.bench.dovecot_config import configuration
+from tests.bench.messages import filler
 from tests.bench.programs import DOVECOT
 
 # Run as a session of its own, where `kill 0` reaches this Dovecot and its workers and nothing else. It fires when
@@ -48,7 +49,8 @@ class Dovecot:
         if self._process:
             return
         pid_file = self._root / "run/master.pid"  # written once the listeners are bound
-        pid_file.unlink(missing_ok=True)
+        for leftover in (pid_file, *self._root.rglob("*.lock")):  # from the Dovecot that `stop` killed
+            leftover.unlink(missing_ok=True)
         command = ["/bin/sh", "-c", _TETHER, DOVECOT, self._root / "dovecot.conf"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
         _wait(lambda: pid_file.exists() or self._process.poll() is not None, "start")
@@ -71,6 +73,9 @@ class Dovecot:
             self._hand_over(draft)
             draft.rename(maildir / "new" / draft.name)
         _touch(maildir / "new")
+
+    def fill(self, user, folder, count):
+        self.deliver(user, folder, (filler(user, number) for number in range(count)))
 
     def read(self, user, folder):
         while True:

@@ -6,6 +6,7 @@ from pymap.parsing.specials import FetchRequirement
 
 from gateway.demo.imap import MemoryImap
 from tests.bench.accounts import FOLDERS, PASSWORD, USERS
+from tests.bench.messages import filler
 
 
 def _on_the_loop(method):
@@ -38,6 +39,15 @@ class Pymap:
     async def deliver(self, user, folder, mails):
         for raw in mails:
             await self._server.deliver(user, raw, folder)
+
+    @_on_the_loop
+    async def fill(self, user, folder, count):
+        """Copies of one mail: pymap takes half a minute to parse 50,000 different ones."""
+        await self._server.deliver(user, filler(user, 0), folder)
+        mailbox = await self._server.folders(user).get_mailbox(folder)
+        original = max(await _uids(mailbox))
+        for _ in range(count - 1):
+            await mailbox.copy(original, mailbox)
 
     @_on_the_loop
     async def read(self, user, folder):
