@@ -1,1 +1,1 @@
-"""Plans, states, checks and settings. Nothing in this package does I/O."""
+"""The rules: plans, states, checks and settings. Nothing here touches a file, a socket or the clock."""

@@ -1,0 +1,75 @@
+"""Finding and reading gateway.toml."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gateway.core import limits
+from gateway.core.errors import ConfigError
+from gateway.core.settings import Settings
+from gateway.core.text import decode
+from gateway.core.validation import explain
+
+FILE_NAME = "gateway.toml"
+
+
+def user_config() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("gateway") / FILE_NAME
+
+
+def find_config(given: Path | str | None = None) -> Path:
+    if named := given or os.environ.get("GATEWAY_CONFIG"):
+        return Path(os.path.expanduser(named)).absolute()  # noqa: PTH111 (pathlib raises on "~nobody")
+    if (here := Path.cwd() / FILE_NAME).exists():
+        return here
+    if user_config().exists():
+        return user_config()
+    raise ConfigError(
+        f"There is no {FILE_NAME} here or in {user_config().parent}. Run `gateway init`, or pass --config."
+    )
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path, or run `gateway init`.") from None
+    if len(data) > limits.CONFIG_BYTES:
+        raise ConfigError(f"{path} is larger than {limits.in_words(limits.CONFIG_BYTES)}, so it is no config file.")
+    try:
+        text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
+        return Settings.model_validate(tomllib.loads(text), context={"path": path})
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {explain(error)}") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = " It has curly quotes or no-break spaces: retype them." if set("“”\u00a0") & set(text) else ""
+        raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: {error}.") from None
+
+
+class Config:
+    """The settings as the file has them now. Removing an approver must not wait for a restart."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._loaded = (self._version(), load_settings(path))
+
+    def current(self) -> Settings:
+        """Raises ConfigError while the file is broken, so that nothing runs under rules that may be outdated."""
+        version = self._version()
+        if version != self._loaded[0]:
+            self._loaded = (version, load_settings(self.path))
+        return self._loaded[1]
+
+    def _version(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_ctime_ns, status.st_size

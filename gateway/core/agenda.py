@@ -1,0 +1,135 @@
+"""What a run still needs, read off its log.
+
+Nothing is queued in memory. After any kill the same log gives the same agenda, and since each notice
+has a key, nobody is told the same thing twice and no mail loop can start.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gateway.core import states
+from gateway.core.approval import held_until
+from gateway.core.checks import Code
+from gateway.core.events import Event
+from gateway.core.plan import Approver
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import LONG_AGO
+
+# These ask for an answer, so they are pointless once the run is claimed or over.
+QUESTIONS = frozenset({"request", "reminder", "escalation", "help", "withdrawn", "progress", "hold"})
+
+
+@dataclass(frozen=True)
+class Due:
+    key: str
+    kind: str
+    to: tuple[Approver, ...]
+    at: datetime = LONG_AGO
+    reply: Event | None = None  # The reply that it answers.
+
+
+def notices(run: Run) -> list[Due]:
+    """Those not yet written, each with the time from which it is due."""
+    due = {item.key: item for item in (*_about_the_run(run), *_about_replies(run))}
+    return [item for key, item in due.items() if key not in run.notices]
+
+
+def _about_the_run(run: Run) -> Iterator[Due]:
+    policy = run.terms.policy
+    if run.state is State.FROZEN:
+        yield Due("request", "request", policy.approvers)
+    elif run.state is State.PENDING:
+        mailed = run.last["mailed"].at
+        if policy.remind_after is not None:
+            yield Due("reminder", "reminder", tuple(run.missing), mailed + timedelta(seconds=policy.remind_after))
+        if policy.escalate_after is not None:
+            yield Due("escalation", "escalation", policy.escalate_to, mailed + timedelta(seconds=policy.escalate_after))
+    elif run.state is State.APPROVED and policy.hold and "claimed" not in run.last:
+        yield Due(f"hold:{run.last['approved'].seq}", "hold", run.asked)
+    elif run.ending and not wants_renewal(run):
+        # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
+        quiet = "mailed" not in run.last or run.state is State.SUPERSEDED
+        yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
+    if "bounced" in run.last:
+        yield Due("bounce", "bounce", ())
+
+
+def _about_replies(run: Run) -> Iterator[Due]:
+    said_yes: set[str] = set()
+    for event in run.replies:
+        reply = event.data
+        if reply["person"] is None:
+            continue
+        kind = _answer(run, event, withdraws=reply["person"] in said_yes)
+        if event.type == "reply_accepted":
+            (said_yes.add if reply["verdict"] == "approve" else said_yes.discard)(reply["person"])
+        if kind:
+            key = f"{kind}:{reply['person']}" + (f":{reply['verdict']}" if kind == "late" else "")
+            yield Due(key, kind, tuple(person for person in run.asked if person.id == reply["person"]), reply=event)
+
+
+def _answer(run: Run, event: Event, *, withdraws: bool) -> str | None:
+    """The kind of notice that a reply earns. Strangers and robots earn none."""
+    reply, reason = event.data, event.data.get("reason")
+    if reason in (Code.ALREADY_DECIDED, Code.EXPIRED):
+        covered = reason == Code.EXPIRED and reply["in_time"] and reply["verdict"] == "approve"  # By the expiry notice.
+        return None if covered or reply["reading"] == "only_courtesy" else "late"
+    if run.state not in states.UNCLAIMED:
+        return None
+    if reason == Code.UNAUTHENTICATED:
+        return "unauthenticated"
+    if reason == Code.OVERTAKEN:
+        return "withdrawn"
+    if run.stances.get(reply["person"]) is not event:
+        return None
+    if reply["verdict"] == "unclear":
+        return "withdrawn" if withdraws else "help"
+    return "progress" if run.state is State.PENDING else None
+
+
+def read_too_late(run: Run) -> bool:
+    """A yes came in time, and the run expired only because the gateway was not there to act on it."""
+    if run.state is not State.EXPIRED or "claimed" in run.last:
+        return False
+    heard = [event for event in run.replies if event.data["verified"]]
+    if any(event.data["verdict"] in ("reject", "changes") for event in heard):
+        return False
+    late = {event.data["person"]: event.data for event in heard if event.data.get("reason") == Code.EXPIRED}
+    if late:
+        return any(reply["verdict"] == "approve" and reply["in_time"] for reply in late.values())
+    # It was approved and never started. For `caller` that means that the caller has gone.
+    return len(run.yeses) >= run.terms.policy.quorum and run.terms.policy.action.kind != "caller"
+
+
+def wants_renewal(run: Run) -> bool:
+    settled = run.successor or "not_renewed" in run.last or run.terms.renewed_by_gateway
+    return not settled and read_too_late(run)
+
+
+def unsaved_keys(run: Run) -> list[str]:
+    """Signed approvals whose DKIM keys are not yet in the log. Domains retire keys, so `verify` needs a copy."""
+    saved = {event.data["file"] for event in run.of_type("dkim_keys")}
+    approvals = (event.data for event in run.of_type("reply_accepted") if event.data["verdict"] == "approve")
+    return [reply["file"] for reply in approvals if reply["signed"] and reply["file"] not in saved]
+
+
+def act_at(run: Run) -> datetime | None:
+    """When the run next needs a step that must follow a reading of the mailbox."""
+    if run.unjudged or wants_renewal(run):
+        return LONG_AGO
+    if run.state is State.APPROVED and run.terms.policy.action.kind != "caller":
+        return min(held_until(run), run.terms.expires_at)
+    return run.terms.expires_at if run.state in states.UNCLAIMED else None
+
+
+def tell_at(run: Run) -> datetime | None:
+    """When the run next needs paperwork."""
+    if any(notice.unsent for notice in run.notices.values()) or unsaved_keys(run):
+        return LONG_AGO
+    return min((due.at for due in notices(run)), default=None)
+
+
+def addresses(people: Iterable[Approver]) -> list[str]:
+    return [person.emails[0] for person in people]

@@ -1,0 +1,64 @@
+"""Only verified data reaches an executor: it takes an `Approval`, and only `authorize` builds one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from gateway.core import decide
+from gateway.core.checks import Case, Refusal
+from gateway.core.jsontext import Json
+from gateway.core.plan import Plan
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import LONG_AGO
+
+
+@dataclass(frozen=True)
+class Approval:
+    """The very bytes that were checked. Nothing reads the folder again between check and use."""
+
+    plan: Plan
+    hashed: bytes
+    files: Mapping[str, bytes]
+    by: list[str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a claim. `APPROVED` hands the claim back: the executor has proof that nothing happened."""
+
+    state: State
+    detail: str = ""
+    result: Json = field(default_factory=dict)
+
+
+class NotYet(StrEnum):
+    NOT_APPROVED = "it is not approved"
+    NO_QUORUM = "the config no longer counts enough of its approvals"
+    UNREAD = "a later reply is waiting for DNS to answer"
+    HELD = "it is on hold"
+
+
+def authorize(case: Case) -> Approval | Refusal | NotYet:
+    """Check everything again, just before the claim."""
+    run = case.run
+    if run.state is not State.APPROVED:
+        return NotYet.NOT_APPROVED
+    if fault := decide.standing_fault(case):
+        return fault
+    if not decide.has_quorum(case):
+        return NotYet.NO_QUORUM
+    if run.unjudged:
+        return NotYet.UNREAD
+    if case.now < held_until(run, case.current.hold if case.current else 0):
+        return NotYet.HELD
+    plan = Plan.model_validate(case.document)
+    files = {file.name: case.contents[f"files/{file.name}"] for file in plan.files}
+    return Approval(plan, case.hashed, files, decide.approvers(case))
+
+
+def held_until(run: Run, hold_today: float = 0) -> datetime:
+    hold = max(run.terms.policy.hold, hold_today)
+    # Without a hold, the approval's time plays no part: a clock that was set back must not delay the start.
+    return run.last["approved"].at + timedelta(seconds=hold) if hold else LONG_AGO

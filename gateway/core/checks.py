@@ -1,0 +1,213 @@
+"""Validation: ordered lists of small, named, pure checks. Every outcome is written to the run.
+
+Trusted here: the run's log, today's policy and the clock. A reply and the plan's files are not.
+"""
+
+import hmac
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from gateway.core import states, tokens
+from gateway.core.jsontext import Json, sha256
+from gateway.core.plan import SHORT_HASH, Approver, Policy, hashed_bytes
+from gateway.core.reply import Reply
+from gateway.core.run import Run
+from gateway.core.times import stamp
+from gateway.core.verdict import Verdict
+
+
+class Code(StrEnum):
+    """Why something was refused. The values are part of the run folder's format."""
+
+    AUTOMATIC = "automatic"
+    OWN_MAIL = "own_mail"
+    WRONG_TOKEN = "wrong_token"
+    WRONG_HASH = "wrong_hash"
+    NOT_ADDRESSED = "not_addressed"
+    NOT_APPROVER = "not_approver"
+    UNAUTHENTICATED = "unauthenticated"
+    REPLAYED = "replayed"
+    ALREADY_DECIDED = "already_decided"
+    OVERTAKEN = "overtaken"
+    SCOPE_REMOVED = "scope_removed"
+    EXECUTOR_CHANGED = "executor_changed"
+    EXPIRED = "expired"
+    PLAN_CHANGED = "plan_changed"
+    FILE_CHANGED = "file_changed"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: Code
+    detail: str
+
+
+@dataclass(frozen=True)
+class Case:
+    """A run and the world around it, each read once."""
+
+    run: Run
+    now: datetime
+    current: Policy | None  # The scope's policy today; None if the scope is gone.
+    contents: Mapping[str, bytes]  # plan.json, files/ and the standing approvals, as they are on disk.
+
+    @cached_property
+    def document(self) -> Json:
+        return dict(json.loads(self.contents["plan.json"]))
+
+    @cached_property
+    def hashed(self) -> bytes:
+        return hashed_bytes(self.document)
+
+    @property
+    def deadline(self) -> datetime:
+        terms = self.run.terms
+        if self.current is None or self.current.expires_in >= terms.policy.expires_in:
+            return terms.expires_at
+        return min(terms.expires_at, terms.created_at + timedelta(seconds=self.current.expires_in))
+
+    def approver(self, sender: str) -> Approver | None:
+        """The person behind `sender`, if they were asked and are still listed: a config change only narrows."""
+        if self.current is not None and self.current.person(sender) is None:
+            return None
+        return next((person for person in self.run.asked if person.answers_from(sender)), None)
+
+
+def not_automatic(case: Case, reply: Reply) -> Refusal | None:
+    # An out-of-office reply is authentic and quotes our token.
+    if reply.reading.verdict is Verdict.AUTOMATIC:
+        return Refusal(Code.AUTOMATIC, f"A machine wrote it ({reply.reading.reason}).")
+    return None
+
+
+def not_our_own(case: Case, reply: Reply) -> Refusal | None:
+    return Refusal(Code.OWN_MAIL, "The gateway itself sent it.") if reply.ours else None
+
+
+def token_matches(case: Case, reply: Reply) -> Refusal | None:
+    cited = reply.citation
+    if cited.token is None:
+        return None if cited.answers_us else Refusal(Code.WRONG_TOKEN, "It has no reply token.")
+    if not hmac.compare_digest(tokens.fingerprint(cited.token), case.run.token_fingerprint):
+        return Refusal(Code.WRONG_TOKEN, "Its reply token is not this run's.")
+    return None
+
+
+def hash_matches(case: Case, reply: Reply) -> Refusal | None:
+    cited = reply.citation.plan_hash or ""
+    if not case.run.terms.plan_hash.startswith(cited):
+        return Refusal(Code.WRONG_HASH, "It names another plan hash than this run's.")
+    if len(cited) < SHORT_HASH and not reply.citation.answers_us:
+        return Refusal(Code.WRONG_HASH, "It does not name the plan hash.")
+    return None
+
+
+def addressed_to_gateway(case: Case, reply: Reply) -> Refusal | None:
+    return None if reply.addressed else Refusal(Code.NOT_ADDRESSED, "It was written to someone else, as a forward is.")
+
+
+def sender_is_approver(case: Case, reply: Reply) -> Refusal | None:
+    if case.approver(reply.sender) is None:
+        return Refusal(Code.NOT_APPROVER, f"{reply.sender or 'Its sender'} is not an approver of this run.")
+    return None
+
+
+def sender_authenticated(case: Case, reply: Reply) -> Refusal | None:
+    return None if reply.authentication.passed else Refusal(Code.UNAUTHENTICATED, reply.authentication.detail)
+
+
+def not_replayed(case: Case, reply: Reply) -> Refusal | None:
+    # A signed yes stays signed for ever. Sent again, it must not undo its own withdrawal.
+    for earlier in (event.data for event in case.run.replies if event.data["verified"]):
+        same = (earlier["sender"], earlier["message_id"], earlier["verdict"])
+        if reply.message_id and same == (reply.sender, reply.message_id, reply.reading.verdict):
+            return Refusal(Code.REPLAYED, "The same message was already read.")
+    return None
+
+
+def still_undecided(case: Case, reply: Reply) -> Refusal | None:
+    if case.run.state is states.State.EXPIRED:
+        return Refusal(Code.EXPIRED, "The run had already expired.")
+    if case.run.state not in states.UNCLAIMED:
+        return Refusal(Code.ALREADY_DECIDED, f"The run was already {case.run.state}.")
+    return None
+
+
+def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
+    # Mail can arrive out of order. A yes that was written before "wait" is not the person's last word.
+    person = case.approver(reply.sender)
+    stance = case.run.stances.get(person.id) if person else None
+    if reply.reading.verdict is not Verdict.APPROVE or stance is None or stance.data["verdict"] == Verdict.APPROVE:
+        return None
+    written = reply.written_at and stance.data["written_at"] and stamp(reply.written_at) < stance.data["written_at"]
+    if written or stamp(reply.arrived_at) < stance.data["arrived_at"]:
+        return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
+    return None
+
+
+def scope_allowed(case: Case) -> Refusal | None:
+    if case.current is None:
+        return Refusal(Code.SCOPE_REMOVED, f"The scope {case.run.terms.decision_scope} is no longer in the config.")
+    return None
+
+
+def executor_unchanged(case: Case) -> Refusal | None:
+    frozen = case.run.terms.policy.action
+    if case.current is None or case.current.action == frozen:
+        return None
+    today = case.current.action
+    edited = [path for path, digest in frozen.scripts.items() if today.scripts.get(path) != digest]
+    what = f"The script {edited[0]}" if edited and today.command == frozen.command else "The scope's executor"
+    return Refusal(Code.EXECUTOR_CHANGED, f"{what} changed after the plan was frozen.")
+
+
+def not_expired(case: Case) -> Refusal | None:
+    if case.now >= case.deadline:
+        return Refusal(Code.EXPIRED, f"The request expired at {stamp(case.deadline)}.")
+    return None
+
+
+def plan_unchanged(case: Case) -> Refusal | None:
+    run = case.run
+    if not _as_stored(case, "plan.json") or sha256(case.hashed) != run.terms.plan_hash:
+        return Refusal(Code.PLAN_CHANGED, "plan.json changed after it was frozen.")
+    for file in case.document["files"]:
+        path = f"files/{file['name']}"
+        if path not in case.contents or sha256(case.contents[path]) != file["sha256"]:
+            return Refusal(Code.FILE_CHANGED, f"{path} changed after it was frozen.")
+    for yes in run.yeses.values():
+        if not _as_stored(case, yes.data["file"]):
+            return Refusal(Code.FILE_CHANGED, f"{yes.data['file']} changed after it was stored.")
+    return None
+
+
+def _as_stored(case: Case, path: str) -> bool:
+    return path in case.contents and sha256(case.contents[path]) == case.run.files.get(path)
+
+
+ReplyCheck = Callable[[Case, Reply], Refusal | None]
+
+# Is this an approver's own word on this run?
+IDENTITY: tuple[ReplyCheck, ...] = (
+    not_automatic,
+    not_our_own,
+    token_matches,
+    hash_matches,
+    addressed_to_gateway,
+    sender_is_approver,
+    sender_authenticated,
+    not_replayed,
+)
+# Does it still matter?
+TIMING: tuple[ReplyCheck, ...] = (still_undecided, not_overtaken)
+# May the plan still run? Asked at every reply, and again at the claim.
+STANDING: tuple[Callable[[Case], Refusal | None], ...] = (
+    scope_allowed,
+    executor_unchanged,
+    not_expired,
+    plan_unchanged,
+)

@@ -1,0 +1,108 @@
+"""What a reply does to a run: a case goes in, the events to record come out."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import timedelta
+
+from gateway.core import limits, states
+from gateway.core.checks import IDENTITY, STANDING, TIMING, Case, Code, Refusal
+from gateway.core.jsontext import Json
+from gateway.core.reply import Reply
+from gateway.core.states import State
+from gateway.core.times import stamp
+from gateway.core.tokens import redact
+from gateway.core.verdict import Verdict
+
+Step = tuple[str, Json]
+
+_ENDS_AS = {
+    Code.SCOPE_REMOVED: State.CANCELLED,
+    Code.EXECUTOR_CHANGED: State.TAMPERED,
+    Code.EXPIRED: State.EXPIRED,
+    Code.PLAN_CHANGED: State.TAMPERED,
+    Code.FILE_CHANGED: State.TAMPERED,
+}
+
+
+def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
+    """The caller records each step before it takes the next, so `case.run` is current throughout."""
+    run, verdict = case.run, reply.reading.verdict
+    identity = {check.__name__: check(case, reply) for check in IDENTITY}
+    timing = {check.__name__: check(case, reply) for check in TIMING}
+    standing = {check.__name__: check(case) for check in STANDING}
+    verified = not any(identity.values())
+    # IMAP gives arrival to the second, rounded down.
+    in_time = reply.arrived_at + timedelta(seconds=1) <= case.deadline
+    # A no runs nothing, so it needs no standing: the agent should get the person's words.
+    declines = verdict in (Verdict.REJECT, Verdict.CHANGES) and in_time
+    fault = None if declines else _first(standing)
+    refusal = _first(identity) or _first(timing) or fault
+
+    person = case.approver(reply.sender)
+    record = {
+        "file": file,
+        "channel": reply.channel,
+        "message_id": redact(reply.message_id),
+        "sender": reply.sender,
+        "person": person and person.id,
+        "verified": verified,
+        "arrived_at": stamp(reply.arrived_at),
+        "written_at": reply.written_at and stamp(reply.written_at),
+        "in_time": in_time,
+        "verdict": verdict,
+        "reading": reply.reading.reason,
+        # A stranger's words are never passed on: an agent would read them.
+        "words": redact(reply.reading.words)[: limits.WORDS_CHARS] if verified else "",
+        "tied_by": reply.citation.tied_by,
+        "signed": reply.signed,
+        "authentication": asdict(reply.authentication),
+        "checks": {name: found.code if found else "pass" for name, found in (identity | timing | standing).items()},
+    }
+    if verified and run.state is State.FROZEN:
+        yield "mailed", {"proof": file}  # We were stopped before we could note it, but here is an answer.
+    if refusal:
+        yield "reply_refused", record | {"reason": refusal.code, "detail": redact(refusal.detail)}
+        if reply.reading.reason == "bounce":
+            yield "bounced", {"file": file, "detail": redact(reply.reading.words)[:500]}
+        if verified and fault and run.state in states.UNCLAIMED:
+            yield called_off(fault)
+        return
+
+    yield "reply_accepted", record
+    said = {"by": record["person"], "words": record["words"]}
+    if verdict is Verdict.CHANGES:
+        yield State.CHANGES_REQUESTED, said
+    elif verdict is Verdict.REJECT and run.state is State.APPROVED and run.terms.policy.hold:
+        yield State.CANCELLED, said | {"reason": "stopped"}
+    elif verdict is Verdict.REJECT:
+        yield State.REJECTED, said
+    elif run.state is State.PENDING and has_quorum(case):
+        yield State.APPROVED, {"by": approvers(case)}
+    elif run.state is State.APPROVED and not has_quorum(case):
+        yield "withdrawn", said
+
+
+def approvers(case: Case) -> list[str]:
+    """Whose yes stands. Two addresses that today's config gives to one person count once."""
+    distinct: dict[str, str] = {}
+    for person, yes in case.run.yeses.items():
+        today = case.current.person(yes.data["sender"]) if case.current else None
+        if today:
+            distinct.setdefault(today.id, person)
+    return list(distinct.values())
+
+
+def has_quorum(case: Case) -> bool:
+    return case.current is not None and len(approvers(case)) >= max(case.run.terms.policy.quorum, case.current.quorum)
+
+
+def standing_fault(case: Case) -> Refusal | None:
+    return next((found for check in STANDING if (found := check(case))), None)
+
+
+def called_off(fault: Refusal) -> Step:
+    return _ENDS_AS[fault.code], {"reason": fault.code, "detail": fault.detail}
+
+
+def _first(findings: dict[str, Refusal | None]) -> Refusal | None:
+    return next(filter(None, findings.values()), None)

@@ -1,0 +1,55 @@
+"""The duplicate lock's rule: which recipients may already have which body."""
+
+import unicodedata
+from collections.abc import Iterator
+from datetime import datetime
+
+from gateway.core.events import Event
+from gateway.core.jsontext import sha256
+from gateway.core.run import Run
+from gateway.core.states import State
+
+_MAY_HAVE_LEFT = (State.RUNNING, State.DONE, State.UNKNOWN)
+
+
+def body_digest(text: str) -> str:
+    """The same for two bodies that differ only in white space, in invisible characters or in Unicode form."""
+    normal = unicodedata.normalize("NFC", text)
+    return sha256("".join(c for c in normal if not c.isspace() and unicodedata.category(c) != "Cf").encode())
+
+
+def mailbox_of(address: str) -> str:
+    """Gmail ignores dots and anything after a plus, so those spellings reach one reader."""
+    local, _, domain = address.lower().rpartition("@")
+    if domain in ("gmail.com", "googlemail.com"):
+        return local.partition("+")[0].replace(".", "") + "@gmail.com"
+    return address.lower()
+
+
+def fingerprint(recipient: str, body: str) -> str:
+    return sha256(f"{mailbox_of(recipient)} {body}".encode())
+
+
+def held(run: Run) -> Iterator[tuple[str, str, datetime]]:
+    """Recipient, body digest and time for each copy that went out, or that nobody can prove did not.
+
+    A reservation counts from before the send. It is void once the send is known to have failed: the claim was
+    handed back, the run failed, or the server refused that recipient.
+    """
+    for claim in _claims(run):
+        reserved, delivered = claim.get("reserved"), claim.get("delivered")
+        if reserved and delivered:
+            yield from ((to, reserved.data["body"], delivered.at) for to in delivered.data["recipients"])
+        elif reserved and "released" not in claim and run.state in _MAY_HAVE_LEFT:
+            yield from ((to, reserved.data["body"], reserved.at) for to in reserved.data["recipients"])
+
+
+def _claims(run: Run) -> list[dict[str, Event]]:
+    """The events that follow each claim, by type."""
+    claims: list[dict[str, Event]] = []
+    for event in run.events:
+        if event.type == "claimed":
+            claims.append({})
+        if claims:
+            claims[-1][event.type] = event
+    return claims

@@ -1,0 +1,49 @@
+"""Failures, sorted by who must act. Each message gives the cause and the remedy, in one or two lines."""
+
+
+class GatewayError(Exception):
+    """Anything the gateway can explain. `code` is stable, for programs."""
+
+    code = "error"
+
+
+class ConfigError(GatewayError):
+    """The operator must fix a setting, a secret or a login."""
+
+    code = "config"
+
+
+class ProposalError(GatewayError):
+    """The agent must fix its proposal."""
+
+    code = "proposal"
+
+
+class RateLimited(ProposalError):
+    """The agent must slow down."""
+
+    code = "rate_limited"
+
+
+class NotFound(GatewayError):
+    """There is no such run."""
+
+    code = "not_found"
+
+
+class WrongState(GatewayError):
+    """The run is past the point where this could be done, or has not reached it."""
+
+    code = "wrong_state"
+
+
+class Unavailable(GatewayError):
+    """A server cannot be used just now. Nothing happened, and trying again is safe."""
+
+    code = "unavailable"
+
+
+class Damaged(GatewayError):
+    """A run folder contradicts itself. A person must look; the gateway leaves it alone."""
+
+    code = "damaged"

@@ -1,0 +1,48 @@
+"""The log's format: one JSON object a line, each naming the SHA-256 of the line before it."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from gateway.core.errors import Damaged
+from gateway.core.jsontext import Json, dump, sha256
+from gateway.core.times import stamp
+
+GENESIS = "0" * 64
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    seq: int
+    at: datetime
+    type: str
+    data: Json
+    line: bytes  # As stored, without its newline.
+    hash: str
+
+
+def follow(previous: Event | None, at: datetime, type: str, data: Json) -> Event:
+    seq, prev = (previous.seq + 1, previous.hash) if previous else (1, GENESIS)
+    line = dump({"seq": seq, "at": stamp(at), "type": type, "prev": prev, "data": data})
+    return _read(line, seq, prev)  # Read back, so that a live run sees just what a reloaded one will.
+
+
+def parse_log(log: bytes) -> list[Event]:
+    """The whole lines of `log`, with their chain checked. An unfinished last line is left out."""
+    events: list[Event] = []
+    for seq, line in enumerate(log.split(b"\n")[:-1], start=1):
+        events.append(_read(line, seq, events[-1].hash if events else GENESIS))
+    return events
+
+
+def _read(line: bytes, seq: int, prev: str) -> Event:
+    try:
+        fields = json.loads(line)
+        if fields["seq"] != seq:
+            raise Damaged(f"events.jsonl line {seq} is out of order: it is numbered {fields['seq']}")
+        if fields["prev"] != prev:
+            raise Damaged(f"events.jsonl line {seq} does not follow from line {seq - 1}: one of them was altered")
+        at = datetime.fromisoformat(fields["at"])
+        return Event(seq, at, str(fields["type"]), dict(fields["data"]), line, sha256(line))
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise Damaged(f"events.jsonl line {seq} is not an event") from None

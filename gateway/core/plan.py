@@ -1,0 +1,117 @@
+"""The frozen plan. Its hash is always taken over the stored JSON, never over these models."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.core.jsontext import Json, canonical, sha256
+
+FORMAT = 1
+SHORT_HASH = 12
+
+ExecutorKind = Literal["script", "send_email", "caller"]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+class Approver(_Stored):
+    """One person, however many addresses. Mail goes to the first."""
+
+    id: str
+    emails: tuple[str, ...]
+    whatsapp: str | None = None
+
+    def answers_from(self, sender: str) -> bool:
+        return sender in self.emails or sender == self.whatsapp
+
+
+class Action(_Stored):
+    """How the plan will run. Any difference between the frozen action and today's stops it."""
+
+    kind: ExecutorKind
+    command: tuple[str, ...] = ()
+    scripts: dict[str, str] = {}  # Path as configured → SHA-256.
+    env_file: str | None = None
+    sender: str | None = None
+
+
+class Policy(_Stored):
+    """A scope's rules at one moment. Durations are in seconds."""
+
+    approvers: tuple[Approver, ...]
+    quorum: int
+    expires_in: float
+    timeout: float
+    action: Action
+    unknown_exit_codes: tuple[int, ...] = ()
+    hold: float = 0
+    remind_after: float | None = None
+    escalate_after: float | None = None
+    escalate_to: tuple[Approver, ...] = ()
+    duplicate_window: float | None = None
+
+    @property
+    def everyone(self) -> tuple[Approver, ...]:
+        return self.approvers + self.escalate_to
+
+    def person(self, sender: str) -> Approver | None:
+        return next((person for person in self.everyone if person.answers_from(sender)), None)
+
+
+class FrozenFile(_Stored):
+    name: str
+    sha256: str
+    size: int
+
+
+class Terms(_Stored):
+    """The plan without its content or token. The log's first event repeats it, so a run outlives a ruined plan."""
+
+    format: int
+    run_id: str
+    plan_hash: str
+    decision_scope: str
+    summary: str
+    proposer: str
+    executor: str
+    created_at: datetime
+    expires_at: datetime
+    policy: Policy
+    files: tuple[FrozenFile, ...] = ()
+    allow_duplicate: bool = False
+    key: str | None = None
+    revises: str | None = None
+    renews: str | None = None
+    renewed_by_gateway: bool = False
+
+    @property
+    def parent(self) -> str | None:
+        return self.renews or self.revises
+
+
+class Plan(Terms):
+    reply_token: str
+    risks: tuple[str, ...] = ()
+    payload: dict[str, Any]
+    prepared: dict[str, Any] = {}  # What the executor made of the payload before the hash, such as a rendered mail.
+
+    @property
+    def tag(self) -> str:
+        """The end of every subject."""
+        return f"[{self.reply_token} {self.plan_hash[:SHORT_HASH]}]"
+
+
+def hashed_bytes(document: Json) -> bytes:
+    """What the hash covers, and what a script reads on standard input."""
+    return canonical({key: value for key, value in document.items() if key not in ("plan_hash", "reply_token")})
+
+
+def plan_hash(document: Json) -> str:
+    return sha256(hashed_bytes(document))
+
+
+def terms_of(document: Json) -> Json:
+    return {key: value for key, value in document.items() if key in Terms.model_fields}

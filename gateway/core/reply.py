@@ -1,0 +1,31 @@
+"""One kind of reply, whatever channel it came by."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from gateway.core.verdict import Authentication, Reading
+
+
+@dataclass(frozen=True)
+class Citation:
+    """What a reply says that it answers. None means that the reply does not say."""
+
+    tied_by: str = "subject"  # Or "in-reply-to", "references", "body", "card".
+    token: str | None = None
+    plan_hash: str | None = None  # Its first digits, or all of them.
+    answers_us: bool = False  # It names a message that we sent for this run, which stands in for both.
+
+
+@dataclass(frozen=True)
+class Reply:
+    channel: str
+    message_id: str
+    sender: str  # A lower-case address, or a phone number as the plan has it.
+    arrived_at: datetime  # By the provider's clock.
+    written_at: datetime | None  # By the sender's: it can only ever count against a yes.
+    citation: Citation
+    reading: Reading
+    authentication: Authentication
+    addressed: bool = True
+    ours: bool = False
+    signed: bool = False  # It has a DKIM signature, whose key is worth saving.

@@ -1,0 +1,7 @@
+"""[assistant]."""
+
+from gateway.core.validation import Strict
+
+
+class AssistantSettings(Strict):
+    pass

@@ -1,0 +1,7 @@
+"""[http]."""
+
+from gateway.core.validation import Strict
+
+
+class HttpSettings(Strict):
+    pass

@@ -1,0 +1,46 @@
+"""The mail providers whose servers the gateway knows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ProviderName = Literal["gmail", "microsoft", "fastmail", "icloud"]
+
+
+@dataclass(frozen=True)
+class Provider:
+    domains: tuple[str, ...]
+    imap: str
+    smtp: str
+    files_sent_mail: bool  # It puts what SMTP sends into Sent by itself.
+
+
+PROVIDERS: dict[str, Provider] = {
+    "gmail": Provider(
+        ("gmail.com", "googlemail.com"), "imaps://imap.gmail.com:993", "smtps://smtp.gmail.com:465", True
+    ),
+    "microsoft": Provider(
+        ("outlook.com", "hotmail.com", "live.com", "onmicrosoft.com"),
+        "imaps://outlook.office365.com:993",
+        "smtp://smtp.office365.com:587",
+        True,
+    ),
+    "fastmail": Provider(
+        ("fastmail.com", "fastmail.fm"), "imaps://imap.fastmail.com:993", "smtps://smtp.fastmail.com:465", False
+    ),
+    "icloud": Provider(
+        ("icloud.com", "me.com", "mac.com"), "imaps://imap.mail.me.com:993", "smtp://smtp.mail.me.com:587", False
+    ),
+}
+
+
+def provider_of(address: str, imap: str = "") -> str | None:
+    """The server decides where one is given: a provider's preset says which headers to trust."""
+    domain = "." + address.strip(" >").lower().rpartition("@")[2]
+    for name, provider in PROVIDERS.items():
+        if _host(imap) == _host(provider.imap) if imap else domain.endswith(tuple(f".{d}" for d in provider.domains)):
+            return name
+    return None
+
+
+def _host(url: str) -> str:
+    return url.strip().lower().partition("://")[2].partition(":")[0].rstrip("/")

@@ -1,0 +1,7 @@
+"""[whatsapp]."""
+
+from gateway.core.validation import Strict
+
+
+class WhatsAppSettings(Strict):
+    pass

@@ -1,0 +1,53 @@
+"""The one transition table. A pair that is missing from it is an error, in a live run and in a stored log."""
+
+from enum import StrEnum
+
+from gateway.core.errors import WrongState
+
+
+class State(StrEnum):
+    FROZEN = "frozen"
+    PENDING = "pending"
+    APPROVED = "approved"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    DUPLICATE = "duplicate"
+    REJECTED = "rejected"
+    CHANGES_REQUESTED = "changes_requested"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    SUPERSEDED = "superseded"
+    TAMPERED = "tampered"
+
+
+def _into(*states: State) -> dict[str, State]:
+    """Most events are named after the state that they lead to."""
+    return {state.value: state for state in states}
+
+
+_CALLED_OFF = _into(State.EXPIRED, State.CANCELLED, State.SUPERSEDED, State.TAMPERED)
+_DECLINED = _into(State.REJECTED, State.CHANGES_REQUESTED)
+
+NEXT: dict[State, dict[str, State]] = {
+    State.FROZEN: {"mailed": State.PENDING, **_CALLED_OFF},
+    State.PENDING: {"approved": State.APPROVED, **_DECLINED, **_CALLED_OFF},
+    State.APPROVED: {"claimed": State.RUNNING, "withdrawn": State.PENDING, **_DECLINED, **_CALLED_OFF},
+    # "released" hands a claim back. Only an executor that can prove that nothing happened asks for it.
+    State.RUNNING: {"released": State.APPROVED, **_into(State.DONE, State.FAILED, State.UNKNOWN, State.DUPLICATE)},
+    State.UNKNOWN: _into(State.DONE, State.FAILED),
+}
+
+TRANSITIONS = frozenset(event for moves in NEXT.values() for event in moves)
+UNCLAIMED = frozenset({State.FROZEN, State.PENDING, State.APPROVED})
+OPEN = UNCLAIMED | {State.RUNNING}
+CLAIMED = frozenset({State.RUNNING, State.DONE, State.FAILED, State.UNKNOWN, State.DUPLICATE})
+RENEWABLE = frozenset({State.EXPIRED, State.CANCELLED, State.FAILED})
+
+
+def after(state: State, event: str) -> State:
+    try:
+        return NEXT[state][event]
+    except KeyError:
+        raise WrongState(f"A run that is {state} cannot be {event}.") from None

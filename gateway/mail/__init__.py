@@ -1,0 +1,1 @@
+"""Mail in and out, each behind a small Protocol in `ports`."""

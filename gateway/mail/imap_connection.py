@@ -1,0 +1,83 @@
+"""One logged-in IMAP connection: opened when needed, used by one thread at a time, dropped on any error."""
+
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+
+from gateway.core.errors import ConfigError, Unavailable
+from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.text import one_line
+from gateway.mail.passwords import tls_context, untrusted
+from gateway.mail.ports import Credentials
+
+# RFC 5530 codes and providers' words for "not now", which they also give in answer to a good password.
+_TRY_LATER = ("unavailable", "inuse", "limit", "too many", "temporar", "socket error", "try again")
+
+
+class Connection:
+    def __init__(self, settings: MailboxSettings, credentials: Credentials) -> None:
+        self._settings = settings
+        self._server = settings.imap_server
+        self._credentials = credentials
+        self._guard = threading.RLock()
+        self._client: IMAPClient | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._client is not None
+
+    @contextmanager
+    def use(self) -> Iterator[IMAPClient]:
+        """Keep only IMAP calls in the block: an OSError inside it is taken for the network's."""
+        with self._guard:
+            try:
+                yield self._client or self._connect()
+            except ssl.SSLCertVerificationError as error:
+                self.close()
+                raise untrusted(self._server, error) from None
+            except (OSError, IMAPClientError) as error:
+                self.close()
+                cause = one_line(str(error), 200) or "it hung up"
+                raise Unavailable(
+                    f"Cannot reach IMAP server {self._server}: {cause}. Check mailbox.imap and the network."
+                ) from None
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        with self._guard:
+            if self._client is not None:
+                with suppress(OSError, IMAPClientError):
+                    self._client.shutdown()  # LOGOUT would wait on a server that hangs.
+                self._client = None
+
+    def _connect(self) -> IMAPClient:
+        server, credentials = self._server, self._credentials
+        secret, context = credentials.secret(), tls_context(self._settings.ca_file)
+        timeout = self._settings.timeout.total_seconds()  # IMAPClient has none of its own.
+        client = IMAPClient(server.host, server.port, ssl=server.implicit_tls, ssl_context=context, timeout=timeout)
+        self._client = client
+        client.normalise_times = False
+        if not server.implicit_tls:
+            if client.has_capability("STARTTLS"):
+                client.starttls(context)
+            elif not server.may_be_clear:
+                raise ConfigError(f"{server} does not offer STARTTLS. Use imaps:// in mailbox.imap.")
+        try:
+            if credentials.is_oauth:
+                client.oauth2_login(credentials.username, secret)
+            elif secret.isascii():
+                client.login(credentials.username, secret)
+            else:
+                client.plain_login(credentials.username, secret)
+        except LoginError as error:
+            if isinstance(error.__context__, IMAPClientAbortError) or any(w in str(error).lower() for w in _TRY_LATER):
+                raise
+            user = credentials.username
+            raise ConfigError(f"IMAP server {server} refused the login of {user}. {credentials.refused()}") from None
+        return client

@@ -1,0 +1,92 @@
+"""What the flow needs from a mail provider. IMAP with SMTP is one implementation, the Gmail API another."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import datetime
+from threading import Event
+from typing import Protocol
+
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json
+from gateway.mail.headers import Headers
+
+
+@dataclass(frozen=True)
+class Incoming:
+    raw: bytes
+    arrived_at: datetime
+    labels: frozenset[str] = frozenset()  # From the server, never from a header: SENT, DRAFT, SPAM, TRASH, INBOX.
+    cut_short: bool = False  # It is over the size limit, and `raw` is only its beginning.
+
+
+@dataclass(frozen=True)
+class News:
+    mail: Iterable[Incoming]  # In order of arrival, fetched as it is consumed.
+    cursor: Json  # To be stored only once all of `mail` is.
+
+
+class Mailbox(Protocol):
+    """Methods raise Unavailable for an outage and ConfigError for a refused login. None changes a flag."""
+
+    def news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
+        """Mail after `cursor`, or from `since()` where the cursor is empty or stale. Only wanted bodies are fetched."""
+
+    def watch(self, wake: Callable[[], None], stop: Event) -> None:
+        """Call `wake` whenever mail may have come, until `stop`. Returns at once if the server cannot tell us."""
+
+    def file_sent(self, raw: bytes, message_id: str) -> None:
+        """See that Sent holds this mail, once."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Rebuff:
+    """A server's refusal of one recipient."""
+
+    temporary: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    accepted: list[str]
+    refused: dict[str, Rebuff] = field(default_factory=dict)
+    message_id: str | None = None  # If the provider replaced ours.
+
+
+class Undeliverable(GatewayError):
+    """The server refused for good. Nothing was sent."""
+
+    code = "undeliverable"
+
+
+class OutcomeUnknown(GatewayError):
+    """The server went silent after the message began. It may have been sent."""
+
+    code = "outcome_unknown"
+
+
+class Session(Protocol):
+    def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
+        """One attempt, never repeated. Unavailable, ConfigError and Undeliverable all mean that nothing was sent."""
+
+
+class Transport(Protocol):
+    def open(self) -> AbstractContextManager[Session]:
+        """Connect and log in. Raises Unavailable for an outage and ConfigError for a refused login."""
+
+
+class Credentials(Protocol):
+    @property
+    def username(self) -> str: ...
+
+    @property
+    def is_oauth(self) -> bool:
+        """Whether `secret` is an access token for XOAUTH2, rather than a password."""
+
+    def secret(self) -> str: ...
+
+    def refused(self) -> str:
+        """Forget any cached secret, and say what the operator should do."""

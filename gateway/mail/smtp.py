@@ -1,0 +1,128 @@
+"""Sending over SMTP, one command at a time, so that "not sent" is never confused with "perhaps sent"."""
+
+import base64
+import re
+import smtplib
+import ssl
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.mail.passwords import tls_context, untrusted
+from gateway.mail.ports import Credentials, Delivery, OutcomeUnknown, Rebuff, Undeliverable
+
+
+class Smtp:
+    def __init__(self, settings: MailboxSettings, credentials: Credentials) -> None:
+        self._settings = settings
+        self._server = settings.smtp_server
+        self._credentials = credentials
+
+    @contextmanager
+    def open(self) -> Iterator["SmtpSession"]:
+        client = self._connect()
+        try:
+            yield SmtpSession(client, self._settings.address, str(self._server))
+        finally:
+            with suppress(OSError):  # A bad answer to QUIT says nothing about what was sent.
+                client.quit()
+            client.close()
+
+    def _connect(self) -> smtplib.SMTP:
+        server, timeout = self._server, self._settings.timeout.total_seconds()
+        secret, context = self._credentials.secret(), tls_context(self._settings.ca_file)
+        name = self._settings.address.rpartition("@")[2]  # smtplib's default looks up, and tells, this machine's name.
+        client: smtplib.SMTP | None = None
+        try:
+            if server.implicit_tls:
+                client = smtplib.SMTP_SSL(server.host, server.port, name, timeout=timeout, context=context)
+            else:
+                client = smtplib.SMTP(server.host, server.port, name, timeout=timeout)
+                client.ehlo_or_helo_if_needed()
+                if client.has_extn("starttls"):
+                    client.starttls(context=context)
+                elif not server.may_be_clear:
+                    raise ConfigError(f"{server} does not offer STARTTLS. Use smtps:// in mailbox.smtp.")
+            client.ehlo_or_helo_if_needed()
+            self._log_in(client, secret)
+        except (OSError, GatewayError) as error:
+            if client is not None:
+                client.close()
+            raise self._explain(error) from None
+        return client
+
+    def _log_in(self, client: smtplib.SMTP, secret: str) -> None:
+        user = self._credentials.username
+        if not client.has_extn("auth"):
+            return  # A relay that trusts this machine. If it does not, it refuses the mail.
+        if self._credentials.is_oauth:
+            # On failure the server sends its reason as a challenge, and expects an empty line back.
+            greeting = f"user={user}\x01auth=Bearer {secret}\x01\x01"
+            client.auth("XOAUTH2", lambda challenge=None: greeting if challenge is None else "")
+        elif (user + secret).isascii():
+            client.login(user, secret)
+        else:  # smtplib encodes logins as ASCII; RFC 4616 says UTF-8.
+            code, text = client.docmd("AUTH", "PLAIN " + base64.b64encode(f"\0{user}\0{secret}".encode()).decode())
+            if code != 235:
+                raise smtplib.SMTPAuthenticationError(code, text)
+
+    def _explain(self, error: Exception) -> GatewayError:
+        if isinstance(error, GatewayError):
+            return error
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return untrusted(self._server, error)
+        if isinstance(error, smtplib.SMTPAuthenticationError) and error.smtp_code >= 500:
+            user = self._credentials.username
+            return ConfigError(f"SMTP server {self._server} refused the login of {user}. {self._credentials.refused()}")
+        cause = one_line(str(error), 200)
+        return Unavailable(f"Cannot reach SMTP server {self._server}: {cause}. Check mailbox.smtp and the network.")
+
+
+class SmtpSession:
+    def __init__(self, client: smtplib.SMTP, address: str, server: str) -> None:
+        self._client = client
+        self._address = address
+        self._server = server
+
+    def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
+        client = self._client
+        try:
+            self._expect(250, client.mail(self._address, [f"SIZE={len(raw)}"] if client.has_extn("size") else []))
+            answers = {recipient: client.rcpt(recipient) for recipient in recipients}
+            refused = {to: _rebuff(*answer) for to, answer in answers.items() if answer[0] not in (250, 251)}
+            accepted = [recipient for recipient in recipients if recipient not in refused]
+            if not accepted:
+                self._reset()
+                return Delivery([], refused)
+            self._expect(354, client.docmd("DATA"))
+        except OSError as error:
+            raise Unavailable(f"SMTP server {self._server} hung up before the mail was sent: {error}.") from None
+
+        body = re.sub(rb"(?m)^\.", b"..", raw)  # RFC 5321 section 4.5.2.
+        try:
+            client.send(body + (b".\r\n" if body.endswith(b"\r\n") else b"\r\n.\r\n"))
+            answer = client.getreply()
+        except OSError as error:
+            raise OutcomeUnknown(f"SMTP server {self._server} went silent after it got the mail: {error}.") from None
+        if not 400 <= answer[0] < 600 and answer[0] != 250:
+            raise OutcomeUnknown(f"SMTP server {self._server} got the mail and gave no clear answer.")
+        self._expect(250, answer)
+        return Delivery(accepted, refused)
+
+    def _expect(self, code: int, answer: tuple[int, bytes]) -> None:
+        if answer[0] != code:
+            self._reset()
+            rebuff = _rebuff(*answer)
+            failure = Unavailable if rebuff.temporary else Undeliverable
+            raise failure(f"SMTP server {self._server} refused the mail: {rebuff.text}")
+
+    def _reset(self) -> None:
+        with suppress(OSError):
+            self._client.rset()
+
+
+def _rebuff(code: int, text: bytes) -> Rebuff:
+    return Rebuff(code < 500, redact(one_line(f"{code} {text.decode(errors='replace')}", 300)))

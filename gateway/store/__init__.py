@@ -1,0 +1,1 @@
+"""Everything on disk. The run folders are the truth; the index is a cache of them."""

@@ -1,0 +1,182 @@
+"""One run's folder, and the one way to change it.
+
+A change goes: journal entry, new files under staged names, log lines, rename, head. Appending the lines
+is the moment at which it happens. After a kill, the next holder of the lock finishes or undoes the rest.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gateway.core import events
+from gateway.core.errors import Damaged
+from gateway.core.jsontext import Json, dump, sha256
+from gateway.core.plan import Plan
+from gateway.core.result import RESULT_FILE, result_document
+from gateway.core.run import Run
+from gateway.store import durable
+from gateway.store.locks import Lock
+
+LOG = "events.jsonl"
+HEAD = "head"
+PLAN = "plan.json"
+STAGED = ".staged-"
+
+
+class Change:
+    """Events and files for one run. They are stored together, or not at all."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.now = datetime.now(UTC)
+        self.lines: list[bytes] = []
+        self.files: dict[str, bytes] = {}
+
+    def record(self, type: str, data: Json | None = None) -> None:
+        """Add an event. One that the transition table lacks raises WrongState."""
+        event = events.follow(self.run.events[-1], self.now, type, data or {})
+        self.run.apply(event)
+        self.lines.append(event.line + b"\n")
+        if self.run.ending is event:
+            self.store(RESULT_FILE, dump(result_document(self.run), indent=2) + b"\n")
+
+    def store(self, path: str, content: bytes) -> None:
+        self.files[path] = content
+        self.record("stored", {"path": path, "sha256": sha256(content), "size": len(content)})
+
+    def store_message(self, label: str, content: bytes, *, suffix: str = ".eml") -> str:
+        """Keep a message under mail/, numbered in order, and return its path."""
+        number = 1 + sum(path.startswith("mail/") for path in self.run.files)
+        path = f"mail/{number:03}-{label}{suffix}"
+        self.store(path, content)
+        return path
+
+
+class RunFolder:
+    def __init__(self, path: Path, announce: Callable[[str], None] = lambda run_id: None) -> None:
+        self.path = path
+        self._announce = announce
+
+    def read(self) -> Run:
+        """The run as it stands. This writes nothing, so it works on a read-only copy."""
+        with Lock(self.path, shared=True):
+            return self._load()[0]
+
+    @contextmanager
+    def edit(self) -> Iterator[Change]:
+        """Read the run afresh under its lock, and store what the block records unless it raises.
+
+        The lock is for moments: inside it, wait for no network and ask the index nothing.
+        """
+        with Lock(self.path):
+            run, head, torn = self._load()
+            self._recover(run, head, torn)
+            change = Change(run)
+            yield change
+            if change.lines:
+                self._commit(change)
+
+    def content(self, path: str) -> bytes | None:
+        try:
+            return (self.path / path).read_bytes()
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return None
+
+    def stored(self, run: Run, path: str) -> bytes:
+        """A file's content, if it is still what the log says."""
+        content = self.content(path)
+        if content is None or sha256(content) != run.files.get(path):
+            raise Damaged(f"{path} of run {run.id} changed after it was stored. See `gateway verify {run.id}`.")
+        return content
+
+    def plan(self, run: Run) -> Plan:
+        return Plan.model_validate_json(self.stored(run, PLAN))
+
+    def worker_lock(self) -> Lock | None:
+        """Held from before the claim until the result is stored. None means that a worker is alive."""
+        return Lock.if_free(self.path / LOG)
+
+    def outbox_lock(self, *, wait: bool) -> Lock | None:
+        """Held while the run's notices are sent, so that two processes do not both send one."""
+        return Lock(self.path / "mail") if wait else Lock.if_free(self.path / "mail")
+
+    def _load(self) -> tuple[Run, str, int]:
+        """The run, its recorded head, and the length of any unfinished last line."""
+        log, head = self.content(LOG), self.content(HEAD)
+        try:
+            if log is None or head is None:
+                raise Damaged(f"{HEAD if log else LOG} is missing")
+            chain = events.parse_log(log)
+            # A head behind the log is an interrupted write. A head that the log lacks means that lines were lost.
+            last = head.decode("latin-1").strip()
+            if not any(event.hash == last for event in reversed(chain)):
+                raise Damaged(f"{LOG} has no event that matches {HEAD}: it was cut short or altered")
+            return Run.replay(chain), last, len(log) - 1 - log.rfind(b"\n")
+        except Damaged as error:
+            raise Damaged(f"Run {self.path.name} is damaged: {error}.") from None
+
+    def _recover(self, run: Run, head: str, torn: int) -> None:
+        if run.id != self.path.name:
+            # Else a copy of an approved run would be a second approved run.
+            raise Damaged(f"The folder {self.path.name} holds a copy of run {run.id}. Move it out of the runs folder.")
+        if torn:
+            os.truncate(self.path / LOG, (self.path / LOG).stat().st_size - torn)
+        staged = [name for name in os.listdir(self.path) if name.startswith(STAGED)]  # noqa: PTH208 (a hot path)
+        if staged or head != run.events[-1].hash:
+            durable.append(self.path / LOG, b"")  # The writer may have died before its sync.
+            paths = {_staged_name(path, digest): path for path, digest in run.files.items()}
+            for name in set(staged) - set(paths):
+                (self.path / name).unlink()
+            self._publish(run, {name: paths[name] for name in staged if name in paths})
+
+    def _commit(self, change: Change) -> None:
+        self._announce(change.run.id)
+        staged = {_staged_name(path, change.run.files[path]): path for path in change.files}
+        size = (self.path / LOG).stat().st_size
+        try:
+            for name, path in staged.items():
+                durable.write(self.path / name, change.files[path])
+            if staged:
+                durable.sync_folder(self.path)
+            durable.append(self.path / LOG, b"".join(change.lines))
+        except OSError:  # A full disk, most likely.
+            with suppress(OSError):
+                os.truncate(self.path / LOG, size)
+                for name in staged:
+                    (self.path / name).unlink(missing_ok=True)
+            raise
+        self._publish(change.run, staged)
+
+    def _publish(self, run: Run, staged: dict[str, str]) -> None:
+        for name, path in staged.items():
+            (self.path / name).replace(self.path / path)
+        for folder in {(self.path / path).parent for path in staged.values()}:
+            durable.sync_folder(folder)
+        # In place: 65 bytes within one sector are written whole or not at all.
+        durable.write(self.path / HEAD, _head(run), flags=0)
+
+
+def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: Json) -> None:
+    """Write a whole new run at `path`, which nobody else can see yet."""
+    first = events.follow(None, datetime.now(UTC), "frozen", frozen)
+    change = Change(Run.replay([first]))
+    change.store(PLAN, plan)
+    for name, content in files.items():
+        change.store(f"files/{name}", content)
+    for folder in (path, path / "files", path / "mail"):
+        folder.mkdir(mode=0o700)
+    log = b"".join([first.line + b"\n", *change.lines])
+    for name, content in {**change.files, LOG: log, HEAD: _head(change.run)}.items():
+        durable.write(path / name, content)
+    for folder in (path / "files", path) if files else (path,):
+        durable.sync_folder(folder)
+
+
+def _head(run: Run) -> bytes:
+    return f"{run.events[-1].hash}\n".encode()
+
+
+def _staged_name(path: str, digest: str) -> str:
+    return STAGED + sha256(f"{path} {digest}".encode())[:32]

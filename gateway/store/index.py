@@ -1,0 +1,117 @@
+"""A SQLite index of the run folders. It is brought up to date before each question, and rebuilt if it is broken."""
+
+import logging
+import os
+import re
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gateway.core.errors import Damaged, Unavailable
+from gateway.store import durable, rows
+from gateway.store.folder import RunFolder
+from gateway.store.journal import Journal
+from gateway.store.locks import Lock
+
+log = logging.getLogger(__name__)
+
+RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
+_FILE = f"index-{rows.VERSION}.sqlite"
+_T = TypeVar("_T")
+
+
+class Index:
+    def __init__(self, root: Path, journal: Journal) -> None:
+        self._root = root
+        self._journal = journal
+        self._path = root / ".cache" / _FILE
+        self._guard = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        """Never call this while holding a run's lock: catching up takes those locks."""
+
+        def ask(db: sqlite3.Connection) -> list[Any]:
+            self._catch_up(db)
+            return db.execute(sql, values).fetchall()
+
+        return self._use(ask)
+
+    @contextmanager
+    def expecting_folder(self) -> Iterator[None]:
+        """Around our own adding of a run, which the journal announces, to spare a listing of every other run."""
+        before = self._listing_stamp()
+        yield
+        after = self._listing_stamp()
+        self._use(lambda db: db.execute("UPDATE progress SET listing = ? WHERE listing = ?", (after, before)))
+
+    def close(self) -> None:
+        with self._guard:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
+
+    def _use(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        with self._guard, Lock(durable.make_folder(self._path.parent)):
+            try:
+                return work(self._connect())
+            except (sqlite3.DatabaseError, LookupError, ValueError) as error:
+                self.close()
+                if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
+                    raise Unavailable(f"The disk that holds {self._root} is full. Free some space.") from error
+                log.warning("The index cannot be used (%s); rebuilding it from the run folders.", error)
+            for suffix in ("-wal", "-shm", ""):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            try:
+                return work(self._connect())
+            except sqlite3.DatabaseError as error:
+                self.close()
+                raise Unavailable(f"Cannot write the index in {self._path.parent}: {error}. Check the disk.") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._path.exists():
+            self.close()
+            for suffix in ("-wal", "-shm"):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            durable.write(self._path, b"", synced=False)
+        if self._db is None or self._path.stat().st_ino != self._inode:
+            self.close()
+            self._inode = self._path.stat().st_ino
+            self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+            self._db.row_factory = sqlite3.Row
+            # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + rows.SCHEMA)
+        return self._db
+
+    def _catch_up(self, db: sqlite3.Connection) -> None:
+        position, listing = db.execute("SELECT journal, listing FROM progress").fetchall()[0]
+        now_listing = self._listing_stamp()
+        changed, now_position = self._journal.since(position)
+        if (now_position, now_listing) == (position, listing):
+            return
+        db.execute("BEGIN")
+        with db:
+            if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
+                present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
+                known = {run_id for (run_id,) in db.execute("SELECT run_id FROM runs")}
+                changed = sorted(present | known if changed is None else (present ^ known).union(changed))
+            self._read_again(db, changed)
+            db.execute("UPDATE progress SET journal = ?, listing = ?", (now_position, now_listing))
+
+    def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> None:
+        for run_id in filter(RUN_ID.fullmatch, run_ids):
+            try:
+                with RunFolder(self._root / run_id).edit() as change:  # Editing also clears up after a kill.
+                    rows.put(db, change.run)
+            except (FileNotFoundError, NotADirectoryError):
+                rows.forget(db, run_id)
+            except (Damaged, PermissionError) as error:
+                log.error("%s", error)
+                rows.put_damaged(db, run_id, str(error))
+
+    def _listing_stamp(self) -> int:
+        return self._root.stat().st_mtime_ns

@@ -1,0 +1,40 @@
+"""Locks that hold across threads and processes, and that the kernel frees when their holder dies.
+
+They are `flock`s on files and folders that exist anyway, so a run folder holds nothing but evidence.
+"""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Self
+
+
+class Lock:
+    def __init__(self, path: Path, *, shared: bool = False, wait: bool = True) -> None:
+        """Take the lock. Without `wait`, raise BlockingIOError if someone else has it."""
+        self.descriptor = os.open(path, os.O_RDONLY)
+        try:
+            fcntl.flock(self.descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        except BaseException:
+            os.close(self.descriptor)
+            raise
+
+    @classmethod
+    def if_free(cls, path: Path) -> Self | None:
+        try:
+            return cls(path, wait=False)
+        except BlockingIOError:
+            return None
+
+    def release(self) -> None:
+        if self.descriptor >= 0:
+            # Closing alone would leave it held by any child process that has a copy of the descriptor.
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+            os.close(self.descriptor)
+            self.descriptor = -1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()

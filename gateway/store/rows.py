@@ -1,0 +1,102 @@
+"""What the index keeps of a run: one row to list and schedule it by, and marks to find it by."""
+
+import sqlite3
+from collections.abc import Iterator
+from datetime import datetime
+from enum import StrEnum
+
+from gateway.core import agenda, duplicates, states
+from gateway.core.plan import SHORT_HASH
+from gateway.core.run import Run
+from gateway.core.times import stamp
+
+VERSION = 1
+DAMAGED = "damaged"  # Stands in the state column. It is no state: such a run has none that can be trusted.
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS progress (journal TEXT, listing INTEGER);
+INSERT INTO progress SELECT '', 0 WHERE NOT EXISTS (SELECT * FROM progress);
+CREATE TABLE IF NOT EXISTS runs (
+    run_id TEXT PRIMARY KEY, state TEXT, decision_scope TEXT, summary TEXT, proposer TEXT, plan_hash TEXT,
+    created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_state ON runs (state, created_at);
+CREATE INDEX IF NOT EXISTS by_age ON runs (created_at);
+CREATE INDEX IF NOT EXISTS by_change ON runs (changed_at);
+CREATE INDEX IF NOT EXISTS by_proposer ON runs (proposer, created_at);
+CREATE INDEX IF NOT EXISTS to_act ON runs (act_at) WHERE act_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS to_tell ON runs (tell_at) WHERE tell_at IS NOT NULL;
+CREATE TABLE IF NOT EXISTS marks (
+    run_id TEXT, kind TEXT, value TEXT, at TEXT, PRIMARY KEY (run_id, kind, value)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_mark ON marks (kind, value, at);
+"""
+
+
+class Mark(StrEnum):
+    TOKEN = "token"  # Its fingerprint.
+    HASH = "hash"  # As short as in the subject.
+    MESSAGE = "message"  # The id of a mail or card that we sent.
+    PROPOSAL = "proposal"  # A digest of everything that was proposed.
+    EFFECT = "effect"  # A digest of scope, payload and files alone.
+    KEY = "key"
+    PARENT = "parent"
+    APPROVER = "approver"  # A name or an address.
+    RECIPIENT = "recipient"  # Of a mail that may yet go out, or went.
+    SENT = "sent"  # A recipient and a body, for the duplicate lock.
+
+
+def put(db: sqlite3.Connection, run: Run) -> None:
+    terms = run.terms
+    times = (terms.created_at, terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
+    db.execute(
+        "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (run.id, run.state, terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash)
+        + tuple(time and stamp(time) for time in times),
+    )
+    db.execute("DELETE FROM marks WHERE run_id = ?", (run.id,))
+    created = stamp(terms.created_at)
+    marks = [(run.id, kind, value, created) for kind, value in _marks(run)]
+    marks += [(run.id, kind, value, stamp(at)) for kind, value, at in _mail_marks(run)]
+    db.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
+
+
+def put_damaged(db: sqlite3.Connection, run_id: str, cause: str) -> None:
+    """Its marks stay, so that its key and its sent mail still count."""
+    created = "{}{}{}{}-{}{}-{}{}T{}{}:{}{}:{}{}.000Z".format(*run_id.replace("T", ""))
+    db.execute("INSERT OR IGNORE INTO runs (run_id, created_at) VALUES (?, ?)", (run_id, created))
+    db.execute(
+        "UPDATE runs SET state = ?, summary = ?, act_at = NULL, tell_at = NULL WHERE run_id = ?",
+        (DAMAGED, cause, run_id),
+    )
+
+
+def forget(db: sqlite3.Connection, run_id: str) -> None:
+    db.execute("DELETE FROM runs WHERE run_id = ?", (run_id,))
+    db.execute("DELETE FROM marks WHERE run_id = ?", (run_id,))
+
+
+def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
+    frozen = run.events[0].data
+    yield Mark.TOKEN, run.token_fingerprint
+    yield Mark.HASH, run.terms.plan_hash[:SHORT_HASH]
+    yield Mark.PROPOSAL, frozen["proposal_sha256"]
+    yield Mark.EFFECT, frozen["effect_sha256"]
+    if frozen["key_sha256"]:
+        yield Mark.KEY, frozen["key_sha256"]
+    if run.terms.parent:
+        yield Mark.PARENT, run.terms.parent
+    for message_id in run.message_ids:
+        yield Mark.MESSAGE, message_id
+    for person in run.asked:
+        for name in (person.id.lower(), *person.emails):
+            yield Mark.APPROVER, name
+
+
+def _mail_marks(run: Run) -> Iterator[tuple[Mark, str, datetime]]:
+    if run.state in states.OPEN:
+        for recipient in run.events[0].data["recipients"]:
+            yield Mark.RECIPIENT, recipient, run.terms.created_at
+    for recipient, body, at in duplicates.held(run):
+        yield Mark.RECIPIENT, recipient, at
+        yield Mark.SENT, duplicates.fingerprint(recipient, body), at

@@ -1,0 +1,97 @@
+"""The runs folder: adding a run, finding one, and keeping what belongs to none."""
+
+import json
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from gateway.core.errors import ConfigError, NotFound
+from gateway.core.jsontext import Json, dump
+from gateway.core.text import one_line
+from gateway.core.times import LONG_AGO, stamp
+from gateway.store import durable
+from gateway.store.folder import RunFolder
+from gateway.store.index import RUN_ID, Index
+from gateway.store.journal import Journal
+from gateway.store.locks import Lock
+from gateway.store.rows import Mark
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now:%Y%m%dT%H%M%SZ}-" + "".join(secrets.choice("abcdefghjkmnpqrstvwxyz0123456789") for _ in range(8))
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        try:
+            if durable.make_folder(root).stat().st_mode & 0o077:
+                root.chmod(0o700)  # Plans hold tokens.
+            self.state = durable.make_folder(root / ".state")
+        except OSError as error:
+            raise ConfigError(f"Cannot use {root} for runs: {error.strerror}. Check `runs` in the config.") from None
+        self._journal = Journal(self.state / "journal")
+        self.index = Index(root, self._journal)
+
+    def folder(self, run_id: str) -> RunFolder:
+        if not RUN_ID.fullmatch(run_id) or not (self.root / run_id).is_dir():
+            raise NotFound(f"There is no run {one_line(run_id, 60)!r}. See `gateway list`.")
+        return RunFolder(self.root / run_id, self._journal.announce)
+
+    def resolve(self, name: str) -> str:
+        """A run's id, from the id itself, its folder's path or its last eight characters."""
+        name = Path(name).name
+        if len(name) == 8:
+            found = self.index.query("SELECT run_id FROM runs WHERE substr(run_id, -8) = ?", (name,))
+            name = found[0][0] if len(found) == 1 else name
+        return self.folder(name).path.name
+
+    def find(self, kind: Mark, value: str, since: datetime = LONG_AGO, *, limit: int = 20) -> list[str]:
+        """The runs with this mark, newest first."""
+        sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? AND at >= ? ORDER BY at DESC LIMIT ?"
+        return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
+
+    def select(self, condition: str, *values: object) -> list[str]:
+        """The runs whose row meets an SQL condition, oldest first."""
+        found = self.index.query(f"SELECT created_at, run_id FROM runs WHERE {condition}", values)
+        return [run_id for _, run_id in sorted(map(tuple, found))]
+
+    def touch(self, run_id: str) -> None:
+        """Have the index read a run again, as when it turned out to be damaged."""
+        self._journal.announce(run_id)
+
+    def lock(self, name: str) -> Lock:
+        """A lock on one kind of work, across processes. Take it before any run's lock, never after."""
+        return Lock(durable.make_folder(durable.make_folder(self.state / "locks") / name))
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A place to build a run unseen. Call it under the `propose` lock, which makes leftovers safe to remove."""
+        path = self.state / "staging"
+        shutil.rmtree(path, ignore_errors=True)
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def publish(self, staged: Path, run_id: str) -> None:
+        """Make a built run visible, whole."""
+        with self.index.expecting_folder():
+            staged.rename(self.root / run_id)
+            durable.sync_folder(self.root)
+            # Killed before this line, the index still finds the run: it sees that the listing has changed.
+            self._journal.announce(run_id)
+
+    def recall(self, name: str) -> Json:
+        """A note from .state/ that can be worked out again, such as a cursor. Empty if missing or unreadable."""
+        try:
+            return dict(json.loads((self.state / f"{name}.json").read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
+
+    def remember(self, name: str, note: Json) -> None:
+        """Such a note is not synced: losing it to a power cut only means reading some mail twice."""
+        durable.replace(self.state / f"{name}.json", dump(note) + b"\n", synced=False)
