@@ -91,7 +91,8 @@ def test_forged_results_below_the_receivers_own_count_for_nothing(stamp, trust, 
 
 @each_receiver
 def test_forged_results_on_mail_that_the_provider_never_checked_count_for_nothing(stamp, trust):
-    assert not judge(mail(SUBMITTED, *stamp("pass", "pass", "pass")), trust).passed
+    verdict = judge(mail(SUBMITTED, *stamp("pass", "pass", "pass")), trust)
+    assert not verdict.passed and "left no Authentication-Results" in verdict.detail
 
 
 @each_receiver
