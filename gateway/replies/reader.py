@@ -1,36 +1,156 @@
-"""Read the button words, and nothing else, as a decision."""
+"""The reader's two doors: a mail and a chat message.
 
+SECURITY: the reply is untrusted, and so is much of what we sent, since an agent wrote it. Our text is subtracted
+before any word is interpreted. Every rendering of the reply is read, and a yes must be a yes in all of them.
+"""
+
+import json
 from collections.abc import Sequence
-from email import message_from_bytes
+from dataclasses import replace
+from email.message import Message
+from functools import cache, partial
 
 from gateway.core.verdict import Reading, Verdict
-from gateway.replies.vocabulary import Vocabulary, load_vocabulary
+from gateway.replies import mime
+from gateway.replies.account import Account
+from gateway.replies.attribution import Attributions
+from gateway.replies.automatic import read_automatic
+from gateway.replies.mail import legacy_charset, narrow, prepare, sender, view_lines
+from gateway.replies.meaning import read_words
+from gateway.replies.quote import Remainder, subtract
+from gateway.replies.signature import Signed
+from gateway.replies.subject import Subject, read_subject
+from gateway.replies.text import Line
+from gateway.replies.vocabulary import Kind, Vocabulary, load_vocabulary
+
+_MAX_TEXT = 500_000  # Characters in one rendering, besides room for the quote.
+_MAX_VIEWS = 4
+_MAX_CHAT = 20_000
 
 
 def read_reply(
     raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary | None = None, earlier: Sequence[bytes] = ()
 ) -> Reading:
-    mail = message_from_bytes(raw)
-    if mail.get_content_type() == "multipart/report":
-        return Reading(Verdict.AUTOMATIC, "bounce")
-    if mail.get("Auto-Submitted", "no") != "no":
-        return Reading(Verdict.AUTOMATIC, "auto_reply")
-    if str(mail.get("Subject")).lower().startswith(("fw:", "fwd:", "rv:")):
-        return Reading(Verdict.UNCLEAR, "forward")
-    body = next((p.get_payload(decode=True) for p in mail.walk() if p.get_content_type() == "text/plain"), b"")
-    lines = body.decode(errors="replace").splitlines() if isinstance(body, bytes) else []
-    return read_text("\n".join(x for x in lines if not x.startswith(">") and not x.endswith("wrote:")), vocabulary)
+    """Read a mail. It never raises.
+
+    `sent` is every mail that the gateway sent for the run, the request first. `earlier` is this person's earlier
+    replies on the run, from which the reader learns a signature that it could not recognise.
+    """
+    vocabulary = vocabulary or load_vocabulary()
+    try:
+        return _read_mail(raw, sent, vocabulary, earlier)
+    except mime.OverLimit as limit:
+        return Reading(Verdict.UNCLEAR, str(limit))
+    except Exception:  # The email package raises many kinds on malformed mail, and one bad mail must not stop polling.
+        return Reading(Verdict.UNCLEAR, "unreadable")
 
 
 def read_text(text: str, vocabulary: Vocabulary | None = None) -> Reading:
-    known, words = vocabulary or load_vocabulary(), text.strip()
-    key = words.lower().strip(".!")
-    if key in known.yes:
-        return Reading(Verdict.APPROVE, "yes", words)
-    if key in known.no:
-        return Reading(Verdict.REJECT, "no", words)
-    if key in known.thanks:
-        return Reading(Verdict.UNCLEAR, "only_courtesy", words)
-    if any(cue in key for cue in known.change):
-        return Reading(Verdict.CHANGES, "edit_request", words)
-    return Reading(Verdict.UNCLEAR, "unknown_words", words)
+    """Read a chat message or a reaction emoji."""
+    if len(text) > _MAX_CHAT:
+        return Reading(Verdict.UNCLEAR, "too_long")
+    return read_words(text.strip(), vocabulary or load_vocabulary())
+
+
+def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlier: Sequence[bytes]) -> Reading:
+    try:
+        message = mime.parse(raw)
+    except mime.OverLimit:
+        # A bounce that returns a huge mail is still a bounce, and must not be answered.
+        message = mime.parse_headers(raw)
+        del message["Content-Type"]
+        if automatic := read_automatic(message, _subject(message, sent, vocabulary), vocabulary):
+            return automatic
+        raise
+    subject = _subject(message, sent, vocabulary)
+    if automatic := read_automatic(message, subject, vocabulary):
+        return automatic
+
+    contents = mime.contents(message)
+    if len(contents.views) > _MAX_VIEWS:
+        raise mime.OverLimit("too_many_parts")
+    writer = sender(mime.header(message, "From"))
+    signatures = cache(partial(_signatures, earlier, sent, vocabulary))
+    readings = [
+        Account(writer, vocabulary, signatures).settle(remainder, subject.added)
+        for remainder in _remainders(message, contents, sent, vocabulary)
+    ]
+    reading = _reconcile(readings) if readings else Account(writer, vocabulary).settle(Remainder(), subject.added)
+
+    attached = {part.get_content_type() for part in contents.attachments}
+    forwarded = "X-Forwarded-Message-Id" in message or "Resent-From" in message or "message/rfc822" in attached
+    if forwarded or Kind.FORWARD_PREFIX in subject.prefixes:
+        return Reading(Verdict.UNCLEAR, "forward", reading.words)
+    if attached and (reading.verdict is Verdict.APPROVE or reading.reason == "empty"):
+        # "OK" may mean the version that is attached.
+        return Reading(Verdict.UNCLEAR, "attachment" if readings else "unreadable", reading.words)
+    return reading
+
+
+def _subject(message: Message, sent: Sequence[bytes], vocabulary: Vocabulary) -> Subject:
+    ours = dict.fromkeys(prepare(mail).subject for mail in sent)
+    text = mime.header(message, "Subject")
+    if "?" in text:
+        ours |= dict.fromkeys(narrow(subject, charset) for subject in list(ours) for charset in ("ascii", "cp1252"))
+    return read_subject(text, ours, vocabulary)
+
+
+def _remainders(
+    message: Message, contents: mime.Contents, sent: Sequence[bytes], vocabulary: Vocabulary
+) -> list[Remainder]:
+    limit = _MAX_TEXT + 8 * max(map(len, sent), default=0)
+    views = [(view[0], _lines(view, limit)) for view in contents.views]
+    views = [(part, lines) for part, lines in views if any(line.text for line in lines)]
+    if len(views) == 2 and _is_flattened(views[0][1], views[1][1]):
+        del views[0]
+    remainders = []
+    for part, lines in views:
+        mails = [prepare(mail, legacy_charset(part)) for mail in sent]
+        names = sender(mime.header(message, "To")).names.union(*(mail.names for mail in mails))
+        remainders.append(subtract(lines, Attributions(mails, names, vocabulary)))
+    return remainders
+
+
+def _lines(view: list[Message], limit: int) -> list[Line]:
+    if view[0].get_content_type() == mime.GMAIL_REACTION:
+        return [Line(json.loads(mime.body(view[0])[:1000])["emoji"]), *view_lines(view[1:], limit)]
+    return view_lines(view, limit)
+
+
+def _is_flattened(text: list[Line], html: list[Line]) -> bool:
+    """Whether the text is just the HTML with line breaks lost, as Yahoo and Samsung write it."""
+    if len(text) >= len(html) or any(line.marked for line in text):
+        return False
+    return "".join(line.key for line in text) == "".join(line.key for line in html)
+
+
+def _reconcile(readings: list[Reading]) -> Reading:
+    verdicts = {reading.verdict for reading in readings}
+    last = readings[-1]  # RFC 2046 section 5.1.4: the last alternative is the one that the person saw.
+    for reading in readings:
+        if reading.reason == "forward":
+            return reading
+    # Only HTML can show that something in the quote is struck out.
+    if len(verdicts) == 1 or last.reason in ("inline_edit", "hidden_text"):
+        return last
+    decided = [reading for reading in readings if reading.verdict is not Verdict.UNCLEAR]
+    if Verdict.APPROVE not in verdicts and len({reading.verdict for reading in decided}) == 1:
+        return decided[-1]
+    words = "\n\n".join(dict.fromkeys(reading.words for reading in readings if reading.words))
+    return replace(last, verdict=Verdict.UNCLEAR, reason="parts_disagree", words=words)
+
+
+def _signatures(earlier: Sequence[bytes], sent: Sequence[bytes], vocabulary: Vocabulary) -> list[Signed]:
+    found = []
+    for raw in earlier[-5:]:
+        try:
+            message = mime.parse(raw)
+            remainders = _remainders(message, mime.contents(message), sent, vocabulary)
+        except Exception:  # An earlier reply that cannot be read teaches nothing, and must not spoil this one.
+            continue
+        for remainder in remainders:
+            account = Account(sender(mime.header(message, "From")), vocabulary)
+            for block in remainder.blocks:
+                account.add(block)
+            found.append(account.own)
+    return found

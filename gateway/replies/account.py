@@ -1,0 +1,108 @@
+"""Account for every line that is left of one rendering of a reply, and reach its verdict."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
+
+from gateway.core.verdict import Reading, Verdict
+from gateway.replies.habits import is_habitual, pressed_button
+from gateway.replies.mail import Sender
+from gateway.replies.meaning import is_harmless, read_words
+from gateway.replies.notices import without_notices
+from gateway.replies.quote import Block, Place, Remainder
+from gateway.replies.signature import Signed, is_remark, split_signature
+from gateway.replies.subject import REFERENCE
+from gateway.replies.text import Line
+from gateway.replies.vocabulary import Vocabulary
+
+
+@dataclass
+class Account:
+    sender: Sender
+    vocabulary: Vocabulary
+    earlier: Callable[[], Sequence[Signed]] = tuple
+    """The person's earlier replies, which are parsed only if they are needed."""
+    own: Signed = field(default_factory=Signed)
+    """What the person added outside our text."""
+    _edits: list[str] = field(default_factory=list)
+    _foreign: list[Line] = field(default_factory=list)
+
+    def add(self, block: Block) -> None:
+        lines, suspects = without_notices(block.lines, self.sender.names, self.vocabulary)
+        # A name written into our text is an edit like any other.
+        signed = Signed(lines) if block.place is Place.INSIDE else split_signature(lines, self.sender, self.vocabulary)
+        # A yes under the signature does no harm, but may be part of it, and so never counts.
+        signed.strays = [line for line in signed.strays if not is_harmless(self._read([line]))]
+        signed.suspects = suspects
+        if block.place is Place.FOREIGN:
+            self._foreign += [*signed.message, Line(""), *signed.strays, Line("")]
+            self.own.suspects += suspects
+            return
+        if block.place is not Place.TYPED:
+            note = self._read(signed.message)
+            if note.words and not (block.place is Place.BETWEEN and is_harmless(note)):
+                self._edits.append(f"> {block.context}\n{note.words}")
+                signed.message = []
+        self.own.extend(signed)
+
+    def settle(self, remainder: Remainder, subject: str) -> Reading:
+        """The verdict on a remainder and on what was added to the subject."""
+        for block in remainder.blocks:
+            self.add(block)
+        self._edits += [f"Struck out: {text}" for text in remainder.struck]
+        # A yes in the subject may be a filter's or a voting button's, so it too is harmless and does not count.
+        heading = [] if is_harmless(self._read([Line(subject)])) else [Line(subject), Line("")]
+        remarks = list(dropwhile(lambda line: not is_remark(line, self.vocabulary), self.own.strays))
+        typed = [*heading, *self.own.message, *remarks]
+        reading = self._read(typed)
+        unknown = "\n".join(line.text for line in [*self.own.strays, *self.own.suspects] if line not in remarks)
+
+        if remainder.forward:
+            return Reading(Verdict.UNCLEAR, "forward", reading.words)
+        if any(line.hidden or line.struck for line in typed):
+            return Reading(Verdict.UNCLEAR, "hidden_text", reading.words)
+        if self._edits:
+            return self._with_edits(reading)
+        if (unknown or reading.verdict is not Verdict.APPROVE) and not heading and self._is_known_signature():
+            reading, unknown = Reading(Verdict.APPROVE, "yes_known_signature", reading.words.partition("\n")[0]), ""
+        if reading.verdict is Verdict.CHANGES:
+            return replace(reading, words=_paragraphs(reading.words, unknown))
+        if not is_harmless(reading):
+            return reading
+        if not is_harmless(foreign := self._read(self._foreign)):
+            # An edit to the first or last line of our text has nothing of ours on one side.
+            edited = foreign.verdict is Verdict.CHANGES and remainder.ours
+            verdict, reason = (Verdict.CHANGES, "inline_edit") if edited else (Verdict.UNCLEAR, "unknown_quote")
+            return Reading(verdict, reason, _paragraphs(reading.words, foreign.words))
+        if unknown:
+            return Reading(Verdict.UNCLEAR, "unknown_signature", _paragraphs(reading.words, unknown))
+        if remainder.deletion:
+            return Reading(Verdict.UNCLEAR, "quote_altered", reading.words)
+        return reading
+
+    def _with_edits(self, reading: Reading) -> Reading:
+        text = _paragraphs(reading.words, *self._edits)
+        if reading.verdict is Verdict.REJECT:
+            return replace(reading, words=text)
+        notes = read_words(_paragraphs(*(edit.partition("\n")[2] for edit in self._edits)), self.vocabulary)
+        if reading.verdict is not Verdict.CHANGES and notes.reason in ("question", "deferral"):
+            return replace(notes, words=text)
+        if reading.reason == "empty" and notes.verdict is Verdict.APPROVE:
+            return Reading(Verdict.UNCLEAR, "quote_altered", text)
+        if reading.reason == "empty" and notes.verdict is Verdict.REJECT and len(self._edits) == 1:
+            return replace(notes, words=text)
+        return Reading(Verdict.CHANGES, "inline_edit", text)
+
+    def _is_known_signature(self) -> bool:
+        if not pressed_button(self.own, self.vocabulary):
+            return False
+        return is_habitual(self.own, self.earlier(), self.sender, self.vocabulary)
+
+    def _read(self, lines: Sequence[Line]) -> Reading:
+        text = _paragraphs(*"\n".join(line.text for line in lines).split("\n\n"))
+        reading = read_words(REFERENCE.sub(" ", text), self.vocabulary, self.sender.names)
+        return Reading(reading.verdict, reading.reason, text)
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(text.strip() for text in texts if text.strip())

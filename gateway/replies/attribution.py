@@ -1,0 +1,134 @@
+"""Recognise what a client writes above a quote: "On ... wrote:", or a block of From, Sent, To and Subject.
+
+A person can type into these lines too, so their shape is not enough: every word must be part of a date or a name.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.replies.mail import Sent
+from gateway.replies.subject import read_subject
+from gateway.replies.text import PAUSE, Line, fold, key, words
+from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
+
+_MAX_LENGTH = 400
+_ADDRESS = re.compile(r"(?:mailto:)?[\w.+=%-]{1,64}@[\w.-]+")
+_WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?|[?¿\u2600-\U0010ffff]")
+_FIELD = re.compile(r"\*?([^\W\d][\w -]{0,20}?)\s?\*?:\*?\s*(.*)")
+_NUMBER = re.compile(r"\d+(?:st|nd|rd|th|er|o|h\d*|[ap]m|t\d+|z)?")
+_DIGIT = re.compile(r"\d")
+_LABELS = frozenset({Kind.FROM_LABEL, Kind.DATE_LABEL, Kind.SUBJECT_LABEL, Kind.OTHER_LABEL})
+
+
+@dataclass(frozen=True)
+class Attributions:
+    sent: Sequence[Sent]
+    names: frozenset[str]
+    vocabulary: Vocabulary
+
+    def length(self, lines: Sequence[Line], at: int) -> int:
+        """How many lines, from this one, introduce a quote."""
+        line = lines[at]
+        if not line.key or len(line.text) > _MAX_LENGTH or line.struck:
+            return 0
+        if self.is_rule(line, Kind.ORIGINAL_MESSAGE):
+            return 1
+        return self._header_block(lines, at) or self._wrote(lines, at)
+
+    def is_rule(self, line: Line, kind: Kind) -> bool:
+        return len(line.key) < 50 and kind in self.vocabulary.kinds(*words(line.text.strip("-‐—–_=<> ")))
+
+    def _wrote(self, lines: Sequence[Line], at: int) -> int:
+        text = lines[at].text.lstrip("-*_ ")
+        first = words(text[:30])[:1]
+        if not (first and (self._opens(text) or first[0] in self.names or text[0].isdigit() or "@" in text)):
+            return 0
+        for count in (1, 2, 3):
+            if self._is_attribution(text):
+                return count
+            # Only a line that is plainly the first half of one is joined to the next.
+            following = lines[at + count].text if at + count < len(lines) else ""
+            if not (following and _DIGIT.search(text) and len(text) > 25) or self._opens(following):
+                break
+            text = f"{text} {following[:_MAX_LENGTH]}"
+        return 0
+
+    def _opens(self, text: str) -> bool:
+        return self.vocabulary.starts(words(text[:30]), Kind.ATTRIBUTION_START)
+
+    def _is_attribution(self, text: str) -> bool:
+        if not text.endswith((":", "--")) and Kind.WROTE not in self.vocabulary.kinds(*words(text)[-1:]):
+            return False
+        dated, addressed = bool(_DIGIT.search(text)), "@" in text
+        kinds = self._plain(text)
+        if kinds is None:
+            return False
+        named = not self.names.isdisjoint(words(text))
+        return (dated and addressed) or (Kind.WROTE in kinds and (dated or addressed or named))
+
+    def _plain(self, text: str) -> set[str] | None:
+        """The kinds of the words, if all are those of dates, names, addresses and "wrote"."""
+        kinds: set[str] = set()
+        for written in _WORD.findall(_ADDRESS.sub(" ", text)):
+            word = fold(written)
+            if word in self.names or _NUMBER.fullmatch(word):
+                continue
+            kinds |= (mine := self.vocabulary.kinds(word))
+            if not mine & {Kind.DATE_WORDS, Kind.WROTE} and (mine & WARNINGS or not written[0].isupper()):
+                return None
+        # "No dia" opens a Portuguese attribution; anywhere else "no" is no.
+        said = [word for word in words(text) if word != PAUSE]
+        if any(word == "no" and after != "dia" for word, after in zip(said, [*said[1:], ""], strict=False)):
+            return kinds if "no" in self.names else None
+        return kinds
+
+    def _header_block(self, lines: Sequence[Line], at: int) -> int:
+        seen: dict[str, frozenset[str]] = {}
+        end = at
+        while end < len(lines) and (found := _FIELD.fullmatch(lines[end].text[: 10 * _MAX_LENGTH])):
+            label, value = found.groups()
+            kinds = self.vocabulary.kinds(*words(label)) & _LABELS
+            if (
+                not kinds
+                or label in seen
+                or (kinds != {Kind.OTHER_LABEL} and kinds in seen.values())
+                or (not seen and kinds == {Kind.OTHER_LABEL})
+            ):
+                break
+            if Kind.SUBJECT_LABEL in kinds:
+                count = self._subject(value, lines[end + 1 : end + 12])
+            else:
+                count = self._value(value, lines[end + 1 : end + 12])
+            if not count or len(lines[end].text) > 10 * _MAX_LENGTH:
+                break
+            seen[label] = kinds
+            end += count
+            if Kind.SUBJECT_LABEL in kinds and len(seen) > 3:
+                break  # What follows is our own text, which may have its own "To:" or "Cc:".
+        return end - at if len(seen) > 1 and any(Kind.FROM_LABEL in kinds for kinds in seen.values()) else 0
+
+    def _value(self, value: str, following: Sequence[Line]) -> int:
+        count = 1
+        for line in following:
+            if not (line.text.startswith(("<", "[mailto:")) or (value.endswith((";", ",", "<")) and "@" in line.text)):
+                break
+            value, count = f"{value} {line.text[:_MAX_LENGTH]}", count + 1
+        return 0 if self._plain(value) is None else count
+
+    def _subject(self, value: str, following: Sequence[Line]) -> int:
+        """The number of lines that hold our subject, wrapped or not, and nothing more."""
+        shown = key(value)
+        for subject in dict.fromkeys(mail.subject for mail in self.sent):
+            whole, text, count = key(subject), value, 1
+            start = shown.find(whole[:6])
+            rest = whole[len(shown) - start :] if start >= 0 else whole
+            for line in following:
+                if not (line.key and rest.startswith(line.key)):
+                    break
+                glue = "" if "approve_" in text and " " not in text.rpartition("approve_")[2] else " "
+                glue = " " if re.match(r"[0-9a-f]{8,}\]", line.text) else glue
+                rest, text, count = rest[len(line.key) :], text + glue + line.text, count + 1
+            if key(text) == whole or not read_subject(text, [subject], self.vocabulary).added:
+                return count
+        return 0

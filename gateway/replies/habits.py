@@ -1,0 +1,67 @@
+"""Learn a signature from a person's earlier reply, so that the button in the help mail works in spite of it.
+
+What stands word for word at the end of two mails was very likely put there by a program. But a person can also repeat
+a condition, so repetition only excuses lines that stand where a signature does and say nothing about the decision.
+"""
+
+from collections.abc import Sequence
+
+from gateway.replies.mail import Sender
+from gateway.replies.meaning import is_harmless, read_words
+from gateway.replies.signature import Signed, has_contact, is_motto, is_remark, looks_like_card
+from gateway.replies.text import Line, words
+from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
+
+_PERSONAL = frozenset({Kind.DEED, Kind.DEFERRAL})
+
+
+def pressed_button(reply: Signed, vocabulary: Vocabulary) -> bool:
+    first = next((line for line in reply.message if line.text), None)
+    return first is not None and Kind.APPROVE_BUTTON in vocabulary.kinds(*words(first.text))
+
+
+def is_habitual(reply: Signed, earlier: Sequence[Signed], sender: Sender, vocabulary: Vocabulary) -> bool:
+    """Whether all that is unaccounted for in a reply is what this person's client adds to every mail."""
+    message = [line for line in reply.message if line.text]
+    while message and is_harmless(read_words(message[0].text, vocabulary, sender.names)):
+        del message[0]
+    ending = _keys([*message, *reply.signature])
+    if not any(
+        _keys([*other.message, *other.signature]).endswith(ending) and _keys(reply.suspects) in _keys(other.suspects)
+        for other in earlier
+    ):
+        return False
+    if any(_PERSONAL & vocabulary.found(words(line.text)) for line in [*message, *reply.strays, *reply.suspects]):
+        return False
+    card_end = max((number for number, line in enumerate(reply.signature) if has_contact(line)), default=0)
+    within_card = {line.key for line in reply.signature[:card_end]}
+    return all(_is_nameless_signature(line, sender, vocabulary) for line in message) and all(
+        not is_remark(line, vocabulary) and (line.key in within_card or _is_inert(line, vocabulary))
+        for line in reply.strays
+    )
+
+
+def _keys(lines: Sequence[Line]) -> str:
+    return "".join(line.key for line in lines)
+
+
+def _is_inert(line: Line, vocabulary: Vocabulary) -> bool:
+    """Whether the line neither objects nor asks, or does so only as a motto or an advertisement does."""
+    said = words(line.text)
+    if is_motto(line):
+        return True
+    asks = "?" in said and not has_contact(line)
+    return not asks and not vocabulary.found(said) & (OBJECTIONS | {Kind.TIME, Kind.YES_OR_IF})
+
+
+def _is_nameless_signature(line: Line, sender: Sender, vocabulary: Vocabulary) -> bool:
+    """With no name above it, a line must show by itself that it is not a sentence addressed to us."""
+    said = words(line.text)
+    shown = (
+        is_motto(line)
+        or has_contact(line)
+        or looks_like_card(line, sender, vocabulary)
+        or vocabulary.starts(said, Kind.FOOTER)
+        or not sender.company.isdisjoint(said[:1])
+    )
+    return shown and _is_inert(line, vocabulary) and not is_remark(line, vocabulary)

@@ -1,0 +1,126 @@
+"""A mail as the reader needs it: who is named in it, and its text in every rendering."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from email.message import Message
+from functools import lru_cache
+from hashlib import sha256
+
+from gateway.replies import mime
+from gateway.replies.markup import render
+from gateway.replies.plain import plain_lines
+from gateway.replies.text import PAUSE, Line, key, words
+
+_MAX_PREPARED = 256
+_ADDRESS = re.compile(r"<?([^\s<>@,;]{1,64})@([^\s<>@,;]{1,255})>?")
+
+
+@dataclass(frozen=True)
+class Sender:
+    names: frozenset[str] = frozenset()
+    """The words of the display name and of the address, and the initials."""
+    company: frozenset[str] = frozenset()
+    """The labels of the address's domain."""
+    has_display_name: bool = False
+
+
+@lru_cache(maxsize=64)
+def sender(header: str) -> Sender:
+    address = _ADDRESS.search(header)
+    display = _name_words(_ADDRESS.sub(" ", header))
+    local, domain = (_name_words(part) for part in address.groups()) if address else ([], [])
+    parts = display or local
+    initials = [part[0] for part in parts]
+    monograms = ["".join(initials), "".join(initials[:2]), "".join(initials[1::-1])]  # Also for "Ferrando, Gabriel".
+    return Sender(frozenset([*display, *local, *initials, *monograms]) - {""}, frozenset(domain[:-1]), bool(display))
+
+
+def _name_words(text: str) -> list[str]:
+    return [word for word in words(text) if word != PAUSE and word.isalnum()]
+
+
+def view_lines(parts: Iterable[Message], limit: int) -> list[Line]:
+    """The lines of one rendering, if its source is within `limit` characters."""
+    lines = []
+    for part in parts:
+        text = mime.body(part)
+        if (limit := limit - len(text)) < 0:
+            raise mime.OverLimit("too_large")
+        if part.get_content_subtype().endswith("html"):
+            lines += render(text).lines
+        else:
+            lines += plain_lines(text, delete_space="delsp=yes" in _unquoted(part.get("Content-Type")))
+    return lines
+
+
+def _unquoted(value: object) -> str:
+    return str(value).lower().replace('"', "")
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A mail of ours, prepared for subtraction."""
+
+    subject: str
+    names: frozenset[str]
+    """The words of its From and To."""
+    streams: tuple[str, ...]
+    """The key of its whole text, for each way in which a client may have rendered it."""
+    asides: frozenset[str]
+    struck: str
+
+
+_prepared: dict[tuple[bytes, str | None], Sent] = {}
+
+
+def prepare(raw: bytes, charset: str | None = None) -> Sent:
+    """Parse a mail of ours. With `charset`, also expect its text with "?" for what that charset lacks."""
+    # Cached by digest, since a cache by value would keep every attachment in memory.
+    identity = (sha256(raw).digest(), charset)
+    if (mail := _prepared.get(identity)) is None:
+        if len(_prepared) >= _MAX_PREPARED:
+            _prepared.clear()
+        mail = _prepared[identity] = _prepare(raw, charset)
+    return mail
+
+
+def _prepare(raw: bytes, charset: str | None) -> Sent:
+    message = mime.parse_headers(raw)
+    renderings: list[list[Line]] = []
+    asides: set[str] = set()
+    # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
+    with suppress(mime.OverLimit):
+        for view in mime.contents(mime.parse(raw)).views:
+            if len(view) == 1 and view[0].get_content_type() == "text/html":
+                html = mime.body(view[0])
+                page = render(html)
+                asides.update(map(key, page.asides))
+                renderings.append(page.lines)
+                if any(line.hidden for line in page.lines):
+                    renderings.append(render(html, show_hidden=False).lines)
+                if "<img" in html.lower():
+                    renderings += [render(html, show_hidden=shown, show_alts=True).lines for shown in (True, False)]
+            else:
+                renderings.append(view_lines(view, mime.MAX_BYTES))
+    streams = ["".join(line.key for line in lines) for lines in renderings]
+    if charset:
+        streams += ["".join(key(narrow(line.text, charset)) for line in lines) for lines in renderings]
+    return Sent(
+        subject=mime.header(message, "Subject"),
+        names=frozenset(_name_words(f"{mime.header(message, 'From')} {mime.header(message, 'To')}")),
+        streams=tuple(dict.fromkeys(filter(None, streams))),
+        asides=frozenset(asides),
+        struck="".join(key(line.struck) for lines in renderings for line in lines if line.struck),
+    )
+
+
+def narrow(text: str, charset: str) -> str:
+    return text.encode(charset, "replace").decode(charset)
+
+
+def legacy_charset(part: Message) -> str | None:
+    """The part's charset, if it is one of those into which clients squeeze a quote."""
+    charset = part.get_content_charset()
+    return charset if charset in ("us-ascii", "iso-8859-1", "iso-8859-15", "windows-1252") else None

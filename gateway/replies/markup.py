@@ -1,0 +1,171 @@
+"""HTML as lines, noting what is quoted, hidden or struck out."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from gateway.replies.mime import OverLimit
+from gateway.replies.plain import unmark
+from gateway.replies.text import Line, visible
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+_MAX_NESTING = 400
+_UNSHOWN = {"head", "title", "style", "script", "template", "xml", "-comment"}
+_BLOCKS = frozenset(
+    {"address", "article", "blockquote", "center", "dd", "div", "dl", "dt", "footer", "header", "hr", "li", "ol", "p"}
+    | {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "td", "th", "tr", "ul"}
+)
+_SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", "li", "td", "th", "tr", "dd", "dt"}
+_TAG = re.compile(r"<(/?)([a-zA-Z][^\s<>/]*)([^<>]*)")
+_GONE = re.compile(
+    r"display:none|visibility:(hidden|collapse)|mso-hide:all|opacity:0?\.?0*(?![\d.])|(?<![\w-])(left|top|text-indent):-\d{3}"
+)
+_COLLAPSED = re.compile(r"(?<![\w-])(max-)?(height|width):0(?![\d.])")
+_FONT_SIZE = re.compile(r"font-size:(?:(0(?![\d.])|[012](?:\.\d+)?p[xt])|.)")
+_COLOUR = re.compile(r"(?<![\w-])color:([^;!]*)")
+_BACKGROUND = re.compile(r"background(?:-color)?:([^;!]*)")
+_WHITE = {"#fff", "#ffffff", "rgb(255,255,255)"}
+_CLASS_RULE = re.compile(r"[.#]([\w-]{1,80})\s{0,9}\{([^{}]*)\}")
+
+
+class _Look(NamedTuple):
+    """The inherited style that matters here."""
+
+    marked: bool = False
+    gone: bool = False
+    tiny: bool = False
+    struck: bool = False
+    preformatted: bool = False
+    colour: str = ""
+    background: str = "white"
+
+    @property
+    def hidden(self) -> bool:
+        return self.gone or self.tiny or self.colour in (self.background, "transparent")
+
+
+@dataclass
+class Page:
+    lines: list[Line] = field(default_factory=list)
+    asides: list[str] = field(default_factory=list)
+    """Link targets and picture descriptions, which clients may write out when they turn HTML into text."""
+
+
+def render(html: str, *, show_hidden: bool = True, show_alts: bool = False) -> Page:
+    from selectolax.lexbor import LexborHTMLParser
+
+    if len(html) > 10_000:
+        _check_nesting(html)
+    tree = LexborHTMLParser(html)
+    sheet = " ".join(node.text() for node in tree.tags("style")) if "{" in html else ""
+    writer = _Writer(dict(_CLASS_RULE.findall(sheet)), show_hidden, show_alts)
+    if tree.body is not None:
+        writer.element(tree.body, "body", _Look(), 0)
+    writer.end_line()
+    return writer.page
+
+
+def _check_nesting(html: str) -> None:
+    """HTML5 parsing is quadratic in open elements and in one element's attributes, so both are bounded first."""
+    unclosed: Counter[str] = Counter()
+    depth = 0
+    for closing, name, attributes in _TAG.findall(html):
+        if (name := name.lower()) not in _SELF_CLOSING and (not closing or unclosed[name]):
+            step = -1 if closing else 1
+            unclosed[name] += step
+            depth += step
+        if depth > _MAX_NESTING or (len(attributes) > 10_000 and len(attributes.split()) > 2_000):
+            raise OverLimit("too_deep")
+
+
+@dataclass
+class _Writer:
+    rules: dict[str, str]
+    show_hidden: bool
+    show_alts: bool
+    page: Page = field(default_factory=Page)
+    runs: list[tuple[str, _Look]] = field(default_factory=list)
+
+    def element(self, node: "LexborNode", tag: str, look: _Look, depth: int) -> None:
+        if depth > _MAX_NESTING:
+            raise OverLimit("too_deep")
+        attributes = node.attributes
+        look = _restyle(look, tag, self._style(attributes) if attributes else "")
+        if tag in _BLOCKS and self.runs:
+            self.end_line()
+        if tag == "img":
+            self._picture(attributes.get("alt") or "", look)
+        self.page.asides += [
+            text for name in ("href", "src", "alt", "title", "value") if (text := attributes.get(name))
+        ]
+        for child in node.iter(include_text=True):
+            name = child.tag or ""
+            if name == "-text":
+                self._write(child.text_content or "", look)
+            elif name == "br":
+                self.end_line(keep_blank=True)
+            elif name not in _UNSHOWN:
+                self.element(child, name, look, depth + 1)
+        if tag in _BLOCKS and self.runs:
+            self.end_line()
+
+    def _style(self, attributes: dict[str, str | None]) -> str:
+        style = attributes.get("style") or ""
+        if self.rules:
+            selectors = f"{attributes.get('class') or ''} {attributes.get('id') or ''}".split()[:10]
+            style = ";".join([style, *(self.rules.get(name, "")[:500] for name in selectors)])
+        if "hidden" in attributes:
+            style += ";display:none"
+        for name, css in (("color", "color"), ("bgcolor", "background")):
+            if name in attributes:
+                style += f";{css}:{attributes[name]}"
+        return style
+
+    def _picture(self, alt: str, look: _Look) -> None:
+        if self.show_alts or (0 < len(alt) <= 4 and min(alt) > "\u2000"):  # Gmail sends emoji as pictures.
+            self._write(alt, look)
+
+    def _write(self, text: str, look: _Look) -> None:
+        if look.hidden and not self.show_hidden:
+            return
+        first, *others = text.split("\n") if look.preformatted else [text]
+        if self.runs or first.strip(" \t\r\n"):
+            self.runs.append((first, look))
+        for other in others:
+            self.end_line(keep_blank=True)
+            self.runs.append((other, look))
+
+    def end_line(self, keep_blank: bool = False) -> None:
+        if not self.runs and not keep_blank:
+            return
+        text, marked = unmark(" ".join(visible("".join(text for text, _ in self.runs)).split()))
+        hidden, struck = False, []
+        for run, look in self.runs:
+            if visible(run).strip():
+                marked, hidden = marked or look.marked, hidden or look.hidden
+                struck += [run] if look.struck else []
+        self.page.lines.append(Line(text, marked, hidden, "".join(struck)))
+        self.runs = []
+
+
+@lru_cache(maxsize=512)
+def _restyle(look: _Look, tag: str, style: str) -> _Look:
+    style = "".join(style.lower().split())
+    size, colour, background = _FONT_SIZE.search(style), _COLOUR.search(style), _BACKGROUND.search(style)
+    return _Look(
+        marked=look.marked or tag == "blockquote",
+        gone=look.gone or bool(_GONE.search(style) or ("overflow:hidden" in style and _COLLAPSED.search(style))),
+        tiny=bool(size[1]) if size else look.tiny,
+        struck=look.struck or tag in ("s", "strike", "del") or "line-through" in style,
+        preformatted=look.preformatted or tag == "pre" or "white-space:pre" in style,
+        colour=_named(colour[1]) if colour else look.colour,
+        background=_named(background[1]) if background else look.background,
+    )
+
+
+def _named(colour: str) -> str:
+    return "white" if colour in _WHITE else colour

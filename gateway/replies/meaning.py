@@ -1,0 +1,138 @@
+"""What a person's own words mean.
+
+A yes is proven: every word must belong to a phrase that is known to be harmless. The other verdicts are told apart by
+cues, since a wrong guess among them runs nothing.
+"""
+
+import re
+from collections.abc import Collection
+from itertools import groupby
+
+from gateway.core.verdict import Reading, Verdict
+from gateway.replies.phrases import Match
+from gateway.replies.text import PAUSE, Words, words
+from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
+
+_AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
+_PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
+_HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT}
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n|(?=¿)")
+_SMILE = re.compile(r"(?<!\S)[:;]-?[)D](?!\w)")
+
+
+def read_words(text: str, vocabulary: Vocabulary, names: Collection[str] = ()) -> Reading:
+    """Read text that holds no quote or signature. `names` are the writer's, and may stand beside a yes."""
+    # A line break is no pause, for it may be the client's: "Si\nestá bien, mandalo" is a condition.
+    said = words(_SMILE.sub(",", text).replace("\n\n", " , "))
+    names = {name for name in names if name in said and not vocabulary.kinds(name) & (WARNINGS | _AGREEMENT)}
+    verdict, reason = _harmless(said, names, vocabulary) or _otherwise(text, said, names, vocabulary)
+    return Reading(verdict, reason, text)
+
+
+def is_harmless(reading: Reading) -> bool:
+    return reading.verdict is Verdict.APPROVE or reading.reason in ("empty", "only_courtesy")
+
+
+def _harmless(said: Words, names: Collection[str], vocabulary: Vocabulary) -> tuple[Verdict, str] | None:
+    if not said:
+        return Verdict.UNCLEAR, "empty"
+    path = vocabulary.cover(said, _HARMLESS, names)
+    if path is None or Kind.NOT_A_YES in vocabulary.found(said):
+        return None
+    if any(_is_unfinished(path, number) for number in range(len(path))):
+        return None
+    kinds = {kind for match in path for kind in match.kinds}
+    if Kind.APPROVE in kinds or (kinds & _AGREEMENT and Kind.ACKNOWLEDGEMENT not in kinds):
+        return Verdict.APPROVE, "yes"
+    # "Ok, received" says that the mail arrived.
+    return Verdict.UNCLEAR, "acknowledgement" if Kind.ACKNOWLEDGEMENT in kinds else "only_courtesy"
+
+
+def _is_unfinished(path: list[Match], number: int) -> bool:
+    """Whether a phrase that is harmless alone takes another sense from its neighbours."""
+    match, rest = path[number], path[number + 1 : number + 2]
+    runs_on = bool(rest) and rest[0].start == match.end
+    if Kind.YES_OR_IF in match.kinds:
+        if match.end - match.start > 1:  # "Si aprobado" is a yes, and "enviar si aprobado" a condition.
+            return any(other.kinds & _AGREEMENT for other in path if other is not match)
+        return runs_on and not rest[0].kinds & {Kind.CLOSING, Kind.YES_OR_IF}
+    if Kind.APPROVE in match.kinds and runs_on and not rest[0].kinds & _HARMLESS:
+        return True  # "Send Gabriel" names a recipient.
+    return not rest and match.kinds & _HARMLESS == {Kind.JOINER}  # "Approve and": the mail left too soon.
+
+
+def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocabulary) -> tuple[Verdict, str]:
+    if vocabulary.starts(said, Kind.CHANGES_BUTTON):
+        return Verdict.CHANGES, "changes_button"
+    sentences = [words(sentence) for sentence in _SENTENCE_END.split(text)]
+    questions = {sentence for sentence in sentences if "?" in sentence or "¿" in sentence}
+    stated = tuple(word for sentence in sentences if sentence not in questions for word in (*sentence, PAUSE))
+    clauses = [tuple(clause) for pause, clause in groupby(stated, PAUSE.__eq__) if not pause]
+    kinds = vocabulary.found(stated)
+    decided = [_decision(clause, names, vocabulary) for clause in clauses]
+    refuses, agrees = Verdict.REJECT in decided, Verdict.APPROVE in decided
+
+    everything = vocabulary.found(said)
+    outspoken = refuses or any(vocabulary.starts(clause, Kind.APPROVE) for clause in clauses)
+    # An absent person may still be the one writing, and a retraction must not pass for a robot.
+    objects = any(vocabulary.starts(clause, kind) for clause in clauses for kind in (Kind.NO, Kind.DEFERRAL))
+    if Kind.AUTO_REPLY in everything and not refuses:
+        return Verdict.AUTOMATIC, "auto_reply"
+    if Kind.ABSENCE in everything and not (outspoken or objects):
+        return Verdict.AUTOMATIC, "auto_reply"
+
+    if refuses and not questions and vocabulary.cover(said, _PLEASANTRY | {Kind.NO}, names):
+        return Verdict.REJECT, "no"
+    requests = [question for question in questions if Kind.REQUEST in vocabulary.found(question)]
+    if any(_asks_for_edit(part, vocabulary) for part in (stated, *requests)):
+        return Verdict.CHANGES, "edit_request"
+    if any(_corrects(clause, vocabulary) for clause in clauses[1:]) or (Kind.FAULT in kinds and not refuses):
+        return Verdict.CHANGES, "correction"
+    if Kind.DEFERRAL in kinds:
+        return Verdict.UNCLEAR, "deferral"
+    if refuses:
+        mixed = agrees or questions or kinds & {Kind.TIME, Kind.CONDITION}
+        return (Verdict.UNCLEAR, "mixed") if mixed else (Verdict.REJECT, "no")
+    if _sets_condition(stated, kinds, vocabulary) and not questions:
+        return Verdict.CHANGES, "condition"
+    if questions:
+        return Verdict.UNCLEAR, "question"
+    return Verdict.UNCLEAR, "negation" if Kind.NEGATION in kinds else "unknown_words"
+
+
+def _decision(clause: Words, names: Collection[str], vocabulary: Vocabulary) -> Verdict | None:
+    for verdict, kinds in ((Verdict.REJECT, frozenset({Kind.NO})), (Verdict.APPROVE, _AGREEMENT)):
+        if any(match.kinds & kinds for match in vocabulary.cover(clause, _PLEASANTRY | kinds, names) or ()):
+            return verdict
+    return None
+
+
+def _asks_for_edit(said: Words, vocabulary: Vocabulary) -> bool:
+    """Whether there is a word of editing that is not denied, as it is in "no changes"."""
+    matches = vocabulary.scan(said)
+    denied = {
+        match.end + step
+        for match in matches
+        for step in range(3)
+        if Kind.NEGATION in match.kinds and PAUSE not in said[match.end : match.end + step]
+    }
+    return any(Kind.EDIT in match.kinds and match.start not in denied for match in matches)
+
+
+def _corrects(clause: Words, vocabulary: Vocabulary) -> bool:
+    """Whether the clause is the second half of "it is Thursday, not Tuesday"."""
+    if len(clause) < 2 or Kind.NEGATION not in vocabulary.kinds(clause[0]):
+        return False
+    kinds = vocabulary.kinds(clause[1])
+    dated = Kind.DATE_WORDS in kinds and len(clause[1]) > 3
+    return clause[1][0].isdigit() or clause[1] in "$€£" or dated or vocabulary.starts(clause, Kind.CORRECTION)
+
+
+def _sets_condition(said: Words, kinds: set[str], vocabulary: Vocabulary) -> bool:
+    ifs = [m for m in vocabulary.scan(said) if Kind.YES_OR_IF in m.kinds and said[m.end] != PAUSE]
+    agreed = sum(1 for match in vocabulary.scan(said) if match.kinds & _AGREEMENT) > len(ifs)
+    if Kind.NEGATION in kinds and not any(vocabulary.starts(said, kind) for kind in _AGREEMENT):
+        return False  # "After the call I will not approve" has every cue of a conditional yes.
+    if agreed and (ifs or Kind.CONDITION in kinds):
+        return True
+    return (Kind.APPROVE in kinds and Kind.TIME in kinds) or vocabulary.starts(said, Kind.CONDITION)

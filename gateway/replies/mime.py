@@ -1,0 +1,143 @@
+"""Take a message apart, within limits, into the ways that a mail client could show it.
+
+Trusts nothing: not the declared charset, and not the structure, which is bounded while it is being parsed.
+"""
+
+import codecs
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
+from email.parser import BytesParser
+
+MAX_BYTES = 40_000_000
+MAX_PARTS = 100
+MAX_DEPTH = 12
+MAX_HEADER = 4_000
+
+GMAIL_REACTION = "text/vnd.google.email-reaction+json"
+_BODIES = {"text/plain", "text/html", "text/watch-html", GMAIL_REACTION}
+# What clients attach unasked: signatures, keys, visiting cards, and Outlook's copy of the body.
+_BAGGAGE = re.compile(r"application/(x-)?(pkcs7-signature|pgp-signature|pgp-keys|(vnd\.)?ms-tnef)|text/(x-)?vcard")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_NOT_CHARSETS = {"punycode", "idna", "unicode-escape", "raw-unicode-escape"}
+_CONTINUATION = "[\x80-\xbf" + bytes(range(0x80, 0xA0)).decode("cp1252", "ignore") + "]"
+_MOJIBAKE = re.compile(f"[ÂÃ]{_CONTINUATION}|[âï]{_CONTINUATION}{{2}}|ð{_CONTINUATION}{{3}}")
+
+
+class OverLimit(Exception):
+    """The message is beyond what the reader will work on. The argument is the reason code."""
+
+
+@dataclass
+class Contents:
+    views: list[list[Message]] = field(default_factory=list)
+    """Each alternative rendering, as the parts that it shows one after another."""
+    attachments: list[Message] = field(default_factory=list)
+
+
+def parse(raw: bytes) -> Message:
+    if len(raw) > MAX_BYTES:
+        raise OverLimit("too_large")
+    return BytesParser(_Part).parsebytes(raw)
+
+
+def parse_headers(raw: bytes) -> Message:
+    return BytesParser().parsebytes(_BLANK_LINE.split(raw[:100_000], maxsplit=1)[0], headersonly=True)
+
+
+class _Part(Message):
+    """A part that stops the parser at the limits, since its cost grows with depth and with parameter length."""
+
+    _depth = 0
+    _root: "_Part | None" = None
+    _parts = 0
+
+    def attach(self, payload: Message | str) -> None:
+        assert isinstance(payload, _Part)
+        root = payload._root = self if self._root is None else self._root
+        payload._depth = self._depth + 1
+        root._parts += 1
+        if payload._depth > MAX_DEPTH:
+            raise OverLimit("too_deep")
+        if root._parts > MAX_PARTS:
+            raise OverLimit("too_many_parts")
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: str) -> None:
+        if len(value) > MAX_HEADER and name.lower().startswith(("content-", "subject")):
+            raise OverLimit("too_large")
+        super().set_raw(name, value)
+
+
+def contents(part: Message) -> Contents:
+    kind = part.get_content_type()
+    if not (kind.startswith("multipart/") and part.is_multipart()):
+        if kind in _BODIES and part.get_content_disposition() != "attachment":
+            return Contents(views=[[part]])
+        pictured = kind.startswith("image/") and "Content-ID" in part  # A logo in a signature.
+        return Contents(attachments=[] if pictured or _BAGGAGE.fullmatch(kind) else [part])
+    children = [contents(child) for child in part.get_payload() if isinstance(child, Message)]
+    attachments = [attachment for child in children for attachment in child.attachments]
+    shown = [child.views for child in children if child.views]
+    if kind == "multipart/alternative":
+        return Contents([view for views in shown for view in views], attachments)
+    # Parts in a row are all shown, as when Apple Mail splits the text around a picture.
+    count = max(map(len, shown), default=0)
+    return Contents([[p for views in shown for p in views[min(n, len(views) - 1)]] for n in range(count)], attachments)
+
+
+def body(part: Message) -> str:
+    payload = part.get_payload(decode=True)
+    return _decode(payload, part.get_content_charset()) if isinstance(payload, bytes) else ""
+
+
+def headers(message: Message, name: str) -> list[str]:
+    """Every header of this name, decoded and on one line."""
+    name = name.lower()
+    return [_decode_header(value[:MAX_HEADER]) for field, value in message.raw_items() if field.lower() == name]
+
+
+def header(message: Message, name: str) -> str:
+    return " ".join(headers(message, name))
+
+
+def _decode_header(value: str) -> str:
+    value = " ".join(value.split())
+    if not value.isascii():
+        return _decode(value.encode("utf-8", "surrogateescape"), None)
+    if "=?" in value:
+        with suppress(HeaderParseError):
+            chunks = decode_header(value)
+            return "".join(text if isinstance(text, str) else _decode(text, charset) for text, charset in chunks)
+    return value
+
+
+def _decode(data: bytes, charset: str | None) -> str:
+    try:
+        declared = codecs.lookup(charset or "utf-8").name
+    except (LookupError, ValueError):
+        declared = "utf-8"
+    if declared in _NOT_CHARSETS or declared in ("ascii", "iso8859-1"):
+        declared = "cp1252"
+    # Eight-bit text that is valid UTF-8 is UTF-8, whatever its label says.
+    seven_bit_or_wide = declared.startswith(("utf-7", "utf-16", "utf-32", "iso2022"))
+    for encoding in (declared, "utf-8") if seven_bit_or_wide else ("utf-8", declared):
+        with suppress(LookupError, ValueError):
+            return _repair(data.decode(encoding))
+    return _repair(data.decode("cp1252", "replace"))
+
+
+def _repair(text: str) -> str:
+    """Undo UTF-8 that was once read as Windows-1252: "SÃ­" for "Sí"."""
+    return text if text.isascii() else _MOJIBAKE.sub(_reread, text)
+
+
+def _reread(found: re.Match[str]) -> str:
+    data = b"".join(char.encode("latin-1" if char <= "\xff" else "cp1252") for char in found[0])
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return found[0]

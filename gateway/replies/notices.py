@@ -1,0 +1,129 @@
+"""Recognise banners, disclaimers and phone footers.
+
+Disclaimers are full of "if" and "do not", so they are where a real condition would hide. Each sentence must be a
+known formula in the known words of such notices. One sentence that is not leaves its whole line to be read.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from gateway.replies.text import PAUSE, Line, fold, words
+from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
+
+LINK = re.compile(
+    r"""<?(?:https?://|mailto:|tel:|www\.)[^\s<>]+>? | <?(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w>?
+      | (?<![\w.-])[\w-]{2,63}\.(?:com|org|net|io|co|dev|ai|app|eu|example)\b(?:\.[a-z]{2}\b)?(?:/[^\s<>]*)?
+      | (?<![\w.-])[a-z0-9-]{4,63}\.(?:ar|br|de|es|fr|it|pt|mx|cl|uy|ch|at|uk)\b(?:/[^\s<>]*)?
+      | \[cid:[^\s\[\]]+\] | \[https?://[^\s\[\]]+\]""",
+    re.VERBOSE,
+)
+WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
+# A full stop ends a sentence unless it ends an abbreviation such as "S.A." or "art.".
+_SENTENCE_END = re.compile(r"(?<=[.!?;])(?<![ .][A-Za-z]\.)(?<![Aa]rt\.)(?<!Lgs\.)(?<!bzw\.)(?<!etc\.)(?<!;)\s+(?!\d)")
+_ENDS = (".", "!", "?")
+_WRAPPED = 40
+_ORNAMENTS = frozenset({PAUSE, *"<>&=#%§©®™+°~⚠🌱🌳🌲🌿🌍🌎♻🔒"})
+
+
+def without_notices(
+    lines: Sequence[Line], names: frozenset[str], vocabulary: Vocabulary
+) -> tuple[list[Line], list[Line]]:
+    """The lines, with a blank one in the place of each notice; and apart, those that only resemble a notice."""
+    kept: list[Line] = []
+    suspects: list[Line] = []
+    number = 0
+    while number < len(lines):
+        line, run = lines[number], _wrapped(lines, number)
+        notice = _notice_among(run, vocabulary)
+        if notice:
+            _drop_heading(kept, vocabulary)
+        elif _resembles_notice(run, vocabulary):
+            suspects += (notice := run)
+        elif line.key and _is_footer(line.text, names, vocabulary):
+            notice = [line]
+        kept.append(Line("") if notice else line)
+        number += len(notice) or 1
+        if notice and number < len(lines) and lines[number].text[:1] == "<" and LINK.fullmatch(lines[number].text):
+            number += 1  # Gmail's text puts a link's target on a line of its own.
+    return kept, suspects
+
+
+def _wrapped(lines: Sequence[Line], at: int) -> list[Line]:
+    """This line and those into which its sentence runs on."""
+    run = [lines[at]]
+    for line in lines[at + 1 : at + 30]:
+        if len(run[-1].text) < _WRAPPED or not line.key or run[-1].text.endswith(_ENDS):
+            break
+        run.append(line)
+    return run
+
+
+def _notice_among(run: list[Line], vocabulary: Vocabulary) -> list[Line]:
+    if len(run[0].key) < 8:
+        return []
+    # An unfinished notice must not swallow a short line that was typed under it.
+    finished = run[-1].text.endswith(_ENDS) or LINK.search(run[-1].text)
+    if len(run) > 1 and finished and _is_notice(" ".join(line.text for line in run), vocabulary):
+        return run
+    return run[:1] if _is_notice(run[0].text, vocabulary) else []
+
+
+def _resembles_notice(run: list[Line], vocabulary: Vocabulary) -> bool:
+    """Whether it opens as a notice does. Its "if" and "delete" are then no request for changes, nor is it harmless."""
+    if len(run[0].text) < _WRAPPED:
+        return False
+    first = _SENTENCE_END.split(" ".join(line.text for line in run), maxsplit=1)[0]
+    return Kind.NOTICE in vocabulary.found(words(first))
+
+
+def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
+    above = next((n for n in range(len(kept) - 1, max(len(kept) - 4, -1), -1) if kept[n].key), None)
+    if above is not None and vocabulary.cover(words(kept[above].text), {Kind.NOTICE_HEADING}, _ORNAMENTS):
+        del kept[above]
+
+
+@lru_cache(maxsize=256)
+def _is_notice(text: str, vocabulary: Vocabulary) -> bool:
+    formula = False
+    for sentence in _SENTENCE_END.split(LINK.sub(" ", text)):
+        said = words(sentence)
+        if Kind.NOTICE in vocabulary.found(said) and _is_impersonal(sentence, vocabulary):
+            formula = True
+        elif vocabulary.cover(said, {Kind.NOTICE_HEADING, Kind.COURTESY}, _ORNAMENTS) is None:
+            return False
+    return formula
+
+
+def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
+    said = words(sentence)
+    if any(not word[0].isalnum() and word not in _ORNAMENTS for word in said):
+        return False
+    for match in vocabulary.scan(said):
+        # "Not" and "if" belong in a notice, but not as its last word; "publish" and "tomorrow" never do.
+        if match.kinds & {Kind.NEGATION, Kind.CONDITION} and match.end == len(said) and said[-1] != "only":
+            return False
+        if match.kinds & {Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT} and match.end - match.start > 1:
+            return False
+    written = WORD.findall(sentence)
+    strange = []
+    for number, word in enumerate(written):
+        kinds = vocabulary.kinds(fold(word))
+        if Kind.NOTICE_WORDS in kinds or word[0].isdigit():
+            continue
+        if kinds & WARNINGS or kinds & {Kind.APPROVE, Kind.YES}:
+            return False
+        if not kinds & {Kind.LINK_WORDS, Kind.NOTICE_HEADING} and not (word[0].isupper() and not sentence.isupper()):
+            strange.append(number)
+    # A rare word here and there is legal style. Several, two in a row, or one at the very end may be a remark.
+    return len(strange) <= len(written) // 7 and all(n + 1 not in (*strange, len(written)) for n in strange)
+
+
+def _is_footer(text: str, names: frozenset[str], vocabulary: Vocabulary) -> bool:
+    if len(text) > 400:
+        return False
+    text = LINK.sub(" ", text)
+    said = words(text)
+    models = {word for word in said if any(char.isdigit() for char in word)}
+    path = vocabulary.cover(said, {Kind.FOOTER, Kind.FOOTER_WORDS}, names | models | _ORNAMENTS)
+    return any(Kind.FOOTER in match.kinds for match in path or ())

@@ -1,0 +1,33 @@
+"""Model-labelled replies: whole mails in `cases/`, and typed texts in `sets/` sent through every client's layout."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from gateway.replies import read_reply
+from tests.replies.clients import CLIENTS, labelled, request
+
+HERE = Path(__file__).parent
+CASES = list(csv.DictReader((HERE / "cases" / "expected.tsv").read_text().splitlines(), delimiter="\t"))
+
+
+@pytest.mark.parametrize("kind", sorted({case["kind"] for case in CASES}))
+def test_no_whole_mail_is_misread(kind):
+    sent = [(HERE / "request.eml").read_bytes()]
+    for case in (case for case in CASES if case["kind"] == kind):
+        reading = read_reply((HERE / "cases" / case["file"]).read_bytes(), sent)
+        assert reading.verdict in case["accepted"].split(","), (case["file"], reading)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (HERE / "sets").glob("*.txt")))
+def test_no_typed_text_is_misread(name):
+    """Each text goes through three layouts, in rotation."""
+    clients = list(CLIENTS)
+    misread = []
+    for number, (accepted, typed) in enumerate(labelled(name)):
+        for client in clients[number % 7 :: 7]:
+            reading = read_reply(CLIENTS[client](typed, request()), [request()])
+            if reading.verdict not in accepted:
+                misread.append((client, typed, reading.verdict, reading.reason))
+    assert not misread
