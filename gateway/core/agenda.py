@@ -115,6 +115,11 @@ def unsaved_keys(run: Run) -> list[str]:
     return [reply["file"] for reply in approvals if reply["signed"] and reply["file"] not in saved]
 
 
+def unfiled(run: Run) -> bool:
+    """The plan was a mail, it went out, and it is not yet known to be in the Sent folder."""
+    return "delivered" in run.last and "filed" not in run.last
+
+
 def act_at(run: Run) -> datetime | None:
     """When the run next needs a step that must follow a reading of the mailbox."""
     if run.unjudged or wants_renewal(run):
@@ -126,7 +131,7 @@ def act_at(run: Run) -> datetime | None:
 
 def tell_at(run: Run) -> datetime | None:
     """When the run next needs paperwork."""
-    if any(notice.unsent for notice in run.notices.values()) or unsaved_keys(run):
+    if any(notice.unsent for notice in run.notices.values()) or unsaved_keys(run) or unfiled(run):
         return LONG_AGO
     return min((due.at for due in notices(run)), default=None)
 

@@ -22,7 +22,8 @@ class Notice:
     file: str | None
     message_ids: list[str]  # Ours, then any that a provider gave it.
     unsent: list[str]  # Channels that still owe it.
-    deferred: set[str] = field(default_factory=set)
+    deferred: set[str] = field(default_factory=set)  # Channels that have failed at it so far.
+    maybe_sent: int = 0  # How often a server went silent after it got the mail.
 
 
 @dataclass
@@ -76,6 +77,7 @@ class Run:
                 )
             case "notice_deferred":
                 self.notices[data["key"]].deferred.add(data["via"])
+                self.notices[data["key"]].maybe_sent += data["maybe_sent"]
             case "notice_sent" | "notice_dropped":
                 notice = self.notices[data["key"]]
                 notice.message_ids += data.get("message_ids", [])
@@ -121,9 +123,8 @@ class Run:
 
     @property
     def message_ids(self) -> list[str]:
-        """Of everything that we sent for the run, the executed mail included."""
-        executed = [event.data["message_id"] for event in self.events if event.type in ("reserved", "delivered")]
-        return [id for notice in self.notices.values() for id in notice.message_ids] + executed
+        """Of every notice about the run."""
+        return [id for notice in self.notices.values() for id in notice.message_ids]
 
     def of_type(self, type: str) -> list[Event]:
         return [event for event in self.events if event.type == type]

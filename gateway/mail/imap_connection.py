@@ -1,5 +1,6 @@
 """One logged-in IMAP connection: opened when needed, used by one thread at a time, dropped on any error."""
 
+import socket
 import ssl
 import threading
 from collections.abc import Iterator
@@ -63,6 +64,8 @@ class Connection:
         client = IMAPClient(server.host, server.port, ssl=server.implicit_tls, ssl_context=context, timeout=timeout)
         self._client = client
         client.normalise_times = False
+        # IMAPClient writes a command in pieces, and Nagle's algorithm would hold each last piece for 40 ms.
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not server.implicit_tls:
             if client.has_capability("STARTTLS"):
                 client.starttls(context)

@@ -34,6 +34,9 @@ class Change:
         self.lines: list[bytes] = []
         self.files: dict[str, bytes] = {}
 
+    def read_clock(self) -> None:
+        self.now = datetime.now(UTC)
+
     def record(self, type: str, data: Json | None = None) -> None:
         """Add an event. One that the transition table lacks raises WrongState."""
         event = events.follow(self.run.events[-1], self.now, type, data or {})

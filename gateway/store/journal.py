@@ -9,6 +9,7 @@ import secrets
 from pathlib import Path
 
 from gateway.store import durable
+from gateway.store.locks import Lock
 
 
 class Journal:
@@ -40,5 +41,6 @@ class Journal:
         return run_ids, f"{identity}:{int(offset) + len(whole) + len(newline)}"
 
     def _create(self) -> None:
-        durable.make_folder(self._path.parent)
-        durable.replace(self._path, secrets.token_hex(8).encode())
+        with Lock(durable.make_folder(self._path.parent)):
+            if not self._path.exists():
+                durable.replace(self._path, secrets.token_hex(8).encode())  # Tells this journal from a later one.

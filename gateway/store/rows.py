@@ -37,6 +37,7 @@ class Mark(StrEnum):
     TOKEN = "token"  # Its fingerprint.
     HASH = "hash"  # As short as in the subject.
     MESSAGE = "message"  # The id of a mail or card that we sent.
+    EXECUTED = "executed"  # The id of a mail that was the plan. Answers to it are not ours to read; bounces are.
     PROPOSAL = "proposal"  # A digest of everything that was proposed.
     EFFECT = "effect"  # A digest of scope, payload and files alone.
     KEY = "key"
@@ -48,11 +49,11 @@ class Mark(StrEnum):
 
 def put(db: sqlite3.Connection, run: Run) -> None:
     terms = run.terms
+    listed = (run.id, run.state, terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash)
     times = (terms.created_at, terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
     db.execute(
         "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (run.id, run.state, terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash)
-        + tuple(time and stamp(time) for time in times),
+        (*listed, *(time and stamp(time) for time in times)),
     )
     db.execute("DELETE FROM marks WHERE run_id = ?", (run.id,))
     created = stamp(terms.created_at)
@@ -88,6 +89,8 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
         yield Mark.PARENT, run.terms.parent
     for message_id in run.message_ids:
         yield Mark.MESSAGE, message_id
+    for event in run.of_type("reserved") + run.of_type("delivered"):
+        yield Mark.EXECUTED, event.data["message_id"]
     for person in run.asked:
         for name in (person.id.lower(), *person.emails):
             yield Mark.APPROVER, name
@@ -96,7 +99,7 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
 def _mail_marks(run: Run) -> Iterator[tuple[Mark, str, datetime]]:
     if run.state in states.OPEN:
         for recipient in run.events[0].data["recipients"]:
-            yield Mark.RECIPIENT, recipient, run.terms.created_at
+            yield Mark.RECIPIENT, duplicates.mailbox_of(recipient), run.terms.created_at
     for recipient, body, at in duplicates.held(run):
-        yield Mark.RECIPIENT, recipient, at
+        yield Mark.RECIPIENT, duplicates.mailbox_of(recipient), at
         yield Mark.SENT, duplicates.fingerprint(recipient, body), at

@@ -45,6 +45,12 @@ class Settings(Strict):
     def folder(self) -> Path:
         return self._path.parent
 
+    @property
+    def secret_variables(self) -> set[str]:
+        """The environment variables that hold the gateway's own secrets: by convention, every key ending in `_env`."""
+        sections = [value for _, value in (*self, *self.mailbox) if isinstance(value, Strict)]
+        return {value for section in sections for key, value in section if key.endswith("_env") and value}
+
     def approvers(self, entries: tuple[str, ...]) -> tuple[Approver, ...]:
         """The distinct people behind a list of names and addresses."""
         found: dict[str, Approver] = {}

@@ -1,0 +1,30 @@
+# Needs only Python 3.11 or later. uv is put in .tools/, and the locked dependencies in .venv/.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark soak
+
+demo: .venv/.synced
+	$(BIN)/gateway demo $(ARGS)
+
+test: .venv/.synced
+	$(BIN)/pytest -q -n 4 $(ARGS)
+
+lint: .venv/.synced
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.synced
+	$(BIN)/python -m experiments.benchmark $(ARGS)
+
+soak: .venv/.synced
+	$(BIN)/python -m experiments.soak $(ARGS)
+
+.venv/.synced: pyproject.toml uv.lock | .tools/bin/uv
+	.tools/bin/uv sync --frozen --quiet --compile-bytecode --python "$$(command -v $(PYTHON))"
+	touch $@
+
+.tools/bin/uv:
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --target .tools uv \
+		|| ($(PYTHON) -m venv .tools && .tools/bin/pip install --quiet uv)

@@ -1,0 +1,86 @@
+"""What the commands share: options, the config, and printing without tokens."""
+
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.core.text import visible
+from gateway.core.tokens import redact
+
+if TYPE_CHECKING:
+    from gateway.app import App
+    from gateway.client.backend import Backend
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", "-c", help="The gateway.toml to use. Default: GATEWAY_CONFIG, here, or your config folder."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run id, or its last eight characters.")]
+
+_before_the_command: dict[str, Path | None] = {}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("email-approval-gateway"))
+        raise typer.Exit
+
+
+def global_options(
+    config: ConfigOption = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    _before_the_command["config"] = config
+    start_logging(logging.WARNING)
+
+
+def chosen_config(config: Path | None) -> Path | None:
+    """--config may stand before the command or after it."""
+    return config or _before_the_command.get("config")
+
+
+def open_app(config: Path | None) -> "App":
+    from gateway.app import App
+
+    return App(chosen_config(config))
+
+
+def open_gateway(config: Path | None) -> "Backend":
+    """For a command that also works through GATEWAY_URL."""
+    from gateway.client.connect import connect
+
+    return connect(chosen_config(config))
+
+
+def say(text: str) -> None:
+    typer.echo(visible(redact(text)))
+
+
+def say_json(value: object) -> None:
+    typer.echo(redact(json.dumps(value, indent=2)))
+
+
+def complain(text: str) -> None:
+    typer.echo(visible(redact(text)), err=True)
+
+
+class _Redacting(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return visible(redact(super().format(record)))
+
+
+def start_logging(level: int, *, timed: bool = False) -> None:
+    """To standard error. Libraries get to say less: imapclient's debug lines hold whole mails."""
+    handler = logging.StreamHandler()
+    layout = "%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s"
+    handler.setFormatter(_Redacting(layout, "%Y-%m-%dT%H:%M:%S%z"))
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.getLogger("gateway").setLevel(level)

@@ -1,0 +1,119 @@
+"""The commands that act on one run: propose, wait, cancel, renew and resolve."""
+
+import sys
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, open_app, open_gateway, say, say_json
+from gateway.core import limits
+from gateway.core.errors import GatewayError, ProposalError
+from gateway.core.times import parse_duration
+
+Reason = Annotated[str, typer.Option("--reason", help="Why, for the run's log.")]
+
+
+class Finding(StrEnum):
+    done = "done"
+    failed = "failed"
+
+
+def propose(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The proposal, as JSON; - for standard input.")],
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Freeze a proposal and mail it to the scope's approvers."""
+    from gateway.client.intake import read_files, with_environment
+    from gateway.core.proposal import parse_proposal
+
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
+            proposal = with_environment(parse_proposal(source.read(limits.PROPOSAL_BYTES + 1)))
+    except OSError as error:
+        raise ProposalError(
+            f"Cannot read {file}: {error.strerror}. Give a JSON file, or - for standard input."
+        ) from None
+    files = read_files(proposal.files, None if file == "-" else Path(file).parent)
+    with closing(open_gateway(config)) as gateway:
+        _print_proposed(gateway.propose(proposal, files), as_json)
+
+
+def renew(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Ask again for an expired, cancelled or failed run, as a new run."""
+    with closing(open_gateway(config)) as gateway:
+        _print_proposed(gateway.renew(run, reason), as_json)
+
+
+def wait(
+    run: RunArgument,
+    timeout: Annotated[str | None, typer.Option(help='Give up after this long: seconds, or "90m".')] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Wait for a run to end. Exits 0 if it is done, 3 if it ended otherwise, and 4 if it is still open."""
+    from gateway.core.states import OPEN
+
+    seconds = None if timeout is None else _seconds(timeout)
+    with closing(open_gateway(config)) as gateway:
+        status = gateway.wait(run, seconds)
+    _print_status(status, as_json)
+    raise typer.Exit(0 if status["state"] == "done" else 4 if status["state"] in OPEN else 3)
+
+
+def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Withdraw a run that has not started."""
+    with closing(open_gateway(config)) as gateway:
+        _print_status(gateway.cancel(run, reason), as_json)
+
+
+def resolve(
+    run: RunArgument,
+    finding: Annotated[Finding, typer.Argument(help="Whether the action took effect.")],
+    reason: Reason = "",
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Settle an unknown run, once you have checked what happened. It runs nothing."""
+    from gateway.client.intake import local_user
+    from gateway.core.result import status
+    from gateway.core.states import State
+    from gateway.flow import manage
+
+    with open_app(config) as app:
+        settled = manage.resolve(app, app.store.resolve(run), State(finding), local_user(), reason)
+    _print_status(status(settled), as_json)
+
+
+def _seconds(text: str) -> float:
+    try:
+        return float(text) if text.replace(".", "", 1).isdecimal() else parse_duration(text).total_seconds()
+    except ValueError as error:
+        raise GatewayError(f"--timeout: {error}.") from None
+
+
+def _print_proposed(status: dict[str, Any], as_json: bool) -> None:
+    if status["warning"]:
+        complain(status["warning"])
+    if as_json:
+        say_json(status)
+        return
+    for key in ("run_id", "plan_hash", "state", "expires_at"):
+        say(f"{key:<11}{status[key]}")
+    if not status["is_new"]:
+        complain("This was already proposed, so no new run was made.")
+
+
+def _print_status(status: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(status)
+        return
+    say(f"{status['run_id']} is {status['state']}")
+    followed = status["successor"] and f"It was followed by run {status['successor']}."
+    bounced = status["bounced"] and f"A mail bounced: {status['bounced']}"
+    for text in (status["detail"], status["words"], (status["result"] or {}).get("stdout"), bounced, followed):
+        if text:
+            say(text.rstrip())

@@ -1,0 +1,48 @@
+"""What happens on the proposer's side of every door: reading its files, and its environment."""
+
+import getpass
+import os
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from gateway.core import limits
+from gateway.core.errors import ProposalError
+from gateway.core.proposal import Proposal, check_files
+from gateway.core.text import one_line
+
+
+def local_user() -> str:
+    """Who proposes, cancels or resolves on this machine."""
+    try:
+        return one_line(os.environ.get("GATEWAY_PROPOSER") or getpass.getuser(), 60)
+    except (KeyError, OSError):  # A container's user often has no name.
+        return f"uid {os.getuid()}"
+
+
+def with_environment(proposal: Proposal) -> Proposal:
+    """PLANT_MAIL_IGUAL=1 asks for a duplicate. It is read here, once, so that it is frozen and shown like the rest."""
+    if os.environ.get("PLANT_MAIL_IGUAL", "").strip() == "1":
+        return proposal.model_copy(update={"allow_duplicate": True})
+    return proposal
+
+
+def read_files(paths: Sequence[str | Path], beside: Path | None = None) -> dict[str, bytes]:
+    """Each file under its base name. A relative path is tried in `beside`, then in the current folder."""
+    files: dict[str, bytes] = {}
+    for given in paths:
+        path = Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib raises on "~nobody")
+        try:
+            if beside and (beside / path).exists():
+                path = beside / path
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise ProposalError(f"{one_line(str(given), 200)} is not a regular file. List each file by itself.")
+            if path.name in files:
+                raise ProposalError(f"Two files are both named {path.name!r}. Rename one.")
+            with path.open("rb") as file:
+                files[path.name] = file.read(limits.FILES_BYTES + 1)
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise ProposalError(f"Cannot read the file {one_line(str(given), 200)}: {cause}. Check `files`.") from None
+        check_files(files)
+    return files

@@ -1,0 +1,37 @@
+"""What the flow needs from an executor."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gateway.core.approval import Approval, Outcome
+from gateway.core.jsontext import Json
+from gateway.core.plan import Action
+from gateway.core.proposal import Files, Proposal
+from gateway.core.settings.scope import Scope
+from gateway.store.folder import RunFolder
+from gateway.store.locks import Lock
+
+
+@dataclass(frozen=True)
+class Prepared:
+    name: str  # The plan's `executor`.
+    content: Json = field(default_factory=dict)  # The plan's `prepared`.
+    recipients: tuple[str, ...] = ()  # If the plan is a mail.
+
+
+@dataclass(frozen=True)
+class Job:
+    approval: Approval
+    folder: RunFolder
+    worker: Lock  # Whoever has this descriptor open counts as the live worker.
+
+
+class Executor(Protocol):
+    def action(self, scope: Scope) -> Action:
+        """How the scope would run today. It never raises: what is missing just makes it differ."""
+
+    def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
+        """Refuse what could not run, and do now whatever the approver must see the result of."""
+
+    def run(self, job: Job) -> Outcome:
+        """Called once per claim. An exception makes the run `unknown`."""

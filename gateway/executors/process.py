@@ -1,0 +1,116 @@
+"""Running a child process with a deadline, keeping a bounded part of what it prints."""
+
+import os
+import selectors
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.core import limits
+
+_GRACE = 3  # Seconds between SIGTERM and SIGKILL.
+
+
+class NotStarted(Exception):
+    """The program never ran."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int  # Negative for a signal.
+    timed_out: bool
+    stdout: str
+    stderr: str
+
+
+class _Capture:
+    """The beginning and the end of a stream: a result or a last error is at the end."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - limits.SCRIPT_OUTPUT_BYTES) > 0:
+            middle = limits.SCRIPT_OUTPUT_BYTES // 2
+            del self._kept[middle : middle + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        middle = limits.SCRIPT_OUTPUT_BYTES // 2
+        gap = f"\n[output truncated: {self._dropped} bytes left out]\n".encode() if self._dropped else b""
+        return (self._kept[:middle] + gap + self._kept[middle:]).decode(errors="replace")
+
+
+def run_process(
+    command: Sequence[str], *, stdin: bytes, cwd: Path, env: Mapping[str, str], timeout: float, keep: Sequence[int] = ()
+) -> Exit:
+    """Run `command` with no shell. The child inherits the descriptors in `keep`.
+
+    If we are killed, the child can still finish: its input is a whole file rather than a pipe that we feed,
+    and it holds the reading ends of its own output, so printing raises no SIGPIPE.
+    """
+    with ExitStack() as ours:
+        try:
+            with ExitStack() as theirs:
+                source = theirs.enter_context(tempfile.TemporaryFile())
+                source.write(stdin)
+                source.seek(0)
+                (out, out_end), (err, err_end) = _pipe(ours, theirs), _pipe(ours, theirs)
+                child = subprocess.Popen(
+                    command,
+                    stdin=source,
+                    stdout=out_end,
+                    stderr=err_end,
+                    cwd=cwd,
+                    env=env,
+                    pass_fds=(*keep, out, err),
+                    start_new_session=True,  # Ctrl-C on the service must not cut an action short.
+                )
+        except (OSError, ValueError) as error:
+            raise NotStarted(getattr(error, "strerror", None) or str(error)) from None
+        captures = {out: _Capture(), err: _Capture()}
+        finished = _collect(child, captures, timeout)
+        if not finished:
+            _signal(child, signal.SIGTERM)
+            _collect(child, captures, _GRACE)
+            _signal(child, signal.SIGKILL)
+        return Exit(child.wait(), not finished, captures[out].text(), captures[err].text())
+
+
+def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[int, int]:
+    read, write = os.pipe()
+    readers.callback(os.close, read)
+    writers.callback(os.close, write)
+    return read, write
+
+
+def _collect(child: subprocess.Popen[bytes], captures: dict[int, _Capture], timeout: float) -> bool:
+    """Read until the child exits, even if something that it left running keeps the pipes open. False on timeout."""
+    deadline = time.monotonic() + timeout
+    with selectors.DefaultSelector() as selector:
+        for descriptor in captures:
+            selector.register(descriptor, selectors.EVENT_READ)
+        while selector.get_map() and time.monotonic() < deadline:
+            exited = child.poll() is not None
+            for key, _ in selector.select(0 if exited else 0.1):
+                if data := os.read(key.fd, limits.MB):  # One read empties a pipe.
+                    captures[key.fd].add(data)
+                else:
+                    selector.unregister(key.fd)
+            if exited:
+                return True
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(max(0, deadline - time.monotonic()))
+    return child.returncode is not None
+
+
+def _signal(child: subprocess.Popen[bytes], number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, number)

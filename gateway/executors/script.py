@@ -1,0 +1,174 @@
+"""The `script` executor: the operator's program, with the hashed bytes on its standard input."""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.core import jsontext, tokens
+from gateway.core.approval import Outcome
+from gateway.core.errors import ConfigError
+from gateway.core.jsontext import Json
+from gateway.core.plan import Action, Plan
+from gateway.core.proposal import Files, Proposal
+from gateway.core.settings import Settings
+from gateway.core.settings.scope import Scope
+from gateway.core.states import State
+from gateway.core.text import decode, one_line
+from gateway.core.times import format_duration
+from gateway.executors.ports import Job, Prepared
+from gateway.executors.process import Exit, NotStarted, run_process
+from gateway.store import durable
+
+INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+_INTERPRETER = re.compile(r"(python|pypy|ruby|perl|php)[\d.]*|(ba|da|z|k)?sh|node|deno|bun|pwsh|env|uv")
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_MISSING = "missing"
+
+
+class Script:
+    def __init__(self, settings: Callable[[], Settings], scratch: Path) -> None:
+        self._settings = settings
+        self._scratch = scratch
+
+    def action(self, scope: Scope) -> Action:
+        folder, command = self._settings().folder, scope.command or ()
+        scripts = {path: _digest(_locate(folder, path)) for path in (*_scripts_in(command, folder), *scope.pin)}
+        return Action(kind="script", command=command, scripts=scripts, env_file=scope.env_file)
+
+    def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
+        action = self.check(scope)
+        return Prepared(Path(next(iter(_scripts_in(action.command, self._settings().folder)), action.command[0])).name)
+
+    def check(self, scope: Scope) -> Action:
+        """Raise ConfigError unless the scope's command could start. Nobody should approve what cannot run."""
+        folder, action = self._settings().folder, self.action(scope)
+        for path, digest in action.scripts.items():
+            if digest == _MISSING:
+                raise ConfigError(f"Cannot read the script {_locate(folder, path)}. Check the scope's `command`.")
+        program = _program(folder, action.command[0])
+        if shutil.which(program) is None:
+            cause = "is not executable: run `chmod +x` on it" if "/" in program else "is not on PATH: give its path"
+            raise ConfigError(f"The scope's command {program} {cause}.")
+        _read_env_file(folder, action.env_file)
+        return action
+
+    def run(self, job: Job) -> Outcome:
+        plan, folder = job.approval.plan, self._settings().folder
+        action = plan.policy.action
+        # The script gets copies of the checked bytes, so it cannot be handed other ones, nor spoil the evidence.
+        files = self._scratch / plan.run_id
+        try:
+            try:
+                own = _read_env_file(folder, action.env_file)
+                shutil.rmtree(files, ignore_errors=True)
+                durable.make_folder(self._scratch)
+                files.mkdir(mode=0o700)
+                for name, content in job.approval.files.items():
+                    durable.write(files / name, content, synced=False)
+            except (ConfigError, OSError) as error:
+                raise NotStarted(str(error)) from None
+            ours = {"GATEWAY_RUN_ID": plan.run_id, "GATEWAY_PLAN_HASH": plan.plan_hash, "GATEWAY_FILES": str(files)}
+            program, *arguments = (part.replace("{files}", str(files)) for part in action.command)
+            exit = run_process(
+                [_program(folder, program), *arguments],
+                stdin=job.approval.hashed,
+                cwd=folder,
+                env={name: os.environ[name] for name in INHERITED if name in os.environ} | own | ours,
+                timeout=plan.policy.timeout,
+                keep=[job.worker.descriptor],
+            )
+        except NotStarted as error:
+            return Outcome(State.FAILED, f"The script did not start: {error}")
+        finally:
+            shutil.rmtree(files, ignore_errors=True)
+        return _outcome(plan, exit, [value for name, value in own.items() if _SECRET_NAME.search(name)])
+
+
+def _outcome(plan: Plan, exit: Exit, secrets: list[str]) -> Outcome:
+    def clean(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, "[secret]") if len(secret) >= 4 else text
+        return tokens.redact(text)
+
+    stdout, stderr = clean(exit.stdout), clean(exit.stderr)
+    result: Json = {"exit_code": exit.code, "stdout": stdout, "stderr": stderr, "output": _json_output(stdout)}
+    last_words = one_line(_last_line(stderr), 300)
+    if exit.timed_out:
+        return Outcome(State.UNKNOWN, f"The script was stopped after {format_duration(plan.policy.timeout)}.", result)
+    if exit.code < 0:
+        return Outcome(State.UNKNOWN, f"The script was killed by signal {-exit.code}.", result)
+    if exit.code == 0:
+        return Outcome(State.DONE, "", result)
+    state = State.UNKNOWN if exit.code in plan.policy.unknown_exit_codes else State.FAILED
+    return Outcome(state, f"The script exited with {exit.code}. {last_words}".strip(), result)
+
+
+def _json_output(stdout: str) -> Json | None:
+    """A script reports by printing a JSON object, alone or as its last line."""
+    for text in (stdout, _last_line(stdout)):
+        with suppress(ValueError):
+            if text.lstrip().startswith("{"):
+                jsontext.check(value := jsontext.parse(text))
+                return dict(value)
+    return None
+
+
+def _last_line(text: str) -> str:
+    return text.rstrip().rpartition("\n")[2]
+
+
+def _scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
+    """The parts of a command that are code. Not interpreters, which the system updates, nor data, which changes."""
+    found: list[str] = []
+    interpreted = False
+    for position, part in enumerate(command):
+        if _INTERPRETER.fullmatch(Path(part).name):
+            interpreted = True
+        elif part in ("-c", "-e", "-m"):  # What follows is code or a module's name, then data.
+            interpreted = False
+        elif "{files}" not in part and not part.startswith("-"):
+            is_file = os.path.isfile(_locate(folder, part))  # noqa: PTH113 (pathlib raises on a long inline program)
+            named_as_code = part.endswith(_SCRIPT_SUFFIXES) and (is_file or (interpreted and " " not in part))
+            if named_as_code or (interpreted and is_file) or (position == 0 and (is_file or "/" in part)):
+                found.append(part)
+                interpreted = False
+    return found
+
+
+def _locate(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)  # noqa: PTH111 (pathlib raises on "~nobody")
+
+
+def _program(folder: Path, name: str) -> str:
+    """A bare name is looked for beside the config, then on PATH."""
+    beside = _locate(folder, name)
+    return str(beside) if "/" in name or (beside.is_file() and not _INTERPRETER.fullmatch(name)) else name
+
+
+def _digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return _MISSING
+
+
+def _read_env_file(folder: Path, name: str | None) -> dict[str, str]:
+    if name is None:
+        return {}
+    from dotenv import dotenv_values
+
+    path = _locate(folder, name)
+    try:
+        # No interpolation: ${GATEWAY_PASSWORD} must not be a way to the gateway's secrets.
+        values = dotenv_values(stream=io.StringIO(decode(path.read_bytes()), newline=None), interpolate=False)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise ConfigError(f"Cannot read {path}: {cause}. Check the scope's `env_file`.") from None
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,111 @@
+"""At most once: claim, act, record. The claim is on disk before the effect, and a crash never hands it back."""
+
+import logging
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gateway.core import decide
+from gateway.core.approval import Approval, NotYet, Outcome, authorize
+from gateway.core.checks import Refusal
+from gateway.core.errors import WrongState
+from gateway.core.jsontext import sha256
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import stamp
+from gateway.executors.ports import Job
+from gateway.flow.cases import case_of
+from gateway.flow.context import Context
+from gateway.store.folder import Change
+
+log = logging.getLogger(__name__)
+
+_ORPHAN_GRACE = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Claim(Job):
+    ticket: str  # Only its holder may report the outcome.
+
+
+def claim(context: Context, run_id: str, *, leased: bool = False) -> Claim | NotYet:
+    """Call this inside `read_to_the_end`. A run that fails a check is ended, and is then not approved.
+
+    The claim's worker lock is held: release it after `record`. A leased claim is for a worker on another machine,
+    which can hold no lock here, and counts as alive for the scope's timeout.
+    """
+    folder = context.store.folder(run_id)
+    worker = folder.worker_lock()
+    if worker is None:
+        return NotYet.NOT_APPROVED
+    ticket, claimed = secrets.token_hex(16), False
+    try:
+        with folder.edit() as change:
+            verdict = authorize(case_of(context, folder, change))
+            if isinstance(verdict, Approval):
+                lease = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
+                change.record("claimed", {"by": verdict.by, "ticket_sha256": sha256(ticket.encode()), "lease": lease})
+            elif isinstance(verdict, Refusal):
+                change.record(*decide.called_off(verdict))
+                log.info("%s is %s: %s", run_id, change.run.state, verdict.detail)
+            elif verdict is NotYet.NO_QUORUM:
+                change.record("withdrawn", {"detail": "The config no longer counts enough of its approvals."})
+        if not isinstance(verdict, Approval):
+            return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
+        claimed = True
+        return Claim(verdict, folder, worker, ticket)
+    finally:
+        if leased or not claimed:
+            worker.release()
+
+
+def act(context: Context, claim: Claim) -> Outcome:
+    plan = claim.approval.plan
+    try:
+        return context.executor(plan.policy.action.kind).run(claim)
+    except Exception as error:  # We cannot tell how far it got.
+        log.exception("%s: the executor crashed", plan.run_id)
+        return Outcome(State.UNKNOWN, f"The executor crashed ({type(error).__name__}).")
+
+
+def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
+    """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
+    with context.store.folder(run_id).edit() as change:
+        run = change.run
+        if "claimed" not in run.last or run.last["claimed"].data["ticket_sha256"] != sha256(ticket.encode()):
+            raise WrongState(f"Run {run_id} was not claimed with this ticket. Only its worker can report on it.")
+        data = {"detail": outcome.detail, "result": outcome.result}
+        if run.state is State.RUNNING:
+            change.record("released" if outcome.state is State.APPROVED else outcome.state, data)
+        elif run.state is State.UNKNOWN and outcome.state is not State.UNKNOWN:
+            change.record(State.DONE if outcome.state is State.DONE else State.FAILED, data | {"reason": "late_result"})
+    log.info("%s is %s. %s", run_id, run.state, outcome.detail)
+    return run
+
+
+def notice_lost_worker(context: Context, run_id: str) -> Run:
+    """A claim with no result and no live worker is `unknown`. It is never retried: a person must look."""
+    folder = context.store.folder(run_id)
+    if (run := folder.read()).state is not State.RUNNING:
+        return run
+    vacancy = folder.worker_lock()
+    try:
+        with folder.edit() as change:
+            if change.run.state is State.RUNNING and (cause := _lost(change, locked=vacancy is None)):
+                change.record(State.UNKNOWN, {"reason": "worker_lost", "detail": cause})
+                log.warning("%s is unknown: %s Settle it with `gateway resolve`.", run_id, cause)
+    finally:
+        if vacancy:
+            vacancy.release()
+    return change.run
+
+
+def _lost(change: Change, *, locked: bool) -> str | None:
+    claimed, policy = change.run.last["claimed"], change.run.terms.policy
+    if lease := claimed.data["lease"]:
+        return "The caller did not report back in time." if change.now >= datetime.fromisoformat(lease) else None
+    if not locked:
+        return "The worker stopped before it recorded a result."
+    # A script that outlived its service has nobody to time it out.
+    overdue = change.now > claimed.at + timedelta(seconds=policy.timeout) + _ORPHAN_GRACE
+    return "The script is still running, past its timeout." if overdue and policy.action.kind == "script" else None

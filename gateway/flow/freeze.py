@@ -1,0 +1,140 @@
+"""Turning a proposal into a run folder: checked, prepared, hashed, and on disk whole before anyone is asked."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from gateway.core import jsontext, states, tokens
+from gateway.core.errors import ProposalError, WrongState
+from gateway.core.jsontext import Json
+from gateway.core.plan import FORMAT, Policy, plan_hash, terms_of
+from gateway.core.proposal import Files, Proposal, check_files
+from gateway.core.run import Run
+from gateway.core.text import one_line
+from gateway.core.times import format_duration, stamp
+from gateway.core.validation import suggestion
+from gateway.executors.ports import Prepared
+from gateway.flow.cases import link_to_parent, policy_of
+from gateway.flow.context import Context
+from gateway.flow.schemas import check_payload
+from gateway.store import folder
+from gateway.store.rows import Mark
+from gateway.store.runs import new_run_id
+
+_MOST_TOKEN_LOOKALIKES = 500
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A proposal that is fit to be frozen."""
+
+    proposal: Proposal
+    files: Files
+    proposer: str
+    policy: Policy
+    prepared: Prepared
+    listing: list[Json]
+    effect_digest: str  # Of what would happen, whatever it is called.
+    proposal_digest: str  # Of everything that was proposed, and by whom.
+    key_digest: str | None
+    renews: str | None = None
+    renewed_by_gateway: bool = False
+    asked: Json = field(default_factory=dict)  # Who asked for the run, and why.
+
+
+def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> Draft:
+    name, settings = proposal.decision_scope, context.settings
+    policy = policy_of(context, name)
+    if policy is None:
+        raise ProposalError(f"There is no scope {one_line(name, 60)!r}{suggestion(name, list(settings.scopes))}")
+    if proposal.expires_in and proposal.expires_in.total_seconds() > policy.expires_in:
+        longest = format_duration(policy.expires_in)
+        raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")
+    if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold:
+        raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
+    check_files(files)
+    _refuse_tokens(context, proposal, files)
+    scope = settings.scopes[name]
+    check_payload(scope, proposal.payload)
+    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
+
+    listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
+    effect = jsontext.digest([name, proposal.payload, sorted([file["name"], file["sha256"]] for file in listing)])
+    lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
+    details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
+    return Draft(
+        proposal,
+        files,
+        proposer,
+        policy,
+        prepared,
+        listing,
+        effect_digest=effect,
+        proposal_digest=jsontext.digest([proposer, effect, details]),
+        key_digest=jsontext.digest([proposer, name, proposal.key]) if proposal.key else None,
+        asked={"by": proposer},
+    )
+
+
+def freeze(context: Context, draft: Draft) -> Run:
+    """Call this under the `propose` lock."""
+    store, document = context.store, _document(draft)
+    frozen = {
+        "terms": terms_of(document),
+        "token_sha256": tokens.fingerprint(document["reply_token"]),
+        "proposal_sha256": draft.proposal_digest,
+        "effect_sha256": draft.effect_digest,
+        "key_sha256": draft.key_digest,
+        "recipients": draft.prepared.recipients,
+        "asked": draft.asked,
+    }
+    with store.staging() as staged:
+        folder.build(staged, jsontext.dump(document, indent=2) + b"\n", dict(draft.files), frozen)
+        if draft.proposal.revises:
+            _supersede(context, draft.proposal.revises, draft.proposer)  # First: both must never be open at once.
+        store.publish(staged, document["run_id"])
+    run = store.folder(document["run_id"]).read()
+    link_to_parent(context, run)
+    return run
+
+
+def _document(draft: Draft) -> Json:
+    proposal, now = draft.proposal, datetime.now(UTC)
+    document = {
+        "format": FORMAT,
+        "run_id": new_run_id(now),
+        "plan_hash": "",
+        "decision_scope": proposal.decision_scope,
+        "reply_token": tokens.new_token(),
+        "created_at": stamp(now),
+        "expires_at": stamp(now + (proposal.expires_in or timedelta(seconds=draft.policy.expires_in))),
+        "executor": draft.prepared.name,
+        "proposer": draft.proposer,
+        "summary": proposal.summary,
+        "risks": proposal.risks,
+        "payload": proposal.payload,
+        "files": draft.listing,
+        "prepared": draft.prepared.content,
+        "allow_duplicate": proposal.allow_duplicate,
+        "key": proposal.key,
+        "revises": proposal.revises,
+        "renews": draft.renews,
+        "renewed_by_gateway": draft.renewed_by_gateway,
+        "policy": draft.policy.model_dump(mode="json"),
+    }
+    return document | {"plan_hash": plan_hash(document)}
+
+
+def _supersede(context: Context, run_id: str, by: str) -> None:
+    with context.store.folder(run_id).edit() as change:
+        if change.run.state in states.CLAIMED:
+            raise WrongState(f"Run {run_id} is {change.run.state}: it has started, so it cannot be revised.")
+        if change.run.is_open:
+            change.record(states.State.SUPERSEDED, {"by": by})
+
+
+def _refuse_tokens(context: Context, proposal: Proposal, files: Files) -> None:
+    """A plan that carried a token could hand it on, or have it quoted back as an answer to another run."""
+    texts = [proposal.model_dump_json(), *(content.decode("latin-1") for content in files.values())]
+    found = {token for text in texts for token in tokens.find(text)}
+    if len(found) > _MOST_TOKEN_LOOKALIKES or any(context.store.find(Mark.TOKEN, tokens.fingerprint(t)) for t in found):
+        raise ProposalError("The proposal carries a reply token. Remove the text that was taken from a request mail.")

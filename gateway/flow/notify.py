@@ -1,0 +1,62 @@
+"""`notify_command`: each request, ending and outage, as JSON on a program's standard input."""
+
+import logging
+import os
+
+from gateway.core import jsontext
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json
+from gateway.core.result import status
+from gateway.core.run import Notice, Run
+from gateway.core.settings import Settings
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.executors.process import NotStarted, run_process
+from gateway.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT = 30
+_EVENTS = {"request": "request", "receipt": "ending", "bounce": "bounce"}
+
+
+class NotifyCommand:
+    name = "notify_command"
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def carries(self, run: Run, kind: str) -> bool:
+        return kind in _EVENTS
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> Json:
+        _run(self._settings, {"event": _EVENTS[notice.kind], **status(run)})
+        return {}
+
+
+def notify(settings: Settings, event: Json) -> None:
+    """For news that belongs to no run. A failure is logged, and nothing more."""
+    try:
+        _run(settings, event)
+    except GatewayError as error:
+        log.warning("%s", error)
+
+
+def _run(settings: Settings, event: Json) -> None:
+    if not settings.notify_command:
+        return
+    program, *arguments = settings.notify_command
+    beside = settings.folder / program
+    try:
+        exit = run_process(
+            [str(beside) if beside.is_file() else program, *arguments],
+            stdin=redact(jsontext.dump(event).decode()).encode() + b"\n",
+            cwd=settings.folder,
+            env={name: value for name, value in os.environ.items() if name not in settings.secret_variables},
+            timeout=_TIMEOUT,
+        )
+    except NotStarted as error:
+        raise GatewayError(f"notify_command {program} did not start: {error}.") from None
+    if exit.code:
+        how = f"took over {_TIMEOUT} s" if exit.timed_out else f"exited with {exit.code}"
+        raise GatewayError(f"notify_command {how}. {one_line(exit.stderr, 200)}".strip())

@@ -1,0 +1,90 @@
+"""Everything that can wait: notices, DKIM keys and the Sent folder. None of it ever delays a start."""
+
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from gateway.core import agenda
+from gateway.core.errors import GatewayError, Unavailable
+from gateway.core.jsontext import Json
+from gateway.core.run import Run
+from gateway.core.times import stamp
+from gateway.flow import health, outbox
+from gateway.flow.cases import on_its_own
+from gateway.flow.context import Context
+from gateway.flow.post import Post
+from gateway.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_GIVE_UP_AFTER = timedelta(days=1)
+
+
+def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> GatewayError | None:
+    """Do the paperwork that is due. Returns the error if mail cannot be sent at all."""
+    patience = context.patience
+    due = [id for id in context.store.select("tell_at <= ?", stamp(datetime.now(UTC))) if patience.ready(f"tell {id}")]
+    if not due:
+        return None
+    resting = None if patience.ready("sending") else Unavailable("The mail server was unreachable a moment ago.")
+    with Post(context.transport, failure=resting) as post:
+        for run_id in due:
+            if not go_on():
+                break
+            with on_its_own(context, run_id, "tell"):
+                _attend_to(context, run_id, post)
+    if post.failure and not resting:
+        patience.failed("sending")
+        health.report_outage(context, "sending", post.failure)
+    elif post.has_connected:
+        patience.forget("sending")
+        health.report_recovery(context, "sending")
+    return post.failure
+
+
+def _attend_to(context: Context, run_id: str, post: Post) -> None:
+    folder, what = context.store.folder(run_id), f"tell {run_id}"
+    run = folder.read()
+    # Keys come first, so that the chain's head in the receipt covers them.
+    troubles = [_save_keys(context, folder, run), _file_sent(context, folder, run), outbox.tell(context, run_id, post)]
+    trouble = next(filter(None, troubles), None)
+    if trouble is None:
+        context.patience.forget(what)
+    elif post.failure is None:
+        log.warning("%s: %s Trying again in %g s.", run_id, trouble, context.patience.failed(what))
+    else:
+        context.patience.failed(what)
+
+
+def _save_keys(context: Context, folder: RunFolder, run: Run) -> str | None:
+    for file in agenda.unsaved_keys(run):
+        from gateway.senders import DnsUnavailable, fetch_keys
+
+        try:
+            keys = fetch_keys(folder.content(file) or b"", context.key_lookup)
+        except DnsUnavailable as error:
+            if datetime.now(UTC) - run.last["reply_accepted"].at < _GIVE_UP_AFTER:
+                return f"Cannot save a DKIM key yet: {error}"
+            keys = {}
+        with folder.edit() as change:
+            if file in agenda.unsaved_keys(change.run):
+                change.record("dkim_keys", {"file": file, "keys": keys})
+    return None
+
+
+def _file_sent(context: Context, folder: RunFolder, run: Run) -> str | None:
+    if not agenda.unfiled(run):
+        return None
+    with context.store.lock("filing"):
+        if not agenda.unfiled(folder.read()):
+            return None
+        sent, note = run.last["reserved"].data, Json()
+        try:
+            context.mailbox.file_sent(folder.stored(run, sent["file"]), sent["message_id"])
+        except GatewayError as error:
+            if datetime.now(UTC) - run.last["delivered"].at < _GIVE_UP_AFTER:
+                return f"Cannot file the mail under Sent yet: {error}"
+            note = {"detail": str(error)}
+        with folder.edit() as change:
+            change.record("filed", note)
+    return None

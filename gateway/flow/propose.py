@@ -1,0 +1,174 @@
+"""Asking for a run: a new proposal, the same one again, a revision or a renewal."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from gateway.core import agenda, states
+from gateway.core.errors import (
+    ConfigError,
+    Damaged,
+    GatewayError,
+    ProposalError,
+    RateLimited,
+    Unavailable,
+    WrongState,
+)
+from gateway.core.proposal import Files, Proposal
+from gateway.core.run import Run
+from gateway.core.times import stamp
+from gateway.flow import freeze, outbox
+from gateway.flow.cases import link_to_parent, review
+from gateway.flow.context import Context
+from gateway.flow.freeze import Draft
+from gateway.flow.post import Post
+from gateway.store.rows import Mark
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Proposed:
+    run: Run
+    is_new: bool
+    warning: str | None = None  # Why the request has not left yet.
+
+
+def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -> Proposed:
+    """Freeze the proposal and mail it, unless a run for it already exists."""
+    if proposal.revises:
+        proposal = proposal.model_copy(update={"revises": context.store.resolve(proposal.revises)})
+    draft = freeze.draft(context, proposal, files, proposer)
+
+    def admit() -> Run | None:
+        if existing := _existing(context, draft):
+            return existing
+        if proposal.revises:
+            _refuse_second_successor(context, proposal.revises)
+        _refuse_flood(context, proposer)
+        return None
+
+    return _freeze_and_ask(context, draft, admit)
+
+
+def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
+    """Ask again for the same plan, as a new run. No approval carries over."""
+    run = context.store.folder(run_id).read()
+    if run.state in states.UNCLAIMED and datetime.now(UTC) >= run.terms.expires_at:
+        run = review(context, run_id)
+    if run.state not in states.RENEWABLE:
+        raise WrongState(f"Run {run_id} is {run.state}. Only an expired, cancelled or failed run can be renewed.")
+    draft = replace(_draft_again(context, run), asked={"by": by, "reason": reason})
+
+    def admit() -> None:
+        _refuse_second_successor(context, run_id)
+        if twin := _open_twin(context, draft):
+            raise WrongState(f"The same proposal is already open as run {twin.id}. Wait for that one.")
+        _refuse_flood(context, draft.proposer)
+
+    return _freeze_and_ask(context, draft, admit)
+
+
+def renew_unprompted(context: Context, run: Run) -> None:
+    """The gateway's own renewal, for a yes that it read too late. The outbox mails it."""
+    store = context.store
+    with store.lock("propose"):
+        for child in store.find(Mark.PARENT, run.id):
+            link_to_parent(context, store.folder(child).read())
+        if not agenda.wants_renewal(store.folder(run.id).read()):
+            return
+        try:
+            asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
+            draft = replace(_draft_again(context, run), renewed_by_gateway=True, asked=asked)
+            if (latest := store.find(Mark.PROPOSAL, draft.proposal_digest)[0]) != run.id:
+                raise WrongState(f"The same proposal was already made again, as run {latest}.")
+        except (ProposalError, ConfigError, WrongState, Damaged) as error:
+            with store.folder(run.id).edit() as change:
+                change.record("not_renewed", {"detail": str(error)})
+        else:
+            log.info(
+                "%s was approved in time but read too late; asking again as %s",
+                run.id,
+                freeze.freeze(context, draft).id,
+            )
+
+
+def _freeze_and_ask(context: Context, draft: Draft, admit: Callable[[], Run | None]) -> Proposed:
+    """`admit` returns the run that makes a new one needless, or raises if there may be none."""
+    with Post(context.transport) as post:
+        run, is_new = admit(), False
+        if run is None:
+            with suppress(Unavailable):
+                post.connect()  # A wrong password fails here, before there is a run. An outage does not.
+            with context.store.lock("propose"):
+                run = admit()  # Again, now that nobody can come between.
+                if run is None:
+                    run, is_new = freeze.freeze(context, draft), True
+        if run.state is not states.State.FROZEN:
+            return Proposed(run, is_new)
+        try:
+            trouble = outbox.tell(context, run.id, post, wait=True)
+        except (GatewayError, OSError) as error:  # The run exists, so the proposer must learn its id.
+            trouble = str(error)
+    run = context.store.folder(run.id).read()
+    if run.ending and run.ending.data.get("reason") == outbox.UNDELIVERABLE:
+        raise ConfigError(f"Run {run.id} was cancelled: {run.ending.data['detail']} Check the scope's approvers.")
+    if run.state is states.State.FROZEN:
+        return Proposed(run, is_new, f"{trouble} The run stays frozen; `gateway serve` or `poll` will mail it.")
+    return Proposed(run, is_new)
+
+
+def _existing(context: Context, draft: Draft) -> Run | None:
+    if draft.key_digest is None:
+        return _open_twin(context, draft)
+    for run_id in context.store.find(Mark.KEY, draft.key_digest, limit=1):  # The newest: a renewal inherits the key.
+        run = context.store.folder(run_id).read()
+        if run.events[0].data["proposal_sha256"] != draft.proposal_digest:
+            raise ProposalError(f"This key was already used for other content, in run {run_id}. Use a new key.")
+        return run
+    return None
+
+
+def _open_twin(context: Context, draft: Draft) -> Run | None:
+    for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=3):
+        with suppress(Damaged):  # A damaged run never starts.
+            if (run := review(context, run_id)).is_open:
+                return run
+    return None
+
+
+def _draft_again(context: Context, run: Run) -> Draft:
+    folder = context.store.folder(run.id)
+    plan = folder.plan(run)
+    scope = context.settings.scopes.get(plan.decision_scope)
+    lifetime = plan.expires_at - plan.created_at
+    asked_for_less = scope and lifetime < min(scope.expires_in, timedelta(seconds=plan.policy.expires_in))
+    proposal = Proposal(
+        decision_scope=plan.decision_scope,
+        summary=plan.summary,
+        payload=plan.payload,
+        risks=plan.risks,
+        expires_in=lifetime if asked_for_less else None,
+        key=plan.key,
+        allow_duplicate=plan.allow_duplicate,
+    )
+    files = {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
+    draft = freeze.draft(context, proposal, files, plan.proposer)
+    return replace(draft, renews=run.id, proposal_digest=run.events[0].data["proposal_sha256"])
+
+
+def _refuse_second_successor(context: Context, run_id: str) -> None:
+    """Two successors could both be approved, and then one intention would run twice."""
+    for child in context.store.find(Mark.PARENT, run_id):
+        raise WrongState(f"Run {run_id} was already renewed or revised, as run {child}. Go on from that one.")
+
+
+def _refuse_flood(context: Context, proposer: str) -> None:
+    limit, now = context.settings.max_requests_per_hour, datetime.now(UTC)
+    sql = "SELECT count(*) FROM runs WHERE proposer = ? AND created_at > ?"
+    if context.store.index.query(sql, (proposer, stamp(now - timedelta(hours=1))))[0][0] >= limit:
+        raise RateLimited(
+            f"{proposer} has made {limit} requests in the last hour. Wait, or raise max_requests_per_hour."
+        )

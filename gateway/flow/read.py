@@ -1,0 +1,125 @@
+"""Reading the mailbox to its end. A reply is stored before the cursor moves, and no one message stops the rest."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.jsontext import sha256
+from gateway.core.times import stamp
+from gateway.flow import judge, match
+from gateway.flow.context import Context
+from gateway.flow.decide import stored_as, submit
+from gateway.mail.headers import Headers
+from gateway.mail.ports import Incoming
+from gateway.senders import DnsUnavailable
+from gateway.store import durable
+
+log = logging.getLogger(__name__)
+
+_FRESH_FOR = 1.0  # Seconds.
+
+
+@contextmanager
+def read_to_the_end(context: Context) -> Iterator[Callable[[], None]]:
+    """Claims belong in this block: while it lasts, nobody is halfway through a batch of replies.
+
+    It yields a function to call before each claim, which reads again if the last reading has grown old.
+    """
+    with context.store.lock("inbox"):
+        read_at = _read(context)
+
+        def refresh() -> None:
+            nonlocal read_at
+            if time.monotonic() - read_at > _FRESH_FOR:
+                read_at = _read(context)
+
+        yield refresh
+
+
+def judge_deferred(context: Context, run_id: str) -> None:
+    """Try again, in order, the replies that could not be judged."""
+    folder = context.store.folder(run_id)
+    run = folder.read()
+    for file, event in list(run.unjudged.items()):
+        arrived_at, labels = datetime.fromisoformat(event.data["arrived_at"]), frozenset(event.data["labels"])
+        mail = Incoming(folder.stored(run, file), arrived_at, labels, event.data["cut_short"])
+        try:
+            reply, keys = judge.examine(context, folder, run, mail, Headers(mail.raw))
+        except DnsUnavailable:
+            return
+        run = submit(context, run_id, reply, mail.raw, keys=keys)
+
+
+def _read(context: Context) -> float:
+    store = context.store
+    _unpark(context)
+    cursor, busy = store.recall("cursor"), True
+    while busy:  # Until a look finds nothing: more may have come while we were reading.
+        news = context.mailbox.news(cursor, partial(_since, context), partial(match.is_wanted, context))
+        busy = False
+        for mail in news.mail:
+            busy = True
+            headers = Headers(mail.raw)
+            if run_id := match.locate(store, headers, mail.raw):
+                _take_or_park(context, run_id, mail, headers)
+        if news.cursor != cursor:
+            store.remember("cursor", cursor := news.cursor)
+    for source in context.sources:
+        source()
+    return time.monotonic()
+
+
+def _since(context: Context) -> datetime:
+    """Without a cursor, how far back a reply could be waiting."""
+    sql = "SELECT min(created_at) FROM runs WHERE state IN ('frozen', 'pending', 'approved')"
+    times = [context.store.index.query(sql)[0][0], context.store.recall("poll").get("at"), stamp(datetime.now(UTC))]
+    return datetime.fromisoformat(min(filter(None, times)))
+
+
+def _take(context: Context, run_id: str, mail: Incoming, headers: Headers) -> None:
+    folder = context.store.folder(run_id)
+    run = folder.read()
+    if stored_as(run, mail.raw):
+        return
+    cause = "An earlier reply is still waiting."
+    try:
+        if not run.unjudged:
+            reply, keys = judge.examine(context, folder, run, mail, headers)
+            submit(context, run_id, reply, mail.raw, keys=keys)
+            return
+    except DnsUnavailable as error:
+        cause = str(error)
+    except (GatewayError, OSError):
+        raise
+    except Exception as error:  # A fault of ours. The reply might be a "stop", so it holds its own run, and no other.
+        log.exception("%s: a reply could not be read", run_id)
+        cause = f"The gateway failed on it ({type(error).__name__})."
+    with folder.edit() as change:
+        facts = {"arrived_at": stamp(mail.arrived_at), "labels": sorted(mail.labels), "cut_short": mail.cut_short}
+        change.record("reply_deferred", {"file": change.store_message("reply", mail.raw), "detail": cause, **facts})
+    log.warning("%s: a reply is stored and will be judged later. %s", run_id, cause)
+
+
+def _take_or_park(context: Context, run_id: str, mail: Incoming, headers: Headers) -> None:
+    try:
+        _take(context, run_id, mail, headers)
+    except (Damaged, NotFound) as error:
+        name = f"{run_id} {mail.arrived_at.timestamp():.0f} {sha256(mail.raw)[:12]}.eml"
+        durable.replace(durable.make_folder(context.store.state / "parked") / name, mail.raw)
+        context.store.touch(run_id)
+        log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
+
+
+def _unpark(context: Context) -> None:
+    """A run that was restored from a backup hears what it missed before it can start."""
+    for path in sorted((context.store.state / "parked").glob("* * *.eml")):
+        run_id, arrived, _ = path.name.split()
+        with suppress(Damaged, NotFound):
+            context.store.folder(run_id).read()
+            raw = path.read_bytes()
+            _take(context, run_id, Incoming(raw, datetime.fromtimestamp(int(arrived), UTC)), Headers(raw))
+            path.unlink()

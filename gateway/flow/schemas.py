@@ -1,0 +1,52 @@
+"""The JSON Schema that a scope may declare for its payloads."""
+
+from pathlib import Path
+
+from gateway.core import jsontext
+from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.jsontext import Json
+from gateway.core.settings.scope import Scope
+from gateway.core.text import decode, one_line
+
+
+def declared_schema(scope: Scope) -> Json | None:
+    source = scope.payload_schema
+    if not isinstance(source, Path):
+        return source
+    try:
+        return dict(jsontext.parse(decode(source.read_bytes())))
+    except (OSError, ValueError, TypeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise ConfigError(f"Cannot use the schema {source}: {cause}. Check the scope's `schema`.") from None
+
+
+def schema_of(scope: Scope) -> Json:
+    """What to show an agent that wants to propose in this scope."""
+    if scope.executor == "send_email":
+        from gateway.executors.send_email import PAYLOAD_SCHEMA
+
+        return declared_schema(scope) or PAYLOAD_SCHEMA
+    return declared_schema(scope) or {"type": "object"}
+
+
+def check_payload(scope: Scope, payload: Json) -> None:
+    schema = declared_schema(scope)
+    if schema is None:
+        return
+    from jsonschema import exceptions, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    validator = validators.validator_for(schema)
+    try:
+        validator.check_schema(schema)
+        # With a registry of its own, jsonschema fetches no $ref from the network.
+        problem = exceptions.best_match(validator(schema, registry=Registry()).iter_errors(payload))
+    except (exceptions.SchemaError, Unresolvable) as error:
+        cause = one_line(getattr(error, "message", str(error)), 200)
+        raise ConfigError(f"The scope's `schema` is not a usable JSON Schema: {cause}.") from None
+    if problem:
+        place = ".".join(["payload", *map(str, problem.absolute_path)])
+        raise ProposalError(
+            f"The payload does not fit the scope's schema: {one_line(f'{place}: {problem.message}', 300)}."
+        )

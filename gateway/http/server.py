@@ -1,0 +1,32 @@
+"""Serving an ASGI application from a thread, for as long as a block lasts."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from gateway.core.errors import ConfigError
+
+
+@contextmanager
+def serving(application: ASGIApp, host: str, port: int, setting: str) -> Iterator[None]:
+    """The port is bound before the block starts, so a taken one is a clear error. `setting` names it in that error."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {host}:{port}: {error.strerror}. Check {setting}.") from None
+    config = uvicorn.Config(
+        application, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name=setting)
+    with listener:
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()

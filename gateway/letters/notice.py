@@ -1,0 +1,108 @@
+"""Every mail after the request: the receipt, help, reminders and answers to late replies. All are in its thread."""
+
+from dataclasses import dataclass, field
+
+from gateway.core import agenda
+from gateway.core.agenda import Due
+from gateway.core.approval import held_until
+from gateway.core.checks import Code
+from gateway.core.result import decided_by
+from gateway.core.run import Run
+from gateway.core.settings import Settings
+from gateway.core.states import State
+from gateway.core.text import one_line
+from gateway.letters import envelope
+from gateway.letters.envelope import Letter
+from gateway.letters.request import request_subject
+from gateway.letters.wording import Wording
+from gateway.mail.headers import Headers
+from gateway.store.folder import RunFolder
+
+_ANSWERS = ("approve", "changes", "reject")
+_TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
+_MOST_FACTS = 60
+
+
+@dataclass
+class _Text:
+    headline: str
+    paragraphs: list[str]
+    buttons: tuple[str, ...] = ()
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    tone: str = "plain"
+
+
+def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str]) -> Letter:
+    say = Wording(settings)
+    request = run.notices.get("request")
+    raw = folder.content(request.file) if request and request.file else None
+    # From the mail rather than the plan: clients thread by subject, and the plan may be ruined.
+    subject = envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
+    text = _receipt(say, run) if due.kind == "receipt" else _note(say, run, due)
+    values = {
+        "text": text,
+        "run": run,
+        "summary": one_line(run.terms.summary),
+        "buttons": say.buttons(subject, *text.buttons),
+        "head": run.events[-1] if due.kind == "receipt" else None,
+    }
+    message = envelope.body(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
+    return envelope.seal(message, settings, run, to, f"Re: {subject}", envelope.request_id(run))
+
+
+def _note(say: Wording, run: Run, due: Due) -> _Text:
+    kind, reply = due.kind, due.reply.data if due.reply else {}
+    expires = say("request.expires", when=say.moment(run.terms.expires_at))
+    if kind == "late":
+        paragraphs = [say("note.late", state=say(f"state.{run.state}"))]
+        paragraphs += [say("note.successor", run_id=run.successor)] if run.successor else []
+        return _Text(say("headline.late"), paragraphs)
+    if kind == "hold":
+        return _Text(say("headline.hold"), [say("note.hold", when=say.moment(held_until(run)))], ("stop",))
+    if kind == "progress":
+        count, missing = run.terms.policy.quorum - len(run.yeses), ", ".join(person.id for person in run.missing)
+        return _Text(say("headline.progress"), [say("note.progress", count=max(count, 1), people=missing), expires])
+    if kind == "unauthenticated":
+        facts = [(say("fact.cause"), one_line(reply["detail"], 300))]
+        return _Text(say("headline.unauthenticated"), [say("note.unauthenticated"), expires], _ANSWERS, facts, "bad")
+    return _Text(say(f"headline.{kind}"), [say(f"note.{kind}"), expires], _ANSWERS)
+
+
+def _receipt(say: Wording, run: Run) -> _Text:
+    assert run.ending is not None
+    ending = run.ending.data
+    story = run.state.value
+    if agenda.read_too_late(run):
+        story = "read_late_renewed" if run.successor else "read_late"
+    elif run.state is State.EXPIRED and "released" in run.last:
+        story, ending = "never_got_through", run.last["released"].data
+    text = _Text(say(f"headline.{run.state}"), [say(f"receipt.{story}", run_id=run.id)])
+    text.tone = _TONES.get(run.state, "plain")
+
+    facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]
+    if "words" not in ending:
+        facts.append((say("fact.settled_by"), ending.get("by", "")))
+    if run.state is State.EXPIRED and run.yeses and len(run.yeses) < run.terms.policy.quorum:
+        facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
+    if run.state is State.CHANGES_REQUESTED:
+        facts.append((say("fact.words"), ending["words"]))
+    if ending.get("reason") != Code.EXPIRED:
+        facts.append((say("fact.detail"), ending.get("detail", "")))
+    facts += _result_facts(say, ending.get("result") or {})
+    facts.append((say("fact.when"), say.moment(run.ending.at)))
+    text.facts = [(one_line(name, 80), one_line(value, 500)) for name, value in facts if value]
+    return text
+
+
+def _result_facts(say: Wording, result: dict[str, object]) -> list[tuple[str, str]]:
+    """What an executor reported. The whole of it is in publish-result.json."""
+    if isinstance(recipients := result.get("recipients"), dict):
+        return [
+            (address, say("recipient." + fate["status"], detail=fate.get("detail", "")))
+            for address, fate in recipients.items()
+        ]
+    if isinstance(output := result.get("output"), dict):
+        return [(key, str(value)) for key, value in output.items() if isinstance(value, str | int | float)][
+            :_MOST_FACTS
+        ]
+    return [(say("fact.output"), str(result.get("stdout", "")).strip().rpartition("\n")[2])]

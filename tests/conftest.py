@@ -1,0 +1,25 @@
+import pytest
+
+from tests.bench import PASSWORD, MailBench
+from tests.site import Site
+
+
+@pytest.fixture(scope="session")
+def running_bench():
+    with MailBench() as bench:
+        yield bench
+
+
+@pytest.fixture
+def bench(running_bench):
+    running_bench.reset()
+    return running_bench
+
+
+@pytest.fixture
+def site(bench, tmp_path, monkeypatch):
+    for name in ("GATEWAY_CONFIG", "GATEWAY_URL", "GATEWAY_API_KEY", "GATEWAY_PROPOSER", "PLANT_MAIL_IGUAL"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("GATEWAY_PASSWORD", PASSWORD)
+    with Site(bench, tmp_path / "site") as site:
+        yield site
