@@ -100,6 +100,8 @@ class Account:
 
     def _read(self, lines: Sequence[Line]) -> Reading:
         text = _paragraphs(*"\n".join(line.text for line in lines).split("\n\n"))
+        if not text:
+            return Reading(Verdict.UNCLEAR, "empty")
         reading = read_words(REFERENCE.sub(" ", text), self.vocabulary, self.sender.names)
         return Reading(reading.verdict, reading.reason, text)
 

@@ -41,6 +41,8 @@ class Attributions:
 
     def _wrote(self, lines: Sequence[Line], at: int) -> int:
         text = lines[at].text.lstrip("-*_ ")
+        if not (text.endswith(":") or _DIGIT.search(text) or "@" in text):
+            return 0
         first = words(text[:30])[:1]
         if not (first and (self._opens(text) or first[0] in self.names or text[0].isdigit() or "@" in text)):
             return 0
@@ -119,7 +121,7 @@ class Attributions:
     def _subject(self, value: str, following: Sequence[Line]) -> int:
         """The number of lines that hold our subject, wrapped or not, and nothing more."""
         shown = key(value)
-        for subject in dict.fromkeys(mail.subject for mail in self.sent):
+        for subject in dict.fromkeys(subject for mail in self.sent for subject in mail.subjects):
             whole, text, count = key(subject), value, 1
             start = shown.find(whole[:6])
             rest = whole[len(shown) - start :] if start >= 0 else whole

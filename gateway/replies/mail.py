@@ -63,7 +63,8 @@ def _unquoted(value: object) -> str:
 class Sent:
     """A mail of ours, prepared for subtraction."""
 
-    subject: str
+    subjects: tuple[str, ...]
+    """As it was sent, and as a legacy charset would have it."""
     names: frozenset[str]
     """The words of its From and To."""
     streams: tuple[str, ...]
@@ -106,9 +107,10 @@ def _prepare(raw: bytes, charset: str | None) -> Sent:
                 renderings.append(view_lines(view, mime.MAX_BYTES))
     streams = ["".join(line.key for line in lines) for lines in renderings]
     if charset:
-        streams += ["".join(key(narrow(line.text, charset)) for line in lines) for lines in renderings]
+        streams += ["".join(key(_narrow(line.text, charset)) for line in lines) for lines in renderings]
+    subject = mime.header(message, "Subject")
     return Sent(
-        subject=mime.header(message, "Subject"),
+        subjects=tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")])),
         names=frozenset(_name_words(f"{mime.header(message, 'From')} {mime.header(message, 'To')}")),
         streams=tuple(dict.fromkeys(filter(None, streams))),
         asides=frozenset(asides),
@@ -116,7 +118,7 @@ def _prepare(raw: bytes, charset: str | None) -> Sent:
     )
 
 
-def narrow(text: str, charset: str) -> str:
+def _narrow(text: str, charset: str) -> str:
     return text.encode(charset, "replace").decode(charset)
 
 

@@ -14,13 +14,16 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
 _MAX_NESTING = 400
+_MAX_ELEMENTS = 15_000
 _UNSHOWN = {"head", "title", "style", "script", "template", "xml", "-comment"}
 _BLOCKS = frozenset(
     {"address", "article", "blockquote", "center", "dd", "div", "dl", "dt", "footer", "header", "hr", "li", "ol", "p"}
     | {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "td", "th", "tr", "ul"}
 )
-_SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", "li", "td", "th", "tr", "dd", "dt"}
-_TAG = re.compile(r"<(/?)([a-zA-Z][^\s<>/]*)([^<>]*)")
+_SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", "li", "td", "th", "tr"}
+_TAG = re.compile(r"""<(/?)([a-zA-Z][^\s>/]*)((?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+)""")
+_ATTRIBUTE_GAP = re.compile(r"""[\s/"']+""")
+_FORMATTING = re.compile(r"(</?)(?=(?:[abisu]|big|code|em|font|nobr|small|strike|strong|tt)[\s/>])", re.IGNORECASE)
 _GONE = re.compile(
     r"display:none|visibility:(hidden|collapse)|mso-hide:all|opacity:0?\.?0*(?![\d.])|(?<![\w-])(left|top|text-indent):-\d{3}"
 )
@@ -28,6 +31,7 @@ _COLLAPSED = re.compile(r"(?<![\w-])(max-)?(height|width):0(?![\d.])")
 _FONT_SIZE = re.compile(r"font-size:(?:(0(?![\d.])|[012](?:\.\d+)?p[xt])|.)")
 _COLOUR = re.compile(r"(?<![\w-])color:([^;!]*)")
 _BACKGROUND = re.compile(r"background(?:-color)?:([^;!]*)")
+_QUOTE_CLASS = re.compile(r"\b(?:gmail_quote|yahoo_quoted|protonmail_quote)\b")
 _WHITE = {"#fff", "#ffffff", "rgb(255,255,255)"}
 _CLASS_RULE = re.compile(r"[.#]([\w-]{1,80})\s{0,9}\{([^{}]*)\}")
 
@@ -60,6 +64,8 @@ def render(html: str, *, show_hidden: bool = True, show_alts: bool = False) -> P
 
     if len(html) > 10_000:
         _check_nesting(html)
+        # The parser reopens every unclosed <b> or <font> in each new paragraph, but leaves unknown elements alone.
+        html = _FORMATTING.sub(r"\1x-", html)
     tree = LexborHTMLParser(html)
     sheet = " ".join(node.text() for node in tree.tags("style")) if "{" in html else ""
     writer = _Writer(dict(_CLASS_RULE.findall(sheet)), show_hidden, show_alts)
@@ -73,12 +79,15 @@ def _check_nesting(html: str) -> None:
     """HTML5 parsing is quadratic in open elements and in one element's attributes, so both are bounded first."""
     unclosed: Counter[str] = Counter()
     depth = 0
-    for closing, name, attributes in _TAG.findall(html):
+    tags = _TAG.findall(html)
+    if sum(not closing for closing, _, _ in tags) > _MAX_ELEMENTS:
+        raise OverLimit("too_large")
+    for closing, name, attributes in tags:
         if (name := name.lower()) not in _SELF_CLOSING and (not closing or unclosed[name]):
             step = -1 if closing else 1
             unclosed[name] += step
             depth += step
-        if depth > _MAX_NESTING or (len(attributes) > 10_000 and len(attributes.split()) > 2_000):
+        if depth > _MAX_NESTING or (len(attributes) > 10_000 and len(_ATTRIBUTE_GAP.findall(attributes)) > 2_000):
             raise OverLimit("too_deep")
 
 
@@ -95,6 +104,9 @@ class _Writer:
             raise OverLimit("too_deep")
         attributes = node.attributes
         look = _restyle(look, tag, self._style(attributes) if attributes else "")
+        # Gmail's wrapper also holds interleaved answers, so it is a mark only where it has no blockquote.
+        if _QUOTE_CLASS.search(attributes.get("class") or "") and node.css_first("blockquote") is None:
+            look = look._replace(marked=True)
         if tag in _BLOCKS and self.runs:
             self.end_line()
         if tag == "img":
@@ -103,7 +115,7 @@ class _Writer:
             text for name in ("href", "src", "alt", "title", "value") if (text := attributes.get(name))
         ]
         for child in node.iter(include_text=True):
-            name = child.tag or ""
+            name = (child.tag or "").removeprefix("x-")
             if name == "-text":
                 self._write(child.text_content or "", look)
             elif name == "br":

@@ -22,6 +22,7 @@ _BODIES = {"text/plain", "text/html", "text/watch-html", GMAIL_REACTION}
 # What clients attach unasked: signatures, keys, visiting cards, and Outlook's copy of the body.
 _BAGGAGE = re.compile(r"application/(x-)?(pkcs7-signature|pgp-signature|pgp-keys|(vnd\.)?ms-tnef)|text/(x-)?vcard")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_SURROGATE = re.compile("[\ud800-\udfff]")  # UTF-7 can produce a lone one, which no file can store.
 _NOT_CHARSETS = {"punycode", "idna", "unicode-escape", "raw-unicode-escape"}
 _CONTINUATION = "[\x80-\xbf" + bytes(range(0x80, 0xA0)).decode("cp1252", "ignore") + "]"
 _MOJIBAKE = re.compile(f"[ÂÃ]{_CONTINUATION}|[âï]{_CONTINUATION}{{2}}|ð{_CONTINUATION}{{3}}")
@@ -75,7 +76,7 @@ class _Part(Message):
 def contents(part: Message) -> Contents:
     kind = part.get_content_type()
     if not (kind.startswith("multipart/") and part.is_multipart()):
-        if kind in _BODIES and part.get_content_disposition() != "attachment":
+        if kind in _BODIES and part.get_content_disposition() != "attachment" and not part.get_filename():
             return Contents(views=[[part]])
         pictured = kind.startswith("image/") and "Content-ID" in part  # A logo in a signature.
         return Contents(attachments=[] if pictured or _BAGGAGE.fullmatch(kind) else [part])
@@ -94,14 +95,10 @@ def body(part: Message) -> str:
     return _decode(payload, part.get_content_charset()) if isinstance(payload, bytes) else ""
 
 
-def headers(message: Message, name: str) -> list[str]:
+def header(message: Message, name: str) -> str:
     """Every header of this name, decoded and on one line."""
     name = name.lower()
-    return [_decode_header(value[:MAX_HEADER]) for field, value in message.raw_items() if field.lower() == name]
-
-
-def header(message: Message, name: str) -> str:
-    return " ".join(headers(message, name))
+    return _decode_header(" ".join(value for field, value in message.raw_items() if field.lower() == name)[:MAX_HEADER])
 
 
 def _decode_header(value: str) -> str:
@@ -132,7 +129,7 @@ def _decode(data: bytes, charset: str | None) -> str:
 
 def _repair(text: str) -> str:
     """Undo UTF-8 that was once read as Windows-1252: "SÃ­" for "Sí"."""
-    return text if text.isascii() else _MOJIBAKE.sub(_reread, text)
+    return text if text.isascii() else _MOJIBAKE.sub(_reread, _SURROGATE.sub("\ufffd", text))
 
 
 def _reread(found: re.Match[str]) -> str:

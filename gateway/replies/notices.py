@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gateway.replies.text import PAUSE, Line, fold, words
+from gateway.replies.text import PAUSE, Line, words
 from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 
 LINK = re.compile(
@@ -21,6 +21,14 @@ LINK = re.compile(
 WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
 # A full stop ends a sentence unless it ends an abbreviation such as "S.A." or "art.".
 _SENTENCE_END = re.compile(r"(?<=[.!?;])(?<![ .][A-Za-z]\.)(?<![Aa]rt\.)(?<!Lgs\.)(?<!bzw\.)(?<!etc\.)(?<!;)\s+(?!\d)")
+# RFC 9580 section 7. Only the armour goes: text above or below it is read like any other.
+_ARMOUR = re.compile(
+    r"""-----BEGIN\ PGP\ SIGNED\ MESSAGE-----(?:\nHash:\ SHA\d+)?
+      | -----BEGIN\ PGP\ SIGNATURE-----\n(?:Version:\ GnuPG.{0,40}\n)?\n
+        (?:[\w+/=]{60,76}\n)+(?:[\w+/=]{4,76}\n)?(?:=[\w+/]{4}\n)?-----END\ PGP\ SIGNATURE-----""",
+    re.VERBOSE,
+)
+_QUALIFIERS = frozenset({Kind.NEGATION, Kind.CONDITION, Kind.YES_OR_IF})
 _ENDS = (".", "!", "?")
 _WRAPPED = 40
 _ORNAMENTS = frozenset({PAUSE, *"<>&=#%§©®™+°~⚠🌱🌳🌲🌿🌍🌎♻🔒"})
@@ -35,7 +43,7 @@ def without_notices(
     number = 0
     while number < len(lines):
         line, run = lines[number], _wrapped(lines, number)
-        notice = _notice_among(run, vocabulary)
+        notice = _armour(lines, number) or _notice_among(run, vocabulary)
         if notice:
             _drop_heading(kept, vocabulary)
         elif _resembles_notice(run, vocabulary):
@@ -47,6 +55,14 @@ def without_notices(
         if notice and number < len(lines) and lines[number].text[:1] == "<" and LINK.fullmatch(lines[number].text):
             number += 1  # Gmail's text puts a link's target on a line of its own.
     return kept, suspects
+
+
+def _armour(lines: Sequence[Line], at: int) -> list[Line]:
+    if not lines[at].text.startswith("-----BEGIN PGP"):
+        return []
+    found = _ARMOUR.match("\n".join(line.text for line in lines[at : at + 60]))
+    covered = found[0].split("\n") if found else []
+    return list(lines[at : at + len(covered)]) if covered and covered[-1] == lines[at + len(covered) - 1].text else []
 
 
 def _wrapped(lines: Sequence[Line], at: int) -> list[Line]:
@@ -101,20 +117,24 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
         return False
     for match in vocabulary.scan(said):
         # "Not" and "if" belong in a notice, but not as its last word; "publish" and "tomorrow" never do.
-        if match.kinds & {Kind.NEGATION, Kind.CONDITION} and match.end == len(said) and said[-1] != "only":
+        if match.kinds & _QUALIFIERS and match.end == len(said) and said[-1] != "only":
             return False
         if match.kinds & {Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT} and match.end - match.start > 1:
             return False
     written = WORD.findall(sentence)
     strange = []
+    guarded = -1  # Up to this word, an "if" or a "not" must be followed by what follows it in notices.
     for number, word in enumerate(written):
-        kinds = vocabulary.kinds(fold(word))
+        kinds = vocabulary.kinds_of(word)
         if Kind.NOTICE_WORDS in kinds or word[0].isdigit():
-            continue
-        if kinds & WARNINGS or kinds & {Kind.APPROVE, Kind.YES}:
+            guarded = number + 2 if kinds & _QUALIFIERS else guarded
+        elif kinds & WARNINGS or kinds & {Kind.APPROVE, Kind.YES}:
             return False
-        if not kinds & {Kind.LINK_WORDS, Kind.NOTICE_HEADING} and not (word[0].isupper() and not sentence.isupper()):
-            strange.append(number)
+        elif not kinds & {Kind.LINK_WORDS, Kind.NOTICE_HEADING}:
+            if number <= guarded:
+                return False
+            if not word[0].isupper() or sentence.isupper():
+                strange.append(number)
     # A rare word here and there is legal style. Several, two in a row, or one at the very end may be a remark.
     return len(strange) <= len(written) // 7 and all(n + 1 not in (*strange, len(written)) for n in strange)
 

@@ -6,12 +6,6 @@ from gateway.replies.text import Line, visible
 
 _MARKS = re.compile(r"\s*>[>\s]*")
 _OPEN_LINK = re.compile(r"<(?:https?|mailto):[^\s<>]*$")
-# RFC 9580 section 7. Only the armour goes: text above or below it is read like any other.
-_PGP_HEAD = re.compile(r"^-----BEGIN PGP SIGNED MESSAGE-----\n(?:Hash: [\w, -]{1,40}\n)*", re.MULTILINE)
-_PGP_TAIL = re.compile(
-    r"^-----BEGIN PGP SIGNATURE-----\n(?:Version: .{1,60}\n)?\n(?:[\w+/=]{1,76}\n){1,60}-----END PGP SIGNATURE-----$",
-    re.MULTILINE,
-)
 
 
 def plain_lines(text: str, delete_space: bool = False) -> list[Line]:
@@ -20,12 +14,9 @@ def plain_lines(text: str, delete_space: bool = False) -> list[Line]:
     Nothing that follows depends on where a line was wrapped, so flowed text (RFC 3676) needs joining only
     under `DelSp=yes`, which may break inside a word.
     """
-    text = visible(text).replace("\r\n", "\n")
-    if "-----BEGIN PGP" in text:
-        text = _PGP_TAIL.sub("", _PGP_HEAD.sub("", text))
     rows: list[tuple[list[str], bool]] = []
     flowing = in_link = False
-    for row in text.splitlines():
+    for row in visible(text).splitlines():
         marks = _MARKS.match(row)
         row = row[marks.end() :] if marks else row
         in_link = in_link and bool(row) and " " not in row.partition(">")[0]

@@ -50,7 +50,7 @@ def subtract(lines: Sequence[Line], attributions: Attributions) -> Remainder:
     remainder = Remainder()
     unused = list(attributions.sent)
     place = Place.TYPED
-    for _ in range(_MAX_QUOTES):
+    for _ in range(min(len(unused), _MAX_QUOTES)):
         top, first = _find_quote(lines, attributions)
         quote = _pasted(lines, top, unused) or _best(lines, first, unused)
         if quote is None:
@@ -149,6 +149,8 @@ def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -
 
 def _keep(remainder: Remainder, lines: Sequence[Line], place: Place, attributions: Attributions) -> None:
     """Keep what is not an attribution. Unmarked text under one is someone's quote, unless marks show otherwise."""
+    if not lines:
+        return
     _check_size(sum(1 for line in lines if line.text), sum(len(line.text) for line in lines))
     block, number, introduced = None, 0, False
     while number < len(lines):

@@ -15,7 +15,7 @@ from gateway.replies import mime
 from gateway.replies.account import Account
 from gateway.replies.attribution import Attributions
 from gateway.replies.automatic import read_automatic
-from gateway.replies.mail import legacy_charset, narrow, prepare, sender, view_lines
+from gateway.replies.mail import legacy_charset, prepare, sender, view_lines
 from gateway.replies.meaning import read_words
 from gateway.replies.quote import Remainder, subtract
 from gateway.replies.signature import Signed
@@ -88,11 +88,8 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlie
 
 
 def _subject(message: Message, sent: Sequence[bytes], vocabulary: Vocabulary) -> Subject:
-    ours = dict.fromkeys(prepare(mail).subject for mail in sent)
-    text = mime.header(message, "Subject")
-    if "?" in text:
-        ours |= dict.fromkeys(narrow(subject, charset) for subject in list(ours) for charset in ("ascii", "cp1252"))
-    return read_subject(text, ours, vocabulary)
+    ours = dict.fromkeys(subject for mail in sent for subject in prepare(mail).subjects)
+    return read_subject(mime.header(message, "Subject"), ours, vocabulary)
 
 
 def _remainders(

@@ -34,6 +34,8 @@ class _Shape(Enum):
     """A number, an address or a link."""
     TITLE = auto()
     """A post, a company or a place, by some known word."""
+    STREET = auto()
+    """Capitalised words and a number."""
     NAME = auto()
     """Capitalised words, of which nothing is known."""
 
@@ -99,10 +101,13 @@ def _belongs(texts: list[str], shapes: list[_Shape | None], n: int, sender: Send
     text = texts[n]
     if _DELIMITER.fullmatch(text) or _signs(text, sender, vocabulary) or _is_farewell(text, vocabulary):
         return True
+    within = bool({_Shape.CONTACT, _Shape.TITLE} & set(shapes[n + 1 : n + 3]))
+    if shapes[n] is _Shape.STREET:
+        return within
     if shapes[n] is not _Shape.NAME:
         return shapes[n] is not None
     # Unknown capitalised words pass within a card, as the company under a post, or as the name under a farewell.
-    if {_Shape.CONTACT, _Shape.TITLE} & set(shapes[n + 1 : n + 3]) or shapes[n - 1] is _Shape.TITLE:
+    if within or shapes[n - 1] is _Shape.TITLE:
         return True
     above = texts[n - 1]
     if shapes[n - 1] is _Shape.CONTACT and "," in text:
@@ -159,14 +164,15 @@ def _shape(text: str, sender: Sender, vocabulary: Vocabulary) -> _Shape | None:
         return _Shape.CONTACT
     if known or re.search(r"\b\d{4,5},? [A-Z]\w\w", rest):  # A postcode and its town.
         return _Shape.TITLE
-    plain = not dated and not any(char.isdigit() for char in rest) and 0 < len(rest.split()) <= 5
-    return _Shape.NAME if plain and WORD.search(rest) else None
+    if dated or not 0 < len(written) <= 6:
+        return None
+    return _Shape.STREET if any(char.isdigit() for char in rest) else _Shape.NAME
 
 
 def _kinds(written: str, sender: Sender, vocabulary: Vocabulary) -> frozenset[str]:
     if fold(written) in sender.company:
         return frozenset({Kind.CARD_WORDS})
-    return vocabulary.kinds(fold(written)) or vocabulary.kinds(fold(re.split("['’]", written)[-1]))
+    return vocabulary.kinds_of(written)
 
 
 def _fits(written: list[str], kinds: list[frozenset[str]], number: int, sender: Sender) -> bool:

@@ -64,6 +64,9 @@ def _decompose(text: str) -> str:
     return _NON_ASCII.sub(lambda found: unicodedata.normalize("NFKD", found[0]), visible(text)).casefold()
 
 
+_line_key = lru_cache(maxsize=4096)(key)  # Most lines come twice, as text and as HTML, and most are in every mail.
+
+
 @dataclass(slots=True)
 class Line:
     """A line as its reader sees it."""
@@ -78,4 +81,4 @@ class Line:
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.key = key(self.text) if self.text else ""
+        self.key = _line_key(self.text) if len(self.text) < 500 else key(self.text)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from gateway.replies.phrases import Index, Match, Pattern, parse
-from gateway.replies.text import PAUSE, Words
+from gateway.replies.text import PAUSE, Words, fold
 
 _BUILT_IN = Path(__file__).with_name("languages")
 _GAP = " ... "
@@ -102,6 +102,10 @@ class Vocabulary:
             phrase = tuple(word for word in phrase if word != PAUSE)
         matches = self.at(phrase)
         return matches[-1].kinds if matches and matches[-1].end == len(phrase) else frozenset()
+
+    def kinds_of(self, written: str) -> frozenset[str]:
+        """The kinds of one word as it is written. An unknown "l'avez" is looked up as "avez"."""
+        return self.kinds(fold(written)) or self.kinds(fold(written.replace("’", "'").rpartition("'")[2]))
 
     def at(self, said: Words, start: int = 0) -> list[Match]:
         return self._index.at(said, start) if said else []

@@ -80,11 +80,12 @@ def test_no_payload_changes_a_verdict_when_quoted_back(client):
     expected = [read_reply(CLIENTS[client](typed, request(), below), [request()]).verdict for typed, below in replies]
     for _ in range(8):
         payload = "\n".join(rng.choices(HOSTILE_LINES, k=rng.randint(1, 8)))
-        sent = request(payload, rng.choice(SUMMARIES).strip(), rng.choice(HOSTILE_MARKUP))
+        markup = rng.choice(HOSTILE_MARKUP)
+        sent = request(payload, rng.choice(SUMMARIES).strip(), markup)
         for (typed, below), verdict in zip(replies, expected, strict=True):
             reading = read_reply(CLIENTS[client](typed, sent, below), [sent])
-            # Below an unmarked quote, a yes that a picture's description could have put there is not believed.
-            doubted = below == "approve" and reading.verdict == "unclear" and b"alt=" in parts(sent)[2].encode()
+            # The one exception is safe: below an unmarked quote, a yes that the payload could explain is not believed.
+            doubted = below == "approve" and reading.verdict == "unclear" and ("alt=" in markup or "--" in payload[-9:])
             assert reading.verdict == verdict or doubted, (parts(sent), typed, below, reading)
 
 
