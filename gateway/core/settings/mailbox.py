@@ -1,17 +1,33 @@
 """[mailbox]: the account that sends requests and receives replies."""
 
+import ipaddress
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from gateway.core.settings.providers import PROVIDERS, ProviderName, provider_of
 from gateway.core.settings.types import Command, ConfigPath, is_loopback
 from gateway.core.validation import Address, OneOrMany, PositiveDuration, Strict, suggestion
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
+_OAUTH_KEYS = {
+    "gmail": ("client_secrets_file", "token_file", "api_url"),
+    "microsoft": ("client_id", "tenant", "client_secret_env", "token_file", "login_url"),
+}
+
+
+def keeps_secrets(url: str) -> bool:
+    """Whether a token may be sent there: clear text only on loopback."""
+    try:
+        parts = urlsplit(url)
+        host, _ = parts.hostname or "", parts.port
+    except ValueError:
+        return False
+    return bool(host) and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,15 @@ class MailboxSettings(Login):
     poll_every: PositiveDuration = timedelta(seconds=15)
     timeout: PositiveDuration = timedelta(seconds=20)
 
+    auth: Literal["password", "oauth"] = "password"
+    token_file: ConfigPath | None = None
+    client_secrets_file: ConfigPath | None = None
+    api_url: str = "https://gmail.googleapis.com"
+    client_id: str | None = None
+    tenant: str = "common"
+    client_secret_env: str | None = None
+    login_url: str = "https://login.microsoftonline.com"
+
     authserv_id: str | None = None
     dns_server: str | None = None
     trust_exchange_internal: bool = False
@@ -80,6 +105,48 @@ class MailboxSettings(Login):
 
     label: str = "Approvals"
     mark_read: Literal["sent", "decided", "never"] | None = None
+
+    @classmethod
+    def hint(cls, key: str, known: list[str]) -> str:
+        if key == "client_secret":
+            return "; secrets never stand in this file: use client_secret_env"
+        return super().hint(key, known)
+
+    @field_validator("api_url", "login_url")
+    @classmethod
+    def _private_endpoint(cls, url: str) -> str:
+        if not keeps_secrets(url):
+            raise ValueError("must be an https:// address, since tokens go there")
+        return url.rstrip("/")
+
+    @field_validator("tenant")
+    @classmethod
+    def _plain_tenant(cls, tenant: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", tenant):
+            raise ValueError('must be a directory\'s id or its domain, such as "example.onmicrosoft.com"')
+        return tenant
+
+    @field_validator("dns_server")
+    @classmethod
+    def _numeric_server(cls, server: str) -> str:
+        try:
+            ipaddress.ip_address(server)
+        except ValueError:
+            try:
+                parts = urlsplit(f"//{server}")
+                ipaddress.ip_address(parts.hostname or "")
+                if parts.port == 0 or parts.netloc != server or "@" in server:
+                    raise ValueError from None
+            except ValueError:
+                raise ValueError('must be an IP address, with a port or without, such as "127.0.0.1:5353"') from None
+        return server
+
+    @field_validator("label")
+    @classmethod
+    def _plain_label(cls, label: str) -> str:
+        if not label.isprintable() or "\\" in label or len(label) > 225:
+            raise ValueError('must be a short name with no backslash, such as "Approvals", or "" for no label')
+        return label.strip()
 
     @model_validator(mode="before")
     @classmethod
@@ -92,12 +159,33 @@ class MailboxSettings(Login):
         return {"provider": name, "imap": PROVIDERS[name].imap, "smtp": PROVIDERS[name].smtp} | data
 
     @model_validator(mode="after")
+    def _complete_oauth(self) -> Self:
+        if self.auth == "password":
+            return self
+        if self.provider not in _OAUTH_KEYS:
+            raise ValueError('`auth = "oauth"` needs `provider = "gmail"` or `provider = "microsoft"`')
+        every_key = {key for keys in _OAUTH_KEYS.values() for key in keys}
+        if foreign := (self.model_fields_set & every_key) - set(_OAUTH_KEYS[self.provider]):
+            raise ValueError(f"`{min(foreign)}` is not for a {self.provider} mailbox: remove it")
+        if self.provider == "gmail" and not self.client_secrets_file:
+            raise ValueError("OAuth with Gmail needs `client_secrets_file`, the JSON of a Google desktop client")
+        if self.provider == "microsoft" and not self.client_id:
+            raise ValueError("OAuth with Microsoft needs `client_id`, from an app registration in Entra")
+        if self.client_secret_env and self.tenant in ("common", "organizations", "consumers"):
+            raise ValueError("`client_secret_env` needs `tenant`, the id or domain of your own directory")
+        return self
+
+    @model_validator(mode="after")
     def _usable(self) -> Self:
         Server.parse(self.imap, "imap")
         Server.parse(self.smtp, "smtp")
         if self.trust_exchange_internal and self.provider != "microsoft":
             raise ValueError("`trust_exchange_internal` is only for a Microsoft 365 mailbox: elsewhere it is forgeable")
         return self
+
+    @property
+    def uses_gmail_api(self) -> bool:
+        return self.auth == "oauth" and self.provider == "gmail"
 
     @property
     def imap_server(self) -> Server:
