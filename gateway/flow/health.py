@@ -39,11 +39,10 @@ def report_good_poll(context: Context) -> None:
 
 
 def report_outage(context: Context, part: str, error: Exception) -> None:
-    """Say it once, not at every retry, and not again after a restart."""
+    """`notify_command` hears of it once: not at every retry, and not again after a restart."""
     detail, known = redact(str(error)), context.store.recall(f"outage-{part}")
     if known.get("detail") == detail:
         return
-    log.error("%s", detail)
     outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
     with suppress(OSError):  # The outage may be a full disk.
         context.store.remember(f"outage-{part}", outage)

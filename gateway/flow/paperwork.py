@@ -39,7 +39,7 @@ def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> Gate
     elif post.has_connected:
         patience.forget("sending")
         health.report_recovery(context, "sending")
-    return post.failure
+    return None if resting else post.failure
 
 
 def _attend_to(context: Context, run_id: str, post: Post) -> None:

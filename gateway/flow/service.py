@@ -1,6 +1,7 @@
 """`serve` and `poll`: the same steps, for ever or once."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.5  # Seconds between looks at the index for deadlines and paperwork.
 _CLOCK_JUMP = 5.0
+_LAST_PAPERWORK = 10.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Service:
         self._stop = threading.Event()
         self._wanted = threading.Event()
         self._polling = threading.Lock()
+        self._paperwork_until = math.inf
+        self._complaints: dict[str, str] = {}
 
     def poll(self) -> None:
         """One pass, to the end of the actions and mails that it starts. An outage is raised once the rest is done."""
@@ -59,8 +63,7 @@ class Service:
         from apscheduler.schedulers.background import BackgroundScheduler
 
         self._recheck_damaged()
-        if isinstance(failure := self._try_pass(), ConfigError):
-            raise failure
+        self._try_pass(fatal=ConfigError)
         jobs = [
             Chore("poll", self.wake, self._context.settings.mailbox.poll_every.total_seconds()),
             Chore("deadlines", self._mind_deadlines, _TICK),
@@ -69,12 +72,12 @@ class Service:
         ]
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # It warns whenever a job outlasts its interval.
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        offset = time.time() - time.monotonic()
         for job in jobs:
             scheduler.add_job(self._attempt, "interval", [job], seconds=job.every, next_run_time=datetime.now(UTC))
         scheduler.start()
         threading.Thread(target=self._listen, name="idle", daemon=True).start()
         try:
-            offset = time.time() - time.monotonic()
             while not self._stop.wait(_TICK):
                 # The scheduler goes by the wall clock: set back an hour, it would not poll for an hour.
                 if abs(offset - (offset := time.time() - time.monotonic())) > _CLOCK_JUMP:
@@ -82,12 +85,14 @@ class Service:
                         scheduled.modify(next_run_time=datetime.now(UTC))
         finally:
             self._stop.set()
+            self._paperwork_until = 0
             scheduler.shutdown()
             with self._polling:
                 if self._workers:
                     log.info("Stopping once %d running action(s) finish", len(self._workers))
                 self._workers.wait()
-            self._attempt(Chore("last paperwork", lambda: self._do_paperwork(to_the_end=True), 0))
+            self._paperwork_until = time.monotonic() + _LAST_PAPERWORK
+            self._attempt(Chore("last paperwork", self._do_paperwork, 0))
 
     def stop(self) -> None:
         self._stop.set()
@@ -112,16 +117,17 @@ class Service:
             raise
         return finished
 
-    def _try_pass(self) -> Exception | None:
+    def _try_pass(self, fatal: type[Exception] | tuple[()] = ()) -> None:
         try:
             self._pass()
+        except fatal:
+            raise
         except Exception as error:
-            if not isinstance(error, GatewayError | OSError):
-                log.exception("A poll failed")
             self._context.patience.failed("reading")
-            return error
-        self._context.patience.forget("reading")
-        return None
+            self._complain("reading", error)
+        else:
+            self._context.patience.forget("reading")
+            self._complaints.pop("reading", None)
 
     def _mind_deadlines(self) -> None:
         context = self._context
@@ -129,11 +135,12 @@ class Service:
         if context.patience.is_failing("reading") or (self._workers.has_room and advance.due(context)):
             self.wake()
 
-    def _do_paperwork(self, *, to_the_end: bool = False) -> None:
-        deadline = time.monotonic() + 10
-        paperwork.catch_up(
-            self._context, lambda: time.monotonic() < deadline if to_the_end else not self._stop.is_set()
-        )
+    def _do_paperwork(self) -> None:
+        # What is left when the service stops is done at its next start.
+        if unsendable := paperwork.catch_up(self._context, lambda: time.monotonic() < self._paperwork_until):
+            self._complain("sending", unsendable)
+        elif not self._context.patience.is_failing("sending"):
+            self._complaints.pop("sending", None)
 
     def _listen(self) -> None:
         """IDLE only makes polls come sooner. When it fails, they still come."""
@@ -154,11 +161,18 @@ class Service:
         if patience.ready(chore.name):
             try:
                 chore.work()
-                patience.forget(chore.name)
             except Exception as error:
-                if not patience.is_failing(chore.name):
-                    log.error("%s: %s", chore.name, error, exc_info=not isinstance(error, GatewayError | OSError))
                 patience.failed(chore.name)
+                self._complain(chore.name, error)
+            else:
+                patience.forget(chore.name)
+                self._complaints.pop(chore.name, None)
+
+    def _complain(self, work: str, error: Exception) -> None:
+        """Once for each cause, not at every retry."""
+        if self._complaints.get(work) != str(error):
+            self._complaints[work] = str(error)
+            log.error("%s: %s", work, error, exc_info=not isinstance(error, GatewayError | OSError))
 
     def _recheck_damaged(self) -> None:
         """Someone may have restored them."""

@@ -1,0 +1,153 @@
+"""Broken files and broken mail. The service carries on with everything else."""
+
+import shutil
+import time
+
+import pytest
+
+from gateway.core import limits
+from gateway.core.errors import ConfigError, Damaged
+from tests.bench import GATEWAY
+from tests.site import GABRIEL
+
+
+def delete(cache):
+    shutil.rmtree(cache)
+
+
+def corrupt(cache):
+    for path in cache.iterdir():
+        path.write_bytes(b"not a database" * 500)
+
+
+def truncate(cache):
+    for path in cache.iterdir():
+        path.write_bytes(path.read_bytes()[:5000])
+
+
+def delete_with_all_state(cache):
+    shutil.rmtree(cache)
+    shutil.rmtree(cache.parent / ".state")
+
+
+@pytest.mark.parametrize("ruin", [delete, corrupt, truncate, delete_with_all_state])
+def test_ruined_index_is_mended_before_it_is_asked(site, ruin):
+    keyed, waiting = site.propose(key="once"), site.propose(payload={"n": 2})
+    site.approve(keyed)
+    site.reply(waiting)
+    site.restart()
+    ruin(site.runs / ".cache")
+    assert site.propose(key="once") == keyed
+    site.poll()
+    assert site.effects() == [keyed, waiting]
+
+
+def test_index_deleted_under_a_running_gateway_is_rebuilt(site):
+    run = site.propose()
+    delete(site.runs / ".cache")
+    assert site.approve(run) == "done"
+
+
+def test_outdated_index_is_not_believed(site, tmp_path):
+    site.propose()
+    site.restart()
+    shutil.copytree(site.runs / ".cache", tmp_path / "old")
+    keyed = site.propose(key="once")
+    site.restart()
+    delete(site.runs / ".cache")
+    shutil.copytree(tmp_path / "old", site.runs / ".cache")
+    assert site.propose(key="once") == keyed
+
+
+def test_folder_archived_or_restored_by_hand_is_noticed(site, tmp_path):
+    run = site.propose()
+    (site.runs / run).rename(tmp_path / run)
+    assert site.app.store.select("1") == []
+    (tmp_path / run).rename(site.runs / run)
+    assert site.approve(run) == "done"
+
+
+def test_torn_last_log_line_is_dropped(site):
+    run = site.propose()
+    with (site.runs / run / "events.jsonl").open("ab") as log:
+        log.write(b'{"seq": 7, "at": "2026-')
+    assert site.approve(run) == "done"
+
+
+def test_log_cut_back_to_before_the_claim_does_not_run_again(site):
+    run = site.propose()
+    site.approve(run)
+    log = site.runs / run / "events.jsonl"
+    log.write_bytes(log.read_bytes().partition(b'"type": "claimed"')[0].rpartition(b"\n")[0] + b"\n")
+    site.restart()
+    delete(site.runs / ".cache")
+    site.poll()
+    assert site.effects() == [run]
+    with pytest.raises(Damaged, match="cut short"):
+        site.run(run)
+
+
+def test_damaged_run_stops_no_other_and_hears_its_replies_once_restored(site):
+    site.scope(hold="300ms")
+    damaged, sound = site.propose(payload={"n": 1}), site.propose(payload={"n": 2})
+    site.reply(sound)
+    site.approve(damaged)
+    log = site.runs / damaged / "events.jsonl"
+    backup = log.read_bytes()
+    log.write_bytes(backup.replace(b"Deploy", b"Delete"))
+    site.reply(damaged, "stop")
+    time.sleep(0.3)
+    site.poll()
+    assert site.effects() == [sound]
+    log.write_bytes(backup)
+    site.poll()
+    assert (site.state(damaged), site.effects()) == ("cancelled", [sound])
+
+
+def nested(depth):
+    opening = "".join(f'Content-Type: multipart/mixed; boundary="b{n}"\n\n--b{n}\n' for n in range(depth))
+    return f"{opening}\napprove\n"
+
+
+POISON = [
+    "From: a@\nTo: :;a\nMessage-ID: <>\nDate: 99 Foo\n\napprove",
+    f"From: {GABRIEL}\nTo: {GATEWAY}\nContent-Type: text/plain; charset=nonsense\n\n\xff\xfe",
+    f"From: {GABRIEL}\nTo: {GATEWAY}\nDate: Fri, 31 Dec 9999 23:59:59 -2359\n{nested(3000)}",
+    f"From: {'(' * 5000}{GABRIEL}\nTo: {GATEWAY}\nReferences: {'<a@b> ' * 5000}\n\napprove",
+    "From: =?x?b?!!!?= <\x01@example.com>\nContent-Transfer-Encoding: base64\n\n!!!",
+]
+
+
+@pytest.mark.parametrize("cites", [True, False])
+def test_poisonous_mail_stops_nothing(site, cites):
+    run = site.propose()
+    subject = site.request(run)["Subject"] if cites else "=?utf-8?b?////?= =?no?q?=ZZ?="
+    for poison in POISON:
+        site.bench.deliver(GATEWAY, f"Subject: {subject}\n{poison}".encode("latin-1"))
+    assert site.approve(run) == "done"
+    assert len(site.refusals(run)) == (len(POISON) if cites else 0)
+
+
+def test_oversized_yes_is_not_fetched_whole_and_is_no_yes(site):
+    run = site.propose()
+    reply = site.draft_reply(run)
+    reply.add_attachment(bytes(limits.INCOMING_MAIL_BYTES), maintype="image", subtype="png", filename="a.png")
+    site.bench.deliver(
+        GATEWAY, b"Authentication-Results: mx.example.org; dmarc=pass header.from=example.com\n" + bytes(reply)
+    )
+    site.poll()
+    (judged,) = site.run(run).of_type("reply_accepted")
+    assert (site.state(run), judged.data["verdict"]) == ("pending", "unclear")
+    assert (site.runs / run / judged.data["file"]).stat().st_size < limits.MB
+
+
+def test_nothing_starts_while_the_config_is_broken(site):
+    run = site.propose()
+    site.reply(run)
+    site.config_file.write_text("[scopes")
+    with pytest.raises(ConfigError):
+        site.poll()
+    assert site.effects() == []
+    site.configure()
+    site.poll()
+    assert site.effects() == [run]
