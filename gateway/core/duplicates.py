@@ -1,5 +1,6 @@
 """The duplicate lock's rule: which recipients may already have which body."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from datetime import datetime
@@ -10,12 +11,18 @@ from gateway.core.run import Run
 from gateway.core.states import State
 
 _MAY_HAVE_LEFT = (State.RUNNING, State.DONE, State.UNKNOWN)
+# What plain text has in place of emphasis, headings, bullets, quotes and tables. A minus sign is no bullet.
+_LAYOUT = re.compile(r"[*_`#>|•]|-(?!\d)")
 
 
 def body_digest(text: str) -> str:
-    """The same for two bodies that differ only in white space, in invisible characters or in Unicode form."""
-    normal = unicodedata.normalize("NFC", text)
-    return sha256("".join(c for c in normal if not c.isspace() and unicodedata.category(c) != "Cf").encode())
+    """The same for two bodies that differ only in layout, in invisible characters or in Unicode form."""
+    return sha256(wording(text).encode())
+
+
+def wording(text: str) -> str:
+    drawn = "".join(c for c in text if not c.isspace() and unicodedata.category(c) != "Cf" and c != "\ufe0f")
+    return _LAYOUT.sub("", unicodedata.normalize("NFC", drawn))
 
 
 def mailbox_of(address: str) -> str:
@@ -33,14 +40,14 @@ def fingerprint(recipient: str, body: str) -> str:
 def held(run: Run) -> Iterator[tuple[str, str, datetime]]:
     """Recipient, body digest and time for each copy that went out, or that nobody can prove did not.
 
-    A reservation counts from before the send. It is void once the send is known to have failed: the claim was
-    handed back, the run failed, or the server refused that recipient.
+    A reservation counts from before the send. It is void once the send is known to have failed: nothing was
+    sent, the claim was handed back, the run failed, or the server refused that recipient.
     """
     for claim in _claims(run):
         reserved, delivered = claim.get("reserved"), claim.get("delivered")
         if reserved and delivered:
             yield from ((to, reserved.data["body"], delivered.at) for to in delivered.data["recipients"])
-        elif reserved and "released" not in claim and run.state in _MAY_HAVE_LEFT:
+        elif reserved and not claim.keys() & {"unsent", "released"} and run.state in _MAY_HAVE_LEFT:
             yield from ((to, reserved.data["body"], reserved.at) for to in reserved.data["recipients"])
 
 

@@ -1,1 +1,0 @@
-"""The `send_email` executor."""

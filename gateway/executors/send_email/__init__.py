@@ -1,0 +1,43 @@
+"""The `send_email` executor: the mail is rendered once, before the hash, and that very mail is sent."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from gateway.core.approval import Outcome
+from gateway.core.plan import Action
+from gateway.core.proposal import Files, Proposal
+from gateway.core.settings import Settings
+from gateway.core.settings.scope import Scope
+from gateway.executors.ports import Job, Prepared
+from gateway.executors.send_email.payload import PAYLOAD_SCHEMA
+from gateway.mail.ports import Transport
+from gateway.store.runs import Store
+
+__all__ = ["PAYLOAD_SCHEMA", "SendEmail"]
+
+
+class SendEmail:
+    """`action` is asked at every reply, so the renderers load only in the other two methods."""
+
+    def __init__(self, settings: Callable[[], Settings], store: Store, transport: Transport) -> None:
+        self._settings = settings
+        self._store = store
+        self._transport = transport
+
+    def action(self, scope: Scope) -> Action:
+        return Action(kind="send_email", sender=self._settings().mailbox.address)
+
+    def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
+        from gateway.executors.send_email.compose import compose
+
+        mail = compose(proposal.payload, files, self._settings().mailbox, self._store)
+        return Prepared("send_email", mail.model_dump(mode="json"), mail.recipients)
+
+    def run(self, job: Job) -> Outcome:
+        from gateway.executors.send_email.deliver import deliver
+
+        plan = job.approval.plan
+        window = timedelta(seconds=plan.policy.duplicate_window or 0)
+        if today := self._settings().scopes.get(plan.decision_scope):  # A config change can only narrow a run.
+            window = max(window, today.duplicate_window)
+        return deliver(job, self._store, self._transport, window)

@@ -1,0 +1,93 @@
+"""From a payload to the mail that is frozen. Everything that could change what it says happens here, once."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from gateway.core import duplicates, jsontext, tokens
+from gateway.core.errors import ProposalError
+from gateway.core.jsontext import Json
+from gateway.core.outgoing import Finding, Outgoing, Party
+from gateway.core.proposal import Files
+from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.text import one_line
+from gateway.executors.send_email.findings import findings_in
+from gateway.executors.send_email.payload import Payload
+from gateway.executors.send_email.reading import Reading, read
+from gateway.executors.send_email.sanitise import sanitise
+from gateway.store.rows import Mark
+from gateway.store.runs import Store
+
+
+def compose(fields: Json, files: Files, mailbox: MailboxSettings, store: Store) -> Outgoing:
+    payload = Payload.read(fields)
+    html, reading, findings = _render(payload, mailbox.address)
+    to, cc, bcc = _each_once(payload.to, payload.cc, payload.bcc)
+    mail = Outgoing(
+        sender=Party(address=mailbox.address, name=one_line(mailbox.name or "")),
+        to=to,
+        cc=cc,
+        bcc=bcc,
+        subject=payload.subject,
+        references=_thread(payload, store),
+        in_reply_to=payload.in_reply_to,
+        text=reading.text,
+        html=html,
+        body_sha256=_body_digest(reading, files),
+        findings=tuple(findings),
+    )
+    # Rendered too: entities, tags and percent signs can each spell a token that the payload does not show.
+    written = [jsontext.dump(fields).decode(), unquote(mail.model_dump_json()), *reading.hidden, *files]
+    _refuse_tokens([*written, *(content.decode("latin-1") for content in files.values())])
+    return mail
+
+
+def _render(payload: Payload, gateway: str) -> tuple[str | None, Reading, list[Finding]]:
+    if payload.text is not None:
+        text = re.sub(r"\r\n?", "\n", payload.text)
+        return None, Reading(text=text, words=text), []
+    source = payload.html if payload.html is not None else _from_markdown(payload.markdown or "")
+    html, removed = sanitise(source, gateway)
+    reading = read(html)  # The text part comes from the HTML, so the two cannot say different things.
+    return html, reading, findings_in(reading, removed)
+
+
+def _from_markdown(source: str) -> str:
+    from markdown_it import MarkdownIt
+
+    # In a mail a line break is meant as one, as in a signature.
+    html: str = MarkdownIt("commonmark", {"breaks": True}).enable(["table", "strikethrough"]).render(source)
+    return html.replace("<table>", '<table border="1" cellpadding="6" style="border-collapse:collapse">')
+
+
+def _each_once(*fields: tuple[Party, ...]) -> list[tuple[Party, ...]]:
+    """Someone who is named twice stays in the first place, and gets one copy."""
+    first: dict[str, Party] = {}
+    for party in (party for field in fields for party in field):
+        first.setdefault(duplicates.mailbox_of(party.address), party)
+    return [tuple(party for party in field if first[duplicates.mailbox_of(party.address)] is party) for field in fields]
+
+
+def _thread(payload: Payload, store: Store) -> tuple[str, ...]:
+    """RFC 5322 section 3.6.4: References ends with the mail that is answered."""
+    parent = [payload.in_reply_to] if payload.in_reply_to else []
+    thread = [id for id in dict.fromkeys(payload.references) if id not in parent] + parent
+    # An answer to such a mail would cite our request, and so could be read as a verdict on it.
+    if any(store.find(Mark.MESSAGE, spelling) for id in thread for spelling in {id, id.lower()}):
+        raise ProposalError("A mail cannot continue the thread of a request. Remove `in_reply_to` and `references`.")
+    return tuple(thread)
+
+
+def _body_digest(reading: Reading, files: Files) -> str:
+    """The words are the body. Only a mail that has none is known by its attachments, images and links."""
+    if duplicates.wording(reading.words):
+        return duplicates.body_digest(reading.words)
+    content = {*map(jsontext.sha256, files.values()), *reading.images, *(link.target for link in reading.links)}
+    if not content:
+        raise ProposalError("The mail has no visible words and no attachment. Give it a body.")
+    return jsontext.digest(sorted(content))
+
+
+def _refuse_tokens(texts: Iterable[str]) -> None:
+    if any(tokens.PATTERN.search(text) for text in texts):
+        raise ProposalError("The mail carries what looks like a reply token (approve_…). Remove it.")

@@ -1,0 +1,168 @@
+"""What a reader would see in sanitised HTML, and what they would not.
+
+The input is nh3's output, so every element is closed, and every style is one that `styles` can read.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from html.parser import HTMLParser
+
+from gateway.core.errors import ProposalError
+from gateway.executors.send_email import styles
+from gateway.executors.send_email.styles import Colour
+
+_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "table", "ul", "ol", "dl", "hr", "figure"}
+_LINES = {"div", "center", "li", "dt", "dd", "tr", "caption", "section", "article", "header", "footer", "address"}
+_VOID = {"br", "hr", "img"}
+_SHRINKING = {"small", "sub", "sup", "h5", "h6"}
+_LINK_BLUE = Colour(0, 0, 238)
+_SMALLEST_FONT = 6  # Pixels, like the next.
+_WIDEST_GAP = 600
+_LEAST_CONTRAST = 1.25  # #e6e6e6 on white.
+_DEEPEST = 200
+
+
+@dataclass(frozen=True)
+class Link:
+    label: str
+    target: str
+
+
+@dataclass
+class Reading:
+    text: str = ""  # The mail's text part: the visible words, with each link's target.
+    words: str = ""  # The visible words alone.
+    hidden: list[str] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Look:
+    """How text is drawn inside an element."""
+
+    ink: Colour = field(default=Colour(0, 0, 0))
+    ground: Colour = field(default=Colour(255, 255, 255))
+    size: float = 16
+    opacity: float = 1
+    is_gone: bool = False
+    keeps_spaces: bool = False
+
+    @property
+    def is_legible(self) -> bool:
+        contrast = self.ink.over(self.ground, self.opacity).contrast(self.ground)
+        return not self.is_gone and self.size >= _SMALLEST_FONT and contrast >= _LEAST_CONTRAST
+
+    def inside(self, tag: str, attributes: dict[str, str]) -> "_Look":
+        style = styles.declarations(attributes.get("style", ""))
+        ink = styles.colour(style.get("color") or attributes.get("color", ""))
+        ground = styles.colour(style.get("background-color") or attributes.get("bgcolor", ""))
+        size = styles.pixels(style.get("font-size", ""), self.size)
+        gaps = [
+            word for name, value in style.items() if name.startswith(("margin", "padding")) for word in value.split()
+        ]
+        pushed_away = any((styles.pixels(gap, self.size) or 0) > _WIDEST_GAP for gap in gaps)
+        return replace(
+            self,
+            ink=ink or (_LINK_BLUE if "href" in attributes else self.ink),
+            ground=ground.over(self.ground) if ground else self.ground,
+            size=self.size * (0.8 if tag in _SHRINKING else 1) if size is None else size,
+            opacity=self.opacity * min(float(style.get("opacity", 1)), 1),
+            is_gone=self.is_gone or pushed_away or style.get("display") == "none" or "visibility" in style,
+            keeps_spaces=self.keeps_spaces or tag == "pre" or style.get("white-space", "").startswith("pre"),
+        )
+
+
+@dataclass
+class _Element:
+    tag: str
+    look: _Look
+    href: str = ""
+    first_word: int = 0
+    next_number: int = 1
+
+
+def read(html: str) -> Reading:
+    reader = _Reader()
+    reader.feed(html)
+    reader.close()
+    return reader.finish()
+
+
+class _Reader(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self._reading = Reading()
+        self._open = [_Element("", _Look())]
+        self._text: list[str] = []
+        self._words: list[str] = []
+        self._hidden: list[list[str]] = [[]]  # Passages, each ended by visible words.
+        self._breaks = 0  # Line breaks that are owed before the next word.
+        self._gap = ""  # Or else what is owed on this line.
+        self._marker = ""  # A bullet or a number that waits for its item's first word.
+
+    def finish(self) -> Reading:
+        passages = (" ".join("".join(passage).split()) for passage in self._hidden)
+        text = "".join(self._text)
+        return replace(self._reading, text=text, words="".join(self._words), hidden=[p for p in passages if p])
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        attributes, parent = {name: value or "" for name, value in attrs}, self._open[-1]
+        element = _Element(tag, parent.look.inside(tag, attributes), attributes.get("href", ""), len(self._words))
+        self._separate(tag)
+        if tag == "br":
+            self._breaks += 1
+        elif tag == "img" and "src" in attributes:
+            self._reading.images.append(attributes["src"])
+        elif tag == "ol" and re.fullmatch(r"[0-9]{1,9}", attributes.get("start", "")):
+            element.next_number = int(attributes["start"])
+        elif tag == "li":
+            self._marker = f"{parent.next_number}. " if parent.tag == "ol" else "- "
+            parent.next_number += 1
+        elif tag in ("td", "th"):
+            self._gap = " | "
+        if tag not in _VOID:
+            self._open.append(element)
+        if len(self._open) > _DEEPEST:
+            raise ProposalError(f"The mail's HTML is nested more than {_DEEPEST} deep. Simplify it.")
+
+    def handle_endtag(self, tag: str) -> None:
+        element = self._open.pop()
+        if element.href:
+            label = " ".join("".join(self._words[element.first_word :]).split())
+            self._reading.links.append(Link(label, element.href))
+            is_shown = label or not element.look.is_gone
+            if is_shown and element.href.rstrip("/") not in (label.rstrip("/"), f"mailto:{label}", f"tel:{label}"):
+                self._gap = self._gap or " "
+                self._write(f"<{re.sub(r'[ <>]', '', ''.join(element.href.split()))}>", is_words=False)
+        if tag == "li":
+            self._marker = ""
+        self._separate(tag)
+
+    def handle_data(self, data: str) -> None:
+        look = self._open[-1].look
+        if not look.is_legible:
+            self._hidden[-1].append(data)
+        elif look.keeps_spaces:
+            self._write(data)
+        else:
+            self._gap = self._gap or (" " if data[0].isspace() else "")
+            if data.strip():
+                self._write(" ".join(data.split()))
+                self._gap = " " if data[-1].isspace() else ""
+
+    def _separate(self, tag: str) -> None:
+        in_list = any(element.tag == "li" for element in self._open)
+        breaks = 2 if tag in _PARAGRAPHS and not in_list else 1 if tag in _PARAGRAPHS | _LINES else 0
+        self._breaks = max(self._breaks, breaks)
+
+    def _write(self, text: str, *, is_words: bool = True) -> None:
+        within = [element.tag for element in self._open]
+        indent = "> " * within.count("blockquote") + "  " * (within.count("li") - bool(self._marker))
+        line_start = "\n" * self._breaks + indent if self._text else indent
+        lead = (line_start if self._breaks or not self._text else self._gap) + self._marker
+        self._text.append(lead + text)
+        if is_words:
+            self._words.append(lead + text)
+            self._hidden.append([])
+        self._breaks, self._gap, self._marker = 0, "", ""

@@ -1,0 +1,92 @@
+"""Making an agent's HTML safe to stand under the review block. The recipients get this same HTML.
+
+Trusted: nothing in the input. What comes out is balanced, runs nothing, has no style sheet, class or id with which
+to reach outside itself, and has no link that writes an answer to the gateway.
+"""
+
+import re
+from urllib.parse import unquote
+
+import nh3
+
+from gateway.core.duplicates import mailbox_of
+from gateway.core.errors import ProposalError
+from gateway.executors.send_email import styles
+
+_TAGS = {
+    *("p", "div", "span", "br", "hr", "center", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6"),
+    *("a", "img", "b", "strong", "i", "em", "u", "s", "del", "ins", "sub", "sup", "small", "code", "font"),
+    *("ul", "ol", "li", "dl", "dt", "dd", "table", "caption", "thead", "tbody", "tfoot", "tr", "th", "td"),
+    *("section", "article", "header", "footer", "figure", "figcaption", "address"),
+}
+_WITH_CONTENT = {"script", "style", "title", "noscript", "template", "iframe", "svg", "math", "textarea", "select"}
+_UNREMARKABLE = {"html", "head", "body", "meta", "title"}
+_CELL = {"bgcolor", "valign", "width", "height", "colspan", "rowspan"}
+_ATTRIBUTES = {
+    "*": {"style", "align", "dir", "lang"},
+    "a": {"href"},
+    "img": {"src", "alt", "width", "height", "border"},
+    "font": {"color", "face", "size"},
+    "ol": {"start"},
+    "table": {"bgcolor", "width", "border", "cellpadding", "cellspacing", "role"},
+    "tr": {"bgcolor", "valign"},
+    "th": _CELL,
+    "td": _CELL,
+}
+_SCHEMES = {"href": ("https://", "http://", "mailto:", "tel:"), "src": ("https://", "http://")}
+_TAG_NAME = re.compile(r"<([a-zA-Z][a-zA-Z0-9:-]*)")
+_ATTRIBUTE_COLOUR = re.compile(r"#[0-9a-f]{3}|#[0-9a-f]{6}|[a-z]+")  # Browsers read any other by older rules.
+_MOST_TAGS = 10_000  # Parsing deep nesting takes quadratic time.
+_MOST_PASSES = 6
+
+
+def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
+    """The safe fragment, and the names of what was taken out."""
+    names = [name.lower() for name in _TAG_NAME.findall(html)]
+    if len(names) > _MOST_TAGS:
+        raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
+    removed = [f"<{name}>" for name in names if name not in _TAGS | _UNREMARKABLE]
+
+    def check(tag: str, attribute: str, value: str) -> str | None:
+        if attribute == "style":
+            value, properties = styles.clean(value)
+            removed.extend(properties)
+            return value or None
+        if _is_allowed(attribute, value.strip().lower(), gateway):
+            return value.strip()
+        removed.append(f"{attribute}={value.partition('?')[0]}")
+        return None
+
+    # Taking an element out can leave a nesting that parses differently the next time, and then closes our frame.
+    for _ in range(_MOST_PASSES):
+        before = html
+        html = nh3.clean(
+            html,
+            tags=_TAGS,
+            clean_content_tags=_WITH_CONTENT,
+            attributes=_ATTRIBUTES,
+            attribute_filter=check,
+            link_rel=None,
+        ).strip()
+        if html == before:
+            return html, list(dict.fromkeys(removed))
+    raise ProposalError("The mail's HTML is too tangled to show safely. Close each element in order.")
+
+
+def writes_to(link: str, address: str) -> bool:
+    """Whether a link opens a mail to `address`, under any +suffix, as its To or its Cc."""
+
+    def plain(spelling: str) -> str:
+        return mailbox_of(re.sub(r"\+[^@]*", "", spelling))
+
+    link = re.sub(r"[\t\r\n]", "", unquote(link)).lower()
+    return link.startswith("mailto:") and plain(address) in map(plain, re.split(r"""[\s:?&=,;<>"']""", link))
+
+
+def _is_allowed(attribute: str, value: str, gateway: str) -> bool:
+    if attribute in _SCHEMES:
+        # A bare mailto: may stay, as in a signature: the gateway's address is often its owner's.
+        return value.startswith(_SCHEMES[attribute]) and not ("?" in value and writes_to(value, gateway))
+    if attribute in ("color", "bgcolor"):
+        return _ATTRIBUTE_COLOUR.fullmatch(value) is not None and styles.colour(value) is not None
+    return True
