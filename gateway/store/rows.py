@@ -1,12 +1,15 @@
 """What the index keeps of a run: one row to list and schedule it by, and marks to find it by."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 
 from gateway.core import agenda, duplicates, states
+from gateway.core.jsontext import Json
 from gateway.core.plan import SHORT_HASH
+from gateway.core.result import result_document
 from gateway.core.run import Run
 from gateway.core.times import stamp
 
@@ -18,7 +21,7 @@ CREATE TABLE IF NOT EXISTS progress (journal TEXT, listing INTEGER);
 INSERT INTO progress SELECT '', 0 WHERE NOT EXISTS (SELECT * FROM progress);
 CREATE TABLE IF NOT EXISTS runs (
     run_id TEXT PRIMARY KEY, state TEXT, decision_scope TEXT, summary TEXT, proposer TEXT, plan_hash TEXT,
-    created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT
+    created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT, outcome TEXT
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_state ON runs (state, created_at);
 CREATE INDEX IF NOT EXISTS by_age ON runs (created_at);
@@ -52,8 +55,8 @@ def put(db: sqlite3.Connection, run: Run) -> None:
     listed = (run.id, run.state, terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash)
     times = (terms.created_at, terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
     db.execute(
-        "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*listed, *(time and stamp(time) for time in times)),
+        "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*listed, *(time and stamp(time) for time in times), json.dumps(_outcome(run))),
     )
     db.execute("DELETE FROM marks WHERE run_id = ?", (run.id,))
     created = stamp(terms.created_at)
@@ -67,7 +70,7 @@ def put_damaged(db: sqlite3.Connection, run_id: str, cause: str) -> None:
     created = "{}{}{}{}-{}{}-{}{}T{}{}:{}{}:{}{}.000Z".format(*run_id.replace("T", ""))
     db.execute("INSERT OR IGNORE INTO runs (run_id, created_at) VALUES (?, ?)", (run_id, created))
     db.execute(
-        "UPDATE runs SET state = ?, summary = ?, act_at = NULL, tell_at = NULL WHERE run_id = ?",
+        "UPDATE runs SET state = ?, summary = ?, act_at = NULL, tell_at = NULL, outcome = NULL WHERE run_id = ?",
         (DAMAGED, cause, run_id),
     )
 
@@ -75,6 +78,14 @@ def put_damaged(db: sqlite3.Connection, run_id: str, cause: str) -> None:
 def forget(db: sqlite3.Connection, run_id: str) -> None:
     db.execute("DELETE FROM runs WHERE run_id = ?", (run_id,))
     db.execute("DELETE FROM marks WHERE run_id = ?", (run_id,))
+
+
+def _outcome(run: Run) -> Json:
+    """What `list` says of a run besides the columns that it is looked up by."""
+    result = result_document(run)
+    decided_at = result["approved_at"] or (result["ended_at"] if result["decided_by"] else None)
+    copied = {key: result[key] for key in ("executor", "decided_by", "started_at", "ended_at", "reason")}
+    return {"approvers": [person.id for person in run.asked], "decided_at": decided_at, **copied}
 
 
 def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
