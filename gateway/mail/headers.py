@@ -88,10 +88,10 @@ def message_ids(text: str) -> list[str]:
     return _MESSAGE_ID.findall(text)
 
 
-def texts(raw: bytes) -> Iterator[str]:
+def texts(raw: bytes, limit: int = 2 * 1024 * 1024) -> Iterator[str]:
     """The message's text parts, decoded just well enough to search them for our ids."""
     try:
-        for part in message_from_bytes(raw[: 2 * 1024 * 1024]).walk():
+        for part in message_from_bytes(raw[:limit]).walk():
             if part.get_content_maintype() == "text" and isinstance(content := part.get_payload(decode=True), bytes):
                 yield _decode(content, part.get_content_charset())
     except (RecursionError, MessageError, ValueError, LookupError, TypeError):

@@ -129,14 +129,14 @@ class RunFolder:
         staged = [name for name in os.listdir(self.path) if name.startswith(STAGED)]  # noqa: PTH208 (a hot path)
         if staged or head != run.events[-1].hash:
             durable.append(self.path / LOG, b"")  # The writer may have died before its sync.
-            paths = {_staged_name(path, digest): path for path, digest in run.files.items()}
+            paths = {staged_name(path, digest): path for path, digest in run.files.items()}
             for name in set(staged) - set(paths):
                 (self.path / name).unlink()
             self._publish(run, {name: paths[name] for name in staged if name in paths})
 
     def _commit(self, change: Change) -> None:
         self._announce(change.run.id)
-        staged = {_staged_name(path, change.run.files[path]): path for path in change.files}
+        staged = {staged_name(path, change.run.files[path]): path for path in change.files}
         size = (self.path / LOG).stat().st_size
         try:
             for name, path in staged.items():
@@ -181,5 +181,5 @@ def _head(run: Run) -> bytes:
     return f"{run.events[-1].hash}\n".encode()
 
 
-def _staged_name(path: str, digest: str) -> str:
+def staged_name(path: str, digest: str) -> str:
     return STAGED + sha256(f"{path} {digest}".encode())[:32]
