@@ -58,17 +58,20 @@ def _attend_to(context: Context, run_id: str, post: Post) -> None:
 
 def _save_keys(context: Context, folder: RunFolder, run: Run) -> str | None:
     for file in agenda.unsaved_keys(run):
-        from gateway.senders import DnsUnavailable, fetch_keys
+        from gateway.senders import DnsUnavailable, fetch_keys, verify_dkim
 
+        raw, reply = folder.content(file) or b"", next(event for event in run.replies if event.data["file"] == file)
         try:
-            keys = fetch_keys(folder.content(file) or b"", context.key_lookup)
+            keys = fetch_keys(raw, context.key_lookup)
         except DnsUnavailable as error:
             if datetime.now(UTC) - run.last["reply_accepted"].at < _GIVE_UP_AFTER:
                 return f"Cannot save a DKIM key yet: {error}"
             keys = {}
+        # So that `verify` can tell a signature that was broken on the way in from one that was broken since.
+        found = verify_dkim(raw, reply.data["sender"], keys.get, tied_by=reply.data["tied_by"], at=reply.at)
         with folder.edit() as change:
             if file in agenda.unsaved_keys(change.run):
-                change.record("dkim_keys", {"file": file, "keys": keys})
+                change.record("dkim_keys", {"file": file, "keys": keys, "verified": found.passed})
     return None
 
 
