@@ -1,12 +1,44 @@
 """`list`: runs from the index, newest first."""
 
+import json
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.jsontext import Json
+from gateway.core.states import State
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.core.validation import suggestion
+from gateway.store.rows import DAMAGED, Mark
 
 if TYPE_CHECKING:
     from gateway.store.runs import Store
+
+PAGE = 50
+STATES = [*(state.value for state in State), DAMAGED]
+FIELDS = (
+    "run_id",
+    "state",
+    "decision_scope",
+    "summary",
+    "proposer",
+    "executor",
+    "approvers",
+    "decided_by",
+    "created_at",
+    "decided_at",
+    "started_at",
+    "ended_at",
+    "expires_at",
+    "reason",
+    "plan_hash",
+)
+
+_COLUMNS = "run_id, state, decision_scope, summary, proposer, created_at, expires_at, plan_hash, outcome"
+_BLANK: Json = dict.fromkeys(FIELDS)
 
 
 @dataclass(frozen=True)
@@ -17,9 +49,50 @@ class Filter:
     proposer: str | None = None
     since: str | None = None  # RFC 3339, inclusive.
     until: str | None = None  # RFC 3339, exclusive.
-    limit: int | None = 50
+    limit: int | None = PAGE
 
 
 def listing(store: "Store", filter: Filter) -> list[Json]:
-    sql = "SELECT run_id, state FROM runs WHERE proposer = coalesce(?, proposer) ORDER BY created_at DESC LIMIT ?"
-    return [dict(row) for row in store.index.query(sql, (filter.proposer, filter.limit or -1))]
+    """One object a run, with the keys in `FIELDS`. A damaged run has the cause as its summary."""
+    query = _query(filter)
+    rows = store.index.query(*query)
+    # The index hears of every change that the gateway makes, but not of a file that was edited or restored by hand.
+    # Reading every folder would be slow, so that is left to `verify --all`; the first page is worth it.
+    if stale := [row["run_id"] for row in rows[:PAGE] if _state_on_disk(store, row["run_id"]) != row["state"]]:
+        for run_id in stale:
+            store.touch(run_id)
+        rows = store.index.query(*query)
+    return [_entry(row) for row in rows]
+
+
+def _query(filter: Filter) -> tuple[str, list[object]]:
+    for state in filter.states:
+        if state not in STATES:
+            raise GatewayError(f"There is no state {one_line(state, 40)!r}{suggestion(state, STATES)}")
+    asked = f"run_id IN (SELECT run_id FROM marks WHERE kind = '{Mark.APPROVER}' AND value = ?)"
+    conditions: dict[str, tuple[str | None, ...]] = {
+        f"state IN ({', '.join('?' * len(filter.states))})": filter.states,
+        f"decision_scope IN ({', '.join('?' * len(filter.scopes))})": filter.scopes,
+        asked: (filter.approver and filter.approver.strip().lower(),),
+        "proposer = ?": (filter.proposer,),
+        "created_at >= ?": (filter.since,),
+        "created_at < ?": (filter.until,),
+    }
+    used = {condition: values for condition, values in conditions.items() if values and None not in values}
+    sql = f"SELECT {_COLUMNS} FROM runs WHERE {' AND '.join(used) or 'true'} ORDER BY created_at DESC, run_id DESC"
+    limit = -1 if filter.limit is None else filter.limit
+    return f"{sql} LIMIT ?", [*(value for values in used.values() for value in values), limit]
+
+
+def _state_on_disk(store: "Store", run_id: str) -> str:
+    with suppress(Damaged, NotFound, OSError):
+        if (run := store.folder(run_id).read()).id == run_id:
+            return run.state
+    return DAMAGED
+
+
+def _entry(row: Mapping[str, Any]) -> Json:
+    entry = _BLANK | dict(row)
+    outcome = entry.pop("outcome")
+    entry |= json.loads(outcome) if outcome else {"approvers": [], "decided_by": []}
+    return entry | {"summary": redact(entry["summary"])}

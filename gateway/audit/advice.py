@@ -1,0 +1,55 @@
+"""What a person can do next about a run."""
+
+from datetime import datetime
+
+from gateway.core import states
+from gateway.core.approval import held_until
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import stamp
+
+_SERVICE = "`gateway serve` or `gateway poll`"
+
+
+def next_step(run: Run, now: datetime) -> str | None:
+    """None when nothing is left to do."""
+    if run.successor:
+        return f"Go on with run {run.successor}."
+    if run.state in states.UNCLAIMED and now >= run.terms.expires_at:
+        return f"Its time is up, so it will not run. {_SERVICE} will record that."
+    if run.state in states.UNCLAIMED and run.unjudged:
+        return f"A reply is waiting to be judged, and nothing starts before that. {_SERVICE} will try again."
+    if run.state in states.RENEWABLE:
+        return f"To ask again: `gateway renew {run.id}`."
+    match run.state:
+        case State.FROZEN:
+            return f"The request has not left yet. {_SERVICE} will mail it."
+        case State.PENDING:
+            return _waiting(run)
+        case State.APPROVED if now < held_until(run):
+            return f'It is on hold until {stamp(held_until(run))}. A reply of "stop" cancels it.'
+        case State.APPROVED if run.terms.policy.action.kind == "caller":
+            return "The program that proposed it must now claim it and act."
+        case State.APPROVED:
+            return f"{_SERVICE} will start it."
+        case State.RUNNING:
+            return f"Wait for its result: `gateway wait {run.id}`."
+        case State.UNKNOWN:
+            return f"It is never retried. Find out what happened, then `gateway resolve {run.id} done` or `failed`."
+        case State.CHANGES_REQUESTED:
+            return f'Propose the changed plan with "revises": "{run.id}".'
+        case State.DUPLICATE:
+            return 'To send it all the same, propose it again with "allow_duplicate": true.'
+        case State.TAMPERED:
+            return f"Find out who made the change (`gateway verify {run.id}`), then propose it again."
+    return None
+
+
+def _waiting(run: Run) -> str:
+    needed = max(run.terms.policy.quorum - len(run.yeses), 1)
+    people = ", ".join(person.id for person in run.missing)
+    who = people if needed >= len(run.missing) else f"{needed} of {people}"
+    return (
+        f'Waiting for a plain "approve" from {who}. A reply that is not listed here has not been read: '
+        f"check that it went to the gateway's address, and that {_SERVICE} has run since."
+    )

@@ -1,0 +1,49 @@
+"""Finding run folders without the index, so that nothing is written and a copy needs no config."""
+
+import os
+from pathlib import Path
+
+from gateway.core.errors import ConfigError, NotFound
+from gateway.core.text import one_line
+from gateway.store.folder import HEAD, LOG, PLAN
+from gateway.store.index import RUN_ID
+
+
+def is_run_folder(path: Path) -> bool:
+    """Any one sign will do, since the rest may be what was removed."""
+    signs = RUN_ID.fullmatch(path.name) or any(os.path.lexists(path / name) for name in (LOG, HEAD, PLAN))
+    return bool(signs) and path.is_dir()
+
+
+def runs_in(root: Path) -> list[Path]:
+    return sorted(path for path in root.iterdir() if not path.name.startswith(".") and is_run_folder(path))
+
+
+def runs_root(config: Path | None) -> Path:
+    """The config's runs folder or, where there is no config, a copy that is the current folder or its `runs`."""
+    from gateway.config import find_config, load_settings
+
+    try:
+        path = find_config(config)
+    except ConfigError:
+        for root in (Path("runs"), Path()):
+            if root.is_dir() and runs_in(root):
+                return root
+        raise NotFound("There is no gateway.toml and no run here. Give a folder's path, or --config.") from None
+    return load_settings(path).runs
+
+
+def locate(name: str, config: Path | None) -> list[Path]:
+    """The runs that `name` stands for: a run folder, a folder of them, a run id, or its last eight characters."""
+    path, shown = Path(name), one_line(name, 200)
+    if is_run_folder(path):
+        return [path]
+    if os.path.isdir(name):  # noqa: PTH112 (pathlib raises on a long name)
+        if found := runs_in(path):
+            return found
+        raise NotFound(f"{shown} is no run folder, and holds none. Give a folder that has an {LOG}.")
+    if RUN_ID.fullmatch(name) or (len(name) == 8 and name.isalnum()):
+        found = [folder for folder in runs_root(config).glob(f"*{name}") if is_run_folder(folder)]
+        if len(found) == 1:
+            return found
+    raise NotFound(f"There is no run or folder {shown!r}. See `gateway list`.")

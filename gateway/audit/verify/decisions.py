@@ -1,0 +1,105 @@
+"""The log against the rules: each step must follow from the replies before it, under the frozen policy.
+
+The transition table has already been applied, so there is no second claim unless the first was handed back.
+"""
+
+import json
+from collections.abc import Iterator
+
+from gateway.audit.verify.folder import Evidence
+from gateway.audit.verify.report import Report
+from gateway.core.approval import held_until
+from gateway.core.events import Event
+from gateway.core.result import RESULT_FILE, result_document
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import stamp
+from gateway.core.verdict import Verdict
+
+_DECLINED_BY: dict[str, Verdict] = {State.REJECTED: Verdict.REJECT, State.CHANGES_REQUESTED: Verdict.CHANGES}
+_IN_EVERY_RESULT = {"run_id", "plan_hash", "status", "decided_by", "result"}
+
+
+def claims_follow_from_replies(evidence: Evidence, report: Report) -> None:
+    run = evidence.run
+    faults = [
+        f"events.jsonl line {event.seq} ({event.type}) {fault}."
+        for before, event in evidence.history()
+        for fault in _faults(before, event)
+    ]
+    report.problems += faults
+    if faults:
+        return
+    if "claimed" not in run.last:
+        report.proved.append("By the log, the plan was never started.")
+        return
+    people, released = ", ".join(run.last["claimed"].data["by"]), len(run.of_type("released"))
+    how_often = "only" if released else "once,"
+    report.proved.append(f"By the log, it started {how_often} before its expiry and on the standing yes of {people}.")
+    report.unproved.append("That the executor was given this plan, and what came of it.")
+    if released:
+        report.unproved.append(f"That nothing happened in the {released} start(s) that were handed back.")
+
+
+def _faults(run: Run, event: Event) -> Iterator[str]:
+    """Why `event` cannot follow `run`."""
+    data = event.data
+    match event.type:
+        case "reply_accepted":
+            if not any(person.id == data["person"] and person.answers_from(data["sender"]) for person in run.asked):
+                yield f"counts a reply from {data['sender']}, who was not asked"
+            if not (data["verified"] and data["authentication"]["passed"]):
+                yield "counts a reply that was not authenticated"
+            if data["verdict"] == Verdict.APPROVE and set(data["checks"].values()) != {"pass"}:
+                yield "counts a yes that failed a check"
+        case "approved":
+            yield from _quorum_faults(run, data["by"])
+        case "claimed":
+            yield from _quorum_faults(run, data["by"])
+            if event.at >= run.terms.expires_at:
+                yield "comes after the request expired"
+            if stamp(event.at) < stamp(held_until(run)):
+                yield "comes before the hold was over"
+            if run.unjudged:
+                yield f"comes while {min(run.unjudged)} was still unread"
+        case "rejected" | "changes_requested":
+            stance = run.stances.get(data["by"])
+            if stance is None or stance.data["verdict"] != _DECLINED_BY[event.type]:
+                yield f"rests on no such reply from {data['by']}"
+        case "reserved" | "delivered":
+            if run.state not in (State.RUNNING, State.UNKNOWN):
+                yield "sends a mail without a claim"
+        case "released":
+            if "delivered" in run.last:
+                yield "hands the claim back although the mail went out"
+
+
+def _quorum_faults(run: Run, people: list[str]) -> Iterator[str]:
+    for person in people:
+        if person not in run.yeses:
+            yield f"names {person}, who had no standing yes"
+    if len(set(people)) < max(run.terms.policy.quorum, 1):
+        yield f"rests on {len(set(people))} of the {run.terms.policy.quorum} approval(s) that the plan needs"
+    for reply in run.of_type("reply_accepted"):
+        if reply.data["verdict"] in _DECLINED_BY.values():
+            yield f"passes over {reply.data['file']}, which ended the run"
+
+
+def result_follows_from_log(evidence: Evidence, report: Report) -> None:
+    run = evidence.run
+    if bool(run.ending) != (RESULT_FILE in run.files):
+        report.problems.append(f"{RESULT_FILE} {'is missing' if run.ending else 'exists'}, yet the run is {run.state}.")
+    elif RESULT_FILE in evidence.contents:
+        stored, expected = json.loads(evidence.contents[RESULT_FILE]), result_document(run)
+        # Versions may differ in the further fields that they write.
+        shared = _IN_EVERY_RESULT | (stored.keys() & expected.keys())
+        if wrong := sorted(key for key in shared if stored.get(key) != expected[key]):
+            report.problems.append(f"{RESULT_FILE} disagrees with the log about {', '.join(wrong)}.")
+        else:
+            report.proved.append(f"{RESULT_FILE} agrees with the log.")
+
+
+def gateway_saw_no_tampering(evidence: Evidence, report: Report) -> None:
+    """Putting the file back afterwards does not clear the run."""
+    if event := evidence.run.last.get(State.TAMPERED):
+        report.problems.append(f"The gateway ended the run as tampered: {event.data['detail']}")

@@ -1,0 +1,109 @@
+"""Each reply that counted, against the stored mail: who wrote it, about which plan, saying what, signed by whom."""
+
+from gateway.audit.verify.folder import Evidence
+from gateway.audit.verify.report import Report
+from gateway.core import tokens
+from gateway.core.events import Event
+from gateway.core.plan import SHORT_HASH
+from gateway.core.reply import Citation
+from gateway.core.run import Run
+from gateway.core.text import one_line
+from gateway.core.verdict import Reading, Verdict
+from gateway.flow.match import cite
+from gateway.mail import citation
+from gateway.mail.headers import Headers
+from gateway.replies import read_reply
+from gateway.senders import verify_dkim
+
+
+def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
+    run = evidence.run
+    for before, event in evidence.history():
+        if event.type != "reply_accepted":
+            continue
+        file, channel = event.data["file"], event.data["channel"]
+        if file not in run.files:
+            report.problems.append(f"{file} is named at events.jsonl line {event.seq}, but was never stored.")
+        elif channel != "mail":
+            report.unproved.append(f"That {file} came from {event.data['sender']}: {channel} leaves no signature.")
+        elif file in evidence.contents:
+            _check_mail(evidence, before, event, report)
+    judged = {*run.unjudged, *(event.data["file"] for event in run.replies)}
+    for file in run.files:
+        if file.startswith("mail/") and "-reply." in file and file not in judged:
+            report.problems.append(f"{file} is a reply of which the log does not say what became.")
+
+
+def _check_mail(evidence: Evidence, run: Run, event: Event, report: Report) -> None:
+    """`run` is as it stood when the reply was judged."""
+    file, sender = event.data["file"], event.data["sender"]
+    raw = evidence.contents[file]
+    headers = Headers(raw)
+    cited = cite(run, headers, raw)
+    if headers.sender != sender:
+        report.problems.append(f"{file} is from {headers.sender or 'no one address'}, but the log says {sender}.")
+    elif not _cites(run, cited):
+        report.problems.append(f"{file} does not answer this plan: it names another token or hash, or none.")
+    elif event.data["verdict"] == Verdict.APPROVE:
+        _check_approval(evidence, run, event, cited, report)
+    else:
+        report.unproved.append(f"That {file}, which is not a yes, came from {sender}.")
+
+
+def _cites(run: Run, cited: Citation) -> bool:
+    token = cited.answers_us if cited.token is None else tokens.fingerprint(cited.token) == run.token_fingerprint
+    digits = cited.plan_hash or ""
+    return token and run.terms.plan_hash.startswith(digits) and (cited.answers_us or len(digits) >= SHORT_HASH)
+
+
+def _check_approval(evidence: Evidence, run: Run, event: Event, cited: Citation, report: Report) -> None:
+    file, sender = event.data["file"], event.data["sender"]
+    reading = _read_again(evidence, run, event)
+    words = f'"{one_line(reading.words, 200)}"'
+    # An upgrade, or phrases that the operator added, can move a reply between a yes and doubt, or a cue for changes.
+    # Neither turns a plain no, or the button's own text, into a yes.
+    if reading.verdict is Verdict.REJECT or reading.reason == "changes_button":
+        report.problems.append(f"{file} is recorded as a yes, but it says {words}.")
+    elif reading.verdict is not Verdict.APPROVE:
+        report.notes.append(
+            f"{file} counted as a yes, but without the operator's vocabulary this version reads it as "
+            f"{reading.verdict} ({reading.reason}). Read it yourself: {words}."
+        )
+        report.unproved.append(f"That {file} means yes.")
+
+    if key_names := _check_signature(evidence, event, cited, report):
+        whole = run.terms.plan_hash in citation.quoted(evidence.contents[file]).hashes
+        in_subject = cited.tied_by == "subject" and len(cited.plan_hash or "") >= SHORT_HASH
+        names = "this plan's hash" if whole else f"the first {SHORT_HASH} digits of this plan's hash"
+        about = f", and names {names}" if whole or in_subject else ""
+        report.proved.append(f"{file} from {sender} bears its domain's DKIM signature, says {words}{about}.")
+        report.unproved.append(f"That the saved key is the one that was published at {key_names}; DNS may still tell.")
+        if not about:
+            report.unproved.append(f"That {file} is about this plan: it names the request mail, but not the hash.")
+
+
+def _read_again(evidence: Evidence, run: Run, event: Event) -> Reading:
+    sent = [evidence.contents.get(notice.file, b"") for notice in run.notices.values() if notice.file]
+    earlier = [
+        evidence.contents.get(reply.data["file"], b"")
+        for reply in run.of_type("reply_accepted")
+        if (reply.data["sender"], reply.data["channel"]) == (event.data["sender"], "mail")
+    ]
+    return read_reply(evidence.contents[event.data["file"]], sent, earlier=earlier)
+
+
+def _check_signature(evidence: Evidence, event: Event, cited: Citation, report: Report) -> str | None:
+    """The DNS names of the saved keys, if the signature holds by them."""
+    file, sender, method = event.data["file"], event.data["sender"], event.data["authentication"]["method"]
+    saved = next((keys.data for keys in evidence.run.of_type("dkim_keys") if keys.data["file"] == file), {})
+    keys = saved.get("keys", {})
+    found = verify_dkim(evidence.contents[file], sender, keys.get, tied_by=cited.tied_by, at=event.at)
+    if found.passed:
+        return ", ".join(keys)
+    # A server may break a signature on the way in, as by adding a banner. One that held on receipt must still hold.
+    if saved.get("verified") or (saved and method == "dkim"):
+        report.problems.append(f"{file} was altered: its DKIM signature held on receipt, and fails now. {found.detail}")
+    else:
+        cause = "Its DKIM key is not saved yet." if event.data["signed"] and not saved else found.detail
+        report.unproved.append(f"That {file} came from {sender}, as the gateway found by `{method}`. {cause}")
+    return None

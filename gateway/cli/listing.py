@@ -1,0 +1,81 @@
+"""`gateway list`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from gateway.cli.common import ConfigOption, JsonOption, complain, open_gateway, say, say_json
+from gateway.core.errors import GatewayError
+from gateway.core.text import one_line
+
+_SUMMARY_CHARS = 70
+
+
+def list_runs(
+    state: Annotated[list[str] | None, typer.Option(help="Only in this state. Repeat it, or use commas.")] = None,
+    scope: Annotated[list[str] | None, typer.Option(help="Only of this scope. Repeat it, or use commas.")] = None,
+    approver: Annotated[str | None, typer.Option(help="Only where this person, by name or address, was asked.")] = None,
+    since: Annotated[str | None, typer.Option(help='Proposed from: 2026-08-09, "9 Aug 2026", yesterday, 7d.')] = None,
+    until: Annotated[str | None, typer.Option(help="Proposed up to. A date includes that day.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every match, instead of the newest 50.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print every match as CSV, safe in a spreadsheet.")] = False,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List runs, newest first."""
+    from gateway.audit import dates, export
+    from gateway.audit.listing import PAGE, Filter
+
+    if as_csv and as_json:
+        raise GatewayError("--csv and --json are two formats. Choose one.")
+    filter = Filter(
+        states=tuple(name.lower().replace("-", "_") for name in _split(state)),
+        scopes=_split(scope),
+        approver=approver,
+        since=_moment("--since", since, dates.since),
+        until=_moment("--until", until, dates.until),
+        limit=None if everything or as_csv else PAGE,  # An export that stopped at 50 would pass for the whole record.
+    )
+    if filter.since and filter.until and filter.since >= filter.until:
+        raise GatewayError("--since is not before --until, so no run could match. Swap them.")
+    with closing(open_gateway(config)) as gateway:
+        entries = gateway.list(filter)
+    if as_json:
+        say_json(entries)
+    elif as_csv:
+        typer.echo(export.as_csv(entries).encode(errors="replace"), nl=False)
+    elif not entries:
+        complain("There are no runs yet." if filter == Filter(limit=filter.limit) else "No run matches.")
+    else:
+        say(_table(entries))
+        if len(entries) == filter.limit:
+            complain(f"These are the newest {PAGE}. Add --all for every one.")
+
+
+def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+    return datetime.fromisoformat(stamp).astimezone().strftime(layout)
+
+
+def _split(values: list[str] | None) -> tuple[str, ...]:
+    return tuple(name.strip() for value in values or () for name in value.split(","))
+
+
+def _moment(option: str, text: str | None, read: Callable[[str], str]) -> str | None:
+    try:
+        return None if text is None else read(text)
+    except ValueError as error:
+        raise GatewayError(f"{option}: {error}.") from None
+
+
+def _table(entries: Sequence[dict[str, Any]]) -> str:
+    """Plain text, a line a run, so that grep and cut work on it. The agent's words come last."""
+    rows = [("RUN", "STATE", "PROPOSED", "SCOPE", "SUMMARY")]
+    for entry in entries:
+        summary = one_line(entry["summary"], None if entry["state"] == "damaged" else _SUMMARY_CHARS)
+        proposed = local_time(entry["created_at"], "%Y-%m-%d %H:%M")
+        rows.append((entry["run_id"], entry["state"], proposed, one_line(entry["decision_scope"] or "-"), summary))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
