@@ -13,6 +13,7 @@ from gateway.replies.text import PAUSE, Line, fold, key, words
 from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 
 _MAX_LENGTH = 400
+_MAX_FIELD = 4_000
 _ADDRESS = re.compile(r"(?:mailto:)?[\w.+=%-]{1,64}@[\w.-]+")
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?|[?¿\u2600-\U0010ffff]")
 _FIELD = re.compile(r"\*?([^\W\d][\w -]{0,20}?)\s?\*?:\*?\s*(.*)")
@@ -86,29 +87,27 @@ class Attributions:
         return kinds
 
     def _header_block(self, lines: Sequence[Line], at: int) -> int:
-        seen: dict[str, frozenset[str]] = {}
-        end = at
-        while end < len(lines) and (found := _FIELD.fullmatch(lines[end].text[: 10 * _MAX_LENGTH])):
-            label, value = found.groups()
-            kinds = self.vocabulary.kinds(*words(label)) & _LABELS
-            if (
-                not kinds
-                or label in seen
-                or (kinds != {Kind.OTHER_LABEL} and kinds in seen.values())
-                or (not seen and kinds == {Kind.OTHER_LABEL})
-            ):
+        seen: dict[object, frozenset[str]] = {}
+        end = number = at
+        while number < len(lines) and len(lines[number].text) < _MAX_FIELD:
+            found = _FIELD.fullmatch(lines[number].text)
+            kinds = self.vocabulary.kinds(*words(found[1])) & _LABELS if found else frozenset()
+            if not (found and kinds):
                 break
-            if Kind.SUBJECT_LABEL in kinds:
-                count = self._subject(value, lines[end + 1 : end + 12])
-            else:
-                count = self._value(value, lines[end + 1 : end + 12])
-            if not count or len(lines[end].text) > 10 * _MAX_LENGTH:
+            # A second date or sender, or a "Cc:" on top, was typed. And our own text may open with "To:".
+            name = found[1] if kinds == {Kind.OTHER_LABEL} else kinds
+            if name in seen or (not seen and name != kinds) or (len(seen) > 3 and self._is_ours(lines[number])):
                 break
-            seen[label] = kinds
-            end += count
-            if Kind.SUBJECT_LABEL in kinds and len(seen) > 3:
-                break  # What follows is our own text, which may have its own "To:" or "Cc:".
+            measure = self._subject if Kind.SUBJECT_LABEL in kinds else self._value
+            if not (count := measure(found[2], lines[number + 1 : number + 12])):
+                break
+            seen[name] = kinds
+            end = number + count
+            number = end + (end < len(lines) and not lines[end].text)  # Some clients double every line break.
         return end - at if len(seen) > 1 and any(Kind.FROM_LABEL in kinds for kinds in seen.values()) else 0
+
+    def _is_ours(self, line: Line) -> bool:
+        return any(line.key in stream[:_MAX_FIELD] for mail in self.sent for stream in mail.streams)
 
     def _value(self, value: str, following: Sequence[Line]) -> int:
         count = 1

@@ -89,8 +89,9 @@ def _resembles_notice(run: list[Line], vocabulary: Vocabulary) -> bool:
     """Whether it opens as a notice does. Its "if" and "delete" are then no request for changes, nor is it harmless."""
     if len(run[0].text) < _WRAPPED:
         return False
-    first = _SENTENCE_END.split(" ".join(line.text for line in run), maxsplit=1)[0]
-    return Kind.NOTICE in vocabulary.found(words(first))
+    text = " ".join(line.text for line in run)
+    headed = vocabulary.starts(words(text), Kind.NOTICE_HEADING)
+    return Kind.NOTICE in vocabulary.found(words(text if headed else _SENTENCE_END.split(text, maxsplit=1)[0]))
 
 
 def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
@@ -115,7 +116,9 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     said = words(sentence)
     if any(not word[0].isalnum() and word not in _ORNAMENTS for word in said):
         return False
-    for match in vocabulary.scan(said):
+    matches = vocabulary.scan(said)
+    excused = {said[match.start] for match in matches if Kind.NOTICE_PHRASE in match.kinds}
+    for match in matches:
         # "Not" and "if" belong in a notice, but not as its last word; "publish" and "tomorrow" never do.
         if match.kinds & _QUALIFIERS and match.end == len(said) and said[-1] != "only":
             return False
@@ -126,7 +129,7 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     guarded = -1  # Up to this word, an "if" or a "not" must be followed by what follows it in notices.
     for number, word in enumerate(written):
         kinds = vocabulary.kinds_of(word)
-        if Kind.NOTICE_WORDS in kinds or word[0].isdigit():
+        if Kind.NOTICE_WORDS in kinds or word[0].isdigit() or word.lower() in excused:
             guarded = number + 2 if kinds & _QUALIFIERS else guarded
         elif kinds & WARNINGS or kinds & {Kind.APPROVE, Kind.YES}:
             return False
@@ -135,8 +138,8 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
                 return False
             if not word[0].isupper() or sentence.isupper():
                 strange.append(number)
-    # A rare word here and there is legal style. Several, two in a row, or one at the very end may be a remark.
-    return len(strange) <= len(written) // 7 and all(n + 1 not in (*strange, len(written)) for n in strange)
+    # A rare word here and there is legal style. Several, or two in a row, may be a remark.
+    return len(strange) <= len(written) // 6 and all(number + 1 not in strange for number in strange)
 
 
 def _is_footer(text: str, names: frozenset[str], vocabulary: Vocabulary) -> bool:

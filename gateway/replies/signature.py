@@ -26,6 +26,7 @@ _ODD_SYMBOL = re.compile(r"[?¿!$€£%\u0370-\u1dff\u2e80-\ud7ff👎❌⛔🚫�
 _MOTTO = re.compile(r"""[*_/]?["“«„][^"”»“]{12,}["”»“]|~+ .* ~+$""")
 _MEANINGFUL = WARNINGS | {Kind.APPROVE, Kind.YES, Kind.FILLER, Kind.COURTESY, Kind.CLOSING}
 _ABBREVIATION = re.compile(r"(?<=\b\w)\.(?=\w\b)")
+_VERB_ENDING = re.compile(r"...(?:ed|ing|[ai]do|ato|iert)$", re.IGNORECASE)
 _POLITE = frozenset({Kind.CLOSING, Kind.COURTESY, Kind.JOINER})
 
 
@@ -104,6 +105,11 @@ def _belongs(texts: list[str], shapes: list[_Shape | None], n: int, sender: Send
     within = bool({_Shape.CONTACT, _Shape.TITLE} & set(shapes[n + 1 : n + 3]))
     if shapes[n] is _Shape.STREET:
         return within
+    # The end of a card is where a remark is added, so capitals alone do not carry a long line there.
+    if _Shape.CONTACT not in shapes[n:]:
+        unknown = _unknown_words(text, sender, vocabulary)
+        if unknown and (_VERB_ENDING.search(unknown[-1]) or len(unknown) > (3 if within else 2)):
+            return False
     if shapes[n] is not _Shape.NAME:
         return shapes[n] is not None
     # Unknown capitalised words pass within a card, as the company under a post, or as the name under a farewell.
@@ -117,6 +123,15 @@ def _belongs(texts: list[str], shapes: list[_Shape | None], n: int, sender: Send
     return bool(_DELIMITER.fullmatch(above) or _is_farewell(above, vocabulary)) and _may_be_name(
         text, shapes[n], sender
     )
+
+
+def _unknown_words(text: str, sender: Sender, vocabulary: Vocabulary) -> list[str]:
+    return [
+        word
+        for word in WORD.findall(text)
+        if len(word) > 2 and word.isalpha() and fold(word) not in sender.names
+        if not _kinds(word, sender, vocabulary) & {Kind.CARD_WORDS, Kind.LINK_WORDS}
+    ]
 
 
 def _may_be_name(text: str, shape: _Shape | None, sender: Sender) -> bool:
@@ -178,10 +193,12 @@ def _kinds(written: str, sender: Sender, vocabulary: Vocabulary) -> frozenset[st
 def _fits(written: list[str], kinds: list[frozenset[str]], number: int, sender: Sender) -> bool:
     """Whether a word may stand on a card: sentences give themselves away by unknown words in lower case."""
     word = written[number]
+    if Kind.PREPOSITION_WORDS in kinds[number] and (not number or word[0].isupper()) and len(written) > number + 1:
+        return False  # "For the Sales Team" is no post, and "Check With Legal" only wears capitals.
     if Kind.CARD_WORDS in kinds[number] or len(word) == 1 or word[0].isdigit() or fold(word) in sender.names:
         return True
     if Kind.LINK_WORDS in kinds[number]:
-        return number > 0 or Kind.ARTICLE_WORDS in kinds[number]  # "For the sales team" is no post.
+        return True
     field_of_work = number > 1 and Kind.CARD_WORDS in kinds[0] and Kind.LINK_WORDS in kinds[number - 1]
     return not word.islower() or (field_of_work and written[0].istitle() and number == len(written) - 1)
 

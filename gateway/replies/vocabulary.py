@@ -45,8 +45,9 @@ class Kind(StrEnum):
     FOOTER_WORDS = auto()
     CARD_WORDS = auto()
     LINK_WORDS = auto()
-    ARTICLE_WORDS = auto()
+    PREPOSITION_WORDS = auto()
     NOTICE = auto()
+    NOTICE_PHRASE = auto()
     NOTICE_HEADING = auto()
     NOTICE_WORDS = auto()
 
