@@ -70,9 +70,14 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         listing,
         effect_digest=effect,
         proposal_digest=jsontext.digest([proposer, effect, details]),
-        key_digest=jsontext.digest([proposer, name, proposal.key]) if proposal.key else None,
+        key_digest=key_digest(proposer, name, proposal.key) if proposal.key else None,
         asked={"by": proposer},
     )
+
+
+def key_digest(proposer: str, scope_name: str, key: str) -> str:
+    """How the index knows a key."""
+    return jsontext.digest([proposer, scope_name, key])
 
 
 def freeze(context: Context, draft: Draft) -> Run:
