@@ -1,0 +1,1 @@
+"""Getting an installation going, and keeping it so: what `init`, `doctor` and `service` do."""

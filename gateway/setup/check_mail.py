@@ -1,0 +1,91 @@
+"""The account: its secrets, its logins, and what a reply's sender is proven by. No mail is sent or changed."""
+
+from collections import deque
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from gateway.core.jsontext import Json
+from gateway.core.settings import Settings
+from gateway.flow.context import Context
+from gateway.mail.account import account_advice
+from gateway.mail.passwords import Password
+from gateway.mail.ports import Mailbox
+from gateway.setup.check_scopes import check_private
+from gateway.setup.findings import Finding, Status, ok, warning
+from gateway.setup.secrets import password_logins
+
+_STATUS: dict[str, Status] = {"ok": "ok", "warn": "warning", "fail": "failure"}
+
+
+def check_passwords(settings: Settings) -> Iterator[Finding]:
+    for login in password_logins(settings):
+        password = Password(login, settings.mailbox.address, settings.folder)
+        password.secret()
+        source = login.password_env or ("password_command" if login.password_command else "the keyring")
+        yield ok("secrets", f"The password of {password.username} comes from {source}.")
+        match login.password_command:
+            case (program, file) if Path(program).name == "cat":
+                yield from check_private("secrets", settings.folder / file)
+
+
+def check_reading(context: Context) -> Iterator[Finding]:
+    end_of(context.mailbox)
+    mailbox = context.settings.mailbox
+    way = "the Gmail API" if mailbox.uses_gmail_api else f"IMAP at {mailbox.imap_server}"
+    yield ok("reading", f"Logged in to {way}, and can read the mailbox.")
+
+
+def check_sending(context: Context) -> Iterator[Finding]:
+    with context.transport.open():
+        mailbox = context.settings.mailbox
+    way = "The Gmail API" if mailbox.uses_gmail_api and not mailbox.relay else f"SMTP at {mailbox.smtp_server}"
+    yield ok("sending", f"{way} is ready for mail. None was sent.")
+
+
+def check_account(settings: Settings) -> Iterator[Finding]:
+    for advice in account_advice(settings):
+        yield Finding(advice.topic, _STATUS[advice.level], advice.text, advice.remedy)
+
+
+def check_senders(settings: Settings) -> Iterator[Finding]:
+    mailbox = settings.mailbox
+    if mailbox.accept_unauthenticated:
+        yield warning(
+            "senders",
+            "accept_unauthenticated is on: anyone who sees a request can approve it with a forged From.",
+            "Remove it. `gateway doctor --round-trip` then shows what your server needs instead.",
+        )
+    elif receiver := mailbox.authserv_id or mailbox.provider:
+        inside = ", Exchange's mark on a colleague's mail" if mailbox.trust_exchange_internal else ""
+        yield ok("senders", f"A sender is proven by the Authentication-Results of {receiver}{inside}, or by DKIM.")
+    else:
+        yield warning(
+            "senders",
+            "There is no authserv_id, so a reply counts only with a DKIM signature of the approver's own domain, "
+            "whose key the gateway looks up in DNS.",
+            "`gateway doctor --round-trip` shows whether that holds, and if not, which authserv_id to set.",
+        )
+    yield from _check_same_account(settings)
+
+
+def end_of(mailbox: Mailbox) -> Json:
+    """A cursor past all present mail. Nothing is dated next week, so no header or body is fetched."""
+    news = mailbox.news({}, lambda: datetime.now(UTC) + timedelta(weeks=1), lambda headers: False)
+    deque(news.mail, maxlen=0)
+    return news.cursor
+
+
+def _check_same_account(settings: Settings) -> Iterator[Finding]:
+    people = (settings.approvers(scope.approvers + scope.escalate_to) for scope in settings.scopes.values())
+    if not any(settings.mailbox.address in person.emails for group in people for person in group):
+        return
+    yield warning(
+        "same_account",
+        "The gateway's own account is an approver. Whatever can send from it can approve, an agent that can read "
+        "its password or token included.",
+        "To keep the two apart, give the gateway a mailbox of its own.",
+    )
+    if settings.mailbox.provider != "gmail":
+        detail = "Outside Gmail, a reply to oneself is often neither signed nor checked, and is then refused."
+        yield warning("same_account", detail, "`gateway doctor --round-trip` tries it with a real reply.")

@@ -1,0 +1,111 @@
+"""The runs folder, and whether a service is looking after it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from gateway.core import limits, states
+from gateway.core.errors import Damaged, NotFound
+from gateway.flow.context import Context
+from gateway.flow.health import health
+from gateway.setup.findings import Finding, failure, ok, warning
+from gateway.store.rows import DAMAGED
+from gateway.store.runs import Store
+
+# A run keeps its files twice: frozen, and encoded in the request.
+_ROOM_FOR_A_RUN = 3 * limits.FILES_BYTES
+_COMFORTABLE = 500 * limits.MB
+_RECENT_RUNS = 200
+_NAMED_RUNS = 5
+
+
+def check_folder(root: Path) -> Iterator[Finding]:
+    """Call this before the store is opened, which would mend the mode and create files as this user."""
+    existing = next(path for path in (root, *root.parents) if path.exists())
+    status = existing.stat()
+    if existing == root and status.st_uid != os.geteuid() and (os.geteuid() == 0 or status.st_mode & 0o077):
+        yield failure(
+            "runs",
+            f"{root} belongs to another user, who could not read what you wrote there.",
+            "Run the gateway's commands as that user, or `chown -R` the folder.",
+        )
+    elif not existing.is_dir() or not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+        yield failure("runs", f"{existing} is not a folder that you can write.", "Check `runs` in the config.")
+    elif existing == root and status.st_mode & 0o077 and any(root.glob("2*")):
+        yield warning(
+            "runs",
+            f"{root} was open to other users, and plans hold reply tokens. It is being closed to them.",
+            "Have whatever copies or restores it keep its mode, 700.",
+        )
+    else:
+        yield ok("runs", f"{root} is yours alone.")
+
+
+def check_space(root: Path) -> Iterator[Finding]:
+    free = shutil.disk_usage(root).free
+    if free >= _COMFORTABLE:
+        yield ok("disk", f"{free / 1024 / limits.MB:.1f} GB is free.")
+    else:
+        report = failure if free < _ROOM_FOR_A_RUN else warning
+        yield report("disk", f"Only {limits.in_words(free)} is free.", "Free some space, or archive ended runs.")
+
+
+def check_runs(store: Store) -> Iterator[Finding]:
+    _read_again(store)
+    if damaged := store.select("state = ?", DAMAGED):
+        yield failure(
+            "damaged",
+            f"Damaged, and left alone: {_listed(damaged)}.",
+            "See `gateway verify RUN`. Restore the folder from a backup, or move it out of the runs folder.",
+        )
+    if unknown := store.select("state = ?", states.State.UNKNOWN):
+        yield warning(
+            "unknown",
+            f"Started, with no known outcome: {_listed(unknown)}.",
+            "Find out whether it took effect, then run `gateway resolve RUN done` or `gateway resolve RUN failed`.",
+        )
+
+
+def check_polling(context: Context) -> Iterator[Finding]:
+    state = health(context)
+    start = "Start `gateway serve`; `gateway service` keeps it running."
+    if state["last_good_poll"] is None:
+        waiting = context.store.select("state IN ('frozen', 'pending', 'approved')")
+        unheard = f" {len(waiting)} run(s) wait for that." if waiting else ""
+        yield warning("poll", f"The service has never read the mailbox.{unheard}", start)
+    else:
+        last = f"The last good poll was {_roughly(state['age_seconds'])} ago, at {state['last_good_poll']}"
+        if state["ok"]:
+            yield ok("poll", f"{last}.")
+        else:
+            remedy = f"{start} If cron runs `gateway poll`, set mailbox.poll_every to its interval."
+            yield failure("poll", f"{last}: that is stale, and replies go unread.", remedy)
+    for part, outage in state["outages"].items():
+        detail = f"{part.capitalize()} mail has failed since {outage['since']}: {outage['detail']}"
+        yield warning("outage", detail, "The service keeps trying, and clears this when it succeeds.")
+
+
+def _read_again(store: Store) -> None:
+    """The index knows of damage only once a run is read. Reading every run is for `gateway verify --all`."""
+    sql = "SELECT run_id FROM runs ORDER BY created_at DESC LIMIT ?"
+    recent = {run_id for (run_id,) in store.index.query(sql, (_RECENT_RUNS,))}
+    for run_id in recent.union(*(store.select("state = ?", state) for state in states.OPEN)):
+        try:
+            store.folder(run_id).read()
+        except (Damaged, NotFound, PermissionError):
+            store.touch(run_id)
+    for run_id in store.select("state = ?", DAMAGED):
+        store.touch(run_id)  # Someone may have restored it.
+
+
+def _listed(run_ids: list[str]) -> str:
+    more = len(run_ids) - _NAMED_RUNS
+    return ", ".join(run_ids[:_NAMED_RUNS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _roughly(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"

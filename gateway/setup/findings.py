@@ -1,0 +1,40 @@
+"""What `doctor` reports."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from gateway.core.errors import GatewayError
+
+Status = Literal["ok", "warning", "failure"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str  # Stable, for programs.
+    status: Status
+    detail: str
+    remedy: str = ""  # Empty where `detail` is an error's text, which has its own.
+
+
+def ok(check: str, detail: str) -> Finding:
+    return Finding(check, "ok", detail)
+
+
+def warning(check: str, detail: str, remedy: str = "") -> Finding:
+    return Finding(check, "warning", detail, remedy)
+
+
+def failure(check: str, detail: str, remedy: str = "") -> Finding:
+    return Finding(check, "failure", detail, remedy)
+
+
+def guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """An error ends its own check, as a failure, and no other."""
+    try:
+        yield from findings
+    except GatewayError as error:
+        yield failure(check, str(error))
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        yield failure(check, f"{error.strerror or error}{place}.", "Check the disk and its permissions.")

@@ -1,0 +1,143 @@
+"""What `gateway init` needs to know. The provider comes from the address or from the person, never from the network."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from gateway.core.errors import GatewayError
+from gateway.core.settings.mailbox import Server
+from gateway.core.settings.providers import PROVIDERS, provider_of
+from gateway.core.validation import parse_address
+from gateway.setup.questions import Questions, one_of, parsed
+
+APP_PASSWORDS = {
+    "gmail": "Turn on 2-Step Verification, then make an app password at https://myaccount.google.com/apppasswords. "
+    "It lasts; the OAuth tokens of an app in Testing die after 7 days.",
+    "fastmail": "Make an app password for IMAP and SMTP in Fastmail's settings, under Privacy & Security.",
+    "icloud": "Make an app-specific password at https://account.apple.com.",
+}
+_ENTRA = (
+    "Microsoft takes no password over IMAP, so the gateway uses OAuth. Register an app at https://entra.microsoft.com, "
+    "allow public client flows, and give it the permissions IMAP.AccessAsUser.All and SMTP.Send."
+)
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Answers that came on the command line."""
+
+    address: str | None = None
+    approvers: Sequence[str] = ()
+    provider: str | None = None
+    imap: str | None = None
+    smtp: str | None = None
+    language: str | None = None
+    password_store: str | None = None
+    password_env: str | None = None
+    client_id: str | None = None
+    tenant: str | None = None
+    username: str | None = None
+    authserv_id: str | None = None
+    ca_file: Path | None = None
+    dns_server: str | None = None
+
+
+@dataclass(frozen=True)
+class Answers:
+    mailbox: dict[str, str]  # As [mailbox] has them.
+    approvers: list[str]
+    language: str
+    password_store: str | None = None  # None with OAuth.
+    password: str | None = field(default=None, repr=False)
+
+
+def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
+    questions = Questions(prefer_defaults=bool(flags.address and flags.approvers))
+    explain = tell if questions.at_terminal else lambda text: None
+    mailbox = _account(flags, questions)
+    if flags.approvers:
+        approvers = [parsed("--approver", entry, parse_address) for entry in flags.approvers]
+    else:
+        approvers = [questions.ask("--approver", None, "Who approves", parse_address, default=mailbox["address"])]
+    language = questions.ask(
+        "--language", flags.language, "Language of the mails, en or es", one_of("en", "es"), default="en"
+    )
+    answers = partial(Answers, mailbox, list(dict.fromkeys(approvers)), language)
+
+    provider = mailbox.get("provider", "")
+    if provider == "microsoft":
+        if flags.password_store or flags.password_env:
+            raise GatewayError("Microsoft takes no password over IMAP. Pass --client-id instead, for OAuth.")
+        explain(_ENTRA)
+        client_id = questions.ask("--client-id", flags.client_id, "The app's application (client) id")
+        mailbox |= {"auth": "oauth", "client_id": client_id} | ({"tenant": flags.tenant} if flags.tenant else {})
+        return answers()
+    if flags.client_id or flags.tenant:
+        raise GatewayError("--client-id and --tenant are for Microsoft. Leave them out, or pass --provider microsoft.")
+    if provider in APP_PASSWORDS:
+        explain(APP_PASSWORDS[provider])
+    store = _password_store(flags, questions)
+    if store == "env":
+        mailbox["password_env"] = parsed("--password-env", flags.password_env or "GATEWAY_PASSWORD", _variable)
+        return answers(store)
+    return answers(store, questions.ask_secret("App password" if provider else "Password"))
+
+
+def _account(flags: Flags, questions: Questions) -> dict[str, str]:
+    address = questions.ask("--address", flags.address, "Mail address that the gateway sends from", parse_address)
+    known = None if flags.provider else provider_of(address, flags.imap or "") or (flags.imap and "other")
+    provider = known or questions.ask(
+        "--provider, or --imap and --smtp" if flags.provider is None else "--provider",
+        flags.provider,
+        f"Who hosts {address.partition('@')[2]}: gmail (Workspace too), microsoft, fastmail, icloud or other",
+        one_of(*PROVIDERS, "other"),
+    )
+    mailbox = {"address": address} | ({} if provider == "other" else {"provider": provider})
+    for protocol, given in (("imap", flags.imap), ("smtp", flags.smtp)):
+        if given or provider == "other":
+            question = f"{protocol.upper()} server, such as {protocol}.example.org"
+            mailbox[protocol] = questions.ask(f"--{protocol}", given, question, partial(_server, protocol))
+    further = {
+        "username": flags.username,
+        "authserv_id": flags.authserv_id,
+        "ca_file": flags.ca_file and flags.ca_file.absolute(),  # In the config, a relative path starts at the file.
+        "dns_server": flags.dns_server,
+    }
+    return mailbox | {key: str(value) for key, value in further.items() if value}
+
+
+def _password_store(flags: Flags, questions: Questions) -> str:
+    if flags.password_env:
+        if flags.password_store not in (None, "env"):
+            raise GatewayError("--password-env goes only with --password-store env. Leave one of them out.")
+        return "env"
+    wants_keyring = flags.password_store == "keyring" or (questions.at_terminal and not flags.password_store)
+    stores = ("keyring", "file", "env") if wants_keyring and _has_keyring() else ("file", "env")
+    if flags.password_store == "keyring" and "keyring" not in stores:
+        raise GatewayError("This machine has no working keyring. Pass --password-store file, or env.")
+    question = f"Where to keep the password: {', '.join(stores[:-1])} or env (a variable that you set)"
+    default = stores[0] if questions.at_terminal else "env"
+    return questions.ask("--password-store", flags.password_store, question, one_of(*stores), default=default)
+
+
+def _has_keyring() -> bool:
+    import keyring
+
+    return keyring.get_keyring().priority >= 1  # Its own bar for a backend that it recommends.
+
+
+def _server(protocol: str, answer: str) -> str:
+    """A bare host gets TLS from the start, unless its port is one that begins in clear text."""
+    if "://" not in answer:
+        starttls = answer.endswith((":143", ":587", ":25"))
+        answer = f"{protocol}{'' if starttls else 's'}://{answer}"
+    Server.parse(answer, protocol)
+    return answer
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # Upper case, and not shown: it might be the password itself.
+        raise ValueError("give the variable's name, in capitals, such as GATEWAY_PASSWORD")
+    return name

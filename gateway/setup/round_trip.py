@@ -1,0 +1,143 @@
+"""`doctor --round-trip`: one harmless request through the real flow, and how the real reply was judged.
+
+It shares the mailbox with the installation and nothing else. Its runs folder is a temporary one, and its only scope
+has no executor, so there is nothing that it could start. A service on the same mailbox finds no run for the reply,
+and leaves it alone.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from gateway.core.checks import Code
+from gateway.core.errors import ConfigError, Unavailable
+from gateway.core.events import Event
+from gateway.core.plan import Approver, ExecutorKind
+from gateway.core.proposal import Proposal
+from gateway.core.run import Run
+from gateway.core.settings import Settings
+from gateway.core.settings.scope import Scope
+from gateway.core.times import format_duration
+from gateway.executors.caller import Caller
+from gateway.executors.ports import Executor
+from gateway.flow.context import Channel, Context
+from gateway.flow.patience import Patience
+from gateway.flow.propose import propose
+from gateway.flow.read import judge_deferred, read_to_the_end
+from gateway.mail.ports import Mailbox, Transport
+from gateway.setup.check_mail import end_of
+from gateway.setup.explain import explain_reply
+from gateway.setup.findings import Finding, failure, ok
+from gateway.store.runs import Store
+
+_SCOPE = "round_trip"
+_SUMMARY = {
+    "en": "Test of the approval gateway: approving it runs nothing",
+    "es": "Prueba del gateway de aprobaciones: aprobarla no ejecuta nada",
+}
+_LOOK_EVERY = 2.0  # Seconds, at most.
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    """A `Context` with the installation's mailbox, and none of its runs, executors or other channels."""
+
+    settings: Settings
+    store: Store
+    mailbox: Mailbox
+    transport: Transport
+    key_lookup: Callable[[str], str | None]
+    patience: Patience = field(default_factory=Patience)
+    channels: Sequence[Channel] = ()
+    sources: Sequence[Callable[[], None]] = ()
+
+    def executor(self, kind: ExecutorKind) -> Executor:
+        return Caller()
+
+
+def round_trip(real: Context, to: str | None, timeout: timedelta) -> Iterator[Finding]:
+    address = _approver(real.settings, to).emails[0]
+    scope = Scope(
+        approvers=(address,), executor="caller", expires_in=min(timeout, timedelta(days=7)) + timedelta(hours=1)
+    )
+    with tempfile.TemporaryDirectory(prefix="gateway-round-trip-") as folder:
+        store = Store(Path(folder))
+        settings = real.settings.model_copy(update={"runs": store.root, "scopes": {_SCOPE: scope}})
+        with closing(store.index):
+            yield from _ask(
+                _Rehearsal(settings, store, real.mailbox, real.transport, real.key_lookup), address, timeout
+            )
+
+
+def _approver(settings: Settings, name: str | None) -> Approver:
+    listed = settings.approvers(
+        tuple(e for scope in settings.scopes.values() for e in scope.approvers + scope.escalate_to)
+    )
+    if not listed:
+        raise ConfigError("There is no approver to write to. Add a scope to the config.")
+    try:
+        (person,) = settings.approvers((name,)) if name else listed[:1]
+    except ValueError as error:
+        raise ConfigError(f"--to: {error}") from None
+    if all(person.id != approver.id for approver in listed):
+        raise ConfigError(f"{person.id} is no approver. Give --to one of: {', '.join(p.id for p in listed)}.")
+    return person
+
+
+def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding]:
+    context.store.remember("cursor", end_of(context.mailbox))  # Older mail cannot be the reply.
+    proposal = Proposal(decision_scope=_SCOPE, summary=_SUMMARY[context.settings.language], payload={})
+    proposed = propose(context, proposal, {}, "doctor")
+    folder = context.store.folder(proposed.run.id)
+    if proposed.warning:
+        put_off = proposed.run.last.get("notice_deferred")
+        yield failure("request", put_off.data["detail"] if put_off else "The request was not sent.", "Try again.")
+        return
+    patience = format_duration(timeout.total_seconds())
+    yield ok("request", f'Mailed to {address}. Reply "approve" from the usual mail app; waiting up to {patience}.')
+
+    outage = _wait(context, proposed.run.id, timeout)
+    run = folder.read()
+    if reply := _answer(run):
+        yield from explain_reply(context.settings, reply.data, folder.stored(run, reply.data["file"]))
+    elif deferred := next(iter(run.unjudged.values()), None):
+        yield failure("reply", f"A reply came, but could not be judged. {deferred.data['detail']}")
+    elif outage:
+        yield failure("reply", str(outage))
+    else:
+        robots = " Only an automatic answer did." if run.replies else ""
+        yield failure(
+            "reply",
+            f"No reply came within {patience}.{robots}",
+            "Look for the request in Spam. If a filter moves replies out of the inbox, name that folder in "
+            "mailbox.folders. --timeout waits longer.",
+        )
+
+
+def _wait(context: Context, run_id: str, timeout: timedelta) -> Unavailable | None:
+    """Until there is an answer or the time is up. Returns the outage, if the last look met one."""
+    deadline = time.monotonic() + timeout.total_seconds()
+    pause = min(_LOOK_EVERY, context.settings.mailbox.poll_every.total_seconds())
+    while True:
+        outage = None
+        try:
+            with read_to_the_end(context):
+                judge_deferred(context, run_id)
+        except Unavailable as error:
+            outage = error
+        left = deadline - time.monotonic()
+        if left <= 0 or _answer(context.store.folder(run_id).read()):
+            return outage
+        time.sleep(min(pause, left))
+
+
+def _answer(run: Run) -> Event | None:
+    """A person's reply, or a bounce. After an out-of-office reply, the person may still write."""
+    for event in run.replies:
+        if event.data["reading"] == "bounce" or event.data.get("reason") not in (Code.AUTOMATIC, Code.OWN_MAIL):
+            return event
+    return None

@@ -1,0 +1,72 @@
+"""`gateway service`: write the unit and its secrets, and say how to start it. It starts nothing itself."""
+
+import os
+import re
+import shlex
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.core.errors import ConfigError, GatewayError
+from gateway.core.settings import Settings
+from gateway.setup import env_file
+from gateway.setup.secrets import required_variables, uses_keyring
+from gateway.setup.units import Job, Launchd, Manager, Systemd
+
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Written:
+    files: list[Path]
+    warnings: list[str]
+    commands: list[str]
+
+
+class Unit:
+    def __init__(self, settings: Settings, *, launchd: bool, name: str, user: str | None) -> None:
+        for flag, value in (("--name", name), ("--user", user)):
+            if value is not None and not _PLAIN_NAME.fullmatch(value):
+                raise GatewayError(f"{flag}: {value!r} is not a plain name. Use letters, digits, _, . and -.")
+        if user and uses_keyring(settings):
+            raise ConfigError("A system service has no keyring. Set password_command or password_env in [mailbox].")
+        self._settings, self._name = settings, name
+        self._job = Job.serving(settings, env_file.place_for(settings) if settings.secret_variables else None, user)
+        self._manager: Manager = Launchd(self._job) if launchd else Systemd(self._job)
+        self.text = self._manager.unit(name)
+
+    def write(self, output: Path | None, *, force: bool) -> Written:
+        place = self._manager.place(self._name)
+        # A system's unit waits beside the config, so that this command need not run as root.
+        path = output.absolute() if output else self._settings.folder / place.name if self._job.user else place
+        if path.is_dir():
+            path /= place.name
+        if not force and path.exists() and path.read_bytes() != self.text.encode():
+            raise GatewayError(f"{path} exists, and differs. Pass --force to replace it, or --name for a second unit.")
+        warnings = self._write_secrets()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.text.encode())
+        path.chmod(0o644)  # launchd refuses a unit that others can write.
+
+        sudo = ["sudo"] if self._job.user else []
+        install = [["mkdir", "-p", str(place.parent)]] if not (sudo or place.parent.is_dir()) else []
+        install.append([*sudo, "install", "-m", "644", str(path), str(place)])
+        commands = [*map(shlex.join, install if path != place else []), *self._manager.commands(self._name)]
+        return Written([path, *filter(None, [self._job.secrets])], warnings, commands)
+
+    def _write_secrets(self) -> list[str]:
+        """Returns a warning for each secret that the service may not find."""
+        settings, path, user = self._settings, self._job.secrets, self._job.user
+        warnings = []
+        if path:
+            missing = required_variables(settings) - env_file.update(path, settings.secret_variables)
+            warnings += [f"{name} is not set. Fill it in, in {path}, before you start." for name in sorted(missing)]
+            if user and os.geteuid() == 0:
+                with suppress(LookupError):  # The user may be yet to be made.
+                    shutil.chown(path, user)
+        if user:
+            warnings.append(f"{user} must own {settings.runs}, and be able to read the config, scripts and secrets.")
+        elif uses_keyring(settings):
+            warnings.append("The keyring is locked until you log in. To serve from boot, use password_command.")
+        return warnings
