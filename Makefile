@@ -16,6 +16,7 @@ lint: .venv/.synced
 	$(BIN)/mypy
 
 benchmark: .venv/.synced
+	.tools/bin/uv sync --frozen --quiet --group benchmark
 	$(BIN)/python -m experiments.benchmark $(ARGS)
 
 soak: .venv/.synced

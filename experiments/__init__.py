@@ -1,0 +1,1 @@
+"""Measurements that are too slow for the test suite. They run on the tests' mail bench, against real Dovecot."""

@@ -1,0 +1,54 @@
+"""What the experiments share."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.bench import PASSWORD, MailBench
+from tests.site import Site
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: str
+    baseline: str = ""
+    figure: str = ""
+    reach: str = ""
+    met: bool = True
+
+
+def ratio(work: str, ours: float, baseline: float, reach: float, *, or_more: float = 0) -> Row:
+    """Times are in seconds."""
+    met = ours <= reach * baseline or ours - baseline <= or_more
+    target = f"≤ {reach:g}×" + (f", or ≤ {ms(or_more)} more" if or_more else "")
+    return Row(work, ms(ours), ms(baseline), f"{ours / baseline:.2f}×", target, met)
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f} ms"
+
+
+def timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+@contextmanager
+def fresh_site() -> Iterator[Site]:
+    os.environ["GATEWAY_PASSWORD"] = PASSWORD
+    with MailBench() as bench, tempfile.TemporaryDirectory() as folder, Site(bench, Path(folder) / "site") as site:
+        if not bench.is_dovecot:
+            raise SystemExit("This needs Dovecot. Install dovecot-imapd.")
+        site.configure(max_requests_per_hour=1_000_000)
+        yield site
+
+
+def resident_mb(process: subprocess.Popen[str]) -> float:
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.pid)])) / 1024

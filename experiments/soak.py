@@ -1,0 +1,104 @@
+"""`make soak`: two services on one folder, killed at random while work flows. Exits 1 if a promise is broken.
+
+A third service then takes the same traffic unkilled, to show whether its memory stays level.
+"""
+
+import argparse
+import random
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from experiments.rig import fresh_site, resident_mb
+from tests.site import GABRIEL, RECORD_EFFECT, SOFI, Site, eventually
+
+SCRIPTS = [["approve"]] * 6 + [["approve", "approve"], ["reject"], ["hmm", "approve"], ["hmm", "no"]]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--level", type=int, default=120, help="seconds for which the last service is watched")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    dice = random.Random(options.seed)
+    with fresh_site() as site:
+        site.script(f"sleep 0.05; {RECORD_EFFECT}; sleep 0.05")
+        site.scope("mail", approvers=[GABRIEL], executor="send_email")
+        with traffic(site, random.Random(options.seed)) as replies:
+            services = [serve(site), serve(site)]
+            for _ in range(options.kills):
+                time.sleep(dice.uniform(0, 1.5))
+                victim = services.pop(dice.randrange(2))
+                assert victim.poll() is None, "a service died by itself"
+                victim.kill()
+                victim.wait()
+                services.append(serve(site))
+            under_fire = len(replies)
+            for service in services:
+                service.kill()
+            last = serve(site)
+            memory = []
+            for _ in range(4):
+                time.sleep(options.level / 4)
+                memory.append(resident_mb(last))
+        eventually(lambda: not site.app.store.select("state = 'running' OR coalesce(act_at, tell_at) NOTNULL"), 120)
+        last.terminate()
+        last.wait()
+        faults = audit(site, replies)
+        print(f"{options.kills} kills over {under_fire} runs, then {len(replies) - under_fire} runs without")
+        print("Endings:", dict(Counter(site.state(run).value for run in replies)))
+        print("Memory of the last service, by quarter:", ", ".join(f"{mb:.1f} MB" for mb in memory))
+        print("\n".join(faults) or "No effect twice, no reply lost, no run stuck, and `verify --all` passes.")
+    return int(bool(faults))
+
+
+def serve(site: Site) -> subprocess.Popen[str]:
+    return site.spawn("serve", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+@contextmanager
+def traffic(site: Site, dice: random.Random) -> Iterator[dict[str, list[str]]]:
+    """Propose and answer until the block ends. Yields each run's replies."""
+    replies: dict[str, list[str]] = {}
+    stop = threading.Event()
+
+    def flow() -> None:
+        while not stop.wait(dice.uniform(0, 0.3)):
+            number = len(replies)
+            mail = {"decision_scope": "mail", "payload": {"to": [SOFI], "subject": "Hi", "text": f"Mail {number}."}}
+            run = site.propose(**(mail if dice.random() < 0.3 else {"payload": {"n": number}}))
+            replies[run] = dice.choice(SCRIPTS)
+            for text in replies[run]:
+                site.reply(run, text)
+
+    thread = threading.Thread(target=flow)
+    thread.start()
+    try:
+        yield replies
+    finally:
+        assert thread.is_alive(), "the traffic stopped by itself"
+        stop.set()
+        thread.join()
+
+
+def audit(site: Site, replies: dict[str, list[str]]) -> list[str]:
+    effects = Counter(site.effects() + [mail["X-Approval-Gateway"] for mail in site.bench.messages(SOFI)])
+    faults = []
+    for run_id, texts in replies.items():
+        run = site.run(run_id)
+        allowed = {("done", 1), ("unknown", 0), ("unknown", 1)} if texts[-1] == "approve" else {("rejected", 0)}
+        if (run.state, effects[run_id]) not in allowed:
+            faults.append(f"{run_id} is {run.state} with {effects[run_id]} effect(s), after {texts}")
+        if len(run.replies) != len(texts):
+            faults.append(f"{run_id} has {len(run.replies)} of {len(texts)} replies")
+    if (verified := site.cli("verify", "--all")).returncode:
+        faults.append(f"verify --all failed: {verified.stdout[-2000:]}{verified.stderr}")
+    return faults
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
