@@ -64,8 +64,9 @@ class App:
             channels.append(NotifyCommand(self.settings))
         if self.settings.whatsapp:
             from gateway.chat.card import Card
+            from gateway.flow.background import gather
 
-            channels.append(Card(self.settings))
+            channels.append(Card(self.settings, self.store, self.patience, partial(gather, self)))
         return channels
 
     @property

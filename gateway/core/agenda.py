@@ -19,6 +19,8 @@ from gateway.core.times import LONG_AGO
 
 # These ask for an answer, so they are pointless once the run is claimed or over.
 QUESTIONS = frozenset({"request", "reminder", "escalation", "help", "withdrawn", "progress", "hold"})
+# How a press of a card's changes button is read. The chat asks for the words, so it earns no help.
+CHANGES_TO_COME = "changes_to_come"
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _answer(run: Run, event: Event, *, withdraws: bool) -> str | None:
         return "unauthenticated"
     if reason == Code.OVERTAKEN:
         return "withdrawn"
-    if run.stances.get(reply["person"]) is not event:
+    if run.stances.get(reply["person"]) is not event or reply["reading"] == CHANGES_TO_COME:
         return None
     if reply["verdict"] == "unclear":
         return "withdrawn" if withdraws else "help"

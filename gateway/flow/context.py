@@ -24,7 +24,7 @@ class Channel(Protocol):
         """Whether notices of this kind go out here too."""
 
     def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> Json:
-        """Send it, and return what the log should keep; a reply may cite any `message_ids` in that.
+        """Send it, and return what the log should keep.
 
         Unavailable means "try again later". Any other GatewayError drops the notice on this channel.
         """

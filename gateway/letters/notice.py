@@ -50,6 +50,12 @@ def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: 
     return envelope.seal(message, settings, run, to, f"Re: {subject}", envelope.request_id(run))
 
 
+def in_brief(say: Wording, run: Run, kind: str) -> list[str]:
+    """A notice as plain lines, for a chat."""
+    text = _receipt(say, run) if kind == "receipt" else _note(say, run, Due(kind, kind, ()))
+    return [text.headline, *text.paragraphs, *(f"{name}: {value}" for name, value in text.facts)]
+
+
 def _note(say: Wording, run: Run, due: Due) -> _Text:
     kind, reply = due.kind, due.reply.data if due.reply else {}
     expires = say("request.expires", when=say.moment(run.terms.expires_at))

@@ -39,13 +39,14 @@ CREATE INDEX IF NOT EXISTS by_mark ON marks (kind, value, at);
 class Mark(StrEnum):
     TOKEN = "token"  # Its fingerprint.
     HASH = "hash"  # As short as in the subject.
-    MESSAGE = "message"  # The id of a mail or card that we sent.
+    MESSAGE = "message"  # The id of a mail that we sent.
+    CHAT = "chat"  # The id of a card, or of another chat message that we sent.
     EXECUTED = "executed"  # The id of a mail that was the plan. Answers to it are not ours to read; bounces are.
     PROPOSAL = "proposal"  # A digest of everything that was proposed.
     EFFECT = "effect"  # A digest of scope, payload and files alone.
     KEY = "key"
     PARENT = "parent"
-    APPROVER = "approver"  # A name or an address.
+    APPROVER = "approver"  # A name, an address or a phone number.
     RECIPIENT = "recipient"  # Of a mail that may yet go out, or went.
     SENT = "sent"  # A recipient and a body, for the duplicate lock.
 
@@ -100,10 +101,12 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
         yield Mark.PARENT, run.terms.parent
     for message_id in run.message_ids:
         yield Mark.MESSAGE, message_id
+    for message_id in filter(None, (event.data["message_id"] for event in run.of_type("chat_sent"))):
+        yield Mark.CHAT, message_id
     for event in run.of_type("reserved") + run.of_type("delivered"):
         yield Mark.EXECUTED, event.data["message_id"]
     for person in run.asked:
-        for name in (person.id.lower(), *person.emails):
+        for name in filter(None, (person.id.lower(), *person.emails, person.whatsapp)):
             yield Mark.APPROVER, name
 
 
