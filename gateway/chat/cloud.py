@@ -1,0 +1,90 @@
+"""The one call that we make to the Cloud API, and the three shapes of message that go through it."""
+
+import os
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from gateway.core.errors import GatewayError, Unavailable
+from gateway.core.jsontext import Json, dump
+from gateway.core.settings.types import is_loopback
+from gateway.core.settings.whatsapp import WhatsAppSettings
+from gateway.core.text import one_line
+
+OUTSIDE_WINDOW = 131047
+RECIPIENT_NOT_ALLOWED = 131030
+# Rate limits and Meta's own faults, which it reports with status 400 like any mistake of ours.
+_PASSING = frozenset({1, 2, 4, 80007, 130429, 131000, 131016, 131056, 133004})
+_TIMEOUT = 10
+
+
+class Refused(GatewayError):
+    """Meta will not take this message, now or later."""
+
+    def __init__(self, detail: str, number: int | None) -> None:
+        super().__init__(detail)
+        self.number = number
+
+
+class Unreachable(Unavailable):
+    """No connection, so the next message would fare no better."""
+
+
+def buttons(body: str, titles: Mapping[str, str]) -> Json:
+    replies = [{"type": "reply", "reply": {"id": id, "title": title}} for id, title in titles.items()]
+    card = {"type": "button", "body": {"text": body}, "action": {"buttons": replies}}
+    return {"type": "interactive", "interactive": card}
+
+
+def template(name: str, language: str, parameter: str, button_ids: list[str]) -> Json:
+    components: list[Json] = [{"type": "body", "parameters": [{"type": "text", "text": parameter}]}]
+    components += [
+        {"type": "button", "sub_type": "quick_reply", "index": at, "parameters": [{"type": "payload", "payload": id}]}
+        for at, id in enumerate(button_ids)
+    ]
+    return {"type": "template", "template": {"name": name, "language": {"code": language}, "components": components}}
+
+
+def text(body: str, quoting: str | None) -> Json:
+    quote = {"context": {"message_id": quoting}} if quoting else {}
+    return {"type": "text", "text": {"body": body, "preview_url": False}, **quote}
+
+
+def addressed(message: Json, to: str) -> bytes:
+    return dump({"messaging_product": "whatsapp", "recipient_type": "individual", "to": to, **message})
+
+
+def post(settings: WhatsAppSettings, body: bytes) -> str | None:
+    """Returns the message's id, or None if it may have gone out and Meta did not say so."""
+    import httpx
+
+    token = os.environ.get(settings.token_env, "").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        # Not final: an agent's `propose` may lack the token that the service has.
+        raise Unavailable(f"The WhatsApp card waits for an access token in {settings.token_env}.")
+    try:
+        response = httpx.post(
+            f"{settings.api_url}/{settings.phone_number_id}/messages",
+            content=body,
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            timeout=_TIMEOUT,
+            trust_env=not is_loopback(urlsplit(settings.api_url).hostname or ""),  # No proxy sees clear text.
+        )
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        raise Unreachable(f"Cannot reach WhatsApp at {settings.api_url}: {error}.") from None
+    except httpx.InvalidURL as error:
+        raise Refused(f"whatsapp.api_url cannot be used: {error}.", None) from None
+    except httpx.HTTPError:
+        return None
+    try:
+        answer = response.json()
+        if response.is_success:
+            return str(answer["messages"][0]["id"])
+        number, said = int(answer["error"]["code"]), str(answer["error"]["message"])
+    except (ValueError, LookupError, TypeError):
+        if response.is_success:
+            return None
+        number, said = None, response.reason_phrase
+    detail = f"WhatsApp answered {number or response.status_code}: {one_line(said.replace(token, '…'), 200)}"
+    if response.is_server_error or response.status_code == 429 or number in _PASSING:
+        raise Unavailable(f"{detail.rstrip('.')}.")
+    raise Refused(detail, number)

@@ -1,0 +1,114 @@
+"""A webhook's payload, taken apart into events that each stand alone.
+
+Trusted here: that Meta sent it, which the webhook has checked. Its shape is not.
+"""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from gateway.core.jsontext import Json, dump
+
+log = logging.getLogger(__name__)
+
+_NOT_WRITTEN_BY_ANYONE = ("system", "request_welcome")
+_MALFORMED = (ValueError, LookupError, TypeError, OverflowError, OSError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    number: str
+    at: datetime  # By Meta's clock, to the second, rounded down.
+    kind: Literal["button", "reaction", "text", "other"]
+    content: str  # The button's id, the emoji (empty when it is removed) or the words.
+    cites: str | None  # The message that was pressed, reacted to or quoted.
+    raw: bytes  # This message alone, and the same bytes however often and in whatever batch it comes.
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A message of ours that Meta took and then could not deliver."""
+
+    id: str
+    number: str
+    at: datetime
+    code: int | None
+    raw: bytes
+
+
+def split(body: bytes, phone_number_id: str) -> list[Message | Failure]:
+    """The events for our number. Raises ValueError if `body` is not JSON; one malformed event spoils no other."""
+    try:
+        document = json.loads(body)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    events: list[Message | Failure] = []
+    for item in _items(document, phone_number_id):
+        try:
+            events.append(parse({"phone_number_id": phone_number_id, **item}))
+        except ValueError as error:
+            log.warning("A WhatsApp event was skipped: %s.", error)
+    return events
+
+
+def parse(item: Json) -> Message | Failure:
+    """The inverse of an event's `raw`."""
+    try:
+        raw = dump(json.loads(json.dumps(item, sort_keys=True))) + b"\n"
+        fields = item.get("message") or item["status"]
+        id, at = _string(fields, "id"), datetime.fromtimestamp(int(fields["timestamp"]), UTC)
+    except _MALFORMED:
+        raise ValueError("it is malformed") from None
+    if not id:
+        raise ValueError("it has no id")
+    if "status" in item:
+        code = next((_at(error, "code") for error in _list(fields, "errors")), None)
+        return Failure(id, _string(fields, "recipient_id"), at, code if isinstance(code, int) else None, raw)
+    kind, content = _content(fields)
+    cites = _string(fields, "reaction", "message_id") if kind == "reaction" else _string(fields, "context", "id")
+    return Message(id, _string(fields, "from"), at, kind, content, cites or None, raw)
+
+
+def _items(document: object, phone_number_id: str) -> Iterator[Json]:
+    for entry in _list(document, "entry"):
+        for value in (_at(change, "value") for change in _list(entry, "changes")):
+            if _at(value, "metadata", "phone_number_id") != phone_number_id:  # One app can serve several numbers.
+                continue
+            messages, statuses = _list(value, "messages"), _list(value, "statuses")
+            yield from ({"message": each} for each in messages if _at(each, "type") not in _NOT_WRITTEN_BY_ANYONE)
+            yield from ({"status": each} for each in statuses if _at(each, "status") == "failed")
+
+
+def _content(message: Json) -> tuple[Literal["button", "reaction", "text", "other"], str]:
+    passed_on = _at(message, "context", "forwarded") or _at(message, "context", "frequently_forwarded")
+    if passed_on or "group_id" in message:  # Someone else's words, or words for someone else.
+        return "other", ""
+    match message.get("type"):
+        case "interactive":
+            return "button", _string(message, "interactive", "button_reply", "id")
+        case "button":
+            return "button", _string(message, "button", "payload")
+        case "reaction":
+            return "reaction", _string(message, "reaction", "emoji")
+        case "text" if words := _string(message, "text", "body"):
+            return "text", words
+    return "other", ""
+
+
+def _at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _list(value: object, key: str) -> list[Any]:
+    return found if isinstance(found := _at(value, key), list) else []
+
+
+def _string(value: object, *path: str) -> str:
+    found = _at(value, *path)
+    return found.encode(errors="replace").decode() if isinstance(found, str) else ""  # JSON allows lone surrogates.

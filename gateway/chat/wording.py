@@ -1,0 +1,103 @@
+"""What the chat says. A card is a short form of the request mail, and says so wherever it leaves something out."""
+
+from dataclasses import dataclass
+
+from gateway.core.plan import Plan
+from gateway.core.run import Run
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.letters import Background, payload
+from gateway.letters.notice import in_brief
+from gateway.letters.request import frame, frozen_files
+from gateway.letters.wording import Wording
+from gateway.store.folder import RunFolder
+
+_BODY = 1024
+_PARAMETER = 900  # A template's own words count towards the same 1,024.
+_TEXT = 4096
+_MOST_ITEMS = 50
+_CHAT_ONLY = ("which", "prompt", "help", "withdrawn", "reminder")
+
+
+@dataclass
+class _List:
+    label: str
+    items: list[str]
+    shown: int = _MOST_ITEMS
+    separator: str = "; "
+
+    def line(self, say: Wording) -> str:
+        hidden = len(self.items[self.shown :])
+        more = [say("card.more", count=hidden)] if hidden else []
+        return f"{self.label}: {self.separator.join(self.items[: self.shown] + more)}" if self.items else ""
+
+
+def card(say: Wording, folder: RunFolder, run: Run, background: Background, *, as_parameter: bool) -> str:
+    plan = folder.plan(run)
+    mail = frame(say, run, plan, frozen_files(folder, run), "", background, {})
+    lists = _lists(say, run, plan, mail["warnings"], background)
+    # A template's parameter may hold no line break (error 132018).
+    room, joiner = (_PARAMETER, " | ") if as_parameter else (_BODY, "\n")
+    title_chars = 300
+    while True:
+        lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan)]
+        text = redact(joiner.join(filter(None, lines)))
+        if _length(text) <= room:
+            return text
+        longest = max((each for each in lists if each.shown), key=lambda each: len(each.line(say)), default=None)
+        if longest and (title_chars <= 100 or len(longest.line(say)) > title_chars):
+            longest.shown = max(0, min(longest.shown, len(longest.items)) - 1)
+        else:
+            assert title_chars > 10, "the card's own wording fits"
+            title_chars = title_chars * 2 // 3
+
+
+def note(say: Wording, run: Run, kind: str) -> str:
+    """Any message but a card. It is sent as a reply to the card, so that it is clear which request it is about."""
+    if kind == "which":
+        return say("card.which")
+    if kind == "late":
+        lines = [say("headline.late"), say("note.late", state=say(f"state.{run.state}"))]
+        lines += [say("card.successor")] if run.successor else []
+    else:
+        lines = [say(f"card.{kind}")] if kind in _CHAT_ONLY else in_brief(say, run, kind)
+    lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")
+    whole = len(lines)
+    while _length(text := redact("\n".join(lines))) > _TEXT - 100:
+        lines.pop()
+    return text if len(lines) == whole else f"{text}\n{say('card.more', count=whole - len(lines))}"
+
+
+def _opening(say: Wording, plan: Plan, title_chars: int) -> list[str]:
+    lead = "card.lead_revised" if plan.revises else "card.lead_renewed" if plan.renews else "card.lead"
+    lines = [say(lead, proposer=one_line(plan.proposer, 40), summary=one_line(plan.summary, title_chars))]
+    if plan.allow_duplicate:
+        lines.append(say("card.allow_duplicate"))
+    if plan.policy.action.kind == "send_email":
+        lines.append(say("card.subject", subject=one_line(str(plan.payload.get("subject", "")), title_chars)))
+    return lines
+
+
+def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: Background) -> list[_List]:
+    recipients = run.events[0].data["recipients"]
+    if background.other_mail:
+        warnings = [say("card.other_mail", count=len(background.other_mail)), *warnings]
+    fields = payload.fields(plan.payload) if plan.policy.action.kind != "send_email" else []
+    values = [one_line(f"{field.name} = {' '.join(field.lines)[:200]}", 80) for field in fields]
+    return [
+        _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),
+        _List(say("card.recipients", count=len(recipients)), recipients, separator=", "),
+        _List(one_line(plan.decision_scope, 40), values),
+        _List(say("request.risks"), [one_line(risk) for risk in plan.risks]),
+        _List(say("request.files"), [one_line(file.name) for file in plan.files], separator=", "),
+    ]
+
+
+def _closing(say: Wording, plan: Plan) -> list[str]:
+    quorum = say("card.quorum", count=plan.policy.quorum) if plan.policy.quorum > 1 else ""
+    return [quorum, say("request.expires", when=say.moment(plan.expires_at)), say("card.see_mail")]
+
+
+def _length(text: str) -> int:
+    """Meta does not say what a character is. UTF-16 units are the cautious count."""
+    return len(text.encode("utf-16-le")) // 2
