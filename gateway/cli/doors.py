@@ -1,7 +1,112 @@
-"""Commands."""
+"""The commands for agents: `mcp`, `hook`, and the `key`s of the HTTP API."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gateway.cli.common import ConfigOption, JsonOption, complain, open_app, open_gateway, say, say_json
+from gateway.cli.runs import seconds_in
+from gateway.core.errors import ConfigError, GatewayError
+
+if TYPE_CHECKING:
+    from gateway.store.keys import Key
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent's name, as request mails will give it.")]
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command("mcp")(mcp)
+    app.command("hook")(hook)
+    keys = typer.Typer(help="Manage the keys with which agents use the HTTP API.", no_args_is_help=True)
+    keys.command("add")(add_key)
+    keys.command("list")(list_keys)
+    keys.command("revoke")(revoke_key)
+    app.add_typer(keys, name="key")
+
+
+def mcp(config: ConfigOption = None) -> None:
+    """Serve MCP on standard input and output, so that a model can propose, check and cancel."""
+    from gateway.mcp import server
+
+    with closing(open_gateway(config)) as gateway:
+        server(gateway).run()
+
+
+def hook(
+    scope: Annotated[str, typer.Option(help='A scope with executor = "caller".')] = "claude_code",
+    timeout: Annotated[str, typer.Option(help="Deny after this long. Keep it under the hook's own timeout.")] = "9m",
+    config: ConfigOption = None,
+) -> None:
+    """Be Claude Code's PreToolUse hook: mail the tool call, and deny it unless it is approved."""
+    from gateway.hook import Decision, answer, run
+
+    try:
+        seconds = seconds_in(timeout)
+    except GatewayError as error:
+        answer(Decision(False, f"The approval hook is set up wrongly, so the call is denied: {error}"))
+    run(scope, seconds, lambda: open_gateway(config))
+
+
+def add_key(
+    name: Name,
+    scope: Annotated[list[str] | None, typer.Option(help="A scope that it may propose in. Repeat for more.")] = None,
+    rotate: Annotated[bool, typer.Option("--rotate", help="Replace this agent's key, keeping its runs.")] = False,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a key and print it, this once."""
+    from gateway.core.validation import suggestion
+    from gateway.store.keys import Keys
+
+    with open_app(config) as app:
+        known = list(app.settings.scopes)
+        if not scope and not rotate:
+            raise ConfigError(f"Say what the key is for with --scope. The scopes are: {', '.join(known) or 'none'}.")
+        for unknown in (each for each in scope or () if each not in known):
+            raise ConfigError(f"There is no scope {unknown!r}{suggestion(unknown, known)}")
+        key, secret = Keys(app.store).add(name, scope or (), rotate=rotate)
+        is_served = app.settings.http is not None
+    if as_json:
+        say_json(_described(key) | {"key": secret})
+    else:
+        say(secret)
+        complain(f"Give this to {key.name} as GATEWAY_API_KEY. It is not stored, and cannot be shown again.")
+    if not is_served:
+        complain("The API is off. Add an [http] section to the config, and restart `gateway serve`.")
+
+
+def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """List the keys, without their secrets."""
+    from gateway.store.keys import Keys
+
+    with open_app(config) as app:
+        keys = Keys(app.store).all()
+    if as_json:
+        say_json([_described(key) for key in keys])
+    elif not keys:
+        say("There are no keys. Make one with `gateway key add`.")
+    else:
+        width = max(len(key.proposer) for key in keys)
+        for key in keys:
+            standing = f"revoked {key.revoked_at[:10]}" if key.revoked_at else f"added   {key.created_at[:10]}"
+            say(f"{key.proposer:<{width}}  {standing}  {', '.join(key.scopes)}")
+
+
+def revoke_key(name: Name, config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """End a key at once. Runs that it has proposed stay open."""
+    from gateway.store.keys import Keys
+
+    with open_app(config) as app:
+        key = Keys(app.store).revoke(name)
+        still_open = app.store.select("proposer = ? AND state IN ('frozen', 'pending', 'approved')", key.proposer)
+    if as_json:
+        say_json(_described(key) | {"open_runs": still_open})
+        return
+    say(f"The key of {key.name} is revoked.")
+    if still_open:
+        say(f"Its open runs can still be approved, unless you `gateway cancel` them: {' '.join(still_open)}")
+
+
+def _described(key: "Key") -> dict[str, object]:
+    return {field: getattr(key, field) for field in ("name", "proposer", "scopes", "created_at", "revoked_at")}

@@ -55,11 +55,12 @@ def wait(
     as_json: JsonOption = False,
 ) -> None:
     """Wait for a run to end. Exits 0 if it is done, 3 if it ended otherwise, and 4 if it is still open."""
+    from gateway.client.waiting import Waiter
     from gateway.core.states import OPEN
 
-    seconds = None if timeout is None else _seconds(timeout)
+    seconds = None if timeout is None else seconds_in(timeout)
     with closing(open_gateway(config)) as gateway:
-        status = gateway.wait(run, seconds)
+        status = Waiter(gateway, run, seconds, follow=False).wait()
     _print_status(status, as_json)
     raise typer.Exit(0 if status["state"] == "done" else 4 if status["state"] in OPEN else 3)
 
@@ -88,7 +89,7 @@ def resolve(
     _print_status(status(settled), as_json)
 
 
-def _seconds(text: str) -> float:
+def seconds_in(text: str) -> float:
     try:
         return float(text) if text.replace(".", "", 1).isdecimal() else parse_duration(text).total_seconds()
     except ValueError as error:

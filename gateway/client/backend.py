@@ -1,25 +1,42 @@
 """What a door may do. There is no way to approve here, and nothing that it returns has a token."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from gateway.audit.listing import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
-from gateway.core.states import State
+
+if TYPE_CHECKING:
+    from gateway.client.report import Report
 
 
 class Backend(Protocol):
+    def scopes(self) -> Sequence[Json]: ...
+
+    def scope(self, name: str) -> Json: ...
+
     def propose(self, proposal: Proposal, files: Files) -> Json: ...
 
     def renew(self, run: str, reason: str = "") -> Json: ...
 
-    def wait(self, run: str, timeout: float | None = None, *, also: Collection[State] = ()) -> Json: ...
+    def status(self, run: str) -> Json: ...
 
     def cancel(self, run: str, reason: str = "") -> Json: ...
+
+    def claim(self, run: str) -> Json:
+        """Take the one right to carry out an approved `caller` run: a `ticket`, and the frozen `payload`.
+
+        Raises NotReady if it is not to be had now. Whoever gets it must `report`.
+        """
+
+    def report(self, run: str, report: "Report") -> Json:
+        """Say what came of a claim. Safe to repeat."""
 
     def show(self, run: str) -> Json: ...
 
     def list(self, filter: Filter) -> Sequence[Json]: ...
+
+    def health(self) -> Json: ...
 
     def close(self) -> None: ...

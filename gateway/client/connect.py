@@ -1,11 +1,23 @@
 """Choosing between the gateway on this machine and one behind GATEWAY_URL."""
 
+import os
 from pathlib import Path
 
 from gateway.client.backend import Backend
+from gateway.core.errors import ConfigError
 
 
-def connect(config: Path | str | None = None) -> Backend:
+def connect(config: Path | str | None = None, url: str | None = None, api_key: str | None = None) -> Backend:
+    """What is passed wins over the environment, and there GATEWAY_URL wins over any config file."""
+    if config and (url or api_key):
+        raise ConfigError("Give either a config file, or a URL and an API key.")
+    if not config and (url := url or os.environ.get("GATEWAY_URL")):
+        from gateway.client.remote import Remote
+
+        return Remote(url, api_key or os.environ.get("GATEWAY_API_KEY", ""))
+    if api_key:
+        raise ConfigError("There is an API key but no URL. Pass `url`, or set GATEWAY_URL.")
+
     from gateway.app import App
     from gateway.client.intake import local_user
     from gateway.client.local import Local

@@ -7,17 +7,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.core import limits
-from gateway.core.errors import ProposalError
+from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.proposal import Proposal, check_files
 from gateway.core.text import one_line
+from gateway.store.keys import is_key_proposer
 
 
 def local_user() -> str:
     """Who proposes, cancels or resolves on this machine."""
     try:
-        return one_line(os.environ.get("GATEWAY_PROPOSER") or getpass.getuser(), 60)
+        name = one_line(os.environ.get("GATEWAY_PROPOSER") or getpass.getuser(), 60)
     except (KeyError, OSError):  # A container's user often has no name.
         return f"uid {os.getuid()}"
+    if is_key_proposer(name):
+        raise ConfigError(f"{name!r} is how an API key is named. Set GATEWAY_PROPOSER to another name.")
+    return name
 
 
 def with_environment(proposal: Proposal) -> Proposal:

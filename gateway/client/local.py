@@ -1,46 +1,124 @@
 """The gateway on this machine, as the doors see it. Everything comes back as JSON, and none of it has a token."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from gateway.app import App
 from gateway.audit.listing import Filter, listing
+from gateway.client.errors import NotReady
+from gateway.core import agenda, result
+from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
-from gateway.core.result import status
-from gateway.core.states import State
-from gateway.flow import manage
+from gateway.core.run import Run
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.core.validation import suggestion
+from gateway.store.locks import Lock
+
+if TYPE_CHECKING:
+    from gateway.client.report import Report
 
 
 class Local:
+    _leased = False  # A worker in this process shows that it is alive by holding the run's lock.
+
     def __init__(self, app: App, proposer: str) -> None:
         self.app = app
         self._proposer = proposer
+        self._working: dict[str, Lock] = {}  # By ticket.
+
+    def scopes(self) -> Sequence[Json]:
+        return [self.scope(name) for name in self._scope_names()]
+
+    def scope(self, name: str) -> Json:
+        from gateway.flow.schemas import schema_of
+
+        self._check_scope(name)
+        scope = self.app.settings.scopes[name]
+        return {
+            "name": name,
+            "description": scope.description,
+            "executor": scope.executor,
+            "expires_in_seconds": scope.expires_in.total_seconds(),
+            "schema": schema_of(scope),
+        }
 
     def propose(self, proposal: Proposal, files: Files) -> Json:
         from gateway.flow.propose import propose
 
+        self._check_scope(proposal.decision_scope)
+        if proposal.revises:
+            proposal = proposal.model_copy(update={"revises": self._find(proposal.revises)})
         proposed = propose(self.app, proposal, files, self._proposer)
-        return status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
+        return _status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
 
     def renew(self, run: str, reason: str = "") -> Json:
         from gateway.flow.propose import renew
 
-        proposed = renew(self.app, self.app.store.resolve(run), self._proposer, reason)
-        return status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
+        proposed = renew(self.app, self._find(run), self._proposer, redact(reason))
+        return _status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
 
-    def wait(self, run: str, timeout: float | None = None, *, also: Collection[State] = ()) -> Json:
-        return status(manage.wait(self.app, self.app.store.resolve(run), timeout, also=also))
+    def status(self, run: str) -> Json:
+        from gateway.flow.manage import look
+
+        return _status(look(self.app, self._find(run)))
 
     def cancel(self, run: str, reason: str = "") -> Json:
-        return status(manage.cancel(self.app, self.app.store.resolve(run), self._proposer, reason))
+        from gateway.flow.manage import cancel
+
+        return _status(cancel(self.app, self._find(run), self._proposer, reason))
+
+    def claim(self, run: str) -> Json:
+        from gateway.core.approval import NotYet
+        from gateway.flow.advance import claim_as_caller
+
+        run_id = self._find(run)
+        claim = claim_as_caller(self.app, run_id, leased=self._leased)
+        if isinstance(claim, NotYet):
+            raise NotReady(f"Run {run_id} cannot be claimed: {claim}. Do not act.")
+        self._working[claim.ticket] = claim.worker
+        frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "payload", "files"})
+        return {"ticket": claim.ticket, **frozen}
+
+    def report(self, run: str, report: "Report") -> Json:
+        from gateway.flow.execute import record
+
+        try:
+            return _status(record(self.app, self._find(run), report.ticket, report.outcome))
+        finally:  # If nothing was stored, the run is now `unknown`, and a repeated report settles it.
+            if worker := self._working.pop(report.ticket, None):
+                worker.release()
 
     def show(self, run: str) -> Json:
         from gateway.audit.timeline import describe
+        from gateway.client.report import redacted
 
-        return describe(self.app.store.folder(self.app.store.resolve(run)))
+        return dict(redacted(describe(self.app.store.folder(self._find(run)))))
 
     def list(self, filter: Filter) -> Sequence[Json]:
         return listing(self.app.store, filter)
 
+    def health(self) -> Json:
+        from gateway.flow.health import health
+
+        return health(self.app)
+
     def close(self) -> None:
         self.app.close()
+
+    def _find(self, run: str) -> str:
+        return self.app.store.resolve(run)
+
+    def _scope_names(self) -> Collection[str]:
+        return self.app.settings.scopes
+
+    def _check_scope(self, name: str) -> None:
+        if name not in (known := self._scope_names()):
+            raise ProposalError(f"There is no scope {one_line(name, 60)!r}{suggestion(name, [*known])}")
+
+
+def _status(run: Run) -> Json:
+    """`asked_again` tells a waiter that this expiry is not the end: the gateway renews a yes that it read too late."""
+    renewed = run.successor and run.last["succeeded"].data["how"] == "renewed" and agenda.read_too_late(run)
+    return result.status(run) | {"asked_again": bool(renewed or agenda.wants_renewal(run))}

@@ -1,6 +1,7 @@
 """Serving an ASGI application from a thread, for as long as a block lasts."""
 
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,9 @@ from gateway.core.errors import ConfigError
 
 
 @contextmanager
-def serving(application: ASGIApp, host: str, port: int, setting: str) -> Iterator[None]:
+def serving(
+    application: ASGIApp, host: str, port: int, setting: str, *, tls: ssl.SSLContext | None = None
+) -> Iterator[None]:
     """The port is bound before the block starts, so a taken one is a clear error. `setting` names it in that error."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -21,6 +24,8 @@ def serving(application: ASGIApp, host: str, port: int, setting: str) -> Iterato
     config = uvicorn.Config(
         application, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
     )
+    config.load()
+    config.ssl = tls
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name=setting)
     with listener:

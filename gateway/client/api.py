@@ -1,0 +1,146 @@
+"""The Python API: propose, wait and cancel, on this machine or through GATEWAY_URL."""
+
+import asyncio
+import copy
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from gateway.client.connect import connect
+from gateway.client.endings import Run, done, run_from
+from gateway.client.intake import read_files, with_environment
+from gateway.client.waiting import Waiter
+from gateway.core.errors import ProposalError
+from gateway.core.proposal import Files, Proposal, make_proposal
+
+log = logging.getLogger(__name__)
+
+_Values = Mapping[str, Any]
+
+
+class _Options(TypedDict, total=False):
+    risks: Sequence[str]
+    files: Sequence[str | Path] | Mapping[str, bytes]
+    expires_in: str | timedelta | None
+    key: str | None
+    allow_duplicate: bool
+    revises: Run | str | None
+
+
+class Gateway:
+    """One gateway: the one in `config`, the one at `url`, or else the one that the command would use.
+
+    Threads and coroutines may share it. Timeouts are in seconds.
+    """
+
+    def __init__(self, config: Path | str | None = None, *, url: str | None = None, api_key: str | None = None) -> None:
+        self._backend = connect(config, url, api_key)
+
+    def propose(
+        self,
+        decision_scope: str | _Values | None = None,
+        summary: str | None = None,
+        payload: _Values | None = None,
+        **options: Unpack[_Options],
+    ) -> Run:
+        """Freeze a proposal and mail it. It may also be given whole, as a dict in the first place.
+
+        `files` are paths, or names with their bytes. If the proposal already has a run, that one is returned.
+        """
+        return self._send(*_gather(decision_scope, summary, payload, options))
+
+    def status(self, run: Run | str) -> Run:
+        """The run as it stands, whatever its state."""
+        return run_from(self._backend.status(_id(run)))
+
+    def wait(self, run: Run | str, timeout: float | None = None) -> Run:
+        """The run, once it is done. Raises a kind of NotDone at any other ending, and StillOpen at the timeout."""
+        return done(Waiter(self._backend, _id(run), timeout).wait())
+
+    def cancel(self, run: Run | str, reason: str = "") -> Run:
+        """Withdraw a run. Raises WrongState if it has started or ended."""
+        return run_from(self._backend.cancel(_id(run), reason))
+
+    async def propose_async(
+        self,
+        decision_scope: str | _Values | None = None,
+        summary: str | None = None,
+        payload: _Values | None = None,
+        **options: Unpack[_Options],
+    ) -> Run:
+        return await asyncio.to_thread(self._send, *_gather(decision_scope, summary, payload, options))
+
+    async def status_async(self, run: Run | str) -> Run:
+        return await asyncio.to_thread(self.status, run)
+
+    async def wait_async(self, run: Run | str, timeout: float | None = None) -> Run:
+        return done(await Waiter(self._backend, _id(run), timeout).wait_async())
+
+    async def cancel_async(self, run: Run | str, reason: str = "") -> Run:
+        return await asyncio.to_thread(self.cancel, run, reason)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _send(self, proposal: Proposal, contents: Files) -> Run:
+        status = self._backend.propose(proposal, contents or read_files(proposal.files))
+        if status["warning"]:
+            log.warning("%s", status["warning"])
+        return run_from(status)
+
+
+def propose(
+    decision_scope: str | _Values | None = None,
+    summary: str | None = None,
+    payload: _Values | None = None,
+    **options: Unpack[_Options],
+) -> Run:
+    """`Gateway().propose`."""
+    with Gateway() as gateway:
+        return gateway.propose(decision_scope, summary, payload, **options)
+
+
+def wait(run: Run | str, timeout: float | None = None) -> Run:
+    """`Gateway().wait`."""
+    with Gateway() as gateway:
+        return gateway.wait(run, timeout)
+
+
+def _id(run: Run | str) -> str:
+    return run.run_id if isinstance(run, Run) else run
+
+
+def _gather(
+    first: str | _Values | None, summary: str | None, payload: _Values | None, options: _Options
+) -> tuple[Proposal, Files]:
+    """A proposal that no later change to the arguments can reach, and any files that were given as bytes."""
+    fields: dict[str, Any] = dict(first) if isinstance(first, Mapping) else {"decision_scope": first}
+    fields |= {name: value for name, value in {"summary": summary, "payload": payload}.items() if value is not None}
+    fields |= options
+    if isinstance(fields.get("payload"), Mapping):
+        fields["payload"] = dict(fields["payload"])
+    if isinstance(fields.get("revises"), Run):
+        fields["revises"] = fields["revises"].run_id
+    files, contents = fields.get("files"), {}
+    if isinstance(files, Mapping):
+        fields["files"], contents = list(files), dict(files)
+        if not all(isinstance(content, bytes) for content in contents.values()):
+            raise ProposalError("The proposal was refused: `files` is a list of paths, or maps each name to bytes.")
+    elif isinstance(files, list | tuple):
+        fields["files"] = [os.fspath(path) if isinstance(path, os.PathLike) else path for path in files]
+    return with_environment(copy.deepcopy(make_proposal(fields))), contents

@@ -1,0 +1,47 @@
+"""What a caller may say about its claim. It cannot hand the claim back: that would let one approval run twice."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import StringConstraints, field_validator
+
+from gateway.core import jsontext, limits
+from gateway.core.approval import Outcome
+from gateway.core.jsontext import Json
+from gateway.core.states import State
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.core.validation import Strict
+
+Ending = Literal["done", "failed", "unknown"]
+
+
+class Report(Strict):
+    ticket: Annotated[str, StringConstraints(max_length=100)]
+    state: Ending
+    detail: str = ""
+    result: dict[str, Any] = {}
+
+    @field_validator("result")
+    @classmethod
+    def _storable(cls, result: Json) -> Json:
+        check_result(result)
+        return result
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(State(self.state), one_line(redact(self.detail), limits.RISK_CHARS), redacted(self.result))
+
+
+def check_result(result: Json) -> None:
+    jsontext.check(result)
+    if len(jsontext.dump(result)) > limits.RESULT_BYTES:
+        raise ValueError(f"it is larger than {limits.in_words(limits.RESULT_BYTES)}")
+
+
+def redacted(value: Any) -> Any:
+    """`value` with no token in any of its strings."""
+    if isinstance(value, dict):
+        return {redact(key): redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value

@@ -1,0 +1,64 @@
+"""The gateway as the holder of one API key sees it: its scopes, its runs, and no sign of any others."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gateway.app import App
+from gateway.audit.listing import Filter
+from gateway.client.errors import OutOfScope
+from gateway.client.local import Local
+from gateway.core.errors import NotFound
+from gateway.core.jsontext import Json
+from gateway.core.text import one_line
+from gateway.core.validation import suggestion
+from gateway.store.index import RUN_ID
+from gateway.store.keys import Key
+
+
+class Agent(Local):
+    _leased = True  # Its worker is elsewhere, and can hold no lock here.
+
+    def __init__(self, app: App, key: Key) -> None:
+        super().__init__(app, key.proposer)
+        self._key = key
+
+    def list(self, filter: Filter) -> Sequence[Json]:
+        scopes = tuple(name for name in self._key.scopes if name in (filter.scopes or self._key.scopes))
+        if not scopes or filter.proposer not in (None, self._proposer):
+            return []
+        return super().list(replace(filter, proposer=self._proposer, scopes=scopes))
+
+    def censor(self, value: Any) -> Any:
+        """`value` without the ids of others' runs, such as the one that made a mail a duplicate."""
+
+        def hide(match: re.Match[str]) -> str:
+            return match[0] if self._own(match[0]) else "[another agent's]"
+
+        if isinstance(value, dict):
+            # What the agent itself wrote goes back as it came.
+            own = ("run_id", "summary", "payload", "result" if value.get("executor") == "caller" else "")
+            return {name: item if name in own else self.censor(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.censor(item) for item in value]
+        return RUN_ID.sub(hide, value) if isinstance(value, str) else value
+
+    def _find(self, run: str) -> str:
+        if found := self._own(run):
+            return found
+        raise NotFound(f"There is no run {one_line(run, 60)!r}. See `gateway list`.")
+
+    def _own(self, run: str) -> str | None:
+        column = "substr(run_id, -8)" if len(run) == 8 else "run_id"
+        sql = f"SELECT run_id, decision_scope FROM runs WHERE {column} = ? AND proposer = ?"
+        rows = self.app.store.index.query(sql, (one_line(run), self._proposer))
+        found = [run_id for run_id, scope in rows if scope in self._key.scopes]
+        return found[0] if len(found) == 1 else None
+
+    def _scope_names(self) -> Collection[str]:
+        return [name for name in super()._scope_names() if name in self._key.scopes]
+
+    def _check_scope(self, name: str) -> None:
+        if name not in (known := self._scope_names()):
+            raise OutOfScope(f"This API key has no scope {one_line(name, 60)!r}{suggestion(name, [*known])}")

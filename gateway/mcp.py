@@ -1,0 +1,101 @@
+"""The MCP server. A model can list scopes, propose, check and cancel; it cannot approve."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from gateway.client.backend import Backend
+from gateway.client.intake import read_files, with_environment
+from gateway.client.waiting import Waiter, silence
+from gateway.core.errors import GatewayError
+from gateway.core.proposal import make_proposal
+from gateway.core.states import UNCLAIMED
+from gateway.core.tokens import redact
+
+LONGEST_WAIT = 50  # Seconds. Many clients give a tool call one minute.
+
+_INSTRUCTIONS = """\
+Actions that need a person's approval go through here. Call list_scopes, then propose. A person gets the proposal by \
+mail and may take hours. Once they approve, the gateway itself carries out exactly what was proposed: never do it \
+yourself as well. Use check to learn what happened."""
+
+_ADVICE = {
+    "frozen": "The request has not been mailed yet. Check again later.",
+    "pending": "A person has been asked. Do other work and check again later; do not propose it again.",
+    "approved": "It has not started, and the approval can still be withdrawn. Do not carry it out yourself.",
+    "running": "It is being carried out. Check again shortly.",
+    "done": "It was carried out. Do not repeat it.",
+    "rejected": "The person said no; see `words`. Do not try it another way.",
+    "changes_requested": "Do what `words` asks, and propose the new version with `revises` set to this run_id.",
+    "unknown": "It may or may not have taken effect. Do not propose it again: a person must look.",
+    "failed": "It started and failed; see `detail` and `result`.",
+}
+_READS = ToolAnnotations(read_only_hint=True)
+_RunId = Annotated[str, Field(description="The run_id that propose returned.")]
+
+
+def server(backend: Backend) -> MCPServer:
+    app = MCPServer("gateway", instructions=_INSTRUCTIONS, log_level="WARNING")
+
+    def advised(status: dict[str, Any]) -> dict[str, Any]:
+        unheard = silence(backend) if status["state"] in UNCLAIMED else None
+        advice = _ADVICE.get(status["state"], "It ended without running.")
+        return status | {"next": advice, "warning": status.get("warning") or unheard}
+
+    @app.tool(annotations=_READS)
+    def list_scopes() -> dict[str, Any]:
+        """List the kinds of action that can be proposed, each with the JSON Schema that its payload must fit."""
+        with _readable_errors():
+            return {"scopes": list(backend.scopes())}
+
+    @app.tool(annotations=ToolAnnotations(destructive_hint=False))
+    def propose(
+        decision_scope: Annotated[str, Field(description="A name from list_scopes.")],
+        summary: Annotated[str, Field(description="One line that tells the approver what will happen.")],
+        payload: Annotated[dict[str, Any], Field(description="Exactly what will run. It must fit the scope's schema.")],
+        risks: Annotated[list[str] | None, Field(description="What could go wrong, or cannot be undone.")] = None,
+        files: Annotated[list[str] | None, Field(description="Paths of files to freeze and attach.")] = None,
+        expires_in: Annotated[str | None, Field(description='Such as "90m"; at most what the scope allows.')] = None,
+        key: Annotated[str | None, Field(description="The same key always returns the same run.")] = None,
+        allow_duplicate: Annotated[bool, Field(description="Send a mail that was already sent lately.")] = False,
+        revises: Annotated[str | None, Field(description="The run_id of the proposal that this replaces.")] = None,
+    ) -> dict[str, Any]:
+        """Freeze an action and ask a person to approve it by mail. Returns at once, with the run_id to check."""
+        fields = {"decision_scope": decision_scope, "summary": summary, "payload": payload, "risks": risks}
+        options = {"expires_in": expires_in, "key": key, "allow_duplicate": allow_duplicate, "revises": revises}
+        with _readable_errors():
+            proposal = with_environment(make_proposal(fields | options | {"files": files}))
+            return advised(backend.propose(proposal, read_files(proposal.files)))
+
+    @app.tool(annotations=_READS)
+    async def check(
+        run_id: _RunId,
+        wait_seconds: Annotated[float, Field(ge=0, description=f"Wait for its end, {LONGEST_WAIT} at most.")] = 0,
+    ) -> dict[str, Any]:
+        """Get a run's state, the approver's words and the result."""
+        with _readable_errors():
+            status = await Waiter(backend, run_id, min(wait_seconds, LONGEST_WAIT)).wait_async()
+            return await asyncio.to_thread(advised, status)
+
+    @app.tool(annotations=ToolAnnotations(destructive_hint=False))
+    def cancel(run_id: _RunId, reason: str = "") -> dict[str, Any]:
+        """Withdraw a proposal that has not started."""
+        with _readable_errors():
+            return advised(backend.cancel(run_id, reason))
+
+    return app
+
+
+@contextmanager
+def _readable_errors() -> Iterator[None]:
+    """The model is shown the text of a ToolError, and of no other exception."""
+    try:
+        yield
+    except (GatewayError, OSError) as error:
+        raise ToolError(redact(str(error))) from None

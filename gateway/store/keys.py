@@ -1,0 +1,104 @@
+"""Agents' API keys. Only a key's SHA-256 is kept: with 256 random bits, a slow hash would add nothing.
+
+The file is read at every use, so a revocation needs no restart.
+"""
+
+import hashlib
+import hmac
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+
+from gateway.core.errors import ConfigError, NotFound
+from gateway.core.jsontext import dump
+from gateway.core.text import one_line
+from gateway.core.times import stamp
+from gateway.store import durable
+from gateway.store.runs import Store
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
+_PROPOSER = re.compile(r".* \(key [0-9a-f]{8}\)")
+
+
+def is_key_proposer(name: str) -> bool:
+    return bool(_PROPOSER.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    agent: str  # Random, so that whoever is given a used name is not given its runs.
+    scopes: Sequence[str]
+    sha256: str
+    created_at: str
+    revoked_at: str | None = None
+
+    @property
+    def proposer(self) -> str:
+        """Who the request mail names, and whose runs these are."""
+        return f"{self.name} (key {self.agent})"
+
+
+class Keys:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._path = store.state / "keys.json"
+
+    def all(self) -> list[Key]:
+        """Oldest first, revoked ones too."""
+        try:
+            stored = json.loads(self._path.read_bytes())["keys"]
+            return [Key(**{field: entry[field] for field in Key.__dataclass_fields__}) for entry in stored]
+        except FileNotFoundError:
+            return []
+        except (ValueError, KeyError, TypeError):
+            raise ConfigError("The gateway's .state/keys.json is damaged. Restore it, or remove it.") from None
+
+    def find(self, secret: str) -> Key | None:
+        digest = _digest(secret)
+        return next((key for key in self.all() if hmac.compare_digest(key.sha256, digest) and not key.revoked_at), None)
+
+    def add(self, name: str, scopes: Sequence[str], *, rotate: bool = False) -> tuple[Key, str]:
+        """A key and its secret. With `rotate` it is for the agent that last had the name, whose old key ends."""
+        if not _NAME.fullmatch(name):
+            raise ConfigError(f"{one_line(name, 60)!r} is no name for a key. Use up to 40 of a-z, 0-9, '.', '_', '-'.")
+        secret = f"gwk_{secrets.token_hex(32)}"
+        with self._store.lock("keys"):
+            keys = self.all()
+            earlier = next((key for key in reversed(keys) if key.name == name), None)
+            if rotate and not earlier:
+                raise NotFound(f"There is no key {name!r} to rotate. See `gateway key list`.")
+            if earlier and not earlier.revoked_at and not rotate:
+                raise ConfigError(f"There is already a key {name!r}. Choose another name, or replace it with --rotate.")
+            agent, scopes = (earlier.agent, scopes or earlier.scopes) if rotate and earlier else (_new_agent(), scopes)
+            key = Key(name, agent, sorted(set(scopes)), _digest(secret), stamp(datetime.now(UTC)))
+            self._save([*_revoking(keys, name), key])
+        return key, secret
+
+    def revoke(self, name: str) -> Key:
+        with self._store.lock("keys"):
+            keys = _revoking(self.all(), name)
+            named = [key for key in keys if key.name == name]
+            if not named:
+                raise NotFound(f"There is no key {one_line(name, 60)!r}. See `gateway key list`.")
+            self._save(keys)
+        return named[-1]
+
+    def _save(self, keys: list[Key]) -> None:
+        durable.replace(self._path, dump({"keys": [asdict(key) for key in keys]}, indent=2) + b"\n")
+
+
+def _revoking(keys: list[Key], name: str) -> list[Key]:
+    now = stamp(datetime.now(UTC))
+    return [replace(key, revoked_at=key.revoked_at or now) if key.name == name else key for key in keys]
+
+
+def _new_agent() -> str:
+    return secrets.token_hex(4)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
