@@ -6,9 +6,10 @@ a condition, so repetition only excuses lines that stand where a signature does 
 
 from collections.abc import Sequence
 
+from gateway.replies.card import has_contact, shape_of
 from gateway.replies.mail import Sender
 from gateway.replies.meaning import is_harmless, read_words
-from gateway.replies.signature import Signed, has_contact, is_motto, is_remark, looks_like_card
+from gateway.replies.signature import Signed, is_motto, is_remark
 from gateway.replies.text import Line, words
 from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
 
@@ -33,7 +34,7 @@ def is_habitual(reply: Signed, earlier: Sequence[Signed], sender: Sender, vocabu
         return False
     if any(_PERSONAL & vocabulary.found(words(line.text)) for line in [*message, *reply.strays, *reply.suspects]):
         return False
-    card_end = max((number for number, line in enumerate(reply.signature) if has_contact(line)), default=0)
+    card_end = max((number for number, line in enumerate(reply.signature) if has_contact(line.text)), default=0)
     within_card = {line.key for line in reply.signature[:card_end]}
     return all(_is_nameless_signature(line, sender, vocabulary) for line in message) and all(
         not is_remark(line, vocabulary) and (line.key in within_card or _is_inert(line, vocabulary))
@@ -50,7 +51,7 @@ def _is_inert(line: Line, vocabulary: Vocabulary) -> bool:
     said = words(line.text)
     if is_motto(line):
         return True
-    asks = "?" in said and not has_contact(line)
+    asks = "?" in said and not has_contact(line.text)
     return not asks and not vocabulary.found(said) & (OBJECTIONS | {Kind.TIME, Kind.YES_OR_IF})
 
 
@@ -59,8 +60,8 @@ def _is_nameless_signature(line: Line, sender: Sender, vocabulary: Vocabulary) -
     said = words(line.text)
     shown = (
         is_motto(line)
-        or has_contact(line)
-        or looks_like_card(line, sender, vocabulary)
+        or has_contact(line.text)
+        or shape_of(line.text, sender, vocabulary) is not None
         or vocabulary.starts(said, Kind.FOOTER)
         or not sender.company.isdisjoint(said[:1])
     )

@@ -8,17 +8,10 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from gateway.replies.card import CODE, LINK, WORD
 from gateway.replies.text import PAUSE, Line, words
 from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 
-LINK = re.compile(
-    r"""<?(?:https?://|mailto:|tel:|www\.)[^\s<>]+>? | <?(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w>?
-      | (?<![\w.-])[\w-]{2,63}\.(?:com|org|net|io|co|dev|ai|app|eu|example)\b(?:\.[a-z]{2}\b)?(?:/[^\s<>]*)?
-      | (?<![\w.-])[a-z0-9-]{4,63}\.(?:ar|br|de|es|fr|it|pt|mx|cl|uy|ch|at|uk)\b(?:/[^\s<>]*)?
-      | \[cid:[^\s\[\]]+\] | \[https?://[^\s\[\]]+\]""",
-    re.VERBOSE,
-)
-WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
 # A full stop ends a sentence unless it ends an abbreviation such as "S.A." or "art.".
 _SENTENCE_END = re.compile(r"(?<=[.!?;])(?<![ .][A-Za-z]\.)(?<![Aa]rt\.)(?<!Lgs\.)(?<!bzw\.)(?<!etc\.)(?<!;)\s+(?!\d)")
 # RFC 9580 section 7. Only the armour goes: text above or below it is read like any other.
@@ -28,6 +21,7 @@ _ARMOUR = re.compile(
         (?:[\w+/=]{60,76}\n)+(?:[\w+/=]{4,76}\n)?(?:=[\w+/]{4}\n)?-----END\ PGP\ SIGNATURE-----""",
     re.VERBOSE,
 )
+_FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT})
 _QUALIFIERS = frozenset({Kind.NEGATION, Kind.CONDITION, Kind.YES_OR_IF})
 _ENDS = (".", "!", "?")
 _WRAPPED = 40
@@ -91,7 +85,7 @@ def _resembles_notice(run: list[Line], vocabulary: Vocabulary) -> bool:
         return False
     text = " ".join(line.text for line in run)
     headed = vocabulary.starts(words(text), Kind.NOTICE_HEADING)
-    return Kind.NOTICE in vocabulary.found(words(text if headed else _SENTENCE_END.split(text, maxsplit=1)[0]))
+    return bool(_FORMULAS & vocabulary.found(words(text if headed else _SENTENCE_END.split(text, maxsplit=1)[0])))
 
 
 def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
@@ -103,9 +97,12 @@ def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
 @lru_cache(maxsize=256)
 def _is_notice(text: str, vocabulary: Vocabulary) -> bool:
     formula = False
-    for sentence in _SENTENCE_END.split(LINK.sub(" ", text)):
+    for sentence in _SENTENCE_END.split(CODE.sub(" ", LINK.sub(" ", text))):
         said = words(sentence)
-        if Kind.NOTICE in vocabulary.found(said) and _is_impersonal(sentence, vocabulary):
+        kinds = vocabulary.found(said)
+        # "This mail is confidential" is boilerplate, but not with ", do not send it to them" after it.
+        known = Kind.NOTICE in kinds or (Kind.NOTICE_STATEMENT in kinds and Kind.NEGATION not in kinds)
+        if known and _is_impersonal(sentence, vocabulary):
             formula = True
         elif vocabulary.cover(said, {Kind.NOTICE_HEADING, Kind.COURTESY}, _ORNAMENTS) is None:
             return False
@@ -117,10 +114,10 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     if any(not word[0].isalnum() and word not in _ORNAMENTS for word in said):
         return False
     matches = vocabulary.scan(said)
-    excused = {said[match.start] for match in matches if Kind.NOTICE_PHRASE in match.kinds}
+    excused = {word for start, end, kinds in matches if Kind.NOTICE_PHRASE in kinds for word in said[start:end]}
     for match in matches:
         # "Not" and "if" belong in a notice, but not as its last word; "publish" and "tomorrow" never do.
-        if match.kinds & _QUALIFIERS and match.end == len(said) and said[-1] != "only":
+        if match.kinds & _QUALIFIERS and match.end == len(said) and said[-1] not in excused:
             return False
         if match.kinds & {Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT} and match.end - match.start > 1:
             return False

@@ -47,6 +47,7 @@ class Kind(StrEnum):
     LINK_WORDS = auto()
     PREPOSITION_WORDS = auto()
     NOTICE = auto()
+    NOTICE_STATEMENT = auto()
     NOTICE_PHRASE = auto()
     NOTICE_HEADING = auto()
     NOTICE_WORDS = auto()
@@ -77,7 +78,7 @@ OBJECTIONS = frozenset(
 WARNINGS = OBJECTIONS | {Kind.TIME, Kind.DEED, Kind.DOUBT, Kind.POSTSCRIPT, Kind.YES_OR_IF}
 """Kinds that show a person speaking, where only a name, a date or boilerplate should stand."""
 
-_FORMULAS = frozenset({Kind.NOTICE, Kind.ABSENCE, Kind.AUTO_REPLY})
+_FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT, Kind.ABSENCE, Kind.AUTO_REPLY})
 
 
 class Vocabulary:

@@ -1,4 +1,5 @@
 """Attributions and header blocks beyond those of `clients.py`: each must let a yes through, and make none."""
+# ruff: noqa: E501
 
 import pytest
 
