@@ -1,8 +1,88 @@
-"""The assistant's work under `serve`."""
+"""The assistant's work under `serve` and `poll`: redrafting when an approver asks, and finishing killed turns.
 
+Every service imports this, whether or not the assistant is used. At rest it costs one look at the index and one at
+an empty folder.
+"""
+
+import logging
+from collections.abc import Callable
+
+from gateway.assistant.board import Board
+from gateway.assistant.tasks import PROPOSER, Outcome, Stage, turn_of
+from gateway.core.errors import GatewayError
+from gateway.core.states import State
 from gateway.flow.context import Context
 from gateway.flow.service import Chore
+from gateway.store.rows import Mark
+
+log = logging.getLogger(__name__)
+
+_EVERY = 1.0
+_AWAITS_REVISION = (
+    "state = ? AND +proposer = ? AND NOT EXISTS (SELECT 1 FROM marks WHERE kind = ? AND value = runs.run_id)"
+)
 
 
 def assistant_chores(context: Context) -> list[Chore]:
-    return []
+    return [Chore("assistant", _Watch(context).look, _EVERY)]
+
+
+class _Watch:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._board = Board(context.store)
+        self._noted: set[str] = set()  # Runs that need no second look. The board knows it too, but is slower to ask.
+
+    def look(self) -> None:
+        self._finish_turns()  # First, since a killed worker may not have written down its run.
+        for run_id in self._context.store.select(_AWAITS_REVISION, State.CHANGES_REQUESTED, PROPOSER, Mark.PARENT):
+            if run_id not in self._noted:
+                self._on_its_own(self._open_revision, run_id)
+        self._finish_turns()
+
+    def _finish_turns(self) -> None:
+        for turn_id in self._board.busy():
+            self._on_its_own(self._finish, turn_id)
+
+    def _finish(self, turn_id: str) -> None:
+        from gateway.assistant.worker import Worker
+
+        if not self._board.is_attended(turn_id):
+            turn = self._board.find(turn_id)
+            for name in {task.worker for task in turn.tasks if task.needs_worker} if turn else ():
+                Worker(self._context, turn_id, name, unattended=True).work()
+            self._board.rest(turn_id)
+
+    def _open_revision(self, run_id: str) -> None:
+        """A name proves nothing: a run is the assistant's own only if a task on the board leads to it."""
+        from gateway.assistant.phrases import phrase
+        from gateway.assistant.report import latest_run
+
+        store, settings = self._context.store, self._context.settings
+        key = store.folder(run_id).read().terms.key or ""
+        if self._board.find(turn_of(key)):
+            with self._board.edit(turn_of(key)) as turn:
+                task = next((task for task in turn.tasks if task.key == key), None)
+                if task and task.stage is Stage.WORKING:
+                    return  # Its worker has yet to write the run down.
+                if task and (latest := latest_run(store, task.run_id)) and latest.id == run_id:
+                    task.revises, task.round = run_id, task.round + 1
+                    if task.round <= (rounds := settings.assistant.rounds):
+                        task.reach(Outcome())
+                    else:
+                        task.reach(
+                            Outcome(stage=Stage.OUT_OF_ROUNDS, text=phrase(settings, "no_rounds", rounds=rounds))
+                        )
+        self._noted.add(run_id)
+
+    def _on_its_own(self, work: Callable[[str], None], subject: str) -> None:
+        """Whatever goes wrong with one turn, the others carry on."""
+        patience, name = self._context.patience, f"assistant {subject}"
+        try:
+            if patience.ready(name):
+                work(subject)
+                patience.forget(name)
+        except Exception as error:
+            if not patience.is_failing(name):
+                log.error("%s: %s", name, error, exc_info=not isinstance(error, GatewayError | OSError))
+            patience.failed(name)

@@ -1,7 +1,133 @@
-"""Commands."""
+"""`ask`, `board` and `delegate`."""
+
+import os.path
+import sys
+import textwrap
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from gateway.cli.common import ConfigOption, JsonOption, complain, open_app, say, say_json
+from gateway.core.errors import ProposalError
+from gateway.core.text import decode, one_line
+
+ContextOption = Annotated[
+    list[str] | None,
+    typer.Option("--context", metavar="FILE", help="Material to work from: a text file, a sentence, or - for stdin."),
+]
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (ask, board, delegate):
+        app.command()(command)
+
+
+def ask(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="TEXT", help="The request; - or nothing for standard input.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option("--task", metavar="TASK", help="Answer this task's question; with no TEXT, retry it.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="The request's id. The same key is always the same turn.")] = None,
+    context: ContextOption = None,
+    attach: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A file that may be sent.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Have Claude draft what you ask for, and propose it. Exits 1 if a task failed."""
+    from gateway.assistant import desk
+    from gateway.client.intake import read_files
+
+    text = " ".join(words or ())
+    if text == "-" or not (text or sys.stdin.isatty()):
+        text = _read("-")
+    request = desk.Request(text, _material(context), read_files(attach or ()), key)
+    with open_app(config) as app:
+        _print_turn(desk.ask(app, request) if task is None else desk.answer(app, task, request), as_json)
+
+
+def delegate(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="A task id, from `gateway board`.")],
+    context: ContextOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give one task to a worker of its own, which sees nothing else of the request."""
+    from gateway.assistant import desk
+
+    material = _material(context)
+    with open_app(config) as app:
+        _print_turn(desk.delegate(app, task, material), as_json)
+
+
+def board(
+    everything: Annotated[bool, typer.Option("--all", help="Also older tasks that wait for nobody.")] = False,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The assistant's tasks, and how each stands."""
+    from gateway.assistant.report import listing
+
+    with open_app(config) as app:
+        tasks = listing(app, everything=everything)
+    if as_json:
+        say_json(tasks)
+    else:
+        say("\n\n".join(map(_shown, tasks)) or "The board is empty. Start with `gateway ask`.")
+
+
+def _material(given: list[str] | None) -> list[str]:
+    """One word that names no file is taken for a mistyped path, not for material."""
+
+    def is_text(value: str) -> bool:
+        looks_like_path = len(value.split()) < 2 or value.startswith(("/", "./", "../", "~/"))
+        return not looks_like_path and not os.path.exists(value)  # noqa: PTH110 (pathlib raises on a long text)
+
+    return [value if is_text(value) else _read(value) for value in given or ()]
+
+
+def _read(name: str) -> str:
+    from gateway.assistant.desk import TEXT_BYTES
+    from gateway.core.limits import in_words
+
+    shown = "standard input" if name == "-" else one_line(name, 200)
+    try:
+        if name == "-":
+            data = sys.stdin.buffer.read(TEXT_BYTES + 1)
+        else:
+            with Path(name).open("rb") as file:
+                data = file.read(TEXT_BYTES + 1)
+        if len(data) > TEXT_BYTES:
+            raise ProposalError(f"Cannot use {shown}: it is over {in_words(TEXT_BYTES)}. Give the part that matters.")
+        return decode(data)
+    except OSError as error:
+        raise ProposalError(f"Cannot read {shown}: {error.strerror}. Check --context.") from None
+    except ValueError as error:
+        raise ProposalError(f"Cannot read {shown} as text: {error}. To send a file, use --attach.") from None
+
+
+def _print_turn(report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(report)
+    else:
+        say("\n\n".join(map(_shown, report["tasks"])))
+    if report["warning"]:
+        complain(report["warning"])
+    failures = [task for task in report["tasks"] if task["kind"] == "failure"]
+    for task in failures:
+        complain(f"Task {task['task_id']} failed: {task['text']}")
+    raise typer.Exit(1 if failures else 0)
+
+
+def _shown(task: dict[str, Any]) -> str:
+    answer = f"gateway ask --task {task['task_id']}"
+    lines = [
+        task["text"],
+        task["note"],
+        task["run_id"] and f"run {task['run_id']}",
+        {"question": f'→ {answer} "…"', "failure": f"→ {answer}"}.get(task["kind"]),
+    ]
+    heading = f"{task['task_id']}  {task['state']}  {one_line(task['task'], 100)}"
+    return f"{heading}\n" + textwrap.indent("\n".join(filter(None, lines)), "  ")

@@ -1,0 +1,148 @@
+"""The board on disk, under runs/.state/board/.
+
+turns/ID/turn.json    the request and its tasks, replaced whole
+turns/ID/files/       the attachments, each named by its SHA-256
+turns/ID/locks/
+requests/DIGEST       the turn of a key, or of a request's content
+busy/ID               a turn that needs a worker, so that the service looks at no other
+"""
+
+import logging
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gateway.assistant.tasks import Turn
+from gateway.core.errors import Damaged, NotFound
+from gateway.core.jsontext import sha256
+from gateway.core.proposal import Files
+from gateway.core.text import one_line
+from gateway.store import durable
+from gateway.store.locks import Lock
+from gateway.store.runs import Store
+
+log = logging.getLogger(__name__)
+
+_TURN_ID = re.compile(r"[0-9a-f]{10}")
+_RECORD = "turn.json"
+
+
+class Board:
+    def __init__(self, store: Store) -> None:
+        self._root = store.state / "board"
+
+    def reserve(self) -> str:
+        turn_id = secrets.token_hex(5)
+        self._make("turns", turn_id)
+        return turn_id
+
+    def turn_for(self, digest: str) -> str | None:
+        """It may be no more than reserved: whoever reserved it is about to open it, or was killed."""
+        try:
+            turn_id = (self._root / "requests" / digest).read_text(errors="replace")
+        except FileNotFoundError:
+            return None
+        return turn_id if _TURN_ID.fullmatch(turn_id) else None
+
+    def point(self, digest: str, turn_id: str) -> None:
+        durable.replace(self._make("requests") / digest, turn_id.encode())
+
+    def open(self, turn: Turn, files: Files) -> bool:
+        """Store a reserved turn. False if it is stored already."""
+        with Lock(self._make("turns", turn.id)):
+            if self.find(turn.id):
+                return False
+            self.keep_files(turn, files)
+            self._save(turn)
+            return True
+
+    def find(self, turn_id: str) -> Turn | None:
+        if not _TURN_ID.fullmatch(turn_id):
+            return None
+        path = self._root / "turns" / turn_id / _RECORD
+        try:
+            return Turn.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            raise Damaged(f"{path} is damaged. Restore it, or check `gateway list` and remove it.") from None
+
+    def read(self, turn_id: str) -> Turn:
+        if turn := self.find(turn_id):
+            return turn
+        raise NotFound(f"The board has nothing under {one_line(turn_id, 60)!r}. See `gateway board`.")
+
+    @contextmanager
+    def edit(self, turn_id: str) -> Iterator[Turn]:
+        """Read the turn afresh under its lock, and store it unless the block raises. The lock is for moments."""
+        with Lock(self._root / "turns" / turn_id):
+            turn = self.read(turn_id)
+            before = turn.model_dump()
+            yield turn
+            if turn.model_dump() != before:
+                turn.changed_at = datetime.now(UTC)
+                self._save(turn)
+
+    def turns(self) -> list[Turn]:
+        """Oldest first."""
+        found = []
+        for folder in self._root.glob("turns/*"):
+            try:
+                found.append(self.find(folder.name))
+            except Damaged as error:
+                log.warning("%s", error)
+        return sorted(filter(None, found), key=lambda turn: turn.created_at)
+
+    def busy(self) -> list[str]:
+        return [path.name for path in self._root.glob("busy/*") if _TURN_ID.fullmatch(path.name)]
+
+    def rest(self, turn_id: str) -> None:
+        """Take the turn off the service's list, if no task needs a worker."""
+        with Lock(self._make("turns", turn_id)):
+            turn = self.find(turn_id)
+            if not turn or not any(task.needs_worker for task in turn.tasks):
+                (self._root / "busy" / turn_id).unlink(missing_ok=True)
+
+    def keep_files(self, turn: Turn, files: Files) -> None:
+        for name, content in files.items():
+            turn.files[name] = sha256(content)
+            durable.replace(self._make("turns", turn.id, "files") / turn.files[name], content)
+
+    def file(self, turn: Turn, name: str) -> bytes:
+        path = self._root / "turns" / turn.id / "files" / turn.files[name]
+        if not path.is_file() or sha256(content := path.read_bytes()) != turn.files[name]:
+            raise Damaged(f"The stored copy of {name} is missing or altered. Attach it again, with --task.")
+        return content
+
+    def lock(self, turn_id: str, name: str, *, shared: bool = False) -> Lock:
+        return Lock(self._make("turns", turn_id, "locks", name), shared=shared)
+
+    def lock_if_free(self, turn_id: str, name: str) -> Lock | None:
+        return Lock.if_free(self._make("turns", turn_id, "locks", name))
+
+    def attend(self, turn_id: str) -> Lock:
+        """Held by a command that will see the turn through. The service, which may lack the key, stays away."""
+        return self.lock(turn_id, "audience", shared=True)
+
+    def is_attended(self, turn_id: str) -> bool:
+        if lock := self.lock_if_free(turn_id, "audience"):
+            lock.release()
+        return lock is None
+
+    def _save(self, turn: Turn) -> None:
+        # The mark goes first: killed in between, the service looks in vain instead of never.
+        if any(task.needs_worker for task in turn.tasks) and not (mark := self._make("busy") / turn.id).exists():
+            durable.write(mark, b"")
+            durable.sync_folder(mark.parent)
+        durable.replace(self._root / "turns" / turn.id / _RECORD, turn.model_dump_json(indent=2).encode() + b"\n")
+
+    def _make(self, *names: str) -> Path:
+        folder = durable.make_folder(self._root)
+        for name in names:
+            folder = durable.make_folder(folder / name)
+        return folder

@@ -1,0 +1,76 @@
+"""How a task stands. Once it has a run, that is read from the run's folder, so the board is never behind."""
+
+from gateway.assistant.board import Board
+from gateway.assistant.phrases import phrase
+from gateway.assistant.tasks import Stage, Task, Turn
+from gateway.core.errors import Damaged, NotFound
+from gateway.core.jsontext import Json
+from gateway.core.result import status
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import stamp
+from gateway.flow.context import Context
+from gateway.store.runs import Store
+
+_NEWEST = 50
+_KINDS = {
+    Stage.WORKING: "working",
+    Stage.PROPOSED: "proposal",
+    Stage.ANSWERED: "answer",
+    Stage.QUESTION: "question",
+    Stage.FAILED: "failure",
+    Stage.OUT_OF_ROUNDS: "failure",
+}
+
+
+def listing(context: Context, *, everything: bool = False) -> list[Json]:
+    """The newest tasks, and any older one that is unfinished or waits for a person. Oldest first."""
+    tasks = [(turn, task) for turn in Board(context.store).turns() for task in turn.tasks]
+    recent = 0 if everything else len(tasks) - _NEWEST
+    settled = (Stage.PROPOSED, Stage.ANSWERED, Stage.MERGED)
+    shown = [(turn, task) for place, (turn, task) in enumerate(tasks) if place >= recent or task.stage not in settled]
+    return [describe(context, turn, task) for turn, task in shown]
+
+
+def describe(context: Context, turn: Turn, task: Task) -> Json:
+    doer = task
+    while doer.outcome.same_as:
+        doer = turn.task(doer.outcome.same_as)
+    return {
+        "task_id": task.id,
+        "turn_id": turn.id,
+        "key": turn.key,
+        "task": task.text,
+        **_standing(context, doer),
+        "note": phrase(context.settings, "merged", task=doer.id) if doer is not task else task.outcome.note,
+        "round": doer.round,
+        "worker": task.worker,
+        "created_at": stamp(turn.created_at),
+    }
+
+
+def latest_run(store: Store, run_id: str | None) -> Run | None:
+    """The end of a chain of renewals and revisions. None if a link was archived or is damaged."""
+    run = None
+    try:
+        while run_id:
+            run = store.folder(run_id).read()
+            run_id = run.successor
+    except (NotFound, Damaged):
+        return None
+    return run
+
+
+def _standing(context: Context, task: Task) -> Json:
+    run, text = latest_run(context.store, task.run_id), task.outcome.text
+    # Somebody else may have revised the run that the assistant could not.
+    if run is None or (task.stage is not Stage.PROPOSED and run.id == task.revises):
+        if task.stage is Stage.PROPOSED:
+            text = phrase(context.settings, "run_gone", run_id=task.run_id)
+        elif task.stage is Stage.WORKING:
+            text = phrase(context.settings, "working")
+        return {"kind": _KINDS[task.stage], "state": task.stage.value, "text": text, "run_id": task.run_id}
+    now = status(run)
+    detail = text if run.state is State.FROZEN else now["words"] or now["detail"]
+    text = f"{now['summary']}\n{detail}".strip()
+    return {"kind": "proposal", "state": now["state"], "text": text, "run_id": run.id}

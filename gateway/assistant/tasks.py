@@ -1,0 +1,133 @@
+"""What the board keeps: a turn for each request, and its tasks."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.core.errors import NotFound
+from gateway.core.jsontext import Json
+
+PROPOSER = "assistant"
+FIRST_WORKER = "turn"
+ADDRESSEES = ("to", "cc", "bcc")
+
+
+class Stage(StrEnum):
+    WORKING = "working"  # It needs a draft, or has one that is not yet known to be proposed.
+    PROPOSED = "proposed"  # From here on, its run says how it stands.
+    ANSWERED = "answered"
+    QUESTION = "question"
+    MERGED = "merged"  # Another task of the turn already does this.
+    FAILED = "failed"
+    OUT_OF_ROUNDS = "out_of_rounds"
+
+
+class _Kept(BaseModel):
+    model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class Draft(_Kept):
+    """A proposal whose recipients are addresses and whose files are the turn's."""
+
+    scope: str
+    summary: str
+    risks: list[str]
+    payload: Json
+    files: list[str]
+    is_mail: bool
+
+
+class Outcome(_Kept):
+    """Where a task stands."""
+
+    stage: Stage = Stage.WORKING
+    text: str = ""  # The answer, the question, or the reason for a failure.
+    note: str = ""
+    draft: Draft | None = None
+    sketch: Json | None = None  # The draft as the model wrote it, for its next attempt.
+    to_confirm: list[str] = []  # Addresses that a yes to the question vouches for.
+    same_as: str | None = None
+
+    @classmethod
+    def failure(cls, reason: str, sketch: Json | None = None) -> Self:
+        return cls(stage=Stage.FAILED, text=reason, sketch=sketch)
+
+
+class Exchange(_Kept):
+    """What the person said to a question, or to a failure."""
+
+    question: str
+    answer: str
+    key: str | None = None
+    confirmed: list[str] = []
+
+
+class Task(_Kept):
+    id: str
+    text: str
+    is_whole_request: bool = False  # Until the model has split it, so that a request is on the board from the start.
+    worker: str = FIRST_WORKER
+    outcome: Outcome = Outcome()
+    exchanges: list[Exchange] = []
+    material: list[str] = []  # Given for this task alone.
+    run_id: str | None = None
+    revises: str | None = None
+    round: int = 0
+    untold: bool = False  # notify_command has yet to hear of the outcome.
+
+    @property
+    def stage(self) -> Stage:
+        return self.outcome.stage
+
+    @property
+    def is_delegated(self) -> bool:
+        return self.worker != FIRST_WORKER
+
+    @property
+    def needs_worker(self) -> bool:
+        return self.stage is Stage.WORKING or self.untold
+
+    @property
+    def key(self) -> str:
+        """Of its proposal. Whoever proposes this round, and however often, there is one run."""
+        return f"{self.id}/{self.round}"
+
+    def reach(self, outcome: Outcome) -> None:
+        self.outcome, self.untold = outcome, outcome.stage is not Stage.WORKING
+
+    def reopen(self, *, keep_draft: bool = True) -> None:
+        old = self.outcome
+        # The reason for a failure stays, so that the model can avoid it.
+        reason = old.text if old.stage is Stage.FAILED and old.sketch else ""
+        self.reach(Outcome(text=reason, draft=old.draft if keep_draft else None, sketch=old.sketch))
+
+
+class Turn(_Kept):
+    id: str
+    request: str
+    key: str | None = None
+    material: list[str] = []
+    files: dict[str, str] = {}  # Name → SHA-256.
+    created_at: datetime
+    changed_at: datetime
+    tasks: list[Task]
+
+    def task(self, task_id: str) -> Task:
+        for task in self.tasks:
+            if task.id == task_id:
+                return task
+        raise NotFound(f"There is no task {task_id!r}. See `gateway board`.")
+
+    def add(self, text: str, worker: str) -> Task:
+        self.tasks.append(Task(id=f"{self.id}-{len(self.tasks) + 1}", text=text, worker=worker))
+        return self.tasks[-1]
+
+    def may_split(self, task: Task) -> bool:
+        """Beside other tasks, a worker that opened more could open theirs again."""
+        return task.is_whole_request or (len(self.tasks) == 1 and not task.is_delegated and not task.revises)
+
+
+def turn_of(task_id_or_key: str) -> str:
+    return task_id_or_key.partition("-")[0]

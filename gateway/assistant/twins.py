@@ -1,0 +1,95 @@
+"""Tasks that would do the same thing, whatever they are called, make one run."""
+
+from gateway.assistant.tasks import ADDRESSEES, Draft, Outcome, Stage, Task, Turn
+from gateway.core import limits
+from gateway.core.duplicates import body_digest, mailbox_of
+from gateway.core.text import one_line
+
+Found = tuple[str, Outcome]  # What a task is, and what the model made of it.
+
+
+def fold(found: list[Found]) -> list[Found]:
+    """Join the twins within one answer of the model. Each keeps the place of the first of its kind."""
+    for later, second in enumerate(found):
+        for earlier, first in enumerate(found[:later]):
+            if _are_twins(first, second):
+                # From the start again: with more recipients, the joined mail may overlap yet another.
+                return fold([*found[:earlier], _join(first, second), *found[earlier + 1 : later], *found[later + 1 :]])
+    return found
+
+
+def one_for(turn: Turn, task: Task, found: list[Found]) -> tuple[Outcome, list[str]]:
+    """The outcome for a task that may not split, and the further tasks that the model made of it.
+
+    What the turn's other tasks do is theirs. Their drafts may be frozen by now, so this one gives way.
+    """
+    others = [other for other in turn.tasks if other.id != task.id]
+    own = [(text, outcome) for text, outcome in found if not any(_repeats(text, outcome, other) for other in others)]
+    (_, outcome), *further = sorted(own or found, key=lambda each: each[0] != task.text)
+    for other in others if not task.revises else ():  # An approver's change is made as it was asked.
+        if outcome.draft and other.outcome.draft and _overlap(outcome.draft, other.outcome.draft):
+            outcome.draft = _without(outcome.draft, other.outcome.draft)
+            if outcome.draft is None:
+                outcome = Outcome(stage=Stage.MERGED, same_as=other.id)
+    return outcome, [text for text, _ in further if own]
+
+
+def _repeats(text: str, outcome: Outcome, other: Task) -> bool:
+    mine, theirs = outcome.draft, other.outcome.draft
+    return text == other.text or bool(mine and theirs and _overlap(mine, theirs) and not _without(mine, theirs))
+
+
+def _are_twins(first: Found, second: Found) -> bool:
+    (first_text, one), (second_text, other) = first, second
+    if one.draft and other.draft:
+        return _overlap(one.draft, other.draft)
+    if one.sketch and other.sketch:  # Drafts that are held up, as by an unknown name.
+        labels = dict.fromkeys(("task", "summary", "risks", "reply"))
+        return one.text == other.text and one.sketch | labels == other.sketch | labels
+    return first_text == second_text and one == other
+
+
+def _overlap(one: Draft, other: Draft) -> bool:
+    if one.is_mail and other.is_mail:
+        return _body(one) == _body(other) and not _readers(one).isdisjoint(_readers(other))
+    return (one.scope, one.payload, sorted(one.files)) == (other.scope, other.payload, sorted(other.files))
+
+
+def _join(first: Found, second: Found) -> Found:
+    (text, outcome), (other_text, other) = first, second
+    if not (outcome.draft and other.draft):
+        return first
+    draft = outcome.draft.model_copy(deep=True)
+    draft.risks = list(dict.fromkeys(draft.risks + other.draft.risks))
+    draft.files = list(dict.fromkeys(draft.files + other.draft.files))
+    if further := _without(other.draft, draft):
+        for field in ADDRESSEES:
+            if addresses := _unreached(other.draft, field, draft):
+                draft.payload[field] = draft.payload.get(field, []) + addresses
+        text = text if text == other_text else f"{text} / {other_text}"
+        if further.summary != draft.summary:
+            draft.summary = one_line(f"{draft.summary} / {further.summary}", limits.SUMMARY_CHARS)
+    return text, outcome.model_copy(update={"draft": draft})
+
+
+def _without(draft: Draft, other: Draft) -> Draft | None:
+    """What is left of a draft once its twin is done."""
+    if not draft.is_mail or _readers(draft) <= _readers(other):
+        return None
+    to, cc, bcc = (_unreached(draft, field, other) for field in ADDRESSEES)
+    addressed = {"to": to or cc, "cc": cc if to else [], "bcc": bcc}
+    rest = {key: value for key, value in draft.payload.items() if key not in ADDRESSEES}
+    return draft.model_copy(update={"payload": {key: value for key, value in addressed.items() if value} | rest})
+
+
+def _unreached(draft: Draft, field: str, other: Draft) -> list[str]:
+    return [address for address in draft.payload.get(field, []) if mailbox_of(address) not in _readers(other)]
+
+
+def _readers(draft: Draft) -> set[str]:
+    return {mailbox_of(address) for field in ADDRESSEES for address in draft.payload.get(field, [])}
+
+
+def _body(draft: Draft) -> str:
+    payload = draft.payload
+    return body_digest(payload.get("text") or payload.get("markdown") or f"{payload['subject']} {sorted(draft.files)}")

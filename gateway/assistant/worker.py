@@ -1,0 +1,146 @@
+"""The one worker of a turn, or of a delegated task.
+
+It remembers nothing. Each step reads the board, does one thing and stores the result, so that whoever holds the
+worker's lock next carries on where a killed one stopped. A draft is stored before it is proposed, and is proposed
+under its task's key, so proposing it again finds the run that exists.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gateway.assistant import claude, outcomes, prompt, twins
+from gateway.assistant.board import Board
+from gateway.assistant.contacts import Contacts
+from gateway.assistant.phrases import phrase
+from gateway.assistant.report import describe
+from gateway.assistant.tasks import PROPOSER, Draft, Outcome, Stage, Task, Turn, turn_of
+from gateway.core.errors import GatewayError, ProposalError, RateLimited
+from gateway.core.proposal import make_proposal
+from gateway.core.text import one_line
+from gateway.flow.context import Context
+from gateway.flow.freeze import key_digest
+from gateway.flow.notify import notify
+from gateway.flow.propose import propose
+from gateway.store.locks import Lock
+from gateway.store.rows import Mark
+
+log = logging.getLogger(__name__)
+
+
+def proposing_lock(board: Board, task_id: str) -> Lock:
+    """Held while a task is proposed and while it changes hands, so that the two never cross."""
+    return board.lock(turn_of(task_id), f"task-{task_id}")
+
+
+class Worker:
+    def __init__(self, context: Context, turn_id: str, name: str, *, unattended: bool = False) -> None:
+        self._context = context
+        self._board = Board(context.store)
+        self._turn_id = turn_id
+        self._name = name
+        self._unattended = unattended
+
+    def work(self) -> None:
+        """Finish this worker's tasks. If it is alive elsewhere, a command waits for it and the service does not."""
+        take = self._board.lock_if_free if self._unattended else self._board.lock
+        if lock := take(self._turn_id, f"worker-{self._name}"):
+            with lock:
+                while self._step():
+                    pass
+            self._board.rest(self._turn_id)
+
+    def _step(self) -> bool:
+        turn = self._board.read(self._turn_id)
+        task = next((task for task in turn.tasks if task.worker == self._name and task.needs_worker), None)
+        if task is None:
+            return False
+        if task.untold:
+            self._tell(turn, task)
+        elif task.outcome.draft:
+            self._propose(task.id)
+        else:
+            self._draft(turn, task)
+        return True
+
+    @contextmanager
+    def _editing(self, seen: Task) -> Iterator[tuple[Turn, Task | None]]:
+        """The task is None if it was delegated or answered since it was seen: what was made for it is then void."""
+        with self._board.edit(self._turn_id) as turn:
+            task = turn.task(seen.id)
+            yield turn, task if task == seen else None
+
+    def _draft(self, turn: Turn, task: Task) -> None:
+        try:
+            found = self._consult(turn, task)
+        except Exception as error:  # Left to be worked on, it would be sent to the model for ever.
+            found = [(task.text, Outcome.failure(_reason(error), task.outcome.sketch))]
+            split = False
+        else:
+            split = turn.may_split(task)
+        with self._editing(task) as (turn, mine):
+            if mine and split:
+                mine.is_whole_request = False
+                opened = [mine, *(turn.add(text, self._name) for text, _ in found[1:])]
+                for each, (text, outcome) in zip(opened, found, strict=True):
+                    each.text = text
+                    each.reach(outcome)
+            elif mine:
+                outcome, left_out = twins.one_for(turn, mine, found)
+                if left_out:
+                    outcome.note = phrase(self._context.settings, "left_out", tasks="; ".join(left_out))
+                mine.reach(outcome)
+
+    def _consult(self, turn: Turn, task: Task) -> list[twins.Found]:
+        settings = self._context.settings
+        brief = prompt.brief(self._context, turn, task)
+        items = prompt.read_items(claude.complete(settings.assistant, brief.system, brief.message, brief.schema))
+        contacts = Contacts(settings.people, brief.typed, brief.material, brief.vouched)
+        judge = outcomes.Judge(settings, brief.scopes, contacts, list(turn.files))
+        return twins.fold([(item.title or task.text, judge.outcome(item)) for item in items])
+
+    def _propose(self, task_id: str) -> None:
+        with proposing_lock(self._board, task_id):
+            turn = self._board.read(self._turn_id)
+            task = turn.task(task_id)
+            if task.worker != self._name or not task.outcome.draft:
+                return
+            run_id, outcome = self._freeze(turn, task, task.outcome.draft)
+            with self._board.edit(self._turn_id) as turn:
+                task = turn.task(task_id)
+                task.run_id = run_id or task.run_id
+                task.reach(outcome)
+
+    def _freeze(self, turn: Turn, task: Task, draft: Draft) -> tuple[str | None, Outcome]:
+        outcome = task.outcome.model_copy(update={"stage": Stage.PROPOSED, "text": ""})
+        fields = draft.model_dump(include={"summary", "risks", "payload"})
+        try:
+            proposal = make_proposal(fields | {"decision_scope": draft.scope, "key": task.key, "revises": task.revises})
+            files = {name: self._board.file(turn, name) for name in draft.files}
+            proposed = propose(self._context, proposal, files, PROPOSER)
+        except Exception as error:
+            outcome.text = _reason(error)
+            # The run may exist all the same, as when the config changed between a kill and this attempt.
+            for run_id in self._context.store.find(Mark.KEY, key_digest(PROPOSER, draft.scope, task.key), limit=1):
+                return run_id, outcome
+            outcome.stage = Stage.FAILED
+            if isinstance(error, ProposalError) and not isinstance(error, RateLimited):
+                outcome.draft = None  # The fault is the draft's own, so a retry needs another.
+            return None, outcome
+        outcome.text = proposed.warning or ""
+        return proposed.run.id, outcome
+
+    def _tell(self, turn: Turn, task: Task) -> None:
+        news = describe(self._context, turn, task)
+        log.info("Task %s is %s: %s", task.id, news["state"], one_line(news["text"], 300))
+        notify(self._context.settings, {"event": "task", "unattended": self._unattended, **news})
+        with self._editing(task) as (_, told):
+            if told:
+                told.untold = False
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, GatewayError):
+        return str(error)
+    log.debug("A task failed", exc_info=error)
+    return one_line(f"{type(error).__name__}: {error}", 300)
