@@ -1,5 +1,7 @@
 """A site with the scope `mail`, whose executor is send_email."""
 
+from gateway.core.outgoing import Outgoing
+from gateway.core.proposal import make_proposal
 from tests.site import GABRIEL, SOFI
 
 
@@ -14,6 +16,12 @@ class Office:
         payload = {"to": [SOFI], "subject": "Launch", **body} | payload
         payload = {key: value for key, value in payload.items() if value is not None}
         return {"decision_scope": "mail", "summary": "Tell them about the launch", "payload": payload}
+
+    def prepare(self, files=None, **payload):
+        """The mail as it would be frozen, with no run and no preview."""
+        app, proposal = self.site.app, make_proposal(self.proposal(**payload))
+        prepared = app.executor("send_email").prepare(app.settings.scopes["mail"], proposal, files or {})
+        return Outgoing.model_validate(prepared.content)
 
     def propose(self, files=None, fields=None, **payload):
         return self.site.propose(files, **self.proposal(**payload) | (fields or {}))

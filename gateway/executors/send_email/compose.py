@@ -73,7 +73,7 @@ def _thread(payload: Payload, store: Store) -> tuple[str, ...]:
     parent = [payload.in_reply_to] if payload.in_reply_to else []
     thread = [id for id in dict.fromkeys(payload.references) if id not in parent] + parent
     # An answer to such a mail would cite our request, and so could be read as a verdict on it.
-    if any(store.find(Mark.MESSAGE, spelling) for id in thread for spelling in {id, id.lower()}):
+    if any(store.find(Mark.MESSAGE, id) for id in thread):
         raise ProposalError("A mail cannot continue the thread of a request. Remove `in_reply_to` and `references`.")
     return tuple(thread)
 

@@ -1,7 +1,8 @@
 """What an agent writes to ask for a mail. Nothing that passes here can break out of a header."""
 
 import re
-from typing import Annotated, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
@@ -49,7 +50,7 @@ PAYLOAD_SCHEMA: Json = {
 
 
 def _texts(value: object) -> list[str]:
-    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    items: Sequence[Any] = [] if value is None else value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str) for item in items):
         raise ValueError("must be a string or a list of strings")
     return [item for item in items if item.strip()]
