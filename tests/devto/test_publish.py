@@ -1,0 +1,141 @@
+"""The DEV.to example, with its own config, against a local stand-in for POST /api/articles."""
+
+import json
+import shutil
+import socket
+import threading
+import tomllib
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from gateway.core.errors import ProposalError
+from tests.site import text_of
+
+pytestmark = pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "devto"
+KEY = "stand-in-key-4711"
+URL = "https://dev.example/gabriel/meet-the-new-dashboard-1a2b"
+
+
+class Articles(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        server.requests.append((self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+        status, body = server.answer if self.headers["api-key"] == KEY else (401, '{"error":"unauthorized"}')
+        if status is not None:
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Location", "/api/articles")
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def devto(site):
+    scope = tomllib.loads((EXAMPLE / "gateway.toml").read_text())["scopes"]["publish_post"]
+    shutil.copy(EXAMPLE.parent / "publish_devto.sh", site.folder.parent)
+    shutil.copy(EXAMPLE / "payload.schema.json", site.folder)
+    site.scope("publish_post", **scope)
+    with HTTPServer(("127.0.0.1", 0), Articles) as server:
+        server.requests, server.answer = [], (201, json.dumps({"id": 7, "url": URL, "title": "x"}))
+        point_at(site, server.server_port)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def point_at(site, port, key=KEY):
+    (site.folder / "devto.env").write_text(f"DEVTO_API_KEY={key}\nDEVTO_URL=http://127.0.0.1:{port}\n")
+
+
+def publish(site, post=b"Hello.\n", name="post.md", **payload):
+    run = site.propose({name: post}, decision_scope="publish_post", payload={"title": "Hello"} | payload)
+    site.approve(run)
+    return site.result(run)
+
+
+def test_sample_proposal_is_published_and_its_url_is_reported(site, devto):
+    run = json.loads(site.cli("propose", EXAMPLE / "proposal.json", "--json").stdout)["run_id"]
+    assert devto.requests == []
+    assert site.approve(run) == "done"
+    [(path, headers, body)] = devto.requests
+    payload = json.loads((EXAMPLE / "proposal.json").read_text())["payload"]
+    assert json.loads(body) == {"article": payload | {"body_markdown": (EXAMPLE / "post.md").read_text()}}
+    assert (path, headers["Accept"]) == ("/api/articles", "application/vnd.forem.api-v1+json")
+    assert site.result(run)["result"]["output"] == {"url": URL, "id": 7}
+    assert URL in text_of(site.mails(run)[-1])
+
+
+def test_title_and_post_are_not_altered_on_the_way(site, devto):
+    title, post = 'It\'s "$(here)" `now` \\n', "  ñ€🎉 $HOME \\ %s\r\n" * 20_000 + "\n\n"
+    assert publish(site, post.encode(), title=title, published=False)["status"] == "done"
+    assert json.loads(devto.requests[0][2])["article"] == {"title": title, "published": False, "body_markdown": post}
+
+
+def test_key_is_on_no_command_line(site, devto, monkeypatch):
+    site.script(f'echo "$@" > arguments; exec {shutil.which("curl")} "$@"', "curl")
+    monkeypatch.setenv("PATH", str(site.folder), prepend=":")
+    assert publish(site)["status"] == "done"
+    arguments = (site.folder / "arguments").read_text()
+    assert "/api/articles" in arguments and KEY not in arguments
+
+
+@pytest.mark.parametrize(
+    ("post", "name", "cause"),
+    [
+        (b"---\npublished: true\n---\nHello", "post.md", "front matter"),
+        (b"\xef\xbb\xbf\r\n  ---\r\ntitle: Other\r\n---\r\nHello", "post.md", "front matter"),
+        (b"Ma\xf1ana", "post.md", "not UTF-8"),
+        (b"Hello", "draft.md", "as post.md"),
+    ],
+)
+def test_post_that_would_not_appear_as_approved_is_never_sent(site, devto, post, name, cause):
+    result = publish(site, post, name)
+    assert (result["status"], devto.requests) == ("failed", [])
+    assert cause in result["detail"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "detail"),
+    [
+        ((422, '{"error":"Title has already been used","status":422}'), "failed", "422: Title has already been used"),
+        ((429, "Retry later"), "failed", "429"),
+        ((None, ""), "unknown", "no whole answer"),
+        ((502, "Bad gateway"), "unknown", "502"),
+        ((307, ""), "unknown", "307"),
+        ((201, "<html>"), "unknown", "without the post's URL"),
+        ((201, ""), "unknown", "without the post's URL"),
+    ],
+)
+def test_doubt_is_told_from_refusal_and_neither_is_posted_again(site, devto, answer, status, detail):
+    devto.answer = answer
+    result = publish(site)
+    site.poll()
+    assert (result["status"], len(devto.requests)) == (status, 1)
+    assert detail in result["detail"]
+
+
+def test_missing_key_fails_before_any_request(site, devto):
+    point_at(site, devto.server_port, key="")
+    assert "DEVTO_API_KEY is not set" in publish(site)["detail"]
+    assert devto.requests == []
+
+
+def test_refused_connection_is_a_failure_and_not_unknown(site, devto):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        point_at(site, deaf.getsockname()[1])
+        assert publish(site)["status"] == "failed"
+
+
+@pytest.mark.parametrize("payload", [{"tags": list("abcde")}, {"tags": ["web dev"]}, {"body_markdown": "Other"}])
+def test_nobody_is_asked_to_approve_what_devto_would_refuse(site, devto, payload):
+    with pytest.raises(ProposalError, match="schema"):
+        publish(site, **payload)
+    assert site.run_ids() == []
