@@ -5,8 +5,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,12 +40,13 @@ class Index:
 
         return self._use(ask)
 
-    @contextmanager
-    def expecting_folder(self) -> Iterator[None]:
-        """Around our own adding of a run, which the journal announces, to spare a listing of every other run."""
-        before = self._listing_stamp()
-        yield
-        after = self._listing_stamp()
+    def listing_stamp(self) -> int:
+        """It changes whenever a run folder is added or removed."""
+        return self._root.stat().st_mtime_ns
+
+    def skip_listing(self, before: int) -> None:
+        """The only change since the stamp `before` is a run of ours, and the journal names it."""
+        after = self.listing_stamp()
         self._use(lambda db: db.execute("UPDATE progress SET listing = ? WHERE listing = ?", (after, before)))
 
     def close(self) -> None:
@@ -89,7 +89,7 @@ class Index:
 
     def _catch_up(self, db: sqlite3.Connection) -> None:
         position, listing = db.execute("SELECT journal, listing FROM progress").fetchall()[0]
-        now_listing = self._listing_stamp()
+        now_listing = self.listing_stamp()
         changed, now_position = self._journal.since(position)
         if (now_position, now_listing) == (position, listing):
             return
@@ -112,6 +112,3 @@ class Index:
             except (Damaged, PermissionError) as error:
                 log.error("%s", error)
                 rows.put_damaged(db, run_id, str(error))
-
-    def _listing_stamp(self) -> int:
-        return self._root.stat().st_mtime_ns

@@ -4,11 +4,11 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from gateway.core.errors import ConfigError, NotFound
+from gateway.core.errors import ConfigError, NotFound, Unavailable
 from gateway.core.jsontext import Json, dump
 from gateway.core.text import one_line
 from gateway.core.times import LONG_AGO, stamp
@@ -79,11 +79,12 @@ class Store:
 
     def publish(self, staged: Path, run_id: str) -> None:
         """Make a built run visible, whole."""
-        with self.index.expecting_folder():
-            staged.rename(self.root / run_id)
-            durable.sync_folder(self.root)
-            # Killed before this line, the index still finds the run: it sees that the listing has changed.
+        before = self.index.listing_stamp()
+        staged.rename(self.root / run_id)
+        durable.sync_folder(self.root)
+        with suppress(OSError, Unavailable):  # Without these the index still finds the run, by listing every folder.
             self._journal.announce(run_id)
+            self.index.skip_listing(before)
 
     def recall(self, name: str) -> Json:
         """A note from .state/ that can be worked out again, such as a cursor. Empty if missing or unreadable."""

@@ -48,7 +48,8 @@ def fill_disk_at(step):
     def write(descriptor, data):
         if next(count) != step:
             return real(descriptor, data)
-        real(descriptor, data[: len(data) // 2])
+        if os.fstat(descriptor).st_size != len(data):  # Overwriting a few bytes in place is all or nothing.
+            real(descriptor, data[: len(data) // 2])
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     os.write = write

@@ -12,6 +12,7 @@ import pytest
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.flow.health import health
 from gateway.flow.patience import Patience
+from gateway.store.locks import Lock
 from tests.bench import GATEWAY, HOST, needs_dovecot
 from tests.site import ANA, GABRIEL, RECORD_EFFECT, eventually
 
@@ -200,7 +201,7 @@ def test_laptop_that_slept_through_the_expiry_runs_nothing_and_asks_again(site):
     service = site.spawn("serve")
     eventually(lambda: health(site.app)["ok"])
     run = site.propose(expires_in="3s")
-    with site.app.store.lock("inbox"), site.app.store.index.expecting_folder():
+    with site.app.store.lock("inbox"), Lock(site.runs / ".cache"):  # So that it does not fall asleep holding them.
         service.send_signal(signal.SIGSTOP)
     site.reply(run)
     time.sleep(3)
