@@ -1,7 +1,74 @@
-"""Commands."""
+"""`authorize`: OAuth consent for the mailbox."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gateway.cli.common import ConfigOption, chosen_config, say
+from gateway.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from gateway.core.settings import Settings
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command("authorize")(authorize)
+
+
+def authorize(
+    config: ConfigOption = None,
+    again: Annotated[bool, typer.Option("--again", help="Ask even if the present consent works.")] = False,
+    labels: Annotated[bool, typer.Option(help="Gmail: also ask for gmail.modify, to label previews.")] = True,
+    browser: Annotated[bool, typer.Option(help="Gmail: open the address in a browser.")] = True,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Gmail: the local port for the browser's answer, to forward by SSH.")
+    ] = 0,
+) -> None:
+    """Let the gateway use a Gmail or Microsoft 365 mailbox through OAuth."""
+    from gateway.config import find_config, load_settings
+    from gateway.mail.account import account_advice
+
+    settings = load_settings(find_config(chosen_config(config)))
+    mailbox = settings.mailbox
+    if mailbox.auth != "oauth":
+        raise ConfigError('This mailbox logs in with a password. To use OAuth, set auth = "oauth" in [mailbox].')
+    labels = labels and mailbox.files_mail
+    advice = account_advice(settings)
+    lacking = any(
+        item.level == "fail" or (labels and (item.level, item.topic) == ("warn", "labels")) for item in advice
+    )
+    if mailbox.client_secret_env:
+        say("An application with a client secret signs in by itself: there is nobody to ask.")
+    elif again or lacking:
+        _ask(settings, labels=labels, browser=browser, port=port)
+        advice = account_advice(settings)
+    else:
+        say("The gateway already has consent. To ask anew, add --again.")
+    for item in advice:
+        if item.level == "fail":
+            raise ConfigError(f"{item.text} {item.remedy}")
+        say(f"{item.text} {item.remedy}".strip())
+
+
+def _ask(settings: "Settings", *, labels: bool, browser: bool, port: int) -> None:
+    from gateway.mail.token_file import TokenFile
+
+    if settings.mailbox.uses_gmail_api:
+        from gateway.mail.gmail.consent import ask_consent
+
+        ask_consent(settings, partial(_show_address, browser=browser), labels=labels, port=port)
+    else:
+        from gateway.mail.microsoft import MicrosoftLogin
+
+        MicrosoftLogin(settings).ask_consent(say)
+    say(f"Consent is kept in {TokenFile(settings).path}, which only you can read.")
+
+
+def _show_address(url: str, *, browser: bool) -> None:
+    import threading
+    import webbrowser
+
+    say(f"Open this address in a browser on this machine, and allow access:\n\n{url}\n")
+    if browser:  # Some browsers return only when they are closed, and we must be listening by then.
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

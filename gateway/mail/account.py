@@ -1,23 +1,77 @@
-"""Choosing how to reach the configured account."""
+"""Choosing how to reach the configured account. A provider's libraries are loaded only for that provider."""
+
+from typing import TYPE_CHECKING
 
 from gateway.core.settings import Settings
 from gateway.mail.advice import Advice
+from gateway.mail.filing import Labeller
 from gateway.mail.imap import Imap
 from gateway.mail.passwords import Password
-from gateway.mail.ports import Mailbox, Transport
+from gateway.mail.ports import Credentials, Mailbox, Transport
 from gateway.mail.smtp import Smtp
 
-__all__ = ["Advice", "account_advice", "open_account"]
+if TYPE_CHECKING:
+    from gateway.mail.gmail.api import Api
+
+__all__ = ["Advice", "account_advice", "open_account", "open_labeller"]
 
 
 def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
     """Nothing is contacted, and no secret is read, until one of the two is used."""
     mailbox = settings.mailbox
-    password = Password(mailbox, mailbox.address, settings.folder)
-    relay = Password(mailbox.relay, mailbox.address, settings.folder) if mailbox.relay else password
-    return Imap(mailbox, password), Smtp(mailbox, relay)
+    if mailbox.uses_gmail_api:
+        from gateway.mail.gmail.mailbox import GmailMailbox
+        from gateway.mail.gmail.transport import GmailTransport
+
+        api = _gmail_api(settings)
+        return GmailMailbox(api), GmailTransport(api)
+    login = _credentials(settings)
+    relay = Password(mailbox.relay, mailbox.address, settings.folder) if mailbox.relay else login
+    return Imap(mailbox, login), Smtp(mailbox, relay)
+
+
+def open_labeller(settings: Settings) -> Labeller | None:
+    """Only Gmail has labels."""
+    if settings.mailbox.uses_gmail_api:
+        from gateway.mail.gmail.api_labels import ApiLabeller
+
+        return ApiLabeller(_gmail_api(settings))
+    if settings.mailbox.provider == "gmail":
+        from gateway.mail.gmail.imap_labels import ImapLabeller
+
+        return ImapLabeller(settings.mailbox, _credentials(settings))
+    return None
 
 
 def account_advice(settings: Settings) -> list[Advice]:
     """What is particular to the provider: consent, scopes, labels. It may contact the provider, and never raises."""
+    from gateway.mail.gmail.advice import api_advice, imap_advice
+
+    mailbox = settings.mailbox
+    if mailbox.uses_gmail_api:
+        return list(api_advice(settings))
+    if mailbox.provider == "gmail":
+        return list(imap_advice(mailbox, _credentials(settings)))
+    if mailbox.auth == "oauth":
+        from gateway.mail.microsoft import MicrosoftLogin
+
+        return list(MicrosoftLogin(settings).advice())
+    if mailbox.provider == "microsoft":
+        remedy = 'Set auth = "oauth" and client_id in [mailbox], then run `gateway authorize`.'
+        return [Advice("warn", "login", "Microsoft has turned off passwords for IMAP.", remedy)]
     return []
+
+
+def _credentials(settings: Settings) -> Credentials:
+    if settings.mailbox.auth == "oauth":
+        from gateway.mail.microsoft import MicrosoftLogin
+
+        return MicrosoftLogin(settings)
+    return Password(settings.mailbox, settings.mailbox.address, settings.folder)
+
+
+def _gmail_api(settings: Settings) -> "Api":
+    from gateway.mail.gmail.api import Api
+    from gateway.mail.gmail.grant import Authorization
+
+    return Api(settings.mailbox, Authorization(settings))

@@ -137,7 +137,7 @@ class Imap:
                 fetched = client.fetch(chunk, ["INTERNALDATE", "RFC822.SIZE", "FLAGS", _HEADERS, *gmail])
             for uid, item in sorted(fetched.items()):
                 labels = folder.labels | _system_labels((*item.get(b"X-GM-LABELS", ()), *item.get(b"FLAGS", ())))
-                if "DRAFT" not in labels and wanted(Headers(_body_of(item))):
+                if "DRAFT" not in labels and wanted(Headers(body_of(item))):
                     arrived = item.get(b"INTERNALDATE") or datetime.now(UTC)
                     yield _Waiting(folder, validity, uid, arrived.astimezone(UTC), item[b"RFC822.SIZE"], labels)
 
@@ -150,7 +150,7 @@ class Imap:
                 part = f"BODY.PEEK[]<0.{_KEPT_OF_OVERSIZED}>" if oversized else "BODY.PEEK[]"
                 fetched = client.fetch([mail.uid for mail in batch], [part])
             for mail in batch:
-                if raw := _body_of(fetched.get(mail.uid, {})):  # Else it was deleted meanwhile.
+                if raw := body_of(fetched.get(mail.uid, {})):  # Else it was deleted meanwhile.
                     yield Incoming(raw, mail.arrived_at, mail.labels, oversized)
 
     @property
@@ -214,7 +214,7 @@ def _batches(waiting: list[_Waiting]) -> Iterator[list[_Waiting]]:
         yield batch
 
 
-def _body_of(item: dict[bytes, Any]) -> bytes:
+def body_of(item: dict[bytes, Any]) -> bytes:
     return next((value or b"" for key, value in item.items() if key.startswith(b"BODY[")), b"")
 
 

@@ -1,6 +1,5 @@
 """[mailbox]: the account that sends requests and receives replies."""
 
-import ipaddress
 import re
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,6 +13,7 @@ from gateway.core.settings.types import Command, ConfigPath, is_loopback
 from gateway.core.validation import Address, OneOrMany, PositiveDuration, Strict, suggestion
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
+_SYSTEM_LABELS = ("inbox", "sent", "draft", "drafts", "spam", "trash", "unread", "starred", "important", "muted")
 _OAUTH_KEYS = {
     "gmail": ("client_secrets_file", "token_file", "api_url"),
     "microsoft": ("client_id", "tenant", "client_secret_env", "token_file", "login_url"),
@@ -128,17 +128,14 @@ class MailboxSettings(Login):
 
     @field_validator("dns_server")
     @classmethod
-    def _numeric_server(cls, server: str) -> str:
+    def _host_and_port(cls, server: str) -> str:
         try:
-            ipaddress.ip_address(server)
+            parts = urlsplit(f"//{server}")
+            sound = re.fullmatch(r"[\w.:\[\]-]+", server) and parts.hostname and parts.port != 0
         except ValueError:
-            try:
-                parts = urlsplit(f"//{server}")
-                ipaddress.ip_address(parts.hostname or "")
-                if parts.port == 0 or parts.netloc != server or "@" in server:
-                    raise ValueError from None
-            except ValueError:
-                raise ValueError('must be an IP address, with a port or without, such as "127.0.0.1:5353"') from None
+            sound = False
+        if not sound:
+            raise ValueError('must be a host, with a port or without, such as "127.0.0.1:5353" or "[::1]"')
         return server
 
     @field_validator("label")
@@ -146,6 +143,8 @@ class MailboxSettings(Login):
     def _plain_label(cls, label: str) -> str:
         if not label.isprintable() or "\\" in label or len(label) > 225:
             raise ValueError('must be a short name with no backslash, such as "Approvals", or "" for no label')
+        if label.strip().lower() in _SYSTEM_LABELS:
+            raise ValueError(f'{label!r} is one of Gmail\'s own labels; choose another, such as "Approvals"')
         return label.strip()
 
     @model_validator(mode="before")
@@ -160,15 +159,19 @@ class MailboxSettings(Login):
 
     @model_validator(mode="after")
     def _complete_oauth(self) -> Self:
+        given = self.model_fields_set & {key for keys in _OAUTH_KEYS.values() for key in keys}
         if self.auth == "password":
+            if given:
+                raise ValueError(f'`{min(given)}` needs `auth = "oauth"`')
             return self
         if self.provider not in _OAUTH_KEYS:
             raise ValueError('`auth = "oauth"` needs `provider = "gmail"` or `provider = "microsoft"`')
-        every_key = {key for keys in _OAUTH_KEYS.values() for key in keys}
-        if foreign := (self.model_fields_set & every_key) - set(_OAUTH_KEYS[self.provider]):
+        if foreign := given - set(_OAUTH_KEYS[self.provider]):
             raise ValueError(f"`{min(foreign)}` is not for a {self.provider} mailbox: remove it")
         if self.provider == "gmail" and not self.client_secrets_file:
             raise ValueError("OAuth with Gmail needs `client_secrets_file`, the JSON of a Google desktop client")
+        if self.provider == "gmail" and self.relay:
+            raise ValueError("OAuth with Gmail sends through its API: remove `relay`, or use an app password")
         if self.provider == "microsoft" and not self.client_id:
             raise ValueError("OAuth with Microsoft needs `client_id`, from an app registration in Entra")
         if self.client_secret_env and self.tenant in ("common", "organizations", "consumers"):
@@ -186,6 +189,15 @@ class MailboxSettings(Login):
     @property
     def uses_gmail_api(self) -> bool:
         return self.auth == "oauth" and self.provider == "gmail"
+
+    @property
+    def marks_read(self) -> Literal["sent", "decided", "never"]:
+        """Granting gmail.modify is a choice to have previews marked. With an app password nobody chose that."""
+        return self.mark_read or ("sent" if self.uses_gmail_api else "decided")
+
+    @property
+    def files_mail(self) -> bool:
+        return self.provider == "gmail" and (bool(self.label) or self.marks_read != "never")
 
     @property
     def imap_server(self) -> Server:

@@ -1,0 +1,1 @@
+"""Gmail through its API, and its labels through IMAP. Nothing is imported here: Google's client is slow to load."""

@@ -1,0 +1,137 @@
+"""Google's client, over a connection of our own.
+
+Its usual one, httplib2, is not safe between threads, and silently repeats a POST that got no answer.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import requests
+
+from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.jsontext import Json
+from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.mail.filing import search_for
+from gateway.mail.gmail.grant import Authorization
+from gateway.mail.headers import Headers
+from gateway.mail.web import Web, unreachable
+
+ME = "me"
+
+
+class Refused(Unavailable):
+    """Gmail objected to one request. A caller that expects the status catches it; to the rest it is an outage."""
+
+    def __init__(self, text: str, status: int = 0) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Bearer(requests.auth.AuthBase):
+    """As `auth`, where an entry in ~/.netrc cannot replace it."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+class Api:
+    """For calls that are safe to repeat. Safe to share between threads."""
+
+    def __init__(self, settings: MailboxSettings, authorization: Authorization) -> None:
+        self.settings = settings
+        self.authorization = authorization
+        self._web = Web(settings)
+
+    @cached_property
+    def users(self) -> Any:
+        from googleapiclient.discovery import build
+
+        endpoint = {"api_endpoint": self.settings.api_url}
+        return build("gmail", "v1", http=self, static_discovery=True, client_options=endpoint).users()
+
+    @cached_property
+    def messages(self) -> Any:
+        return self.users.messages()
+
+    def call(self, request: Any, *, retries: int = 0) -> Json:
+        from googleapiclient.errors import HttpError
+
+        try:
+            answer = request.execute(num_retries=retries)
+        except HttpError as error:
+            raise refusal(error.status_code, error.content) from None
+        except requests.RequestException as error:
+            raise unreachable(self.settings.api_url, error) from None
+        if answer and not isinstance(answer, dict):
+            raise Unavailable(f"{self.settings.api_url} did not answer as Gmail does. Check the network.")
+        return answer or {}
+
+    def pages(self, collection: Any, **query: Any) -> Iterator[Json]:
+        request = collection.list(userId=ME, maxResults=500, **query)
+        while request is not None:
+            yield (page := self.call(request))
+            request = collection.list_next(request, page)
+
+    def profile(self) -> Json:
+        return self.call(self.users.getProfile(userId=ME))
+
+    def message(self, id: str, format: str, *, retries: int = 0) -> Json | None:
+        """None if it has been deleted. `fields` leaves out the snippet, which is the start of the body."""
+        fields = "id,labelIds,internalDate," + ("raw" if format == "raw" else "payload/headers")
+        try:
+            return self.call(self.messages.get(userId=ME, id=id, format=format, fields=fields), retries=retries)
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def find(self, message_id: str) -> list[Json]:
+        """The `id` and `threadId` of what Gmail has under a Message-ID."""
+        query = search_for(message_id)
+        found = self.call(self.messages.list(userId=ME, q=query, maxResults=5)) if query else {}
+        return list(found.get("messages", []))
+
+    def request(self, uri: str, method: str, body: str | None = None, headers: Json | None = None) -> tuple[Any, bytes]:
+        """httplib2's interface, for Google's client to call."""
+        import httplib2
+
+        for _ in range(2):
+            bearer = Bearer(self.authorization.token())
+            response = self._web.request(method, uri, data=body, headers=headers, auth=bearer)
+            if response.status_code != 401:
+                break
+            self.authorization.forget_token()
+        return httplib2.Response({"status": response.status_code}), response.content
+
+    def close(self) -> None:
+        self._web.close()
+
+
+def headers_of(message: Json) -> Headers:
+    """Gmail hands values over decoded, so a line break in one must not start another header."""
+    fields = message.get("payload", {}).get("headers", [])
+    return Headers("".join(" ".join(f"{f['name']}: {f.get('value', '')}".split()) + "\r\n" for f in fields).encode())
+
+
+def refusal(status: int, content: bytes) -> GatewayError:
+    try:
+        error = json.loads(content)["error"]
+        said, reasons = str(error["message"]), {str(item["reason"]) for item in error.get("errors", [])}
+    except (ValueError, KeyError, TypeError):
+        said, reasons = "no reason given", set()
+    text = f"Gmail answered {status}: {redact(one_line(said, 300)).rstrip('.')}."
+    if status in (408, 429) or status >= 500 or any(reason.lower().endswith("limitexceeded") for reason in reasons):
+        return Unavailable(f"{text} The gateway will try again.")
+    if status == 401 or "insufficientPermissions" in reasons:
+        return ConfigError(f"{text} Run `gateway authorize --again`, and tick every box.")
+    if status == 403 or "failedPrecondition" in reasons:
+        return ConfigError(f"{text} Check that the account has Gmail and that the project has the Gmail API enabled.")
+    return Refused(text, status)

@@ -1,0 +1,86 @@
+"""Reading Gmail by its history, which sees a reply wherever it has been filed, read or not."""
+
+import base64
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from threading import Event
+
+from gateway.core import limits
+from gateway.core.jsontext import Json
+from gateway.mail.gmail.api import Api, Refused, headers_of
+from gateway.mail.headers import Headers
+from gateway.mail.ports import Incoming, News
+
+_SYSTEM_LABELS = frozenset({"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"})
+_KEPT_OF_OVERSIZED = 256 * limits.KB
+_CLOCK_SKEW = timedelta(hours=1)
+_BACKLOG = 100  # Mails. More than this can outrun a minute's quota.
+_BACKLOG_RETRIES = 7  # Google's client then waits two minutes in all, on average.
+
+
+class GmailMailbox:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._key = f"{api.settings.username or api.settings.address} history"
+
+    def news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
+        known = cursor.get(self._key)
+        ids, position = (known and self._added_after(known)) or self._rescan(since())
+        # Giving up on a backlog at the first 429 would mean starting it over, for ever.
+        retries = _BACKLOG_RETRIES if len(ids) > _BACKLOG else 0
+        waiting: dict[str, int] = {}
+        for id in dict.fromkeys(ids):
+            message = self._api.message(id, "metadata", retries=retries)
+            if message and not _is_draft(message) and wanted(headers_of(message)):
+                waiting[id] = int(message["internalDate"])
+        return News(self._bodies(sorted(waiting, key=waiting.__getitem__), retries), {self._key: position})
+
+    def watch(self, wake: Callable[[], None], stop: Event) -> None:
+        """Gmail pushes only through Cloud Pub/Sub. An idle poll is one cheap request."""
+
+    def file_sent(self, raw: bytes, message_id: str) -> None:
+        """Gmail does it by itself."""
+
+    def close(self) -> None:
+        self._api.close()
+
+    def _added_after(self, position: str) -> tuple[list[str], str] | None:
+        """None if Gmail no longer knows the position: it keeps about a week of history, sometimes only hours."""
+        ids: list[str] = []
+        query = {"startHistoryId": position, "historyTypes": ["messageAdded", "labelAdded"]}
+        try:
+            for page in self._api.pages(self._api.users.history(), **query):
+                for record in page.get("history", []):
+                    added = [item for item in record.get("messagesAdded", []) if not _is_draft(item["message"])]
+                    # A draft that we skipped may yet go out under the same id.
+                    added += [item for item in record.get("labelsAdded", []) if "SENT" in item["labelIds"]]
+                    ids += (item["message"]["id"] for item in added)
+                position = page["historyId"]
+        except Refused as error:
+            if error.status not in (400, 404):
+                raise
+            return None
+        return ids, position
+
+    def _rescan(self, since: datetime) -> tuple[list[str], str]:
+        position = self._api.profile()["historyId"]  # First, so that mail that comes during the listing is after it.
+        query = f"after:{(since - _CLOCK_SKEW).timestamp():.0f}"
+        pages = self._api.pages(self._api.messages, q=query, includeSpamTrash=True)
+        newest_first = [message["id"] for page in pages for message in page.get("messages", [])]
+        return newest_first[::-1], position
+
+    def _bodies(self, ids: list[str], retries: int) -> Iterator[Incoming]:
+        for id in ids:
+            if message := self._api.message(id, "raw", retries=retries):
+                raw = base64.urlsafe_b64decode(message["raw"] + "==")
+                oversized = len(raw) > limits.INCOMING_MAIL_BYTES  # The API cannot give only a beginning.
+                yield Incoming(
+                    raw[:_KEPT_OF_OVERSIZED] if oversized else raw,
+                    datetime.fromtimestamp(int(message["internalDate"]) / 1000, UTC),
+                    _SYSTEM_LABELS.intersection(message.get("labelIds", ())),
+                    oversized,
+                )
+
+
+def _is_draft(message: Json) -> bool:
+    return "DRAFT" in message.get("labelIds", ())

@@ -1,0 +1,89 @@
+"""Sending through the API, in exactly one request: the call has no idempotency key.
+
+Google's own connections are no use for that. httplib2 repeats a POST that got no answer, and AuthorizedSession one
+that got a 401 or a redirect.
+"""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Self
+
+import requests
+
+from gateway.core.errors import GatewayError, Unavailable
+from gateway.mail.gmail.api import Api, Bearer, Refused, headers_of, refusal
+from gateway.mail.gmail.envelope import addressed_to
+from gateway.mail.headers import Headers
+from gateway.mail.ports import Delivery, OutcomeUnknown, Undeliverable
+from gateway.mail.web import Web, never_connected, unreachable
+
+_UPLOAD = "/upload/gmail/v1/users/me/messages/send?uploadType=multipart"  # The plain path is for small mail only.
+_PARENTS_TRIED = 3
+
+
+class GmailTransport:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    @contextmanager
+    def open(self) -> Iterator[Self]:
+        self._api.profile()  # An outage or a revoked token shows here, before anything is claimed.
+        yield self
+
+    def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
+        headers = Headers(raw)
+        thread = self._thread_of(headers)
+        sent = self._outcome(self._post(addressed_to(raw, recipients), thread), threaded=thread is not None)
+        message_id = self._read_back(sent)
+        return Delivery(list(recipients), message_id=message_id if message_id != headers.message_id else None)
+
+    def _thread_of(self, headers: Headers) -> str | None:
+        """References alone do not keep a mail in the sender's own thread. Not finding it is no reason not to send."""
+        with suppress(GatewayError):
+            for parent in list(dict.fromkeys(id for _, id in headers.references))[:_PARENTS_TRIED]:
+                for message in self._api.find(parent):
+                    return str(message["threadId"])
+        return None
+
+    def _post(self, raw: bytes, thread: str | None) -> requests.Response:
+        settings, boundary = self._api.settings, secrets.token_hex(16)
+        parts = {"application/json": json.dumps({"threadId": thread} if thread else {}).encode(), "message/rfc822": raw}
+        body = b"".join(
+            f"--{boundary}\r\nContent-Type: {kind}\r\n\r\n".encode() + parts[kind] + b"\r\n" for kind in parts
+        )
+        bearer = Bearer(self._api.authorization.token())
+        try:
+            with Web(settings) as web:  # A new connection: an old one that has gone stale would look like a lost send.
+                return web.post(
+                    settings.api_url + _UPLOAD,
+                    data=body + f"--{boundary}--\r\n".encode(),
+                    headers={"Content-Type": f"multipart/related; boundary={boundary}"},
+                    auth=bearer,
+                )
+        except requests.RequestException as error:
+            if never_connected(error):
+                raise unreachable(settings.api_url, error) from None
+            raise OutcomeUnknown("Gmail went silent after it got the mail. Look in Sent.") from None
+
+    def _outcome(self, response: requests.Response, *, threaded: bool) -> str:
+        """Gmail's id for the sent mail. Only a 4xx proves that nothing left; a 5xx can follow a delivery."""
+        status = response.status_code
+        if status == 401:
+            self._api.authorization.forget_token()
+            raise Unavailable("Gmail wanted a new token and did not send the mail. The gateway will try again.")
+        if 400 <= status < 500:
+            error = refusal(status, response.content)
+            thread_is_gone = threaded and status == 404  # Deleted just now. The next attempt will not find it.
+            raise Undeliverable(str(error)) if isinstance(error, Refused) and not thread_is_gone else error
+        with suppress(ValueError, KeyError, TypeError):
+            if status == 200:
+                return str(response.json()["id"])
+        raise OutcomeUnknown(f"Gmail got the mail and gave no clear answer ({status}). Look in Sent.")
+
+    def _read_back(self, id: str) -> str | None:
+        """Gmail replaces our Message-ID, and replies name the new one. The mail has gone, whatever happens here."""
+        with suppress(Exception):
+            return headers_of(self._api.message(id, "metadata") or {}).message_id or None
+        return None

@@ -1,0 +1,148 @@
+"""Access tokens for Microsoft 365's IMAP and SMTP: as a person who signed in once, or as the application itself."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msal
+import requests
+
+from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.jsontext import Json
+from gateway.core.settings import Settings
+from gateway.core.text import one_line
+from gateway.mail.advice import Advice
+from gateway.mail.token_file import AUTHORIZE, TokenFile
+from gateway.mail.web import Web, unreachable
+
+_READ, _SEND = "https://outlook.office.com/IMAP.AccessAsUser.All", "https://outlook.office.com/SMTP.Send"
+_APPLICATION = ["https://outlook.office365.com/.default"]
+_PASSING = ("temporarily_unavailable", "server_error")
+
+
+class MicrosoftLogin:
+    """Safe to share between threads."""
+
+    is_oauth = True
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = mailbox = settings.mailbox
+        self.username = mailbox.username or mailbox.address
+        self._file = TokenFile(settings)
+        self._scopes = [_READ] if mailbox.relay else [_READ, _SEND]
+        self._guard = threading.Lock()
+        self._cache = msal.SerializableTokenCache()
+        self._client: Any = None
+        self._was_refused = False
+
+    def secret(self) -> str:
+        with self._guard, self._explaining():
+            answer = self._as_application() if self._settings.client_secret_env else self._as_person()
+            self._was_refused = False
+        return str(answer["access_token"])
+
+    def refused(self) -> str:
+        self._was_refused = True
+        if self._settings.client_secret_env:
+            return "Check that IMAP and authenticated SMTP are on for the mailbox, and that the app may access it."
+        return "Check that IMAP and authenticated SMTP are on for the mailbox, or run `gateway authorize --again`."
+
+    def ask_consent(self, show: Callable[[str], None]) -> None:
+        """The device flow. `show` gets Microsoft's instructions. Earlier consent is replaced only by one that works."""
+        self._file.check_place()
+        with self._guard, self._explaining():
+            self._cache.deserialize(None)  # One account only: whoever signs in now.
+            client = self._connect()
+            flow = client.initiate_device_flow(self._scopes)
+            if "user_code" not in flow:
+                raise _refusal(flow, 'Check client_id and tenant, and turn on "Allow public client flows".')
+            show(flow["message"])
+            answer = client.acquire_token_by_device_flow(flow)
+        if "access_token" not in answer:
+            raise _refusal(answer, "Run `gateway authorize` again.")
+        granted = answer["scope"].split() if answer.get("scope") else self._scopes
+        if missing := [_name(scope) for scope in self._scopes if _name(scope).lower() not in _names(granted)]:
+            raise ConfigError(f"Microsoft did not grant {missing[0]}. Add it to the app's API permissions.")
+        self._file.write({"scopes": granted, "cache": self._cache.serialize()})
+
+    def advice(self) -> Iterator[Advice]:
+        try:
+            self.secret()
+        except GatewayError as error:
+            yield Advice.of_failure("consent", error)
+            return
+        if self._settings.client_secret_env:
+            yield Advice("ok", "consent", "Microsoft accepts the application's secret.")
+        else:
+            yield Advice("ok", "consent", f"Microsoft allows {', '.join(map(_name, self._scopes))}.")
+            yield from self._file.advice()
+
+    def _as_person(self) -> Json:
+        kept = self._file.read()
+        try:
+            self._cache.deserialize(kept["cache"])
+        except (KeyError, ValueError, TypeError):
+            raise self._file.damaged() from None
+        client = self._connect()
+        account = next(iter(client.get_accounts()), None)
+        answer = client.acquire_token_silent_with_error(self._scopes, account, force_refresh=self._was_refused) or {}
+        if "access_token" not in answer:
+            raise _refusal(answer, AUTHORIZE)
+        # Each refresh brings a new refresh token. Consent that was given meanwhile is newer still.
+        if self._cache.has_state_changed and self._file.read() == kept:
+            self._file.write(kept | {"cache": self._cache.serialize()})
+        return answer
+
+    def _as_application(self) -> Json:
+        if self._was_refused:
+            self._cache.deserialize(None)
+        answer: Json = self._connect().acquire_token_for_client(_APPLICATION)
+        if "access_token" not in answer:
+            raise _refusal(answer, f"Check client_id, tenant and the secret in {self._settings.client_secret_env}.")
+        return answer
+
+    def _connect(self) -> Any:
+        if self._client is None:
+            settings = self._settings
+            options = {
+                "authority": f"{settings.login_url}/{settings.tenant}",
+                "token_cache": self._cache,
+                "http_client": Web(settings),
+                "instance_discovery": False,  # It would ask Microsoft's public cloud about the configured host.
+            }
+            name = settings.client_secret_env
+            if name and not os.environ.get(name):
+                raise ConfigError(f"The variable {name} is not set. Put the application's client secret in it.")
+            try:
+                if name:
+                    self._client = msal.ConfidentialClientApplication(settings.client_id, os.environ[name], **options)
+                else:
+                    self._client = msal.PublicClientApplication(settings.client_id, **options)
+            except ValueError:
+                raise ConfigError(f"There is no directory at {options['authority']}. Check mailbox.tenant.") from None
+        return self._client
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (requests.RequestException, msal.exceptions.MsalError, ValueError, RuntimeError) as error:
+            raise unreachable(self._settings.login_url, error) from None  # msal raises these for an error page.
+
+
+def _refusal(answer: Json, remedy: str) -> GatewayError:
+    said = str(answer.get("error_description") or answer.get("error") or "nobody is signed in")
+    cause = one_line(said.splitlines()[0].partition(". ")[0], 200).rstrip(".")  # The rest is trace ids.
+    if answer.get("error") in _PASSING:
+        return Unavailable(f"Microsoft gave no token: {cause}. The gateway will try again.")
+    return ConfigError(f"Microsoft gave no token: {cause}. {remedy}")
+
+
+def _name(scope: str) -> str:
+    return scope.rpartition("/")[2]
+
+
+def _names(scopes: list[str]) -> set[str]:
+    return {_name(scope).lower() for scope in scopes}
