@@ -22,6 +22,7 @@ FRESH_IN_MIND = timedelta(hours=1)
 REACTION_REMOVED = "reaction_removed"
 
 _SECOND = timedelta(seconds=1)  # Meta's timestamps are rounded down.
+_CLOCKS_APART = timedelta(minutes=5)  # Allowed for only where it keeps something from running.
 _THUMBS_UP = re.compile("👍[\U0001f3fb-\U0001f3ff]?\ufe0f?")
 _PRESSED = {
     "approve": Reading(Verdict.APPROVE, "button"),
@@ -86,8 +87,8 @@ def on_note(message: Message, reading: Reading, thread: Thread) -> Meaning:
 
 def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *, all_known: bool) -> Meaning:
     """For a message that names none of ours. `threads` are the person's runs, oldest first."""
-    if any(ledger.notice_key("which", thread.person, message.id) in thread.run.notices for thread in threads):
-        return Meaning()  # Delivered again. The person was told that it decided nothing, and that must stay true.
+    if any(_has_settled(message, thread) for thread in threads):
+        return Meaning()
     carded = [thread for thread in threads if _may_mean(message, thread)]
     plain = all_known and message.kind == "text" and message.cites is None
     only = carded[0] if plain and len(carded) == 1 and _had_card(message, carded[0]) else None
@@ -108,7 +109,7 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
     doubt = replace(reading, verdict=Verdict.UNCLEAR, reason="which_card") if decides else reading
     if only and only.is_open:
         others = [thread for thread in concerned if thread is not only and thread.person.id in thread.run.yeses]
-        return Meaning([(only, reading), *((thread, doubt) for thread in others)])
+        return Meaning([*((thread, doubt) for thread in others), (only, reading)])  # Last, since it settles it.
     return Meaning([(thread, doubt) for thread in concerned], newest if decides else None)
 
 
@@ -126,6 +127,13 @@ def _is_small_talk(message: Message, reading: Reading) -> bool:
     return reading.reason in ("only_courtesy", "acknowledgement", "empty")
 
 
+def _has_settled(message: Message, thread: Thread) -> bool:
+    """Delivered again, among other cards than the first time, a message must not take on another meaning."""
+    run = thread.run
+    decided = any(one.data["message_id"] == message.id and one.data["verdict"] != "unclear" for one in run.replies)
+    return decided or ledger.notice_key("which", thread.person, message.id) in run.notices
+
+
 def _may_mean(message: Message, thread: Thread) -> bool:
     run = thread.run
     if run.ending and run.ending.at <= message.at - FRESH_IN_MIND:
@@ -140,5 +148,5 @@ def _had_card(message: Message, thread: Thread) -> bool:
 
 def _may_stop(message: Message, thread: Thread) -> bool:
     """A yes by mail is withdrawn too, even if its card never arrived."""
-    stands = thread.person.id in thread.run.yeses and thread.run.terms.created_at < message.at + _SECOND
+    stands = thread.person.id in thread.run.yeses and thread.run.terms.created_at < message.at + _CLOCKS_APART
     return stands or _had_card(message, thread)

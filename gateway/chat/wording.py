@@ -88,7 +88,7 @@ def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: 
         _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),
         _List(say("card.recipients", count=len(recipients)), recipients, separator=", "),
         _List(one_line(plan.decision_scope, 40), values),
-        _List(say("request.risks"), [one_line(risk) for risk in plan.risks]),
+        _List(say("request.risks"), [one_line(risk, 160) for risk in plan.risks]),
         _List(say("request.files"), [one_line(file.name) for file in plan.files], separator=", "),
     ]
 
