@@ -11,7 +11,7 @@ from gateway.flow.context import Context
 from gateway.mail.account import account_advice
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Mailbox
-from gateway.setup.check_scopes import check_private
+from gateway.setup.check_scopes import check_private, everyone_asked
 from gateway.setup.findings import Finding, Status, ok, warning
 from gateway.setup.secrets import password_logins
 
@@ -77,8 +77,7 @@ def end_of(mailbox: Mailbox) -> Json:
 
 
 def _check_same_account(settings: Settings) -> Iterator[Finding]:
-    people = (settings.approvers(scope.approvers + scope.escalate_to) for scope in settings.scopes.values())
-    if not any(settings.mailbox.address in person.emails for group in people for person in group):
+    if not any(settings.mailbox.address in person.emails for person in everyone_asked(settings)):
         return
     yield warning(
         "same_account",

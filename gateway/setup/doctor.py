@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gateway.app import App
 from gateway.config import find_config, load_settings
-from gateway.setup import check_mail, check_runs, check_scopes
+from gateway.setup import check_extras, check_mail, check_runs, check_scopes
 from gateway.setup.findings import Finding, guarded, ok, warning
 
 
@@ -30,15 +30,18 @@ def _examine(config: Path | None, trip: RoundTrip | None) -> Iterator[Finding]:
     yield from _check("vocabulary", check_scopes.check_vocabulary(settings))
     yield from _check("scope", check_scopes.check_scopes(settings))
     yield from _check("notify", check_scopes.check_notify_command(settings))
+    yield from _check("assistant", check_extras.check_assistant(settings))
+    yield from _check("whatsapp", check_extras.check_whatsapp(settings))
     yield from _check("senders", check_mail.check_senders(settings))
     if (yield from _check("runs", check_runs.check_folder(settings.runs))):
         with App(settings.path) as app:
-            yield from _examine_running(app, trip)
+            yield from _examine_app(app, trip)
 
 
-def _examine_running(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
+def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
     yield from _check("disk", check_runs.check_space(app.store.root))
     yield from _check("runs", check_runs.check_runs(app.store))
+    yield from _check("http", check_extras.check_http(app.settings, app.store))
     mail_works = yield from _check("secrets", check_mail.check_passwords(app.settings))
     if mail_works:
         mail_works &= yield from _check("reading", check_mail.check_reading(app))

@@ -1,16 +1,19 @@
 """How a reply was judged, in words, from what the run's log says of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
+from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
-from gateway.core.verdict import Verdict
-from gateway.senders.headers import Headers
+from gateway.core.verdict import Authentication, Verdict
+from gateway.senders.headers import Headers, unambiguous_headers
 from gateway.senders.inside import by_exchange_mark
+from gateway.senders.receiver import by_receiver
 from gateway.senders.results import Results
-from gateway.senders.trust import Unproven
+from gateway.senders.trust import Trust, Unproven
 from gateway.setup.findings import Finding, failure, ok, warning
 
 _REMEDIES = {
@@ -53,42 +56,39 @@ def _verdict(reply: Json) -> Finding:
 
 def _authentication(settings: Settings, reply: Json, raw: bytes) -> Finding:
     proof = reply["authentication"]
-    if not proof["passed"]:
-        return failure("authentication", proof["detail"], _how_to_authenticate(settings, reply["sender"], raw))
-    report = warning if proof["method"] == "unchecked" else ok
-    return report("authentication", f"Method {proof['method']}. {proof['detail']}")
+    if proof["passed"]:
+        report = warning if proof["method"] == "unchecked" else ok
+        return report("authentication", f"Method {proof['method']}. {proof['detail']}")
+    try:
+        remedy = _remedy(settings.mailbox, reply, unambiguous_headers(raw, reply["sender"], reply["tied_by"]))
+    except Unproven:
+        remedy = "No setting mends malformed headers. Reply from another mail app."
+    return failure("authentication", proof["detail"], remedy)
 
 
-def _how_to_authenticate(settings: Settings, sender: str, raw: bytes) -> str:
-    mailbox, stamp = settings.mailbox, _topmost_results(raw)
-    if mailbox.provider == "microsoft" and not mailbox.trust_exchange_internal and _is_internal(raw):
-        return (
-            "Exchange marked it as a colleague's mail, which is unsigned. Set mailbox.trust_exchange_internal = true."
-        )
+def _remedy(mailbox: MailboxSettings, reply: Json, headers: Headers) -> str:
+    """A setting is suggested only if this very reply would have passed with it."""
+    if mailbox.provider == "microsoft" and _holds(by_exchange_mark, headers):
+        return "Exchange marked it as a colleague's mail, which is unsigned. Set trust_exchange_internal in [mailbox]."
+    stamp = next(map(Results.parse, headers.all("authentication-results")), None)
     if stamp is None:
-        if sender == mailbox.address:
+        if reply["sender"] == mailbox.address:
             return "This server does not check mail that an account sends to itself. Approve from another mailbox."
         return "Your server stamps no Authentication-Results, so the approver's domain must sign its mail with DKIM."
+
     found = one_line(", ".join(f"{clause.method}={clause.result}" for clause in stamp.clauses), 200)
-    stamped = one_line(stamp.authserv_id, 100)
-    seen = f"The topmost Authentication-Results is stamped {f'by {stamped}' if stamped else 'with no id'} ({found})."
-    if not any(clause.result == "pass" for clause in stamp.clauses):
-        return f"{seen} The approver's domain needs SPF or DKIM for the server that sent this reply."
-    if stamped and stamp.authserv_id != (mailbox.authserv_id or "").lower():
-        # Anyone can write the header, so the gateway never adopts an id by itself.
-        return f'{seen} If that is your own mail server, set authserv_id = "{stamped}" in [mailbox].'
-    return f"{seen} What passed must be the domain in From: set up DKIM for that domain."
+    name = one_line(stamp.authserv_id, 100)
+    seen = f"The topmost Authentication-Results is stamped {f'by {name}' if name else 'with no id'} ({found})."
+    trust = Trust(authserv_id=stamp.authserv_id) if name else Trust(provider="microsoft")
+    if not _holds(partial(by_receiver, sender=reply["sender"], trust=trust, tied_by=reply["tied_by"]), headers):
+        return f"{seen} That does not prove the domain in From: it needs SPF or DKIM for the server that it sends by."
+    # Anyone can write the header, so the gateway never adopts an id by itself.
+    setting = f'authserv_id = "{name}"' if name else 'provider = "microsoft"'
+    return f"{seen} If your own mail server wrote that, set {setting} in [mailbox]."
 
 
-def _topmost_results(raw: bytes) -> Results | None:
+def _holds(prove: Callable[[Headers], Authentication], headers: Headers) -> bool:
     try:
-        return next(map(Results.parse, Headers.parse(raw).all("authentication-results")), None)
-    except Unproven:
-        return None
-
-
-def _is_internal(raw: bytes) -> bool:
-    try:
-        return by_exchange_mark(Headers.parse(raw)).passed
+        return prove(headers).passed
     except Unproven:
         return False

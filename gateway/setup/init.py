@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from gateway.config import FILE_NAME, user_config
+from gateway.config import FILE_NAME, find_config, user_config
 from gateway.core.errors import GatewayError
 from gateway.core.settings import Settings
 from gateway.core.validation import explain
@@ -104,7 +104,7 @@ def _sample(answers: Answers) -> str:
 
 
 def _next_steps(answers: Answers, path: Path, sample: Path) -> str:
-    here = path == Path.cwd() / FILE_NAME
+    here = path == Path.cwd() / FILE_NAME and path == find_config()  # GATEWAY_CONFIG would come first.
     variable = answers.mailbox.get("password_env")
     return render(
         "next_steps.txt.j2",

@@ -30,6 +30,7 @@ from gateway.flow.propose import propose
 from gateway.flow.read import judge_deferred, read_to_the_end
 from gateway.mail.ports import Mailbox, Transport
 from gateway.setup.check_mail import end_of
+from gateway.setup.check_scopes import everyone_asked
 from gateway.setup.explain import explain_reply
 from gateway.setup.findings import Finding, failure, ok
 from gateway.store.runs import Store
@@ -74,9 +75,7 @@ def round_trip(real: Context, to: str | None, timeout: timedelta) -> Iterator[Fi
 
 
 def _approver(settings: Settings, name: str | None) -> Approver:
-    listed = settings.approvers(
-        tuple(e for scope in settings.scopes.values() for e in scope.approvers + scope.escalate_to)
-    )
+    listed = everyone_asked(settings)
     if not listed:
         raise ConfigError("There is no approver to write to. Add a scope to the config.")
     try:
@@ -90,7 +89,8 @@ def _approver(settings: Settings, name: str | None) -> Approver:
 
 def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding]:
     context.store.remember("cursor", end_of(context.mailbox))  # Older mail cannot be the reply.
-    proposal = Proposal(decision_scope=_SCOPE, summary=_SUMMARY[context.settings.language], payload={})
+    summary = _SUMMARY[context.settings.language]
+    proposal = Proposal(decision_scope=_SCOPE, summary=summary, payload={"action": "none"})
     proposed = propose(context, proposal, {}, "doctor")
     folder = context.store.folder(proposed.run.id)
     if proposed.warning:

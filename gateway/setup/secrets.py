@@ -10,7 +10,12 @@ def password_logins(settings: Settings) -> list[Login]:
 
 
 def required_variables(settings: Settings) -> set[str]:
-    return settings.secret_variables
+    """The assistant's key has a default name, and is needed only by those who use the assistant."""
+    return settings.secret_variables - (set() if uses_assistant(settings) else {settings.assistant.api_key_env})
+
+
+def uses_assistant(settings: Settings) -> bool:
+    return "assistant" in settings.model_fields_set
 
 
 def uses_keyring(settings: Settings) -> bool:

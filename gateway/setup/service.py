@@ -60,7 +60,10 @@ class Unit:
         settings, path, user = self._settings, self._job.secrets, self._job.user
         warnings = []
         if path:
-            missing = required_variables(settings) - env_file.update(path, settings.secret_variables)
+            # Without the address that goes with it, the assistant's key would be sent somewhere else.
+            at_hand = {name for name in (*settings.secret_variables, "ANTHROPIC_BASE_URL") if os.environ.get(name)}
+            required = required_variables(settings)
+            missing = required - env_file.update(path, required | at_hand)
             warnings += [f"{name} is not set. Fill it in, in {path}, before you start." for name in sorted(missing)]
             if user and os.geteuid() == 0:
                 with suppress(LookupError):  # The user may be yet to be made.

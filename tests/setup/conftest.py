@@ -5,7 +5,9 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import keyring
 import pytest
+from keyring.backends import fail
 
 from gateway.cli import main
 
@@ -31,7 +33,8 @@ def home(tmp_path, monkeypatch):
     path.mkdir()
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
-    for name in ("XDG_CONFIG_HOME", "GATEWAY_CONFIG"):
+    keyring.set_keyring(fail.Keyring())  # This process may have chosen its backend already.
+    for name in ("XDG_CONFIG_HOME", "GATEWAY_CONFIG", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(path)
     return path

@@ -9,6 +9,10 @@ from gateway.core.times import stamp
 from tests.bench import GATEWAY, PASSWORD
 from tests.site import GABRIEL
 
+WHATSAPP = {"phone_number_id": "1", "api_url": "http://127.0.0.1"} | dict.fromkeys(
+    ("token_env", "app_secret_env", "verify_token_env"), "GATEWAY_PASSWORD"
+)
+
 
 def test_a_fresh_installation_passes_with_a_warning_that_nothing_polls(site):
     ran = site.cli("doctor")
@@ -37,6 +41,10 @@ def test_doctor_sends_nothing_runs_nothing_and_takes_no_reply(doctor, site, benc
         ({"mailbox": {"relay": {"password_command": ["false"]}}}, "secrets", "password_command"),
         ({"mailbox": {"ca_file": None}}, "reading", "ca_file"),
         ({"mailbox": {"folders": ["Nowhere"]}}, "reading", "mailbox.folders"),
+        ({"assistant": {"api_key_env": "NEVER_SET"}}, "assistant", "NEVER_SET"),
+        ({"assistant": {"scopes": ["deplyo"]}}, "assistant", "did you mean 'deploy'"),
+        ({"whatsapp": WHATSAPP | {"app_secret_env": "NEVER_SET"}}, "whatsapp", "NEVER_SET"),
+        ({"http": {"tls_cert": "deploy.sh", "tls_key": "deploy.sh"}}, "http", "PEM"),
         ({"runs": "deploy.sh/runs"}, "runs", "`runs`"),
         ({"vocabulary": "missing.toml"}, "vocabulary", "missing.toml"),
         ({"notify_command": ["./missing.sh"]}, "notify", "Give its path"),
@@ -59,6 +67,11 @@ def test_a_broken_setting_fails_with_its_remedy(doctor, site, changes, check, na
         ({"mailbox": {"authserv_id": None}}, "senders", "DKIM"),
         ({"scopes": {"deploy": {"approvers": [GATEWAY]}}}, "same_account", "Whatever can send from it can approve"),
         ({"scopes": {"deploy": {"approvers": [GATEWAY]}}}, "same_account", "Outside Gmail"),
+        ({"whatsapp": WHATSAPP}, "whatsapp", "No approver has a number"),
+        ({"whatsapp": WHATSAPP | {"verify_token_env": "NEVER_SET"}}, "whatsapp", "NEVER_SET"),
+        ({"whatsapp": WHATSAPP | {"listen": "0.0.0.0:8791"}}, "whatsapp", "other machines"),
+        ({"http": {"listen": "0.0.0.0:8470"}}, "http", "clear text"),
+        ({"http": {"listen": 8470}}, "http", "gateway key add"),
         ({"scopes": None}, "scope", "no scope"),
         ({"scopes": {"deploy": {"env_file": "open.env"}}}, "scope", "chmod 600"),
         ({"mailbox": {"password_env": None, "password_command": ["cat", "open.env"]}}, "secrets", "chmod 600"),
@@ -84,6 +97,11 @@ def test_one_fault_does_not_hide_the_next_and_no_password_is_shown(doctor, site,
     ran = doctor()
     assert [finding["check"] for finding in ran.findings(status="failure")] == ["scope", "scope", "reading", "sending"]
     assert "hunter2" not in ran.out + ran.err
+
+
+def test_what_is_particular_to_the_provider_is_not_left_out(doctor, site):
+    site.configure(mailbox={"provider": "gmail"})  # On the bench's servers, which have no labels.
+    assert "Gmail's extensions" in doctor().said("labels", "warning")
 
 
 def test_a_stale_poll_fails(doctor, site):

@@ -54,6 +54,11 @@ def test_gmail_is_led_to_an_app_password_and_not_to_tokens_that_die(gateway, hom
     assert "app password" in ran.out
 
 
+def test_the_next_steps_do_not_lead_to_another_config(gateway, home, monkeypatch):
+    monkeypatch.setenv("GATEWAY_CONFIG", "elsewhere.toml")
+    assert f"--config {home / 'gateway.toml'} doctor" in gateway("init", *OWN_SERVER).out
+
+
 def test_microsoft_is_led_to_oauth_and_not_to_a_password_that_it_refuses(gateway, home):
     ran = gateway("init", "--address", GATEWAY, "--provider", "microsoft", "--client-id", "1234")
     mailbox = load_settings(home / "gateway.toml").mailbox

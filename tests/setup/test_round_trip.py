@@ -81,6 +81,19 @@ def test_an_unchecked_reply_to_oneself_is_explained(trip, site, bench):
     assert "another mailbox" in ran.said("authentication", "failure")
 
 
+def test_a_colleagues_unsigned_reply_is_answered_with_the_exchange_setting(trip, site, bench):
+    site.configure(mailbox={"provider": "microsoft", "authserv_id": None})  # On the bench's servers.
+    mark = b"X-MS-Exchange-Organization-AuthAs: Internal\r\n"
+    ran = trip(lambda request: bench.deliver(GATEWAY, mark + compose_reply(request, "yes", GABRIEL).as_bytes()))
+    assert "trust_exchange_internal" in ran.said("authentication", "failure")
+
+
+def test_a_dns_outage_is_not_called_silence(trip, says, site, bench):
+    site.configure(mailbox={"authserv_id": None})
+    bench.dns.outage = "servfail"
+    assert "DNS" in trip(says("approve"), timeout=3).said("reply", "failure")
+
+
 def test_a_reply_from_another_address_is_explained(trip, says, site):
     site.scope(approvers=[GABRIEL, ANA])
     ran = trip(says("approve", GABRIEL), "--to", ANA, user=ANA)

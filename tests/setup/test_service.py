@@ -128,6 +128,14 @@ def test_a_secret_that_is_not_set_is_asked_for_and_never_erased(service, site, m
     assert assignments(path).items() >= {"HTTPS_PROXY": "mine", "GATEWAY_PASSWORD": "changed"}.items()
 
 
+def test_the_assistants_key_does_not_go_without_its_address(service, site, monkeypatch):
+    theirs = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": "http://127.0.0.1"}
+    for name, value in theirs.items():
+        monkeypatch.setenv(name, value)
+    service()
+    assert assignments(site.folder / "gateway-service.env") == theirs | {"GATEWAY_PASSWORD": PASSWORD}
+
+
 def test_another_unit_is_not_overwritten_without_force(service, unit):
     assert "systemctl --user enable --now email-approval-gateway" in service("--systemd").out
     unit.write_text("mine")
