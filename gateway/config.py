@@ -28,6 +28,8 @@ def find_config(given: Path | str | None = None) -> Path:
         return here
     if user_config().exists():
         return user_config()
+    if os.environ.get("GATEWAY_URL"):
+        raise ConfigError(f"This does not work through GATEWAY_URL. Run it where the gateway's {FILE_NAME} is.")
     raise ConfigError(
         f"There is no {FILE_NAME} here or in {user_config().parent}. Run `gateway init`, or pass --config."
     )
