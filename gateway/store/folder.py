@@ -103,7 +103,15 @@ class RunFolder:
 
     def outbox_lock(self, *, wait: bool) -> Lock | None:
         """Held while the run's notices are sent, so that two processes do not both send one."""
-        return Lock(self.path / "mail") if wait else Lock.if_free(self.path / "mail")
+        mail = self._mail_folder()
+        return Lock(mail) if wait else Lock.if_free(mail)
+
+    def _mail_folder(self) -> Path:
+        """Git and some archivers drop a folder that is empty."""
+        with suppress(FileExistsError):
+            (self.path / "mail").mkdir(mode=0o700)
+            durable.sync_folder(self.path)
+        return self.path / "mail"
 
     def _load(self) -> tuple[Run, str, int]:
         """The run, its recorded head, and the length of any unfinished last line."""
