@@ -55,9 +55,14 @@ class Item(BaseModel):
     def title(self) -> str:
         return self.task.strip() or self.summary.strip()
 
+    def title_apart_from(self, request: str) -> str:
+        """For one task of several. Its title is what a delegate is given, so it must not be the whole request."""
+        titles = (text.strip() for text in (self.task, self.summary, self.subject, self.reply))
+        return next((title for title in titles if title and title.casefold() != request.casefold()), self.kind)
+
     @property
     def sketch(self) -> Json:
-        return self.model_dump(exclude_defaults=True)
+        return self.model_dump(exclude_defaults=True, exclude={"task"})
 
 
 class _Answer(BaseModel):
@@ -93,7 +98,7 @@ def brief(context: Context, turn: Turn, task: Task) -> Brief:
     }
     if task.revises:
         plan, words = _under_revision(context.store, task.revises)
-        message |= {"rejected_draft": plan, "changes_requested": words}
+        message |= {"frozen_draft": plan, "changes_requested": words}
         scopes = {name: scope for name, scope in scopes.items() if name == plan["scope"]}
         if not scopes:
             raise ConfigError(f"The assistant can no longer use the scope {plan['scope']}. Check the config.")

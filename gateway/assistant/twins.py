@@ -44,7 +44,7 @@ def _are_twins(first: Found, second: Found) -> bool:
     if one.draft and other.draft:
         return _overlap(one.draft, other.draft)
     if one.sketch and other.sketch:  # Drafts that are held up, as by an unknown name.
-        labels = dict.fromkeys(("task", "summary", "risks", "reply"))
+        labels = dict.fromkeys(("summary", "risks", "reply"))
         return one.text == other.text and one.sketch | labels == other.sketch | labels
     return first_text == second_text and one == other
 

@@ -97,7 +97,9 @@ class Worker:
         items = prompt.read_items(claude.complete(settings.assistant, brief.system, brief.message, brief.schema))
         contacts = Contacts(settings.people, brief.typed, brief.material, brief.vouched)
         judge = outcomes.Judge(settings, brief.scopes, contacts, list(turn.files))
-        return twins.fold([(item.title or task.text, judge.outcome(item)) for item in items])
+        if len(items) == 1:
+            return [(items[0].title or task.text, judge.outcome(items[0]))]
+        return twins.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in items])
 
     def _propose(self, task_id: str) -> None:
         with proposing_lock(self._board, task_id):

@@ -1,6 +1,7 @@
 """One request is one turn, with one worker, and one run for each thing that it asks for."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -87,7 +88,7 @@ def test_same_text_is_one_turn_only_with_the_same_material_and_for_a_while(site,
     assert office.ask("Qué día es") != first
 
 
-def test_kill_after_the_freeze_resumes_without_proposing_twice(site, office, model):
+def test_kill_after_the_freeze_is_resumed_by_the_service_or_by_ask_without_proposing_twice(site, office, model):
     office.listen("[ -e killed ] || { touch killed; kill -9 $PPID; }")
     site.configure(assistant={"repeat_window": "0"})
     model.will(mail(), deploy(attachments=["notes.txt"]))
@@ -96,6 +97,7 @@ def test_kill_after_the_freeze_resumes_without_proposing_twice(site, office, mod
     notes.unlink()
     [frozen] = site.run_ids()
     assert [(task["state"], task["run_id"]) for task in office.board()] == [("working", None)] * 2
+    shutil.copytree(site.runs, as_killed := site.folder / "as-killed")
 
     site.scope("mail", schema={"required": ["cc"]})  # The stored draft no longer fits, yet its run exists.
     site.poll()
@@ -103,6 +105,12 @@ def test_kill_after_the_freeze_resumes_without_proposing_twice(site, office, mod
     assert (first["run_id"], second["state"]) == (frozen, "pending")
     assert (len(site.run_ids()), len(model.requests), received(site, GABRIEL)) == (2, 1, [2])
     assert (site.runs / second["run_id"] / "files/notes.txt").read_text() == "as attached"
+
+    site.configure(runs=str(as_killed), scopes={"mail": {"schema": None}})
+    site.restart()
+    first, second = office.ask(files={"notes.txt": b"as attached"})
+    assert (first["run_id"], second["state"]) == (frozen, "pending")
+    assert (len(list(as_killed.glob("2*"))), len(model.requests)) == (2, 1)
 
 
 def test_unfinished_turn_is_joined_however_old_and_the_service_leaves_it_to_its_worker(site, office, model):
@@ -132,6 +140,13 @@ def test_delegated_worker_sees_its_task_alone_and_cannot_redo_the_others(site, o
     assert office.delegate(asked) == done
     with pytest.raises(WrongState, match="nothing is left to delegate"):
         office.delegate(mailed)
+
+
+def test_task_that_the_model_titled_with_the_whole_request_does_not_carry_it_to_a_delegate(office, model):
+    model.will(mail(["Nadie"], task=REQUEST), reply("Viernes.", task=REQUEST))
+    office.delegate(office.ask()[0])
+    assert len(model.requests) == 2
+    assert REQUEST not in model.saw()
 
 
 def test_first_worker_cannot_propose_what_was_delegated_while_the_model_wrote(site, office, model):
