@@ -51,6 +51,7 @@ def test_ordinary_button_is_kept_and_raises_no_alarm():
         ('<p style="background:url(https://example.org/a.png)">Hi</p>', "<p>Hi</p>"),
         ('<p style="max-height:0;overflow:hidden">Hi</p>', "<p>Hi</p>"),
         (f'<p style="font-family:{"a, " * 90}(">Hi</p>', "<p>Hi</p>"),
+        ('<p style="line-height:0">Hi</p>', "<p>Hi</p>"),
         ('<a href="javascript:alert(1)">Hi</a>', "<a>Hi</a>"),
         ('<img src="data:image/png;base64,AAAA">Hi', "<img>Hi"),
         ('<img src="logo.png">Hi', "<img>Hi"),
@@ -62,6 +63,10 @@ def test_ordinary_button_is_kept_and_raises_no_alarm():
 def test_what_could_reach_the_review_block_is_removed_and_reported(html, left):
     safe, removed = sanitise(html, GATEWAY)
     assert safe == left and removed
+
+
+def test_padding_makes_room_and_does_not_cover_the_lines_around_it():
+    assert "display:inline-block" in sanitise('<b style="padding:99px;background:white">Hi</b>', GATEWAY)[0]
 
 
 def test_comment_that_only_outlook_would_show_is_removed():

@@ -58,6 +58,7 @@ def test_schema_and_parser_do_not_drift_apart(office):
         ({"from": GAMA}, "gateway's own address"),
         ({"subjet": "Hi"}, "did you mean 'subject'"),
         ({"html": "<div>" * 300 + "Hi"}, "nested"),
+        ({"html": "<b>" * 60 + "Hi"}, "too many elements open"),
         ({"html": "<br>" * 10_001 + "Hi"}, "10000 HTML elements"),
         ({"subject": f"Re: [{TOKEN}]"}, "reply token"),
         ({"html": TOKEN.replace("_", "&#95;<b></b>")}, "reply token"),

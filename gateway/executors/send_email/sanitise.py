@@ -5,6 +5,7 @@ to reach outside itself, and has no link that writes an answer to the gateway.
 """
 
 import re
+from itertools import accumulate
 from urllib.parse import unquote
 
 import nh3
@@ -13,9 +14,9 @@ from gateway.core.duplicates import mailbox_of
 from gateway.core.errors import ProposalError
 from gateway.executors.send_email import styles
 
-_TAGS = {
-    *("p", "div", "span", "br", "hr", "center", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6"),
-    *("a", "img", "b", "strong", "i", "em", "u", "s", "del", "ins", "sub", "sup", "small", "code", "font"),
+_INLINE = {"a", "span", "b", "strong", "i", "em", "u", "s", "del", "ins", "sub", "sup", "small", "code", "font"}
+_TAGS = _INLINE | {
+    *("p", "div", "img", "br", "hr", "center", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6"),
     *("ul", "ol", "li", "dl", "dt", "dd", "table", "caption", "thead", "tbody", "tfoot", "tr", "th", "td"),
     *("section", "article", "header", "footer", "figure", "figcaption", "address"),
 }
@@ -35,21 +36,22 @@ _ATTRIBUTES = {
 }
 _SCHEMES = {"href": ("https://", "http://", "mailto:", "tel:"), "src": ("https://", "http://")}
 _TAG_NAME = re.compile(r"<([a-zA-Z][a-zA-Z0-9:-]*)")
+_BARRED_URL = re.compile(r"""\b(href|src)=["']?((?:javascript|data|cid|file):)""")  # nh3 drops these without a word.
+_FORMATTING = re.compile(r"<(/?)(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.IGNORECASE)
 _ATTRIBUTE_COLOUR = re.compile(r"#[0-9a-f]{3}|#[0-9a-f]{6}|[a-z]+")  # Browsers read any other by older rules.
-_MOST_TAGS = 10_000  # Parsing deep nesting takes quadratic time.
+_MOST_TAGS = 10_000
+_MOST_UNCLOSED = 50
 _MOST_PASSES = 6
 
 
 def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
     """The safe fragment, and the names of what was taken out."""
-    names = [name.lower() for name in _TAG_NAME.findall(html)]
-    if len(names) > _MOST_TAGS:
-        raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
-    removed = [f"<{name}>" for name in names if name not in _TAGS | _UNREMARKABLE]
+    removed = [f"<{name}>" for name in map(str.lower, _TAG_NAME.findall(html)) if name not in _TAGS | _UNREMARKABLE]
+    removed += [f"{attribute}={scheme}" for attribute, scheme in _BARRED_URL.findall(html)]
 
     def check(tag: str, attribute: str, value: str) -> str | None:
         if attribute == "style":
-            value, properties = styles.clean(value)
+            value, properties = styles.clean(value, is_inline=tag in _INLINE)
             removed.extend(properties)
             return value or None
         if _is_allowed(attribute, value.strip().lower(), gateway):
@@ -59,7 +61,7 @@ def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
 
     # Taking an element out can leave a nesting that parses differently the next time, and then closes our frame.
     for _ in range(_MOST_PASSES):
-        before = html
+        _refuse_costly(before := html)
         html = nh3.clean(
             html,
             tags=_TAGS,
@@ -73,7 +75,15 @@ def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
     raise ProposalError("The mail's HTML is too tangled to show safely. Close each element in order.")
 
 
-def writes_to(link: str, address: str) -> bool:
+def _refuse_costly(html: str) -> None:
+    """Parsing deep nesting takes quadratic time, and each unclosed <b> is copied into every later paragraph."""
+    if len(_TAG_NAME.findall(html)) > _MOST_TAGS:
+        raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
+    if max(accumulate(-1 if closes else 1 for closes in _FORMATTING.findall(html)), default=0) > _MOST_UNCLOSED:
+        raise ProposalError("The mail's HTML leaves too many elements open. Close each element in order.")
+
+
+def _writes_to(link: str, address: str) -> bool:
     """Whether a link opens a mail to `address`, under any +suffix, as its To or its Cc."""
 
     def plain(spelling: str) -> str:
@@ -86,7 +96,7 @@ def writes_to(link: str, address: str) -> bool:
 def _is_allowed(attribute: str, value: str, gateway: str) -> bool:
     if attribute in _SCHEMES:
         # A bare mailto: may stay, as in a signature: the gateway's address is often its owner's.
-        return value.startswith(_SCHEMES[attribute]) and not ("?" in value and writes_to(value, gateway))
+        return value.startswith(_SCHEMES[attribute]) and not ("?" in value and _writes_to(value, gateway))
     if attribute in ("color", "bgcolor"):
         return _ATTRIBUTE_COLOUR.fullmatch(value) is not None and styles.colour(value) is not None
     return True

@@ -21,7 +21,7 @@ _PLAIN_PROPERTY = re.compile(
     r"|border(-(top|right|bottom|left))?(-(width|style|color))?"
     r"|border(-(top|bottom)-(left|right))?-radius|border-(collapse|spacing)"
     r"|(min-|max-)?width|(min-)?height|box-sizing|table-layout|float|clear|vertical-align"
-    r"|font-(weight|style)|text-(align|decoration|transform)|line-height|letter-spacing|list-style(-type)?"
+    r"|font-(weight|style)|text-(align|decoration|transform)|letter-spacing|list-style(-type)?"
     r"|white-space|word-(break|wrap)|overflow-wrap"
 )
 
@@ -79,7 +79,7 @@ def declarations(style: str) -> dict[str, str]:
     return found
 
 
-def clean(style: str) -> tuple[str, list[str]]:
+def clean(style: str, *, is_inline: bool) -> tuple[str, list[str]]:
     """What may stay, and the names of the properties that may not."""
     kept, removed = {}, []
     for name, value in declarations(style).items():
@@ -90,6 +90,10 @@ def clean(style: str) -> tuple[str, list[str]]:
             kept[proper_name] = value
         else:
             removed.append(name)
+    # An inline box draws its padding and border over the lines around it. As a block in the line it makes room.
+    is_boxed = any(name.startswith(("padding", "border")) for name in kept)
+    if is_boxed and kept.get("display", "inline" if is_inline else "block") == "inline":
+        kept["display"] = "inline-block"
     return ";".join(f"{name}:{value}" for name, value in kept.items()), removed
 
 
@@ -105,6 +109,9 @@ def _is_allowed(name: str, value: str) -> bool:
             return _LENGTH.fullmatch(value) is not None
         case "opacity":
             return re.fullmatch(_NUMBER, value) is not None
+        case "line-height":  # Squeezed lines lie on top of one another.
+            height = float(value) * 16 if re.fullmatch(_NUMBER, value) else pixels(value, 16)
+            return value == "normal" or (height or 0) >= 12
         case "display":
             return value in _DISPLAYS
         case "visibility":
