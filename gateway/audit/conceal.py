@@ -9,7 +9,8 @@ from gateway.core.tokens import redact
 
 def conceal(run: Run, value: Any) -> Any:
     """A JSON value without either, wherever they were quoted: in a bounce, a person's words or a script's output."""
-    ids = sorted(filter(None, (id.strip("<>") for id in run.message_ids if id)), key=len, reverse=True)
+    cards = [event.data.get("message_id") for event in run.of_type("chat_sent")]
+    ids = sorted(filter(None, (id.strip("<>") for id in run.message_ids + cards if id)), key=len, reverse=True)
     # The part before the @ is the secret; the rest is the gateway's domain.
     ids += [local for id in ids if len(local := id.partition("@")[0]) >= 16]
     ours = re.compile("|".join(map(re.escape, ids)) or "(?!)", re.IGNORECASE)

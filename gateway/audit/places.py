@@ -15,6 +15,11 @@ def is_run_folder(path: Path) -> bool:
     return bool(signs) and path.is_dir()
 
 
+def is_collection(name: str) -> bool:
+    """Whether `name` is a folder that might hold runs, rather than a run."""
+    return os.path.isdir(name) and not is_run_folder(Path(name))  # noqa: PTH112 (pathlib raises on a long name)
+
+
 def runs_in(root: Path) -> list[Path]:
     return sorted(path for path in root.iterdir() if not path.name.startswith(".") and is_run_folder(path))
 
@@ -38,7 +43,7 @@ def locate(name: str, config: Path | None) -> list[Path]:
     path, shown = Path(name), one_line(name, 200)
     if is_run_folder(path):
         return [path]
-    if os.path.isdir(name):  # noqa: PTH112 (pathlib raises on a long name)
+    if is_collection(name):
         if found := runs_in(path):
             return found
         raise NotFound(f"{shown} is no run folder, and holds none. Give a folder that has an {LOG}.")

@@ -2,9 +2,13 @@
 
 from gateway.audit.glossary import NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS
 from gateway.core import states
+from gateway.core.checks import Code
 from gateway.core.events import Event
 from gateway.core.jsontext import Json
 from gateway.core.run import Run
+
+# Their detail would only repeat the sentence, or the lines on authentication and on the reading.
+_SAID_IN_FULL = (Code.NOT_APPROVER, Code.UNAUTHENTICATED, Code.AUTOMATIC, Code.OWN_MAIL)
 
 
 def tell(run: Run, event: Event) -> list[str]:
@@ -62,7 +66,8 @@ def _reply(run: Run, data: Json) -> list[str]:
     channel = "" if data["channel"] == "mail" else f" by {data['channel']}"
     subject = f"Reply{channel} from {data['sender'] or 'an unreadable address'}"
     why = READINGS.get(data["reading"], data["reading"])
-    reading = VERDICTS.get(data["verdict"], data["verdict"]) + ("" if why in ("yes", "no") else f": {why}")
+    verdict = VERDICTS.get(data["verdict"], data["verdict"])
+    reading = verdict if why in ("yes", "no") else f"{verdict}: {why}"
     words, proof = _labelled("Words", data["words"]), data["authentication"]
     sender = _labelled("Authentication", proof["detail"]) if data["person"] else ""
     stored = f"Stored as {data['file']}"
@@ -71,7 +76,7 @@ def _reply(run: Run, data: Json) -> list[str]:
     failed = ", ".join(f"{check} ({code})" for check, code in data["checks"].items() if code != "pass")
     return [
         f"{subject} was ignored: {REFUSALS.get(reason, reason)}.",
-        "" if data["detail"] == proof["detail"] and sender else data["detail"],
+        "" if reason in _SAID_IN_FULL else data["detail"],
         sender,
         f"It reads as {reading}.",
         words,
@@ -121,6 +126,13 @@ def _other(run: Run, kind: str, data: Json) -> list[str]:
             return [f"About to send the mail to {', '.join(data['recipients'])}.", f"Stored as {data['file']}"]
         case "delivered":
             return [f"The mail server took the mail for {', '.join(data['recipients'])}."]
+        case "unsent":
+            return ["The mail was not sent.", data["detail"]]
+        case "chat_sent":
+            doubt = "" if data["message_id"] else "Meta never confirmed it."
+            return [f"A WhatsApp message to {data['person']} was handed to Meta.", doubt, f"Stored as {data['file']}"]
+        case "chat_failed":
+            return [f"WhatsApp could not deliver a message to {data['person']} (error {data['code']})."]
         case "filed" if data.get("detail"):
             return ["The mail could not be filed under Sent.", data["detail"]]
         case "filed":

@@ -31,8 +31,8 @@ def verify(
     from gateway.audit.verify import verify_run
     from gateway.audit.verify.receipt import read_head, read_receipt
 
-    if runs:
-        folders = [folder for name in runs for folder in places.locate(name, chosen_config(config))]
+    if names := runs or []:
+        folders = [folder for name in names for folder in places.locate(name, chosen_config(config))]
     elif everything:
         root = places.runs_root(chosen_config(config))
         folders = places.runs_in(root) if root.exists() else []
@@ -44,7 +44,7 @@ def verify(
         raise GatewayError("A receipt or a head belongs to one run. Name that run alone.")
 
     # The shape of the output follows from what was asked, never from how many runs there happen to be.
-    alone = not everything and len(folders) == len(runs or ()) == 1 and folders[0].parent != Path((runs or [""])[0])
+    alone = not everything and len(names) == 1 and not places.is_collection(names[0])
     reports = []
     for folder in folders:
         reports.append(report := verify_run(folder, heads))

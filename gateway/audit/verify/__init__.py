@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.audit.conceal import conceal
-from gateway.audit.verify import decisions, plan, receipt, replies
+from gateway.audit.verify import decisions, plan, receipt, replies, sent
 from gateway.audit.verify.folder import examine
 from gateway.audit.verify.report import Report
 from gateway.core.errors import Damaged
@@ -22,6 +22,7 @@ _CHECKS = (
     decisions.result_follows_from_log,
     decisions.gateway_saw_no_tampering,
     replies.replies_are_as_recorded,
+    sent.sent_mail_is_the_plan,
     receipt.notices_name_this_log,
 )
 

@@ -1,5 +1,8 @@
 """Each reply that counted, against the stored mail: who wrote it, about which plan, saying what, signed by whom."""
 
+import re
+
+from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.core import tokens
@@ -11,7 +14,7 @@ from gateway.core.text import one_line
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.match import cite
 from gateway.mail import citation
-from gateway.mail.headers import Headers
+from gateway.mail.headers import Headers, texts
 from gateway.replies import read_reply
 from gateway.senders import verify_dkim
 
@@ -24,10 +27,14 @@ def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
         file, channel = event.data["file"], event.data["channel"]
         if file not in run.files:
             report.problems.append(f"{file} is named at events.jsonl line {event.seq}, but was never stored.")
-        elif channel != "mail":
-            report.unproved.append(f"That {file} came from {event.data['sender']}: {channel} leaves no signature.")
-        elif file in evidence.contents:
+        elif file not in evidence.contents:
+            continue
+        elif channel == "mail" or file.endswith(".eml"):
             _check_mail(evidence, before, event, report)
+        elif channel == "whatsapp":
+            chat.check_message(before, event, evidence.contents[file], report)
+        else:
+            report.unproved.append(f"All about {file}: this version does not know the channel {channel}.")
     judged = {*run.unjudged, *(event.data["file"] for event in run.replies)}
     for file in run.files:
         if file.startswith("mail/") and "-reply." in file and file not in judged:
@@ -42,7 +49,7 @@ def _check_mail(evidence: Evidence, run: Run, event: Event, report: Report) -> N
     cited = cite(run, headers, raw)
     if headers.sender != sender:
         report.problems.append(f"{file} is from {headers.sender or 'no one address'}, but the log says {sender}.")
-    elif not _cites(run, cited):
+    elif not _cites(run, cited) or _quotes_another_hash(run, raw):
         report.problems.append(f"{file} does not answer this plan: it names another token or hash, or none.")
     elif event.data["verdict"] == Verdict.APPROVE:
         _check_approval(evidence, run, event, cited, report)
@@ -54,6 +61,13 @@ def _cites(run: Run, cited: Citation) -> bool:
     token = cited.answers_us if cited.token is None else tokens.fingerprint(cited.token) == run.token_fingerprint
     digits = cited.plan_hash or ""
     return token and run.terms.plan_hash.startswith(digits) and (cited.answers_us or len(digits) >= SHORT_HASH)
+
+
+def _quotes_another_hash(run: Run, raw: bytes) -> bool:
+    """A request ends with the run's id and the whole hash. Quoted, they bind even a reply whose subject was cut."""
+    footer = re.compile(rf"{re.escape(run.id)}\D{{1,40}}?\b([0-9a-f]{{64}})\b")
+    quoted = {found for text in texts(raw) for found in footer.findall(text)}
+    return bool(quoted) and run.terms.plan_hash not in quoted
 
 
 def _check_approval(evidence: Evidence, run: Run, event: Event, cited: Citation, report: Report) -> None:
