@@ -1,6 +1,7 @@
 """The log's format: one JSON object a line, each naming the SHA-256 of the line before it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -32,6 +33,16 @@ def parse_log(log: bytes) -> list[Event]:
     events: list[Event] = []
     for seq, line in enumerate(log.split(b"\n")[:-1], start=1):
         events.append(_read(line, seq, events[-1].hash if events else GENESIS))
+    return events
+
+
+def salvage(log: bytes) -> list[Event]:
+    """Every line of a damaged log that still reads as an event, chained or not. Nothing may run on its word."""
+    events = []
+    for line in log.split(b"\n"):
+        with suppress(Damaged, ValueError, KeyError, TypeError, RecursionError):
+            fields = json.loads(line)
+            events.append(_read(line, fields["seq"], fields["prev"]))
     return events
 
 

@@ -62,8 +62,12 @@ def _save_keys(context: Context, folder: RunFolder, run: Run) -> str | None:
 
         raw, reply = folder.content(file) or b"", next(event for event in run.replies if event.data["file"] == file)
         try:
+            if not context.patience.ready("dns"):  # One timeout for the batch, not one before each receipt.
+                return "Cannot save a DKIM key yet: DNS failed a moment ago."
             keys = fetch_keys(raw, context.key_lookup)
+            context.patience.forget("dns")
         except DnsUnavailable as error:
+            context.patience.failed("dns")
             if datetime.now(UTC) - run.last["reply_accepted"].at < _GIVE_UP_AFTER:
                 return f"Cannot save a DKIM key yet: {error}"
             keys = {}

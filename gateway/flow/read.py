@@ -59,8 +59,9 @@ def _read(context: Context) -> float:
     _unpark(context)
     cursor, busy = store.recall("cursor"), True
     while busy:  # Until a look finds nothing: more may have come while we were reading.
+        began = time.monotonic()
         news = context.mailbox.news(cursor, partial(_since, context), partial(match.is_wanted, context))
-        busy = False
+        busy = news.cursor != cursor and time.monotonic() - began > _FRESH_FOR  # Much mail, though none of it ours.
         for mail in news.mail:
             busy = True
             headers = Headers(mail.raw)

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gateway.core import events
-from gateway.core.errors import Damaged
+from gateway.core.errors import Damaged, WrongState
 from gateway.core.jsontext import Json, dump, sha256
 from gateway.core.plan import Plan
 from gateway.core.result import RESULT_FILE, result_document
@@ -80,6 +80,17 @@ class RunFolder:
             yield change
             if change.lines:
                 self._commit(change)
+
+    def remains(self) -> Run | None:
+        """What a damaged run's log still says. It is good for refusing things, such as a duplicate, and no more."""
+        with suppress(Damaged, OSError):
+            chain = events.salvage(self.content(LOG) or b"")
+            run = Run.replay(chain[:1])
+            for event in chain[1:]:
+                with suppress(WrongState, KeyError, ValueError, TypeError):
+                    run.apply(event)
+            return run if run.id == self.path.name else None
+        return None
 
     def content(self, path: str) -> bytes | None:
         try:

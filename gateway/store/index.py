@@ -104,11 +104,12 @@ class Index:
 
     def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> None:
         for run_id in filter(RUN_ID.fullmatch, run_ids):
+            folder = RunFolder(self._root / run_id)
             try:
-                with RunFolder(self._root / run_id).edit() as change:  # Editing also clears up after a kill.
+                with folder.edit() as change:  # Editing also clears up after a kill.
                     rows.put(db, change.run)
             except (FileNotFoundError, NotADirectoryError):
                 rows.forget(db, run_id)
             except (Damaged, PermissionError) as error:
                 log.error("%s", error)
-                rows.put_damaged(db, run_id, str(error))
+                rows.put_damaged(db, run_id, str(error), folder.remains())

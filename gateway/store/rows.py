@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 
@@ -66,8 +67,11 @@ def put(db: sqlite3.Connection, run: Run) -> None:
     db.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
 
 
-def put_damaged(db: sqlite3.Connection, run_id: str, cause: str) -> None:
-    """Its marks stay, so that its key and its sent mail still count."""
+def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | None) -> None:
+    """Its marks stay, or are salvaged, so that its key and its sent mail still count and its replies are kept."""
+    if remains and not db.execute("SELECT 1 FROM runs WHERE run_id = ?", (run_id,)).fetchall():
+        with suppress(KeyError, TypeError, ValueError, AttributeError):
+            put(db, remains)
     created = "{}{}{}{}-{}{}-{}{}T{}{}:{}{}:{}{}.000Z".format(*run_id.replace("T", ""))
     db.execute("INSERT OR IGNORE INTO runs (run_id, created_at) VALUES (?, ?)", (run_id, created))
     db.execute(

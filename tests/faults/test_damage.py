@@ -104,6 +104,17 @@ def test_damaged_run_stops_no_other_and_hears_its_replies_once_restored(site):
     assert (site.state(damaged), site.effects()) == ("cancelled", [sound])
 
 
+def test_damaged_runs_key_still_counts_after_the_index_is_lost(site):
+    run = site.propose(key="once")
+    site.approve(run)
+    (site.runs / run / "head").write_text("0")
+    site.restart()
+    delete(site.runs / ".cache")
+    with pytest.raises(Damaged):
+        site.propose(key="once")
+    assert site.run_ids() == [run]
+
+
 def nested(depth):
     opening = "".join(f'Content-Type: multipart/mixed; boundary="b{n}"\n\n--b{n}\n' for n in range(depth))
     return f"{opening}\napprove\n"

@@ -168,6 +168,16 @@ def test_dns_timeout_is_never_judged_and_holds_only_its_own_run(site):
     assert (site.state(run), site.effects()) == ("rejected", [])
 
 
+def test_dns_outage_delays_no_receipt_and_the_key_is_saved_later(site):
+    site.bench.dns.outage = "servfail"
+    run = site.propose()
+    assert (site.approve(run), len(site.mails(run))) == ("done", 2)
+    site.bench.dns.outage = None
+    site.restart()
+    site.poll()
+    assert site.run(run).last["dkim_keys"].data["keys"]
+
+
 def test_approved_run_waits_for_a_later_reply_that_dns_holds_up(site):
     site.configure(mailbox={"authserv_id": None})
     site.scope(hold="300ms")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from gateway.core.settings.types import is_loopback
+
 ProviderName = Literal["gmail", "microsoft", "fastmail", "icloud"]
 
 
@@ -34,7 +36,8 @@ PROVIDERS: dict[str, Provider] = {
 
 
 def provider_of(address: str, imap: str = "") -> str | None:
-    """The server decides where one is given: a provider's preset says which headers to trust."""
+    """The server decides, since a preset says which headers to trust. One on this machine is only a proxy."""
+    imap = "" if is_loopback(_host(imap)) else imap
     domain = "." + address.strip(" >").lower().rpartition("@")[2]
     for name, provider in PROVIDERS.items():
         if _host(imap) == _host(provider.imap) if imap else domain.endswith(tuple(f".{d}" for d in provider.domains)):
