@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from gateway.core.settings.providers import PROVIDERS, ProviderName, provider_of
 from gateway.core.settings.types import Command, ConfigPath, is_loopback
@@ -114,8 +114,9 @@ class MailboxSettings(Login):
 
     @field_validator("api_url", "login_url")
     @classmethod
-    def _private_endpoint(cls, url: str) -> str:
-        if not keeps_secrets(url):
+    def _private_endpoint(cls, url: str, info: ValidationInfo) -> str:
+        # msal takes no clear text, even on loopback.
+        if not keeps_secrets(url) or (info.field_name == "login_url" and not url.startswith("https://")):
             raise ValueError("must be an https:// address, since tokens go there")
         return url.rstrip("/")
 

@@ -75,10 +75,12 @@ class Api:
         return answer or {}
 
     def pages(self, collection: Any, **query: Any) -> Iterator[Json]:
-        request = collection.list(userId=ME, maxResults=500, **query)
-        while request is not None:
-            yield (page := self.call(request))
-            request = collection.list_next(request, page)
+        """The client's own `list_next` raises on a query that repeats a parameter."""
+        token = None
+        while True:
+            yield (page := self.call(collection.list(userId=ME, maxResults=500, pageToken=token, **query)))
+            if not (token := page.get("nextPageToken")):
+                return
 
     def profile(self) -> Json:
         return self.call(self.users.getProfile(userId=ME))

@@ -80,9 +80,9 @@ class Authorization:
                 credentials.refresh(Request(web))  # type: ignore[no-untyped-call]
         except TransportError as error:
             raise unreachable(grant.token_uri, error) from None
-        except RefreshError as error:
+        except (RefreshError, TypeError) as error:  # TypeError is what google-auth makes of a 200 that is not JSON.
             answer = error.args[1] if len(error.args) > 1 and isinstance(error.args[1], dict) else {}
-            if error.retryable or "error" not in answer:  # A proxy's error page is no verdict on the token.
+            if "error" not in answer or getattr(error, "retryable", False):  # A proxy's page is no verdict.
                 raise Unavailable("Google's sign-in service gave no token. The gateway will try again.") from None
             raise ConfigError(self._refusal(str(answer["error"]))) from None
         return credentials

@@ -1,0 +1,84 @@
+"""Microsoft's identity platform: OpenID discovery, the device flow, refresh tokens and client credentials."""
+
+import base64
+import json
+import secrets
+import time
+
+from tests.providers.standins.https import JsonServer
+
+CLIENT_ID, CLIENT_SECRET, TENANT = "11111111-2222-3333-4444-555555555555", "app-secret", "example.onmicrosoft.com"
+
+
+def _encoded(value):
+    return base64.urlsafe_b64encode(json.dumps(value).encode()).decode().rstrip("=")
+
+
+def _error(code, text):
+    return 400, {"error": code, "error_description": f"{text}\r\nTrace ID: 0a1b\r\nCorrelation ID: 2c3d"}
+
+
+class Entra(JsonServer):
+    def __init__(self, tls, address):
+        super().__init__(tls)
+        self.address = address
+        self.grants = []  # The grant type of each request for a token.
+        self.access_tokens, self.refresh_tokens = set(), []
+        self.device_answers = ["authorization_pending"]  # Errors to give before the person has signed in.
+        self.withheld = None  # The name of a scope.
+        self.allows_public_clients = True
+        self.outage = False
+
+    def answer(self, request):
+        _, tenant, path = request.path.split("/", 2)
+        base = f"{self.url}/{tenant}"
+        if self.outage:
+            return 503, b"<html>Service Unavailable</html>"
+        if tenant != TENANT:
+            return _error("invalid_tenant", "AADSTS90002: Tenant not found.")
+        if path == "v2.0/.well-known/openid-configuration":
+            names = {"authorization": "authorize", "token": "token", "device_authorization": "devicecode"}
+            return 200, {"issuer": f"{base}/v2.0"} | {
+                f"{k}_endpoint": f"{base}/oauth2/v2.0/{v}" for k, v in names.items()
+            }
+        assert request.form["client_id"] == CLIENT_ID
+        return {"oauth2/v2.0/devicecode": self._device_code, "oauth2/v2.0/token": self._token}[path](request.form)
+
+    def _device_code(self, form):
+        if not self.allows_public_clients:
+            return _error("invalid_client", "AADSTS70002: The client is not supported for this feature.")
+        self._asked = form["scope"]
+        message = f"To sign in, open {self.url}/device and enter the code F7KQ2."
+        return 200, {
+            "device_code": "device",
+            "user_code": "F7KQ2",
+            "interval": 0,
+            "expires_in": 900,
+            "message": message,
+        }
+
+    def _token(self, form):
+        self.grants.append(grant := form["grant_type"].rpartition(":")[2])
+        if grant == "client_credentials":
+            assert form["scope"] == "https://outlook.office365.com/.default"
+            if form["client_secret"] != CLIENT_SECRET:
+                return 401, _error("invalid_client", "AADSTS7000215: Invalid client secret provided.")[1]
+            return 200, self._access()
+        if grant == "device_code" and self.device_answers:
+            return _error(self.device_answers.pop(0), "AADSTS70000: The person has not agreed.")
+        if grant == "refresh_token" and form["refresh_token"] not in self.refresh_tokens:
+            return _error("invalid_grant", "AADSTS50173: The provided grant has expired due to it being revoked.")
+        self.refresh_tokens.append(secrets.token_hex(16))
+        claims = {"iss": f"{self.url}/{TENANT}/v2.0", "aud": CLIENT_ID, "sub": "s", "oid": "u", "tid": "t"}
+        claims |= {"iat": int(time.time()), "exp": int(time.time()) + 3600, "preferred_username": self.address}
+        scopes = [scope for scope in self._asked.split() if "/" in scope and scope.rpartition("/")[2] != self.withheld]
+        return 200, self._access() | {
+            "scope": " ".join(scopes),
+            "refresh_token": self.refresh_tokens[-1],
+            "id_token": f"{_encoded({'alg': 'none'})}.{_encoded(claims)}.",
+            "client_info": _encoded({"uid": "u", "utid": "t"}),
+        }
+
+    def _access(self):
+        self.access_tokens.add(token := secrets.token_hex(1000))  # Real ones are this long.
+        return {"token_type": "Bearer", "access_token": token, "expires_in": 3599}

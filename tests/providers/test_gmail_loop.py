@@ -1,0 +1,97 @@
+"""The whole loop on Gmail, by API and by app password, and above all with one account on both sides."""
+
+import pytest
+
+from gateway.mail.account import account_advice
+from tests.bench import GATEWAY, compose
+from tests.site import GABRIEL, MALLORY
+
+
+def test_outside_reply_runs_once_and_unrelated_bodies_stay_unread(gmail):
+    run = gmail.propose()
+    gmail.poll()
+    gmail.account.receive(compose(MALLORY, GATEWAY, "Lunch?", "Private."))
+    reply = gmail.reply(run)
+    gmail.poll()
+    gmail.poll()
+    assert gmail.effects() == [run]
+    assert gmail.account.bodies_fetched == [reply]
+    assert len(gmail.account.delivered_to(GABRIEL)) == 2  # The request and the receipt.
+
+
+def test_reply_in_spam_is_not_missed(gmail):
+    run = gmail.propose()
+    gmail.poll()
+    gmail.account.receive(gmail.answer(run, "no"), "SPAM")
+    gmail.poll()
+    assert gmail.state(run) == "rejected"
+
+
+def test_reply_with_its_subject_cut_is_tied_by_the_id_that_gmail_gave(gmail):
+    run = gmail.propose()
+    reply = compose(GABRIEL, GATEWAY, "Re: [REVIEW] Deploy the site", "approve")
+    reply["In-Reply-To"] = gmail.sent(run)[0]["Message-ID"]
+    gmail.account.receive(reply)
+    gmail.poll()
+    assert gmail.effects() == [run]
+
+
+@pytest.mark.parametrize("labels", [("SENT", "INBOX", "UNREAD"), ("SENT",)], ids=["new", "read and archived"])
+def test_unsigned_self_reply_counts(gmail, labels):
+    gmail.be_own_approver()
+    run = gmail.propose()
+    gmail.poll()
+    gmail.self_reply(run, labels=labels)
+    gmail.poll()
+    gmail.poll()
+    assert (gmail.effects(), gmail.refusals(run)) == ([run], [])
+    assert gmail.run(run).replies[0].data["authentication"]["method"] == "gmail_same_account"
+
+
+def test_own_preview_approves_nothing(gmail):
+    gmail.be_own_approver()
+    run = gmail.propose(summary="approve")
+    gmail.poll()
+    assert (gmail.state(run), gmail.account.bodies_fetched) == ("pending", [])
+
+
+def test_draft_counts_only_once_it_is_sent(gmail):
+    gmail.be_own_approver()
+    run = gmail.propose()
+    draft = gmail.self_reply(run, labels=["DRAFT"])
+    gmail.poll()
+    assert (gmail.state(run), gmail.account.bodies_fetched) == ("pending", [])
+    gmail.account.messages.remove(draft)
+    gmail.account.add(draft.raw, "SENT", "INBOX")
+    gmail.poll()
+    assert gmail.effects() == [run]
+
+
+def test_forged_from_does_not_count_even_when_filed_under_sent(gmail):
+    gmail.be_own_approver()
+    run = gmail.propose()
+    gmail.account.receive(gmail.answer(run, user=GATEWAY), "INBOX", "SENT", genuine=False)
+    gmail.poll()
+    assert (gmail.effects(), gmail.refusals(run)) == ([], ["unauthenticated"])
+
+
+def test_label_header_does_not_stand_in_for_the_servers_label(gmail):
+    gmail.be_own_approver()
+    run = gmail.propose()
+    reply = gmail.answer(run, user=GATEWAY)
+    reply["X-Gmail-Labels"] = "Sent"
+    gmail.account.add(reply, "INBOX", gmail.account.create_label("Sent "))
+    gmail.poll()
+    assert (gmail.effects(), gmail.refusals(run)) == ([], ["unauthenticated"])
+
+
+def test_hidden_all_mail_is_pointed_out_and_the_inbox_still_works(app_password):
+    app_password.be_own_approver()
+    assert [advice.level for advice in account_advice(app_password.app.settings)] == ["ok"]
+    app_password.imap.hides_all_mail = True
+    assert "Show in IMAP" in account_advice(app_password.app.settings)[-1].remedy
+    run = app_password.propose()
+    app_password.self_reply(run)
+    app_password.poll()
+    assert app_password.effects() == [run]
+    assert len(app_password.account.under()) == 3

@@ -1,0 +1,156 @@
+"""Microsoft 365: msal's tokens, as XOAUTH2 on IMAP and SMTP."""
+
+import socket
+import stat
+
+import pytest
+from typer.testing import CliRunner
+
+from gateway import cli
+from gateway.core.errors import ConfigError, Unavailable
+from gateway.mail.account import account_advice
+from gateway.mail.microsoft import MicrosoftLogin
+from tests.bench import GATEWAY, HOST
+from tests.providers.hosted import Hosted
+from tests.providers.standins.entra import CLIENT_ID, CLIENT_SECRET, TENANT, Entra
+from tests.providers.standins.mail import Imap, smtp
+from tests.site import GABRIEL
+
+
+@pytest.fixture
+def microsoft(site, tls, account, monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def only_loopback(host, *arguments, **options):
+        assert host == HOST, f"msal reached for {host}"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    with (
+        Entra(tls, GATEWAY) as entra,
+        Imap(tls, account, entra.access_tokens) as imap,
+        smtp(tls, account, entra.access_tokens) as smtp_port,
+    ):
+        servers = {"imap": f"imaps://{HOST}:{imap.port}", "smtp": f"smtp://{HOST}:{smtp_port}", "login_url": entra.url}
+        oauth = {"auth": "oauth", "client_id": CLIENT_ID, "tenant": TENANT, "token_file": "token.json"}
+        site.configure(mailbox={"provider": "microsoft", "password_env": None, "authserv_id": None} | servers | oauth)
+        hosted = Hosted(site, account)
+        hosted.entra, hosted.token_file = entra, site.folder / "token.json"
+        yield hosted
+
+
+@pytest.fixture
+def as_application(microsoft, monkeypatch):
+    monkeypatch.setenv("APP_SECRET", CLIENT_SECRET)
+    microsoft.configure(mailbox={"client_secret_env": "APP_SECRET"})
+    return microsoft
+
+
+def sign_in(microsoft):
+    MicrosoftLogin(microsoft.app.settings).ask_consent(lambda instructions: None)
+
+
+def approve(microsoft, run):
+    reply = microsoft.answer(run).as_bytes()
+    stamp = (
+        b"Authentication-Results: spf=pass smtp.mailfrom=example.com; dmarc=pass action=none header.from=example.com"
+    )
+    microsoft.account.add(stamp + b"\n" + reply, "INBOX")
+    microsoft.poll()
+
+
+def test_device_flow_once_serves_the_whole_loop(microsoft):
+    result = CliRunner().invoke(cli.app, ["authorize", "--config", str(microsoft.config_file)], catch_exceptions=False)
+    assert "enter the code F7KQ2" in result.output
+    assert stat.S_IMODE(microsoft.token_file.stat().st_mode) == 0o600
+    approve(microsoft, run := microsoft.propose())
+    assert microsoft.effects() == [run]
+    assert len(microsoft.account.delivered_to(GABRIEL)) == 2
+    assert set(microsoft.entra.grants) == {"device_code"}
+
+
+def test_application_needs_no_person_and_keeps_no_file(as_application):
+    approve(as_application, run := as_application.propose())
+    assert (as_application.effects(), as_application.entra.grants) == ([run], ["client_credentials"])
+    assert not as_application.token_file.exists()
+    assert "APP_SECRET" in as_application.app.settings.secret_variables
+
+
+@pytest.mark.parametrize("who", ["microsoft", "as_application"])
+def test_refused_token_is_replaced_and_not_offered_again(request, who):
+    hosted = request.getfixturevalue(who)
+    if who == "microsoft":
+        sign_in(hosted)
+    hosted.propose()
+    hosted.entra.access_tokens.clear()
+    with pytest.raises(ConfigError, match=r"SMTP server .* refused the login"), hosted.app.transport.open():
+        pass
+    hosted.poll()
+    assert len(hosted.entra.access_tokens) == 1
+
+
+def test_new_refresh_token_is_kept(microsoft):
+    sign_in(microsoft)
+    microsoft.entra.access_tokens.clear()
+    with pytest.raises(ConfigError, match=r"IMAP server .* refused the login"):
+        microsoft.poll()
+    microsoft.poll()
+    first, second = microsoft.entra.refresh_tokens
+    assert second in microsoft.token_file.read_text() and first not in microsoft.token_file.read_text()
+
+
+def test_revoked_consent_says_what_to_do_and_new_consent_needs_no_restart(microsoft):
+    sign_in(microsoft)
+    login = MicrosoftLogin(microsoft.app.settings)
+    microsoft.entra.refresh_tokens.clear()
+    login.refused()
+    with pytest.raises(ConfigError, match=r"AADSTS50173.*revoked\. Run `gateway authorize`\.$"):
+        login.secret()
+    sign_in(microsoft)
+    assert login.secret() in microsoft.entra.access_tokens
+
+
+@pytest.mark.parametrize(
+    ("trouble", "complaint"),
+    [
+        ({"allows_public_clients": False}, "Allow public client flows"),
+        ({"device_answers": ["authorization_declined"]}, "has not agreed"),
+        ({"withheld": "SMTP.Send"}, "did not grant SMTP.Send"),
+    ],
+)
+def test_failed_sign_in_is_explained_and_keeps_nothing(microsoft, trouble, complaint):
+    vars(microsoft.entra).update(trouble)
+    with pytest.raises(ConfigError, match=complaint):
+        sign_in(microsoft)
+    assert not microsoft.token_file.exists()
+
+
+def test_outage_is_not_taken_for_a_bad_login(as_application):
+    login = MicrosoftLogin(as_application.app.settings)
+    for _ in ("at discovery", "at the token endpoint"):
+        as_application.entra.outage = True
+        with pytest.raises(Unavailable):
+            login.secret()
+        login, as_application.entra.outage = MicrosoftLogin(as_application.app.settings), False
+        login.secret()
+        login.refused()
+
+
+def test_wrong_secret_or_tenant_is_named(as_application, monkeypatch):
+    monkeypatch.setenv("APP_SECRET", "stale")
+    assert "the secret in APP_SECRET" in account_advice(as_application.app.settings)[0].remedy
+    monkeypatch.delenv("APP_SECRET")
+    assert "APP_SECRET is not set" in account_advice(as_application.app.settings)[0].text
+    as_application.configure(mailbox={"tenant": "other.example", "client_secret_env": None})
+    with pytest.raises(ConfigError, match=r"Check mailbox\.tenant"):
+        sign_in(as_application)
+
+
+def test_relay_sends_with_its_own_login_and_needs_no_smtp_consent(microsoft):
+    relay = {"smtp": f"smtp://{HOST}:{microsoft.bench.smtp_port}", "relay": {"password_env": "GATEWAY_PASSWORD"}}
+    microsoft.configure(mailbox=relay)
+    microsoft.entra.withheld = "SMTP.Send"
+    sign_in(microsoft)
+    run = microsoft.propose()
+    microsoft.poll()
+    assert (len(microsoft.mails(run)), microsoft.account.deliveries) == (1, [])
