@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from email.message import Message
 from functools import cache, partial
+from itertools import takewhile
 
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies import mime
@@ -98,7 +99,9 @@ def _remainders(
     limit = _MAX_TEXT + 8 * max(map(len, sent), default=0)
     views = [(view[0], _lines(view, limit)) for view in contents.views]
     views = [(part, lines) for part, lines in views if any(line.text for line in lines)]
-    if len(views) == 2 and _is_flattened(views[0][1], views[1][1]):
+    if [part.get_content_subtype() for part, _ in views] == ["plain", "html"] and _adds_nothing(
+        views[0][1], views[1][1]
+    ):
         del views[0]
     remainders = []
     for part, lines in views:
@@ -114,11 +117,16 @@ def _lines(view: list[Message], limit: int) -> list[Line]:
     return view_lines(view, limit)
 
 
-def _is_flattened(text: list[Line], html: list[Line]) -> bool:
-    """Whether the text is just the HTML with line breaks lost, as Yahoo and Samsung write it."""
-    if len(text) >= len(html) or any(line.marked for line in text):
+def _adds_nothing(text: list[Line], html: list[Line]) -> bool:
+    """Whether the text says just what the HTML does. Yahoo and Samsung drop its line breaks, so it is best not read."""
+    if "".join(line.key for line in text) != "".join(line.key for line in html):
         return False
-    return "".join(line.key for line in text) == "".join(line.key for line in html)
+    above_text, above_html = (sum(len(line.key) for line in takewhile(_is_unmarked, lines)) for lines in (text, html))
+    return above_text >= above_html
+
+
+def _is_unmarked(line: Line) -> bool:
+    return not line.marked
 
 
 def _reconcile(readings: list[Reading]) -> Reading:
