@@ -23,16 +23,19 @@ _GIVE_UP_AFTER = timedelta(days=1)
 def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> GatewayError | None:
     """Do the paperwork that is due. Returns the error if mail cannot be sent at all."""
     patience = context.patience
-    due = [id for id in context.store.select("tell_at <= ?", stamp(datetime.now(UTC))) if patience.ready(f"tell {id}")]
+    sql = "SELECT created_at, run_id, state FROM runs WHERE tell_at <= ?"
+    rows = sorted(map(tuple, context.store.index.query(sql, (stamp(datetime.now(UTC)),))))
+    # Backing off is per state, so that a receipt does not wait out an earlier trouble.
+    due = [(run_id, f"tell {state}") for _, run_id, state in rows if patience.ready(f"tell {state} {run_id}")]
     if not due:
         return None
     resting = None if patience.ready("sending") else Unavailable("The mail server was unreachable a moment ago.")
     with Post(context.transport, failure=resting) as post:
-        for run_id in due:
+        for run_id, work in due:
             if not go_on():
                 break
-            with on_its_own(context, run_id, "tell"):
-                _attend_to(context, run_id, post)
+            with on_its_own(context, run_id, work):
+                _attend_to(context, run_id, post, f"{work} {run_id}")
     if post.failure and not resting:
         patience.failed("sending")
         health.report_outage(context, "sending", post.failure)
@@ -42,8 +45,8 @@ def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> Gate
     return None if resting else post.failure
 
 
-def _attend_to(context: Context, run_id: str, post: Post) -> None:
-    folder, what = context.store.folder(run_id), f"tell {run_id}"
+def _attend_to(context: Context, run_id: str, post: Post, what: str) -> None:
+    folder = context.store.folder(run_id)
     run = folder.read()
     # Keys come first, so that the chain's head in the receipt covers them.
     troubles = [_save_keys(context, folder, run), _file_sent(context, folder, run), outbox.tell(context, run_id, post)]
@@ -69,7 +72,7 @@ def _save_keys(context: Context, folder: RunFolder, run: Run) -> str | None:
         except DnsUnavailable as error:
             context.patience.failed("dns")
             if datetime.now(UTC) - run.last["reply_accepted"].at < _GIVE_UP_AFTER:
-                return f"Cannot save a DKIM key yet: {error}"
+                return f"Cannot save a DKIM key yet: {error}."
             keys = {}
         # So that `verify` can tell a signature that was broken on the way in from one that was broken since.
         found = verify_dkim(raw, reply.data["sender"], keys.get, tied_by=reply.data["tied_by"], at=reply.at)
