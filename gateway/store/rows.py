@@ -25,6 +25,7 @@ CREATE TABLE IF NOT EXISTS runs (
     created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT, outcome TEXT
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_state ON runs (state, created_at);
+CREATE INDEX IF NOT EXISTS by_scope ON runs (decision_scope, created_at);
 CREATE INDEX IF NOT EXISTS by_age ON runs (created_at);
 CREATE INDEX IF NOT EXISTS by_change ON runs (changed_at);
 CREATE INDEX IF NOT EXISTS by_proposer ON runs (proposer, created_at);
