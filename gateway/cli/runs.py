@@ -80,13 +80,13 @@ def resolve(
 ) -> None:
     """Settle an unknown run, once you have checked what happened. It runs nothing."""
     from gateway.client.intake import local_user
-    from gateway.core.result import status
+    from gateway.client.local import Local
     from gateway.core.states import State
     from gateway.flow import manage
 
     with open_app(config) as app:
         settled = manage.resolve(app, app.store.resolve(run), State(finding), local_user(), reason)
-    _print_status(status(settled), as_json)
+        _print_status(Local(app, local_user()).status(settled.id), as_json)
 
 
 def seconds_in(text: str) -> float:

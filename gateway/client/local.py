@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from gateway.app import App
+from gateway.audit.conceal import conceal
 from gateway.audit.listing import Filter, listing
 from gateway.client.errors import NotReady
 from gateway.core import agenda, result
@@ -92,9 +93,8 @@ class Local:
 
     def show(self, run: str) -> Json:
         from gateway.audit.timeline import describe
-        from gateway.client.report import redacted
 
-        return dict(redacted(describe(self.app.store.folder(self._find(run)))))
+        return describe(self.app.store.folder(self._find(run)))
 
     def list(self, filter: Filter) -> Sequence[Json]:
         return listing(self.app.store, filter)
@@ -121,4 +121,4 @@ class Local:
 def _status(run: Run) -> Json:
     """`asked_again` tells a waiter that this expiry is not the end: the gateway renews a yes that it read too late."""
     renewed = run.successor and run.last["succeeded"].data["how"] == "renewed" and agenda.read_too_late(run)
-    return result.status(run) | {"asked_again": bool(renewed or agenda.wants_renewal(run))}
+    return dict(conceal(run, result.status(run))) | {"asked_again": bool(renewed or agenda.wants_renewal(run))}

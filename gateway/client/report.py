@@ -29,7 +29,7 @@ class Report(Strict):
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(State(self.state), one_line(redact(self.detail), limits.RISK_CHARS), redacted(self.result))
+        return Outcome(State(self.state), one_line(redact(self.detail), limits.RISK_CHARS), _redacted(self.result))
 
 
 def check_result(result: Json) -> None:
@@ -38,10 +38,10 @@ def check_result(result: Json) -> None:
         raise ValueError(f"it is larger than {limits.in_words(limits.RESULT_BYTES)}")
 
 
-def redacted(value: Any) -> Any:
+def _redacted(value: Any) -> Any:
     """`value` with no token in any of its strings."""
     if isinstance(value, dict):
-        return {redact(key): redacted(item) for key, item in value.items()}
+        return {redact(key): _redacted(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [redacted(item) for item in value]
+        return [_redacted(item) for item in value]
     return redact(value) if isinstance(value, str) else value
