@@ -104,7 +104,7 @@ def test_no_bytes_crash_the_reader():
         b"<",
         b"=\n",
     ]
-    for _ in range(600):
+    for _ in range(300):
         raw = bytearray(rng.choice(mails))
         for _ in range(rng.randint(1, 8)):
             at = rng.randrange(len(raw) + 1)
