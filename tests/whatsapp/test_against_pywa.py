@@ -66,6 +66,6 @@ def test_we_post_what_pywa_would(site, cloud, gabriel, pywa):
     buttons = map(types.Button, ("Approve", "Request changes", "Reject"), card.buttons)
     pywa.send_message(gabriel.wa_id, card.text, buttons=list(buttons))
     theirs = cloud.requests[3:]
-    for component in theirs[0]["template"]["components"]:  # pywa writes these in capitals, and Meta takes either.
+    for component in theirs[0]["template"]["components"]:  # Capitals in pywa, lower case in Meta's reference.
         component |= {key: component[key].lower() for key in ("type", "sub_type") if key in component}
     assert theirs == ours

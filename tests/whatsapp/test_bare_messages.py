@@ -138,3 +138,11 @@ def test_bare_request_for_changes_delivered_again_leaves_the_revision_alone(site
     cloud.deliver(gabriel.press(gabriel.card(new), at=int(changes["timestamp"]), send=False), changes)
     site.poll()
     assert (site.state(old), site.effects()) == ("changes_requested", [new])
+
+
+def test_bare_yes_might_mean_the_card_of_a_damaged_run(site, gabriel, two):
+    site.poll()
+    (site.runs / two[0] / "head").write_text("0" * 64)
+    gabriel.say("sí")
+    site.poll()
+    assert site.effects() == []
