@@ -5,6 +5,9 @@ import re
 import threading
 import time
 from dataclasses import dataclass
+from email import message_from_bytes
+from email.header import decode_header, make_header
+from functools import cached_property
 
 from tests.bench.messages import on_the_wire, parse
 
@@ -21,8 +24,14 @@ class Message:
     def id(self):
         return f"{0x19A0000 + self.uid:x}"
 
+    @cached_property
+    def headers(self):
+        """Decoded, as the API gives them."""
+        head = message_from_bytes(self.raw.partition(b"\r\n\r\n")[0].replace(b"\r\n ", b" "))
+        return [(name, str(make_header(decode_header(value)))) for name, value in head.items()]
+
     def __getitem__(self, header):
-        return parse(self.raw)[header]
+        return next((value for name, value in self.headers if name.lower() == header.lower()), None)
 
 
 class Account:

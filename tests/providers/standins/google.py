@@ -163,8 +163,7 @@ class Google(JsonServer):
         resource = {"id": id, "threadId": message.thread, "internalDate": str(int(message.arrived * 1000))}
         resource |= {"labelIds": sorted(message.labels)} if message.labels else {}
         if request.get("format") == "metadata":
-            head = parse(message.raw.partition(b"\r\n\r\n")[0])
-            resource["payload"] = {"headers": [{"name": name, "value": str(value)} for name, value in head.items()]}
+            resource["payload"] = {"headers": [{"name": name, "value": value} for name, value in message.headers]}
         else:
             self.account.bodies_fetched.append(message)
             resource["raw"] = base64.urlsafe_b64encode(message.raw).decode().rstrip("=")
