@@ -8,7 +8,6 @@ from datetime import datetime
 from enum import StrEnum
 
 from gateway.core import agenda, duplicates, states
-from gateway.core.jsontext import Json
 from gateway.core.plan import SHORT_HASH
 from gateway.core.result import result_document
 from gateway.core.run import Run
@@ -59,7 +58,7 @@ def put(db: sqlite3.Connection, run: Run) -> None:
     times = (terms.created_at, terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
     db.execute(
         "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*listed, *(time and stamp(time) for time in times), json.dumps(_outcome(run))),
+        (*listed, *(time and stamp(time) for time in times), _outcome(run)),
     )
     db.execute("DELETE FROM marks WHERE run_id = ?", (run.id,))
     created = stamp(terms.created_at)
@@ -86,12 +85,15 @@ def forget(db: sqlite3.Connection, run_id: str) -> None:
     db.execute("DELETE FROM marks WHERE run_id = ?", (run_id,))
 
 
-def _outcome(run: Run) -> Json:
+def _outcome(run: Run) -> str | None:
     """What `list` says of a run besides the columns that it is looked up by."""
-    result = result_document(run)
+    try:
+        result = result_document(run)
+    except (KeyError, TypeError):  # A damaged log may lack the reply that it was decided by. Its marks still count.
+        return None
     decided_at = result["approved_at"] or (result["ended_at"] if result["decided_by"] else None)
     copied = {key: result[key] for key in ("executor", "decided_by", "started_at", "ended_at", "reason")}
-    return {"approvers": [person.id for person in run.asked], "decided_at": decided_at, **copied}
+    return json.dumps({"approvers": [person.id for person in run.asked], "decided_at": decided_at, **copied})
 
 
 def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
