@@ -6,14 +6,17 @@ from typing import Any
 from gateway.core.run import Run
 from gateway.core.tokens import redact
 
+_SHORTEST = 10  # Anything shorter is no secret, and would match ordinary words.
+
 
 def conceal(run: Run, value: Any) -> Any:
     """A JSON value without either, wherever they were quoted: in a bounce, a person's words or a script's output."""
     cards = [event.data.get("message_id") for event in run.of_type("chat_sent")]
-    ids = sorted(filter(None, (id.strip("<>") for id in run.message_ids + cards if id)), key=len, reverse=True)
+    ids = [id.strip("<>") for id in run.message_ids + cards if isinstance(id, str)]
     # The part before the @ is the secret; the rest is the gateway's domain.
-    ids += [local for id in ids if len(local := id.partition("@")[0]) >= 16]
-    ours = re.compile("|".join(map(re.escape, ids)) or "(?!)", re.IGNORECASE)
+    ids += [id.partition("@")[0] for id in ids]
+    longest_first = sorted((id for id in ids if len(id) >= _SHORTEST), key=len, reverse=True)
+    ours = re.compile("|".join(map(re.escape, longest_first)) or "(?!)", re.IGNORECASE)
 
     def clean(item: Any) -> Any:
         if isinstance(item, dict):

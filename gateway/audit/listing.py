@@ -69,17 +69,18 @@ def _query(filter: Filter) -> tuple[str, list[object]]:
     for state in filter.states:
         if state not in STATES:
             raise GatewayError(f"There is no state {one_line(state, 40)!r}{suggestion(state, STATES)}")
-    asked = f"run_id IN (SELECT run_id FROM marks WHERE kind = '{Mark.APPROVER}' AND value = ?)"
+    # An approver's marks are dated like their runs, so their index gives the newest without a sort.
+    source, age = ("marks JOIN runs USING (run_id)", "at") if filter.approver else ("runs", "created_at")
     conditions: dict[str, tuple[str | None, ...]] = {
         f"state IN ({', '.join('?' * len(filter.states))})": filter.states,
         f"decision_scope IN ({', '.join('?' * len(filter.scopes))})": filter.scopes,
-        asked: (filter.approver and filter.approver.strip().lower(),),
+        "kind = ? AND value = ?": (Mark.APPROVER, filter.approver.strip().lower()) if filter.approver else (),
         "proposer = ?": (filter.proposer,),
         "created_at >= ?": (filter.since,),
         "created_at < ?": (filter.until,),
     }
     used = {condition: values for condition, values in conditions.items() if values and None not in values}
-    sql = f"SELECT {_COLUMNS} FROM runs WHERE {' AND '.join(used) or 'true'} ORDER BY created_at DESC, run_id DESC"
+    sql = f"SELECT {_COLUMNS} FROM {source} WHERE {' AND '.join(used) or 'true'} ORDER BY {age} DESC, run_id DESC"
     limit = -1 if filter.limit is None else filter.limit
     return f"{sql} LIMIT ?", [*(value for values in used.values() for value in values), limit]
 

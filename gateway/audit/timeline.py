@@ -13,6 +13,7 @@ from gateway.core.run import Run
 from gateway.core.times import stamp
 from gateway.store.folder import PLAN, RunFolder
 
+_REMEDY = "See `gateway verify`, and restore the folder from a backup."
 _REPLY_FIELDS = (
     "file",
     "channel",
@@ -32,9 +33,14 @@ _REPLY_FIELDS = (
 def describe(folder: RunFolder) -> Json:
     """The run's status, its plan, its replies and its timeline. Only the log has to be intact."""
     try:
-        run = folder.read()
+        return _describe(folder, folder.read())
     except Damaged as error:
-        raise Damaged(f"{error} See `gateway verify`, and restore the folder from a backup.") from None
+        raise Damaged(f"{error} {_REMEDY}") from None
+    except (LookupError, TypeError, ValueError) as error:
+        raise Damaged(f"The log of run {folder.path.name} is not as the gateway writes it. {_REMEDY}") from error
+
+
+def _describe(folder: RunFolder, run: Run) -> Json:
     frozen = {path: folder.content(path) for path in (PLAN, *(f"files/{file.name}" for file in run.terms.files))}
     intact = {path: data for path, data in frozen.items() if data is not None and sha256(data) == run.files.get(path)}
     # An altered plan is left out: it is not what anyone was asked about.
@@ -67,5 +73,5 @@ def _entry(run: Run, event: Event) -> Json:
         "at": stamp(event.at),
         "type": event.type,
         "text": text,
-        "details": [detail for detail in details if detail],
+        "details": [str(detail) for detail in details if detail],
     }

@@ -49,7 +49,7 @@ def _facts(story: dict[str, Any]) -> Iterator[str]:
         ("Scope", f"{story['decision_scope']}, run by {story['executor']}"),
         ("Proposer", story["proposer"]),
         ("Approvers", ", ".join(story["approvers"]) + needed),
-        ("Decided by", ", ".join(story["decided_by"])),
+        ("Decided by", ", ".join(map(str, story["decided_by"]))),
         ("Expires", "" if story["started_at"] else local_time(story["expires_at"])),
         *(("File", f"{file['name']} ({in_words(file['size'])})") for file in story["files"]),
         ("Plan hash", story["plan_hash"]),
@@ -78,7 +78,8 @@ def _timeline(story: dict[str, Any]) -> Iterator[str]:
 
 
 def _outcome(story: dict[str, Any]) -> Iterator[str]:
-    result = {key: value for key, value in (story["result"] or {}).items() if value not in ("", None)}
+    reported = story["result"] if isinstance(story["result"], dict) else {"value": story["result"]}
+    result = {key: value for key, value in reported.items() if value not in ("", None)}
     if "stdout" in result:
         result.pop("output", None)  # The same, parsed.
     if result:

@@ -139,3 +139,11 @@ def test_long_payload_is_cut_on_screen_with_a_word_and_whole_in_json(site, show)
     run = site.propose(payload=payload)
     assert "cut short; see --json" in show(run).out
     assert show(run, "--json").json["payload"] == payload
+
+
+def test_log_that_contradicts_itself_is_no_traceback_and_hides_no_other_run(gateway, archive, tmp_path):
+    with rewritten(tmp_path / "runs" / archive["done"]) as draft:
+        draft.last("claimed")["data"]["by"] = [MALLORY]
+    assert "not as the gateway writes it" in gateway("show", archive["done"]).err
+    listed = gateway("list", "--json").json
+    assert (len(listed), listed[-1]["decided_by"]) == (len(archive), [])

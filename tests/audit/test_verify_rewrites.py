@@ -151,6 +151,26 @@ def unjudged(draft):
     draft.events.remove(draft.last("reply_refused"))
 
 
+def unplanned(draft):
+    del draft.events[1]
+    (draft.folder / "plan.json").unlink()
+
+
+def handed_back(draft):
+    draft.cut("done")
+    draft.add("released", detail="", result={})
+
+
+def said_in_chat(words):
+    def edit(draft):
+        path = draft.folder / draft.last("reply_accepted")["data"]["file"]
+        stored = json.loads(path.read_bytes())
+        stored["message"] |= {"type": "text", "text": {"body": words}}
+        path.write_text(json.dumps(stored))
+
+    return edit
+
+
 FORGERIES = {
     "one yes for a quorum of two": ("quorum", change("claimed", by=[ANA]), "rests on 1 of the 2"),
     "one person twice": ("quorum", change("claimed", by=[ANA, ANA]), "rests on 1 of the 2"),
@@ -181,6 +201,11 @@ FORGERIES = {
         before_the_claim("reserved", lambda d: d.last("reserved")["data"]),
         "without",
     ),
+    "sent, then handed back": ("sent_mail", handed_back, "although the mail went out"),
+    "no request": ("pending", change("notice", file=None), "no request is stored"),
+    "request never stored": ("pending", change("notice", file="mail/x.eml"), "mail/x.eml is named in the log"),
+    "plan never stored": ("pending", unplanned, "plan.json was never stored"),
+    "no in the chat": ("whatsapp", said_in_chat("No"), "but it says no"),
     "other phone": ("whatsapp", in_file("mail/003-reply.json", "5550142", "5550199"), "is not a message from"),
     "other button": ("whatsapp", in_file("mail/003-reply.json", "approve:", "reject:"), "no press of this plan's"),
 }
