@@ -14,7 +14,7 @@ from gateway.client.backend import Backend
 from gateway.client.intake import read_files, with_environment
 from gateway.client.waiting import Waiter, silence
 from gateway.core.errors import GatewayError
-from gateway.core.proposal import make_proposal
+from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import UNCLAIMED
 from gateway.core.tokens import redact
 
@@ -40,8 +40,17 @@ _READS = ToolAnnotations(read_only_hint=True)
 _RunId = Annotated[str, Field(description="The run_id that propose returned.")]
 
 
+class _StrictServer(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The SDK drops an argument that it does not know, so a misnamed `files` or `key` would go unnoticed."""
+        for known in ([*tool.input_schema["properties"]] for tool in await self.list_tools() if tool.name == name):
+            for unknown in (argument for argument in arguments if argument not in known):
+                raise ToolError(f"There is no argument {unknown[:60]!r}{Proposal.hint(unknown, known)}")
+        return await super().call_tool(name, arguments, *args, **kwargs)
+
+
 def server(backend: Backend) -> MCPServer:
-    app = MCPServer("gateway", instructions=_INSTRUCTIONS, log_level="WARNING")
+    app = _StrictServer("gateway", instructions=_INSTRUCTIONS, log_level="WARNING")
 
     def advised(status: dict[str, Any]) -> dict[str, Any]:
         unheard = silence(backend) if status["state"] in UNCLAIMED else None

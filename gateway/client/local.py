@@ -8,7 +8,7 @@ from gateway.audit.conceal import conceal
 from gateway.audit.listing import Filter, listing
 from gateway.client.errors import NotReady
 from gateway.core import agenda, result
-from gateway.core.errors import ProposalError
+from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
@@ -102,7 +102,10 @@ class Local:
     def health(self) -> Json:
         from gateway.flow.health import health
 
-        return health(self.app)
+        try:
+            return health(self.app)
+        except ConfigError:  # The service reads nothing while its config is broken. A waiter can outlast that.
+            return {"ok": False, "last_good_poll": None}
 
     def close(self) -> None:
         self.app.close()

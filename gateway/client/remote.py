@@ -98,7 +98,7 @@ class Remote:
         except ValueError:
             answer = None
         match answer:
-            case {"error": str(code), "message": str(message)} if response.is_error:
+            case {"error": str(code), "message": str(message)} if response.is_error and code != "no_route":
                 raise BY_CODE.get(code, GatewayError)(message)
             case {"ok": bool()} if path == "health":
                 return answer

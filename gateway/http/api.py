@@ -27,6 +27,7 @@ from gateway.store.keys import Keys
 log = logging.getLogger(__name__)
 
 _MAIL_THREADS = 8
+_LARGE_UPLOADS = 2
 
 
 class Error(BaseModel):
@@ -60,6 +61,7 @@ def application(app: App) -> FastAPI:
     api.state.gateway = app
     api.state.stopping = threading.Event()
     api.state.mail_threads = anyio.CapacityLimiter(_MAIL_THREADS)
+    api.state.uploads = anyio.Semaphore(_LARGE_UPLOADS)
     api.include_router(router, responses={"4XX": {"model": Error}, "5XX": {"model": Error}})
     for kind in (GatewayError, OSError, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)

@@ -7,6 +7,7 @@ import base64
 import string
 from typing import Annotated, TypeVar
 
+import anyio
 from fastapi import Request
 from pydantic import StringConstraints, ValidationError
 from starlette.requests import ClientDisconnect
@@ -23,6 +24,7 @@ UPLOAD_BYTES = 2 * limits.PROPOSAL_BYTES + limits.FILES_BYTES * 4 // 3
 REPORT_BYTES = 2 * limits.RESULT_BYTES
 REASON_BYTES = 64 * limits.KB
 
+_SECONDS_TO_ARRIVE = 150
 _BASE64 = (string.ascii_letters + string.digits + "+/=").encode()
 _Model = TypeVar("_Model", bound=Strict)
 
@@ -31,17 +33,22 @@ class Reason(Strict):
     reason: Annotated[str, StringConstraints(max_length=limits.WORDS_CHARS)] = ""
 
 
+def may_be_large(request: Request) -> bool:
+    return "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > limits.MB
+
+
 async def receive(request: Request, limit: int) -> bytes:
     too_large = TooLarge(f"The request is too large: the limit is {limits.in_words(limit)}.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
-        async for chunk in request.stream():  # A chunked body declares no length.
-            body += chunk
-            if len(body) > limit:
-                raise too_large
-    except ClientDisconnect:
+        with anyio.fail_after(_SECONDS_TO_ARRIVE):
+            async for chunk in request.stream():  # A chunked body declares no length.
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+    except (ClientDisconnect, TimeoutError):
         raise ProposalError("The request was cut short. Send it again.") from None
     return bytes(body)
 
@@ -49,7 +56,7 @@ async def receive(request: Request, limit: int) -> bytes:
 def read_model(model: type[_Model], body: bytes) -> _Model:
     try:
         fields = jsontext.parse(decode(body)) if body else {}
-        jsontext.check(fields, depth=-1)
+        jsontext.check(fields, depth=-1)  # The envelope does not count against a result's depth.
         return model.model_validate(fields)
     except ValueError as error:
         raise _refusal(error) from None

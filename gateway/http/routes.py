@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import anyio
@@ -80,8 +81,10 @@ async def scope(door: Admitted, name: str) -> Response:
 @router.post("/runs", openapi_extra=bodies.documented(Proposal))
 async def propose(door: Admitted) -> Response:
     """Freeze a proposal and mail it. If it already has a run, that one comes back, with `is_new` false."""
-    body = await bodies.receive(door.request, bodies.UPLOAD_BYTES)
-    return await door.answer(lambda agent: agent.propose(*bodies.read_upload(body)), mails=True)
+    # Large bodies take turns, so that many at once wait in their sockets and not in our memory.
+    async with door.request.app.state.uploads if bodies.may_be_large(door.request) else nullcontext():
+        body = await bodies.receive(door.request, bodies.UPLOAD_BYTES)
+        return await door.answer(lambda agent: agent.propose(*bodies.read_upload(body)), mails=True)
 
 
 @router.get("/runs")
@@ -96,7 +99,7 @@ async def runs(
     limit: Annotated[int, Query(ge=0, le=10**9, description="0 for all.")] = 50,
 ) -> Response:
     """This key's runs, newest first."""
-    wanted = Filter(states, scopes, approver, proposer, since, until, limit or None)
+    wanted = Filter(states, scopes, approver, proposer, since=since, until=until, limit=limit or None)
     return await door.answer(lambda agent: agent.list(wanted))
 
 

@@ -2,9 +2,11 @@
 
 import base64
 import json
+import select
 import socket
 import threading
 import time
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -37,6 +39,12 @@ def test_no_route_but_health_and_the_schema_answers_without_a_key(site, client):
             response = stranger.request(method, path, headers={"Authorization": header})
             assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
     assert [stranger.get(page).status_code for page in ("/docs", "/redoc")] == [404, 404]
+
+
+def test_wrong_url_is_not_taken_for_a_missing_run(site, url):
+    remote = gateway.Gateway(url=f"{url}/api", api_key=new_key(site))
+    with remote, pytest.raises(gateway.ConfigError, match="Check GATEWAY_URL"):
+        remote.status("abcdefgh")
 
 
 def test_request_mail_names_the_key(site, client):
@@ -145,6 +153,26 @@ def test_oversized_body_is_refused_before_it_has_arrived(site, client, url):
     assert first_line("/v1/runs/abcdefgh/cancel", "Transfer-Encoding: chunked", endless) == b"HTTP/1.1 413"
     for body in ("[" * (limits.PROPOSAL_BYTES + 1), json.dumps(PROPOSAL | {"payload": {"a": "a" * 2**21}})):
         assert client(key).post("/v1/runs", content=body).status_code == 413
+
+
+def test_large_uploads_take_turns_and_hold_up_no_small_one(site, client, url):
+    key = new_key(site)
+    head = f"POST /v1/runs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nExpect: 100-continue\r\n"
+    with ExitStack() as stack:
+        uploads = []
+        for _ in range(3):
+            uploads.append(stack.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(url).port), 30)))
+            uploads[-1].sendall(f"{head}Content-Length: {limits.FILES_BYTES}\r\n\r\n".encode())
+
+        def invited():
+            return select.select(uploads, [], [], 0)[0]
+
+        eventually(lambda: len(invited()) >= 2)
+        propose(client(key))
+        first, _ = invited()
+        uploads.remove(first)
+        first.close()
+        eventually(lambda: len(invited()) == 2)
 
 
 def test_claim_is_given_once_and_cannot_be_handed_back(site, client):

@@ -51,6 +51,7 @@ def test_model_learns_the_schema_the_words_and_what_to_do_next(site, call, tmp_p
 def test_errors_are_not_hidden_from_the_model(site, call):
     assert "'version' is a required property" in call("propose", **PROPOSAL | {"payload": {}})
     assert "did you mean 'deploy'" in call("propose", **PROPOSAL | {"decision_scope": "deplo"})
+    assert "did you mean 'files'" in call("propose", **PROPOSAL, file=["notes.txt"])
     assert "Cannot read the file" in call("propose", **PROPOSAL, files=["missing.txt"])
     assert "There is no run" in call("check", run_id="abcdefgh")
     assert "There is no run" in call("cancel", run_id="abcdefgh")

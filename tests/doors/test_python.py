@@ -110,8 +110,9 @@ def test_async_waiters_hold_no_thread(site, local):
     assert [type(ending) for ending in asyncio.run(main())] == [gateway.Cancelled] * 3
 
 
-def test_waiter_says_when_nobody_reads_the_mailbox(local, caplog):
+def test_waiter_says_when_nobody_reads_the_mailbox_and_outlasts_a_broken_config(site, local, caplog):
     run = local.propose(PROPOSAL)
+    site.config_file.write_text("half an edit")
     waiting = started(local.wait, run)
     eventually(lambda: "gateway serve" in caplog.text)
     local.cancel(run)
