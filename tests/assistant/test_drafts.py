@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.assistant.model import deploy, error, mail, message, reply
+from tests.assistant.model import deploy, error, mail, message, question, reply
 from tests.site import ANA, CARLA, GABRIEL, GAMA, MALLORY, SOFI
 
 WHOLE = json.dumps({"tasks": [mail()]})
@@ -57,6 +57,15 @@ def test_only_attached_files_can_be_sent(site, office, model):
     assert (refused["state"], site.run_ids()) == ("failed", [sent["run_id"]])
     model.will(mail(body="Otro.", task="Otro", attachments=["c.pdf"]))
     assert office.answer(refused, files={"c.pdf": b"c"})["state"] == "pending"
+
+
+def test_altered_copy_of_an_attachment_is_not_proposed(site, office, model):
+    model.will(question("¿A quién?"))
+    [task] = office.ask(files={"a.pdf": b"a"})
+    next(site.runs.glob(".state/board/turns/*/files/*")).write_bytes(b"other")
+    model.will(mail(attachments=["a.pdf"]))
+    assert "altered" in office.answer(task, "a Sofi y a Gama")["text"]
+    assert site.run_ids() == []
 
 
 def test_scope_that_the_assistant_may_not_use_is_neither_offered_nor_accepted(site, office, model):

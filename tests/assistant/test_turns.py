@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.assistant.board import Board
 from gateway.core.errors import WrongState
 from tests.assistant.model import deploy, error, mail, question, reply
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually
@@ -99,6 +100,10 @@ def test_kill_after_the_freeze_is_resumed_by_the_service_or_by_ask_without_propo
     assert [(task["state"], task["run_id"]) for task in office.board()] == [("working", None)] * 2
     shutil.copytree(site.runs, as_killed := site.folder / "as-killed")
 
+    with Board(site.app.store).attend(office.board()[0]["turn_id"]):  # As `ask` does, before it takes the work.
+        site.poll()
+    assert site.run_ids() == [frozen]
+
     site.scope("mail", schema={"required": ["cc"]})  # The stored draft no longer fits, yet its run exists.
     site.poll()
     first, second = office.board()
@@ -150,7 +155,7 @@ def test_task_that_the_model_titled_with_the_whole_request_does_not_carry_it_to_
 
 
 def test_first_worker_cannot_propose_what_was_delegated_while_the_model_wrote(site, office, model):
-    gate = model.will(mail(body="Del primero."), held=True)
+    gate = model.will(mail(body="Del primero."), deploy(), held=True)
     model.will(mail(body="Del delegado."))
     with ThreadPoolExecutor() as pool:
         first = pool.submit(office.ask)
