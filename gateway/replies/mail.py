@@ -13,6 +13,7 @@ from gateway.replies.markup import render
 from gateway.replies.plain import plain_lines
 from gateway.replies.text import PAUSE, Line, key, words
 
+_MAX_LINES = 50_000
 _MAX_PREPARED = 256
 _ADDRESS = re.compile(r"<?([^\s<>@,;]{1,64})@([^\s<>@,;]{1,255})>?")
 
@@ -50,6 +51,8 @@ def view_lines(parts: Iterable[Message], limit: int) -> list[Line]:
             raise mime.OverLimit("too_large")
         if part.get_content_subtype().endswith("html"):
             lines += render(text).lines
+        elif text.count("\n") > _MAX_LINES:
+            raise mime.OverLimit("too_large")
         else:
             lines += plain_lines(text, delete_space="delsp=yes" in _unquoted(part.get("Content-Type")))
     return lines

@@ -2,8 +2,8 @@
 
 import re
 import textwrap
+from base64 import b64encode, encodebytes
 from email import message_from_bytes, policy
-from email.message import EmailMessage
 from functools import cache
 from html import escape, unescape
 from pathlib import Path
@@ -15,18 +15,26 @@ PERSON = "Lucía Benítez <lucia.benitez@nordwind.example>"
 PAYLOAD = (
     "Our spring prices start on 3 March.\n\nThe Team plan is $12.50 a seat. See https://example.com/prices for more."
 )
-POLICY = policy.SMTP.clone(max_line_length=998)
 
 
 def mail(text=None, html=None, subject=f"Re: [REVIEW] Send the price list {REFERENCE}", charset="utf-8", **headers):
-    message = EmailMessage(POLICY)
-    for name, value in {"From": PERSON, "To": GATEWAY, "Subject": subject, **headers}.items():
-        message[name.replace("_", "-")] = value
-    for subtype, content in (("plain", text), ("html", html)):
-        if content is not None:
-            add = message.add_alternative if "Content-Type" in message else message.set_content
-            add(content.encode(charset, "replace").decode(charset), subtype=subtype, charset=charset, cte="base64")
-    return message.as_bytes()
+    """Written out directly, since the email package takes ten times longer to write a mail than we take to read it."""
+    fields = {"From": PERSON, "To": GATEWAY, "Subject": subject, **headers}
+    head = "".join(f"{name.replace('_', '-')}: {encoded(value)}\n" for name, value in fields.items())
+    bodies = [
+        f"Content-Type: text/{subtype}; charset={charset}\nContent-Transfer-Encoding: base64\n\n"
+        + encodebytes(content.encode(charset, "replace")).decode()
+        for subtype, content in (("plain", text), ("html", html))
+        if content is not None
+    ]
+    if len(bodies) > 1:
+        bodies = ["Content-Type: multipart/alternative; boundary=b\n\n--b\n{}--b\n{}--b--\n".format(*bodies)]
+    return (head + bodies[0]).replace("\n", "\r\n").encode()
+
+
+def encoded(value):
+    name, bracket, address = value.partition(" <")
+    return value if value.isascii() else f"=?utf-8?b?{b64encode(name.encode()).decode()}?={bracket}{address}"
 
 
 @cache

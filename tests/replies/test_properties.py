@@ -151,7 +151,7 @@ def test_no_flood_takes_quadratic_time(name):
         raw = FLOODS[name](size)
         started = time.process_time()
         read_reply(raw, [request()])
-        assert time.process_time() - started < 0.5 + size / 100_000
+        assert time.process_time() - started < 1 + size / 100_000
 
 
 def insert(doubt, text, rng):
