@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def verify(
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="Run ids, run folders, or a folder of runs.")
+        list[str] | None, typer.Argument(metavar="RUN", help="Run ids, run folders, or a folder of runs.")
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every run in the runs folder.")] = False,
     receipt: Annotated[
