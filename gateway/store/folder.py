@@ -125,7 +125,7 @@ class RunFolder:
         return self.path / "mail"
 
     def _load(self) -> tuple[Run, str, int]:
-        """The run, its recorded head, and the length of any unfinished last line."""
+        """The run, its recorded head, and the length of any torn write at the end of the log."""
         log, head = self.content(LOG), self.content(HEAD)
         try:
             if log is None or head is None:
@@ -135,7 +135,9 @@ class RunFolder:
             last = head.decode("latin-1").strip()
             if not any(event.hash == last for event in reversed(chain)):
                 raise Damaged(f"{LOG} has no event that matches {HEAD}: it was cut short or altered")
-            return Run.replay(chain), last, len(log) - 1 - log.rfind(b"\n")
+            if not log.endswith(b"\n"):
+                chain = _without_torn_change(chain, last)
+            return Run.replay(chain), last, len(log) - sum(len(event.line) + 1 for event in chain)
         except Damaged as error:
             raise Damaged(f"Run {self.path.name} is damaged: {error}.") from None
 
@@ -194,6 +196,16 @@ def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: Json) -> Non
         durable.write(path / name, content)
     for folder in (path / "files", path) if files else (path,):
         durable.sync_folder(folder)
+
+
+def _without_torn_change(chain: list[events.Event], head: str) -> list[events.Event]:
+    """A torn last line spoils its whole change: the lines after the head. Nothing was done on their word.
+
+    A claim is a change of one line, so a whole one is never part of a torn change, and always stays.
+    """
+    kept = next(event.seq for event in chain if event.hash == head)
+    one_change = len({event.at for event in chain[kept:]}) == 1
+    return chain[:kept] if one_change and all(event.type != "claimed" for event in chain[kept:]) else chain
 
 
 def _head(run: Run) -> bytes:

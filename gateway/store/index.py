@@ -113,3 +113,6 @@ class Index:
             except (Damaged, PermissionError) as error:
                 log.error("%s", error)
                 rows.put_damaged(db, run_id, str(error), folder.remains())
+            except (LookupError, TypeError, ValueError, AttributeError):
+                log.error("%s", cause := f"Run {run_id} is damaged: an event lacks what its type needs.")
+                rows.put_damaged(db, run_id, cause, None)

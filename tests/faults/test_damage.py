@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from gateway.audit.verify import verify_run
 from gateway.core import limits
 from gateway.core.errors import ConfigError, Damaged
 from tests.bench import GATEWAY
@@ -72,6 +73,46 @@ def test_torn_last_log_line_is_dropped(site):
     with (site.runs / run / "events.jsonl").open("ab") as log:
         log.write(b'{"seq": 7, "at": "2026-')
     assert site.approve(run) == "done"
+
+
+def tear(site, run, before, after_type):
+    """Leave the folder as a power cut would, in the middle of the line after the first `after_type`."""
+    log = (site.runs / run / "events.jsonl").read_bytes()
+    end = log.index(b"\n", log.index(f'"type": "{after_type}"'.encode()))
+    (before / "events.jsonl").write_bytes(log[: end + 20])
+    shutil.rmtree(site.runs)
+    shutil.copytree(before, site.runs / run)
+    site.restart()
+
+
+def test_change_torn_between_its_lines_is_undone_whole(site, tmp_path):
+    run = site.propose()
+    shutil.copytree(site.runs / run, tmp_path / "before")
+    site.reply(run, "no")
+    site.poll()
+    tear(site, run, tmp_path / "before", "rejected")
+    site.poll()
+    assert (site.result(run)["status"], verify_run(site.runs / run).problems) == ("rejected", [])
+
+
+def test_torn_write_never_undoes_a_claim(site, tmp_path):
+    site.scope(hold="300ms")
+    run = site.propose()
+    site.approve(run)
+    shutil.copytree(site.runs / run, tmp_path / "before")
+    time.sleep(0.3)
+    site.poll()
+    tear(site, run, tmp_path / "before", "claimed")
+    site.poll()
+    assert (site.state(run), site.effects()) == ("unknown", [run])
+
+
+def test_well_chained_nonsense_damages_its_own_run_alone(site):
+    odd, sound = site.propose(payload={"n": 1}), site.propose(payload={"n": 2})
+    with site.app.store.folder(odd).edit() as change:
+        change.record("reserved", {})
+    assert site.approve(sound) == "done"
+    assert site.app.store.select("state = 'damaged'") == [odd]
 
 
 def test_log_cut_back_to_before_the_claim_does_not_run_again(site):
