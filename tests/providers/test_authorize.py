@@ -106,6 +106,8 @@ MICROSOFT = 'address = "a@outlook.com"\nauth = "oauth"\nclient_id = "1"\n'
         (GMAIL + 'dns_server = "127.0.0.1:port"', "dns_server: must be a host"),
         (GMAIL + 'dns_server = "udp://127.0.0.1"', "dns_server: must be a host"),
         (MICROSOFT + 'client_secret = "hunter2"', "use client_secret_env"),
+        (MICROSOFT + 'client_secret_env = "Q~8.hunter2"', "not the secret itself"),
+        ('address = "a@gmail.com"\npassword_env = "abcd efgh ijkl mnop"', "not the secret itself"),
         (MICROSOFT + 'client_secret_env = "X"', "needs `tenant`"),
         (MICROSOFT + 'login_url = "http://127.0.0.1:1"', "https://"),
         (MICROSOFT + 'tenant = "a/b"', "tenant: must be"),

@@ -2,8 +2,10 @@
 
 import ipaddress
 import os.path
+import re
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
@@ -13,6 +15,30 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def keeps_secrets(url: str) -> bool:
+    """Whether a key or a token may be sent there: clear text only on loopback."""
+    try:
+        parts = urlsplit(url)
+        if not parts.hostname or parts.port == 0:
+            return False
+    except ValueError:
+        return False
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
+
+
+def _private_url(url: str) -> str:
+    if not keeps_secrets(url):
+        raise ValueError("must be an https:// address, since secrets go there; http:// is only for this machine")
+    return url.rstrip("/")
+
+
+def _variable_name(name: str) -> str:
+    """Errors name the variable, and so would print a secret that was pasted in its place."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("must be the name of an environment variable, not the secret itself")
+    return name
 
 
 def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
@@ -28,3 +54,5 @@ def _no_shell(value: object) -> object:
 
 ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
 Command = Annotated[tuple[str, ...], BeforeValidator(_no_shell), Field(min_length=1)]
+PrivateUrl = Annotated[str, AfterValidator(_private_url)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]

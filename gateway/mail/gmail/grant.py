@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.settings import Settings
-from gateway.core.settings.mailbox import keeps_secrets
+from gateway.core.settings.types import keeps_secrets
 from gateway.core.text import one_line
 from gateway.mail.token_file import AUTHORIZE, TokenFile
 

@@ -1,0 +1,72 @@
+"""The keys of [mailbox] that say how to sign in to Google or Microsoft."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from gateway.core.settings.providers import ProviderName
+from gateway.core.settings.types import ConfigPath, PrivateUrl, VariableName
+from gateway.core.validation import Strict
+
+_KEYS = {
+    "gmail": {"client_secrets_file", "token_file", "api_url"},
+    "microsoft": {"client_id", "tenant", "client_secret_env", "token_file", "login_url"},
+}
+
+
+class OAuth(Strict):
+    provider: ProviderName | None = None
+    auth: Literal["password", "oauth"] = "password"
+    token_file: ConfigPath | None = None
+
+    client_secrets_file: ConfigPath | None = None
+    api_url: PrivateUrl = "https://gmail.googleapis.com"
+
+    client_id: str | None = None
+    tenant: str = "common"
+    client_secret_env: VariableName | None = None
+    login_url: PrivateUrl = "https://login.microsoftonline.com"
+
+    @property
+    def uses_gmail_api(self) -> bool:
+        return self.auth == "oauth" and self.provider == "gmail"
+
+    @classmethod
+    def hint(cls, key: str, known: list[str]) -> str:
+        if key == "client_secret":
+            return "; secrets never stand in this file: use client_secret_env"
+        return super().hint(key, known)
+
+    @field_validator("login_url")
+    @classmethod
+    def _never_clear(cls, url: str) -> str:
+        if not url.startswith("https://"):
+            raise ValueError("must be an https:// address: Microsoft's library takes no other, even on this machine")
+        return url
+
+    @field_validator("tenant")
+    @classmethod
+    def _plain_tenant(cls, tenant: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", tenant):
+            raise ValueError('must be a directory\'s id or its domain, such as "example.onmicrosoft.com"')
+        return tenant
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        given = self.model_fields_set & set().union(*_KEYS.values())
+        if self.auth == "password":
+            if given:
+                raise ValueError(f'`{min(given)}` needs `auth = "oauth"`')
+            return self
+        if self.provider not in _KEYS:
+            raise ValueError('`auth = "oauth"` needs `provider = "gmail"` or `provider = "microsoft"`')
+        if foreign := given - _KEYS[self.provider]:
+            raise ValueError(f"`{min(foreign)}` is not for a {self.provider} mailbox: remove it")
+        if self.provider == "gmail" and not self.client_secrets_file:
+            raise ValueError("OAuth with Gmail needs `client_secrets_file`, the JSON of a Google desktop client")
+        if self.provider == "microsoft" and not self.client_id:
+            raise ValueError("OAuth with Microsoft needs `client_id`, from an app registration in Entra")
+        if self.client_secret_env and self.tenant in ("common", "organizations", "consumers"):
+            raise ValueError("`client_secret_env` needs `tenant`, the id or domain of your own directory")
+        return self
