@@ -1,7 +1,5 @@
-"""What a person or an agent can do to a run from outside: wait for it, withdraw it, or settle it. Never approve."""
+"""What a person or an agent can do to a run from outside: look at it, withdraw it, or settle it. Never approve."""
 
-import time
-from collections.abc import Collection
 from datetime import UTC, datetime
 
 from gateway.core import states
@@ -13,8 +11,6 @@ from gateway.flow import execute
 from gateway.flow.cases import review
 from gateway.flow.context import Context
 
-_LOOK_EVERY = 0.05  # Seconds, at first; a long wait looks less often.
-
 
 def look(context: Context, run_id: str) -> Run:
     """The run, after the two endings that need no service: an expiry and a lost worker."""
@@ -23,17 +19,6 @@ def look(context: Context, run_id: str) -> Run:
         return execute.notice_lost_worker(context, run_id)
     if run.is_open and datetime.now(UTC) >= run.terms.expires_at:
         return review(context, run_id)
-    return run
-
-
-def wait(context: Context, run_id: str, timeout: float | None = None, *, also: Collection[State] = ()) -> Run:
-    """Until the run ends or reaches a state in `also`, or the seconds are up."""
-    began = time.monotonic()
-    while (run := look(context, run_id)).is_open and run.state not in also:
-        waited = time.monotonic() - began
-        if timeout is not None and waited >= timeout:
-            break
-        time.sleep(min(0.5, _LOOK_EVERY + waited / 100))
     return run
 
 

@@ -114,7 +114,8 @@ def _freeze_and_ask(context: Context, draft: Draft, admit: Callable[[], Run | No
             trouble = str(error)
     run = context.store.folder(run.id).read()
     if run.ending and run.ending.data.get("reason") == outbox.UNDELIVERABLE:
-        raise ConfigError(f"Run {run.id} was cancelled: {run.ending.data['detail']} Check the scope's approvers.")
+        cause = run.ending.data["detail"].rstrip(".")
+        raise ConfigError(f"Run {run.id} was cancelled. {cause}. Check the approvers' addresses and the files' size.")
     if run.state is states.State.FROZEN:
         return Proposed(run, is_new, f"{trouble} The run stays frozen; `gateway serve` or `poll` will mail it.")
     return Proposed(run, is_new)

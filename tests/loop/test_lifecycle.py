@@ -195,7 +195,7 @@ def test_unanswered_request_expires_with_one_notice(site):
 
 
 def test_wait_does_not_hang_past_expiry_when_no_service_runs(site):
-    assert manage.wait(site.app, site.propose(expires_in="300ms")).state == "expired"
+    assert "is expired" in site.cli("wait", site.propose(expires_in="300ms")).stdout
 
 
 def test_wait_exits_zero_only_for_done(site):
