@@ -11,6 +11,7 @@ from gateway.core.outgoing import Finding, Outgoing, Party
 from gateway.core.proposal import Files
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
+from gateway.executors.send_email import markdown
 from gateway.executors.send_email.findings import findings_in
 from gateway.executors.send_email.payload import Payload
 from gateway.executors.send_email.reading import Reading, read
@@ -46,18 +47,10 @@ def _render(payload: Payload, gateway: str) -> tuple[str | None, Reading, list[F
     if payload.text is not None:
         text = re.sub(r"\r\n?", "\n", payload.text)
         return None, Reading(text=text, words=text), []
-    source = payload.html if payload.html is not None else _from_markdown(payload.markdown or "")
+    source = payload.html if payload.html is not None else markdown.to_html(payload.markdown or "")
     html, removed = sanitise(source, gateway)
     reading = read(html)  # The text part comes from the HTML, so the two cannot say different things.
     return html, reading, findings_in(reading, removed)
-
-
-def _from_markdown(source: str) -> str:
-    from markdown_it import MarkdownIt
-
-    # In a mail a line break is meant as one, as in a signature.
-    html: str = MarkdownIt("commonmark", {"breaks": True}).enable(["table", "strikethrough"]).render(source)
-    return html.replace("<table>", '<table border="1" cellpadding="6" style="border-collapse:collapse">')
 
 
 def _each_once(*fields: tuple[Party, ...]) -> list[tuple[Party, ...]]:

@@ -42,14 +42,20 @@ _ATTRIBUTE_COLOUR = re.compile(r"#[0-9a-f]{3}|#[0-9a-f]{6}|[a-z]+")  # Browsers 
 _MOST_TAGS = 10_000
 _MOST_UNCLOSED = 50
 _MOST_PASSES = 6
+MOST_ATTRIBUTE_CHARS = 1_000_000
 
 
 def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
     """The safe fragment, and the names of what was taken out."""
     removed = [f"<{name}>" for name in map(str.lower, _TAG_NAME.findall(html)) if name not in _TAGS | _UNREMARKABLE]
     removed += [f"{attribute}={scheme}" for attribute, scheme in _BARRED_URL.findall(html)]
+    room = 0
 
     def check(tag: str, attribute: str, value: str) -> str | None:
+        nonlocal room
+        room -= len(value)
+        if room < 0:  # An unclosed <a> is copied, link and all, into every later paragraph. nh3 lets no error out.
+            return None
         if attribute == "style":
             value, properties = styles.clean(value, is_inline=tag in _INLINE)
             removed.extend(properties)
@@ -62,6 +68,7 @@ def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
     # Taking an element out can leave a nesting that parses differently the next time, and then closes our frame.
     for _ in range(_MOST_PASSES):
         _refuse_costly(before := html)
+        room = MOST_ATTRIBUTE_CHARS
         html = nh3.clean(
             html,
             tags=_TAGS,
@@ -70,6 +77,8 @@ def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
             attribute_filter=check,
             link_rel=None,
         ).strip()
+        if room < 0:
+            raise ProposalError("The mail's HTML repeats a long link or style too often. Close each element in order.")
         if html == before:
             return html, list(dict.fromkeys(removed))
     raise ProposalError("The mail's HTML is too tangled to show safely. Close each element in order.")

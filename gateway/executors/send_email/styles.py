@@ -4,9 +4,10 @@ A declaration stays only if we can tell what it does. So there are no escapes, c
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
-from pydantic.color import COLORS_BY_NAME
+import webcolors
 
 _NUMBER = r"(?:\d{1,6}(?:\.\d{1,20})?|\.\d{1,20})"
 _LENGTH = re.compile(rf"({_NUMBER})(px|pt|em|rem|%)|0")
@@ -50,8 +51,8 @@ def colour(value: str) -> Colour | None:
     value = value.strip().lower()
     if value == "transparent":
         return Colour(0, 0, 0, 0)
-    if value in COLORS_BY_NAME:
-        return Colour(*COLORS_BY_NAME[value])
+    with suppress(ValueError):
+        return Colour(*webcolors.name_to_rgb(value))
     if match := _HEX.fullmatch(value):
         digits = match[1] if len(match[1]) > 4 else "".join(digit * 2 for digit in match[1])
         red, green, blue, alpha = bytes.fromhex(digits.ljust(8, "f"))
