@@ -9,6 +9,7 @@ from gateway.core.events import Event
 from gateway.core.jsontext import sha256
 from gateway.core.run import Run
 from gateway.core.states import State
+from gateway.core.text import visible
 
 _MAY_HAVE_LEFT = (State.RUNNING, State.DONE, State.UNKNOWN)
 # What plain text has in place of emphasis, headings, bullets, quotes and tables. A minus sign is no bullet.
@@ -21,8 +22,8 @@ def body_digest(text: str) -> str:
 
 
 def wording(text: str) -> str:
-    drawn = "".join(c for c in text if not c.isspace() and unicodedata.category(c) != "Cf" and c != "\ufe0f")
-    return _LAYOUT.sub("", unicodedata.normalize("NFC", drawn))
+    blanks = {ord(c): None for c in set(text) if c.isspace() or visible(c) != c}
+    return _LAYOUT.sub("", unicodedata.normalize("NFC", text.translate(blanks)))
 
 
 def mailbox_of(address: str) -> str:

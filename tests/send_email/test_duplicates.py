@@ -149,6 +149,7 @@ def test_reworded_twin_is_pointed_out(office, site):
     "body",
     [
         {"text": "Hi Sofi,\n* see the plan\n* pay 5 €"},
+        {"text": "Hi So\u034ffi,\u2800see the plan\u3164pay 5 €\ufe0e"},
         {"text": "# Hi **Sofi**,\n\n- see the plan\n- pay 5 €"},
         {"markdown": "# Hi **Sofi**,\n\n- see [the plan](https://example.org/?v=2)\n- pay 5 €"},
         {"html": "<p>Hi So\u200bfi,<i style='display:none'>7</i></p><ul><li>see the plan<li>pay 5&nbsp;&euro;</ul>"},
