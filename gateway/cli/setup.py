@@ -140,6 +140,4 @@ def _duration(text: str) -> timedelta:
 
 def _print_finding(finding: "Finding") -> None:
     start = f"{_LABELS[finding.status]:<5}{finding.check:<15} "
-    say(start + finding.detail)
-    if finding.remedy:
-        say(" " * len(start) + finding.remedy)
+    say(start + f"{finding.detail}\n{finding.remedy}".rstrip().replace("\n", "\n" + " " * len(start)))

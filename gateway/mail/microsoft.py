@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import msal
@@ -14,6 +15,7 @@ from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.mail.advice import Advice
+from gateway.mail.imap_connection import Connection
 from gateway.mail.token_file import AUTHORIZE, TokenFile
 from gateway.mail.web import Web, unreachable
 
@@ -65,6 +67,11 @@ class MicrosoftLogin:
         granted = answer["scope"].split() if answer.get("scope") else self._scopes
         if missing := [_name(scope) for scope in self._scopes if _name(scope).lower() not in _names(granted)]:
             raise ConfigError(f"Microsoft did not grant {missing[0]}. Add it to the app's API permissions.")
+        person = str(answer.get("id_token_claims", {}).get("preferred_username", self.username))
+        if person.lower() != self.username.lower():  # Right for a shared mailbox or an alias. Only Exchange knows.
+            trial = _OnTrial(self.username, person, answer["access_token"])
+            with closing(Connection(self._settings, trial)) as connection, connection.use() as imap:
+                imap.list_folders()
         self._file.write({"scopes": granted, "cache": self._cache.serialize()})
 
     def advice(self) -> Iterator[Advice]:
@@ -130,6 +137,22 @@ class MicrosoftLogin:
             yield
         except (requests.RequestException, msal.exceptions.MsalError, ValueError, RuntimeError) as error:
             raise unreachable(self._settings.login_url, error) from None  # msal raises these for an error page.
+
+
+@dataclass(frozen=True)
+class _OnTrial:
+    """The credentials of a person who has just signed in, and who is not the mailbox's user."""
+
+    username: str
+    person: str
+    token: str = field(repr=False)
+    is_oauth = True
+
+    def secret(self) -> str:
+        return self.token
+
+    def refused(self) -> str:
+        return f"You signed in as {self.person}. Run `gateway authorize --again` as someone who may use that mailbox."
 
 
 def _refusal(answer: Json, remedy: str) -> GatewayError:

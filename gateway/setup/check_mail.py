@@ -39,7 +39,7 @@ def check_reading(context: Context) -> Iterator[Finding]:
 def check_sending(context: Context) -> Iterator[Finding]:
     with context.transport.open():
         mailbox = context.settings.mailbox
-    way = "The Gmail API" if mailbox.uses_gmail_api and not mailbox.relay else f"SMTP at {mailbox.smtp_server}"
+    way = "The Gmail API" if mailbox.uses_gmail_api else f"SMTP at {mailbox.smtp_server}"
     yield ok("sending", f"{way} is ready for mail. None was sent.")
 
 

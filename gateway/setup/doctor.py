@@ -43,10 +43,10 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
     yield from _check("runs", check_runs.check_runs(app.store))
     yield from _check("http", check_extras.check_http(app.settings, app.store))
     mail_works = yield from _check("secrets", check_mail.check_passwords(app.settings))
+    mail_works &= yield from _check("account", check_mail.check_account(app.settings))
     if mail_works:
         mail_works &= yield from _check("reading", check_mail.check_reading(app))
         mail_works &= yield from _check("sending", check_mail.check_sending(app))
-    yield from _check("account", check_mail.check_account(app.settings))
     if trip is None:  # A round trip does its own reading, and is as good with the service stopped.
         yield from _check("poll", check_runs.check_polling(app))
     elif mail_works:

@@ -6,6 +6,7 @@ import threading
 import requests
 
 from gateway.mail.gmail.consent import ask_consent
+from gateway.setup.doctor import examine
 from tests.bench import GATEWAY, HOST
 from tests.bench.messages import compose_reply, on_the_wire, parse
 from tests.site import GABRIEL
@@ -22,6 +23,10 @@ class Hosted:
 
     def be_own_approver(self):
         self.site.scope(approvers=[GATEWAY])
+
+    def doctor(self, status):
+        """The checks that end so."""
+        return [finding.check for finding in examine(self.site.config_file) if finding.status == status]
 
     def sent(self, run_id):
         """The gateway's mails about the run, as its account holds them."""

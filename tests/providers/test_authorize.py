@@ -53,6 +53,14 @@ def test_missing_consent_is_named_with_its_remedy(unauthorized):
     assert (advice.level, advice.remedy) == ("fail", "Run `gateway authorize`.")
 
 
+def test_doctor_warns_of_partial_consent_and_names_a_revoked_one_once(unauthorized):
+    api = unauthorized
+    api.authorize("modify")
+    assert api.doctor("warning") == ["labels", "poll"]
+    api.google.refresh_tokens.clear()
+    assert api.doctor("failure") == ["consent"]
+
+
 def test_token_is_never_kept_among_the_runs(unauthorized):
     unauthorized.configure(mailbox={"token_file": "secrets/../runs/token.json"})
     with pytest.raises(ConfigError, match="inside the runs folder"):

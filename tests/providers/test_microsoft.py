@@ -14,7 +14,7 @@ from tests.bench import GATEWAY, HOST
 from tests.providers.hosted import Hosted
 from tests.providers.standins.entra import CLIENT_ID, CLIENT_SECRET, TENANT, Entra
 from tests.providers.standins.mail import Imap, smtp
-from tests.site import GABRIEL
+from tests.site import ANA, GABRIEL
 
 
 @pytest.fixture
@@ -123,6 +123,22 @@ def test_failed_sign_in_is_explained_and_keeps_nothing(microsoft, trouble, compl
     with pytest.raises(ConfigError, match=complaint):
         sign_in(microsoft)
     assert not microsoft.token_file.exists()
+
+
+def test_another_persons_sign_in_is_kept_only_if_it_opens_the_mailbox(microsoft):
+    microsoft.entra.address = ANA  # As with a shared mailbox.
+    sign_in(microsoft)
+    kept = microsoft.token_file.read_bytes()
+    microsoft.entra.opens_the_mailbox = False
+    with pytest.raises(ConfigError, match=f"signed in as {ANA}"):
+        sign_in(microsoft)
+    assert microsoft.token_file.read_bytes() == kept
+
+
+def test_doctor_names_missing_consent_once_and_passes_after_it(microsoft):
+    assert microsoft.doctor("failure") == ["consent"]
+    sign_in(microsoft)
+    assert {"consent", "reading", "sending"} <= set(microsoft.doctor("ok"))
 
 
 def test_outage_is_not_taken_for_a_bad_login(as_application):

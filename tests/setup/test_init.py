@@ -98,7 +98,8 @@ def test_a_working_keyring_takes_the_password(gateway, home):
         Memory.priority = 0
 
 
-def test_a_silent_pipe_does_not_hang_it(gateway, home):
+def test_a_silent_pipe_does_not_hang_it(gateway, home, monkeypatch):
+    monkeypatch.setattr("gateway.setup.questions._PIPE_PATIENCE", 0.05)
     ran = gateway("init", left_open=True)
     assert (ran.code, "--address" in ran.err, list(home.iterdir())) == (1, True, [])
 

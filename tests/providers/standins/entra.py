@@ -28,6 +28,7 @@ class Entra(JsonServer):
         self.withheld = None  # The name of a scope.
         self.allows_public_clients = True
         self.outage = False
+        self.opens_the_mailbox = True  # Whether whoever signs in may use it.
 
     def answer(self, request):
         _, tenant, path = request.path.split("/", 2)
@@ -80,5 +81,7 @@ class Entra(JsonServer):
         }
 
     def _access(self):
-        self.access_tokens.add(token := secrets.token_hex(1000))  # Real ones are this long.
+        token = secrets.token_hex(1000)  # Real ones are this long.
+        if self.opens_the_mailbox:
+            self.access_tokens.add(token)
         return {"token_type": "Bearer", "access_token": token, "expires_in": 3599}
