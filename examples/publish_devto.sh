@@ -19,7 +19,7 @@ stop() {
   exit "$1"
 }
 
-post=${1:-}
+post=${1:-} site=${DEVTO_URL:-https://dev.to}
 [[ -f $post ]] || stop $FAILED "There is no post. Attach it to the proposal as ${post##*/}."
 [[ -n ${DEVTO_API_KEY:-} ]] || stop $FAILED "DEVTO_API_KEY is not set. Put it in the scope's env_file."
 for program in curl jq; do
@@ -49,7 +49,7 @@ status=$(
     --header 'Accept: application/vnd.forem.api-v1+json' \
     --user-agent 'email-approval-gateway' \
     --data-binary "@$work/request" --output "$work/response" --write-out '%{http_code}' \
-    "${DEVTO_URL:-https://dev.to}/api/articles"
+    "${site%/}/api/articles"
 ) || trouble=$?
 
 case $trouble in

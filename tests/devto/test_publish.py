@@ -23,7 +23,8 @@ URL = "https://dev.example/gabriel/meet-the-new-dashboard-1a2b"
 class Articles(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
-        server.requests.append((self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+        path = self.requestline.split()[1]  # `self.path` would hide a doubled slash.
+        server.requests.append((path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
         status, body = server.answer if self.headers["api-key"] == KEY else (401, '{"error":"unauthorized"}')
         if status is not None:
             self.send_response(status)
@@ -51,7 +52,7 @@ def devto(site):
 
 
 def point_at(site, port, key=KEY):
-    (site.folder / "devto.env").write_text(f"DEVTO_API_KEY={key}\nDEVTO_URL=http://127.0.0.1:{port}\n")
+    (site.folder / "devto.env").write_text(f"DEVTO_API_KEY={key}\nDEVTO_URL=http://127.0.0.1:{port}/\n")
 
 
 def publish(site, post=b"Hello.\n", name="post.md", **payload):
