@@ -45,7 +45,7 @@ def test_no_check_or_refusal_code_is_undocumented():
 
 
 def test_no_command_is_undocumented():
-    assert [name for name in get_command(app).commands if not re.search(rf"(gateway|make) {name}\b", MANUAL)] == []
+    assert [name for name in get_command(app).commands if not re.search(rf"(gateway |`){name}\b", MANUAL)] == []
 
 
 def diagram():

@@ -102,7 +102,8 @@ def read_too_late(run: Run) -> bool:
     if late:
         return any(reply["verdict"] == "approve" and reply["in_time"] for reply in late.values())
     # It was approved and never started. For `caller` that means that the caller has gone.
-    return len(run.yeses) >= run.terms.policy.quorum and run.terms.policy.action.kind != "caller"
+    moves = [event.type for event in run.events if event.type in states.TRANSITIONS]
+    return moves[-2:] == [State.APPROVED, State.EXPIRED] and run.terms.policy.action.kind != "caller"
 
 
 def wants_renewal(run: Run) -> bool:

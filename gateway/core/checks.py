@@ -123,8 +123,12 @@ def sender_authenticated(case: Case, reply: Reply) -> Refusal | None:
 def not_replayed(case: Case, reply: Reply) -> Refusal | None:
     # A signed yes stays signed for ever. Sent again, it must not undo its own withdrawal.
     for earlier in (event.data for event in case.run.replies if event.data["verified"]):
-        same = (earlier["sender"], earlier["message_id"], earlier["verdict"])
-        if reply.message_id and same == (reply.sender, reply.message_id, reply.reading.verdict):
+        same_id = reply.message_id and reply.message_id == earlier["message_id"]
+        same_signature = set(reply.signatures) & set(earlier.get("signatures", ()))
+        if (same_id or same_signature) and (reply.sender, reply.reading.verdict) == (
+            earlier["sender"],
+            earlier["verdict"],
+        ):
             return Refusal(Code.REPLAYED, "The same message was already read.")
     return None
 
@@ -140,12 +144,13 @@ def still_undecided(case: Case, reply: Reply) -> Refusal | None:
 def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
     # Mail can arrive out of order. A yes that was written before "wait" is not the person's last word.
     person = case.approver(reply.sender)
-    stance = case.run.stances.get(person.id) if person else None
-    if reply.reading.verdict is not Verdict.APPROVE or stance is None or stance.data["verdict"] == Verdict.APPROVE:
+    if reply.reading.verdict is not Verdict.APPROVE or person is None:
         return None
-    written = reply.written_at and stance.data["written_at"] and stamp(reply.written_at) < stance.data["written_at"]
-    if written or stamp(reply.arrived_at) < stance.data["arrived_at"]:
-        return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
+    for other in (event.data for event in case.run.of_type("reply_accepted")):
+        if other["person"] == person.id and other["verdict"] != Verdict.APPROVE:
+            written = reply.written_at and other["written_at"] and stamp(reply.written_at) < other["written_at"]
+            if written or stamp(reply.arrived_at) < other["arrived_at"]:
+                return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
     return None
 
 

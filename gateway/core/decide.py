@@ -1,5 +1,6 @@
 """What a reply does to a run: a case goes in, the events to record come out."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
@@ -8,6 +9,7 @@ from gateway.core import limits, states
 from gateway.core.checks import IDENTITY, STANDING, TIMING, Case, Code, Refusal
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
+from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.tokens import redact
@@ -15,6 +17,7 @@ from gateway.core.verdict import Verdict
 
 Step = tuple[str, Json]
 
+_STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
 _ENDS_AS = {
     Code.SCOPE_REMOVED: State.CANCELLED,
     Code.EXECUTOR_CHANGED: State.TAMPERED,
@@ -54,7 +57,8 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
         # A stranger's words are never passed on: an agent would read them.
         "words": redact(reply.reading.words)[: limits.WORDS_CHARS] if verified else "",
         "tied_by": reply.citation.tied_by,
-        "signed": reply.signed,
+        "signed": bool(reply.signatures),
+        "signatures": reply.signatures,
         "authentication": asdict(reply.authentication),
         "checks": {name: found.code if found else "pass" for name, found in (identity | timing | standing).items()},
     }
@@ -62,8 +66,8 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
         yield "mailed", {"proof": file}  # We were stopped before we could note it, but here is an answer.
     if refusal:
         yield "reply_refused", record | {"reason": refusal.code, "detail": redact(refusal.detail)}
-        if reply.reading.reason == "bounce":
-            yield "bounced", {"file": file, "detail": redact(reply.reading.words)[:500]}
+        if reply.reading.reason == "bounce" and (identity["token_matches"] is None or "delivered" in run.last):
+            yield "bounced", {"file": file, "detail": _bounce_detail(run, reply.reading.words)}
         if verified and fault and run.state in states.UNCLAIMED:
             yield called_off(fault)
         return
@@ -80,6 +84,15 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
         yield State.APPROVED, {"by": approvers(case)}
     elif run.state is State.APPROVED and not has_quorum(case):
         yield "withdrawn", said
+
+
+def second_thoughts(run: Run) -> Step | None:
+    """For a claim that was just handed back. What came too late to stop that try is in time to stop the next."""
+    for event in run.replies:
+        if event.seq > run.last["claimed"].seq and event.data["verified"] and event.data["verdict"] != Verdict.APPROVE:
+            detail = "An approver wrote again while a try was under way, and that was not a yes."
+            return State.CANCELLED, {"by": event.data["person"], "reason": "stopped", "detail": detail}
+    return None
 
 
 def approvers(case: Case) -> list[str]:
@@ -102,6 +115,13 @@ def standing_fault(case: Case) -> Refusal | None:
 
 def called_off(fault: Refusal) -> Step:
     return _ENDS_AS[fault.code], {"reason": fault.code, "detail": fault.detail}
+
+
+def _bounce_detail(run: Run, report: str) -> str:
+    """Anyone can write a bounce, and agents read this. So it keeps only addresses that we wrote to, and codes."""
+    ours = [*(email for person in run.asked for email in person.emails), *run.events[0].data["recipients"]]
+    named = [address for address in dict.fromkeys(ours) if address in report.lower()]
+    return " ".join([*named, *list(dict.fromkeys(_STATUS_CODE.findall(report)))[:4]])
 
 
 def _first(findings: dict[str, Refusal | None]) -> Refusal | None:

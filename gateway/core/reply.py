@@ -28,4 +28,4 @@ class Reply:
     authentication: Authentication
     addressed: bool = True
     ours: bool = False
-    signed: bool = False  # It has a DKIM signature, whose key is worth saving.
+    signatures: tuple[str, ...] = ()  # The beginning of each DKIM signature.

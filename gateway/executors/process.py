@@ -6,13 +6,14 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core import limits
 
+_QUICK = 0.1  # Seconds.
 _GRACE = 3  # Seconds between SIGTERM and SIGKILL.
 
 
@@ -53,8 +54,8 @@ def run_process(
 ) -> Exit:
     """Run `command` with no shell. The child inherits the descriptors in `keep`.
 
-    If we are killed, the child can still finish: its input is a whole file rather than a pipe that we feed,
-    and it holds the reading ends of its own output, so printing raises no SIGPIPE.
+    If we are killed, the child can still finish. Its input is a whole file rather than a pipe that we feed; it holds
+    the reading ends of its own output, so printing raises no SIGPIPE; and unless it is quick, it has a stand-in reader.
     """
     with ExitStack() as ours:
         try:
@@ -76,7 +77,10 @@ def run_process(
         except (OSError, ValueError) as error:
             raise NotStarted(getattr(error, "strerror", None) or str(error)) from None
         captures = {out: _Capture(), err: _Capture()}
-        finished = _collect(child, captures, timeout)
+        finished = _collect(child, captures, min(timeout, _QUICK))
+        if not finished:
+            with _stand_in_reader(out, err):
+                finished = _collect(child, captures, timeout - _QUICK)
         if not finished:
             _signal(child, signal.SIGTERM)
             _collect(child, captures, _GRACE)
@@ -89,6 +93,20 @@ def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[int, int]:
     readers.callback(os.close, read)
     writers.callback(os.close, write)
     return read, write
+
+
+@contextmanager
+def _stand_in_reader(out: int, err: int) -> Iterator[None]:
+    """A shell that sleeps until we die, and then empties both pipes, so that the child never blocks on a full one."""
+    drain = "read -r _; exec 3<&1 4<&2; cat <&3 >/dev/null & cat <&4 >/dev/null"
+    with ExitStack() as stack:
+        with suppress(OSError):
+            shell = subprocess.Popen(
+                ["/bin/sh", "-c", drain], stdin=subprocess.PIPE, stdout=out, stderr=err, start_new_session=True
+            )
+            stack.enter_context(shell)
+            stack.callback(shell.kill)
+        yield
 
 
 def _collect(child: subprocess.Popen[bytes], captures: dict[int, _Capture], timeout: float) -> bool:

@@ -1,6 +1,5 @@
 """The `script` executor: the operator's program, with the hashed bytes on its standard input."""
 
-import hashlib
 import io
 import os
 import re
@@ -20,15 +19,13 @@ from gateway.core.settings.scope import Scope
 from gateway.core.states import State
 from gateway.core.text import decode, one_line
 from gateway.core.times import format_duration
+from gateway.executors.command import MISSING, digest_of, locate, program_path, scripts_in
 from gateway.executors.ports import Job, Prepared
 from gateway.executors.process import Exit, NotStarted, run_process
 from gateway.store import durable
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
-_INTERPRETER = re.compile(r"(python|pypy|ruby|perl|php)[\d.]*|(ba|da|z|k)?sh|node|deno|bun|pwsh|env|uv")
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
-_MISSING = "missing"
 
 
 class Script:
@@ -38,20 +35,20 @@ class Script:
 
     def action(self, scope: Scope) -> Action:
         folder, command = self._settings().folder, scope.command or ()
-        scripts = {path: _digest(_locate(folder, path)) for path in (*_scripts_in(command, folder), *scope.pin)}
+        scripts = {path: digest_of(locate(folder, path)) for path in (*scripts_in(command, folder), *scope.pin)}
         return Action(kind="script", command=command, scripts=scripts, env_file=scope.env_file)
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         action = self.check(scope)
-        return Prepared(Path(next(iter(_scripts_in(action.command, self._settings().folder)), action.command[0])).name)
+        return Prepared(Path(next(iter(scripts_in(action.command, self._settings().folder)), action.command[0])).name)
 
     def check(self, scope: Scope) -> Action:
         """Raise ConfigError unless the scope's command could start. Nobody should approve what cannot run."""
         folder, action = self._settings().folder, self.action(scope)
         for path, digest in action.scripts.items():
-            if digest == _MISSING:
-                raise ConfigError(f"Cannot read the script {_locate(folder, path)}. Check the scope's `command`.")
-        program = _program(folder, action.command[0])
+            if digest == MISSING:
+                raise ConfigError(f"Cannot read the script {locate(folder, path)}. Check the scope's `command`.")
+        program = program_path(folder, action.command[0])
         if shutil.which(program) is None:
             cause = "is not executable: run `chmod +x` on it" if "/" in program else "is not on PATH: give its path"
             raise ConfigError(f"The scope's command {program} {cause}.")
@@ -76,7 +73,7 @@ class Script:
             ours = {"GATEWAY_RUN_ID": plan.run_id, "GATEWAY_PLAN_HASH": plan.plan_hash, "GATEWAY_FILES": str(files)}
             program, *arguments = (part.replace("{files}", str(files)) for part in action.command)
             exit = run_process(
-                [_program(folder, program), *arguments],
+                [program_path(folder, program), *arguments],
                 stdin=job.approval.hashed,
                 cwd=folder,
                 env={name: os.environ[name] for name in INHERITED if name in os.environ} | own | ours,
@@ -123,48 +120,12 @@ def _last_line(text: str) -> str:
     return text.rstrip().rpartition("\n")[2]
 
 
-def _scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
-    """The parts of a command that are code. Not interpreters, which the system updates, nor data, which changes."""
-    found: list[str] = []
-    interpreted = False
-    for position, part in enumerate(command):
-        if _INTERPRETER.fullmatch(Path(part).name):
-            interpreted = True
-        elif part in ("-c", "-e", "-m"):  # What follows is code or a module's name, then data.
-            interpreted = False
-        elif "{files}" not in part and not part.startswith("-"):
-            is_file = os.path.isfile(_locate(folder, part))  # noqa: PTH113 (pathlib raises on a long inline program)
-            named_as_code = part.endswith(_SCRIPT_SUFFIXES) and (is_file or (interpreted and " " not in part))
-            if named_as_code or (interpreted and is_file) or (position == 0 and (is_file or "/" in part)):
-                found.append(part)
-                interpreted = False
-    return found
-
-
-def _locate(folder: Path, path: str) -> Path:
-    return folder / os.path.expanduser(path)  # noqa: PTH111 (pathlib raises on "~nobody")
-
-
-def _program(folder: Path, name: str) -> str:
-    """A bare name is looked for beside the config, then on PATH."""
-    beside = _locate(folder, name)
-    return str(beside) if "/" in name or (beside.is_file() and not _INTERPRETER.fullmatch(name)) else name
-
-
-def _digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return _MISSING
-
-
 def _read_env_file(folder: Path, name: str | None) -> dict[str, str]:
     if name is None:
         return {}
     from dotenv import dotenv_values
 
-    path = _locate(folder, name)
+    path = locate(folder, name)
     try:
         # No interpolation: ${GATEWAY_PASSWORD} must not be a way to the gateway's secrets.
         values = dotenv_values(stream=io.StringIO(decode(path.read_bytes()), newline=None), interpolate=False)

@@ -17,8 +17,10 @@ from gateway.flow.workers import Workers
 
 
 def due(context: Context) -> list[str]:
-    run_ids = context.store.select("act_at <= ?", stamp(datetime.now(UTC)))
-    return [run_id for run_id in run_ids if context.patience.ready(f"act {run_id}")]
+    """Starts come first: the rest may wait on DNS."""
+    sql = "SELECT state != 'approved', created_at, run_id FROM runs WHERE act_at <= ?"
+    rows = sorted(map(tuple, context.store.index.query(sql, (stamp(datetime.now(UTC)),))))
+    return [run_id for _, _, run_id in rows if context.patience.ready(f"act {run_id}")]
 
 
 def advance(context: Context, workers: Workers, go_on: Callable[[], bool] = lambda: True) -> bool:

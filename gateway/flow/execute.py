@@ -77,6 +77,8 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
         data = {"detail": outcome.detail, "result": outcome.result}
         if run.state is State.RUNNING:
             change.record("released" if outcome.state is State.APPROVED else outcome.state, data)
+            if outcome.state is State.APPROVED and (stop := decide.second_thoughts(run)):
+                change.record(*stop)
         elif run.state is State.UNKNOWN and outcome.state is not State.UNKNOWN:
             change.record(State.DONE if outcome.state is State.DONE else State.FAILED, data | {"reason": "late_result"})
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)

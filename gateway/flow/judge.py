@@ -13,7 +13,7 @@ from gateway.flow.context import Context
 from gateway.mail.headers import OWN_MARK, Headers
 from gateway.mail.ports import Incoming
 from gateway.replies import Vocabulary, load_vocabulary, read_reply
-from gateway.senders import Trust, authenticate
+from gateway.senders import DnsUnavailable, Trust, authenticate
 from gateway.store.folder import RunFolder
 
 
@@ -24,17 +24,32 @@ def vocabulary_of(settings: Settings) -> Vocabulary:
         raise ConfigError(f"Cannot use `vocabulary`: {error}") from None
 
 
+def look_up_key(context: Context, name: str) -> str | None:
+    """One timeout stands for everything that waits on the same name, so that a DNS outage holds up little else."""
+    patience, what = context.patience, f"dns {name}"
+    if not patience.ready(what):
+        raise DnsUnavailable(f"DNS gave no answer for {name} a moment ago")
+    try:
+        key = context.key_lookup(name)
+    except DnsUnavailable:
+        patience.failed(what)
+        raise
+    patience.forget(what)
+    return key
+
+
 def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, headers: Headers) -> tuple[Reply, Json]:
     """The reply, and any DKIM keys that were fetched to judge it. Raises DnsUnavailable."""
     settings, keys = context.settings.mailbox, Json()
 
     def lookup(name: str) -> str | None:
-        if (key := context.key_lookup(name)) is not None:
+        if (key := look_up_key(context, name)) is not None:
             keys[name] = key
         return key
 
     citation = match.cite(run, headers, mail.raw)
-    if run.terms.policy.person(headers.sender):
+    is_listed = run.terms.policy.person(headers.sender) is not None
+    if is_listed:
         trust = Trust(
             authserv_id=settings.authserv_id,
             provider=settings.provider,
@@ -47,6 +62,10 @@ def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, heade
         genuine = Authentication(False, "none", "Only an approver's mail is authenticated.")
 
     reading = _read(context, folder, run, mail, headers.sender)
+    if mail.cut_short and is_listed and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
+        # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
+        genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
+        reading = Reading(Verdict.UNCLEAR, "too_large")
     copied = settings.address in headers.addresses("cc")
     addressed = settings.address in headers.addresses("to")
     if copied and not addressed and reading.verdict is Verdict.APPROVE:
@@ -56,13 +75,13 @@ def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, heade
         message_id=headers.message_id,
         sender=headers.sender,
         arrived_at=mail.arrived_at,
-        written_at=headers.date,
+        written_at=headers.date and min(headers.date, mail.arrived_at),  # A fast clock must not outrank later mail.
         citation=citation,
         reading=reading,
         authentication=genuine,
         addressed=addressed or copied,
         ours=OWN_MARK in headers or headers.message_id in run.message_ids,
-        signed="dkim-signature" in headers,
+        signatures=headers.signatures,
     )
     return reply, keys
 

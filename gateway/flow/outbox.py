@@ -90,7 +90,8 @@ def _send_unsent(context: Context, folder: RunFolder, run: Run, post: Post) -> s
     troubles: dict[str, str] = {}  # A channel that fails is left alone for the rest, which keeps its notices in order.
     for notice in list(run.notices.values()):
         for via in list(notice.unsent):
-            stale = _is_pointless(run, notice.kind) or datetime.now(UTC) - notice.at > _GIVE_UP_AFTER
+            old = notice.kind not in agenda.QUESTIONS and datetime.now(UTC) - notice.at > _GIVE_UP_AFTER
+            stale = old or _is_pointless(run, notice.kind)
             if via in troubles or (notice.kind == "request" and MAIL in troubles and not stale):
                 continue
             try:

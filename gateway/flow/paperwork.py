@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from gateway.core import agenda
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.jsontext import Json
 from gateway.core.run import Run
 from gateway.core.times import stamp
-from gateway.flow import health, outbox
+from gateway.flow import health, judge, outbox
 from gateway.flow.cases import on_its_own
 from gateway.flow.context import Context
 from gateway.flow.post import Post
@@ -65,12 +66,8 @@ def _save_keys(context: Context, folder: RunFolder, run: Run) -> str | None:
 
         raw, reply = folder.content(file) or b"", next(event for event in run.replies if event.data["file"] == file)
         try:
-            if not context.patience.ready("dns"):  # One timeout for the batch, not one before each receipt.
-                return "Cannot save a DKIM key yet: DNS failed a moment ago."
-            keys = fetch_keys(raw, context.key_lookup)
-            context.patience.forget("dns")
+            keys = fetch_keys(raw, partial(judge.look_up_key, context))
         except DnsUnavailable as error:
-            context.patience.failed("dns")
             if datetime.now(UTC) - run.last["reply_accepted"].at < _GIVE_UP_AFTER:
                 return f"Cannot save a DKIM key yet: {error}."
             keys = {}

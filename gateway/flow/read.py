@@ -8,15 +8,13 @@ from datetime import UTC, datetime
 from functools import partial
 
 from gateway.core.errors import Damaged, GatewayError, NotFound
-from gateway.core.jsontext import sha256
 from gateway.core.times import stamp
-from gateway.flow import judge, match
+from gateway.flow import judge, match, parking
 from gateway.flow.context import Context
 from gateway.flow.decide import stored_as, submit
 from gateway.mail.headers import Headers
 from gateway.mail.ports import Incoming
 from gateway.senders import DnsUnavailable
-from gateway.store import durable
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +43,7 @@ def judge_deferred(context: Context, run_id: str) -> None:
     folder = context.store.folder(run_id)
     run = folder.read()
     for file, event in list(run.unjudged.items()):
-        arrived_at, labels = datetime.fromisoformat(event.data["arrived_at"]), frozenset(event.data["labels"])
-        mail = Incoming(folder.stored(run, file), arrived_at, labels, event.data["cut_short"])
+        mail = parking.incoming(folder.stored(run, file), event.data)
         try:
             reply, keys = judge.examine(context, folder, run, mail, Headers(mail.raw))
         except DnsUnavailable:
@@ -64,9 +61,7 @@ def _read(context: Context) -> float:
         busy = news.cursor != cursor and time.monotonic() - began > _FRESH_FOR  # Much mail, though none of it ours.
         for mail in news.mail:
             busy = True
-            headers = Headers(mail.raw)
-            if run_id := match.locate(store, headers, mail.raw):
-                _take_or_park(context, run_id, mail, headers)
+            _take_or_park(context, mail)
         if news.cursor != cursor:
             store.remember("cursor", cursor := news.cursor)
     for source in context.sources:
@@ -88,7 +83,7 @@ def _take(context: Context, run_id: str, mail: Incoming, headers: Headers) -> No
         return
     cause = "An earlier reply is still waiting."
     try:
-        if not run.unjudged:
+        if not (run.unjudged and run.terms.policy.person(headers.sender)):  # Approvers' replies keep their order.
             reply, keys = judge.examine(context, folder, run, mail, headers)
             submit(context, run_id, reply, mail.raw, keys=keys)
             return
@@ -100,27 +95,36 @@ def _take(context: Context, run_id: str, mail: Incoming, headers: Headers) -> No
         log.exception("%s: a reply could not be read", run_id)
         cause = f"The gateway failed on it ({type(error).__name__})."
     with folder.edit() as change:
-        facts = {"arrived_at": stamp(mail.arrived_at), "labels": sorted(mail.labels), "cut_short": mail.cut_short}
+        facts = parking.facts_of(mail)
         change.record("reply_deferred", {"file": change.store_message("reply", mail.raw), "detail": cause, **facts})
     log.warning("%s: a reply is stored and will be judged later. %s", run_id, cause)
 
 
-def _take_or_park(context: Context, run_id: str, mail: Incoming, headers: Headers) -> None:
+def _take_or_park(context: Context, mail: Incoming) -> None:
+    store = context.store
+    try:
+        headers = Headers(mail.raw)
+        run_id = match.locate(store, headers, mail.raw)
+    except (GatewayError, OSError):
+        raise
+    except Exception:  # Anyone can send us anything. It stays in the mailbox, and the polling goes on.
+        log.exception("A mail that arrived at %s could not be matched to any run", stamp(mail.arrived_at))
+        return
+    if run_id is None:
+        return
     try:
         _take(context, run_id, mail, headers)
     except (Damaged, NotFound) as error:
-        name = f"{run_id} {mail.arrived_at.timestamp():.0f} {sha256(mail.raw)[:12]}.eml"
-        durable.replace(durable.make_folder(context.store.state / "parked") / name, mail.raw)
-        context.store.touch(run_id)
+        parking.park(store, run_id, mail)
+        store.touch(run_id)
         log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
 
 
 def _unpark(context: Context) -> None:
     """A run that was restored from a backup hears what it missed before it can start."""
-    for path in sorted((context.store.state / "parked").glob("* * *.eml")):
-        run_id, arrived, _ = path.name.split()
+    for run_id, path in parking.parked(context.store):
         with suppress(Damaged, NotFound):
             context.store.folder(run_id).read()
-            raw = path.read_bytes()
-            _take(context, run_id, Incoming(raw, datetime.fromtimestamp(int(arrived), UTC)), Headers(raw))
+            mail = parking.load(path)
+            _take(context, run_id, mail, Headers(mail.raw))
             path.unlink()

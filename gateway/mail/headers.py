@@ -3,6 +3,7 @@
 `email.policy.default` raises on many malformed headers, and is slow. Here a bad header reads as an empty one.
 """
 
+import codecs
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -19,8 +20,11 @@ OWN_MARK = "X-Approval-Gateway"
 
 _LONGEST = 256 * 1024
 _END = re.compile(rb"(?:\A|\n)\r?\n")
-_MESSAGE_ID = re.compile(r"<[^<>\s]{1,500}>")
+_MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
 _ASIDE = re.compile(r'"(?:[^"\\]|\\.)*"|\([^()]*\)')
+# Python has these codecs, but they are quadratic, or give text that cannot be encoded again.
+_NOT_CHARSETS = ("punycode", "idna", "utf-7", "unicode-escape", "raw-unicode-escape")
+_SIGNATURE = re.compile(r"(?:^|;)\s*b\s*=([^;]*)")
 _DAEMONS = ("mailer-daemon@", "postmaster@")
 
 
@@ -75,6 +79,12 @@ class Headers:
             return None
 
     @property
+    def signatures(self) -> tuple[str, ...]:
+        """How each DKIM signature begins, without the folding that anyone may change. It tells mails apart."""
+        found = (_SIGNATURE.search(value) for value in self._values.get("dkim-signature", ()))
+        return tuple(re.sub(r"[^A-Za-z0-9+/]", "", match[1])[:24] for match in found if match)[:50]
+
+    @property
     def is_report(self) -> bool:
         return "multipart/report" in self.get("content-type").lower() or self.sender.startswith(_DAEMONS)
 
@@ -108,6 +118,7 @@ def _address(entry: str) -> str:
 
 def _decode(content: bytes, charset: str | None) -> str:
     try:
-        return content.decode(charset or "utf-8", errors="replace")
+        name = codecs.lookup(charset or "utf-8").name
+        return content.decode("latin-1" if name in _NOT_CHARSETS else name, errors="replace")
     except (LookupError, ValueError):
         return content.decode("latin-1")

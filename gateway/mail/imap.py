@@ -14,11 +14,14 @@ from imapclient import IMAPClient
 from gateway.core import limits
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.jsontext import Json
-from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
+from gateway.core.settings.types import is_loopback
 from gateway.mail.headers import OWN_MARK, Headers
 from gateway.mail.imap_connection import Connection
 from gateway.mail.ports import Credentials, Incoming, News
+
+Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
 
 _HEADERS = f"BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES CONTENT-TYPE {OWN_MARK})]"
 _HEADERS_AT_ONCE = 500
@@ -26,7 +29,11 @@ _BYTES_AT_ONCE = 2 * limits.MB
 _KEPT_OF_OVERSIZED = 256 * limits.KB
 _RENEW_IDLE = 240  # Seconds. RFC 2177 allows 29 minutes; home routers forget a silent connection far sooner.
 _RELIST_FOLDERS = 60
-_NAMES = {b"\\Junk": ("junk", "spam", "junk email", "junk e-mail"), b"\\Sent": ("sent", "sent items", "sent messages")}
+_NAMES = {
+    b"\\Junk": ("junk", "spam", "junk email", "junk e-mail"),
+    b"\\Archive": ("archive",),
+    b"\\Sent": ("sent", "sent items", "sent messages"),
+}
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,10 @@ class Imap:
 
     def file_sent(self, raw: bytes, message_id: str) -> None:
         settings = self._settings
-        if settings.provider and PROVIDERS[settings.provider].files_sent_mail and not settings.relay:
-            return
+        if settings.provider and (provider := PROVIDERS[settings.provider]).files_sent_mail and not settings.relay:
+            host = settings.smtp_server.host
+            if is_loopback(host) or host == Server.parse(provider.smtp, "smtp").host:
+                return
         connection = Connection(settings, self._credentials)
         try:
             with connection.use() as client:
@@ -163,11 +172,19 @@ class Imap:
         return self._selected[2]
 
 
-def special_folder(listing: Sequence[tuple[Sequence[bytes], bytes, str]], use: bytes) -> str | None:
-    """By its RFC 6154 attribute, since names are translated; else by its usual names."""
-    marked = (name for flags, _, name in listing if use in flags)
-    named = (name for _, _, name in listing if name.lower().removeprefix("inbox.") in _NAMES.get(use, ()))
-    return next(marked, None) or next(named, None)
+def special_folder(listing: Listing, use: bytes) -> str | None:
+    return next(iter(_special_folders(listing, use)), None)
+
+
+def _special_folders(listing: Listing, use: bytes) -> list[str]:
+    """By their RFC 6154 attribute, since names are translated; then by their usual names."""
+    real = [
+        (flags, name)
+        for flags, _, name in listing
+        if not {b"\\noselect", b"\\nonexistent"} & {f.lower() for f in flags}
+    ]
+    named = [name for _, name in real if name.lower().removeprefix("inbox.") in _NAMES.get(use, ())]
+    return list(dict.fromkeys([name for flags, name in real if use in flags] + named))
 
 
 def _folders(client: IMAPClient, further: Sequence[str]) -> list[_Folder]:
@@ -175,10 +192,8 @@ def _folders(client: IMAPClient, further: Sequence[str]) -> list[_Folder]:
     listing = client.list_folders()
     everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
     found = [_Folder(everything) if everything else _Folder("INBOX", frozenset({"INBOX"}))]
-    if junk := special_folder(listing, b"\\Junk"):
-        found.append(_Folder(junk, frozenset({"SPAM"})))
-    if archive := special_folder(listing, b"\\Archive"):
-        found.append(_Folder(archive))
+    found += [_Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
+    found += [] if everything else [_Folder(name) for name in _special_folders(listing, b"\\Archive")]
     for name in further:
         if not any(name == listed for _, _, listed in listing):
             raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")

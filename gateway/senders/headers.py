@@ -16,9 +16,11 @@ _END = re.compile(rb"\n\r?\n")
 _NEXT_FIELD = re.compile(r"\n(?![ \t])")
 _NAME = re.compile(r"[!-9;-~]+")  # RFC 5322 section 3.6.8
 _LONGEST_FROM = 2000
+# A name that no parser could take for an address, whatever else is wrong with it: "Ana [ACME]", or a quoted =?word?=.
+_PLAINLY_NAMED = re.compile(r'(?:"[^"\\<>@]*"|[^"\\<>@,;:()])*<([\w.+-]+@[\w.-]+)>', re.ASCII)
 
 # DKIM signs the lowest copy of a field and readers take the highest (RFC 6376 section 8.15).
-_AT_MOST_ONCE = ("from", "subject", "to", "cc", "content-type", "content-transfer-encoding")
+_AT_MOST_ONCE = ("from", "subject", "to", "cc", "date", "message-id", "content-type", "content-transfer-encoding")
 
 
 class Field(NamedTuple):
@@ -70,6 +72,8 @@ def unambiguous_headers(raw: bytes, sender: str, tied_by: str) -> Headers:
 def _sole_address(value: str) -> str | None:
     if len(value) > _LONGEST_FROM:
         return None
+    if plain := _PLAINLY_NAMED.fullmatch(value):
+        return plain[1].lower()
     try:
         header = default.header_factory("from", value)
         (address,) = header.addresses

@@ -114,15 +114,8 @@ class RunFolder:
 
     def outbox_lock(self, *, wait: bool) -> Lock | None:
         """Held while the run's notices are sent, so that two processes do not both send one."""
-        mail = self._mail_folder()
+        mail = durable.make_folder(self.path / "mail")  # Git and some archivers drop a folder that is empty.
         return Lock(mail) if wait else Lock.if_free(mail)
-
-    def _mail_folder(self) -> Path:
-        """Git and some archivers drop a folder that is empty."""
-        with suppress(FileExistsError):
-            (self.path / "mail").mkdir(mode=0o700)
-            durable.sync_folder(self.path)
-        return self.path / "mail"
 
     def _load(self) -> tuple[Run, str, int]:
         """The run, its recorded head, and the length of any torn write at the end of the log."""
@@ -175,6 +168,7 @@ class RunFolder:
 
     def _publish(self, run: Run, staged: dict[str, str]) -> None:
         for name, path in staged.items():
+            durable.make_folder((self.path / path).parent)
             (self.path / name).replace(self.path / path)
         for folder in {(self.path / path).parent for path in staged.values()}:
             durable.sync_folder(folder)

@@ -109,6 +109,8 @@ class Index:
                 with folder.edit() as change:  # Editing also clears up after a kill.
                     rows.put(db, change.run)
             except (FileNotFoundError, NotADirectoryError):
+                if folder.path.is_dir():
+                    raise
                 rows.forget(db, run_id)
             except (Damaged, PermissionError) as error:
                 log.error("%s", error)

@@ -51,6 +51,7 @@ class Store:
 
     def find(self, kind: Mark, value: str, since: datetime = LONG_AGO, *, limit: int = 20) -> list[str]:
         """The runs with this mark, newest first."""
+        value = value.encode(errors="replace").decode()  # It may come from anyone, and SQLite takes only whole text.
         sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? AND at >= ? ORDER BY at DESC LIMIT ?"
         return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
 

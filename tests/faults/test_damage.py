@@ -145,6 +145,29 @@ def test_damaged_run_stops_no_other_and_hears_its_replies_once_restored(site):
     assert (site.state(damaged), site.effects()) == ("cancelled", [sound])
 
 
+def test_parked_replies_keep_their_order(site):
+    run = site.propose()
+    head = site.runs / run / "head"
+    backup = head.read_bytes()
+    head.write_bytes(b"0")
+    texts = ["approve", "hmm", "yes", "ok", "hmm, let me check"]
+    for text in texts:
+        site.reply(run, text)
+    site.poll()
+    head.write_bytes(backup)
+    site.poll()
+    assert ([reply.data["words"] for reply in site.run(run).replies], site.effects()) == (texts, [])
+
+
+def test_run_whose_mail_was_purged_keeps_its_key(site):
+    run = site.propose(key="once")
+    site.approve(run)
+    site.reply(run)
+    shutil.rmtree(site.runs / run / "mail")
+    site.poll()
+    assert site.propose(key="once") == run
+
+
 def test_damaged_runs_key_still_counts_after_the_index_is_lost(site):
     run = site.propose(key="once")
     site.approve(run)
@@ -166,6 +189,7 @@ POISON = [
     f"From: {GABRIEL}\nTo: {GATEWAY}\nContent-Type: text/plain; charset=nonsense\n\n\xff\xfe",
     f"From: {GABRIEL}\nTo: {GATEWAY}\nDate: Fri, 31 Dec 9999 23:59:59 -2359\n{nested(3000)}",
     f"From: {'(' * 5000}{GABRIEL}\nTo: {GATEWAY}\nReferences: {'<a@b> ' * 5000}\n\napprove",
+    "From: mailer-daemon@example.net\nContent-Type: text/plain; charset=utf-7\n\nMessage-ID: <+2AA-@x>",
     "From: =?x?b?!!!?= <\x01@example.com>\nContent-Transfer-Encoding: base64\n\n!!!",
 ]
 
@@ -191,6 +215,14 @@ def test_oversized_yes_is_not_fetched_whole_and_is_no_yes(site):
     (judged,) = site.run(run).of_type("reply_accepted")
     assert (site.state(run), judged.data["verdict"]) == ("pending", "unclear")
     assert (site.runs / run / judged.data["file"]).stat().st_size < limits.MB
+
+
+def test_oversized_retraction_withdraws_a_yes_though_the_cut_broke_its_signature(site):
+    run = site.propose()
+    site.reply(run)
+    site.bench.deliver(GATEWAY, bytes(site.draft_reply(run, "no")) + (b"x" * 99 + b"\n") * 110_000)
+    site.poll()
+    assert (site.state(run), site.effects()) == ("pending", [])
 
 
 def test_nothing_starts_while_the_config_is_broken(site):

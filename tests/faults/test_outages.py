@@ -112,6 +112,21 @@ def test_reply_filed_in_junk_counts_and_so_does_a_retraction_there(site):
     assert (site.effects(), site.state(retracted)) == ([approved], "rejected")
 
 
+@needs_dovecot
+@pytest.mark.parametrize("folder", ["Archive", "Spam"])
+def test_retraction_is_read_in_a_folder_that_the_server_does_not_mark(site, folder):
+    run = site.propose()
+    site.reply(run)
+    site.reply(run, "no")
+    with site.bench.imap(GATEWAY) as client:
+        client.create_folder(folder)
+        client.select_folder("INBOX")
+        client.move([max(client.search())], folder)
+        site.poll()
+        client.delete_folder(folder)
+    assert (site.state(run), site.effects()) == ("rejected", [])
+
+
 def test_run_stays_frozen_while_smtp_is_down_and_is_mailed_later(site, silent_port):
     working = site.config["mailbox"]["smtp"]
     site.configure(mailbox={"smtp": f"smtp://{HOST}:{silent_port}", "timeout": "300ms"})
@@ -168,6 +183,19 @@ def test_dns_timeout_is_never_judged_and_holds_only_its_own_run(site):
     assert (site.state(run), site.effects()) == ("rejected", [])
 
 
+def test_replies_that_wait_on_one_dns_name_cost_one_timeout(site):
+    site.configure(mailbox={"authserv_id": None})
+    site.bench.dns.outage = "servfail"
+    site.reply(site.propose())
+    site.poll()
+    for_one = len(site.bench.dns.queries)
+    for number in range(3):
+        site.reply(site.propose(payload={"n": number}))
+    site.restart()
+    site.poll()
+    assert len(site.bench.dns.queries) < 4 * for_one
+
+
 def test_dns_outage_delays_no_receipt_and_the_key_is_saved_later(site):
     site.bench.dns.outage = "servfail"
     run = site.propose()
@@ -192,7 +220,7 @@ def test_approved_run_waits_for_a_later_reply_that_dns_holds_up(site):
 
 
 def test_script_that_outlives_a_killed_service_is_running_then_unknown(site):
-    site.script(f"touch started; until [ -e go ]; do sleep 0.05; done; echo still here; {RECORD_EFFECT}")
+    site.script(f"sleep 0.5; touch started; until [ -e go ]; do sleep 0.05; done; seq 99999 && {RECORD_EFFECT}")
     run = site.propose()
     site.reply(run)
     service = site.spawn("serve")

@@ -79,6 +79,17 @@ def test_code_behind_an_interpreter_is_frozen_and_data_is_not(site, edited, stat
     assert (site.plan(run)["executor"], site.approve(run)) == ("job.py", state)
 
 
+@pytest.mark.parametrize("command", [["sh", "-e", "job"], ["nice", "./job"], ["sh", "-c", "cd . && ./job >> out.log"]])
+def test_script_behind_a_flag_or_a_wrapper_is_frozen_too(site, command):
+    site.script(RECORD_EFFECT, name="job")
+    (site.folder / "out.log").touch()
+    site.scope(command=command)
+    run = site.propose()
+    assert list(site.plan(run)["policy"]["action"]["scripts"]) in (["job"], ["./job"])
+    site.script("echo edited >> effects.log", name="job")
+    assert (site.approve(run), site.effects()) == ("tampered", [])
+
+
 def test_nobody_is_asked_to_approve_a_script_that_cannot_start(site):
     (site.folder / "deploy.sh").chmod(0o644)
     with pytest.raises(ConfigError, match="chmod"):

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from gateway.flow.cases import review
 from tests.site import ANA, CARLA, GABRIEL, GAMA, eventually, text_of
 
 AUDIT = "audit@example.org"
@@ -73,6 +74,17 @@ def test_approver_removed_during_the_hold_no_longer_counts(site):
     time.sleep(0.5)
     site.poll()
     assert (site.state(run), site.effects()) == ("pending", [])
+
+
+def test_yes_that_fell_short_of_a_raised_quorum_is_not_renewed_as_read_too_late(site):
+    site.scope(approvers=[GABRIEL, ANA])
+    run = site.propose()
+    site.scope(quorum=2)
+    assert site.approve(run) == "pending"
+    site.scope(expires_in="1ms")
+    review(site.app, run)
+    site.poll()
+    assert (site.state(run), site.run_ids()) == ("expired", [run])
 
 
 def test_expiry_shortened_in_the_config_applies_to_an_open_run(site):

@@ -1,0 +1,63 @@
+"""Reading a scope's command: where its program is, and which of its files are code that must be frozen."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+MISSING = "missing"
+
+_SHELL = re.compile(r"(ba|da|z|k)?sh")
+_INTERPRETER = re.compile(rf"(python|pypy|ruby|perl|php)[\d.]*|{_SHELL.pattern}|node|deno|bun|pwsh|env|uv")
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
+
+
+def scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
+    """The parts of a command that are code. Not interpreters, which the system updates, nor data, which changes."""
+    found: list[str] = []
+    interpreter, previous = "", ""  # The interpreter that has yet to be given its program.
+    for position, part in enumerate(command):
+        path = locate(folder, part)
+        is_file = _is_file(path)
+        if _SHELL.fullmatch(interpreter) and re.fullmatch(r"-[a-z]*c", previous):
+            for statement in re.split(r"[;&|\n]+", part):
+                words = tuple(word.strip("\"'()") for word in statement.split())
+                found += [word for word in scripts_in(words, folder) if _is_file(locate(folder, word))]
+            interpreter = ""
+        elif interpreter and not _SHELL.fullmatch(interpreter) and previous in ("-c", "-e", "-m"):
+            interpreter = ""  # Inline code, or a module's name. What follows is data.
+        elif _INTERPRETER.fullmatch(path.name):
+            interpreter = path.name
+        elif "{files}" not in part and not part.startswith("-"):
+            named_as_code = part.endswith(_SCRIPT_SUFFIXES)
+            if is_file:
+                is_code = bool(named_as_code or interpreter or position == 0 or os.access(path, os.X_OK))
+            else:  # Listed all the same, so that its absence is noticed.
+                is_code = bool(named_as_code and interpreter) or (position == 0 and "/" in part)
+            if is_code:
+                found.append(part)
+                interpreter = ""
+        previous = part
+    return found
+
+
+def locate(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)  # noqa: PTH111 (pathlib raises on "~nobody")
+
+
+def program_path(folder: Path, name: str) -> str:
+    """A bare name is looked for beside the config, then on PATH."""
+    beside = locate(folder, name)
+    return str(beside) if "/" in name or (beside.is_file() and not _INTERPRETER.fullmatch(name)) else name
+
+
+def digest_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return MISSING
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (pathlib raises on a long inline program)
