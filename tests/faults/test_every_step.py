@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from gateway.audit.verify import verify_run
 
+from gateway.audit.verify import verify_run
 from tests.faults.saboteur import BROKEN, UNBROKEN
 from tests.site import GABRIEL, eventually
 
