@@ -28,6 +28,7 @@ class Chore:
     name: str
     work: Callable[[], None]
     every: float  # Seconds.
+    stop: Callable[[], None] = lambda: None  # Tells long work to end early. A signal handler may call it.
 
 
 class Service:
@@ -84,7 +85,7 @@ class Service:
                     for scheduled in scheduler.get_jobs():
                         scheduled.modify(next_run_time=datetime.now(UTC))
         finally:
-            self._stop.set()
+            self.stop()
             self._paperwork_until = 0
             scheduler.shutdown()
             with self._polling:
@@ -96,6 +97,8 @@ class Service:
 
     def stop(self) -> None:
         self._stop.set()
+        for chore in self._chores:
+            chore.stop()
 
     def wake(self) -> None:
         """Read the mailbox now. If a pass is under way, another follows it, since it may already have looked."""
