@@ -80,7 +80,7 @@ def on_note(message: Message, reading: Reading, thread: Thread) -> Meaning:
     """Only a card approves: a 👍 on "What should change?" says no more than that it was seen."""
     if reading.verdict is Verdict.APPROVE:
         return Meaning(ask_which=thread if thread.is_open and thread.person.id not in thread.run.yeses else None)
-    if _is_small_talk(message, reading):
+    if _is_small_talk(reading):
         return Meaning()
     return Meaning([(thread, _as_changes(message, reading, thread))])
 
@@ -95,7 +95,7 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
     newest = carded[-1] if carded else None
     if reading.verdict is Verdict.APPROVE:
         return Meaning([(only, reading)]) if only and not only.owes_changes else Meaning(ask_which=newest)
-    if _is_small_talk(message, reading):
+    if _is_small_talk(reading):
         return Meaning()
 
     # Also where no yes stands yet: one that was written earlier may still be on its way.
@@ -116,15 +116,14 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
 def _as_changes(message: Message, reading: Reading, thread: Thread) -> Reading:
     """After the changes button, "the subject should say Friday" needs no verb that we know."""
     words = message.kind == "text" and reading.verdict is Verdict.UNCLEAR and reading.words
-    if thread.owes_changes and words and reading.reason != "deferral" and not _is_small_talk(message, reading):
+    if thread.owes_changes and words and reading.reason not in ("deferral", "empty") and not _is_small_talk(reading):
         return replace(reading, verdict=Verdict.CHANGES, reason="changes_button")
     return reading
 
 
-def _is_small_talk(message: Message, reading: Reading) -> bool:
-    if message.kind == "reaction":
-        return reading.verdict is not Verdict.REJECT
-    return reading.reason in ("only_courtesy", "acknowledgement", "empty")
+def _is_small_talk(reading: Reading) -> bool:
+    """Only what is known to be harmless: a ✋, or a word that we do not know, may mean "stop"."""
+    return reading.reason in ("only_courtesy", "acknowledgement", "other_reaction", REACTION_REMOVED)
 
 
 def _has_settled(message: Message, thread: Thread) -> bool:

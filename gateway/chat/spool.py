@@ -16,6 +16,7 @@ from gateway.store.runs import Store
 
 _WINDOWS = "chat-windows"
 _WINDOW = 24 * 3600 - 600  # Meta's 24 hours, less a margin for the two clocks.
+_MOMENT = 0.3  # Seconds.
 
 
 class Spool:
@@ -49,9 +50,18 @@ class Spool:
         """Held from before a message is posted until its id is in the run's log."""
         return Lock(durable.make_folder(self._folder), shared=True)
 
-    def wait_for_sends(self) -> None:
-        """An answer can reach the webhook before the sender has heard which id its message got."""
-        Lock(durable.make_folder(self._folder)).release()
+    def sends_are_logged(self) -> bool:
+        """An answer can reach the webhook before the sender has heard which id its message got.
+
+        It waits only a moment: mail is not read meanwhile, and Meta may hang.
+        """
+        deadline = time.monotonic() + _MOMENT
+        while not (lock := Lock.if_free(self._folder)):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+        lock.release()
+        return True
 
     def note_window(self, number: str, opened_at: datetime) -> None:
         windows = self._store.recall(_WINDOWS)

@@ -24,6 +24,10 @@ log = logging.getLogger(__name__)
 _MOST_OF_A_KIND = 3  # Notices that the chat alone gets, per run and person.
 
 
+class _TooEarly(Exception):
+    """The event may be about a message of ours whose id Meta has yet to tell us."""
+
+
 def read_chat(context: Context) -> None:
     """Call it under the `inbox` lock."""
     spool, kept = Spool(context.store), set()
@@ -34,37 +38,38 @@ def read_chat(context: Context) -> None:
                 events += [(event, batch) for event in spool.events(batch)]
             except (ValueError, TypeError):
                 log.error("A stored WhatsApp batch is unreadable; see %s.", spool.set_aside(batch.read_bytes()))
+        all_logged = spool.sends_are_logged()
         # Meta delivers in any order. Within one second, the order of arrival is all that there is.
         for event, batch in sorted(events, key=lambda pair: pair[0].at):
-            if not _take_or_park(context, spool, event):
+            try:
+                _take_or_park(context, spool, event, all_logged)
+            except (Damaged, _TooEarly):  # A damaged run is to hear what it missed, once it is restored.
                 kept.add(batch)
+            except NotFound:
+                pass  # The run was archived a moment ago.
         for batch in set(batches) - kept:
             batch.unlink()
 
 
-def _take_or_park(context: Context, spool: Spool, event: Message | Failure) -> bool:
-    """False if it must wait for a damaged run, which is to hear what it missed once it is restored."""
+def _take_or_park(context: Context, spool: Spool, event: Message | Failure, all_logged: bool) -> None:
     try:
         if isinstance(event, Message):
             spool.note_window(event.number, event.at)
-            _take_message(context, spool, event)
+            _take_message(context, event, all_logged)
         else:
-            _take_failure(context, spool, event)
-    except Damaged:
-        return False
-    except NotFound:
-        pass  # The run was archived a moment ago.
-    except (GatewayError, OSError):
+            _take_failure(context, event, all_logged)
+    except (GatewayError, OSError, _TooEarly):
         raise
-    except Exception:
+    except Exception:  # A fault of ours. The message might be a "stop", so no yes of its writer's stands.
+        if isinstance(event, Message):
+            _take_as_doubt(context, event)
         log.exception("A WhatsApp event could not be read; see %s.", spool.set_aside(event.raw))
-    return True
 
 
-def _take_message(context: Context, spool: Spool, message: Message) -> None:
+def _take_message(context: Context, message: Message, all_logged: bool) -> None:
     reading = meaning.read(message, vocabulary_of(context.settings))
-    run_id = _run_that_sent(context, spool, message.cites)
-    if run_id and message.cites:
+    is_yes = reading.verdict is Verdict.APPROVE
+    if message.cites and (run_id := _run_that_sent(context, message.cites)):
         run = context.store.folder(run_id).read()
         sent, person = ledger.sent(run, message.cites), ledger.person_at(run, message.number)
         if not (sent and person and sent.data["person"] == person.id):
@@ -78,16 +83,25 @@ def _take_message(context: Context, spool: Spool, message: Message) -> None:
     if thread := _unconfirmed_card(message, threads):
         _record(context, message, meaning.on_card(message, reading, thread))
         return
-    _record(context, message, meaning.on_nothing(message, reading, threads, all_known=damage is None))
-    if damage and reading.verdict is not Verdict.APPROVE:
+    if all_logged or not is_yes:  # A yes can wait, and a "stop" cannot.
+        _record(context, message, meaning.on_nothing(message, reading, threads, all_known=all_logged and not damage))
+    if not all_logged:
+        raise _TooEarly
+    if damage and not is_yes:
         raise damage
 
 
-def _run_that_sent(context: Context, spool: Spool, message_id: str | None) -> str | None:
-    if message_id and (found := context.store.find(Mark.CHAT, message_id, limit=1)):
-        return found[0]
-    spool.wait_for_sends()
-    return next(iter(context.store.find(Mark.CHAT, message_id or "", limit=1)), None)
+def _take_as_doubt(context: Context, message: Message) -> None:
+    """If even this fails, so does the reading, and nothing starts."""
+    threads, damage = _threads(context, message)
+    doubt = Reading(Verdict.UNCLEAR, "unreadable")
+    _record(context, message, Meaning([(thread, doubt) for thread in threads if thread.is_open]))
+    if damage:
+        raise damage
+
+
+def _run_that_sent(context: Context, message_id: str) -> str | None:
+    return next(iter(context.store.find(Mark.CHAT, message_id, limit=1)), None)
 
 
 def _threads(context: Context, message: Message) -> tuple[list[Thread], Damaged | None]:
@@ -146,8 +160,10 @@ def _reply(message: Message, thread: Thread, reading: Reading) -> Reply:
     )
 
 
-def _take_failure(context: Context, spool: Spool, failure: Failure) -> None:
-    if not (run_id := _run_that_sent(context, spool, failure.id)):
+def _take_failure(context: Context, failure: Failure, all_logged: bool) -> None:
+    if not (run_id := _run_that_sent(context, failure.id)):
+        if not all_logged:
+            raise _TooEarly
         return
     has_template = bool(context.settings.whatsapp and context.settings.whatsapp.template)
     with context.store.folder(run_id).edit() as change:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from gateway.flow.chat import read_chat
 from tests.site import ANA, eventually
 from tests.whatsapp.cloud import GABRIEL_PHONE, Sent
 
@@ -122,6 +123,7 @@ def test_ok_to_the_question_what_should_change_is_no_approval(site, gabriel):
     site.poll()
     gabriel.react(gabriel.wait_for("What should change?"))
     gabriel.say("ok")
+    gabriel.say("!!!")
     site.poll()
     assert (site.state(run), site.effects()) == ("pending", [])
 
@@ -174,6 +176,31 @@ def test_robot_that_answers_every_message_starts_no_loop(site, gabriel):
         gabriel.say("Press 1 for sales", quoting=gabriel.received[-1])
         site.poll()
     assert (site.state(run), len(gabriel.texts)) == ("pending", 1)
+
+
+def test_message_that_the_gateway_fails_on_withdraws_its_writers_yes_and_no_other(site, gabriel):
+    site.scope("other", approvers=[ANA], executor="script", command=["./deploy.sh"])
+    run, other = site.propose(), site.propose(decision_scope="other")
+    gabriel.press(gabriel.card(run))
+    read_chat(site.app)
+    site.app.store.remember("chat-windows", {gabriel.wa_id: "not a time"})
+    gabriel.say("stop", quoting=gabriel.card(run))
+    site.reply(other, user=ANA)
+    site.poll()
+    assert (site.state(run), site.effects()) == ("pending", [other])
+    assert "does not stand" in gabriel.texts[-1]
+
+
+def test_raised_hand_on_the_notice_of_a_hold_stops_the_run_and_a_thumb_does_not(site, gabriel):
+    site.scope(hold="1h")
+    run = site.propose()
+    gabriel.press(gabriel.card(run))
+    site.poll()
+    notice = gabriel.received[-1]
+    for emoji, state in [("👍", "approved"), ("🙏", "approved"), (None, "approved"), ("✋", "pending")]:
+        gabriel.react(notice, emoji)
+        read_chat(site.app)
+        assert site.state(run) == state
 
 
 def test_damaged_run_hears_its_no_once_restored_and_holds_up_no_other(site, gabriel):

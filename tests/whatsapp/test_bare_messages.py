@@ -79,7 +79,8 @@ def test_yes_that_is_forwarded_or_about_something_else_is_not_bare(site, gabriel
 
 
 @pytest.mark.parametrize(
-    ("type", "content"), [("text", {"body": "no"}), ("text", {"body": "esperá"}), ("audio", {"id": "1"})]
+    ("type", "content"),
+    [("text", {"body": "no"}), ("text", {"body": "pará"}), ("text", {"body": "!!!"}), ("audio", {"id": "1"})],
 )
 def test_bare_objection_withdraws_every_yes_and_rejects_nothing(site, gabriel, two, type, content):
     for run in two:

@@ -3,11 +3,12 @@
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from gateway.core.errors import ConfigError
-from gateway.flow.chat import read_chat
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually
 from tests.whatsapp.cloud import ANA_PHONE, GABRIEL_PHONE, TEMPLATE
 
@@ -16,6 +17,26 @@ def propose_mail(site, to, **fields):
     site.scope("mail", approvers=[GABRIEL], executor="send_email")
     payload = {"to": to, "subject": fields.pop("subject", "Reunión"), "text": "Hola"}
     return site.propose(decision_scope="mail", payload=payload | fields.pop("payload", {}), **fields)
+
+
+@contextmanager
+def hanging_card(site, cloud):
+    """Propose a run, whose card Meta delivers at once and confirms only when the block ends."""
+    taken, released = threading.Event(), threading.Event()
+
+    def hang(sent):
+        if not taken.is_set():
+            taken.set()
+            released.wait()
+
+    cloud.before_answering = hang
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(site.propose)
+        try:
+            assert taken.wait(60)
+            yield sending
+        finally:
+            released.set()
 
 
 def test_card_says_what_to_whom_and_until_when(site, phone):
@@ -106,17 +127,22 @@ def test_unconfirmed_card_is_not_sent_again_and_its_buttons_work(site, cloud, ga
 
 
 def test_answer_that_beats_the_id_of_its_card_is_not_lost(site, cloud, gabriel):
-    reader = threading.Thread(target=read_chat, args=(site.app,))
+    with hanging_card(site, cloud):
+        gabriel.react(gabriel.cards[0])
+        site.poll()
+    site.poll()
+    assert site.effects() == site.run_ids()
 
-    def answer_first(card):
-        gabriel.react(card)
-        reader.start()
-        reader.join(0.5)
 
-    cloud.before_answering = answer_first
-    run = site.propose()
-    reader.join()
-    assert site.state(run) == "approved"
+def test_hanging_card_holds_up_neither_a_yes_by_mail_nor_a_stop_by_chat(site, cloud, gabriel):
+    site.scope("other", approvers=[ANA], executor="script", command=["./deploy.sh"])
+    mailed, stopped = site.propose(decision_scope="other"), site.propose(payload={"version": "3"})
+    with hanging_card(site, cloud) as sending:
+        gabriel.press(gabriel.card(stopped))
+        gabriel.say("pará")
+        site.reply(mailed, user=ANA)
+        site.poll()
+        assert (site.effects(), site.state(stopped), sending.running()) == ([mailed], "pending", True)
 
 
 def test_template_is_used_until_the_person_has_written(site, gabriel):
