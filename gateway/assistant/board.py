@@ -5,6 +5,7 @@ turns/ID/files/       the attachments, each named by its SHA-256
 turns/ID/locks/
 requests/DIGEST       the turn of a key, or of a request's content
 busy/ID               a turn that needs a worker, so that the service looks at no other
+waiting/ID            a turn that needs a person, so that the board shows it however old it is
 """
 
 import logging
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from gateway.assistant.tasks import Turn
+from gateway.assistant.tasks import WAITING, Turn
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import sha256
 from gateway.core.proposal import Files
@@ -88,18 +89,19 @@ class Board:
                 turn.changed_at = datetime.now(UTC)
                 self._save(turn)
 
-    def turns(self) -> list[Turn]:
-        """Oldest first."""
+    def turns(self, latest: int | None = None) -> list[Turn]:
+        """Those that changed last, and all that need somebody. Oldest first. No other is read: each may be 1 MB."""
+        records = sorted(self._root.glob(f"turns/*/{_RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
         found = []
-        for folder in self._root.glob("turns/*"):
+        for turn_id in {*(path.parent.name for path in records[:latest]), *self.busy(), *self._marked("waiting")}:
             try:
-                found.append(self.find(folder.name))
+                found.append(self.find(turn_id))
             except Damaged as error:
                 log.warning("%s", error)
         return sorted(filter(None, found), key=lambda turn: turn.created_at)
 
     def busy(self) -> list[str]:
-        return [path.name for path in self._root.glob("busy/*") if _TURN_ID.fullmatch(path.name)]
+        return self._marked("busy")
 
     def rest(self, turn_id: str) -> None:
         """Take the turn off the service's list, if no task needs a worker."""
@@ -135,11 +137,22 @@ class Board:
         return lock is None
 
     def _save(self, turn: Turn) -> None:
-        # The mark goes first: killed in between, the service looks in vain instead of never.
-        if any(task.needs_worker for task in turn.tasks) and not (mark := self._make("busy") / turn.id).exists():
+        # A mark is made first and removed last: killed in between, we look in vain instead of never.
+        if any(task.needs_worker for task in turn.tasks):
+            self._mark("busy", turn.id)
+        if waits := any(task.stage in WAITING for task in turn.tasks):
+            self._mark("waiting", turn.id)
+        durable.replace(self._root / "turns" / turn.id / _RECORD, turn.model_dump_json(indent=2).encode() + b"\n")
+        if not waits:
+            (self._root / "waiting" / turn.id).unlink(missing_ok=True)
+
+    def _mark(self, kind: str, turn_id: str) -> None:
+        if not (mark := self._make(kind) / turn_id).exists():
             durable.write(mark, b"")
             durable.sync_folder(mark.parent)
-        durable.replace(self._root / "turns" / turn.id / _RECORD, turn.model_dump_json(indent=2).encode() + b"\n")
+
+    def _marked(self, kind: str) -> list[str]:
+        return [path.name for path in self._root.glob(f"{kind}/*") if _TURN_ID.fullmatch(path.name)]
 
     def _make(self, *names: str) -> Path:
         folder = durable.make_folder(self._root)

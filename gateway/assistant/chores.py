@@ -5,6 +5,7 @@ an empty folder.
 """
 
 import logging
+import threading
 from collections.abc import Callable
 
 from gateway.assistant.board import Board
@@ -24,13 +25,15 @@ _AWAITS_REVISION = (
 
 
 def assistant_chores(context: Context) -> list[Chore]:
-    return [Chore("assistant", _Watch(context).look, _EVERY)]
+    watch = _Watch(context)
+    return [Chore("assistant", watch.look, _EVERY, watch.stop.set)]
 
 
 class _Watch:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._board = Board(context.store)
+        self.stop = threading.Event()
         self._noted: set[str] = set()  # Runs that need no second look. The board knows it too, but is slower to ask.
 
     def look(self) -> None:
@@ -50,7 +53,7 @@ class _Watch:
         if not self._board.is_attended(turn_id):
             turn = self._board.find(turn_id)
             for name in {task.worker for task in turn.tasks if task.needs_worker} if turn else ():
-                Worker(self._context, turn_id, name, unattended=True).work()
+                Worker(self._context, turn_id, name, unattended=True, stop=self.stop).work()
             self._board.rest(turn_id)
 
     def _open_revision(self, run_id: str) -> None:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from anthropic.types import Message
 
 _FIRST_PAUSE = 0.5
+_GLANCE = 0.1  # Seconds between looks at `stop`.
 
 
-def complete(settings: AssistantSettings, system: str, message: str, schema: Json) -> str:
+class Stopped(Exception):
+    """The caller no longer wants the answer."""
+
+
+def complete(settings: AssistantSettings, system: str, message: str, schema: Json, stop: threading.Event) -> str:
     """The JSON text of a finished answer. Anything less raises."""
     key = _key(settings)
     import anthropic
@@ -42,7 +47,7 @@ def complete(settings: AssistantSettings, system: str, message: str, schema: Jso
         attempt = 0
         while True:
             try:
-                return _text(_before(deadline, call))
+                return _text(_before(deadline, call, stop))
             except (TimeoutError, anthropic.APITimeoutError):
                 late = f"The model did not answer within {format_duration(seconds)}."
                 raise Unavailable(f"{late} Try again, or raise assistant.timeout.") from None
@@ -54,7 +59,8 @@ def complete(settings: AssistantSettings, system: str, message: str, schema: Jso
                 or time.monotonic() + pause > deadline
             ):
                 raise failure
-            time.sleep(pause)
+            if stop.wait(pause):
+                raise Stopped
             attempt += 1
 
 
@@ -67,7 +73,7 @@ def _key(settings: AssistantSettings) -> str:
     return key
 
 
-def _before(deadline: float, call: "Callable[[], Message]") -> "Message":
+def _before(deadline: float, call: "Callable[[], Message]", stop: threading.Event) -> "Message":
     """An HTTP timeout starts afresh with each byte, so only a thread can put an end to a server that drips."""
     result: Future[Message] = Future()
 
@@ -78,7 +84,10 @@ def _before(deadline: float, call: "Callable[[], Message]") -> "Message":
             result.set_exception(error)
 
     threading.Thread(target=run, name="claude", daemon=True).start()
-    return result.result(deadline - time.monotonic())
+    while time.monotonic() < deadline and not wait([result], _GLANCE).done:
+        if stop.is_set():
+            raise Stopped
+    return result.result(0)
 
 
 def _text(message: "Message") -> str:

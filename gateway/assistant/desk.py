@@ -1,12 +1,13 @@
-"""What a person can do: ask, answer a question, and delegate. Each returns once its worker has finished."""
+"""What a person can do: ask, answer a question, delegate and dismiss. Each returns once its worker has finished."""
 
 import unicodedata
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from gateway.assistant.board import Board
+from gateway.assistant.phrases import phrase
 from gateway.assistant.report import describe, latest_run
-from gateway.assistant.tasks import FIRST_WORKER, Exchange, Stage, Task, Turn, turn_of
+from gateway.assistant.tasks import FIRST_WORKER, WAITING, Exchange, Outcome, Stage, Task, Turn, turn_of
 from gateway.assistant.worker import Worker, proposing_lock
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError, WrongState
@@ -17,8 +18,6 @@ from gateway.core.verdict import Verdict
 from gateway.flow.context import Context
 
 TEXT_BYTES = 1 * limits.MB  # Of a request with its material.
-
-_WAITING = (Stage.QUESTION, Stage.FAILED, Stage.OUT_OF_ROUNDS)
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def answer(context: Context, task_id: str, request: Request) -> Json:
             task = turn.task(task_id)
             has_news = bool(words or request.files or request.material)
             if is_new := has_news and not _is_repeat(task, words, request):
-                _must_be_open(context, task, _WAITING, "it waits for no answer")
+                _must_be_open(context, task, WAITING, "it waits for no answer")
                 task.exchanges.append(_exchange(task, words, request.key))
                 task.material += map(redact, request.material)
                 board.keep_files(turn, request.files)
@@ -97,11 +96,26 @@ def delegate(context: Context, task_id: str, material: list[str]) -> Json:
         with proposing_lock(board, task_id), board.edit(turn_id) as turn:
             task = turn.task(task_id)
             if is_new := not task.is_delegated:
-                _must_be_open(context, task, (Stage.WORKING, *_WAITING), "nothing is left to delegate")
+                _must_be_open(context, task, (Stage.WORKING, *WAITING), "nothing is left to delegate")
                 task.worker = f"delegate-{task.id}"
-            if task.stage is Stage.FAILED or (task.stage in _WAITING and (is_new or material)):
+            if task.stage is Stage.FAILED or (task.stage in WAITING and (is_new or material)):
                 task.reopen()
             task.material += [text for text in material if text not in task.material]
+        Worker(context, turn_id, task.worker).work()
+    return _report(context, turn_id, is_new=is_new, only=task_id, since=turn)
+
+
+def dismiss(context: Context, task_id: str) -> Json:
+    """Give up a task that waits for a person."""
+    board, turn_id = Board(context.store), turn_of(task_id)
+    board.read(turn_id).task(task_id)
+    with board.attend(turn_id):
+        with board.edit(turn_id) as turn:
+            task = turn.task(task_id)
+            if is_new := task.stage is not Stage.DISMISSED:
+                _must_be_open(context, task, WAITING, "there is nothing to dismiss")
+                task.is_whole_request = False
+                task.reach(Outcome(stage=Stage.DISMISSED, text=phrase(context.settings, "dismissed")))
         Worker(context, turn_id, task.worker).work()
     return _report(context, turn_id, is_new=is_new, only=task_id, since=turn)
 
@@ -132,7 +146,7 @@ def _is_repeat(task: Task, words: str, request: Request) -> bool:
     if request.key and any(exchange.key == request.key for exchange in task.exchanges):
         return True
     # Two questions in a row may both be answered "yes", and a failure may be answered with a new file.
-    is_awaited = task.stage is Stage.QUESTION or (task.stage in _WAITING and bool(request.files or request.material))
+    is_awaited = task.stage is Stage.QUESTION or (task.stage in WAITING and bool(request.files or request.material))
     return not is_awaited and bool(task.exchanges) and _normal(task.exchanges[-1].answer) == _normal(words)
 
 

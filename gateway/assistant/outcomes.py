@@ -46,7 +46,13 @@ class Judge:
             return self._question(list(dict.fromkeys(doubts)), item)
         summary = item.summary.strip() or item.title
         draft = Draft(
-            scope=item.scope, summary=summary, risks=item.risks, payload=payload, files=files, is_mail=is_mail
+            scope=item.scope,
+            summary=summary,
+            risks=item.risks,
+            payload=payload,
+            files=files,
+            is_mail=is_mail,
+            separate=item.separate,
         )
         return Outcome(draft=draft, sketch=item.sketch)
 

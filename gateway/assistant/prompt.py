@@ -21,7 +21,7 @@ from gateway.flow.schemas import declared_schema, schema_of
 from gateway.store.runs import Store
 
 _MOST_TASKS = 50
-_MAIL_FIELDS = (*ADDRESSEES, "subject", "body")
+_MAIL_FIELDS = (*ADDRESSEES, "separate", "subject", "body")
 
 
 class Item(BaseModel):
@@ -41,6 +41,7 @@ class Item(BaseModel):
     to: list[str] = Field([], description="Recipients of an email: contact names, or addresses that were given.")
     cc: list[str] = Field([], description="Recipients of a copy of an email.")
     bcc: list[str] = Field([], description="Recipients of a blind copy of an email.")
+    separate: bool = Field(False, description="True only if each recipient is to get this email without the others.")
     subject: str = Field("", description="The subject of an email.")
     body: str = Field("", description="The whole body of an email, as plain text.")
     payload_json: str = Field("", description="For a scope that is not email: its payload, a JSON object, as a string.")
@@ -118,7 +119,9 @@ def brief(context: Context, turn: Turn, task: Task) -> Brief:
     )
     # As JSON, so that no material can close its own quotation and speak as the person.
     text = json.dumps({key: value for key, value in message.items() if value}, ensure_ascii=False, indent=1)
-    return Brief(system, text, _schema(scopes), scopes, typed, turn.material + task.material, vouched)
+    return Brief(
+        system, text, _schema(scopes, has_files=bool(turn.files)), scopes, typed, turn.material + task.material, vouched
+    )
 
 
 def usable_scopes(settings: Settings) -> dict[str, Scope]:
@@ -152,8 +155,8 @@ def _shown_schema(scope: Scope) -> str:
     return json.dumps(schema, ensure_ascii=False) if schema else ""
 
 
-def _schema(scopes: dict[str, Scope]) -> Json:
-    """Only the fields that these scopes use, each of them required."""
+def _schema(scopes: dict[str, Scope], *, has_files: bool) -> Json:
+    """Only the fields that can be used, each of them required."""
     fields: Json = {
         name: {key: value for key, value in field.items() if key not in ("default", "title")}
         for name, field in Item.model_json_schema()["properties"].items()
@@ -162,8 +165,8 @@ def _schema(scopes: dict[str, Scope]) -> Json:
     scripts = [name for name in scopes if name not in mail]
     fields["scope"] |= {"enum": [*mail, *scripts, ""]}
     fields["scope"]["description"] += f" Email scopes: {', '.join(mail) or 'none'}."
-    unused = (*(() if mail else _MAIL_FIELDS), *(() if scripts else ("payload_json",)))
-    fields = {name: field for name, field in fields.items() if name not in unused}
+    usable = dict.fromkeys(_MAIL_FIELDS, bool(mail)) | {"payload_json": bool(scripts), "attachments": has_files}
+    fields = {name: field for name, field in fields.items() if usable.get(name, True)}
     item = {"type": "object", "properties": fields, "required": list(fields)}
     tasks = {"type": "array", "minItems": 1, "items": item, "description": "Each distinct task, once."}
     return {"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"]}

@@ -12,7 +12,7 @@ from gateway.core.times import stamp
 from gateway.flow.context import Context
 from gateway.store.runs import Store
 
-_NEWEST = 50
+_LATEST = 50
 _KINDS = {
     Stage.WORKING: "working",
     Stage.PROPOSED: "proposal",
@@ -20,16 +20,14 @@ _KINDS = {
     Stage.QUESTION: "question",
     Stage.FAILED: "failure",
     Stage.OUT_OF_ROUNDS: "failure",
+    Stage.DISMISSED: "answer",
 }
 
 
 def listing(context: Context, *, everything: bool = False) -> list[Json]:
-    """The newest tasks, and any older one that is unfinished or waits for a person. Oldest first."""
-    tasks = [(turn, task) for turn in Board(context.store).turns() for task in turn.tasks]
-    recent = 0 if everything else len(tasks) - _NEWEST
-    settled = (Stage.PROPOSED, Stage.ANSWERED, Stage.MERGED)
-    shown = [(turn, task) for place, (turn, task) in enumerate(tasks) if place >= recent or task.stage not in settled]
-    return [describe(context, turn, task) for turn, task in shown]
+    """The tasks of the latest turns, and of any other that is unfinished or waits for a person. Oldest first."""
+    turns = Board(context.store).turns(latest=None if everything else _LATEST)
+    return [describe(context, turn, task) for turn in turns for task in turn.tasks]
 
 
 def describe(context: Context, turn: Turn, task: Task) -> Json:

@@ -22,6 +22,10 @@ class Stage(StrEnum):
     MERGED = "merged"  # Another task of the turn already does this.
     FAILED = "failed"
     OUT_OF_ROUNDS = "out_of_rounds"
+    DISMISSED = "dismissed"
+
+
+WAITING = (Stage.QUESTION, Stage.FAILED, Stage.OUT_OF_ROUNDS)  # For a person.
 
 
 class _Kept(BaseModel):
@@ -37,6 +41,7 @@ class Draft(_Kept):
     payload: Json
     files: list[str]
     is_mail: bool
+    separate: bool = False  # Its recipients are not to share a mail with those of another draft.
 
 
 class Outcome(_Kept):

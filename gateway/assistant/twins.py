@@ -1,11 +1,18 @@
 """Tasks that would do the same thing, whatever they are called, make one run."""
 
+import re
+
+from gateway.assistant.phrases import phrase
 from gateway.assistant.tasks import ADDRESSEES, Draft, Outcome, Stage, Task, Turn
 from gateway.core import limits
 from gateway.core.duplicates import body_digest, mailbox_of
+from gateway.core.settings import Settings
 from gateway.core.text import one_line
 
 Found = tuple[str, Outcome]  # What a task is, and what the model made of it.
+
+_ENOUGH_WORDS = 10  # Shorter bodies are alike by their greetings alone.
+_MOSTLY = 0.6
 
 
 def fold(found: list[Found]) -> list[Found]:
@@ -16,6 +23,18 @@ def fold(found: list[Found]) -> list[Found]:
                 # From the start again: with more recipients, the joined mail may overlap yet another.
                 return fold([*found[:earlier], _join(first, second), *found[earlier + 1 : later], *found[later + 1 :]])
     return found
+
+
+def question_lookalikes(settings: Settings, found: list[Found]) -> list[Found]:
+    """Code cannot tell a mail that was written twice from two on one matter, so the person is asked."""
+    judged: list[Found] = []
+    for text, outcome in found:
+        if first := next((earlier[0] for earlier in judged if _look_alike(earlier, (text, outcome))), None):
+            asked = phrase(settings, "lookalike", task=one_line(first, 100))
+            judged.append((text, Outcome(stage=Stage.QUESTION, text=asked, sketch=outcome.sketch)))
+        else:
+            judged.append((text, outcome))
+    return judged
 
 
 def one_for(turn: Turn, task: Task, found: list[Found]) -> tuple[Outcome, list[str]]:
@@ -42,11 +61,29 @@ def _repeats(text: str, outcome: Outcome, other: Task) -> bool:
 def _are_twins(first: Found, second: Found) -> bool:
     (first_text, one), (second_text, other) = first, second
     if one.draft and other.draft:
-        return _overlap(one.draft, other.draft)
+        return _can_be_one(one.draft, other.draft)
     if one.sketch and other.sketch:  # Drafts that are held up, as by an unknown name.
         labels = dict.fromkeys(("summary", "risks", "reply"))
         return one.text == other.text and one.sketch | labels == other.sketch | labels
     return first_text == second_text and one == other
+
+
+def _can_be_one(one: Draft, other: Draft) -> bool:
+    if not (one.is_mail and other.is_mail) or _readers(one) == _readers(other):
+        return _overlap(one, other)
+    if one.separate or other.separate or sorted(one.files) != sorted(other.files):
+        return False  # Joined, they would show somebody an address or a file that was not meant for them.
+    is_split_by_recipient = (one.scope, _subject(one), _body(one)) == (other.scope, _subject(other), _body(other))
+    return is_split_by_recipient or _overlap(one, other)
+
+
+def _look_alike(first: Found, second: Found) -> bool:
+    one, other = first[1].draft, second[1].draft
+    if not (one and other and one.is_mail and other.is_mail) or _readers(one).isdisjoint(_readers(other)):
+        return False
+    mine, theirs = (set(_words(_text(draft))) for draft in (one, other))
+    share_words = len(mine & theirs) >= max(_ENOUGH_WORDS, _MOSTLY * len(mine | theirs))
+    return share_words or _subject(one) == _subject(other) or first[0] == second[0]
 
 
 def _overlap(one: Draft, other: Draft) -> bool:
@@ -91,5 +128,16 @@ def _readers(draft: Draft) -> set[str]:
 
 
 def _body(draft: Draft) -> str:
-    payload = draft.payload
-    return body_digest(payload.get("text") or payload.get("markdown") or f"{payload['subject']} {sorted(draft.files)}")
+    return body_digest(_text(draft) or f"{draft.payload['subject']} {sorted(draft.files)}")
+
+
+def _text(draft: Draft) -> str:
+    return draft.payload.get("text") or draft.payload.get("markdown") or ""
+
+
+def _subject(draft: Draft) -> list[str]:
+    return _words(draft.payload["subject"])
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

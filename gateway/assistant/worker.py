@@ -6,8 +6,9 @@ under its task's key, so proposing it again finds the run that exists.
 """
 
 import logging
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from gateway.assistant import claude, outcomes, prompt, twins
 from gateway.assistant.board import Board
@@ -34,19 +35,28 @@ def proposing_lock(board: Board, task_id: str) -> Lock:
 
 
 class Worker:
-    def __init__(self, context: Context, turn_id: str, name: str, *, unattended: bool = False) -> None:
+    def __init__(
+        self,
+        context: Context,
+        turn_id: str,
+        name: str,
+        *,
+        unattended: bool = False,
+        stop: threading.Event | None = None,
+    ) -> None:
         self._context = context
         self._board = Board(context.store)
         self._turn_id = turn_id
         self._name = name
         self._unattended = unattended
+        self._stop = stop or threading.Event()
 
     def work(self) -> None:
         """Finish this worker's tasks. If it is alive elsewhere, a command waits for it and the service does not."""
         take = self._board.lock_if_free if self._unattended else self._board.lock
         if lock := take(self._turn_id, f"worker-{self._name}"):
-            with lock:
-                while self._step():
+            with lock, suppress(claude.Stopped):
+                while not self._stop.is_set() and self._step():
                     pass
             self._board.rest(self._turn_id)
 
@@ -73,6 +83,8 @@ class Worker:
     def _draft(self, turn: Turn, task: Task) -> None:
         try:
             found = self._consult(turn, task)
+        except claude.Stopped:
+            raise  # The task stays as it is, for the next worker.
         except Exception as error:  # Left to be worked on, it would be sent to the model for ever.
             found = [(task.text, Outcome.failure(_reason(error), task.outcome.sketch))]
             split = False
@@ -94,12 +106,14 @@ class Worker:
     def _consult(self, turn: Turn, task: Task) -> list[twins.Found]:
         settings = self._context.settings
         brief = prompt.brief(self._context, turn, task)
-        items = prompt.read_items(claude.complete(settings.assistant, brief.system, brief.message, brief.schema))
+        answer = claude.complete(settings.assistant, brief.system, brief.message, brief.schema, self._stop)
+        items = prompt.read_items(answer)
         contacts = Contacts(settings.people, brief.typed, brief.material, brief.vouched)
         judge = outcomes.Judge(settings, brief.scopes, contacts, list(turn.files))
         if len(items) == 1:
             return [(items[0].title or task.text, judge.outcome(items[0]))]
-        return twins.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in items])
+        found = twins.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in items])
+        return twins.question_lookalikes(settings, found)
 
     def _propose(self, task_id: str) -> None:
         with proposing_lock(self._board, task_id):

@@ -64,6 +64,7 @@ def delegate(
 
 def board(
     everything: Annotated[bool, typer.Option("--all", help="Also older tasks that wait for nobody.")] = False,
+    dismiss: Annotated[str | None, typer.Option(metavar="TASK", help="Give up a question or a failed task.")] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -71,7 +72,12 @@ def board(
     from gateway.assistant.report import listing
 
     with open_app(config) as app:
-        tasks = listing(app, everything=everything)
+        if dismiss is None:
+            tasks = listing(app, everything=everything)
+        else:
+            from gateway.assistant import desk
+
+            tasks = desk.dismiss(app, dismiss)["tasks"]
     if as_json:
         say_json(tasks)
     else:
@@ -122,12 +128,12 @@ def _print_turn(report: dict[str, Any], as_json: bool) -> None:
 
 
 def _shown(task: dict[str, Any]) -> str:
-    answer = f"gateway ask --task {task['task_id']}"
+    answer, dismiss = f"gateway ask --task {task['task_id']}", f"or gateway board --dismiss {task['task_id']}"
     lines = [
         task["text"],
         task["note"],
         task["run_id"] and f"run {task['run_id']}",
-        {"question": f'→ {answer} "…"', "failure": f"→ {answer}"}.get(task["kind"]),
+        {"question": f'→ {answer} "…", {dismiss}', "failure": f"→ {answer}, {dismiss}"}.get(task["kind"]),
     ]
     heading = f"{task['task_id']}  {task['state']}  {one_line(task['task'], 100)}"
     return f"{heading}\n" + textwrap.indent("\n".join(filter(None, lines)), "  ")

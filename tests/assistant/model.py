@@ -6,6 +6,7 @@ stays. Answers are checked against the schema in the request, as the real API's 
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import jsonschema
@@ -72,7 +73,7 @@ class Model:
             gate.wait()
             schema = request["output_config"]["format"]["schema"]
             fields = schema["properties"]["tasks"]["items"]["properties"]
-            empty = {name: [] if field.get("type") == "array" else "" for name, field in fields.items()}
+            empty = {name: {"array": [], "boolean": False}.get(field.get("type"), "") for name, field in fields.items()}
             answer = {"tasks": [empty | task for task in tasks]}
             jsonschema.validate(answer, schema)
             return 200, {}, message(json.dumps(answer))
@@ -110,8 +111,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content)
+        with suppress(ConnectionError):  # The client may have given up.
+            self.end_headers()
+            self.wfile.write(content)
 
     def log_message(self, *_):
         pass

@@ -1,14 +1,16 @@
 """`ask`, `board` and `delegate`, as a person or a chat bridge types them."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 from typer.testing import CliRunner
 
+from gateway.assistant import report
 from gateway.cli import app
-from gateway.core.errors import ConfigError, GatewayError
+from gateway.core.errors import ConfigError, GatewayError, WrongState
 from tests.assistant.model import KEY, mail, question, reply
 
 
@@ -69,6 +71,21 @@ def test_setting_that_would_expose_the_key_is_refused(site, gateway, keys):
     site.configure(assistant=keys)
     with pytest.raises(ConfigError, match=f"assistant.{next(iter(keys))}"):
         gateway("board")
+
+
+def test_old_question_stays_on_the_board_until_it_is_dismissed(site, office, model, gateway, monkeypatch, caplog):
+    monkeypatch.setattr(report, "_LATEST", 1)
+    model.will(question("¿A qué hora?"))
+    model.will(reply("Listo."))
+    [asked], [old], [new] = map(office.ask, ("uno", "dos", "tres"))
+    (record := site.runs / ".state/board/turns" / old["turn_id"] / "turn.json").write_text("{")
+    os.utime(record, (0, 0))
+    assert (office.board(), caplog.text) == ([asked, new], "")
+    with pytest.raises(WrongState, match="nothing to dismiss"):
+        gateway("board", "--dismiss", new["task_id"])
+    assert "dismissed" in gateway("board", "--dismiss", asked["task_id"]).stdout
+    newest = office.ask("cuatro")
+    assert office.board() == newest
 
 
 def test_damaged_turn_does_not_hide_the_others(site, office, model):

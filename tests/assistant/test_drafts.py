@@ -59,6 +59,12 @@ def test_only_attached_files_can_be_sent(site, office, model):
     assert office.answer(refused, files={"c.pdf": b"c"})["state"] == "pending"
 
 
+def test_model_is_offered_no_attachments_when_there_are_none(office, model):
+    model.will(reply("Listo."))
+    office.ask()
+    assert "attachments" not in json.dumps(model.requests[0]["output_config"])
+
+
 def test_altered_copy_of_an_attachment_is_not_proposed(site, office, model):
     model.will(question("¿A quién?"))
     [task] = office.ask(files={"a.pdf": b"a"})

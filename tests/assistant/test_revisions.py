@@ -67,6 +67,20 @@ def test_two_services_redraft_once(site, office, model):
     assert (len(model.requests), len(site.run_ids()), len(site.bench.messages(GABRIEL))) == (2, 2, 3)
 
 
+def test_stopping_service_does_not_wait_for_the_model_and_the_next_one_redrafts(site, office, model):
+    site.configure(assistant={"timeout": "20s"})
+    model.will(mail())
+    [task] = office.ask()
+    model.will(mail(subject="Nunca llega"), held=True)
+    with site.serving():
+        site.reply(task["run_id"], CHANGE)
+        eventually(lambda: len(model.requests) == 2, 60)
+    assert office.board()[0]["state"] == "working"
+    model.will(mail(subject="Otro"))
+    site.poll()
+    assert office.payload(*office.board())["subject"] == "Otro"
+
+
 def test_rounds_run_out_and_that_is_said_once(site, office, model):
     office.listen()
     site.configure(assistant={"rounds": 1})

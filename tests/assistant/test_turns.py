@@ -55,15 +55,35 @@ def test_three_tasks_get_three_answers_from_one_worker(site, office, model):
     [
         ([mail(), mail(["gama", SOFI], task="Otro tema", summary="Otro", subject="Otro")], [SOFI, GAMA]),
         ([mail(["Sofi"]), mail(body="Nos vemos\nel jueves. ")], [SOFI, GAMA]),
-        ([mail(["Sofi"]), mail(["Gama"]), mail()], [SOFI, GAMA]),
+        ([mail(["Sofi"]), mail(["Gama"], subject="Otro"), mail()], [SOFI, GAMA]),
+        ([mail(["Sofi"], task="A Sofi"), mail(["Gama"], task="A Gama")], [SOFI, GAMA]),
     ],
-    ids=["other labels", "overlap", "joined by a third"],
+    ids=["other labels", "overlap", "joined by a third", "split by recipient"],
 )
 def test_same_mail_under_two_tasks_makes_one_run(site, office, model, tasks, readers):
     model.will(*tasks)
     [task] = office.ask()
     assert site.run_ids() == [task["run_id"]]
     assert office.payload(task)["to"] == readers
+
+
+def test_mails_are_not_joined_if_that_would_show_an_address_or_a_file_to_the_wrong_person(office, model):
+    apart = [mail([name], separate=True) for name in ("Sofi", "Gama")]
+    slip = {"subject": "Recibo", "body": "Va tu recibo.", "task": "Recibos", "cc": [ANA]}
+    model.will(*apart, *(mail([name], attachments=[f"{name}.pdf"], **slip) for name in ("Sofi", "Gama")))
+    *mailed, asked = office.ask(f"con copia a {ANA}", files={"Sofi.pdf": b"s", "Gama.pdf": b"g"})
+    assert ([office.payload(task)["to"] for task in mailed], asked["state"]) == ([[SOFI], [GAMA], [SOFI]], "question")
+
+
+def test_mail_repeated_in_other_words_is_proposed_only_if_the_person_says_so(site, office, model):
+    body = "Hola, les confirmo que la reunión de equipo pasa al jueves a las tres."
+    same_subject = mail(["Gama"], subject="reunión.", body="Será el jueves.", task="Avisar del día")
+    same_words = mail(subject="Jueves", body=body.replace("confirmo", "aviso"), task="Avisar de la hora")
+    model.will(mail(body=body), same_subject, same_words, mail(subject="Cambio", body="Va el jueves."))
+    first, *repeats = office.ask()
+    assert ([task["state"] for task in repeats], site.run_ids()) == (["question"] * 3, [first["run_id"]])
+    model.will(same_subject)
+    assert office.answer(repeats[0], "sí")["state"] == "pending"
 
 
 def test_joining_two_mails_keeps_a_blind_copy_blind(office, model):
@@ -73,7 +93,13 @@ def test_joining_two_mails_keeps_a_blind_copy_blind(office, model):
 
 
 def test_same_script_under_two_summaries_makes_one_run_and_other_work_is_not_swallowed(site, office, model):
-    model.will(deploy(), deploy(task="Ship it"), deploy({"version": "2"}), mail(), mail(body="Otra cosa."))
+    model.will(
+        deploy(),
+        deploy(task="Ship it"),
+        deploy({"version": "2"}),
+        mail(),
+        mail(subject="Otro", body="Otra cosa.", task="Otro"),
+    )
     assert len(office.ask()) == len(site.run_ids()) == 4
 
 
