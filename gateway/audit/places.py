@@ -34,6 +34,8 @@ def runs_root(config: Path | None) -> Path:
         for root in (Path("runs"), Path()):
             if root.is_dir() and runs_in(root):
                 return root
+        if os.environ.get("GATEWAY_URL"):
+            raise NotFound("Run folders cannot be read through GATEWAY_URL. Give a copy's path, or --config.") from None
         raise NotFound("There is no gateway.toml and no run here. Give a folder's path, or --config.") from None
     return load_settings(path).runs
 

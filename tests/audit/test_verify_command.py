@@ -93,6 +93,11 @@ def test_mistake_is_one_line_and_never_a_pass(gateway, copy, tmp_path, arguments
     assert complaint in ran.err
 
 
+def test_agents_machine_is_told_that_the_url_is_of_no_use(gateway, monkeypatch):
+    monkeypatch.setenv("GATEWAY_URL", "http://127.0.0.1:1")
+    assert "cannot be read through GATEWAY_URL" in gateway("verify", "aaaaaaaa").err
+
+
 def test_report_has_no_token(gateway, copy):
     folder = copy("done")
     token = json.loads((folder / "plan.json").read_text())["reply_token"]

@@ -80,6 +80,22 @@ def test_log_cut_together_with_its_head_leaves_files_that_give_it_away(copy):
     assert "publish-result.json is not in the log" in problems(folder)
 
 
+@pytest.mark.parametrize("kept", [5, -1])
+def test_head_set_back_in_a_finished_run_does_not_pass_for_an_interrupted_write(copy, kept):
+    folder = copy("done")
+    (folder / "head").write_text(sha256(lines_of(folder)[:kept][-1][:-1]) + "\n")
+    assert "head is behind events.jsonl" in problems(folder)
+
+
+@pytest.mark.parametrize(("lost", "rest", "place"), [(1, 40, "is torn"), (2, 0, "receipt.eml is stored, but")])
+def test_end_of_a_finished_log_cannot_be_cut_by_setting_the_head_back_too(copy, lost, rest, place):
+    folder = copy("done")
+    lines = lines_of(folder)
+    (folder / "events.jsonl").write_bytes(b"".join(lines[:-lost]) + lines[-lost][:rest])
+    (folder / "head").write_text(sha256(lines[-lost - 1][:-1]) + "\n")
+    assert place in problems(folder)
+
+
 def test_reordered_log_names_the_line(copy):
     folder = copy("done")
     lines = lines_of(folder)
@@ -141,7 +157,7 @@ def test_text_added_to_the_log_does_not_pass_for_a_torn_line(copy):
 
 
 def test_write_stopped_before_its_rename_is_named_and_its_staged_file_is_checked(copy):
-    folder = copy("rejected")
+    folder = copy("approved")
     lines = lines_of(folder)[:-1]
     stored = json.loads(lines[-2])["data"]
     (folder / "events.jsonl").write_bytes(b"".join(lines))

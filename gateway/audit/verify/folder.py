@@ -17,6 +17,7 @@ from gateway.store.locks import Lock
 
 _FOLDERS = ("files", "mail")
 _STAGED = re.compile(re.escape(STAGED) + "[0-9a-f]{32}")
+_KILL_OR_EDIT = "If a kill left it so, the gateway's next poll mends it. If it stays, the folder was altered."
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ def examine(path: Path, report: Report) -> Evidence:
             report.interrupted.append(f"{name} is a staged file that was never put in place.")
         else:
             report.problems.append(f"{name} is not in the log: it was added, or the log was cut short.")
+    if run.ending:  # An edit can imitate a kill, and a finished run is what gets handed over as evidence.
+        report.problems += [f"{finding} {_KILL_OR_EDIT}" for finding in report.interrupted]
+        report.interrupted.clear()
     if report.ok:
         report.proved.append(f"The log's {len(run.events)} events form one chain, which ends at its head.")
         report.proved.append(f"The folder holds the {len(contents)} files that the log names, unchanged, and no other.")
@@ -88,7 +92,7 @@ def _read_log(present: dict[str, Path], report: Report) -> tuple[Run, bool]:
             f"{LOG} does not end at {HEAD}: the log was cut after line {last}, or that line or {HEAD} was altered."
         )
     elif reached < last:
-        report.interrupted.append(f"{HEAD} is behind the log: it names line {reached} of {last}.")
+        report.interrupted.append(f"{HEAD} is behind {LOG}: it names line {reached} of {last}.")
     if rest and reached and _could_be_torn(rest, last + 1):
         report.interrupted.append(f"{LOG} line {last + 1} is torn: it was never finished, and does not count.")
     elif rest and reached:
@@ -107,7 +111,10 @@ def _read_files(run: Run, present: dict[str, Path], is_behind: bool, report: Rep
         if (name := event.data["path"]) in seen and name != RESULT_FILE:  # Settling `unknown` rewrites the result.
             report.problems.append(f"{name} is stored a second time at {LOG} line {event.seq}.")
         seen.add(name)
+    explained = {str(event.data.get("file")) for event in run.events}
     for name, digest in run.files.items():
+        if name.startswith("mail/") and name not in explained:
+            report.problems.append(f"{name} is stored, but {LOG} does not say what it is: the log was cut or altered.")
         file = present.pop(name, None)
         if is_behind and (staged := staged_name(name, digest)) in present:
             report.interrupted.append(f"{name} is still staged, as {staged}.")

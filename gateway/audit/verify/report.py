@@ -15,7 +15,7 @@ class Report:
     state: str | None = None
     head: str | None = None
     problems: list[str] = field(default_factory=list)
-    interrupted: list[str] = field(default_factory=list)  # What a kill left, and the gateway clears up by itself.
+    interrupted: list[str] = field(default_factory=list)  # What a kill left in a run that is still open.
     notes: list[str] = field(default_factory=list)  # Worth a person's look, but no sign of tampering.
     proved: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)  # It rests on the gateway's word.
