@@ -3,7 +3,6 @@
 import base64
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +74,14 @@ class Remote:
         return dict(self._ask("GET", f"{_path(run)}/timeline"))
 
     def list(self, filter: Filter) -> Sequence[Json]:
-        query = {name: value for name, value in asdict(filter).items() if value} | {"limit": filter.limit or 0}
+        wanted = {
+            "state": filter.states,
+            "scope": filter.scopes,
+            "approver": filter.approver,
+            "since": filter.since,
+            "until": filter.until,
+        }
+        query = {name: value for name, value in wanted.items() if value} | {"limit": filter.limit or 0}
         return [*self._ask("GET", "v1/runs", query=query)]
 
     def health(self) -> Json:

@@ -26,7 +26,7 @@ class Agent(Local):
 
     def list(self, filter: Filter) -> Sequence[Json]:
         scopes = tuple(name for name in self._key.scopes if name in (filter.scopes or self._key.scopes))
-        if not scopes or filter.proposer not in (None, self._proposer):
+        if not scopes:
             return []
         return super().list(replace(filter, proposer=self._proposer, scopes=scopes))
 

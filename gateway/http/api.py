@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import anyio
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from gateway.app import App
@@ -20,6 +19,7 @@ from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.flow.health import health
+from gateway.http.answers import Error, Health
 from gateway.http.routes import Bearer, as_json, router
 from gateway.http.server import serving
 from gateway.store.keys import Keys
@@ -28,11 +28,6 @@ log = logging.getLogger(__name__)
 
 _MAIL_THREADS = 8
 _LARGE_UPLOADS = 2
-
-
-class Error(BaseModel):
-    error: str  # A stable code.
-    message: str
 
 
 @contextmanager
@@ -66,7 +61,9 @@ def application(app: App) -> FastAPI:
     for kind in (GatewayError, OSError, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)
 
-    @api.get("/health", name="health", responses={503: {"description": "The last good poll is stale."}})
+    stale = {"model": Health, "description": "The last good poll is stale."}
+
+    @api.get("/health", name="health", response_model=Health, responses={503: stale})
     def check_health(bearer: Bearer) -> Response:
         """When the mailbox was last read. It needs no key; with one, it also says what is down."""
         try:

@@ -8,20 +8,23 @@ from typing import Annotated, Any
 import anyio
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import AfterValidator, BaseModel, Field
 
-from gateway.audit.listing import Filter
+from gateway.audit import dates
+from gateway.audit.listing import PAGE, Filter
 from gateway.client.errors import BadKey
 from gateway.client.report import Report
 from gateway.core import jsontext
 from gateway.core.errors import GatewayError, NotFound
 from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
-from gateway.http import bodies
+from gateway.http import answers, bodies
 from gateway.http.agent import Agent
 from gateway.store.keys import Keys
 
 LONGEST_WAIT = 60  # Seconds.
 _LOOK_EVERY = 0.25
+_A_REASON = bodies.documented(bodies.Reason, required=False)
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 router = APIRouter(prefix="/v1")
@@ -66,19 +69,19 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(jsontext.dump(value) + b"\n", status, {"Cache-Control": "no-store"}, "application/json")
 
 
-@router.get("/scopes")
+@router.get("/scopes", response_model=list[answers.Scope])
 async def scopes(door: Admitted) -> Response:
     """The scopes that this key may propose in, each with the JSON Schema of its payload."""
     return await door.answer(Agent.scopes)
 
 
-@router.get("/scopes/{name}")
+@router.get("/scopes/{name}", response_model=answers.Scope)
 async def scope(door: Admitted, name: str) -> Response:
     """One of those scopes."""
     return await door.answer(lambda agent: agent.scope(name))
 
 
-@router.post("/runs", openapi_extra=bodies.documented(Proposal))
+@router.post("/runs", response_model=answers.Proposed, openapi_extra=bodies.documented(Proposal))
 async def propose(door: Admitted) -> Response:
     """Freeze a proposal and mail it. If it already has a run, that one comes back, with `is_new` false."""
     # Large bodies take turns, so that many at once wait in their sockets and not in our memory.
@@ -87,23 +90,24 @@ async def propose(door: Admitted) -> Response:
         return await door.answer(lambda agent: agent.propose(*bodies.read_upload(body)), mails=True)
 
 
-@router.get("/runs")
-async def runs(
-    door: Admitted,
-    states: Annotated[tuple[str, ...], Query(max_length=50)] = (),
-    scopes: Annotated[tuple[str, ...], Query(max_length=50)] = (),
-    approver: str | None = None,
-    proposer: str | None = None,
-    since: Annotated[str | None, Query(description="RFC 3339 in UTC, inclusive.")] = None,
-    until: Annotated[str | None, Query(description="RFC 3339 in UTC, exclusive.")] = None,
-    limit: Annotated[int, Query(ge=0, le=10**9, description="0 for all.")] = 50,
-) -> Response:
+class Wanted(BaseModel, extra="forbid"):  # A misspelt filter would otherwise match every run.
+    state: list[str] = Field([], max_length=50)
+    scope: list[str] = Field([], max_length=50)
+    approver: str | None = None
+    since: Annotated[str, AfterValidator(dates.since)] | None = Field(None, description="RFC 3339, inclusive.")
+    until: Annotated[str, AfterValidator(dates.until)] | None = Field(None, description="RFC 3339, exclusive.")
+    limit: int = Field(PAGE, ge=0, le=10**9, description="0 for all.")
+
+
+@router.get("/runs", response_model=list[answers.Entry])
+async def runs(door: Admitted, wanted: Annotated[Wanted, Query()]) -> Response:
     """This key's runs, newest first."""
-    wanted = Filter(states, scopes, approver, proposer, since=since, until=until, limit=limit or None)
-    return await door.answer(lambda agent: agent.list(wanted))
+    span = {"since": wanted.since, "until": wanted.until}
+    filter = Filter(tuple(wanted.state), tuple(wanted.scope), wanted.approver, **span, limit=wanted.limit or None)
+    return await door.answer(lambda agent: agent.list(filter))
 
 
-@router.get("/runs/{run}")
+@router.get("/runs/{run}", response_model=answers.Status)
 async def status(door: Admitted, run: str, wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT)] = 0) -> Response:
     """A run's status. With `wait`, after up to that many seconds, or once it has ended or is yours to claim."""
     deadline, stopping = time.monotonic() + wait, door.request.app.state.stopping
@@ -115,27 +119,27 @@ async def status(door: Admitted, run: str, wait: Annotated[float, Query(ge=0, le
         await anyio.sleep(_LOOK_EVERY)
 
 
-@router.get("/runs/{run}/timeline")
+@router.get("/runs/{run}/timeline", response_model=answers.Story)
 async def timeline(door: Admitted, run: str) -> Response:
     """What `gateway show --json` prints."""
     return await door.answer(lambda agent: agent.show(run))
 
 
-@router.post("/runs/{run}/cancel", openapi_extra=bodies.documented(bodies.Reason, required=False))
+@router.post("/runs/{run}/cancel", response_model=answers.Status, openapi_extra=_A_REASON)
 async def cancel(door: Admitted, run: str) -> Response:
     """Withdraw a run that has not started."""
     body = await bodies.receive(door.request, bodies.REASON_BYTES)
     return await door.answer(lambda agent: agent.cancel(run, bodies.read_model(bodies.Reason, body).reason))
 
 
-@router.post("/runs/{run}/renew", openapi_extra=bodies.documented(bodies.Reason, required=False))
+@router.post("/runs/{run}/renew", response_model=answers.Proposed, openapi_extra=_A_REASON)
 async def renew(door: Admitted, run: str) -> Response:
     """Ask again for an expired, cancelled or failed run, as a new run."""
     body = await bodies.receive(door.request, bodies.REASON_BYTES)
     return await door.answer(lambda agent: agent.renew(run, bodies.read_model(bodies.Reason, body).reason), mails=True)
 
 
-@router.post("/runs/{run}/claim")
+@router.post("/runs/{run}/claim", response_model=answers.Claim)
 async def claim(door: Admitted, run: str) -> Response:
     """Take the one right to carry out an approved `caller` run. Act only on a 200, and on the `payload` in it.
 
@@ -144,7 +148,7 @@ async def claim(door: Admitted, run: str) -> Response:
     return as_json(await door.ask(lambda agent: agent.claim(run), mails=True))
 
 
-@router.post("/runs/{run}/report", openapi_extra=bodies.documented(Report))
+@router.post("/runs/{run}/report", response_model=answers.Status, openapi_extra=bodies.documented(Report))
 async def report(door: Admitted, run: str) -> Response:
     """Say what came of a claim. Safe to repeat."""
     body = await bodies.receive(door.request, bodies.REPORT_BYTES)

@@ -7,9 +7,11 @@ import socket
 import threading
 import time
 from contextlib import ExitStack
+from datetime import timedelta, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import jsonschema
 import pytest
 import trustme
 
@@ -83,7 +85,6 @@ def test_anothers_run_looks_exactly_like_no_run(site, client):
     assert answers(run) == answers(absent) == answers(run[-8:])
     assert {status for status, _ in answers(run)} == {404}
     assert other.get("/v1/runs").json() == []
-    assert other.get("/v1/runs", params={"proposer": site.plan(run)["proposer"]}).json() == []
     assert propose(other, REFUND | {"key": "k"}) != run
     assert [entry["run_id"] for entry in owner.get("/v1/runs").json()] == [run]
     assert site.state(run) == "approved"
@@ -134,9 +135,41 @@ def test_body_with_two_readings_or_none_is_refused(site, client):
         response = http.post("/v1/runs", content=body)
         assert (response.status_code, response.json()["error"]) == (422, "proposal"), body
     assert site.run_ids() == []
-    for query in ("runs?limit=-1", "runs?states=sleepy", "runs/abcdefgh?wait=nan", "runs/abcdefgh?wait=61"):
-        assert http.get(f"/v1/{query}").json()["message"], query
-        assert http.get(f"/v1/{query}").status_code in (400, 422)
+
+
+def test_filter_is_understood_or_refused_and_never_passed_over(site, client):
+    http = client()
+    now = site.run(propose(http)).terms.created_at.astimezone(timezone(timedelta(hours=-3))).isoformat()
+    filters = [{"state": "pending"}, {"since": now}, {"state": "done"}, {"scope": "refund"}, {"until": now}]
+    assert [len(http.get("/v1/runs", params=each).json()) for each in filters] == [1, 1, 0, 0, 0]
+    for query in ("?limit=-1", "?state=sleepy", "?status=done", "?since=soon", "/run?wait=nan", "/run?wait=61"):
+        response = http.get(f"/v1/runs{query}")
+        assert (response.status_code in (400, 422), bool(response.json()["message"])) == (True, True), query
+
+
+def test_openapi_describes_every_answer_as_it_is(site, client):
+    http = client()
+    spec, described = http.get("/openapi.json").json(), set()
+    for model in spec["components"]["schemas"].values():
+        model["additionalProperties"] = False
+
+    def ask(method, path, body=None, run=None):
+        answered = http.request(method, path.format(run=run, name="refund"), json=body).raise_for_status().json()
+        schema = spec["paths"][path][method]["responses"]["200"]["content"]["application/json"]["schema"]
+        assert schema, path
+        jsonschema.Draft202012Validator(schema | {"components": spec["components"]}).validate(answered)
+        described.add((method, path))
+        return answered
+
+    run = ask("post", "/v1/runs", REFUND | {"files": {"a.txt": "aGk="}})["run_id"]
+    ask("post", "/v1/runs/{run}/cancel", run=run)
+    run = ask("post", "/v1/runs/{run}/renew", run=run)["run_id"]
+    answer(site)
+    ticket = ask("post", "/v1/runs/{run}/claim", run=run)["ticket"]
+    ask("post", "/v1/runs/{run}/report", {"ticket": ticket, "state": "done"}, run)
+    for path in (path for path, methods in spec["paths"].items() if "get" in methods):
+        ask("get", path, run=run)
+    assert described == {(method, path) for path, methods in spec["paths"].items() for method in methods}
 
 
 def test_oversized_body_is_refused_before_it_has_arrived(site, client, url):

@@ -1,0 +1,131 @@
+"""What the routes answer, for OpenAPI. These only describe: the answers themselves are the doors' own JSON."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gateway.core.states import State
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Error(_Answer):
+    error: str
+    """A stable code."""
+    message: str
+
+
+class Health(_Answer):
+    ok: bool
+    last_good_poll: datetime | None
+    age_seconds: float | None = None
+    stale_after_seconds: float | None = None
+    outages: dict[str, dict[str, str]] | None = None
+    """Only with a key."""
+
+
+class Scope(_Answer):
+    name: str
+    description: str
+    executor: Literal["script", "send_email", "caller"]
+    expires_in_seconds: float
+    payload_schema: dict[str, Any] = Field(alias="schema")
+
+
+class _Run(_Answer):
+    run_id: str
+    state: State
+    plan_hash: str
+    decision_scope: str
+    summary: str
+    proposer: str
+    executor: str
+    approvers: list[str]
+    quorum: int
+    waiting_for: list[str]
+    decided_by: list[str]
+    created_at: datetime
+    expires_at: datetime
+    approved_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    """Null while the run is open."""
+    reason: str | None
+    """A code for why it ended so."""
+    detail: str
+    words: str
+    """What the person wrote, if they ended it."""
+    by: str | None
+    """Who ended it, unless the executor or the clock did."""
+    result: dict[str, Any] | None
+    bounced: str | None
+    revises: str | None
+    renews: str | None
+    successor: str | None
+
+
+class Status(_Run):
+    asked_again: bool
+    """A yes was read too late, so this expired run goes on as its successor."""
+
+
+class Proposed(Status):
+    is_new: bool
+    warning: str | None
+    """Why the request has not been mailed yet."""
+
+
+class File(_Answer):
+    name: str
+    sha256: str
+    size: int
+
+
+class Step(_Answer):
+    seq: int
+    at: datetime
+    type: str
+    text: str
+    details: list[str]
+
+
+class Story(_Run):
+    payload: dict[str, Any] | None
+    risks: list[str]
+    files: list[File]
+    altered: list[str]
+    replies: list[dict[str, Any]]
+    timeline: list[Step]
+    head: str
+    next: str | None
+
+
+class Entry(_Answer):
+    """A damaged run has the cause as its summary, and null for what cannot be read."""
+
+    run_id: str
+    state: State | Literal["damaged"]
+    plan_hash: str | None
+    decision_scope: str | None
+    summary: str
+    proposer: str | None
+    executor: str | None
+    approvers: list[str]
+    decided_by: list[str]
+    created_at: datetime
+    expires_at: datetime | None
+    decided_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    reason: str | None
+
+
+class Claim(_Answer):
+    ticket: str
+    run_id: str
+    plan_hash: str
+    payload: dict[str, Any]
+    files: list[File]
