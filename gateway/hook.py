@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from gateway.core import limits
-from gateway.core.errors import GatewayError, NotFound, ProposalError
+from gateway.core.errors import ConfigError, Damaged, GatewayError, NotFound, ProposalError
 from gateway.core.text import decode, one_line
 from gateway.core.tokens import redact
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gateway.client.backend import Backend
     from gateway.core.proposal import Proposal
 
+_USUAL_SCOPE = "claude_code"
 _MARGIN = 5.0  # Seconds. The wait ends this early, so that the deadline seldom falls between a claim and its "allow".
 _RETRY = "Repeat exactly the same call later to pick up the answer; do not try it another way."
 
@@ -34,14 +35,15 @@ class Decision(NamedTuple):
     reason: str
 
 
-def run(scope: str, seconds: float, connect: Callable[[], "Backend"]) -> NoReturn:
+def run(scope: str | None, seconds: float, connect: Callable[[], "Backend"]) -> NoReturn:
     """Answer the event on standard input within `seconds`, and end the process."""
     deadline = time.monotonic() + seconds
     decisions: queue.SimpleQueue[Decision] = queue.SimpleQueue()  # Its `put` is safe in a signal handler.
 
     def work() -> None:
         try:
-            decisions.put(_decide(scope, deadline - min(_MARGIN, seconds / 5), connect))
+            event = sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1)
+            decisions.put(decide(event, connect(), scope, until=deadline - min(_MARGIN, seconds / 5)))
         except BaseException as error:
             cause = str(error) if isinstance(error, GatewayError | OSError) else repr(error)
             decisions.put(Decision(False, f"The approval gateway failed, so the call is denied: {cause}"))
@@ -72,11 +74,12 @@ def answer(decision: Decision) -> NoReturn:
         os._exit(status)
 
 
-def _decide(scope: str, until: float, connect: Callable[[], "Backend"]) -> Decision:
+def decide(event: bytes, backend: "Backend", scope: str | None, *, until: float) -> Decision:
+    """Ask about one tool call, and wait `until` that reading of the monotonic clock."""
     from gateway.client.waiting import Claimant
 
-    proposal = _proposal(scope, sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1))
-    backend, note = connect(), _Note(proposal)
+    proposal = _proposal(_obvious_scope(backend) if scope is None else scope, event)
+    note = _Note(proposal)
     if declined := note.declined(backend):
         note.forget()
         return _denial(backend, declined)
@@ -89,6 +92,15 @@ def _decide(scope: str, until: float, connect: Callable[[], "Backend"]) -> Decis
         return _denial(backend, status)
     claimant.report("done", "Claude Code was allowed to make the call. The gateway does not see its result.")
     return Decision(True, f"Approved by {', '.join(claimant.status['decided_by'])} in run {status['run_id']}.")
+
+
+def _obvious_scope(backend: "Backend") -> str:
+    names: list[str] = [scope["name"] for scope in backend.scopes() if scope["executor"] == "caller"]
+    if not names:
+        raise ConfigError('The hook needs a scope with executor = "caller". Add one.')
+    if len(names) > 1 and _USUAL_SCOPE not in names:
+        raise ConfigError(f"The hook could use any of the scopes {', '.join(names)}. Name one with --scope.")
+    return _USUAL_SCOPE if _USUAL_SCOPE in names else names[0]
 
 
 def _proposal(scope: str, data: bytes) -> "Proposal":
@@ -141,7 +153,7 @@ class _Note:
         self._path: Path = platformdirs.user_cache_path("gateway") / "hook" / name
 
     def declined(self, backend: "Backend") -> dict[str, Any] | None:
-        with suppress(OSError, UnicodeError, NotFound):
+        with suppress(OSError, UnicodeError, NotFound, Damaged):
             status = backend.status(self._path.read_text())
             if status["words"] or status["state"] in ("rejected", "changes_requested"):
                 return status

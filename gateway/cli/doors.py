@@ -34,7 +34,9 @@ def mcp(config: ConfigOption = None) -> None:
 
 
 def hook(
-    scope: Annotated[str, typer.Option(help='A scope with executor = "caller".')] = "claude_code",
+    scope: Annotated[
+        str | None, typer.Option(help='A scope with executor = "caller". Default: claude_code, or else the only one.')
+    ] = None,
     timeout: Annotated[str, typer.Option(help="Deny after this long. Keep it under the hook's own timeout.")] = "9m",
     config: ConfigOption = None,
 ) -> None:

@@ -1,11 +1,27 @@
 """`gateway hook`, as Claude Code runs it. Only a printed deny, or status 2, blocks a call."""
 
 import subprocess
+import time
+from contextlib import closing
 
 import pytest
 
-from tests.doors.support import answer, decision_in, pending, tool_call, waiting_hook
-from tests.site import text_of
+from gateway import ConfigError, ProposalError
+from gateway.client.connect import connect
+from gateway.hook import decide
+from tests.doors.support import answer, decision_in, pending, started, threads_in, tool_call, waiting_hook
+from tests.site import GABRIEL, eventually, text_of
+
+
+@pytest.fixture
+def ask(site):
+    """One try of a call, in this process."""
+
+    def ask(event=None, scope=None, seconds=0):
+        return decide((event or tool_call()).encode(), backend, scope, until=time.monotonic() + seconds)
+
+    with closing(connect(site.config_file)) as backend:
+        yield ask
 
 
 def hook(site, *arguments, event=None, **options):
@@ -31,21 +47,50 @@ def test_retry_picks_up_the_run_and_its_approval_is_used_once(site, elsewhere):
     assert decision_in(later.stdout.read())[0] == "deny"
 
 
-def test_two_identical_calls_get_one_allow(site):
-    both = [waiting_hook(site, event=tool_call(tool_use_id=name)) for name in ("toolu_01", "toolu_02")]
-    for process in both:
-        assert "gateway serve" in process.stderr.readline()  # It is waiting.
+def test_two_identical_calls_get_one_allow(site, ask):
+    both = [started(ask, tool_call(tool_use_id=name), seconds=60) for name in ("toolu_01", "toolu_02")]
+    eventually(lambda: threads_in("Waiter.wait") == 2)
     answer(site)
-    assert sorted(decision_in(process.stdout.read())[0] for process in both) == ["allow", "deny"]
+    assert sorted(call.result(30).allow for call in both) == [False, True]
     assert len(site.run_ids()) == 1
 
 
-def test_words_written_between_two_tries_reach_claude(site):
-    decision, reason = hook(site, "--timeout", "6")
-    assert (decision, pending(site) in reason, "gateway serve" in reason) == ("deny", True, True)
+def test_words_written_between_two_tries_reach_claude(site, ask):
+    allow, reason = ask()
+    assert (allow, pending(site) in reason, "gateway serve" in reason) == (False, True, True)
     answer(site, "Push to the staging branch instead")
-    decision, reason = hook(site)
-    assert (decision, "Push to the staging branch instead" in reason, len(site.run_ids())) == ("deny", True, 1)
+    allow, reason = ask()
+    assert (allow, "Push to the staging branch instead" in reason, len(site.run_ids())) == (False, True, 1)
+
+
+def test_damaged_run_does_not_bar_its_call_for_ever(site, ask):
+    ask()
+    (site.runs / pending(site) / "head").unlink()
+    assert "awaits approval" in ask().reason
+    assert len(site.run_ids()) == 2
+
+
+def test_only_caller_scope_needs_no_flag_and_one_of_several_is_not_guessed(site, ask):
+    site.configure(scopes={"claude_code": None, "tools": {"approvers": [GABRIEL], "executor": "caller"}})
+    with pytest.raises(ConfigError, match="refund, tools"):
+        ask()
+    site.configure(scopes={"refund": None})
+    ask()
+    assert site.plan(pending(site))["decision_scope"] == "tools"
+    site.configure(scopes={"tools": None})
+    with pytest.raises(ConfigError, match='executor = "caller"'):
+        ask()
+
+
+def test_call_with_two_readings_or_none_or_for_a_script_is_not_proposed(site, ask):
+    for event, scope, cause in (
+        ('{"tool_name": "Bash"}', None, "not a PreToolUse event"),
+        (tool_call().replace('"command"', '"command": "ls", "command"'), None, "duplicate key"),
+        (tool_call(), "deploy", 'executor = "caller"'),
+    ):
+        with pytest.raises(ProposalError, match=cause):
+            ask(event, scope)
+    assert site.run_ids() == []
 
 
 def test_hook_that_hangs_denies_at_its_deadline(site):
@@ -53,19 +98,10 @@ def test_hook_that_hangs_denies_at_its_deadline(site):
     assert (process.wait(30), decision_in(process.stdout.read())[0]) == (0, "deny")
 
 
-@pytest.mark.parametrize(
-    ("arguments", "event", "cause"),
-    [
-        ([], '{"tool_name": "Bash"}', "not a PreToolUse event"),
-        ([], tool_call().replace('"command"', '"command": "ls", "command"'), "duplicate key"),
-        (["--timeout", "soon"], None, "not a duration"),
-        (["--config", "missing.toml"], None, "missing.toml"),
-        (["--scope", "deploy"], None, 'executor = "caller"'),
-    ],
-)
-def test_error_does_not_let_the_call_through(site, arguments, event, cause):
-    decision, reason = hook(site, *arguments, event=event)
-    assert (decision, cause in reason, site.run_ids()) == ("deny", True, [])
+@pytest.mark.parametrize("arguments", [("--timeout", "soon"), ("--config", "missing.toml")])
+def test_error_does_not_let_the_call_through(site, arguments):
+    decision, reason = hook(site, *arguments)
+    assert (decision, arguments[1] in reason, site.run_ids()) == ("deny", True, [])
 
 
 def test_hook_that_cannot_print_a_decision_blocks_by_its_status(site):
