@@ -34,12 +34,14 @@ __all__ = [
     "Unknown",
     "WrongState",
     "propose",
+    "propose_async",
     "requires_approval",
     "wait",
+    "wait_async",
 ]
 
 if TYPE_CHECKING:
-    from gateway.client.api import Gateway, propose, wait
+    from gateway.client.api import Gateway, propose, propose_async, wait, wait_async
     from gateway.client.decorator import requires_approval
     from gateway.client.endings import (
         Cancelled,

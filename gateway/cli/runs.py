@@ -73,7 +73,7 @@ def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, a
 
 def resolve(
     run: RunArgument,
-    finding: Annotated[Finding, typer.Argument(help="Whether the action took effect.")],
+    finding: Annotated[Finding, typer.Argument(metavar="done|failed", help="Whether the action took effect.")],
     reason: Reason = "",
     config: ConfigOption = None,
     as_json: JsonOption = False,

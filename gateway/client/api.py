@@ -121,6 +121,23 @@ def wait(run: Run | str, timeout: float | None = None) -> Run:
         return gateway.wait(run, timeout)
 
 
+async def propose_async(
+    decision_scope: str | _Values | None = None,
+    summary: str | None = None,
+    payload: _Values | None = None,
+    **options: Unpack[_Options],
+) -> Run:
+    """`Gateway().propose_async`."""
+    async with Gateway() as gateway:
+        return await gateway.propose_async(decision_scope, summary, payload, **options)
+
+
+async def wait_async(run: Run | str, timeout: float | None = None) -> Run:
+    """`Gateway().wait_async`."""
+    async with Gateway() as gateway:
+        return await gateway.wait_async(run, timeout)
+
+
 def _id(run: Run | str) -> str:
     return run.run_id if isinstance(run, Run) else run
 

@@ -61,6 +61,12 @@ def requires_approval(
         if lazy or not inspect.isfunction(function):
             # A generator acts after it has returned. A bound method or a partial has state that no approver sees.
             raise TypeError("requires_approval needs a plain function: no generator, bound method, partial or class")
+        if _is_method(function):
+            # Left out of the plan, it would let a yes for one account's `pay(10)` be used on another's.
+            raise TypeError(
+                f"requires_approval cannot freeze the object of the method {function.__qualname__}. "
+                "Decorate a function or a staticmethod that takes the object's id, and call that from the method."
+            )
         guard = _Guard(function, fields, summary or f"Call {function.__name__}", key, timeout, failed_on, gateway)
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
@@ -73,6 +79,12 @@ def requires_approval(
         return cast(Callable[_P, _R], functools.wraps(function)(wrapper))
 
     return decorate
+
+
+def _is_method(function: Callable[..., Any]) -> bool:
+    owner = function.__qualname__.rpartition(".")[0]
+    in_a_class = bool(owner) and not owner.endswith("<locals>")
+    return in_a_class and next(iter(inspect.signature(function).parameters), None) in ("self", "cls")
 
 
 @dataclass(frozen=True)

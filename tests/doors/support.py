@@ -4,10 +4,8 @@ import json
 import socket
 import subprocess
 import sys
-import time
 import traceback
 from concurrent.futures import Future
-from datetime import UTC, datetime
 from threading import Thread
 
 from typer.testing import CliRunner
@@ -58,10 +56,6 @@ def answer(site, text="approve"):
     site.reply(run := pending(site), text)
     site.poll()
     return run
-
-
-def sleep_past_expiry(site, run):
-    time.sleep(max(0, (site.run(run).terms.expires_at - datetime.now(UTC)).total_seconds()) + 0.01)
 
 
 def tool_call(command="git push", **changes):

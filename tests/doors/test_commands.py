@@ -48,7 +48,7 @@ def test_commands_need_only_a_url_and_a_key(site, elsewhere, monkeypatch):
     (folder / "notes.txt").write_text("Fixes the login")
     (folder / "proposal.json").write_text(json.dumps(PROPOSAL | {"files": ["notes.txt"], "expires_in": "1h"}))
 
-    first = json.loads(site.cli("propose", "proposal.json", "--json", **elsewhere).stdout)["run_id"]
+    first = json.loads(invoke("propose", "proposal.json", "--json").stdout)["run_id"]
     assert invoke("wait", first, "--timeout", "0").exit_code == 4
     assert "cancelled" in invoke("cancel", first, "--reason", "Too early").stdout
     assert invoke("wait", first).exit_code == 3

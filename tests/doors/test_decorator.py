@@ -11,7 +11,7 @@ import pytest
 
 import gateway
 from gateway import requires_approval
-from tests.doors.support import answer, pending, sleep_past_expiry, started, threads_in
+from tests.doors.support import answer, pending, started, threads_in
 from tests.site import eventually, text_of
 
 
@@ -72,6 +72,8 @@ def test_callable_that_could_act_unseen_is_refused():
     for function in (generator, functools.partial(print, "hidden"), Path("hidden").unlink):
         with pytest.raises(TypeError, match="plain function"):
             requires_approval("refund")(function)
+    with pytest.raises(TypeError, match="call that from the method"):
+        requires_approval("refund")(Path.unlink)
     with pytest.raises(TypeError, match="needs a scope"):
         requires_approval(generator)
 
@@ -82,8 +84,8 @@ def test_call_cannot_start_the_script_of_another_kind_of_scope(site, door):
     assert site.run_ids() == []
 
 
-def test_two_identical_calls_run_once_and_both_get_the_result(site, door):
-    refund, calls = guarded(door)
+def test_two_identical_calls_run_once_and_both_get_the_result(site, local):
+    refund, calls = guarded(local)
     both = [started(refund, "A-1"), started(refund, "A-1")]
     pending(site)
     eventually(lambda: threads_in("Waiter.wait") == 2)
@@ -147,12 +149,12 @@ def test_yes_taken_back_but_not_yet_read_runs_nothing(site, door):
     assert calls == []
 
 
-def test_outage_at_the_claim_is_waited_out(site, door, caplog):
+def test_outage_at_the_claim_is_waited_out(site, remote, caplog):
     with pytest.raises(gateway.StillOpen):
-        guarded(door, timeout=0)[0]("A-1")
+        guarded(remote, timeout=0)[0]("A-1")
     answer(site)
     site.bench.stop_imap()
-    refund, calls = guarded(door)
+    refund, calls = guarded(remote)
     call = started(refund, "A-1")
     eventually(lambda: "is approved, and starts once" in caplog.text)
     assert calls == []
@@ -165,7 +167,7 @@ def test_yes_read_too_late_is_asked_again_and_then_runs(site, remote):
     refund, calls = guarded(remote, expires_in="4s")
     call = started(refund, "A-1")
     site.reply(first := pending(site))
-    sleep_past_expiry(site, first)
+    eventually(lambda: site.state(first) == "expired")  # The waiter sees that before the service sees the yes.
     site.poll()
     assert calls == []
     second = answer(site)

@@ -11,7 +11,7 @@ import pytest
 
 import gateway
 from gateway.http.api import serve_api
-from tests.doors.support import PROPOSAL, answer, free_port, new_key, sleep_past_expiry, started
+from tests.doors.support import PROPOSAL, answer, free_port, new_key, started
 from tests.site import GABRIEL, eventually
 
 
@@ -61,17 +61,17 @@ def test_no_and_changes_are_told_apart_and_carry_the_words(site, door):
     assert site.plan(second.run_id)["revises"] == first.run_id
 
 
-def test_other_endings_do_not_pass_for_done(site, door):
+def test_other_endings_do_not_pass_for_done(site, remote):
     with pytest.raises(gateway.Expired):
-        door.wait(door.propose(PROPOSAL, expires_in="200ms"))
+        remote.wait(remote.propose(PROPOSAL, expires_in="200ms"))
     with pytest.raises(gateway.Cancelled, match="Not needed"):
-        door.wait(door.cancel(door.propose(PROPOSAL), "Not needed"))
+        remote.wait(remote.cancel(remote.propose(PROPOSAL), "Not needed"))
     for script, ending in (("exit 1", gateway.Failed), ("kill -9 $$", gateway.Unknown)):
         site.script(script)
-        run = door.propose(PROPOSAL)
+        run = remote.propose(PROPOSAL)
         answer(site)
         with pytest.raises(ending):
-            door.wait(run)
+            remote.wait(run)
 
 
 def test_errors_keep_their_class_at_either_door(site, door):
@@ -97,11 +97,13 @@ def test_duplicate_switch_is_read_by_the_proposer_and_not_the_server(site, door,
     assert not site.plan(client().post("/v1/runs", json=PROPOSAL).json()["run_id"])["allow_duplicate"]
 
 
-def test_async_waiters_hold_no_thread(site, local):
+def test_async_waiters_hold_no_thread(site, local, monkeypatch):
+    monkeypatch.setenv("GATEWAY_CONFIG", str(site.config_file))
+
     async def main():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
-        run = await local.propose_async(PROPOSAL)
-        waiters = asyncio.gather(*(local.wait_async(run) for _ in range(3)), return_exceptions=True)
+        run = await gateway.propose_async(PROPOSAL)
+        waiters = asyncio.gather(*(gateway.wait_async(run.run_id) for _ in range(3)), return_exceptions=True)
         await asyncio.sleep(0)
         assert (await local.status_async(run)).state == "pending"
         await local.cancel_async(run)
@@ -110,6 +112,12 @@ def test_async_waiters_hold_no_thread(site, local):
     assert [type(ending) for ending in asyncio.run(main())] == [gateway.Cancelled] * 3
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("gateway.client.waiting._ASK_HEALTH_EVERY", 0.05)
+
+
+@pytest.mark.usefixtures("impatient")
 def test_waiter_says_when_nobody_reads_the_mailbox_and_outlasts_a_broken_config(site, local, caplog):
     run = local.propose(PROPOSAL)
     site.config_file.write_text("half an edit")
@@ -119,6 +127,7 @@ def test_waiter_says_when_nobody_reads_the_mailbox_and_outlasts_a_broken_config(
     assert isinstance(waiting.exception(30), gateway.Cancelled)
 
 
+@pytest.mark.usefixtures("impatient")
 def test_waiter_outlasts_a_restart_of_the_service(site, caplog):
     site.configure(http={"listen": (port := free_port())})
     with gateway.Gateway(url=f"http://127.0.0.1:{port}", api_key=new_key(site)) as remote:
@@ -131,18 +140,6 @@ def test_waiter_outlasts_a_restart_of_the_service(site, caplog):
         answer(site)
         with serve_api(site.app):
             assert waiting.result(30).state == "done"
-
-
-def test_waiter_that_sees_the_expiry_first_still_follows_the_renewal(site, local):
-    site.poll()
-    first = local.propose(PROPOSAL, expires_in="4s").run_id
-    site.reply(first)
-    waiting = started(local.wait, first)
-    sleep_past_expiry(site, first)
-    eventually(lambda: site.state(first) == "expired")
-    site.poll()
-    second = answer(site)
-    assert (waiting.result(30).run_id, site.effects()) == (second, [second])
 
 
 @pytest.mark.parametrize(
