@@ -112,7 +112,7 @@ def test_nothing_that_ties_a_reply_to_the_run_is_shown_wherever_it_was_quoted(si
     assert site.approve(run) == "done"
     text = show(run).out
     assert "A mail bounced." in text
-    assert f"550 {GABRIEL} cannot take <[message id]>" in text
+    assert f"Report: {GABRIEL} 550" in text
     everything = text + show(run, "--json").out + gateway("verify", site.runs / run).out
     for secret in (token, *(id.strip("<>").partition("@")[0] for id in site.run(run).message_ids)):
         assert secret not in everything.lower()
