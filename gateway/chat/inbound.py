@@ -7,7 +7,7 @@ import json
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Any, Literal
 
 from gateway.core.jsontext import Json, dump
@@ -65,6 +65,8 @@ def parse(item: Json) -> Message | Failure:
         raise ValueError("it is malformed") from None
     if not id:
         raise ValueError("it has no id")
+    if not MINYEAR < at.year < MAXYEAR:  # An hour before or after it must be a time too.
+        raise ValueError("its time is out of range")
     if "status" in item:
         code = next((_at(error, "code") for error in _list(fields, "errors")), None)
         return Failure(id, _string(fields, "recipient_id"), at, code if isinstance(code, int) else None, raw)

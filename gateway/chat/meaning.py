@@ -105,7 +105,8 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
         only, reading = owing[0], changes
     decides = reading.verdict is not Verdict.UNCLEAR
     if not concerned:  # A "no" that comes too late should hear so.
-        return Meaning([(newest, reading)] if newest and (decides or reading.reason == "deferral") else [])
+        objects = decides or reading.reason == "deferral"
+        return Meaning([(newest, reading)] if objects and newest and not newest.is_open else [])
     doubt = replace(reading, verdict=Verdict.UNCLEAR, reason="which_card") if decides else reading
     if only and only.is_open:
         others = [thread for thread in concerned if thread is not only and thread.person.id in thread.run.yeses]

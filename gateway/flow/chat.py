@@ -68,7 +68,6 @@ def _take_or_park(context: Context, spool: Spool, event: Message | Failure, all_
 
 def _take_message(context: Context, message: Message, all_logged: bool) -> None:
     reading = meaning.read(message, vocabulary_of(context.settings))
-    is_yes = reading.verdict is Verdict.APPROVE
     if message.cites and (run_id := _run_that_sent(context, message.cites)):
         run = context.store.folder(run_id).read()
         sent, person = ledger.sent(run, message.cites), ledger.person_at(run, message.number)
@@ -83,11 +82,12 @@ def _take_message(context: Context, message: Message, all_logged: bool) -> None:
     if thread := _unconfirmed_card(message, threads):
         _record(context, message, meaning.on_card(message, reading, thread))
         return
-    if all_logged or not is_yes:  # A yes can wait, and a "stop" cannot.
-        _record(context, message, meaning.on_nothing(message, reading, threads, all_known=all_logged and not damage))
-    if not all_logged:
+    meant = meaning.on_nothing(message, reading, threads, all_known=all_logged and not damage)
+    if not all_logged:  # A "stop" withdraws at once. Anything more would settle the message, so it waits.
+        _record(context, message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open]))
         raise _TooEarly
-    if damage and not is_yes:
+    _record(context, message, meant)
+    if damage and reading.verdict is not Verdict.APPROVE:
         raise damage
 
 
@@ -118,6 +118,8 @@ def _threads(context: Context, message: Message) -> tuple[list[Thread], Damaged 
             run = context.store.folder(run_id).read()
         except Damaged as error:
             damage = error
+        except NotFound:
+            continue  # It was archived. The message may still be meant for another.
         else:
             threads += [Thread(run, person)] if (person := ledger.person_at(run, message.number)) else []
     return threads, damage

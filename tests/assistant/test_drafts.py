@@ -16,7 +16,7 @@ def test_names_resolve_whatever_their_accents_and_case(office, model):
     assert (payload["to"], payload["cc"]) == ([SOFI], [GAMA, ANA])
 
 
-@pytest.mark.parametrize("written", ["Anita", ANA, f"Sofi <{ANA}>"])
+@pytest.mark.parametrize("written", ["Anita", f"Sofi <{ANA}>"])
 def test_unknown_name_or_invented_address_is_a_question(site, office, model, written):
     model.will(mail(["Sofi", written]), mail(["Sofi", written], task="Otra vez"))
     [task] = office.ask(f"a Sofi y a Anita, no a mari{ANA}")

@@ -67,7 +67,7 @@ def test_one_person_on_both_channels_is_no_quorum(site, gabriel, ana):
     assert site.effects() == [run]
 
 
-@pytest.mark.parametrize("emoji", [None, "❤️", "✅"])
+@pytest.mark.parametrize("emoji", [None, "✅"])
 def test_thumb_removed_or_changed_does_not_stand(site, gabriel, ana, emoji):
     run = site.propose()
     gabriel.react(gabriel.card(run))

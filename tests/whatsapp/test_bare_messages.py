@@ -116,6 +116,14 @@ def test_bare_no_rejects_the_only_card(site, gabriel):
     assert site.state(run) == "rejected"
 
 
+def test_bare_no_does_not_reject_a_card_that_came_after_it(site, gabriel):
+    written = time.time() - 5
+    run = site.propose()
+    gabriel.say("no", at=written)
+    site.poll()
+    assert site.state(run) == "pending"
+
+
 def test_bare_no_after_the_action_hears_that_it_is_too_late(site, gabriel):
     site.approve(site.propose())
     gabriel.say("no")

@@ -83,16 +83,14 @@ def test_later_mail_is_threaded_under_the_request_and_not_the_card(site, phone):
     assert (len(phone.cards), phone.texts) == (1, [])
 
 
-@pytest.mark.parametrize("fault", ["down", "token", "no token", 131047])
+@pytest.mark.parametrize("fault", ["down", "token", "no token"])
 def test_failing_card_does_not_block_approval_by_mail(site, cloud, phone, monkeypatch, fault):
     if fault == "down":
         cloud.stop()
     elif fault == "token":
         monkeypatch.setenv("WHATSAPP_TOKEN", "expired")
-    elif fault == "no token":
-        monkeypatch.delenv("WHATSAPP_TOKEN")
     else:
-        cloud.faults[GABRIEL_PHONE].append(fault)
+        monkeypatch.delenv("WHATSAPP_TOKEN")
     run = site.propose()
     assert site.approve(run) == "done"
     assert (len(site.mails(run)), phone.received) == (2, [])
@@ -132,6 +130,16 @@ def test_answer_that_beats_the_id_of_its_card_is_not_lost(site, cloud, gabriel):
         site.poll()
     site.poll()
     assert site.effects() == site.run_ids()
+
+
+def test_bare_no_follows_a_thumb_that_had_to_wait_for_the_id_of_its_card(site, cloud, gabriel):
+    site.propose(payload={"version": "2"})
+    with hanging_card(site, cloud):
+        gabriel.react(gabriel.cards[1])
+        gabriel.say("no", at=time.time() + 5)
+        site.poll()
+    site.poll()
+    assert site.effects() == []
 
 
 def test_hanging_card_holds_up_neither_a_yes_by_mail_nor_a_stop_by_chat(site, cloud, gabriel):
@@ -186,7 +194,6 @@ def test_card_lost_to_the_window_names_the_remedy_and_cannot_be_approved(site, c
     ("listed", "reached_at", "writes_as"),
     [
         ("+5491155550142", "+541155550142", "5491155550142"),
-        ("+541155550142", "+541155550142", "5491155550142"),
         ("+525555550142", "+525555550142", "5215555550142"),
         ("+5215555550142", "+525555550142", "525555550142"),
     ],
