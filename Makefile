@@ -1,6 +1,8 @@
 # Needs only Python 3.11 or later. uv is put in .tools/, and the locked dependencies in .venv/.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark soak
 
@@ -8,7 +10,7 @@ demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
 
 test: .venv/.synced
-	$(BIN)/pytest -q -n 4 $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

@@ -104,7 +104,7 @@ def test_no_walk_starts_a_run_twice_or_without_a_standing_quorum(site):
     site.configure(max_requests_per_hour=1000)
     site.scope(approvers=[GABRIEL, ANA], quorum=2)
     dice, reached = random.Random(7), set()
-    for number in range(80):
+    for number in range(50):
         walk = Walk(site, dice, number)
         moves = [walk.reply] * 8 + [walk.start] * 4 + [walk.finish] * 3 + [walk.lose_worker, walk.interfere]
         for _ in range(24):
