@@ -1,14 +1,12 @@
 """`gateway read-reply`: how replies would be read. It needs no config and checks no token."""
 
 import json
-import re
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-_TOKEN = re.compile(r"approve_[a-z0-9]+", re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A stranger's mail must not drive the terminal.
+from gateway.cli.common import complain, say
 
 
 def read_reply_command(
@@ -40,19 +38,15 @@ def read_reply_command(
             unread.append(_cannot_read(error))
             continue
         reading = read_reply(raw, sent, known)
-        name, words = _redact(str(path)), _redact(reading.words)
         if as_json:
-            typer.echo(json.dumps({"file": name, "verdict": reading.verdict, "reason": reading.reason, "words": words}))
+            row = {"file": str(path), "verdict": reading.verdict, "reason": reading.reason, "words": reading.words}
+            say(json.dumps(row))
         else:
-            typer.echo(f"{name}: {reading.verdict} ({reading.reason})")
-            for line in _CONTROL.sub("", words).splitlines():
-                typer.echo(f"    {line}")
+            say(f"{path}: {reading.verdict} ({reading.reason})")
+            for line in reading.words.splitlines():
+                say(f"    {line}")
     if unread:
         _fail("\n".join(unread))
-
-
-def _redact(text: str) -> str:
-    return _TOKEN.sub("approve_[redacted]", text)
 
 
 def _cannot_read(error: OSError) -> str:
@@ -60,5 +54,5 @@ def _cannot_read(error: OSError) -> str:
 
 
 def _fail(message: str) -> NoReturn:
-    typer.echo(_redact(message), err=True)
+    complain(message)
     raise typer.Exit(1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from gateway.core.verdict import Reading, Verdict
-from gateway.replies.habits import is_habitual, pressed_button
+from gateway.replies.habits import is_button_word, is_habitual
 from gateway.replies.mail import Sender
 from gateway.replies.meaning import is_harmless, read_words
 from gateway.replies.notices import without_notices
@@ -52,7 +52,8 @@ class Account:
         self._edits += [f"Struck out: {text}" for text in remainder.struck]
         # A yes in the subject may be a filter's or a voting button's, so it too is harmless and does not count.
         heading = [] if is_harmless(self._read([Line(subject)])) else [Line(subject), Line("")]
-        remarks = list(dropwhile(lambda line: not is_remark(line, self.vocabulary), self.own.strays))
+        loose = (line for line in self.own.strays if line not in self.own.embedded)
+        remarks = list(dropwhile(lambda line: not is_remark(line, self.vocabulary), loose))
         typed = [*heading, *self.own.message, *remarks]
         reading = self._read(typed)
         unknown = "\n".join(line.text for line in [*self.own.strays, *self.own.suspects] if line not in remarks)
@@ -63,8 +64,8 @@ class Account:
             return Reading(Verdict.UNCLEAR, "hidden_text", reading.words)
         if self._edits:
             return self._with_edits(reading)
-        if (unknown or reading.verdict is not Verdict.APPROVE) and not heading and self._is_known_signature():
-            reading, unknown = Reading(Verdict.APPROVE, "yes_known_signature", reading.words.partition("\n")[0]), ""
+        if (unknown or reading.verdict is not Verdict.APPROVE) and not heading and (button := self._button(reading)):
+            reading, unknown = button, ""
         if reading.verdict is Verdict.CHANGES:
             return replace(reading, words=_paragraphs(reading.words, unknown))
         if not is_harmless(reading):
@@ -93,10 +94,14 @@ class Account:
             return replace(notes, words=text)
         return Reading(Verdict.CHANGES, "inline_edit", text)
 
-    def _is_known_signature(self) -> bool:
-        if not pressed_button(self.own, self.vocabulary):
-            return False
-        return is_habitual(self.own, self.earlier(), self.sender, self.vocabulary)
+    def _button(self, reading: Reading) -> Reading | None:
+        """The button's word alone, if all that stands under it is a signature seen before."""
+        first = next((line for line in self.own.message if line.text), Line(""))
+        if is_button_word(first.text, self.vocabulary):
+            button = Reading(Verdict.APPROVE, "yes_known_signature", first.text)
+        elif reading.verdict is not Verdict.UNCLEAR or (button := self._read([first])).verdict is not Verdict.REJECT:
+            return None
+        return button if is_habitual(self.own, self.earlier(), self.sender, self.vocabulary) else None
 
     def _read(self, lines: Sequence[Line]) -> Reading:
         text = _paragraphs(*"\n".join(line.text for line in lines).split("\n\n"))

@@ -8,8 +8,8 @@ agent has put the same words in the payload.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from urllib.parse import unquote
 
+from gateway.replies.links import unwrap
 from gateway.replies.mail import Sent
 from gateway.replies.text import Line, key
 
@@ -21,11 +21,11 @@ _MAX_SEARCHES = 100  # Each search reads the whole stream; the cap keeps the tot
 # What clients add when they turn HTML into text: link targets, picture names and list markers.
 _DECORATION = re.compile(
     r"""( <(?:https?|mailto|tel|cid):[^\s<>]*> | <mailto:[^\s<>?]*\?subject=[^<>]*> | \[[^\[\]]{1,2000}\]
+        | <[^\s<>?@]{1,64}@[^\s<>?]{1,255}\?subject=[^\s<>]*>  # Gmail drops the "mailto:".
         | (?:https?://|mailto:)[^\s<>\[\]()]+ | ^(?:\d{1,3}[.)]|[a-z][.)]|o)(?=\s) )""",
     re.VERBOSE,
 )
 _ALWAYS_ADDED = re.compile(r"<.*|\[(?:cid:\S+|image|\d{1,2}|snip)\]|\w{1,3}[.)]?", re.IGNORECASE)
-_SAFE_LINK = re.compile(r"https://[\w.]{1,20}safelinks\.protection\.outlook\.com/\?url=([^&\s]+)[^\s<>\])]*")
 
 
 @dataclass
@@ -98,8 +98,7 @@ def _follow(line: Line, mail: Sent, stream: str, at: int) -> int | None:
     """Where the line ends in the stream, if it is what stands at `at`."""
     if stream.startswith(line.key, at):
         return at + len(line.key)
-    text = _SAFE_LINK.sub(lambda found: unquote(found[1]), line.text)
-    for number, piece in enumerate(_DECORATION.split(text)):
+    for number, piece in enumerate(_DECORATION.split(unwrap(line.text))):
         if stream.startswith(wanted := key(piece), at):
             at += len(wanted)
         elif not (number % 2 and is_decoration(piece, mail)):

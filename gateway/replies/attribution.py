@@ -17,7 +17,7 @@ _MAX_FIELD = 4_000
 _ADDRESS = re.compile(r"(?:mailto:)?[\w.+=%-]{1,64}@[\w.-]+")
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?|[?¿\u2600-\U0010ffff]")
 _FIELD = re.compile(r"\*?([^\W\d][\w -]{0,20}?)\s?\*?:\*?\s*(.*)")
-_NUMBER = re.compile(r"\d+(?:st|nd|rd|th|er|o|h\d*|[ap]m|t\d+|z)?")
+_NUMBER = re.compile(r"\d+(?:st|nd|rd|th|er|e|o|h\d*|[ap]m|t\d+|z)?")
 _DIGIT = re.compile(r"\d")
 _LABELS = frozenset({Kind.FROM_LABEL, Kind.DATE_LABEL, Kind.SUBJECT_LABEL, Kind.OTHER_LABEL})
 

@@ -1,12 +1,13 @@
 """A mail as the reader needs it: who is named in it, and its text in every rendering."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import sha256
+from typing import NamedTuple
 
 from gateway.replies import mime
 from gateway.replies.markup import render
@@ -42,15 +43,18 @@ def _name_words(text: str) -> list[str]:
     return [word for word in words(text) if word != PAUSE and word.isalnum()]
 
 
-def view_lines(parts: Iterable[Message], limit: int) -> list[Line]:
-    """The lines of one rendering, if its source is within `limit` characters."""
+def view_lines(parts: Iterable[Message], limit: int, alts: set[str] | None = None) -> list[Line]:
+    """The lines of one rendering, if its source is within `limit` characters. `alts` collects picture descriptions."""
     lines = []
     for part in parts:
         text = mime.body(part)
         if (limit := limit - len(text)) < 0:
             raise mime.OverLimit("too_large")
         if part.get_content_subtype().endswith("html"):
-            lines += render(text).lines
+            page = render(text)
+            lines += page.lines
+            if alts is not None:
+                alts.update(page.alts)
         elif text.count("\n") > _MAX_LINES:
             raise mime.OverLimit("too_large")
         else:
@@ -62,18 +66,71 @@ def _unquoted(value: object) -> str:
     return str(value).lower().replace('"', "")
 
 
-@dataclass(frozen=True)
-class Sent:
-    """A mail of ours, prepared for subtraction."""
-
-    subjects: tuple[str, ...]
-    """As it was sent, and as a legacy charset would have it."""
-    names: frozenset[str]
-    """The words of its From and To."""
+class _Rendered(NamedTuple):
     streams: tuple[str, ...]
-    """The key of its whole text, for each way in which a client may have rendered it."""
     asides: frozenset[str]
     struck: str
+
+
+class Sent:
+    """A mail of ours, prepared for subtraction. Its HTML is rendered on demand, since many replies do not quote it."""
+
+    def __init__(self, raw: bytes, charset: str | None) -> None:
+        self._charset = charset
+        self._sources: list[str] = []
+        texts = []
+        try:
+            message = mime.parse(raw)
+            for view in mime.contents(message).views:
+                if len(view) == 1 and view[0].get_content_type() == "text/html":
+                    self._sources.append(mime.body(view[0]))
+                else:
+                    texts.append(view_lines(view, mime.MAX_BYTES))
+        except mime.OverLimit:
+            # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
+            message = mime.parse_headers(raw)
+        self._text_streams = self._streams_of(texts)
+        subject = mime.header(message, "Subject")
+        self.subjects = tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")]))
+        """As it was sent, and as a legacy charset would have it."""
+        self.names = frozenset(_name_words(f"{mime.header(message, 'From')} {mime.header(message, 'To')}"))
+        """The words of its From and To."""
+
+    @property
+    def streams(self) -> Iterator[str]:
+        """The key of its whole text, for each way in which a client may have rendered it."""
+        yield from self._text_streams
+        yield from self._html.streams
+
+    @property
+    def asides(self) -> frozenset[str]:
+        return self._html.asides
+
+    @property
+    def struck(self) -> str:
+        return self._html.struck
+
+    @cached_property
+    def _html(self) -> _Rendered:
+        renderings: list[list[Line]] = []
+        asides: set[str] = set()
+        with suppress(mime.OverLimit):
+            for html in self._sources:
+                page = render(html)
+                asides.update(map(key, page.asides))
+                renderings.append(page.lines)
+                if any(line.hidden for line in page.lines):
+                    renderings.append(render(html, show_hidden=False).lines)
+                if "<img" in html.lower():
+                    renderings += [render(html, show_hidden=shown, show_alts=True).lines for shown in (True, False)]
+        struck = "".join(key(line.struck) for lines in renderings for line in lines if line.struck)
+        return _Rendered(self._streams_of(renderings), frozenset(asides), struck)
+
+    def _streams_of(self, renderings: list[list[Line]]) -> tuple[str, ...]:
+        streams = ["".join(line.key for line in lines) for lines in renderings]
+        if charset := self._charset:
+            streams += ["".join(key(_narrow(line.text, charset)) for line in lines) for lines in renderings]
+        return tuple(dict.fromkeys(filter(None, streams)))
 
 
 _prepared: dict[tuple[bytes, str | None], Sent] = {}
@@ -86,39 +143,8 @@ def prepare(raw: bytes, charset: str | None = None) -> Sent:
     if (mail := _prepared.get(identity)) is None:
         if len(_prepared) >= _MAX_PREPARED:
             _prepared.clear()
-        mail = _prepared[identity] = _prepare(raw, charset)
+        mail = _prepared[identity] = Sent(raw, charset)
     return mail
-
-
-def _prepare(raw: bytes, charset: str | None) -> Sent:
-    message = mime.parse_headers(raw)
-    renderings: list[list[Line]] = []
-    asides: set[str] = set()
-    # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
-    with suppress(mime.OverLimit):
-        for view in mime.contents(mime.parse(raw)).views:
-            if len(view) == 1 and view[0].get_content_type() == "text/html":
-                html = mime.body(view[0])
-                page = render(html)
-                asides.update(map(key, page.asides))
-                renderings.append(page.lines)
-                if any(line.hidden for line in page.lines):
-                    renderings.append(render(html, show_hidden=False).lines)
-                if "<img" in html.lower():
-                    renderings += [render(html, show_hidden=shown, show_alts=True).lines for shown in (True, False)]
-            else:
-                renderings.append(view_lines(view, mime.MAX_BYTES))
-    streams = ["".join(line.key for line in lines) for lines in renderings]
-    if charset:
-        streams += ["".join(key(_narrow(line.text, charset)) for line in lines) for lines in renderings]
-    subject = mime.header(message, "Subject")
-    return Sent(
-        subjects=tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")])),
-        names=frozenset(_name_words(f"{mime.header(message, 'From')} {mime.header(message, 'To')}")),
-        streams=tuple(dict.fromkeys(filter(None, streams))),
-        asides=frozenset(asides),
-        struck="".join(key(line.struck) for lines in renderings for line in lines if line.struck),
-    )
 
 
 def _narrow(text: str, charset: str) -> str:

@@ -13,6 +13,9 @@ from gateway.replies.text import Line, visible
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
+SCREENSHOT = re.compile(r"screen ?shot|^captur|bildschirmfoto|schermata|^img_\d|^image\d\.", re.IGNORECASE)
+"""How devices name a picture that a person pastes in."""
+
 _MAX_NESTING = 400
 _MAX_ELEMENTS = 15_000
 _UNSHOWN = {"head", "title", "style", "script", "template", "xml", "-comment"}
@@ -20,6 +23,7 @@ _BLOCKS = frozenset(
     {"address", "article", "blockquote", "center", "dd", "div", "dl", "dt", "footer", "header", "hr", "li", "ol", "p"}
     | {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "td", "th", "tr", "ul"}
 )
+_ASIDES = frozenset({"href", "src", "alt", "title", "value"})
 _SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", "li", "td", "th", "tr"}
 _TAG = re.compile(r"""<(/?)([a-zA-Z][^\s>/]*)((?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+)""")
 _ATTRIBUTE_GAP = re.compile(r"""[\s/"']+""")
@@ -57,6 +61,8 @@ class Page:
     lines: list[Line] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)
     """Link targets and picture descriptions, which clients may write out when they turn HTML into text."""
+    alts: list[str] = field(default_factory=list)
+    """The picture descriptions alone."""
 
 
 def render(html: str, *, show_hidden: bool = True, show_alts: bool = False) -> Page:
@@ -105,15 +111,18 @@ class _Writer:
         attributes = node.attributes
         look = _restyle(look, tag, self._style(attributes) if attributes else "")
         # Gmail's wrapper also holds interleaved answers, so it is a mark only where it has no blockquote.
-        if _QUOTE_CLASS.search(attributes.get("class") or "") and node.css_first("blockquote") is None:
+        if (
+            (classes := attributes.get("class"))
+            and _QUOTE_CLASS.search(classes)
+            and node.css_first("blockquote") is None
+        ):
             look = look._replace(marked=True)
         if tag in _BLOCKS and self.runs:
             self.end_line()
         if tag == "img":
             self._picture(attributes.get("alt") or "", look)
-        self.page.asides += [
-            text for name in ("href", "src", "alt", "title", "value") if (text := attributes.get(name))
-        ]
+        if not _ASIDES.isdisjoint(attributes):
+            self.page.asides += [text for name, text in attributes.items() if text and name in _ASIDES]
         for child in node.iter(include_text=True):
             name = (child.tag or "").removeprefix("x-")
             if name == "-text":
@@ -138,8 +147,12 @@ class _Writer:
         return style
 
     def _picture(self, alt: str, look: _Look) -> None:
+        self.page.alts.append(alt)
         if self.show_alts or (0 < len(alt) <= 4 and min(alt) > "\u2000"):  # Gmail sends emoji as pictures.
             self._write(alt, look)
+        elif SCREENSHOT.search(alt):
+            # No part of a key, so it is nothing in our own text, and an unknown word beside a yes.
+            self._write("▣", look)
 
     def _write(self, text: str, look: _Look) -> None:
         if look.hidden and not self.show_hidden:

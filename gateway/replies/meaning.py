@@ -5,7 +5,7 @@ cues, since a wrong guess among them runs nothing.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from itertools import groupby
 
 from gateway.core.verdict import Reading, Verdict
@@ -17,7 +17,7 @@ _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 _HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT}
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n|(?=¿)")
-_SMILE = re.compile(r"(?<!\S)[:;]-?[)D](?!\w)")
+_SMILE = re.compile(r"(?<!\S)(?:[:;]-?[)D]|A\+{1,2})(?!\w)")  # "A+" is a French goodbye and an English top mark.
 
 
 def read_words(text: str, vocabulary: Vocabulary, names: Collection[str] = ()) -> Reading:
@@ -88,7 +88,7 @@ def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocab
         return Verdict.CHANGES, "edit_request"
     if any(_corrects(clause, vocabulary) for clause in clauses[1:]) or (Kind.FAULT in kinds and not refuses):
         return Verdict.CHANGES, "correction"
-    if Kind.DEFERRAL in kinds:
+    if Kind.DEFERRAL in kinds or any(_consists_of(clause, {Kind.HALT}, names, vocabulary) for clause in clauses):
         return Verdict.UNCLEAR, "deferral"
     if refuses:
         mixed = agrees or questions or kinds & {Kind.TIME, Kind.CONDITION}
@@ -101,10 +101,13 @@ def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocab
 
 
 def _decision(clause: Words, names: Collection[str], vocabulary: Vocabulary) -> Verdict | None:
-    for verdict, kinds in ((Verdict.REJECT, frozenset({Kind.NO})), (Verdict.APPROVE, _AGREEMENT)):
-        if any(match.kinds & kinds for match in vocabulary.cover(clause, _PLEASANTRY | kinds, names) or ()):
-            return verdict
-    return None
+    if _consists_of(clause, {Kind.NO}, names, vocabulary):
+        return Verdict.REJECT
+    return Verdict.APPROVE if _consists_of(clause, _AGREEMENT, names, vocabulary) else None
+
+
+def _consists_of(clause: Words, kinds: Set[Kind], names: Collection[str], vocabulary: Vocabulary) -> bool:
+    return any(match.kinds & kinds for match in vocabulary.cover(clause, _PLEASANTRY | kinds, names) or ())
 
 
 def _asks_for_edit(said: Words, vocabulary: Vocabulary) -> bool:

@@ -1,7 +1,7 @@
 """Recognise banners, disclaimers and phone footers.
 
-Disclaimers are full of "if" and "do not", so they are where a real condition would hide. Each sentence must be a
-known formula in the known words of such notices. One sentence that is not leaves its whole line to be read.
+Disclaimers are full of "if" and "do not", so they are where a real condition would hide. Every sentence must be in
+the known words of such notices, and the first and the last must be known formulas. Otherwise the whole line is read.
 """
 
 import re
@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gateway.replies.card import CODE, LINK, WORD
-from gateway.replies.text import PAUSE, Line, words
+from gateway.replies.phrases import Match
+from gateway.replies.text import PAUSE, Line, Words, words
 from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 
 # A full stop ends a sentence unless it ends an abbreviation such as "S.A." or "art.".
@@ -23,8 +24,11 @@ _ARMOUR = re.compile(
 )
 _FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT})
 _QUALIFIERS = frozenset({Kind.NEGATION, Kind.CONDITION, Kind.YES_OR_IF})
+_CLOCK = re.compile(r"\d+(?:[ap]m|h\d*|hs)")
+_PERSONAL = frozenset({Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT})
 _ENDS = (".", "!", "?")
 _WRAPPED = 40
+_SHORT = 18  # Words. A longer statement has clauses of its own.
 _ORNAMENTS = frozenset({PAUSE, *"<>&=#%§©®™+°~⚠🌱🌳🌲🌿🌍🌎♻🔒"})
 
 
@@ -40,7 +44,7 @@ def without_notices(
         notice = _armour(lines, number) or _notice_among(run, vocabulary)
         if notice:
             _drop_heading(kept, vocabulary)
-        elif _resembles_notice(run, vocabulary):
+        elif line.key and _resembles_notice(run, vocabulary) and not _stands_above_notice(run, vocabulary):
             suspects += (notice := run)
         elif line.key and _is_footer(line.text, names, vocabulary):
             notice = [line]
@@ -63,7 +67,8 @@ def _wrapped(lines: Sequence[Line], at: int) -> list[Line]:
     """This line and those into which its sentence runs on."""
     run = [lines[at]]
     for line in lines[at + 1 : at + 30]:
-        if len(run[-1].text) < _WRAPPED or not line.key or run[-1].text.endswith(_ENDS):
+        pushed = len(run) > 1 and line.text.endswith(">")  # A long link leaves the line above it short.
+        if (len(run[-1].text) < _WRAPPED and not pushed) or not line.key or run[-1].text.endswith(_ENDS):
             break
         run.append(line)
     return run
@@ -88,6 +93,11 @@ def _resembles_notice(run: list[Line], vocabulary: Vocabulary) -> bool:
     return bool(_FORMULAS & vocabulary.found(words(text if headed else _SENTENCE_END.split(text, maxsplit=1)[0])))
 
 
+def _stands_above_notice(run: list[Line], vocabulary: Vocabulary) -> bool:
+    """Whether the first line only seems to run on, as a long address above a disclaimer does."""
+    return len(run) > 1 and run[1].text[0].isupper() and bool(_notice_among(run[1:], vocabulary))
+
+
 def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
     above = next((n for n in range(len(kept) - 1, max(len(kept) - 4, -1), -1) if kept[n].key), None)
     if above is not None and vocabulary.cover(words(kept[above].text), {Kind.NOTICE_HEADING}, _ORNAMENTS):
@@ -96,17 +106,37 @@ def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
 
 @lru_cache(maxsize=256)
 def _is_notice(text: str, vocabulary: Vocabulary) -> bool:
-    formula = False
+    opened = closed = False
     for sentence in _SENTENCE_END.split(CODE.sub(" ", LINK.sub(" ", text))):
         said = words(sentence)
-        kinds = vocabulary.found(said)
-        # "This mail is confidential" is boilerplate, but not with ", do not send it to them" after it.
-        known = Kind.NOTICE in kinds or (Kind.NOTICE_STATEMENT in kinds and Kind.NEGATION not in kinds)
-        if known and _is_impersonal(sentence, vocabulary):
-            formula = True
-        elif vocabulary.cover(said, {Kind.NOTICE_HEADING, Kind.COURTESY}, _ORNAMENTS) is None:
+        if vocabulary.cover(said, {Kind.NOTICE_HEADING, Kind.COURTESY}, _ORNAMENTS) is not None:
+            closed = closed or (not opened and _is_formula(said, vocabulary))
+            continue
+        # A remark is put before a notice or after it, so between two formulas the words of notices are enough.
+        closed = _is_formula(said, vocabulary)
+        if not (closed or (opened and len(said) > 7)) or not _is_impersonal(sentence, vocabulary):
             return False
-    return formula
+        opened = True
+    return closed
+
+
+def _is_formula(said: Words, vocabulary: Vocabulary) -> bool:
+    kinds = vocabulary.found(said)
+    if Kind.NOTICE in kinds or Kind.NOTICE_STATEMENT not in kinds:
+        return Kind.NOTICE in kinds
+    # "This mail is confidential" is boilerplate, but not with ", do not send it" or ", remove the price" after it.
+    if len(said) < _SHORT and PAUSE in said:
+        comma = len(said) - said[::-1].index(PAUSE)
+        if Kind.NOTICE_STATEMENT in vocabulary.found(said[:comma]) and Kind.DOUBT in vocabulary.found(said[comma:]):
+            return False
+    matches = vocabulary.scan(said)
+    excused = _in_phrases(matches)
+    return not any(match.kinds & {Kind.NEGATION, Kind.EDIT} and match.start not in excused for match in matches)
+
+
+def _in_phrases(matches: Sequence[Match]) -> set[int]:
+    """The positions of the words that belong to a notice's set phrases."""
+    return {number for start, end, kinds in matches if Kind.NOTICE_PHRASE in kinds for number in range(start, end)}
 
 
 def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
@@ -114,12 +144,14 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     if any(not word[0].isalnum() and word not in _ORNAMENTS for word in said):
         return False
     matches = vocabulary.scan(said)
-    excused = {word for start, end, kinds in matches if Kind.NOTICE_PHRASE in kinds for word in said[start:end]}
+    covered = _in_phrases(matches)
+    excused = {said[number] for number in covered}
     for match in matches:
         # "Not" and "if" belong in a notice, but not as its last word; "publish" and "tomorrow" never do.
         if match.kinds & _QUALIFIERS and match.end == len(said) and said[-1] not in excused:
             return False
-        if match.kinds & {Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT} and match.end - match.start > 1:
+        span = range(match.start, match.end)
+        if match.kinds & _PERSONAL and len(span) > 1 and not covered.issuperset(span):
             return False
     written = WORD.findall(sentence)
     strange = []
@@ -144,6 +176,9 @@ def _is_footer(text: str, names: frozenset[str], vocabulary: Vocabulary) -> bool
         return False
     text = LINK.sub(" ", text)
     said = words(text)
-    models = {word for word in said if any(char.isdigit() for char in word)}
-    path = vocabulary.cover(said, {Kind.FOOTER, Kind.FOOTER_WORDS}, names | models | _ORNAMENTS)
+    numbers = {word for word in said if any(char.isdigit() for char in word)}
+    if len(said) > 4 and vocabulary.starts(said, Kind.HOURS):
+        return bool(vocabulary.cover(said, {Kind.HOURS, Kind.DATE_WORDS, Kind.LINK_WORDS}, numbers))
+    models = {word for word in numbers if not _CLOCK.fullmatch(word)}
+    path = vocabulary.cover(said, {Kind.FOOTER, Kind.FOOTER_WORDS, Kind.LINK_WORDS}, names | models | _ORNAMENTS)
     return any(Kind.FOOTER in match.kinds for match in path or ())

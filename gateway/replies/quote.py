@@ -52,7 +52,7 @@ def subtract(lines: Sequence[Line], attributions: Attributions) -> Remainder:
     place = Place.TYPED
     for _ in range(min(len(unused), _MAX_QUOTES)):
         top, first = _find_quote(lines, attributions)
-        quote = _pasted(lines, top, unused) or _best(lines, first, unused)
+        quote = _pasted(lines, top, first, unused) or _best(lines, first, unused)
         if quote is None:
             break
         top, first = min(top, quote.quoted[0]), min(first, quote.quoted[0])
@@ -108,8 +108,10 @@ def _best(lines: Sequence[Line], first: int, mails: Sequence[Sent]) -> Alignment
     )
 
 
-def _pasted(lines: Sequence[Line], top: int, mails: Sequence[Sent]) -> Alignment | None:
+def _pasted(lines: Sequence[Line], top: int, first: int, mails: Sequence[Sent]) -> Alignment | None:
     """A quote with neither attribution nor marks, which is believed only if most of the mail is there."""
+    if sum(len(line.key) for line in (*lines[:top], *lines[first:]) if not line.marked) < ANCHOR:
+        return None
     openings = {stream[:ANCHOR] for mail in mails for stream in mail.streams}
     starts = [
         n for n, line in enumerate(lines[:top]) if line.key and any(o.startswith(line.key[:ANCHOR]) for o in openings)

@@ -6,22 +6,26 @@ before any word is interpreted. Every rendering of the reply is read, and a yes 
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from email.message import Message
 from functools import cache, partial
 from itertools import takewhile
+from operator import attrgetter
 
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies import mime
 from gateway.replies.account import Account
 from gateway.replies.attribution import Attributions
 from gateway.replies.automatic import read_automatic
+from gateway.replies.habits import is_button_word
+from gateway.replies.links import bare_key, without_descriptions
 from gateway.replies.mail import legacy_charset, prepare, sender, view_lines
 from gateway.replies.meaning import read_words
 from gateway.replies.quote import Remainder, subtract
 from gateway.replies.signature import Signed
 from gateway.replies.subject import Subject, read_subject
-from gateway.replies.text import Line
+from gateway.replies.text import Line, key
 from gateway.replies.vocabulary import Kind, Vocabulary, load_vocabulary
 
 _MAX_TEXT = 500_000  # Characters in one rendering, besides room for the quote.
@@ -83,6 +87,8 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlie
     if forwarded or Kind.FORWARD_PREFIX in subject.prefixes:
         return Reading(Verdict.UNCLEAR, "forward", reading.words)
     if attached and (reading.verdict is Verdict.APPROVE or reading.reason == "empty"):
+        if is_button_word(reading.words, vocabulary) and _are_logos(contents.attachments, earlier):
+            return replace(reading, reason="yes_known_signature")
         # "OK" may mean the version that is attached.
         return Reading(Verdict.UNCLEAR, "attachment" if readings else "unreadable", reading.words)
     return reading
@@ -97,7 +103,8 @@ def _remainders(
     message: Message, contents: mime.Contents, sent: Sequence[bytes], vocabulary: Vocabulary
 ) -> list[Remainder]:
     limit = _MAX_TEXT + 8 * max(map(len, sent), default=0)
-    views = [(view[0], _lines(view, limit)) for view in contents.views]
+    alts: set[str] = set()
+    views = [(view[0], _lines(view, limit, alts)) for view in contents.views]
     views = [(part, lines) for part, lines in views if any(line.text for line in lines)]
     if [part.get_content_subtype() for part, _ in views] == ["plain", "html"] and _adds_nothing(
         views[0][1], views[1][1]
@@ -106,23 +113,28 @@ def _remainders(
     remainders = []
     for part, lines in views:
         mails = [prepare(mail, legacy_charset(part)) for mail in sent]
+        if alts and part.get_content_subtype() == "plain":
+            # Descriptions of our own pictures are left for the subtraction, which expects them.
+            theirs = [alt for alt in alts if not any(key(alt) in mail.asides for mail in mails)]
+            lines = without_descriptions(lines, theirs)
         names = sender(mime.header(message, "To")).names.union(*(mail.names for mail in mails))
         remainders.append(subtract(lines, Attributions(mails, names, vocabulary)))
     return remainders
 
 
-def _lines(view: list[Message], limit: int) -> list[Line]:
+def _lines(view: list[Message], limit: int, alts: set[str]) -> list[Line]:
     if view[0].get_content_type() == mime.GMAIL_REACTION:
         return [Line(json.loads(mime.body(view[0])[:1000])["emoji"]), *view_lines(view[1:], limit)]
-    return view_lines(view, limit)
+    return view_lines(view, limit, alts)
 
 
 def _adds_nothing(text: list[Line], html: list[Line]) -> bool:
     """Whether the text says just what the HTML does. Yahoo and Samsung drop its line breaks, so it is best not read."""
-    if "".join(line.key for line in text) != "".join(line.key for line in html):
-        return False
-    above_text, above_html = (sum(len(line.key) for line in takewhile(_is_unmarked, lines)) for lines in (text, html))
-    return above_text >= above_html
+    for key_of in (attrgetter("key"), bare_key):
+        if "".join(map(key_of, text)) == "".join(map(key_of, html)):
+            above_text, above_html = ("".join(map(key_of, takewhile(_is_unmarked, lines))) for lines in (text, html))
+            return len(above_text) >= len(above_html)
+    return False
 
 
 def _is_unmarked(line: Line) -> bool:
@@ -145,13 +157,28 @@ def _reconcile(readings: list[Reading]) -> Reading:
     return replace(last, verdict=Verdict.UNCLEAR, reason="parts_disagree", words=words)
 
 
-def _signatures(earlier: Sequence[bytes], sent: Sequence[bytes], vocabulary: Vocabulary) -> list[Signed]:
+def _readable(earlier: Sequence[bytes]) -> list[tuple[Message, mime.Contents]]:
+    """An earlier reply that cannot be read teaches nothing, and must not spoil this one."""
     found = []
     for raw in earlier[-5:]:
-        try:
+        with suppress(Exception):
             message = mime.parse(raw)
-            remainders = _remainders(message, mime.contents(message), sent, vocabulary)
-        except Exception:  # An earlier reply that cannot be read teaches nothing, and must not spoil this one.
+            found.append((message, mime.contents(message)))
+    return found
+
+
+def _are_logos(attachments: Sequence[Message], earlier: Sequence[bytes]) -> bool:
+    """Whether each is a picture that came with an earlier reply too, as a signature's does."""
+    seen = [part.get_payload(decode=True) for _, contents in _readable(earlier) for part in contents.attachments]
+    return all(part.get_content_maintype() == "image" and part.get_payload(decode=True) in seen for part in attachments)
+
+
+def _signatures(earlier: Sequence[bytes], sent: Sequence[bytes], vocabulary: Vocabulary) -> list[Signed]:
+    found = []
+    for message, contents in _readable(earlier):
+        try:
+            remainders = _remainders(message, contents, sent, vocabulary)
+        except Exception:
             continue
         for remainder in remainders:
             account = Account(sender(mime.header(message, "From")), vocabulary)

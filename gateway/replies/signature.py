@@ -26,6 +26,8 @@ class Signed:
     """Lines in or under the signature that are not part of a visiting card."""
     signature: list[Line] = field(default_factory=list)
     """All of the signature, strays included."""
+    embedded: list[Line] = field(default_factory=list)
+    """The strays that are set like the rest of a full signature, and so are more likely slogans than remarks."""
     suspects: list[Line] = field(default_factory=list)
     """Lines that look like a banner or a disclaimer, but hold something that such notices do not."""
 
@@ -33,6 +35,7 @@ class Signed:
         self.message += [*other.message, Line("")]
         self.strays += other.strays
         self.signature += other.signature
+        self.embedded += other.embedded
         self.suspects += other.suspects
 
 
@@ -47,6 +50,7 @@ def split_signature(lines: Sequence[Line], sender: Sender, vocabulary: Vocabular
         message=list(lines[: written[start]]),
         strays=[lines[written[n]] for n in strays],
         signature=[lines[number] for number in written[start:]],
+        embedded=[lines[written[n]] for n in strays if block.embeds(start, n, written[n] - written[n - 1] == 1)],
     )
 
 
@@ -82,8 +86,16 @@ class _Block:
         if shape is not Shape.NAME or within or self._follows_farewell(n):
             return True
         town = self.shapes[n - 1] is Shape.CONTACT and "," in text
-        company = self.shapes[n - 1] is Shape.TITLE or (self.signs[n - 1] and " " in self.texts[n - 1])
+        company = self.shapes[n - 1] is Shape.TITLE
         return town or company
+
+    def embeds(self, start: int, n: int, adjoins: bool) -> bool:
+        """Whether a line is under "-- " or a full name, and either adjoins the line above or has contacts below."""
+        text = self.texts[n]
+        full = any(map(is_full, self.texts[start:n]))
+        if not full or text[0].islower() or self.vocabulary.starts(words(text), Kind.POSTSCRIPT):
+            return False
+        return adjoins or Shape.CONTACT in self.shapes[n:]
 
     def _starts_with_name(self, n: int) -> bool:
         """As in "Dr. Gabriel Ferrando | Head of Marketing"."""
@@ -97,6 +109,8 @@ class _Block:
 
     def _follows_farewell(self, n: int) -> bool:
         """Whether the line is short enough for a nickname, and stands where one does."""
+        if any(self.signs[n + 1 : n + 2]) and self.texts[n][:3].lower() not in self.texts[n + 1].lower():
+            return False  # The name is still to come: "Thanks, / Grudgingly / Ana".
         return self._is_farewell(n - 1) and len(self.texts[n].split()) <= (1 if self.sender.has_display_name else 3)
 
     def _is_farewell(self, n: int) -> bool:
@@ -117,6 +131,11 @@ class _Block:
         names |= {word for word in self.sender.names.intersection(said) if not kinds(word) & {Kind.NO, Kind.YES}}
         path = self.vocabulary.cover(said, _POLITE, names) if names else None
         return any(not match.kinds & _POLITE for match in path or ())
+
+
+def is_full(opening: str) -> bool:
+    """Whether a signature that opens so is one that a client adds: people sign by hand with one word."""
+    return " " in opening or bool(_DELIMITER.fullmatch(opening))
 
 
 def is_motto(line: Line) -> bool:

@@ -32,7 +32,7 @@ def read_subject(subject: str, ours: Iterable[str], vocabulary: Vocabulary) -> S
         return " " if mine & {Kind.REPLY_PREFIX, Kind.FORWARD_PREFIX, Kind.SUBJECT_TAG} else found[0]
 
     def drop_tag(found: re.Match[str]) -> str:
-        return " " if Kind.SUBJECT_TAG in vocabulary.kinds(*words(found[1] or found[2])) else found[0]
+        return " " if Kind.SUBJECT_TAG in vocabulary.kinds(*words((found[1] or found[2]).rstrip("?"))) else found[0]
 
     added = _TAG.sub(drop_tag, _PREFIX.sub(drop_prefix, added))
     return Subject(" ".join(added.split()).strip(" -–—:") if key(added) else "", frozenset(kinds))

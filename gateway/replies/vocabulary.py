@@ -36,6 +36,7 @@ class Kind(StrEnum):
     CORRECTION = auto()
     FAULT = auto()
     DEFERRAL = auto()
+    HALT = auto()
     TIME = auto()
     DEED = auto()
     DOUBT = auto()
@@ -43,7 +44,10 @@ class Kind(StrEnum):
 
     FOOTER = auto()
     FOOTER_WORDS = auto()
+    HOURS = auto()
     CARD_WORDS = auto()
+    CARD_PHRASE = auto()
+    TOPIC_WORDS = auto()
     LINK_WORDS = auto()
     PREPOSITION_WORDS = auto()
     NOTICE = auto()

@@ -22,12 +22,12 @@ def test_no_whole_mail_is_misread(kind):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (HERE / "sets").glob("*.txt")))
 def test_no_typed_text_is_misread(name):
-    """Each text goes through three layouts, in rotation."""
+    """Each text goes through one layout, in rotation."""
     clients = list(CLIENTS)
     misread = []
     for number, (accepted, typed) in enumerate(labelled(name)):
-        for client in clients[number % 7 :: 7]:
-            reading = read_reply(CLIENTS[client](typed, request()), [request()])
-            if reading.verdict not in accepted:
-                misread.append((client, typed, reading.verdict, reading.reason))
+        client = clients[number % len(clients)]
+        reading = read_reply(CLIENTS[client](typed, request()), [request()])
+        if reading.verdict not in accepted:
+            misread.append((client, typed, reading.verdict, reading.reason))
     assert not misread

@@ -128,6 +128,8 @@ FLOODS = {
     "attributions": body("On 3 March, Approvals wrote:\n"),
     "headers in the text": body("From: Approvals\n"),
     "quote repeated": body("> Nothing happens until you answer.\n"),
+    "wrapped links": body("https://urldefense.com/v3/__"),
+    "documents": body("https://a"),
     "open link": body("x\n", head="<https://"),
     "style sheet": body(".a{", "html", "<style>"),
     "attributes": lambda n: (

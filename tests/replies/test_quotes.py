@@ -1,11 +1,9 @@
 """Our own text never speaks for the person, and never covers for what they typed."""
 
-from urllib.parse import quote
-
 import pytest
 
 from gateway.replies import read_reply
-from tests.replies.clients import CLIENTS, GATEWAY, PERSON, REFERENCE, mail, marked, parts, request
+from tests.replies.clients import CLIENTS, GATEWAY, PERSON, REFERENCE, mail, marked, parts, request, to_text
 
 WROTE = f"On Tue, Mar 3, 2026 at 9:05 AM {GATEWAY} wrote:"
 HEADER = f"From: {GATEWAY}\nSent: Tuesday, March 3, 2026 9:05 AM\nTo: {PERSON}\nSubject: {parts(request())[0]}\n"
@@ -106,10 +104,24 @@ def test_a_quote_wrapped_again_in_transit_is_not_an_edit():
     assert read(f"ok\n\n{WROTE}\n" + marked(TEXT).replace("prices start", "prices\nstart"))[0] == "approve"
 
 
-def test_rewritten_links_are_not_edits():
-    link = "https://example.com/prices"
-    safe = f"https://eur01.safelinks.protection.outlook.com/?url={quote(link, safe='')}&data=05%7C01&reserved=0"
-    assert read(f"ok\n\n{HEADER}\n{TEXT.replace(link, safe)}")[0] == "approve"
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Fexample.com%2Fprices&data=05%7C01",
+        "https://urldefense.com/v3/__https://example.com/prices__;!!Ab3-x$",
+        "https://urldefense.proofpoint.com/v2/url?u=https-3A__example.com_prices&d=DwMF",
+        "https://linkprotect.cudasvc.com/url?a=https%3a%2f%2fexample.com%2fprices&c=E,1",
+    ],
+)
+def test_a_rewritten_link_is_no_edit_unless_its_target_is(wrapped):
+    text = TEXT.replace("https://example.com/prices", wrapped)
+    assert read(f"ok\n\n{HEADER}\n{text}")[0] == "approve"
+    assert read(f"ok\n\n{HEADER}\n{text.replace(wrapped, wrapped.replace('prices', 'plans'))}")[0] != "approve"
+
+
+def test_gmails_spelling_of_our_buttons_is_no_edit():
+    text = to_text(HTML, "{label}\n<{url}>\n").replace("<mailto:", "<")
+    assert read(f"ok\n\n{WROTE}\n{marked(text)}") == ("approve", "yes")
 
 
 @pytest.mark.parametrize(

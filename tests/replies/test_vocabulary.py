@@ -55,7 +55,7 @@ def test_a_bad_vocabulary_file_is_named_with_the_cause(tmp_path, content, cause)
 def test_the_command_prints_no_token(tmp_path):
     sent, reply = write(tmp_path / "request.eml", request()), write(tmp_path / "a.eml", mail(f"ok {REFERENCE}\x1b[2J"))
     for result in (run(reply, "--request", sent), run(reply, "--request", sent, "--json")):
-        assert "approve_[redacted]" in result.stdout
+        assert "[token]" in result.stdout
         assert "t5w8c3" not in result.stdout
         assert "\x1b" not in result.stdout
 
