@@ -4,6 +4,7 @@ A third service then takes the same traffic unkilled, to show whether its memory
 """
 
 import argparse
+import logging
 import random
 import subprocess
 import threading
@@ -25,6 +26,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     dice = random.Random(options.seed)
+    logging.getLogger("mail.log").disabled = True  # The SMTP server would report each kill in mid-handshake.
     with fresh_site() as site:
         site.script(f"sleep 0.05; {RECORD_EFFECT}; sleep 0.05")
         site.scope("mail", approvers=[GABRIEL], executor="send_email")

@@ -96,6 +96,8 @@ class Account:
 
     def _button(self, reading: Reading) -> Reading | None:
         """The button's word alone, if all that stands under it is a signature seen before."""
+        if not self.earlier():
+            return None
         first = next((line for line in self.own.message if line.text), Line(""))
         if is_button_word(first.text, self.vocabulary):
             button = Reading(Verdict.APPROVE, "yes_known_signature", first.text)

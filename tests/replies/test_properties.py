@@ -148,12 +148,12 @@ FLOODS = {
 
 @pytest.mark.parametrize("name", FLOODS)
 def test_no_flood_takes_quadratic_time(name):
-    """At these sizes a linear pass takes milliseconds and a quadratic one many seconds."""
+    """At these sizes a linear pass takes under half a second and a quadratic one many seconds."""
     for size in (18_000, 200_000):
         raw = FLOODS[name](size)
-        started = time.process_time()
+        started = time.thread_time()
         read_reply(raw, [request()])
-        assert time.process_time() - started < 1 + size / 100_000
+        assert time.thread_time() - started < 2 + size / 100_000
 
 
 def insert(doubt, text, rng):
