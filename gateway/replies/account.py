@@ -12,8 +12,8 @@ from gateway.replies.notices import without_notices
 from gateway.replies.quote import Block, Place, Remainder
 from gateway.replies.signature import Signed, is_remark, split_signature
 from gateway.replies.subject import REFERENCE
-from gateway.replies.text import Line
-from gateway.replies.vocabulary import Vocabulary
+from gateway.replies.text import Line, words
+from gateway.replies.vocabulary import Kind, Vocabulary
 
 
 @dataclass
@@ -40,7 +40,8 @@ class Account:
             return
         if block.place is not Place.TYPED:
             note = self._read(signed.message)
-            if note.words and not (block.place is Place.BETWEEN and is_harmless(note)):
+            answers = block.place is Place.BETWEEN and is_harmless(note) and not self._offers_refusal(block.context)
+            if note.words and not answers:
                 self._edits.append(f"> {block.context}\n{note.words}")
                 signed.message = []
         self.own.extend(signed)
@@ -77,9 +78,14 @@ class Account:
             return Reading(verdict, reason, _paragraphs(reading.words, foreign.words))
         if unknown:
             return Reading(Verdict.UNCLEAR, "unknown_signature", _paragraphs(reading.words, unknown))
-        if remainder.deletion:
+        if remainder.deletion or self._offers_refusal(*(line.text for line in remainder.excerpt)):
             return Reading(Verdict.UNCLEAR, "quote_altered", reading.words)
         return reading
+
+    def _offers_refusal(self, *ours: str) -> bool:
+        """Whether these lines of ours speak of refusing and not of approving, so that a yes to them may be a no."""
+        kinds = self.vocabulary.found(words(" ".join(ours)))
+        return Kind.NO in kinds and Kind.APPROVE_BUTTON not in kinds
 
     def _with_edits(self, reading: Reading) -> Reading:
         text = _paragraphs(reading.words, *self._edits)

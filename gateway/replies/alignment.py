@@ -52,12 +52,15 @@ class Alignment:
         return self.end == len(self.stream)
 
     @property
+    def most(self) -> bool:
+        return self.matched > 0.6 * len(self.stream)
+
+    @property
     def has_deletion(self) -> bool:
         """Whether text was taken out as an edit would take it, and not as trimming a quote would."""
-        most = self.matched > 0.6 * len(self.stream)
         if not self.marked:
-            return bool(self.skipped or (self.start and not most))
-        return bool(self.skipped) and (most or (self.complete and not self.start))
+            return bool(self.skipped or (self.start and not self.most))
+        return bool(self.skipped) and (self.most or (self.complete and not self.start))
 
 
 def align(lines: Sequence[Line], first: int, mail: Sent, stream: str) -> Alignment:

@@ -22,6 +22,11 @@ _PHONE = re.compile(
 )
 # "No. 4471" and "Boston, MA 02110" hold neither a no nor an Italian but.
 CODE = re.compile(r"\b(?:[Nn][oº°]\.? ?\d{3,}|[A-Z]{2},? \d{5}\b)")
+# French, Italian and Portuguese companies must state their capital: the one sum of money that belongs on a card.
+_CAPITAL = re.compile(
+    r"\b(?:au capital(?: social)? de|cap(?:itale?|\.) soc(?:iale?|\.)):? (?:€ ?)?\d[\d .,]{2,16}(?:€|euros?)?",
+    re.IGNORECASE,
+)
 _PICTURE = re.compile(r"\[image: ([^\[\]]*)\]")
 _ODD_SYMBOL = re.compile(r"[?¿!$€£%\u0370-\u1dff\u2e80-\ud7ff👎❌⛔🚫🛑✋⚠❓❗⏸⏳🤔✖✗✘🙅]|\.\.\.|…")
 _ABBREVIATION = re.compile(r"(?<=\b\w)\.(?=\w\b)")
@@ -52,7 +57,7 @@ def shape_of(text: str, sender: Sender, vocabulary: Vocabulary) -> Shape | None:
     if len(text) > 300 and not LINK.search(text):
         return None
     rest, contacts = LINK.subn(" | ", _PICTURE.sub(r"\1", text))
-    rest = _ABBREVIATION.sub("", rest)
+    rest = _ABBREVIATION.sub("", _CAPITAL.sub(" | ", rest))
     rest, codes = CODE.subn(" | ", rest)
     rest, phones = _PHONE.subn(" | ", rest)
     if _ODD_SYMBOL.search(rest) or _warns(rest, sender, vocabulary) or _points_elsewhere(text, sender, vocabulary):

@@ -15,7 +15,7 @@ from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 
 _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
-_HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT}
+_HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK}
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n|(?=¿)")
 _SMILE = re.compile(r"(?<!\S)(?:[:;]-?[)D]|A\+{1,2})(?!\w)")  # "A+" is a French goodbye and an English top mark.
 
@@ -41,6 +41,8 @@ def _harmless(said: Words, names: Collection[str], vocabulary: Vocabulary) -> tu
         return None
     if any(_is_unfinished(path, number) for number in range(len(path))):
         return None
+    if _has_second_reading(said, path, vocabulary):
+        return None
     kinds = {kind for match in path for kind in match.kinds}
     if Kind.APPROVE in kinds or (kinds & _AGREEMENT and Kind.ACKNOWLEDGEMENT not in kinds):
         return Verdict.APPROVE, "yes"
@@ -59,6 +61,16 @@ def _is_unfinished(path: list[Match], number: int) -> bool:
     if Kind.APPROVE in match.kinds and runs_on and not rest[0].kinds & _HARMLESS:
         return True  # "Send Gabriel" names a recipient.
     return not rest and match.kinds & _HARMLESS == {Kind.JOINER}  # "Approve and": the mail left too soon.
+
+
+def _has_second_reading(said: Words, path: list[Match], vocabulary: Vocabulary) -> bool:
+    """Whether harmless phrases also spell a time, as "post this" and "morning" do, or end in a question."""
+    starts = {match.start for match in path}
+    for start, end, kinds in vocabulary.scan(said):
+        if kinds & {Kind.TIME, Kind.DEFERRAL} and not starts.isdisjoint(range(start + 1, end)):
+            return True
+    # "Tudo bem?" greets before a yes, and asks anywhere else.
+    return "?" in said[next((match.start for match in path if match.kinds & _AGREEMENT), 0) :]
 
 
 def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocabulary) -> tuple[Verdict, str]:

@@ -24,6 +24,7 @@ _ARMOUR = re.compile(
 )
 _FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT})
 _QUALIFIERS = frozenset({Kind.NEGATION, Kind.CONDITION, Kind.YES_OR_IF})
+_HANDLE = re.compile(r"(?<=\s)@[a-z]\w{2,29}$", re.IGNORECASE)  # "Follow us on Instagram @nordwind".
 _CLOCK = re.compile(r"\d+(?:[ap]m|h\d*|hs)")
 _PERSONAL = frozenset({Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT})
 _ENDS = (".", "!", "?")
@@ -44,6 +45,8 @@ def without_notices(
         notice = _armour(lines, number) or _notice_among(run, vocabulary)
         if notice:
             _drop_heading(kept, vocabulary)
+        elif _is_wrapped_footer(run, names, vocabulary):
+            notice = run
         elif line.key and _resembles_notice(run, vocabulary) and not _stands_above_notice(run, vocabulary):
             suspects += (notice := run)
         elif line.key and _is_footer(line.text, names, vocabulary):
@@ -171,14 +174,21 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     return len(strange) <= len(written) // 6 and all(number + 1 not in strange for number in strange)
 
 
+def _is_wrapped_footer(run: list[Line], names: frozenset[str], vocabulary: Vocabulary) -> bool:
+    """A footer that is whole on its first line does not take in the line under it."""
+    if len(run) < 2 or not run[-1].text.endswith(_ENDS) or _is_footer(run[0].text, names, vocabulary):
+        return False
+    return _is_footer(" ".join(line.text for line in run), names, vocabulary)
+
+
 def _is_footer(text: str, names: frozenset[str], vocabulary: Vocabulary) -> bool:
     if len(text) > 400:
         return False
-    text = LINK.sub(" ", text)
-    said = words(text)
+    said = words(_HANDLE.sub(" ", LINK.sub(" ", text)))
     numbers = {word for word in said if any(char.isdigit() for char in word)}
-    if len(said) > 4 and vocabulary.starts(said, Kind.HOURS):
-        return bool(vocabulary.cover(said, {Kind.HOURS, Kind.DATE_WORDS, Kind.LINK_WORDS}, numbers))
+    hours = len(said) > 4 and vocabulary.starts(said, Kind.HOURS)
+    if hours and vocabulary.cover(said, {Kind.HOURS, Kind.DATE_WORDS, Kind.LINK_WORDS}, numbers):
+        return True
     models = {word for word in numbers if not _CLOCK.fullmatch(word)}
     path = vocabulary.cover(said, {Kind.FOOTER, Kind.FOOTER_WORDS, Kind.LINK_WORDS}, names | models | _ORNAMENTS)
     return any(Kind.FOOTER in match.kinds for match in path or ())

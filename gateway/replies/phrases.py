@@ -15,7 +15,7 @@ _STEM = 4
 _SYNTAX = re.compile(r"[()\[\]|]|\{\w+\}|[^\s()\[\]|]+")
 _PLAIN = re.compile(r"(?:([a-z])(?!\1\1))+")
 _CLOSER = {"(": ")", "[": "]"}
-_UNACCENTED = str.maketrans("éí", "ei")
+_UNACCENTED = str.maketrans("éíó", "eio")
 
 Pattern = list[list["str | Pattern"]]
 """A choice among sequences of words and further choices."""

@@ -42,6 +42,8 @@ class Remainder:
     """Text of ours that came back struck out."""
     ours: bool = False
     """Whether any mail of ours is quoted."""
+    excerpt: list[Line] = field(default_factory=list)
+    """The lines of ours that the person picked out, if they did not quote from the start."""
     deletion: bool = False
     forward: bool = False
 
@@ -118,12 +120,7 @@ def _pasted(lines: Sequence[Line], top: int, first: int, mails: Sequence[Sent]) 
     ]
     for start in starts[:3]:
         quote = _best(lines, start, mails)
-        if (
-            quote
-            and quote.quoted[0] == start
-            and not (quote.marked or quote.added)
-            and quote.matched > 0.6 * len(quote.stream)
-        ):
+        if quote and quote.quoted[0] == start and not (quote.marked or quote.added) and quote.most:
             return quote
     return None
 
@@ -139,6 +136,8 @@ def _below(lines: Sequence[Line], quote: Alignment) -> tuple[list[Line], Place]:
 def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -> None:
     remainder.ours = True
     remainder.deletion |= quote.has_deletion
+    if quote.start and not quote.most:
+        remainder.excerpt += [lines[number] for number in quote.quoted[:_MAX_LINES]]
     for above, below in zip(quote.quoted, [*quote.quoted[1:], 0], strict=True):
         line = lines[above]
         if line.struck and len(remainder.struck) < _MAX_LINES and key(line.struck) not in quote.mail.struck:

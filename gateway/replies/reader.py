@@ -26,7 +26,7 @@ from gateway.replies.quote import Remainder, subtract
 from gateway.replies.signature import Signed
 from gateway.replies.subject import Subject, read_subject
 from gateway.replies.text import Line, key
-from gateway.replies.vocabulary import Kind, Vocabulary, load_vocabulary
+from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary, load_vocabulary
 
 _MAX_TEXT = 500_000  # Characters in one rendering, besides room for the quote.
 _MAX_VIEWS = 4
@@ -110,6 +110,9 @@ def _remainders(
         views[0][1], views[1][1]
     ):
         del views[0]
+    # Outlook names the writer in the quote's "To" as its directory does, whatever we called them.
+    own = (name for name in sender(mime.header(message, "From")).names if not vocabulary.kinds(name) & WARNINGS)
+    people = sender(mime.header(message, "To")).names.union(own)
     remainders = []
     for part, lines in views:
         mails = [prepare(mail, legacy_charset(part)) for mail in sent]
@@ -117,7 +120,7 @@ def _remainders(
             # Descriptions of our own pictures are left for the subtraction, which expects them.
             theirs = [alt for alt in alts if not any(key(alt) in mail.asides for mail in mails)]
             lines = without_descriptions(lines, theirs)
-        names = sender(mime.header(message, "To")).names.union(*(mail.names for mail in mails))
+        names = people.union(*(mail.names for mail in mails))
         remainders.append(subtract(lines, Attributions(mails, names, vocabulary)))
     return remainders
 

@@ -13,8 +13,10 @@ Words = tuple[str, ...]
 # Zero-width characters, soft hyphens, emoji variation selectors and skin tones, and Apple's image placeholder.
 _INVISIBLE = re.compile("[\u00ad\u034f\u200b-\u200f\u2060\ufe0e\ufe0f\ufeff\ufffc\U0001f3fb-\U0001f3ff]")
 _APOSTROPHE = re.compile("['`´‘’ʼ]")
-# A last accent is kept, for it can be the whole meaning: "sí" (yes) and "si" (if), "envié" (I sent) and "envie".
-_FINAL_ACCENT = re.compile("([ei])[\u0300\u0301](?![a-z])")
+# A last accent is kept, for it can be the whole meaning: "sí" (yes) and "si" (if), "envié" (I sent) and "envie",
+# "autorizó" (someone authorised) and "autorizo".
+_ACUTE = {"e": "é", "i": "í", "o": "ó"}
+_FINAL_ACCENT = re.compile("([eio])[\u0300\u0301](?![a-z])")
 _ACCENT = re.compile("[\u0300-\u0333]")  # Stops short of the overlays, which strike a letter out.
 _DRAWN_OUT = re.compile(r"(?<=[a-z])([a-z])\1{2,}")  # "Siii", "daleee".
 _NON_ASCII = re.compile(r"[^\x00-\x7f]{1,8}")
@@ -38,7 +40,7 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     text = _decompose(text)
-    return _ACCENT.sub("", _FINAL_ACCENT.sub(lambda found: "é" if found[1] == "e" else "í", text))
+    return _ACCENT.sub("", _FINAL_ACCENT.sub(lambda found: _ACUTE[found[1]], text))
 
 
 @lru_cache(maxsize=1024)

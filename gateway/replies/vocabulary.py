@@ -23,6 +23,7 @@ class Kind(StrEnum):
     CHANGES_BUTTON = auto()
     NO = auto()
     COURTESY = auto()
+    SMALL_TALK = auto()
     CLOSING = auto()
     FILLER = auto()
     JOINER = auto()

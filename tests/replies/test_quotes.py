@@ -161,3 +161,16 @@ def test_a_forward_is_known_without_its_subject():
 def test_an_edited_subject_is_not_approved():
     assert read("ok", subject=f"Re: [REVIEW] Send the short list {REFERENCE}")[0] != "approve"
     assert read("", subject=f"Approve: [REVIEW] Send the price list {REFERENCE}") == ("unclear", "empty")
+
+
+def test_a_yes_under_our_word_for_refusing_is_not_an_approval():
+    assert read(f"{WROTE}\n> Answer with one word:\n>\n> approve\n\nyes", sent=[HELP]) == ("approve", "yes")
+    sent = mail(f"{TEXT}\nTo stop it, answer with:\n\nreject\n\nThat is all.\n", None, parts(request())[0])
+    excerpt = "> To stop it, answer with:\n>\n> reject\n"
+    for quote_ in (f"{excerpt}\nyes", f"{marked(TEXT)}\n{excerpt}\nyes\n\n> That is all."):
+        assert read(f"{WROTE}\n{quote_}", sent=[sent]) == ("unclear", "quote_altered")
+
+
+def test_the_writers_directory_name_in_the_quoted_header_does_not_block_a_yes():
+    person = "Lucía van der Berg <lucia.benitez@nordwind.example>"
+    assert read(f"ok\n\n{HEADER.replace(PERSON, person)}\n{TEXT}", From=person) == ("approve", "yes")
