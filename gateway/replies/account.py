@@ -44,6 +44,8 @@ class Account:
             if note.words and not answers:
                 self._edits.append(f"> {block.context}\n{note.words}")
                 signed.message = []
+            elif not self._covers_all(note, block.context):
+                signed.message = []
         self.own.extend(signed)
 
     def settle(self, remainder: Remainder, subject: str) -> Reading:
@@ -78,14 +80,24 @@ class Account:
             return Reading(verdict, reason, _paragraphs(reading.words, foreign.words))
         if unknown:
             return Reading(Verdict.UNCLEAR, "unknown_signature", _paragraphs(reading.words, unknown))
-        if remainder.deletion or self._offers_refusal(*(line.text for line in remainder.excerpt)):
+        excerpt = " ".join(line.text for line in remainder.excerpt)
+        if remainder.deletion or (
+            excerpt and (self._offers_refusal(excerpt) or not self._covers_all(reading, excerpt))
+        ):
             return Reading(Verdict.UNCLEAR, "quote_altered", reading.words)
         return reading
 
-    def _offers_refusal(self, *ours: str) -> bool:
+    def _offers_refusal(self, ours: str) -> bool:
         """Whether these lines of ours speak of refusing and not of approving, so that a yes to them may be a no."""
-        kinds = self.vocabulary.found(words(" ".join(ours)))
+        kinds = self.vocabulary.found(words(ours))
         return Kind.NO in kinds and Kind.APPROVE_BUTTON not in kinds
+
+    def _covers_all(self, reading: Reading, ours: str) -> bool:
+        """Whether an answer to these lines is about the whole plan. "Ok" under the title may be about the title."""
+        if reading.verdict is not Verdict.APPROVE or Kind.APPROVE_BUTTON in self.vocabulary.found(words(ours)):
+            return True
+        matches = self.vocabulary.scan(words(reading.words))
+        return any(Kind.APPROVE in match.kinds and Kind.YES not in match.kinds for match in matches)
 
     def _with_edits(self, reading: Reading) -> Reading:
         text = _paragraphs(reading.words, *self._edits)

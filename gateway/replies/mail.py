@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
+from gateway.core import eml
 from gateway.replies import mime
 from gateway.replies.markup import render
 from gateway.replies.plain import plain_lines
@@ -49,14 +50,14 @@ def view_lines(parts: Iterable[Message], limit: int, alts: set[str] | None = Non
     for part in parts:
         text = mime.body(part)
         if (limit := limit - len(text)) < 0:
-            raise mime.OverLimit("too_large")
+            raise eml.OverLimit("too_large")
         if part.get_content_subtype().endswith("html"):
             page = render(text)
             lines += page.lines
             if alts is not None:
                 alts.update(page.alts)
         elif text.count("\n") > _MAX_LINES:
-            raise mime.OverLimit("too_large")
+            raise eml.OverLimit("too_large")
         else:
             lines += plain_lines(text, delete_space="delsp=yes" in _unquoted(part.get("Content-Type")))
     return lines
@@ -80,15 +81,15 @@ class Sent:
         self._sources: list[str] = []
         texts = []
         try:
-            message = mime.parse(raw)
+            message = eml.parse(raw)
             for view in mime.contents(message).views:
                 if len(view) == 1 and view[0].get_content_type() == "text/html":
                     self._sources.append(mime.body(view[0]))
                 else:
-                    texts.append(view_lines(view, mime.MAX_BYTES))
-        except mime.OverLimit:
+                    texts.append(view_lines(view, eml.MAX_BYTES))
+        except eml.OverLimit:
             # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
-            message = mime.parse_headers(raw)
+            message = eml.parse_headers(raw)
         self._text_streams = self._streams_of(texts)
         subject = mime.header(message, "Subject")
         self.subjects = tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")]))
@@ -114,7 +115,7 @@ class Sent:
     def _html(self) -> _Rendered:
         renderings: list[list[Line]] = []
         asides: set[str] = set()
-        with suppress(mime.OverLimit):
+        with suppress(eml.OverLimit):
             for html in self._sources:
                 page = render(html)
                 asides.update(map(key, page.asides))

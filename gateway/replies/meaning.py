@@ -39,6 +39,8 @@ def _harmless(said: Words, names: Collection[str], vocabulary: Vocabulary) -> tu
     path = vocabulary.cover(said, _HARMLESS, names)
     if path is None or Kind.NOT_A_YES in vocabulary.found(said):
         return None
+    if vocabulary.starts(tuple(word for word in said if word != PAUSE), Kind.NOT_A_YES):  # "Por favor, aprobar".
+        return None
     if any(_is_unfinished(path, number) for number in range(len(path))):
         return None
     if _has_second_reading(said, path, vocabulary):

@@ -1,7 +1,4 @@
-"""Take a message apart, within limits, into the ways that a mail client could show it.
-
-Trusts nothing: not the declared charset, and not the structure, which is bounded while it is being parsed.
-"""
+"""Take a message apart into the ways that a mail client could show it. Its declared charset is not trusted."""
 
 import codecs
 import re
@@ -10,26 +7,17 @@ from dataclasses import dataclass, field
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
-from email.parser import BytesParser
 
-MAX_BYTES = 40_000_000
-MAX_PARTS = 100
-MAX_DEPTH = 12
-MAX_HEADER = 4_000
+from gateway.core.eml import MAX_HEADER
 
 GMAIL_REACTION = "text/vnd.google.email-reaction+json"
 _BODIES = {"text/plain", "text/html", "text/watch-html", GMAIL_REACTION}
 # What clients attach unasked: signatures, keys, visiting cards, and Outlook's copy of the body.
 _BAGGAGE = re.compile(r"application/(x-)?(pkcs7-signature|pgp-signature|pgp-keys|(vnd\.)?ms-tnef)|text/(x-)?vcard")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
 _SURROGATE = re.compile("[\ud800-\udfff]")  # UTF-7 can produce a lone one, which no file can store.
 _NOT_CHARSETS = {"punycode", "idna", "unicode-escape", "raw-unicode-escape"}
 _CONTINUATION = "[\x80-\xbf" + bytes(range(0x80, 0xA0)).decode("cp1252", "ignore") + "]"
 _MOJIBAKE = re.compile(f"[ÂÃ]{_CONTINUATION}|[âï]{_CONTINUATION}{{2}}|ð{_CONTINUATION}{{3}}")
-
-
-class OverLimit(Exception):
-    """The message is beyond what the reader will work on. The argument is the reason code."""
 
 
 @dataclass
@@ -37,40 +25,6 @@ class Contents:
     views: list[list[Message]] = field(default_factory=list)
     """Each alternative rendering, as the parts that it shows one after another."""
     attachments: list[Message] = field(default_factory=list)
-
-
-def parse(raw: bytes) -> Message:
-    if len(raw) > MAX_BYTES:
-        raise OverLimit("too_large")
-    return BytesParser(_Part).parsebytes(raw)
-
-
-def parse_headers(raw: bytes) -> Message:
-    return BytesParser().parsebytes(_BLANK_LINE.split(raw[:100_000], maxsplit=1)[0], headersonly=True)
-
-
-class _Part(Message):
-    """A part that stops the parser at the limits, since its cost grows with depth and with parameter length."""
-
-    _depth = 0
-    _root: "_Part | None" = None
-    _parts = 0
-
-    def attach(self, payload: Message | str) -> None:
-        assert isinstance(payload, _Part)
-        root = payload._root = self if self._root is None else self._root
-        payload._depth = self._depth + 1
-        root._parts += 1
-        if payload._depth > MAX_DEPTH:
-            raise OverLimit("too_deep")
-        if root._parts > MAX_PARTS:
-            raise OverLimit("too_many_parts")
-        super().attach(payload)
-
-    def set_raw(self, name: str, value: str) -> None:
-        if len(value) > MAX_HEADER and name.lower().startswith(("content-", "subject")):
-            raise OverLimit("too_large")
-        super().set_raw(name, value)
 
 
 def contents(part: Message) -> Contents:

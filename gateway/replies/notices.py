@@ -25,6 +25,8 @@ _ARMOUR = re.compile(
 _FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT})
 _QUALIFIERS = frozenset({Kind.NEGATION, Kind.CONDITION, Kind.YES_OR_IF})
 _HANDLE = re.compile(r"(?<=\s)@[a-z]\w{2,29}$", re.IGNORECASE)  # "Follow us on Instagram @nordwind".
+# Gmail's text puts a link's target on a line of its own, and a virus scanner its home page.
+_LINK_BELOW = re.compile(r"<|www\.[\w.-]+$")
 _CLOCK = re.compile(r"\d+(?:[ap]m|h\d*|hs)")
 _PERSONAL = frozenset({Kind.DEED, Kind.DEFERRAL, Kind.TIME, Kind.FAULT})
 _ENDS = (".", "!", "?")
@@ -53,8 +55,8 @@ def without_notices(
             notice = [line]
         kept.append(Line("") if notice else line)
         number += len(notice) or 1
-        if notice and number < len(lines) and lines[number].text[:1] == "<" and LINK.fullmatch(lines[number].text):
-            number += 1  # Gmail's text puts a link's target on a line of its own.
+        if notice and number < len(lines) and _LINK_BELOW.match(text := lines[number].text) and LINK.fullmatch(text):
+            number += 1
     return kept, suspects
 
 

@@ -13,6 +13,7 @@ from functools import cache, partial
 from itertools import takewhile
 from operator import attrgetter
 
+from gateway.core import eml
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies import mime
 from gateway.replies.account import Account
@@ -44,7 +45,7 @@ def read_reply(
     vocabulary = vocabulary or load_vocabulary()
     try:
         return _read_mail(raw, sent, vocabulary, earlier)
-    except mime.OverLimit as limit:
+    except eml.OverLimit as limit:
         return Reading(Verdict.UNCLEAR, str(limit))
     except Exception:  # The email package raises many kinds on malformed mail, and one bad mail must not stop polling.
         return Reading(Verdict.UNCLEAR, "unreadable")
@@ -59,10 +60,10 @@ def read_text(text: str, vocabulary: Vocabulary | None = None) -> Reading:
 
 def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlier: Sequence[bytes]) -> Reading:
     try:
-        message = mime.parse(raw)
-    except mime.OverLimit:
+        message = eml.parse(raw)
+    except eml.OverLimit:
         # A bounce that returns a huge mail is still a bounce, and must not be answered.
-        message = mime.parse_headers(raw)
+        message = eml.parse_headers(raw)
         del message["Content-Type"]
         if automatic := read_automatic(message, _subject(message, sent, vocabulary), vocabulary):
             return automatic
@@ -73,7 +74,7 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlie
 
     contents = mime.contents(message)
     if len(contents.views) > _MAX_VIEWS:
-        raise mime.OverLimit("too_many_parts")
+        raise eml.OverLimit("too_many_parts")
     writer = sender(mime.header(message, "From"))
     signatures = cache(partial(_signatures, earlier, sent, vocabulary))
     readings = [
@@ -165,7 +166,7 @@ def _readable(earlier: Sequence[bytes]) -> list[tuple[Message, mime.Contents]]:
     found = []
     for raw in earlier[-5:]:
         with suppress(Exception):
-            message = mime.parse(raw)
+            message = eml.parse(raw)
             found.append((message, mime.contents(message)))
     return found
 

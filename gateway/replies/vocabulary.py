@@ -83,7 +83,7 @@ OBJECTIONS = frozenset(
 WARNINGS = OBJECTIONS | {Kind.TIME, Kind.DEED, Kind.DOUBT, Kind.POSTSCRIPT, Kind.YES_OR_IF}
 """Kinds that show a person speaking, where only a name, a date or boilerplate should stand."""
 
-_FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT, Kind.ABSENCE, Kind.AUTO_REPLY})
+_FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT, Kind.ABSENCE, Kind.AUTO_REPLY, Kind.NOT_A_YES})
 
 
 class Vocabulary:

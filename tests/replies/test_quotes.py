@@ -174,3 +174,10 @@ def test_a_yes_under_our_word_for_refusing_is_not_an_approval():
 def test_the_writers_directory_name_in_the_quoted_header_does_not_block_a_yes():
     person = "Lucía van der Berg <lucia.benitez@nordwind.example>"
     assert read(f"ok\n\n{HEADER.replace(PERSON, person)}\n{TEXT}", From=person) == ("approve", "yes")
+
+
+def test_an_ok_to_one_line_does_not_approve_the_whole_plan():
+    picked = f"{WROTE}\n> Our spring prices start on 3 March.\n\n"
+    assert read(f"{picked}ok") == read(f"{picked}Looks good") == ("unclear", "quote_altered")
+    assert read(f"{picked}Approved") == ("approve", "yes")
+    assert read(f"{WROTE}\n" + marked(TEXT).replace("> Risks", "ok\n> Risks"))[0] == "unclear"
