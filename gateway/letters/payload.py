@@ -13,6 +13,7 @@ from gateway.core.text import visible
 _INLINE_CHARS = 2000
 _INLINE_LINES = 40
 _SHORT_FIELD = 200
+_INDENTED_ITEMS = 50_000
 _DIFFABLE_LINES = 5000  # difflib is quadratic at worst.
 _PLAIN_KEY = re.compile(r"[\w.-]+( [\w.-]+)*")
 _LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[\d.eE+-]+|["\[{].*', re.DOTALL)
@@ -42,8 +43,9 @@ def fits(lines: list[str]) -> bool:
 
 
 def as_attachment(payload: Json) -> bytes:
-    text = json.dumps(payload, indent=2, ensure_ascii=False)
-    return (text if visible(text) == text else json.dumps(payload, indent=2)).encode() + b"\n"
+    indent = _indent(_json(payload))
+    text = _json(payload, indent)
+    return (text if visible(text) == text else json.dumps(payload, indent=indent)).encode() + b"\n"
 
 
 def hides_text(content: bytes) -> bool:
@@ -85,7 +87,12 @@ def _lines(value: object) -> list[str]:
     if isinstance(value, str) and value and value == value.strip() and not _LOOKS_LIKE_JSON.fullmatch(value):
         return [value]
     compact = _json(value)
-    return [compact] if len(compact) <= 60 else _json(value, indent=2).split("\n")
+    return [compact] if len(compact) <= 60 else _json(value, _indent(compact)).split("\n")
+
+
+def _indent(compact: str) -> int | None:
+    """Bulk stays on one line: indenting can make deep data thirty times its size."""
+    return 2 if compact.count(",") <= _INDENTED_ITEMS else None
 
 
 def _json(value: object, indent: int | None = None) -> str:

@@ -7,12 +7,12 @@ import codecs
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from email import message_from_bytes
 from email.errors import MessageError
 from email.header import decode_header
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 
+from gateway.core import eml
 from gateway.core.validation import parse_address
 
 # On every mail that the gateway sends. A provider may replace our Message-ID, but it keeps this.
@@ -101,10 +101,10 @@ def message_ids(text: str) -> list[str]:
 def texts(raw: bytes, limit: int = 2 * 1024 * 1024) -> Iterator[str]:
     """The message's text parts, decoded just well enough to search them for our ids."""
     try:
-        for part in message_from_bytes(raw[:limit]).walk():
+        for part in eml.parse(raw[:limit]).walk():
             if part.get_content_maintype() == "text" and isinstance(content := part.get_payload(decode=True), bytes):
                 yield _decode(content, part.get_content_charset())
-    except (RecursionError, MessageError, ValueError, LookupError, TypeError):
+    except (eml.OverLimit, MessageError, ValueError, LookupError, TypeError):
         return
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from gateway.replies.mime import OverLimit
+from gateway.core.eml import OverLimit
 from gateway.replies.plain import unmark
 from gateway.replies.text import Line, visible
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from gateway.core.eml import OverLimit
 from gateway.replies.alignment import ANCHOR, Alignment, align, only_decoration
 from gateway.replies.attribution import Attributions
 from gateway.replies.mail import Sent
-from gateway.replies.mime import OverLimit
 from gateway.replies.text import Line, key
 from gateway.replies.vocabulary import Kind
 

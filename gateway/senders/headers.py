@@ -15,6 +15,7 @@ from gateway.senders.trust import Unproven
 _END = re.compile(rb"\n\r?\n")
 _NEXT_FIELD = re.compile(r"\n(?![ \t])")
 _NAME = re.compile(r"[!-9;-~]+")  # RFC 5322 section 3.6.8
+_LONGEST_HEAD = 250_000
 _LONGEST_FROM = 2000
 # A name that no parser could take for an address, whatever else is wrong with it: "Ana [ACME]", or a quoted =?word?=.
 _PLAINLY_NAMED = re.compile(r'(?:"[^"\\<>@]*"|[^"\\<>@,;:()])*<([\w.+-]+@[\w.-]+)>', re.ASCII)
@@ -35,6 +36,8 @@ class Headers:
     @classmethod
     def parse(cls, raw: bytes) -> "Headers":
         end = _END.search(raw)
+        if (end.start() if end else len(raw)) > _LONGEST_HEAD:
+            raise Unproven("the mail's headers are too long")
         head = raw[: end.start() + 1 if end else None].decode(errors="replace").replace("\r\n", "\n")
         fields = []
         for line in _NEXT_FIELD.split(head.removesuffix("\n")):
