@@ -47,7 +47,8 @@ def requires_approval(
     once per approval. If it is not approved, the call raises a kind of NotDone.
 
     `summary` and `key` are strings, or functions of the same arguments. With a `key`, a repeated call asks nobody and
-    runs nothing: it returns what the first returned, or raises for the way in which the first ended.
+    runs nothing: it returns what the first returned, or raises for the way in which the first ended. Other arguments
+    under the same key are refused, except after a request for changes: then they are asked as its revision.
 
     An exception from the function is passed on, and leaves the run `unknown`, since it may have come after the effect.
     `failed_on` names those that prove that nothing happened; they leave it `failed`, which can be renewed.

@@ -59,7 +59,7 @@ class Rejected(NotDone):
 
 
 class ChangesRequested(NotDone):
-    """An approver wants something else. Propose that, with `revises`."""
+    """An approver wants something else. Propose that, with `revises` or under the same key."""
 
     code = "changes_requested"
 

@@ -42,15 +42,15 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
         proposal = proposal.model_copy(update={"revises": context.store.resolve(proposal.revises)})
     draft = freeze.draft(context, proposal, files, proposer)
 
-    def admit() -> Run | None:
-        if existing := _existing(context, draft):
-            return existing
-        if proposal.revises:
-            _refuse_second_successor(context, proposal.revises)
-        _refuse_flood(context, proposer)
-        return None
+    def admit() -> Run | Draft:
+        admitted = _under_key(context, draft) if draft.key_digest else _open_twin(context, draft) or draft
+        if isinstance(admitted, Draft):
+            if admitted.proposal.revises:
+                _refuse_second_successor(context, admitted.proposal.revises)
+            _refuse_flood(context, proposer)
+        return admitted
 
-    return _freeze_and_ask(context, draft, admit)
+    return _freeze_and_ask(context, admit)
 
 
 def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
@@ -62,13 +62,14 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
         raise WrongState(f"Run {run_id} is {run.state}. Only an expired, cancelled or failed run can be renewed.")
     draft = replace(_draft_again(context, run), asked={"by": by, "reason": reason})
 
-    def admit() -> None:
+    def admit() -> Draft:
         _refuse_second_successor(context, run_id)
         if twin := _open_twin(context, draft):
             raise WrongState(f"The same proposal is already open as run {twin.id}. Wait for that one.")
         _refuse_flood(context, draft.proposer)
+        return draft
 
-    return _freeze_and_ask(context, draft, admit)
+    return _freeze_and_ask(context, admit)
 
 
 def renew_unprompted(context: Context, run: Run) -> None:
@@ -95,17 +96,18 @@ def renew_unprompted(context: Context, run: Run) -> None:
             )
 
 
-def _freeze_and_ask(context: Context, draft: Draft, admit: Callable[[], Run | None]) -> Proposed:
-    """`admit` returns the run that makes a new one needless, or raises if there may be none."""
+def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Proposed:
+    """`admit` returns the draft to freeze or the run that makes a new one needless, or raises if there may be none."""
     with Post(context.transport) as post:
-        run, is_new = admit(), False
-        if run is None:
+        with context.store.lock("propose"):  # Or a twin that is frozen meanwhile would pass for a rival successor.
+            run, is_new = admit(), False
+        if isinstance(run, Draft):
             with suppress(Unavailable):
                 post.connect()  # A wrong password fails here, before there is a run. An outage does not.
             with context.store.lock("propose"):
-                run = admit()  # Again, now that nobody can come between.
-                if run is None:
-                    run, is_new = freeze.freeze(context, draft), True
+                run = admit()  # Again: others could come between while we connected.
+                if isinstance(run, Draft):
+                    run, is_new = freeze.freeze(context, run), True
         if run.state is not states.State.FROZEN:
             return Proposed(run, is_new)
         try:
@@ -121,15 +123,25 @@ def _freeze_and_ask(context: Context, draft: Draft, admit: Callable[[], Run | No
     return Proposed(run, is_new)
 
 
-def _existing(context: Context, draft: Draft) -> Run | None:
-    if draft.key_digest is None:
-        return _open_twin(context, draft)
-    for run_id in context.store.find(Mark.KEY, draft.key_digest, limit=1):  # The newest: a renewal inherits the key.
-        run = context.store.folder(run_id).read()
-        if run.events[0].data["proposal_sha256"] != draft.proposal_digest:
-            raise ProposalError(f"This key was already used for other content, in run {run_id}. Use a new key.")
-        return run
-    return None
+def _under_key(context: Context, draft: Draft) -> Run | Draft:
+    """A key's runs form one line, each the only successor of the one before. So only the last can still start."""
+    assert draft.key_digest
+    store = context.store
+    if not (found := store.find(Mark.KEY, draft.key_digest, limit=1)):
+        return draft
+    latest = store.folder(found[0]).read()
+    if latest.events[0].data["proposal_sha256"] == draft.proposal_digest:
+        return latest
+    awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
+    if awaits_changes and draft.proposal.revises in (None, latest.id):
+        # The digest stays that of the proposal as it came, so that its replay finds this revision.
+        return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
+    for run_id in store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):  # A replay of a version since corrected.
+        return store.folder(run_id).read()
+    remedy = f"Go on from run {latest.successor}." if latest.successor else "For another action, use a new key."
+    raise ProposalError(
+        f"This key was already used for other content, in run {latest.id}, which is {latest.state}. {remedy}"
+    )
 
 
 def _open_twin(context: Context, draft: Draft) -> Run | None:

@@ -3,6 +3,7 @@
 import asyncio
 import enum
 import functools
+import re
 import threading
 from collections import namedtuple
 from pathlib import Path
@@ -109,6 +110,28 @@ def test_replay_with_a_key_returns_the_recorded_result(site, door):
     with pytest.raises(gateway.ProposalError, match="other content"):
         refund("A-2")
     assert calls == ["A-1"]
+
+
+def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
+    calls = []
+
+    @requires_approval("refund", key=lambda order, cents: f"refund-{order}", gateway=door)
+    def refund(order, cents):
+        calls.append(cents)
+        return f"paid {cents}"
+
+    asked = started(refund, "B", 5)
+    first = answer(site, "make it 3")
+    assert isinstance(asked.exception(30), gateway.ChangesRequested)
+    corrected, second = approved(site, refund, "B", 3)
+    assert site.request(second)["In-Reply-To"] == site.request(first)["Message-ID"]
+    assert re.search(r'- .*"cents": 5}\n +\+ .*"cents": 3}\n', text_of(site.request(second)))
+    assert corrected.result() == refund("B", 3) == "paid 3"
+    with pytest.raises(gateway.ChangesRequested):  # A workflow that is replayed from its start takes the same path.
+        refund("B", 5)
+    with pytest.raises(gateway.ProposalError, match="other content"):
+        refund("B", 4)
+    assert (calls, len(site.run_ids())) == ([3], 2)
 
 
 @pytest.mark.parametrize(

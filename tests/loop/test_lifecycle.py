@@ -48,6 +48,46 @@ def test_key_returns_the_same_run_for_ever_and_refuses_other_content(site):
         site.propose(key="order-7", payload={"version": "2"})
 
 
+def changes_asked(site, run):
+    site.reply(run, "Make it version 2")
+    site.poll()
+    assert site.state(run) == "changes_requested"
+    return run
+
+
+def test_rival_corrections_under_one_key_cannot_both_run(site):
+    first = changes_asked(site, site.propose(key="k"))
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(site.propose, key="k", payload={"version": n % 2}) for n in range(4)]
+    [second] = set(site.run_ids()) - {first}
+    assert [call.result() for call in calls if not call.exception()] == [second, second]
+    assert [type(call.exception()) for call in calls if call.exception()] == [ProposalError] * 2
+    assert site.approve(second) == "done"
+    for revises in (None, first, second):
+        with pytest.raises(ProposalError, match=f"{second}, which is done"):
+            site.propose(key="k", payload={"version": "3"}, revises=revises)
+    assert (site.propose(key="k"), site.effects()) == (first, [second])
+
+
+def test_key_takes_no_correction_once_its_run_was_revised_without_it(site):
+    first, unrelated = changes_asked(site, site.propose(key="k")), site.propose()
+    with pytest.raises(ProposalError, match="other content"):
+        site.propose(key="k", payload={"version": "2"}, revises=unrelated)
+    second = site.propose(payload={"version": "2"}, revises=first)
+    with pytest.raises(ProposalError, match=f"Go on from run {second}"):
+        site.propose(key="k", payload={"version": "2"})
+
+
+def test_key_does_not_dead_end_when_the_first_version_is_wanted_after_all(site):
+    first = changes_asked(site, site.propose(key="k"))
+    second = changes_asked(site, site.propose(key="k", payload={"version": "2"}, revises=first))
+    third = site.propose(key="k")
+    assert (site.plan(third)["revises"], site.propose(key="k")) == (second, third)
+    manage.cancel(site.app, third, "me")
+    with pytest.raises(ProposalError, match="which is cancelled"):
+        site.propose(key="k", payload={"version": "4"})
+
+
 def test_runaway_agent_gets_an_error_and_the_approver_no_flood(site):
     site.configure(max_requests_per_hour=2)
     first, _ = site.propose(payload={"n": 1}), site.propose(payload={"n": 2})
