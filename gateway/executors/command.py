@@ -9,6 +9,7 @@ MISSING = "missing"
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh")
 _INTERPRETER = re.compile(rf"(python|pypy|ruby|perl|php)[\d.]*|{_SHELL.pattern}|node|deno|bun|pwsh|env|uv")
+_ONE_FILE = re.compile(r"(?:--?[\w-]+=)?\{files\}/(?!\.\.?$)([^/\\*?\[\]{}$`;&|<>\"'\n]+)")
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
 
 
@@ -38,6 +39,17 @@ def scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
                 found.append(part)
                 interpreter = ""
         previous = part
+    return found
+
+
+def files_named_in(command: tuple[str, ...]) -> list[str]:
+    """The proposal's files that an argument plainly names, alone or as an option's value: no glob or shell text."""
+    found: list[str] = []
+    for position, part in enumerate(command[1:], 1):
+        *earlier, previous = command[:position]
+        is_shell_text = re.fullmatch(r"-[a-z]*c", previous) and any(_SHELL.fullmatch(Path(p).name) for p in earlier)
+        if not is_shell_text and (named := _ONE_FILE.fullmatch(part)):
+            found.append(named[1])
     return found
 
 

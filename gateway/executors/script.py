@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gateway.core import jsontext, tokens
 from gateway.core.approval import Outcome
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.plan import Action, Plan
 from gateway.core.proposal import Files, Proposal
@@ -19,9 +19,10 @@ from gateway.core.settings.scope import Scope
 from gateway.core.states import State
 from gateway.core.text import decode, one_line
 from gateway.core.times import format_duration
-from gateway.executors.command import MISSING, digest_of, locate, program_path, scripts_in
+from gateway.executors.command import MISSING, digest_of, files_named_in, locate, program_path, scripts_in
 from gateway.executors.ports import Job, Prepared
 from gateway.executors.process import Exit, NotStarted, run_process
+from gateway.executors.shebang import why_it_cannot_start
 from gateway.store import durable
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
@@ -40,6 +41,12 @@ class Script:
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         action = self.check(scope)
+        for name in files_named_in(action.command):
+            if name not in files:
+                given = one_line(", ".join(files), 200) or "none"
+                raise ProposalError(
+                    f"The scope's command needs a file named {name!r}, and the proposal has {given}. Add it to `files`."
+                )
         return Prepared(Path(next(iter(scripts_in(action.command, self._settings().folder)), action.command[0])).name)
 
     def check(self, scope: Scope) -> Action:
@@ -49,10 +56,12 @@ class Script:
             if digest == MISSING:
                 raise ConfigError(f"Cannot read the script {locate(folder, path)}. Check the scope's `command`.")
         program = program_path(folder, action.command[0])
-        if shutil.which(program) is None:
+        if (found := shutil.which(program)) is None:
             cause = "is not executable: run `chmod +x` on it" if "/" in program else "is not on PATH: give its path"
             raise ConfigError(f"The scope's command {program} {cause}.")
-        _read_env_file(folder, action.env_file)
+        search_path = _read_env_file(folder, action.env_file).get("PATH", os.environ.get("PATH", os.defpath))
+        if fault := why_it_cannot_start(Path(found), folder, search_path):
+            raise ConfigError(f"The script {found} {fault}.")
         return action
 
     def run(self, job: Job) -> Outcome:

@@ -55,8 +55,8 @@ def point_at(site, port, key=KEY):
     (site.folder / "devto.env").write_text(f"DEVTO_API_KEY={key}\nDEVTO_URL=http://127.0.0.1:{port}/\n")
 
 
-def publish(site, post=b"Hello.\n", name="post.md", **payload):
-    run = site.propose({name: post}, decision_scope="publish_post", payload={"title": "Hello"} | payload)
+def publish(site, post=b"Hello.\n", **payload):
+    run = site.propose({"post.md": post}, decision_scope="publish_post", payload={"title": "Hello"} | payload)
     site.approve(run)
     return site.result(run)
 
@@ -88,16 +88,15 @@ def test_key_is_on_no_command_line(site, devto, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("post", "name", "cause"),
+    ("post", "cause"),
     [
-        (b"---\npublished: true\n---\nHello", "post.md", "front matter"),
-        (b"\xef\xbb\xbf\r\n  ---\r\ntitle: Other\r\n---\r\nHello", "post.md", "front matter"),
-        (b"Ma\xf1ana", "post.md", "not UTF-8"),
-        (b"Hello", "draft.md", "as post.md"),
+        (b"---\npublished: true\n---\nHello", "front matter"),
+        (b"\xef\xbb\xbf\r\n  ---\r\ntitle: Other\r\n---\r\nHello", "front matter"),
+        (b"Ma\xf1ana", "not UTF-8"),
     ],
 )
-def test_post_that_would_not_appear_as_approved_is_never_sent(site, devto, post, name, cause):
-    result = publish(site, post, name)
+def test_post_that_would_not_appear_as_approved_is_never_sent(site, devto, post, cause):
+    result = publish(site, post)
     assert (result["status"], devto.requests) == ("failed", [])
     assert cause in result["detail"]
 

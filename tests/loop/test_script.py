@@ -100,9 +100,63 @@ def test_nobody_is_asked_to_approve_a_script_that_cannot_start(site):
     assert site.run_ids() == []
 
 
+def test_nobody_is_asked_to_approve_a_script_whose_first_line_would_stop_it(site):
+    for content, said in (
+        (b"#!/bin/sh\r\necho\r\n", "CRLF.*dos2unix"),
+        (b"#!/usr/bin/env sh\r\n", "CRLF"),
+        (b"echo\n", "no #! line"),
+        (b"", "no #! line"),
+        (b"#!\n", "no interpreter"),
+        ("#!/bin/sh\n".encode("utf-8-sig"), "byte order mark"),
+        ("#!/bin/sh\n".encode("utf-16"), "byte order mark"),
+        (b"#! /no/such/shell -e\n", "'/no/such/shell', which is missing"),
+        (b"#!/usr/bin/env no-such-shell\n", "'no-such-shell', which is not on PATH"),
+        (b"#!/usr/bin/env -S no-such-shell -e\n", "'no-such-shell', which is not on PATH"),
+        *([(b"#!/usr/bin/env sh -e\n", "env -S")] if sys.platform == "linux" else []),
+    ):
+        (site.folder / "deploy.sh").write_bytes(content)
+        with pytest.raises(ConfigError, match=f"deploy.sh .*{said}"):
+            site.propose()
+    assert site.run_ids() == []
+
+
+def test_script_that_can_start_is_not_refused_for_its_first_line(site):
+    (site.folder / "bin").mkdir()
+    (site.folder / "bin/own-shell").symlink_to("/bin/sh")
+    (site.folder / "deploy.env").write_text("PATH=bin:/usr/bin:/bin\n")
+    for command, first in (
+        (["./deploy.sh"], "#!/usr/bin/env -S own-shell -e"),
+        (["./deploy.sh"], "#! bin/own-shell"),
+        (["sh", "deploy.sh"], ""),
+        (["true"], ""),
+    ):
+        (site.folder / "deploy.sh").write_text(f"{first}\ntrue\n")
+        site.scope(command=command, env_file="deploy.env")
+        assert site.approve(site.propose()) == "done", first
+
+
+def test_nobody_is_asked_to_approve_a_proposal_without_the_file_that_the_command_names(site):
+    for argument in ("{files}/post.md", "--post={files}/post.md"):
+        site.scope(command=["./deploy.sh", "-c", argument])
+        for files, has in (({}, "none"), ({"Post.md": b""}, "Post.md")):
+            with pytest.raises(ProposalError, match=f"named 'post.md', and the proposal has {has}"):
+                site.propose(files)
+    assert site.run_ids() == []
+
+
+def test_folder_glob_or_shell_text_is_not_taken_for_a_missing_file(site):
+    site.scope(
+        command=["sh", "-c", "{files}/run now", "{files}", "{files}/", "{files}/.", "{files}/*.md", "{files}/a/b"]
+    )
+    assert site.propose()
+
+
 def test_script_that_never_started_is_failed_not_unknown(site):
-    (site.folder / "deploy.sh").write_text("#!/no/such/shell\n")
-    assert site.approve(site.propose()) == "failed"
+    (shell := site.folder / "shell").symlink_to("/bin/sh")
+    (site.folder / "deploy.sh").write_text("#!./shell\n")
+    run = site.propose()
+    shell.unlink()
+    assert site.approve(run) == "failed"
 
 
 def test_payload_outside_the_scopes_schema_is_refused(site):
