@@ -9,10 +9,11 @@ from pydantic import ValidationError
 from gateway.core import limits
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
-from gateway.core.text import decode
-from gateway.core.validation import explain
+from gateway.core.text import decode, one_line
+from gateway.core.validation import UnknownKey, explain
 
 FILE_NAME = "gateway.toml"
+_SECTIONS = {"mailbox", "people", "scopes", "assistant", "whatsapp", "http"}
 
 
 def user_config() -> Path:
@@ -47,12 +48,22 @@ def load_settings(path: Path) -> Settings:
         text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
         return Settings.model_validate(tomllib.loads(text), context={"path": path})
     except ValidationError as error:
-        raise ConfigError(f"{path}: {explain(error)}") from None
+        raise ConfigError(f"{path}: {_misplaced(error) or explain(error)}") from None
     except tomllib.TOMLDecodeError as error:
         hint = " It has curly quotes or no-break spaces: retype them." if set("“”\u00a0") & set(text) else ""
         raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: {error}.") from None
+
+
+def _misplaced(error: ValidationError) -> str | None:
+    """A top-level key that is added at the file's end lands in its last section."""
+    first = error.errors()[0]
+    cause = first.get("ctx", {}).get("error")
+    if first["loc"] and isinstance(cause, UnknownKey) and cause.key in Settings.model_fields.keys() - _SECTIONS:
+        section = one_line(".".join(map(str, first["loc"])))
+        return f"{cause.key!r} stands in [{section}], but is a top-level key. Move it above the first [section]."
+    return None
 
 
 class Config:

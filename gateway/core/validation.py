@@ -15,6 +15,12 @@ _ADDRESS = re.compile(r"[a-z0-9!#$%&'*+/=?^_`{|}~-]+(\.[a-z0-9!#$%&'*+/=?^_`{|}~
 _NAMED = re.compile(r'(?:"[^"\r\n]*"\s*|[^<>@"\r\n]*)<([^<>]*)>')
 
 
+class UnknownKey(ValueError):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"unknown key {key[:60]!r}{hint}")
+        self.key = key
+
+
 class Strict(BaseModel):
     """An unknown key is an error that suggests the nearest known one."""
 
@@ -26,7 +32,7 @@ class Strict(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
             if key not in known:
-                raise ValueError(f"unknown key {str(key)[:60]!r}{cls.hint(str(key), known)}")
+                raise UnknownKey(str(key), cls.hint(str(key), known))
         return data
 
     @classmethod
@@ -62,6 +68,12 @@ def parse_address(text: str) -> str:
         problem = "holds several addresses; list them one by one" if several else "is not a mail address"
         raise ValueError(f"{text[:80]!r} {problem}")
     return address
+
+
+def parse_addresses(text: str) -> list[str]:
+    """Each address in a typed list. Only what follows an address parts two, so a name may hold a comma."""
+    parted = re.sub(r'(@[^\s,;"@]+)[\s,;]+', "\\1\n", text.strip())
+    return [parse_address(entry) for entry in parted.rstrip().split("\n")]
 
 
 def _positive(value: timedelta) -> timedelta:

@@ -9,7 +9,7 @@ from pathlib import Path
 from gateway.core.errors import GatewayError
 from gateway.core.settings.mailbox import Server
 from gateway.core.settings.providers import PROVIDERS, provider_of
-from gateway.core.validation import parse_address
+from gateway.core.validation import parse_address, parse_addresses
 from gateway.setup.questions import Questions, one_of, parsed
 
 APP_PASSWORDS = {
@@ -57,14 +57,13 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
     questions = Questions(prefer_defaults=bool(flags.address and flags.approvers))
     explain = tell if questions.at_terminal else lambda text: None
     mailbox = _account(flags, questions)
-    if flags.approvers:
-        approvers = [parsed("--approver", entry, parse_address) for entry in flags.approvers]
-    else:
-        approvers = [questions.ask("--approver", None, "Who approves", parse_address, default=mailbox["address"])]
+    question = "Who approves (one address, or several with commas)"
+    lists = [parsed("--approver", entry, _addresses) for entry in flags.approvers]
+    approvers = " ".join(lists) or questions.ask("--approver", None, question, _addresses, default=mailbox["address"])
     language = questions.ask(
         "--language", flags.language, "Language of the mails, en or es", one_of("en", "es"), default="en"
     )
-    answers = partial(Answers, mailbox, list(dict.fromkeys(approvers)), language)
+    answers = partial(Answers, mailbox, list(dict.fromkeys(approvers.split())), language)
 
     provider = mailbox.get("provider", "")
     if provider == "microsoft":
@@ -126,6 +125,10 @@ def _has_keyring() -> bool:
     import keyring
 
     return keyring.get_keyring().priority >= 1  # Its own bar for a backend that it recommends.
+
+
+def _addresses(answer: str) -> str:
+    return " ".join(parse_addresses(answer))
 
 
 def _server(protocol: str, answer: str) -> str:

@@ -91,6 +91,13 @@ def test_wrong_config_names_its_cause_in_one_line_and_no_secret(load, old, new, 
     assert "hunter2" not in str(error.value)
 
 
+def test_top_level_key_added_at_the_end_is_not_taken_for_a_typo(load):
+    with pytest.raises(ConfigError, match=r"'notify_command' stands in \[scopes.deploy\].*above the first \[section\]"):
+        load(CLEAN + 'notify_command = ["./tell-me.sh"]')
+    with pytest.raises(ConfigError, match="unknown key 'whatsapp'"):
+        load(CLEAN + 'whatsapp = "+15555550142"')
+
+
 def test_legacy_charset_is_named_rather_than_guessed(load):
     with pytest.raises(ConfigError, match="line 10 is not valid UTF-8"):
         load(CLEAN.encode("cp1252"))

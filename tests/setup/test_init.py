@@ -78,6 +78,15 @@ def test_piped_answers_are_taken_and_the_password_stays_out_of_the_config(gatewa
     assert f"gateway --config '{config}' doctor" in ran.out
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [f"{GABRIEL}, {ANA}", f"{GABRIEL};{ANA},", f"{GABRIEL} {ANA} {GABRIEL}", f'"G, B" <{GABRIEL}>, Pérez, Ana <{ANA}>'],
+)
+def test_a_list_of_approvers_is_not_refused(gateway, home, typed):
+    assert gateway("init", "--address", "me@gmail.com", piped=f"{typed}\n").code == 0
+    assert load_settings(home / "gateway.toml").scopes["send_email"].approvers == (GABRIEL, ANA)
+
+
 def test_a_working_keyring_takes_the_password(gateway, home):
     class Memory(KeyringBackend):
         priority, kept = 1, {}
@@ -120,6 +129,7 @@ def test_with_flags_it_does_not_eat_a_calling_scripts_input(gateway, home):
         ((*OWN_SERVER, "--client-id", "1"), "--provider microsoft"),
         ((*OWN_SERVER, "--imap", "imaps://me:hunter2@imap.example.org"), "no login"),
         ((*OWN_SERVER, "--approver", "ana"), "--approver"),
+        ((*OWN_SERVER, "--approver", f"{ANA}, carla"), "'carla' is not a mail address"),
         ((*OWN_SERVER, "--language", "fr"), "en, es"),
         ((*OWN_SERVER, "--dns-server", "no server"), "dns_server"),
         ((*OWN_SERVER, "--password-env", "hunter2"), "variable's name"),
