@@ -1,15 +1,18 @@
 """`gateway list`."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gateway.cli.common import ConfigOption, JsonOption, complain, open_gateway, say, say_json
 from gateway.core.errors import GatewayError
 from gateway.core.text import one_line
+
+if TYPE_CHECKING:
+    from gateway.client.backend import Backend
 
 _SUMMARY_CHARS = 70
 
@@ -43,6 +46,7 @@ def list_runs(
         raise GatewayError("--since is not before --until, so no run could match. Swap them.")
     with closing(open_gateway(config)) as gateway:
         entries = gateway.list(filter)
+        typos = [] if entries else _unknown_scopes(gateway, filter.scopes)
     if as_json:
         say_json(entries)
     elif as_csv:
@@ -53,10 +57,24 @@ def list_runs(
         say(_table(entries))
         if len(entries) == filter.limit:
             complain(f"These are the newest {PAGE}. Add --all for every one.")
+    for typo in typos:
+        complain(typo)
 
 
 def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     return datetime.fromisoformat(stamp).astimezone().strftime(layout)
+
+
+def _unknown_scopes(gateway: "Backend", names: Sequence[str]) -> list[str]:
+    """A line for each name that is neither a scope now, nor was one to any run."""
+    from gateway.audit.listing import Filter
+    from gateway.core.validation import suggestion
+
+    with suppress(GatewayError):  # A hint is not worth a failure, such as that of a scope's broken schema.
+        if unused := [name for name in names if not gateway.list(Filter(scopes=(name,), limit=1))]:
+            known = [scope["name"] for scope in gateway.scopes()]
+            return [f"There is no scope {one_line(n, 60)!r}{suggestion(n, known)}" for n in unused if n not in known]
+    return []
 
 
 def _split(values: list[str] | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The commands that act on one run: propose, wait, cancel, renew and resolve."""
 
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ import typer
 
 from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, open_app, open_gateway, say, say_json
 from gateway.core import limits
-from gateway.core.errors import GatewayError, ProposalError
+from gateway.core.errors import GatewayError, ProposalError, Unavailable
 from gateway.core.times import parse_duration
 
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the run's log.")]
@@ -61,7 +61,11 @@ def wait(
     seconds = None if timeout is None else seconds_in(timeout)
     with closing(open_gateway(config)) as gateway:
         status = Waiter(gateway, run, seconds, follow=False).wait()
-    _print_status(status, as_json)
+        _print_status(status, as_json)
+        if status["state"] == "approved" and not as_json:  # Which sounds like the end, so say what it waits for.
+            with suppress(Unavailable):
+                if next_step := gateway.show(status["run_id"])["next"]:
+                    say(next_step)
     raise typer.Exit(0 if status["state"] == "done" else 4 if status["state"] in OPEN else 3)
 
 

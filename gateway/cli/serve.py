@@ -19,7 +19,7 @@ def serve(config: ConfigOption = None) -> None:
         service = app.service()
         _stop_on_signals(service)
         with app.listening(service):
-            log.info("Serving %s from %s", app.settings.mailbox.address, app.store.root)
+            log.info("Starting, with the mailbox %s and the runs in %s", app.settings.mailbox.address, app.store.root)
             service.serve()
     log.info("Stopped")
 

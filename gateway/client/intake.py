@@ -36,9 +36,10 @@ def read_files(paths: Sequence[str | Path], beside: Path | None = None) -> dict[
     files: dict[str, bytes] = {}
     for given in paths:
         path = Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib raises on "~nobody")
+        folders = [] if path.is_absolute() else [beside, Path()] if beside else [Path()]
         try:
             if beside and (beside / path).exists():
-                path = beside / path
+                path, folders = beside / path, folders[:1]
             if not stat.S_ISREG(path.stat().st_mode):
                 raise ProposalError(f"{one_line(str(given), 200)} is not a regular file. List each file by itself.")
             if path.name in files:
@@ -47,6 +48,8 @@ def read_files(paths: Sequence[str | Path], beside: Path | None = None) -> dict[
                 files[path.name] = file.read(limits.FILES_BYTES + 1)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
-            raise ProposalError(f"Cannot read the file {one_line(str(given), 200)}: {cause}. Check `files`.") from None
+            places = " or ".join(dict.fromkeys(os.path.realpath(folder) for folder in folders))
+            where = one_line(str(given), 200) + (places and f" in {places}")
+            raise ProposalError(f"Cannot read the file {where}: {cause}. Check `files`.") from None
         check_files(files)
     return files

@@ -12,6 +12,7 @@ from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
+from gateway.core.states import CLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
@@ -77,7 +78,8 @@ class Local:
         run_id = self._find(run)
         claim = claim_as_caller(self.app, run_id, leased=self._leased)
         if isinstance(claim, NotYet):
-            raise NotReady(f"Run {run_id} cannot be claimed: {claim}. Do not act.")
+            cause = _unclaimable(self.app.store.folder(run_id).read()) if claim is NotYet.NOT_APPROVED else claim
+            raise NotReady(f"Run {run_id} cannot be claimed: {cause}. Do not act.")
         self._working[claim.ticket] = claim.worker
         frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "payload", "files"})
         return {"ticket": claim.ticket, **frozen}
@@ -119,6 +121,12 @@ class Local:
     def _check_scope(self, name: str) -> None:
         if name not in (known := self._scope_names()):
             raise ProposalError(f"There is no scope {one_line(name, 60)!r}{suggestion(name, [*known])}")
+
+
+def _unclaimable(run: Run) -> str:
+    if run.state in CLAIMED:
+        return f"it was already claimed, and is {run.state}"
+    return "another caller may be claiming it" if run.state is State.APPROVED else f"it is {run.state}, not approved"
 
 
 def _status(run: Run) -> Json:

@@ -61,3 +61,20 @@ def test_commands_need_only_a_url_and_a_key(site, elsewhere, monkeypatch):
 
     for command in (["resolve", second, "done"], ["key", "list"], ["serve"], ["poll"], ["board"]):
         assert "does not work through GATEWAY_URL" in str(invoke(*command).exception), command
+
+
+def test_wait_does_not_leave_an_unclaimed_run_unexplained(site, monkeypatch):
+    monkeypatch.chdir(site.folder)
+    site.approve(run := site.propose(decision_scope="refund"))
+    waited = invoke("wait", run, "--timeout", "0")
+    assert (waited.exit_code, "must now claim it" in waited.stdout) == (4, True)
+    assert json.loads(invoke("wait", run, "--timeout", "0", "--json").stdout)["state"] == "approved"
+
+
+def test_misspelt_scope_does_not_pass_for_one_without_runs(site, monkeypatch):
+    monkeypatch.chdir(site.folder)
+    assert "no scope 'claude'; did you mean 'claude_code'?" in invoke("list", "--scope", "refund,claude").stderr
+    assert json.loads(invoke("list", "--scope", "claude", "--json").stdout) == []
+    site.propose()
+    site.configure(scopes={"deploy": None})
+    assert invoke("list", "--scope", "deploy,refund", "--state", "done").stderr == "No run matches.\n"

@@ -208,6 +208,15 @@ def test_large_uploads_take_turns_and_hold_up_no_small_one(site, client, url):
         eventually(lambda: len(invited()) == 2)
 
 
+def test_refused_claim_does_not_call_a_claimed_run_unapproved(site, client):
+    http = client()
+    claim = f"/v1/runs/{propose(http, REFUND)}/claim"
+    assert "it is pending" in http.post(claim).json()["message"]
+    answer(site)
+    assert http.post(claim).is_success
+    assert "already claimed, and is running" in http.post(claim).json()["message"]
+
+
 def test_claim_is_given_once_and_cannot_be_handed_back(site, client):
     http = client()
     run = f"/v1/runs/{propose(http, REFUND)}"

@@ -84,6 +84,20 @@ def test_pipe_among_the_files_is_refused_rather_than_waited_on(tmp_path):
         read_files(["pipe"], tmp_path)
 
 
+def test_missing_file_does_not_leave_one_guessing_where_it_was_sought(tmp_path, monkeypatch):
+    (here := tmp_path.resolve() / "here").mkdir()
+    monkeypatch.chdir(here)
+    for name, beside, said in (
+        ("post.md", None, f"post.md in {here}:"),
+        ("post.md", here, f"post.md in {here}:"),
+        ("post.md", here.parent, f"post.md in {here.parent} or {here}:"),
+        (here / "post.md", here.parent, f"{here}/post.md:"),
+    ):
+        with pytest.raises(ProposalError) as error:
+            read_files([name], beside)
+        assert f"Cannot read the file {said}" in str(error.value)
+
+
 def test_endless_proposal_is_refused_under_a_memory_cap(site):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (300 * limits.MB,) * 2)
@@ -108,6 +122,7 @@ def test_wrong_password_is_a_clear_error_and_leaves_no_run(site, command):
     assert (done.returncode, site.run_ids()) == (1, [])
     assert done.stderr.count("refused the login") == 1
     assert "Traceback" not in done.stderr
+    assert "Serving" not in done.stderr
     assert "hunter2" not in done.stderr
 
 

@@ -53,7 +53,7 @@ def test_two_services_on_one_folder_execute_once(site):
     runs = [site.propose(payload={"n": n}) for n in range(5)]
     services = [site.spawn("serve"), site.spawn("serve")]
     for service in services:
-        assert "Serving" in service.stderr.readline()
+        assert "Starting" in service.stderr.readline()
     for run in runs:
         site.reply(run)
     eventually(lambda: all(len(site.mails(run)) == 2 for run in runs))
