@@ -14,7 +14,9 @@ from typer.main import get_command
 from gateway.cli import app
 from gateway.config import load_settings
 from gateway.core import checks, states
+from gateway.core.proposal import Proposal, parse_proposal
 from gateway.core.settings import Settings
+from gateway.http.answers import Proposed
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +38,12 @@ def keys_of(annotation):
 
 def test_no_setting_is_undocumented():
     assert [key for key in keys_of(Settings) if not re.search(rf"`\[?(\w+\.)?{key}\b|\[{key}[\].]", MANUAL)] == []
+
+
+def test_no_key_of_a_proposal_or_of_its_answer_is_undocumented():
+    section = page("agents.md").partition("## Proposals")[2].partition("## Python")[0]
+    assert parse_proposal(re.search(r"(?s)```json\n(.*?)```", section)[1].encode())
+    assert [key for key in (*Proposal.model_fields, *Proposed.model_fields) if f"`{key}`" not in section] == []
 
 
 def test_no_check_or_refusal_code_is_undocumented():
