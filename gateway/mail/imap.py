@@ -10,6 +10,7 @@ from threading import Event
 from typing import Any
 
 from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientError
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError, Unavailable
@@ -18,7 +19,7 @@ from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
 from gateway.mail.headers import OWN_MARK, Headers
-from gateway.mail.imap_connection import Connection
+from gateway.mail.imap_connection import Connection, cause_of
 from gateway.mail.ports import Credentials, Incoming, News
 
 Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
@@ -28,7 +29,6 @@ _HEADERS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2 * limits.MB
 _KEPT_OF_OVERSIZED = 256 * limits.KB
 _RENEW_IDLE = 240  # Seconds. RFC 2177 allows 29 minutes; home routers forget a silent connection far sooner.
-_RELIST_FOLDERS = 60
 _NAMES = {
     b"\\Junk": ("junk", "spam", "junk email", "junk e-mail"),
     b"\\Archive": ("archive",),
@@ -40,6 +40,7 @@ _NAMES = {
 class _Folder:
     name: str
     labels: frozenset[str] = frozenset()
+    is_main: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,6 @@ class Imap:
         self._settings = settings
         self._credentials = credentials
         self._connection = Connection(settings, credentials)
-        self._listed: tuple[IMAPClient, float, list[_Folder]] | None = None
         self._selected: tuple[IMAPClient, str, Any] | None = None
 
     def news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
@@ -103,9 +103,7 @@ class Imap:
 
     def _news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
         with self._connection.use() as client:
-            if not self._listed or self._listed[0] is not client or time.monotonic() > self._listed[1]:
-                self._listed = client, time.monotonic() + _RELIST_FOLDERS, _folders(client, self._settings.folders)
-            folders = self._listed[2]
+            folders = _folders(client, self._settings.folders)  # Each time: a server may make Junk on first use.
         moved: Json = {}
         queues = []
         for folder in reversed(folders):  # The main folder last: it stays selected, and its news is the freshest.
@@ -123,7 +121,7 @@ class Imap:
                 client.noop()  # Without it, the first search after a delivery omits the new mail.
             elif known:
                 status = client.folder_status(folder.name, ["UIDVALIDITY", "UIDNEXT"])
-                if [status[b"UIDVALIDITY"], status[b"UIDNEXT"] - 1] == known and folder != self._main:
+                if [status[b"UIDVALIDITY"], status[b"UIDNEXT"] - 1] == known and not folder.is_main:
                     return known[0], known[1], []
             selected = self._select(client, folder)
             validity, top = selected[b"UIDVALIDITY"], selected.get(b"UIDNEXT", 1) - 1
@@ -143,7 +141,7 @@ class Imap:
             with self._connection.use() as client:
                 gmail = ["X-GM-LABELS"] if client.has_capability("X-GM-EXT-1") else []
                 chunk = uids[start : start + _HEADERS_AT_ONCE]
-                fetched = client.fetch(chunk, ["INTERNALDATE", "RFC822.SIZE", "FLAGS", _HEADERS, *gmail])
+                fetched = _fetch(client, folder, chunk, ["INTERNALDATE", "RFC822.SIZE", "FLAGS", _HEADERS, *gmail])
             for uid, item in sorted(fetched.items()):
                 labels = folder.labels | _system_labels((*item.get(b"X-GM-LABELS", ()), *item.get(b"FLAGS", ())))
                 if "DRAFT" not in labels and wanted(Headers(body_of(item))):
@@ -157,14 +155,10 @@ class Imap:
                 if self._select(client, batch[0].folder)[b"UIDVALIDITY"] != batch[0].validity:
                     raise Unavailable("The mailbox was renumbered while it was being read. The next poll starts over.")
                 part = f"BODY.PEEK[]<0.{_KEPT_OF_OVERSIZED}>" if oversized else "BODY.PEEK[]"
-                fetched = client.fetch([mail.uid for mail in batch], [part])
+                fetched = _fetch(client, batch[0].folder, [mail.uid for mail in batch], [part])
             for mail in batch:
                 if raw := body_of(fetched.get(mail.uid, {})):  # Else it was deleted meanwhile.
                     yield Incoming(raw, mail.arrived_at, mail.labels, oversized)
-
-    @property
-    def _main(self) -> _Folder | None:
-        return self._listed[2][0] if self._listed else None
 
     def _select(self, client: IMAPClient, folder: _Folder) -> Any:
         if not self._selected or self._selected[:2] != (client, folder.name):
@@ -191,7 +185,7 @@ def _folders(client: IMAPClient, further: Sequence[str]) -> list[_Folder]:
     """Where a reply can be, the main folder first. Gmail's All Mail has everything but spam and trash."""
     listing = client.list_folders()
     everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
-    found = [_Folder(everything) if everything else _Folder("INBOX", frozenset({"INBOX"}))]
+    found = [_Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
     found += [_Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
     found += [] if everything else [_Folder(name) for name in _special_folders(listing, b"\\Archive")]
     for name in further:
@@ -200,6 +194,17 @@ def _folders(client: IMAPClient, further: Sequence[str]) -> list[_Folder]:
         if all(name != folder.name for folder in found):
             found.append(_Folder(name))
     return found
+
+
+def _fetch(client: IMAPClient, folder: _Folder, uids: list[int], items: list[str]) -> dict[int, Any]:
+    """A mail that the server cannot give is never skipped, since it may be a "stop"."""
+    try:
+        return dict(client.fetch(uids, items))
+    except IMAPClientError as error:
+        raise Unavailable(
+            f"The IMAP server did not give the new mail in {folder.name}, from UID {uids[0]} on: {cause_of(error)}. "
+            "Nothing starts until it does. If this lasts, move the mail that your mail app cannot open to Trash."
+        ) from None
 
 
 def _idle(client: IMAPClient, wake: Callable[[], None], stop: Event) -> None:

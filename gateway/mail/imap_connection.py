@@ -1,5 +1,6 @@
 """One logged-in IMAP connection: opened when needed, used by one thread at a time, dropped on any error."""
 
+import re
 import socket
 import ssl
 import threading
@@ -12,11 +13,16 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
-from gateway.mail.passwords import tls_context, untrusted
+from gateway.mail.passwords import tls_context, untrusted, what_to_check
 from gateway.mail.ports import Credentials
 
 # RFC 5530 codes and providers' words for "not now", which they also give in answer to a good password.
 _TRY_LATER = ("unavailable", "inuse", "limit", "too many", "temporar", "socket error", "try again")
+_SERVER_CLOCK = re.compile(r" ?\[\d{4}-\d\d-\d\d [\d:]+\].*")  # Dovecot's would make each retry a new cause.
+
+
+def cause_of(error: Exception) -> str:
+    return _SERVER_CLOCK.sub("", one_line(str(error), 200)).rstrip(".") or "it hung up"
 
 
 class Connection:
@@ -42,10 +48,8 @@ class Connection:
                 raise untrusted(self._server, error) from None
             except (OSError, IMAPClientError) as error:
                 self.close()
-                cause = one_line(str(error), 200) or "it hung up"
-                raise Unavailable(
-                    f"Cannot reach IMAP server {self._server}: {cause}. Check mailbox.imap and the network."
-                ) from None
+                remedy = what_to_check("imap", self._server, error)
+                raise Unavailable(f"Cannot reach IMAP server {self._server}: {cause_of(error)}. {remedy}") from None
             except BaseException:
                 self.close()
                 raise

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from gateway.core.errors import ConfigError
-from gateway.core.settings.mailbox import Login
+from gateway.core.settings.mailbox import Login, Server
 
 KEYRING_SERVICE = "email-approval-gateway"
 
@@ -79,3 +79,12 @@ def untrusted(server: object, error: ssl.SSLCertVerificationError) -> ConfigErro
     return ConfigError(
         f"The certificate of {server} is not trusted: {error.verify_message}. Check the host, or set mailbox.ca_file."
     )
+
+
+def what_to_check(protocol: str, server: Server, error: Exception) -> str:
+    """A port that expects the other kind of TLS answers with nonsense, or not at all."""
+    if server.implicit_tls and getattr(error, "reason", "") == "WRONG_VERSION_NUMBER":
+        return f"That port does not begin with TLS: write {protocol}:// in mailbox.{protocol}, for STARTTLS."
+    silent = not server.implicit_tls and "timed out" in str(error)
+    hint = f" If that port begins with TLS, write {protocol}s://." if silent else ""
+    return f"Check mailbox.{protocol} and the network.{hint}"

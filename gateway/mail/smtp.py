@@ -11,7 +11,7 @@ from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.mail.passwords import tls_context, untrusted
+from gateway.mail.passwords import tls_context, untrusted, what_to_check
 from gateway.mail.ports import Credentials, Delivery, OutcomeUnknown, Rebuff, Undeliverable
 
 
@@ -77,8 +77,8 @@ class Smtp:
         if isinstance(error, smtplib.SMTPAuthenticationError) and error.smtp_code >= 500:
             user = self._credentials.username
             return ConfigError(f"SMTP server {self._server} refused the login of {user}. {self._credentials.refused()}")
-        cause = one_line(str(error), 200)
-        return Unavailable(f"Cannot reach SMTP server {self._server}: {cause}. Check mailbox.smtp and the network.")
+        remedy = what_to_check("smtp", self._server, error)
+        return Unavailable(f"Cannot reach SMTP server {self._server}: {one_line(str(error), 200)}. {remedy}")
 
 
 class SmtpSession:
