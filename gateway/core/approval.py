@@ -36,7 +36,7 @@ class Outcome:
 class NotYet(StrEnum):
     NOT_APPROVED = "it is not approved"
     NO_QUORUM = "the config no longer counts enough of its approvals"
-    UNREAD = "a later reply is waiting for DNS to answer"
+    UNREAD = "a later reply has yet to be judged"
     HELD = "it is on hold"
 
 

@@ -14,6 +14,7 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
+from gateway.flow import parking
 from gateway.flow.cases import case_of
 from gateway.flow.context import Context
 from gateway.store.folder import Change
@@ -35,6 +36,8 @@ def claim(context: Context, run_id: str, *, leased: bool = False) -> Claim | Not
     which can hold no lock here, and counts as alive for the scope's timeout.
     """
     folder = context.store.folder(run_id)
+    if any(run_id == waiting for waiting, _ in parking.parked(context.store)):
+        return NotYet.UNREAD
     worker = folder.worker_lock()
     if worker is None:
         return NotYet.NOT_APPROVED

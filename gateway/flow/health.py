@@ -44,15 +44,20 @@ def report_outage(context: Context, part: str, error: Exception) -> None:
     if known.get("detail") == detail:
         return
     outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
-    with suppress(OSError):  # The outage may be a full disk.
+    is_news = not known and not context.patience.is_failing(f"unrecorded outage {part}")
+    try:
         context.store.remember(f"outage-{part}", outage)
-    if not known:
+    except OSError:  # The outage may be a full disk.
+        context.patience.failed(f"unrecorded outage {part}")
+    if is_news:
         with suppress(GatewayError):  # Or a broken config.
             notify(context.settings, {"event": "outage", "part": part, **outage})
 
 
 def report_recovery(context: Context, part: str) -> None:
-    if outage := context.store.recall(f"outage-{part}"):
+    outage, unrecorded = context.store.recall(f"outage-{part}"), f"unrecorded outage {part}"
+    if outage or context.patience.is_failing(unrecorded):
         context.store.remember(f"outage-{part}", {})
+        context.patience.forget(unrecorded)
         log.info("%s mail works again", part.capitalize())
         notify(context.settings, {"event": "recovery", "part": part, "since": outage.get("since")})

@@ -22,7 +22,7 @@ _GIVE_UP_AFTER = timedelta(days=1)
 
 
 def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> GatewayError | None:
-    """Do the paperwork that is due. Returns the error if mail cannot be sent at all."""
+    """Do the paperwork that is due. Returns the error if the mail server cannot be reached, or puts mail off."""
     patience = context.patience
     sql = "SELECT created_at, run_id, state FROM runs WHERE tell_at <= ?"
     rows = sorted(map(tuple, context.store.index.query(sql, (stamp(datetime.now(UTC)),))))
@@ -30,6 +30,7 @@ def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> Gate
     due = [(run_id, f"tell {state}") for _, run_id, state in rows if patience.ready(f"tell {state} {run_id}")]
     if not due:
         return None
+    context.store.check_room()  # A notice whose sending cannot be recorded would be sent again and again.
     resting = None if patience.ready("sending") else Unavailable("The mail server was unreachable a moment ago.")
     with Post(context.transport, failure=resting) as post:
         for run_id, work in due:
@@ -40,10 +41,13 @@ def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> Gate
     if post.failure and not resting:
         patience.failed("sending")
         health.report_outage(context, "sending", post.failure)
+    elif post.put_off:  # It may be that one mail alone, so the others are not made to wait.
+        patience.forget("sending")
+        health.report_outage(context, "sending", post.put_off)
     elif post.has_connected:
         patience.forget("sending")
         health.report_recovery(context, "sending")
-    return None if resting else post.failure
+    return None if resting else post.failure or post.put_off
 
 
 def _attend_to(context: Context, run_id: str, post: Post, what: str) -> None:
@@ -54,7 +58,7 @@ def _attend_to(context: Context, run_id: str, post: Post, what: str) -> None:
     trouble = next(filter(None, troubles), None)
     if trouble is None:
         context.patience.forget(what)
-    elif post.failure is None:
+    elif not (post.failure or post.put_off):
         log.warning("%s: %s Trying again in %g s.", run_id, trouble, context.patience.failed(what))
     else:
         context.patience.failed(what)

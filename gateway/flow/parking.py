@@ -1,4 +1,4 @@
-"""Replies to a run whose folder is damaged. They wait in .state/parked, in order, for it to be restored."""
+"""Replies to a run whose folder is damaged or away. They wait in .state/parked, in order, for it to be restored."""
 
 import json
 from datetime import datetime

@@ -13,6 +13,7 @@ class Post:
 
     def __init__(self, transport: Transport, *, failure: GatewayError | None = None) -> None:
         self.failure = failure
+        self.put_off: Unavailable | None = None  # The server answered, and would not take a mail yet.
         self.has_connected = False
         self._transport = transport
         self._stack = ExitStack()
@@ -31,9 +32,12 @@ class Post:
         return self._session
 
     def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
+        session = self.connect()
         try:
-            return self.connect().send(raw, recipients)
-        except GatewayError:
+            return session.send(raw, recipients)
+        except GatewayError as error:
+            if isinstance(error, Unavailable):
+                self.put_off = error
             self.__exit__()  # The connection may be gone; the next mail gets a new one.
             raise
 

@@ -1,20 +1,15 @@
 """The threads in which actions run, so that a slow one holds up neither polling nor other runs."""
 
-import logging
 import threading
-import time
+from functools import partial
 
 from gateway.core import limits
-from gateway.core.approval import Outcome
 from gateway.core.states import State
 from gateway.flow import execute
 from gateway.flow.cases import on_its_own
 from gateway.flow.context import Context
 from gateway.flow.execute import Claim
-
-log = logging.getLogger(__name__)
-
-_RECORDING_ATTEMPTS = 10  # With backing off, nearly three minutes for someone to free the disk.
+from gateway.store import durable
 
 
 class Workers:
@@ -55,20 +50,10 @@ class Workers:
             else:
                 self._context.patience.forget(f"act {run_id}")
             with on_its_own(self._context, run_id, "act"):
-                self._record(run_id, claim, outcome)
+                record = partial(execute.record, self._context, run_id, claim.ticket, outcome)
+                durable.insist(record, f"{run_id} ended as {outcome.state}")
         finally:
             self._leave(run_id, claim)
-
-    def _record(self, run_id: str, claim: Claim, outcome: Outcome) -> None:
-        """The outcome exists nowhere else, so a full disk is worth waiting out."""
-        for _ in range(_RECORDING_ATTEMPTS):
-            try:
-                execute.record(self._context, run_id, claim.ticket, outcome)
-                break
-            except OSError as error:
-                log.error("%s ended as %s, but that cannot be stored yet: %s", run_id, outcome.state, error)
-                time.sleep(self._context.patience.failed(f"record {run_id}"))
-        self._context.patience.forget(f"record {run_id}")
 
     def _leave(self, run_id: str, claim: Claim) -> None:
         claim.worker.release()

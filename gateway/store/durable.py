@@ -1,10 +1,16 @@
 """Writes that survive a power cut, readable by their owner alone."""
 
 import fcntl
+import logging
 import os
 import secrets
+import time
+from collections.abc import Callable
 from pathlib import Path
 
+log = logging.getLogger(__name__)
+
+_WAITS = (1, 2, 4, 8, 16, 30, 30, 30, 30, 30)  # Seconds: three minutes for someone to free the disk.
 # On macOS, fsync stops at the drive's cache.
 _FULL_SYNC: int | None = getattr(fcntl, "F_FULLFSYNC", None)
 
@@ -59,3 +65,15 @@ def replace(path: Path, data: bytes, *, synced: bool = True) -> None:
         raise
     if synced:
         sync_folder(path.parent)
+
+
+def insist(store: Callable[[], object], what: str) -> None:
+    """Wait out a full disk, for a fact that exists nowhere else."""
+    for wait in _WAITS:
+        try:
+            store()
+            return
+        except OSError as error:
+            log.error("%s, but that cannot be stored yet: %s", what, error)
+            time.sleep(wait)
+    store()

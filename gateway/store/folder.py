@@ -64,7 +64,7 @@ class RunFolder:
 
     def read(self) -> Run:
         """The run as it stands. This writes nothing, so it works on a read-only copy."""
-        with Lock(self.path, shared=True):
+        with self._usable(), Lock(self.path, shared=True):
             return self._load()[0]
 
     @contextmanager
@@ -73,7 +73,7 @@ class RunFolder:
 
         The lock is for moments: inside it, wait for no network and ask the index nothing.
         """
-        with Lock(self.path):
+        with self._usable(), Lock(self.path):
             run, head, torn = self._load()
             self._recover(run, head, torn)
             change = Change(run)
@@ -92,11 +92,19 @@ class RunFolder:
             return run if run.id == self.path.name else None
         return None
 
+    def token(self) -> str | None:
+        """The token in the plan, on nothing but the plan's word. It is good for keeping a damaged run's replies."""
+        with suppress(Damaged, OSError, ValueError):
+            return Plan.model_validate_json(self.content(PLAN) or b"").reply_token
+        return None
+
     def content(self, path: str) -> bytes | None:
         try:
             return (self.path / path).read_bytes()
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             return None
+        except PermissionError as error:
+            raise self._unusable(error) from None
 
     def stored(self, run: Run, path: str) -> bytes:
         """A file's content, if it is still what the log says."""
@@ -116,6 +124,17 @@ class RunFolder:
         """Held while the run's notices are sent, so that two processes do not both send one."""
         mail = durable.make_folder(self.path / "mail")  # Git and some archivers drop a folder that is empty.
         return Lock(mail) if wait else Lock.if_free(mail)
+
+    @contextmanager
+    def _usable(self) -> Iterator[None]:
+        """Another user's file, or a file where a folder belongs, is this run's trouble alone. A full disk is not."""
+        try:
+            yield
+        except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> Damaged:
+        return Damaged(f"Run {self.path.name} is damaged: cannot use {error.filename}: {error.strerror}.")
 
     def _load(self) -> tuple[Run, str, int]:
         """The run, its recorded head, and the length of any torn write at the end of the log."""

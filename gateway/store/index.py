@@ -108,13 +108,13 @@ class Index:
             try:
                 with folder.edit() as change:  # Editing also clears up after a kill.
                     rows.put(db, change.run)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError:
                 if folder.path.is_dir():
                     raise
                 rows.forget(db, run_id)
-            except (Damaged, PermissionError) as error:
+            except Damaged as error:
                 log.error("%s", error)
-                rows.put_damaged(db, run_id, str(error), folder.remains())
+                rows.put_damaged(db, run_id, str(error), folder.remains(), folder.token())
             except (LookupError, TypeError, ValueError, AttributeError):
                 log.error("%s", cause := f"Run {run_id} is damaged: an event lacks what its type needs.")
-                rows.put_damaged(db, run_id, cause, None)
+                rows.put_damaged(db, run_id, cause, None, folder.token())

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 
-from gateway.core import agenda, duplicates, states
+from gateway.core import agenda, duplicates, states, tokens
 from gateway.core.plan import SHORT_HASH
 from gateway.core.result import result_document
 from gateway.core.run import Run
@@ -67,13 +67,15 @@ def put(db: sqlite3.Connection, run: Run) -> None:
     db.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
 
 
-def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | None) -> None:
+def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | None, token: str | None) -> None:
     """Its marks stay, or are salvaged, so that its key and its sent mail still count and its replies are kept."""
     if remains and not db.execute("SELECT 1 FROM runs WHERE run_id = ?", (run_id,)).fetchall():
         with suppress(KeyError, TypeError, ValueError, AttributeError):
             put(db, remains)
     created = "{}{}{}{}-{}{}-{}{}T{}{}:{}{}:{}{}.000Z".format(*run_id.replace("T", ""))
     db.execute("INSERT OR IGNORE INTO runs (run_id, created_at) VALUES (?, ?)", (run_id, created))
+    if token:
+        db.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", (run_id, Mark.TOKEN, tokens.fingerprint(token), created))
     db.execute(
         "UPDATE runs SET state = ?, summary = ?, act_at = NULL, tell_at = NULL, outcome = NULL WHERE run_id = ?",
         (DAMAGED, cause, run_id),
@@ -81,8 +83,13 @@ def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | 
 
 
 def forget(db: sqlite3.Connection, run_id: str) -> None:
+    """A run that could yet start may be put back, so replies to it must still be recognised, and kept."""
+    gone = db.execute("SELECT state FROM runs WHERE run_id = ?", (run_id,)).fetchall()
+    if not gone:
+        return
+    kept = (Mark.TOKEN, Mark.MESSAGE) if gone[0][0] in {*states.UNCLAIMED, DAMAGED} else ("", "")
     db.execute("DELETE FROM runs WHERE run_id = ?", (run_id,))
-    db.execute("DELETE FROM marks WHERE run_id = ?", (run_id,))
+    db.execute("DELETE FROM marks WHERE run_id = ? AND kind NOT IN (?, ?)", (run_id, *kept))
 
 
 def _outcome(run: Run) -> str | None:

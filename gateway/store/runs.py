@@ -19,6 +19,8 @@ from gateway.store.journal import Journal
 from gateway.store.locks import Lock
 from gateway.store.rows import Mark
 
+_ROOM = 16 * 1024
+
 
 def new_run_id(now: datetime) -> str:
     return f"{now:%Y%m%dT%H%M%SZ}-" + "".join(secrets.choice("abcdefghjkmnpqrstvwxyz0123456789") for _ in range(8))
@@ -86,6 +88,14 @@ class Store:
         with suppress(OSError, Unavailable):  # Without these the index still finds the run, by listing every folder.
             self._journal.announce(run_id)
             self.index.skip_listing(before)
+
+    def check_room(self) -> None:
+        """Raise OSError if the disk is full. It really writes, since quotas do not show in the free space."""
+        probe = self.state / "room"
+        try:
+            durable.write(probe, bytes(_ROOM), synced=False)
+        finally:
+            probe.unlink(missing_ok=True)
 
     def recall(self, name: str) -> Json:
         """A note from .state/ that can be worked out again, such as a cursor. Empty if missing or unreadable."""

@@ -6,6 +6,7 @@ A step is any call that changes the disk or the world. Only the standard library
 import errno
 import itertools
 import json
+import math
 import os
 import signal
 import smtplib
@@ -56,8 +57,29 @@ def fill_disk_at(step):
     return lambda: next(count) > step
 
 
+def refuse_writes(of, times):
+    """The first `times` writes that contain `of` fail."""
+    count, real = itertools.count(), os.write
+
+    def write(descriptor, data):
+        if of.encode() in bytes(data) and next(count) < times:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return real(descriptor, data)
+
+    os.write = write
+    return lambda: next(count) > 0
+
+
+FAULTS = {
+    "kill": kill_at,
+    "full": fill_disk_at,
+    "full at": lambda text: refuse_writes(text, 1),
+    "stays full": lambda _: refuse_writes("", math.inf),
+}
+
+
 def attempt(order):
-    was_broken = {"kill": kill_at, "full": fill_disk_at}[order["fault"]](order["step"])
+    was_broken = FAULTS[order["fault"]](order["step"])
     with suppress(OSError, GatewayError), App(order["config"]) as app:
         if order["proposal"]:
             propose(app, make_proposal(order["proposal"]), {"post.md": b"Hello"}, "agent")
@@ -73,6 +95,7 @@ def warm_up(config):
 
 if __name__ == "__main__":
     warm_up(sys.argv[1])
+    print("ready", flush=True)
     for line in sys.stdin:
         if (child := os.fork()) == 0:
             code = 1

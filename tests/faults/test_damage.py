@@ -2,12 +2,16 @@
 
 import shutil
 import time
+from datetime import UTC, datetime
 
 import pytest
 
 from gateway.audit.verify import verify_run
 from gateway.core import limits
+from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
+from gateway.flow import execute, parking
+from gateway.mail.ports import Incoming
 from tests.bench import GATEWAY
 from tests.site import GABRIEL
 
@@ -145,6 +149,47 @@ def test_damaged_run_stops_no_other_and_hears_its_replies_once_restored(site):
     assert (site.state(damaged), site.effects()) == ("cancelled", [sound])
 
 
+def move_away(site, run):
+    shutil.rmtree(site.runs / run)
+
+
+def empty_log_and_lose_index(site, run):
+    (site.runs / run / "events.jsonl").write_bytes(b"")
+    delete(site.runs / ".cache")
+
+
+@pytest.mark.parametrize("ruin", [move_away, empty_log_and_lose_index])
+def test_stop_to_a_run_that_is_beyond_reading_counts_once_it_is_restored(site, tmp_path, ruin):
+    site.scope(hold="1h")
+    run = site.propose()
+    site.approve(run)
+    shutil.copytree(site.runs / run, tmp_path / "backup")
+    stop = site.draft_reply(run, "stop")
+    ruin(site, run)
+    site.bench.send(stop, GABRIEL)
+    site.poll()
+    shutil.copytree(tmp_path / "backup", site.runs / run, dirs_exist_ok=True)
+    site.poll()
+    assert site.state(run) == "cancelled"
+
+
+def test_folder_that_cannot_be_written_stops_no_other_run(site):
+    broken, sound = site.propose(payload={"n": 1}), site.propose(payload={"n": 2})
+    site.reply(broken)
+    shutil.rmtree(site.runs / broken / "mail")
+    (site.runs / broken / "mail").write_text("not a folder")
+    site.approve(sound)
+    assert (site.effects(), site.app.store.select("state = 'damaged'")) == ([sound], [broken])
+
+
+def test_run_is_not_claimed_past_a_parked_reply(site):
+    site.scope(executor="caller", command=None)
+    run = site.propose()
+    site.approve(run)
+    parking.park(site.app.store, run, Incoming(bytes(site.draft_reply(run, "stop")), datetime.now(UTC)))
+    assert execute.claim(site.app, run) is NotYet.UNREAD
+
+
 def test_parked_replies_keep_their_order(site):
     run = site.propose()
     head = site.runs / run / "head"
@@ -191,6 +236,9 @@ POISON = [
     f"From: {'(' * 5000}{GABRIEL}\nTo: {GATEWAY}\nReferences: {'<a@b> ' * 5000}\n\napprove",
     "From: mailer-daemon@example.net\nContent-Type: text/plain; charset=utf-7\n\nMessage-ID: <+2AA-@x>",
     "From: =?x?b?!!!?= <\x01@example.com>\nContent-Transfer-Encoding: base64\n\n!!!",
+    f'From: postmaster@example.net\nContent-Type: text/plain; a="{";" * 1_000_000}\n\nx',
+    f"From: {GABRIEL}\nTo: {GATEWAY}\n" + "X: y\n" * 200_000 + "\napprove",
+    f"From: {GABRIEL}\nTo: {GATEWAY}\n" + "\n" * 1_000_000,
 ]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from gateway.audit.verify import verify_run
 from tests.faults.saboteur import BROKEN, UNBROKEN
-from tests.site import GABRIEL, eventually
+from tests.site import GABRIEL, SOFI, eventually
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -28,6 +28,7 @@ def sabotage(site):
             assert code in (BROKEN, UNBROKEN)
             return code == BROKEN
 
+        assert saboteur.stdout.readline() == "ready\n"
         yield order
 
 
@@ -76,6 +77,22 @@ def test_broken_poll_loses_no_reply_and_runs_nothing_twice(site, sabotage, fault
     assert step >= 20
     assert endings <= {("done", 1), ("unknown", 0), ("unknown", 1)}
     assert fault != "kill" or len(endings) == 3
+
+
+def test_disk_that_stays_full_does_not_flood_the_approver(site, sabotage):
+    site.bench.faults.tempfail_before_data = 1
+    run = site.propose()
+    sabotage("stays full", 0)
+    site.poll()
+    assert len(site.mails(run)) == 1
+
+
+def test_mail_that_went_out_as_the_disk_filled_is_done(site, sabotage):
+    site.scope("mail", approvers=[GABRIEL], executor="send_email")
+    run = site.propose(decision_scope="mail", payload={"to": [SOFI], "subject": "Hi", "text": "Hello."})
+    site.reply(run)
+    assert sabotage("full at", '"delivered"')
+    assert (site.state(run), len(site.bench.messages(SOFI))) == ("done", 1)
 
 
 def test_kill_between_a_yes_and_its_retraction_runs_nothing(site, sabotage):

@@ -114,8 +114,9 @@ def test_reply_filed_in_junk_counts_and_so_does_a_retraction_there(site):
 
 @needs_dovecot
 @pytest.mark.parametrize("folder", ["Archive", "Spam"])
-def test_retraction_is_read_in_a_folder_that_the_server_does_not_mark(site, folder):
+def test_retraction_is_read_in_a_new_folder_that_the_server_does_not_mark(site, folder):
     run = site.propose()
+    site.poll()
     site.reply(run)
     site.reply(run, "no")
     with site.bench.imap(GATEWAY) as client:
@@ -125,6 +126,28 @@ def test_retraction_is_read_in_a_folder_that_the_server_does_not_mark(site, fold
         site.poll()
         client.delete_folder(folder)
     assert (site.state(run), site.effects()) == ("rejected", [])
+
+
+@needs_dovecot
+def test_mail_that_the_server_cannot_give_is_named_and_never_skipped(site):
+    run = site.propose()
+    site.reply(run)
+    site.reply(run, "no")
+    newest = max((site.bench.root / "mail" / GATEWAY / "new").iterdir(), key=lambda path: path.stat().st_mtime_ns)
+    mode = newest.stat().st_mode
+    newest.chmod(0)
+    with pytest.raises(Unavailable, match="INBOX, from UID"):
+        site.poll()
+    newest.chmod(mode)
+    site.poll()
+    assert (site.state(run), site.effects()) == ("rejected", [])
+
+
+def test_wrong_kind_of_tls_is_named(site):
+    site.configure(mailbox={"smtp": site.config["mailbox"]["smtp"].replace("smtp://", "smtps://")})
+    site.propose()
+    with pytest.raises(Unavailable, match="write smtp:// in"):
+        site.poll()
 
 
 def test_run_stays_frozen_while_smtp_is_down_and_is_mailed_later(site, silent_port):
@@ -143,6 +166,17 @@ def test_smtp_4xx_is_tried_again(site):
     with site.serving():
         eventually(lambda: site.state(run) == "pending")
     assert len(site.mails(run)) == 1
+
+
+def test_lasting_4xx_is_an_outage_though_the_login_works(site):
+    site.bench.faults.tempfail_before_data = 2
+    run = site.propose()
+    with pytest.raises(Unavailable, match="451"):
+        site.poll()
+    assert "451" in health(site.app)["outages"]["sending"]["detail"]
+    site.restart()
+    site.poll()
+    assert (site.state(run), health(site.app)["outages"]) == ("pending", {})
 
 
 def test_server_that_drops_after_every_mail_does_not_flood_the_approver(site):

@@ -19,6 +19,7 @@ from gateway.executors.ports import Job
 from gateway.executors.send_email import wire
 from gateway.letters.envelope import new_message_id
 from gateway.mail.ports import Delivery, OutcomeUnknown, Session, Transport, Undeliverable
+from gateway.store import durable
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
@@ -43,13 +44,20 @@ def deliver(job: Job, store: Store, transport: Transport, window: timedelta) -> 
         state, detail, fates, delivery = _send(session, raw, recipients, plan.expires_at)
         result: Json = {"recipients": {address: (skipped | fates)[address] for address in mail.recipients}}
         # Still under the lock: the next sender must not take a reservation that came to nothing for a sent mail.
-        with job.folder.edit() as change:
-            if delivery:
-                result["message_id"] = delivery.message_id or message_id
-                change.record("delivered", {"recipients": delivery.accepted, "message_id": result["message_id"]})
-            elif state is not State.UNKNOWN:
-                change.record("unsent", {"detail": detail})
+        if delivery:
+            result["message_id"] = delivery.message_id or message_id
+            _note(job, "delivered", {"recipients": delivery.accepted, "message_id": result["message_id"]})
+        elif state is not State.UNKNOWN:
+            _note(job, "unsent", {"detail": detail})
     return Outcome(state, detail, result)
+
+
+def _note(job: Job, fate: str, data: Json) -> None:
+    def store() -> None:
+        with job.folder.edit() as change:
+            change.record(fate, data)
+
+    durable.insist(store, f"The mail of {job.approval.plan.run_id} is {fate}")
 
 
 def _already_served(store: Store, mail: Outgoing, window: timedelta) -> _Fates:
