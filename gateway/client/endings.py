@@ -59,7 +59,7 @@ class Rejected(NotDone):
 
 
 class ChangesRequested(NotDone):
-    """An approver wants something else. Propose that, with `revises` or under the same key."""
+    """An approver wants something else. Propose that with `revises`, or call the function again with it."""
 
     code = "changes_requested"
 

@@ -133,12 +133,14 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
     if latest.events[0].data["proposal_sha256"] == draft.proposal_digest:
         return latest
     awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
-    if awaits_changes and draft.proposal.revises in (None, latest.id):
+    implied = latest.id if draft.policy.action.kind == "caller" else None  # A function call cannot say `revises`.
+    if awaits_changes and (draft.proposal.revises or implied) == latest.id:
         # The digest stays that of the proposal as it came, so that its replay finds this revision.
         return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
     for run_id in store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):  # A replay of a version since corrected.
         return store.folder(run_id).read()
-    remedy = f"Go on from run {latest.successor}." if latest.successor else "For another action, use a new key."
+    remedy = "To correct it, name that run in `revises`." if awaits_changes else "For another action, use a new key."
+    remedy = f"Go on from run {latest.successor}." if latest.successor else remedy
     raise ProposalError(
         f"This key was already used for other content, in run {latest.id}, which is {latest.state}. {remedy}"
     )

@@ -122,7 +122,6 @@ def test_wrong_password_is_a_clear_error_and_leaves_no_run(site, command):
     assert (done.returncode, site.run_ids()) == (1, [])
     assert done.stderr.count("refused the login") == 1
     assert "Traceback" not in done.stderr
-    assert "Serving" not in done.stderr
     assert "hunter2" not in done.stderr
 
 

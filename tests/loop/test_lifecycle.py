@@ -57,8 +57,10 @@ def changes_asked(site, run):
 
 def test_rival_corrections_under_one_key_cannot_both_run(site):
     first = changes_asked(site, site.propose(key="k"))
+    with pytest.raises(ProposalError, match="name that run in `revises`"):
+        site.propose(key="k", payload={"version": 0})
     with ThreadPoolExecutor(4) as pool:
-        calls = [pool.submit(site.propose, key="k", payload={"version": n % 2}) for n in range(4)]
+        calls = [pool.submit(site.propose, key="k", payload={"version": n % 2}, revises=first) for n in range(4)]
     [second] = set(site.run_ids()) - {first}
     assert [call.result() for call in calls if not call.exception()] == [second, second]
     assert [type(call.exception()) for call in calls if call.exception()] == [ProposalError] * 2
@@ -81,8 +83,8 @@ def test_key_takes_no_correction_once_its_run_was_revised_without_it(site):
 def test_key_does_not_dead_end_when_the_first_version_is_wanted_after_all(site):
     first = changes_asked(site, site.propose(key="k"))
     second = changes_asked(site, site.propose(key="k", payload={"version": "2"}, revises=first))
-    third = site.propose(key="k")
-    assert (site.plan(third)["revises"], site.propose(key="k")) == (second, third)
+    third = site.propose(key="k", revises=second)
+    assert (site.plan(third)["revises"], site.propose(key="k", revises=second)) == (second, third)
     manage.cancel(site.app, third, "me")
     with pytest.raises(ProposalError, match="which is cancelled"):
         site.propose(key="k", payload={"version": "4"})
