@@ -12,7 +12,7 @@ from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
 from gateway.flow import execute, parking
 from gateway.mail.ports import Incoming
-from tests.bench import GATEWAY
+from tests.bench import GATEWAY, needs_dovecot
 from tests.site import GABRIEL
 
 
@@ -236,6 +236,8 @@ POISON = [
     f"From: {'(' * 5000}{GABRIEL}\nTo: {GATEWAY}\nReferences: {'<a@b> ' * 5000}\n\napprove",
     "From: mailer-daemon@example.net\nContent-Type: text/plain; charset=utf-7\n\nMessage-ID: <+2AA-@x>",
     "From: =?x?b?!!!?= <\x01@example.com>\nContent-Transfer-Encoding: base64\n\n!!!",
+]
+COSTLY = [
     f'From: postmaster@example.net\nContent-Type: text/plain; a="{";" * 1_000_000}\n\nx',
     f"From: {GABRIEL}\nTo: {GATEWAY}\n" + "X: y\n" * 200_000 + "\napprove",
     f"From: {GABRIEL}\nTo: {GATEWAY}\n" + "\n" * 1_000_000,
@@ -243,13 +245,14 @@ POISON = [
 
 
 @pytest.mark.parametrize("cites", [True, False])
-def test_poisonous_mail_stops_nothing(site, cites):
+@pytest.mark.parametrize("poisons", [POISON, pytest.param(COSTLY, marks=needs_dovecot)], ids=["malformed", "costly"])
+def test_poisonous_mail_stops_nothing(site, poisons, cites):
     run = site.propose()
     subject = site.request(run)["Subject"] if cites else "=?utf-8?b?////?= =?no?q?=ZZ?="
-    for poison in POISON:
+    for poison in poisons:
         site.bench.deliver(GATEWAY, f"Subject: {subject}\n{poison}".encode("latin-1"))
     assert site.approve(run) == "done"
-    assert len(site.refusals(run)) == (len(POISON) if cites else 0)
+    assert len(site.refusals(run)) == (len(poisons) if cites else 0)
 
 
 def test_oversized_yes_is_not_fetched_whole_and_is_no_yes(site):
