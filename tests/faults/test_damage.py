@@ -232,12 +232,13 @@ def nested(depth):
 POISON = [
     "From: a@\nTo: :;a\nMessage-ID: <>\nDate: 99 Foo\n\napprove",
     f"From: {GABRIEL}\nTo: {GATEWAY}\nContent-Type: text/plain; charset=nonsense\n\n\xff\xfe",
-    f"From: {GABRIEL}\nTo: {GATEWAY}\nDate: Fri, 31 Dec 9999 23:59:59 -2359\n{nested(3000)}",
+    f"From: {GABRIEL}\nTo: {GATEWAY}\nDate: Fri, 31 Dec 9999 23:59:59 -2359\n{nested(30)}",
     f"From: {'(' * 5000}{GABRIEL}\nTo: {GATEWAY}\nReferences: {'<a@b> ' * 5000}\n\napprove",
     "From: mailer-daemon@example.net\nContent-Type: text/plain; charset=utf-7\n\nMessage-ID: <+2AA-@x>",
     "From: =?x?b?!!!?= <\x01@example.com>\nContent-Transfer-Encoding: base64\n\n!!!",
 ]
-COSTLY = [
+COSTLY = [  # The embedded server cannot store these.
+    f"From: {GABRIEL}\nTo: {GATEWAY}\n{nested(3000)}",
     f'From: postmaster@example.net\nContent-Type: text/plain; a="{";" * 1_000_000}\n\nx',
     f"From: {GABRIEL}\nTo: {GATEWAY}\n" + "X: y\n" * 200_000 + "\napprove",
     f"From: {GABRIEL}\nTo: {GATEWAY}\n" + "\n" * 1_000_000,
