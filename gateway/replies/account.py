@@ -7,6 +7,7 @@ from itertools import dropwhile
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies.habits import is_button_word, is_habitual
 from gateway.replies.mail import Sender
+from gateway.replies.markings import without_markings
 from gateway.replies.meaning import is_harmless, read_words
 from gateway.replies.notices import without_notices
 from gateway.replies.quote import Block, Place, Remainder
@@ -29,6 +30,9 @@ class Account:
 
     def add(self, block: Block) -> None:
         lines, suspects = without_notices(block.lines, self.sender.names, self.vocabulary)
+        if block.place in (Place.TYPED, Place.FOREIGN):
+            lines, markings = without_markings(lines, self.sender, self.vocabulary)
+            suspects += markings
         # A name written into our text is an edit like any other.
         signed = Signed(lines) if block.place is Place.INSIDE else split_signature(lines, self.sender, self.vocabulary)
         # A yes under the signature does no harm, but may be part of it, and so never counts.

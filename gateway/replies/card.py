@@ -32,6 +32,8 @@ _ODD_SYMBOL = re.compile(r"[?¿!$€£%\u0370-\u1dff\u2e80-\ud7ff👎❌⛔🚫�
 _ABBREVIATION = re.compile(r"(?<=\b\w)\.(?=\w\b)")
 _VERB_ENDING = re.compile(r"...(?:ed|ing|[ai]do|ato|iert|ntly|lly|bly|mente)$", re.IGNORECASE)
 _SET_APART = re.compile(r"[,|\d]| [-–] [A-Z]{2}$")
+_LIST = re.compile(r"[:\d]")
+_SEPARATOR = re.compile(r"[,|/–·-]")
 _SLOGAN = re.compile(r"\b(?:since|desde|depuis|seit|dal) (?:1[89]|20)\d\d\W*$", re.IGNORECASE)
 _INTRODUCED = re.compile(r"([^\W\d]{2,20}):? <?([\w.+-]{1,64})@")
 # A link that is written out; the target behind a label, in angle brackets, is a signature's own business.
@@ -138,7 +140,10 @@ def may_be_remark(text: str, sender: Sender, vocabulary: Vocabulary, last: bool)
     framed = _vouches(kinds[0]) or _vouches(kinds[-1]) or bool(_SET_APART.search(text))
     if last and not framed and any(Kind.TOPIC_WORDS in mine for mine in kinds):
         return True  # "Bigger Logo", "Copy Legal".
-    return bool(_VERB_ENDING.search(unknown[-1])) or len(unknown) > (3 if not last else 2 if framed else 1)
+    # An address or a list of directors has many unknown words, but few between two commas.
+    parts = _SEPARATOR.split(text) if _vouches(kinds[0]) and _LIST.search(text) else [text]
+    most = max(sum(word in unknown for word in WORD.findall(part)) for part in parts)
+    return bool(_VERB_ENDING.search(unknown[-1])) or most > (3 if not last else 2 if framed else 1)
 
 
 def has_contact(text: str) -> bool:

@@ -16,6 +16,8 @@ from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 _HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK}
+_GREETING = frozenset({Kind.COURTESY, Kind.SMALL_TALK})
+_OPENING = 24  # Words: room for a greeting and a preamble.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n|(?=¿)")
 _SMILE = re.compile(r"(?<!\S)(?:[:;]-?[)D]|A\+{1,2})(?!\w)")  # "A+" is a French goodbye and an English top mark.
 
@@ -25,12 +27,25 @@ def read_words(text: str, vocabulary: Vocabulary, names: Collection[str] = ()) -
     # A line break is no pause, for it may be the client's: "Si\nestá bien, mandalo" is a condition.
     said = words(_SMILE.sub(",", text).replace("\n\n", " , "))
     names = {name for name in names if name in said and not vocabulary.kinds(name) & (WARNINGS | _AGREEMENT)}
+    said = _without_preamble(said, names, vocabulary)
     verdict, reason = _harmless(said, names, vocabulary) or _otherwise(text, said, names, vocabulary)
     return Reading(verdict, reason, text)
 
 
 def is_harmless(reading: Reading) -> bool:
     return reading.verdict is Verdict.APPROVE or reading.reason in ("empty", "only_courtesy")
+
+
+def _without_preamble(said: Words, names: Collection[str], vocabulary: Vocabulary) -> Words:
+    """Drop an opening "after review" that a finding follows. Before an order, or after a yes, it may be a condition."""
+    for start, end, kinds in reversed(vocabulary.scan(said[:_OPENING])):
+        if Kind.PREAMBLE not in kinds or vocabulary.cover(said[:start], _GREETING, names) is None:
+            continue
+        for skipped in range(3):
+            joined = vocabulary.cover(said[end : end + skipped], {Kind.JOINER}) is not None
+            if joined and vocabulary.starts(rest := said[end + skipped :], Kind.FINDING):
+                return (*said[:start], PAUSE, *rest)
+    return said
 
 
 def _harmless(said: Words, names: Collection[str], vocabulary: Vocabulary) -> tuple[Verdict, str] | None:
@@ -148,6 +163,8 @@ def _corrects(clause: Words, vocabulary: Vocabulary) -> bool:
 def _sets_condition(said: Words, kinds: set[str], vocabulary: Vocabulary) -> bool:
     ifs = [m for m in vocabulary.scan(said) if Kind.YES_OR_IF in m.kinds and said[m.end] != PAUSE]
     agreed = sum(1 for match in vocabulary.scan(said) if match.kinds & _AGREEMENT) > len(ifs)
+    if vocabulary.starts(said, Kind.PREAMBLE) and vocabulary.cover(said, _HARMLESS | {Kind.PREAMBLE}):
+        return False  # "After review, go ahead" may be a plain yes, and must not end the run.
     if Kind.NEGATION in kinds and not any(vocabulary.starts(said, kind) for kind in _AGREEMENT):
         return False  # "After the call I will not approve" has every cue of a conditional yes.
     if agreed and (ifs or Kind.CONDITION in kinds):

@@ -118,7 +118,7 @@ def _is_notice(text: str, vocabulary: Vocabulary) -> bool:
             closed = closed or (not opened and _is_formula(said, vocabulary))
             continue
         # A remark is put before a notice or after it, so between two formulas the words of notices are enough.
-        closed = _is_formula(said, vocabulary)
+        closed = _is_formula(said, vocabulary) or (opened and Kind.NOTICE_SEQUEL in vocabulary.found(said))
         if not (closed or (opened and len(said) > 7)) or not _is_impersonal(sentence, vocabulary):
             return False
         opened = True

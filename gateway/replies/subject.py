@@ -11,7 +11,7 @@ from gateway.replies.vocabulary import Kind, Vocabulary
 # The token and the hash, which a client may have cut short.
 REFERENCE = re.compile(r"\[?approve_[a-z0-9]*(?:\s+[0-9a-f]{8,64}\b|\s+[0-9a-f]+(?=\.\.\.|…|$))?\]?", re.IGNORECASE)
 _PIECE = re.compile(r"[^\s\[\]:]*[\[\]:]|[^\s\[\]:]+")
-_PREFIX = re.compile(r"(?<![^\s\]:*])([^\W\d]{1,15})(?:\[\d+\]|\(\d+\)|\^?\d)?\s?:")
+_PREFIX = re.compile(r"(?<![^\s\]:*])([^\W\d]{1,15})(?:\[\d+\]|\(\d+\)|\^?\d|\.)?\s?:")
 _TAG = re.compile(r"[\[({*]+([^\[\](){}*]{1,40})[\])}*]+:?|\b([A-Z]{3,10})\b(?!:)")
 _CUT = re.compile(r"(\.\.\.|…)\]?\s*$")
 
@@ -32,7 +32,7 @@ def read_subject(subject: str, ours: Iterable[str], vocabulary: Vocabulary) -> S
         return " " if mine & {Kind.REPLY_PREFIX, Kind.FORWARD_PREFIX, Kind.SUBJECT_TAG} else found[0]
 
     def drop_tag(found: re.Match[str]) -> str:
-        return " " if Kind.SUBJECT_TAG in vocabulary.kinds(*words((found[1] or found[2]).rstrip("?"))) else found[0]
+        return " " if vocabulary.cover(words((found[1] or found[2]).rstrip("?")), {Kind.SUBJECT_TAG}) else found[0]
 
     added = _TAG.sub(drop_tag, _PREFIX.sub(drop_prefix, added))
     return Subject(" ".join(added.split()).strip(" -–—:") if key(added) else "", frozenset(kinds))

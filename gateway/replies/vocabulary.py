@@ -28,6 +28,8 @@ class Kind(StrEnum):
     FILLER = auto()
     JOINER = auto()
     ACKNOWLEDGEMENT = auto()
+    PREAMBLE = auto()
+    FINDING = auto()
     NOT_A_YES = auto()
 
     NEGATION = auto()
@@ -46,6 +48,8 @@ class Kind(StrEnum):
     FOOTER = auto()
     FOOTER_WORDS = auto()
     HOURS = auto()
+    MARKING = auto()
+    MARKING_HEADING = auto()
     CARD_WORDS = auto()
     CARD_PHRASE = auto()
     TOPIC_WORDS = auto()
@@ -53,6 +57,7 @@ class Kind(StrEnum):
     PREPOSITION_WORDS = auto()
     NOTICE = auto()
     NOTICE_STATEMENT = auto()
+    NOTICE_SEQUEL = auto()
     NOTICE_PHRASE = auto()
     NOTICE_HEADING = auto()
     NOTICE_WORDS = auto()
@@ -83,7 +88,9 @@ OBJECTIONS = frozenset(
 WARNINGS = OBJECTIONS | {Kind.TIME, Kind.DEED, Kind.DOUBT, Kind.POSTSCRIPT, Kind.YES_OR_IF}
 """Kinds that show a person speaking, where only a name, a date or boilerplate should stand."""
 
-_FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT, Kind.ABSENCE, Kind.AUTO_REPLY, Kind.NOT_A_YES})
+_FORMULAS = frozenset(
+    {Kind.NOTICE, Kind.NOTICE_STATEMENT, Kind.NOTICE_SEQUEL, Kind.ABSENCE, Kind.AUTO_REPLY, Kind.NOT_A_YES}
+)
 
 
 class Vocabulary:

@@ -181,3 +181,18 @@ def test_an_ok_to_one_line_does_not_approve_the_whole_plan():
     assert read(f"{picked}ok") == read(f"{picked}Looks good") == ("unclear", "quote_altered")
     assert read(f"{picked}Approved") == ("approve", "yes")
     assert read(f"{WROTE}\n" + marked(TEXT).replace("> Risks", "ok\n> Risks"))[0] == "unclear"
+
+
+def test_a_classification_is_a_stamp_under_the_quote_and_an_edit_inside_it():
+    assert read(f"ok\n\n{HEADER}\n{TEXT}\n\nInternal Use Only") == ("approve", "yes")
+    inside = marked(TEXT).replace("> Risks", "Internal Use Only\n> Risks")
+    assert read(f"ok\n\n{WROTE}\n{inside}") == ("changes", "inline_edit")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "approved"),
+    [("Rép. :", True), ("Re: [ATENÇÃO: EXTERNO]", True), ("Re: [EXTERNAL: HOLD]", False), ("No.:", False)],
+)
+def test_an_abbreviated_prefix_or_a_double_tag_is_no_remark(prefix, approved):
+    reading = read_reply(mail("ok", None, f"{prefix} {parts(request())[0]}"), [request()])
+    assert (reading.verdict == "approve") is approved
