@@ -21,9 +21,9 @@ def without_markings(lines: list[Line], sender: Sender, vocabulary: Vocabulary) 
     if not found:
         return lines, []
     kept = [Line("") if number in found else line for number, line in enumerate(lines)]
-    bare = [number for number, kinds in found.items() if Kind.MARKING_HEADING not in kinds]
     stamped = _places_of_stamps(kept, sender, vocabulary)
-    return kept, [lines[number] for number in bare if number not in stamped or _is_sentence(lines[number].text)]
+    stamped.update(number for number, kinds in found.items() if Kind.MARKING_HEADING in kinds)
+    return kept, [lines[number] for number in found if number not in stamped or _is_sentence(lines[number].text)]
 
 
 def _kinds(text: str, sender: Sender, vocabulary: Vocabulary) -> set[str]:
