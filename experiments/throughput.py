@@ -51,8 +51,8 @@ def _until_fetched(site: Site, run: str) -> float:
         client.idle()
         sender = threading.Timer(1, site.reply, [run], {"To": CARLA})
         sender.start()
-        while not client.idle_check(timeout=5):
-            pass
+        while not any(b"EXISTS" in response for response in client.idle_check(timeout=5)):
+            pass  # Dovecot also says "Still here".
         client.idle_done()
         assert client.fetch([uid], ["BODY.PEEK[]"])
         fetched = time.time()
