@@ -5,9 +5,10 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from gateway.core.errors import Damaged, Unavailable
 from gateway.store import durable, rows
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
 _FILE = f"index-{rows.VERSION}.sqlite"
-_T = TypeVar("_T")
 
 
 class Index:
@@ -33,32 +33,9 @@ class Index:
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """Never call this while holding a run's lock: catching up takes those locks."""
-
-        def ask(db: sqlite3.Connection) -> list[Any]:
-            self._catch_up(db)
-            return db.execute(sql, values).fetchall()
-
-        return self._use(ask)
-
-    def listing_stamp(self) -> int:
-        """It changes whenever a run folder is added or removed."""
-        return self._root.stat().st_mtime_ns
-
-    def skip_listing(self, before: int) -> None:
-        """The only change since the stamp `before` is a run of ours, and the journal names it."""
-        after = self.listing_stamp()
-        self._use(lambda db: db.execute("UPDATE progress SET listing = ? WHERE listing = ?", (after, before)))
-
-    def close(self) -> None:
-        with self._guard:
-            if self._db is not None:
-                self._db.close()
-                self._db = None
-
-    def _use(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
-        with self._guard, Lock(durable.make_folder(self._path.parent)):
+        with self._held():
             try:
-                return work(self._connect())
+                return self._ask(sql, values)
             except (sqlite3.DatabaseError, LookupError, ValueError) as error:
                 self.close()
                 if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
@@ -67,10 +44,41 @@ class Index:
             for suffix in ("-wal", "-shm", ""):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             try:
-                return work(self._connect())
+                return self._ask(sql, values)
             except sqlite3.DatabaseError as error:
                 self.close()
                 raise Unavailable(f"Cannot write the index in {self._path.parent}: {error}. Check the disk.") from error
+
+    @contextmanager
+    def adding(self, run_id: str) -> Iterator[None]:
+        """Hold questions back while the block moves a new run in. One asked meanwhile would list every folder."""
+        with self._held():
+            before = self._listing_stamp()
+            yield
+            with suppress(OSError, sqlite3.DatabaseError):  # The next question then finds the run by listing.
+                self._journal.announce(run_id)
+                stamps = self._listing_stamp(), before
+                self._connect().execute("UPDATE progress SET listing = ? WHERE listing = ?", stamps)
+
+    def close(self) -> None:
+        with self._guard:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        with self._guard, Lock(durable.make_folder(self._path.parent)):
+            yield
+
+    def _listing_stamp(self) -> int:
+        """It changes whenever a run folder is added or removed."""
+        return self._root.stat().st_mtime_ns
+
+    def _ask(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        db = self._connect()
+        self._catch_up(db)
+        return db.execute(sql, values).fetchall()
 
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():
@@ -89,7 +97,7 @@ class Index:
 
     def _catch_up(self, db: sqlite3.Connection) -> None:
         position, listing = db.execute("SELECT journal, listing FROM progress").fetchall()[0]
-        now_listing = self.listing_stamp()
+        now_listing = self._listing_stamp()
         changed, now_position = self._journal.since(position)
         if (now_position, now_listing) == (position, listing):
             return

@@ -4,11 +4,11 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from gateway.core.errors import ConfigError, NotFound, Unavailable
+from gateway.core.errors import ConfigError, NotFound
 from gateway.core.jsontext import Json, dump
 from gateway.core.text import one_line
 from gateway.core.times import LONG_AGO, stamp
@@ -82,12 +82,9 @@ class Store:
 
     def publish(self, staged: Path, run_id: str) -> None:
         """Make a built run visible, whole."""
-        before = self.index.listing_stamp()
-        staged.rename(self.root / run_id)
-        durable.sync_folder(self.root)
-        with suppress(OSError, Unavailable):  # Without these the index still finds the run, by listing every folder.
-            self._journal.announce(run_id)
-            self.index.skip_listing(before)
+        with self.index.adding(run_id):
+            staged.rename(self.root / run_id)
+            durable.sync_folder(self.root)
 
     def check_room(self) -> None:
         """Raise OSError if the disk is full. It really writes, since quotas do not show in the free space."""

@@ -1,7 +1,9 @@
 """Broken files and broken mail. The service carries on with everything else."""
 
+import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -12,6 +14,7 @@ from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
 from gateway.flow import execute, parking
 from gateway.mail.ports import Incoming
+from gateway.store.runs import Store
 from tests.bench import GATEWAY, needs_dovecot
 from tests.site import GABRIEL
 
@@ -70,6 +73,19 @@ def test_folder_archived_or_restored_by_hand_is_noticed(site, tmp_path):
     assert site.app.store.select("1") == []
     (tmp_path / run).rename(site.runs / run)
     assert site.approve(run) == "done"
+
+
+def test_new_run_does_not_make_a_busy_service_list_every_folder(site, monkeypatch):
+    store, listed, listdir = Store(site.runs), [], os.listdir
+    store.select("1")
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+    with ThreadPoolExecutor() as pool:
+        proposed = pool.submit(lambda: [site.propose(payload={"n": n}) for n in range(5)])
+        while not proposed.done():
+            store.select("1")
+            time.sleep(0.0002)
+    assert sorted(store.select("1")) == sorted(proposed.result())
+    assert site.runs not in listed
 
 
 def test_torn_last_log_line_is_dropped(site):
