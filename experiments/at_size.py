@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from experiments.rig import Row, fresh_site, ms, ratio, resident_mb, timed
+from experiments.rig import Row, fresh_site, ms, ratio, resident_mb, serve, timed, traffic
 from gateway.audit.timeline import describe
 from gateway.core import events
 from gateway.core.jsontext import sha256
@@ -21,6 +22,7 @@ from tests.site import Site, eventually
 SIZE = 50_000
 ROUNDS = 31
 MOST_MB = 120
+BUSY_SECONDS = 120
 
 
 def measure() -> Iterator[Row]:
@@ -33,7 +35,7 @@ def measure() -> Iterator[Row]:
         rebuild = timed(lambda: full.app.store.select("0"))
         assert len(full.app.store.select("state = 'done'")) == SIZE + 1
 
-        service = full.spawn("serve")  # It has yet to look through the 50,000 mails.
+        service = serve(full)  # It has yet to look through the 50,000 mails.
         run = full.propose(payload={"served": True})
         full.reply(run)
         samples: list[float] = []
@@ -54,11 +56,19 @@ def measure() -> Iterator[Row]:
         imports = [sys.executable, "-c", "import typer, pydantic, rich.console"]
         times = _in_turns(lambda: full.cli("list", check=True), lambda: subprocess.run(imports, check=True))
         yield ratio("`gateway list` at size, whole process", *times, 2.5)
-        most = max(samples)
+        most = max(*samples, *_memory_when_busy(full))
         yield Row(
             "Memory of `serve` at size, at its peak", f"{most:.0f} MB", reach=f"≤ {MOST_MB} MB", met=most <= MOST_MB
         )
         yield Row("Rebuilding a deleted index at size", ms(rebuild))
+
+
+def _memory_when_busy(site: Site) -> Iterator[float]:
+    with traffic(site, random.Random(1)):
+        service = serve(site)
+        for _ in range(BUSY_SECONDS):
+            time.sleep(1)
+            yield resident_mb(service)
 
 
 def _in_turns(first: Callable[[], object], second: Callable[[], object]) -> tuple[float, float]:

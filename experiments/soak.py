@@ -6,17 +6,11 @@ A third service then takes the same traffic unkilled, to show whether its memory
 import argparse
 import logging
 import random
-import subprocess
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from experiments.rig import fresh_site, resident_mb
-from tests.site import GABRIEL, RECORD_EFFECT, SOFI, Site, eventually
-
-SCRIPTS = [["approve"]] * 6 + [["approve", "approve"], ["reject"], ["hmm", "approve"], ["hmm", "no"]]
+from experiments.rig import fresh_site, resident_mb, serve, traffic
+from tests.site import SOFI, Site, eventually
 
 
 def main() -> int:
@@ -28,8 +22,6 @@ def main() -> int:
     dice = random.Random(options.seed)
     logging.getLogger("mail.log").disabled = True  # The SMTP server would report each kill in mid-handshake.
     with fresh_site() as site:
-        site.script(f"sleep 0.05; {RECORD_EFFECT}; sleep 0.05")
-        site.scope("mail", approvers=[GABRIEL], executor="send_email")
         with traffic(site, random.Random(options.seed)) as replies:
             services = [serve(site), serve(site)]
             for _ in range(options.kills):
@@ -56,35 +48,6 @@ def main() -> int:
         print("Memory of the last service, by quarter:", ", ".join(f"{mb:.1f} MB" for mb in memory))
         print("\n".join(faults) or "No effect twice, no reply lost, no run stuck, and `verify --all` passes.")
     return int(bool(faults))
-
-
-def serve(site: Site) -> subprocess.Popen[str]:
-    return site.spawn("serve", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-
-@contextmanager
-def traffic(site: Site, dice: random.Random) -> Iterator[dict[str, list[str]]]:
-    """Propose and answer until the block ends. Yields each run's replies."""
-    replies: dict[str, list[str]] = {}
-    stop = threading.Event()
-
-    def flow() -> None:
-        while not stop.wait(dice.uniform(0, 0.3)):
-            number = len(replies)
-            mail = {"decision_scope": "mail", "payload": {"to": [SOFI], "subject": "Hi", "text": f"Mail {number}."}}
-            run = site.propose(**(mail if dice.random() < 0.3 else {"payload": {"n": number}}))
-            replies[run] = dice.choice(SCRIPTS)
-            for text in replies[run]:
-                site.reply(run, text)
-
-    thread = threading.Thread(target=flow)
-    thread.start()
-    try:
-        yield replies
-    finally:
-        assert thread.is_alive(), "the traffic stopped by itself"
-        stop.set()
-        thread.join()
 
 
 def audit(site: Site, replies: dict[str, list[str]]) -> list[str]:
