@@ -55,7 +55,7 @@ class Index:
         with self._held():
             before = self._listing_stamp()
             yield
-            with suppress(OSError, sqlite3.DatabaseError):  # The next question then finds the run by listing.
+            with suppress(OSError, ValueError, sqlite3.DatabaseError):  # The next question then finds it by listing.
                 self._journal.announce(run_id)
                 stamps = self._listing_stamp(), before
                 self._connect().execute("UPDATE progress SET listing = ? WHERE listing = ?", stamps)
