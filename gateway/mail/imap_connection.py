@@ -13,8 +13,8 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
-from gateway.mail.passwords import tls_context, untrusted, what_to_check
 from gateway.mail.ports import Credentials
+from gateway.mail.tls import tls_context, untrusted, what_to_check
 
 # RFC 5530 codes and providers' words for "not now", which they also give in answer to a good password.
 _TRY_LATER = ("unavailable", "inuse", "limit", "too many", "temporar", "socket error", "try again")

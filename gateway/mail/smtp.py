@@ -11,8 +11,8 @@ from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.mail.passwords import tls_context, untrusted, what_to_check
 from gateway.mail.ports import Credentials, Delivery, OutcomeUnknown, Rebuff, Undeliverable
+from gateway.mail.tls import tls_context, untrusted, what_to_check
 
 
 class Smtp:

@@ -9,7 +9,7 @@ from urllib3.exceptions import ConnectTimeoutError, MaxRetryError, NewConnection
 
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
-from gateway.mail.passwords import tls_context, untrusted
+from gateway.mail.tls import tls_context, untrusted
 
 
 class Web(requests.Session):
