@@ -20,8 +20,7 @@ _PARTS = ("reading", "sending")
 
 def health(context: Context) -> Json:
     """`ok` is false when the last good poll is stale, or there has been none."""
-    store = context.store
-    last = store.recall("poll").get("at")
+    last = context.store.recall("poll").get("at")
     age = abs(datetime.now(UTC) - datetime.fromisoformat(last)) if last else None
     stale_after = max(_LEAST_PATIENCE, _MISSED_POLLS * context.settings.mailbox.poll_every)
     return {
@@ -29,8 +28,13 @@ def health(context: Context) -> Json:
         "last_good_poll": last,
         "age_seconds": None if age is None else round(age.total_seconds(), 1),
         "stale_after_seconds": stale_after.total_seconds(),
-        "outages": {part: outage for part in _PARTS if (outage := store.recall(f"outage-{part}"))},
+        "outages": {part: outage for part in _PARTS if (outage := outage_of(context, part))},
     }
+
+
+def outage_of(context: Context, part: str) -> Json:
+    """Empty while that part works."""
+    return context.store.recall(f"outage-{part}")
 
 
 def report_good_poll(context: Context) -> None:
@@ -40,7 +44,7 @@ def report_good_poll(context: Context) -> None:
 
 def report_outage(context: Context, part: str, error: Exception) -> None:
     """`notify_command` hears of it once: not at every retry, and not again after a restart."""
-    detail, known = redact(str(error)), context.store.recall(f"outage-{part}")
+    detail, known = redact(str(error)), outage_of(context, part)
     if known.get("detail") == detail:
         return
     outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
@@ -55,7 +59,7 @@ def report_outage(context: Context, part: str, error: Exception) -> None:
 
 
 def report_recovery(context: Context, part: str) -> None:
-    outage, unrecorded = context.store.recall(f"outage-{part}"), f"unrecorded outage {part}"
+    outage, unrecorded = outage_of(context, part), f"unrecorded outage {part}"
     if outage or context.patience.is_failing(unrecorded):
         context.store.remember(f"outage-{part}", {})
         context.patience.forget(unrecorded)

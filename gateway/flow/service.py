@@ -142,7 +142,7 @@ class Service:
         # What is left when the service stops is done at its next start.
         if unsendable := paperwork.catch_up(self._context, lambda: time.monotonic() < self._paperwork_until):
             self._complain("sending", unsendable)
-        elif "sending" in self._complaints and not health.health(self._context)["outages"].get("sending"):
+        elif "sending" in self._complaints and not health.outage_of(self._context, "sending"):
             self._complaints.pop("sending", None)
 
     def _listen(self) -> None:
