@@ -68,12 +68,12 @@ def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
 def _unknown_scopes(gateway: "Backend", names: Sequence[str]) -> list[str]:
     """A line for each name that is neither a scope now, nor was one to any run."""
     from gateway.audit.listing import Filter
-    from gateway.core.validation import suggestion
+    from gateway.core.validation import no_such_scope
 
     with suppress(GatewayError):  # A hint is not worth a failure, such as that of a scope's broken schema.
         if unused := [name for name in names if not gateway.list(Filter(scopes=(name,), limit=1))]:
             known = [scope["name"] for scope in gateway.scopes()]
-            return [f"There is no scope {one_line(n, 60)!r}{suggestion(n, known)}" for n in unused if n not in known]
+            return [no_such_scope(name, known) for name in unused if name not in known]
     return []
 
 

@@ -13,9 +13,8 @@ from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
 from gateway.core.states import CLAIMED, State
-from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.core.validation import suggestion
+from gateway.core.validation import no_such_scope
 from gateway.store.locks import Lock
 
 if TYPE_CHECKING:
@@ -120,7 +119,7 @@ class Local:
 
     def _check_scope(self, name: str) -> None:
         if name not in (known := self._scope_names()):
-            raise ProposalError(f"There is no scope {one_line(name, 60)!r}{suggestion(name, [*known])}")
+            raise ProposalError(no_such_scope(name, [*known]))
 
 
 def _unclaimable(run: Run) -> str:

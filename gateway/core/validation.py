@@ -45,6 +45,10 @@ def suggestion(word: str, known: list[str]) -> str:
     return f"; did you mean {near[0]!r}?" if near else f"; the known ones are: {', '.join(known) or 'none'}"
 
 
+def no_such_scope(name: str, known: list[str]) -> str:
+    return f"There is no scope {one_line(name, 60)!r}{suggestion(name, known)}"
+
+
 def explain(error: ValidationError) -> str:
     """The first problem, with its place. The value is left out: it may be a secret in the wrong key."""
     first = error.errors()[0]

@@ -9,9 +9,8 @@ from gateway.core.jsontext import Json
 from gateway.core.plan import FORMAT, Policy, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.run import Run
-from gateway.core.text import one_line
 from gateway.core.times import format_duration, stamp
-from gateway.core.validation import suggestion
+from gateway.core.validation import no_such_scope
 from gateway.executors.ports import Prepared
 from gateway.flow.cases import link_to_parent, policy_of
 from gateway.flow.context import Context
@@ -45,7 +44,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
     name, settings = proposal.decision_scope, context.settings
     policy = policy_of(context, name)
     if policy is None:
-        raise ProposalError(f"There is no scope {one_line(name, 60)!r}{suggestion(name, list(settings.scopes))}")
+        raise ProposalError(no_such_scope(name, list(settings.scopes)))
     if proposal.expires_in and proposal.expires_in.total_seconds() > policy.expires_in:
         longest = format_duration(policy.expires_in)
         raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")

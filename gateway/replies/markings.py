@@ -9,7 +9,7 @@ from itertools import takewhile
 from gateway.replies.mail import Sender
 from gateway.replies.signature import is_full, split_signature
 from gateway.replies.text import Line, words
-from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
+from gateway.replies.vocabulary import Kind, Vocabulary
 
 _KINDS = frozenset({Kind.MARKING, Kind.MARKING_HEADING})
 _MAX_LENGTH = 80
@@ -30,7 +30,7 @@ def _kinds(text: str, sender: Sender, vocabulary: Vocabulary) -> set[str]:
     """Empty unless the whole line is a marking."""
     if not 0 < len(text) <= _MAX_LENGTH:
         return set()
-    company = {name for name in sender.company if not vocabulary.kinds(name) & WARNINGS}
+    company = vocabulary.without_warnings(sender.company)
     kinds = {kind for match in vocabulary.cover(words(text), _KINDS, company) or () for kind in match.kinds}
     return kinds if Kind.MARKING in kinds else set()
 

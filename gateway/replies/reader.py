@@ -27,7 +27,7 @@ from gateway.replies.quote import Remainder, subtract
 from gateway.replies.signature import Signed
 from gateway.replies.subject import Subject, read_subject
 from gateway.replies.text import Line, key
-from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary, load_vocabulary
+from gateway.replies.vocabulary import Kind, Vocabulary, load_vocabulary
 
 _MAX_TEXT = 500_000  # Characters in one rendering, besides room for the quote.
 _MAX_VIEWS = 4
@@ -112,8 +112,8 @@ def _remainders(
     ):
         del views[0]
     # Outlook names the writer in the quote's "To" as its directory does, whatever we called them.
-    own = (name for name in sender(mime.header(message, "From")).names if not vocabulary.kinds(name) & WARNINGS)
-    people = sender(mime.header(message, "To")).names.union(own)
+    own = vocabulary.without_warnings(sender(mime.header(message, "From")).names)
+    people = sender(mime.header(message, "To")).names | own
     remainders = []
     for part, lines in views:
         mails = [prepare(mail, legacy_charset(part)) for mail in sent]

@@ -117,6 +117,10 @@ class Vocabulary:
         matches = self.at(phrase)
         return matches[-1].kinds if matches and matches[-1].end == len(phrase) else frozenset()
 
+    def without_warnings(self, names: Iterable[str]) -> set[str]:
+        """The words of a name that may pass for one. A sender called "Stop" must not hide that word."""
+        return {name for name in names if not self.kinds(name) & WARNINGS}
+
     def kinds_of(self, written: str) -> frozenset[str]:
         """The kinds of one word as it is written. An unknown "l'avez" is looked up as "avez"."""
         return self.kinds(fold(written)) or self.kinds(fold(written.replace("’", "'").rpartition("'")[2]))
