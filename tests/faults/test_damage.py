@@ -56,6 +56,16 @@ def test_index_deleted_under_a_running_gateway_is_rebuilt(site):
     assert site.approve(run) == "done"
 
 
+def test_index_ruined_while_a_run_is_built_does_not_fail_its_publication(site, tmp_path):
+    run, store = site.propose(), Store(site.runs)
+    site.restart()
+    (site.runs / run).rename(tmp_path / run)
+    [index] = (site.runs / ".cache").glob("*.sqlite")
+    index.write_bytes(index.read_bytes().replace(b"CREATE INDEX by_age", b"CREATE \xffNDEX by_age"))
+    store.publish(tmp_path / run, run)
+    assert store.select("state = 'pending'") == [run]
+
+
 def test_outdated_index_is_not_believed(site, tmp_path):
     site.propose()
     site.restart()

@@ -1,7 +1,9 @@
 """Servers that go away, hang, renumber and put us off."""
 
 import json
+import math
 import os
+import re
 import signal
 import socket
 import time
@@ -14,6 +16,7 @@ from gateway.flow.health import health
 from gateway.flow.patience import Patience
 from gateway.store.locks import Lock
 from tests.bench import GATEWAY, HOST, needs_dovecot
+from tests.faults.saboteur import refuse_writes
 from tests.site import ANA, GABRIEL, RECORD_EFFECT, eventually
 
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
@@ -57,6 +60,23 @@ def test_outage_is_reported_once_and_so_is_its_end(site):
     told = map(json.loads, (site.folder / "told.jsonl").read_text().splitlines())
     assert [event["event"] for event in told] == ["outage", "recovery"]
     assert (health(site.app)["ok"], health(site.app)["outages"]) == (True, {})
+
+
+def test_outage_that_a_full_disk_cannot_record_is_still_reported_once(site, monkeypatch):
+    site.script("cat >> told.jsonl", name="tell.sh")
+    site.configure(notify_command=["./tell.sh"])
+    site.bench.stop_imap()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", os.write)  # To have it restored.
+        refuse_writes('{"since"', math.inf)
+        for _ in range(2):
+            with pytest.raises(Unavailable):
+                site.poll()
+    assert health(site.app)["outages"] == {}
+    site.bench.start_imap()
+    site.poll()
+    told = map(json.loads, (site.folder / "told.jsonl").read_text().splitlines())
+    assert [event["event"] for event in told] == ["outage", "recovery"]
 
 
 def test_old_good_poll_is_stale(site):
@@ -136,8 +156,9 @@ def test_mail_that_the_server_cannot_give_is_named_and_never_skipped(site):
     newest = max((site.bench.root / "mail" / GATEWAY / "new").iterdir(), key=lambda path: path.stat().st_mtime_ns)
     mode = newest.stat().st_mode
     newest.chmod(0)
-    with pytest.raises(Unavailable, match="INBOX, from UID"):
+    with pytest.raises(Unavailable, match="INBOX, from UID") as error:
         site.poll()
+    assert not re.search(r"\d\d:\d\d:\d\d", str(error.value))  # With a time in it, each retry would be news.
     newest.chmod(mode)
     site.poll()
     assert (site.state(run), site.effects()) == ("rejected", [])

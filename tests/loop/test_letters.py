@@ -118,6 +118,13 @@ def test_string_cannot_pass_for_a_number_or_hide_its_ends(site):
     assert '  a: "1"\n  b: 1\n  c: "/tmp "\n  d: ""\n' in text
 
 
+def test_deep_bulk_does_not_swell_the_request(site):
+    payload = {"n": [[[[[[[[0] * 60_000]]]]]]]}
+    attached = attachments(site.request(site.propose(payload=payload)))["payload.json"]
+    assert json.loads(attached) == payload
+    assert len(attached) < 2 * len(json.dumps(payload))
+
+
 def test_long_payload_and_files_are_attached_whole(site):
     payload = {"title": "Short", "body": "word " * 2000 + "and the catch"}
     files = {"payload.json": b"the agent's", "informe ñ.eml": b"\x00\xff\n.\n"}

@@ -83,6 +83,11 @@ def test_a_mail_beyond_the_limits_is_unclear(raw, reason):
     assert read(raw) == ("unclear", reason)
 
 
+def test_a_flood_of_short_lines_is_refused_before_the_parser_stores_them():
+    baggage = "Content-Type: application/pgp-signature\n\n" + "x\n" * 200_000
+    assert read(multipart("mixed", "\napprove", baggage)) == ("unclear", "too_large")
+
+
 def test_a_payload_beyond_the_limits_does_not_break_the_buttons():
     assert read_reply(mail("approve"), [request(markup="<div>" * 500)]).verdict == "approve"
 

@@ -196,3 +196,10 @@ def test_a_classification_is_a_stamp_under_the_quote_and_an_edit_inside_it():
 def test_an_abbreviated_prefix_or_a_double_tag_is_no_remark(prefix, approved):
     reading = read_reply(mail("ok", None, f"{prefix} {parts(request())[0]}"), [request()])
     assert (reading.verdict == "approve") is approved
+
+
+@pytest.mark.parametrize(("name", "approved"), [("Nordwind", True), ("Stop", False)])
+def test_a_warning_does_not_pass_for_the_writers_name_or_company(name, approved):
+    writer = f"Lucía {name} <lucia@{name.lower()}.example>"
+    for text in (f"{name} Confidential\n\nok", f"ok\n\n{WROTE.replace('wrote', f'{name} wrote')}\n{marked(TEXT)}"):
+        assert (read(text, From=writer)[0] == "approve") is approved, text

@@ -216,6 +216,10 @@ def test_mail_that_parsers_could_read_differently_is_refused(extra, author):
     assert not judge(mail(results(f"mx.example.org; {PASS}"), *extra, author=author), OURS).passed
 
 
+def test_a_flood_of_headers_is_refused_unread():
+    assert "too long" in judge(mail(results(f"mx.example.org; {PASS}"), *["X: y"] * 50_000), OURS).detail
+
+
 def test_mail_without_a_subject_is_refused():
     raw = mail(results(f"mx.example.org; {PASS}")).replace(b"Subject:", b"Topic:")
     assert "no Subject" in judge(raw, OURS).detail
