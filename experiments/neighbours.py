@@ -16,7 +16,7 @@ from gateway.core.approval import Outcome
 from gateway.core.reply import Citation, Reply
 from gateway.core.states import State
 from gateway.core.verdict import Authentication, Reading, Verdict
-from gateway.flow import decide, execute
+from gateway.flow import execute, inbox
 from tests.site import GABRIEL, Site
 
 ROUNDS = 101
@@ -43,7 +43,7 @@ def _gateway(site: Site) -> Round:
             "mail", "", GABRIEL, datetime.now(UTC), None, Citation(answers_us=True), yes, Authentication(True, "")
         )
         began = time.perf_counter()
-        decide.submit(site.app, run, reply, raw)
+        inbox.submit(site.app, run, reply, raw)
         claim = execute.claim(site.app, run)
         elapsed = time.perf_counter() - began
         assert isinstance(claim, execute.Claim)

@@ -9,8 +9,8 @@ from email import message_from_bytes, policy
 from statistics import median
 
 from experiments.rig import Row, fresh_site, ratio, timed
-from gateway.flow.advance import advance
-from gateway.flow.workers import Workers
+from gateway.service.advance import advance
+from gateway.service.workers import Workers
 from tests.bench import GATEWAY
 from tests.site import CARLA, GABRIEL, Site, eventually
 

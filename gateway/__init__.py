@@ -41,8 +41,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from gateway.client.api import Gateway, propose, propose_async, wait, wait_async
-    from gateway.client.decorator import requires_approval
     from gateway.client.endings import (
         Cancelled,
         ChangesRequested,
@@ -69,8 +67,10 @@ if TYPE_CHECKING:
         WrongState,
     )
     from gateway.core.states import State
+    from gateway.doors.api import Gateway, propose, propose_async, wait, wait_async
+    from gateway.doors.decorator import requires_approval
 else:
-    _HOMES = ("core.errors", "core.states", "client.errors", "client.endings", "client.api", "client.decorator")
+    _HOMES = ("core.errors", "core.states", "client.errors", "client.endings", "doors.api", "doors.decorator")
 
     def __getattr__(name: str) -> object:
         for home in _HOMES if name in __all__ else ():

@@ -10,14 +10,14 @@ from gateway.config import Config, find_config
 from gateway.core.errors import ConfigError
 from gateway.core.plan import ExecutorKind
 from gateway.core.settings import Settings
-from gateway.flow.patience import Patience
+from gateway.flow.backoff import Patience
 from gateway.store.runs import Store
 
 if TYPE_CHECKING:
     from gateway.executors.ports import Executor
-    from gateway.flow.context import Channel
-    from gateway.flow.service import Service
+    from gateway.flow.ports import Channel
     from gateway.mail.ports import Mailbox, Transport
+    from gateway.service.loop import Service
 
 
 class App:
@@ -48,7 +48,7 @@ class App:
 
     @cached_property
     def key_lookup(self) -> Callable[[str], str | None]:
-        from gateway.senders import dns_lookup
+        from gateway.mail.auth import dns_lookup
 
         try:
             return dns_lookup(self.settings.mailbox.dns_server)
@@ -59,12 +59,12 @@ class App:
     def channels(self) -> "Sequence[Channel]":
         channels: list[Channel] = []
         if self.settings.notify_command:
-            from gateway.flow.notify import NotifyCommand
+            from gateway.channels.notify import NotifyCommand
 
             channels.append(NotifyCommand(self.settings))
         if self.settings.whatsapp:
-            from gateway.chat.card import Card
-            from gateway.flow.background import gather
+            from gateway.channels.chat.channel import Card
+            from gateway.letters.background import gather
 
             channels.append(Card(self.settings, self.store, self.patience, partial(gather, self)))
         return channels
@@ -73,7 +73,7 @@ class App:
     def sources(self) -> Sequence[Callable[[], None]]:
         if not self.settings.whatsapp:
             return []
-        from gateway.flow.chat import read_chat
+        from gateway.channels.chat.read import read_chat
 
         return [partial(read_chat, self)]
 
@@ -92,8 +92,8 @@ class App:
 
     def service(self) -> "Service":
         from gateway.assistant.chores import assistant_chores
-        from gateway.flow.labels import labelling_chores
-        from gateway.flow.service import Service
+        from gateway.channels.mail.labels import labelling_chores
+        from gateway.service.loop import Service
 
         return Service(self, [*assistant_chores(self), *labelling_chores(self)])
 
@@ -102,11 +102,11 @@ class App:
         """The ports that `serve` opens, if the config asks for any."""
         with ExitStack() as ports:
             if self.settings.http:
-                from gateway.http.api import serve_api
+                from gateway.doors.http.api import serve_api
 
                 ports.enter_context(serve_api(self))
             if self.settings.whatsapp:
-                from gateway.http.webhook import serve_webhook
+                from gateway.channels.whatsapp.webhook import serve_webhook
 
                 ports.enter_context(serve_webhook(self, service.wake))
             yield

@@ -16,7 +16,7 @@ from gateway.config import load_settings
 from gateway.core import checks, states
 from gateway.core.proposal import Proposal, parse_proposal
 from gateway.core.settings import Settings
-from gateway.http.answers import Proposed
+from gateway.doors.http.answers import Proposed
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

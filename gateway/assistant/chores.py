@@ -12,8 +12,8 @@ from gateway.assistant.board import Board
 from gateway.assistant.tasks import PROPOSER, Outcome, Stage, turn_of
 from gateway.core.errors import GatewayError
 from gateway.core.states import State
-from gateway.flow.context import Context
-from gateway.flow.service import Chore
+from gateway.flow.ports import Context
+from gateway.service.loop import Chore
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)

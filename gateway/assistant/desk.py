@@ -15,7 +15,7 @@ from gateway.core.jsontext import Json
 from gateway.core.proposal import Files
 from gateway.core.tokens import redact
 from gateway.core.verdict import Verdict
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
 
 TEXT_BYTES = 1 * limits.MB  # Of a request with its material.
 

@@ -16,7 +16,7 @@ from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.core.validation import explain, suggestion
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
 from gateway.flow.schemas import declared_schema, schema_of
 from gateway.store.runs import Store
 

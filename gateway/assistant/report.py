@@ -9,7 +9,7 @@ from gateway.core.result import status
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
 from gateway.store.runs import Store
 
 _LATEST = 50

@@ -16,12 +16,12 @@ from gateway.assistant.contacts import Contacts
 from gateway.assistant.phrases import phrase
 from gateway.assistant.report import describe
 from gateway.assistant.tasks import PROPOSER, Draft, Outcome, Stage, Task, Turn, turn_of
+from gateway.channels.notify import notify
 from gateway.core.errors import GatewayError, ProposalError, RateLimited
 from gateway.core.proposal import make_proposal
 from gateway.core.text import one_line
-from gateway.flow.context import Context
 from gateway.flow.freeze import key_digest
-from gateway.flow.notify import notify
+from gateway.flow.ports import Context
 from gateway.flow.propose import propose
 from gateway.store.locks import Lock
 from gateway.store.rows import Mark

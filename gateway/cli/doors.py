@@ -27,7 +27,7 @@ def register(app: typer.Typer) -> None:
 
 def mcp(config: ConfigOption = None) -> None:
     """Serve MCP on standard input and output, so that a model can propose, check and cancel."""
-    from gateway.mcp import server
+    from gateway.doors.mcp import server
 
     with closing(open_gateway(config)) as gateway:
         server(gateway).run()
@@ -41,7 +41,7 @@ def hook(
     config: ConfigOption = None,
 ) -> None:
     """Be Claude Code's PreToolUse hook: mail the tool call, and deny it unless it is approved."""
-    from gateway.hook import Decision, answer, run
+    from gateway.doors.hook import Decision, answer, run
 
     try:
         seconds = seconds_in(timeout)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gateway.cli.common import ConfigOption, JsonOption, open_app, say_json, start_logging
 
 if TYPE_CHECKING:
-    from gateway.flow.service import Service
+    from gateway.service.loop import Service
 
 log = logging.getLogger(__name__)
 

@@ -72,7 +72,7 @@ class Local:
 
     def claim(self, run: str) -> Json:
         from gateway.core.approval import NotYet
-        from gateway.flow.advance import claim_as_caller
+        from gateway.service.advance import claim_as_caller
 
         run_id = self._find(run)
         claim = claim_as_caller(self.app, run_id, leased=self._leased)
@@ -101,7 +101,7 @@ class Local:
         return listing(self.app.store, filter)
 
     def health(self) -> Json:
-        from gateway.flow.health import health
+        from gateway.service.health import health
 
         try:
             return health(self.app)

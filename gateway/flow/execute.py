@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from gateway.channels.mail import parked
 from gateway.core import decide
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
 from gateway.core.checks import Refusal
@@ -14,9 +15,8 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
-from gateway.flow import parking
-from gateway.flow.cases import case_of
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
+from gateway.flow.review import case_of
 from gateway.store.folder import Change
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def claim(context: Context, run_id: str, *, leased: bool = False) -> Claim | Not
     which can hold no lock here, and counts as alive for the scope's timeout.
     """
     folder = context.store.folder(run_id)
-    if any(run_id == waiting for waiting, _ in parking.parked(context.store)):
+    if any(run_id == waiting for waiting, _ in parked.parked(context.store)):
         return NotYet.UNREAD
     worker = folder.worker_lock()
     if worker is None:

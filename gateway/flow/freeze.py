@@ -12,8 +12,8 @@ from gateway.core.run import Run
 from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
 from gateway.executors.ports import Prepared
-from gateway.flow.cases import link_to_parent, policy_of
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
+from gateway.flow.review import link_to_parent, policy_of
 from gateway.flow.schemas import check_payload
 from gateway.store import folder
 from gateway.store.rows import Mark

@@ -8,8 +8,8 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
 from gateway.flow import execute
-from gateway.flow.cases import review
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
+from gateway.flow.review import review
 
 
 def look(context: Context, run_id: str) -> Run:

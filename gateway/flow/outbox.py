@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from gateway.channels.mail.send import Post
 from gateway.core import agenda, states
 from gateway.core.agenda import Due
 from gateway.core.errors import ConfigError, Damaged, GatewayError, Unavailable
@@ -11,10 +12,9 @@ from gateway.core.jsontext import Json
 from gateway.core.run import Notice, Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
-from gateway.flow import background
-from gateway.flow.cases import link_to_parent, policy_of, review
-from gateway.flow.context import Context
-from gateway.flow.post import Post
+from gateway.flow.ports import Context
+from gateway.flow.review import link_to_parent, policy_of, review
+from gateway.letters import background
 from gateway.mail.ports import OutcomeUnknown, Undeliverable
 from gateway.store.folder import RunFolder
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from gateway.channels.mail.send import Post
 from gateway.core import agenda, states
 from gateway.core.errors import (
     ConfigError,
@@ -20,10 +21,9 @@ from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
 from gateway.core.times import stamp
 from gateway.flow import freeze, outbox
-from gateway.flow.cases import link_to_parent, review
-from gateway.flow.context import Context
 from gateway.flow.freeze import Draft
-from gateway.flow.post import Post
+from gateway.flow.ports import Context
+from gateway.flow.review import link_to_parent, review
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)

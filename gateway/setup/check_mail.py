@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
-from gateway.flow.context import Context
+from gateway.flow.ports import Context
 from gateway.mail.account import account_advice
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Mailbox

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from gateway.channels.mail.examine import vocabulary_of
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.plan import Approver
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.executors.script import Script
-from gateway.flow.judge import vocabulary_of
 from gateway.flow.schemas import check_payload
 from gateway.setup.findings import Finding, failure, ok, warning
 

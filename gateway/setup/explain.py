@@ -9,11 +9,11 @@ from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.core.verdict import Authentication, Verdict
-from gateway.senders.headers import Headers, unambiguous_headers
-from gateway.senders.inside import by_exchange_mark
-from gateway.senders.receiver import by_receiver
-from gateway.senders.results import Results
-from gateway.senders.trust import Trust, Unproven
+from gateway.mail.auth.headers import Headers, unambiguous_headers
+from gateway.mail.auth.inside import by_exchange_mark
+from gateway.mail.auth.receiver import by_receiver
+from gateway.mail.auth.results import Results
+from gateway.mail.auth.trust import Trust, Unproven
 from gateway.setup.findings import Finding, failure, ok, warning
 
 _REMEDIES = {

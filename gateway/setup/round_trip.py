@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from gateway.channels.mail.read import judge_deferred, read_to_the_end
 from gateway.core.checks import Code
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.events import Event
@@ -24,10 +25,9 @@ from gateway.core.settings.scope import Scope
 from gateway.core.times import format_duration
 from gateway.executors.caller import Caller
 from gateway.executors.ports import Executor
-from gateway.flow.context import Channel, Context
-from gateway.flow.patience import Patience
+from gateway.flow.backoff import Patience
+from gateway.flow.ports import Channel, Context
 from gateway.flow.propose import propose
-from gateway.flow.read import judge_deferred, read_to_the_end
 from gateway.mail.ports import Mailbox, Transport
 from gateway.setup.check_mail import end_of
 from gateway.setup.check_scopes import everyone_asked

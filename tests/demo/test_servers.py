@@ -11,7 +11,7 @@ from imapclient import IMAPClient
 from imapclient.exceptions import LoginError
 
 from gateway.demo.servers import LocalMail
-from gateway.senders import Trust, authenticate
+from gateway.mail.auth import Trust, authenticate
 
 GATEWAY, YOU = "gateway@example.org", "you@example.com"
 

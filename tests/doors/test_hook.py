@@ -8,7 +8,7 @@ import pytest
 
 from gateway import ConfigError, ProposalError
 from gateway.client.connect import connect
-from gateway.hook import decide
+from gateway.doors.hook import decide
 from tests.doors.support import answer, decision_in, pending, started, threads_in, tool_call, waiting_hook
 from tests.site import GABRIEL, eventually, text_of
 

@@ -17,8 +17,8 @@ import trustme
 
 import gateway
 from gateway.core import limits
-from gateway.http import bodies
-from gateway.http.api import serve_api
+from gateway.doors.http import bodies
+from gateway.doors.http.api import serve_api
 from gateway.store.keys import Keys
 from tests.doors.support import PROPOSAL, answer, free_port, new_key, started, threads_in
 from tests.site import GABRIEL, SOFI, eventually, text_of

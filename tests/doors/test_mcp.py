@@ -7,7 +7,7 @@ import mcp
 import pytest
 
 from gateway.client.connect import connect
-from gateway.mcp import server
+from gateway.doors.mcp import server
 from tests.doors.support import PROPOSAL, answer, new_key
 
 SCHEMA = {"type": "object", "properties": {"version": {"type": "string"}}, "required": ["version"]}

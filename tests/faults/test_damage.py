@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway.audit.verify import verify_run
+from gateway.channels.mail import parked
 from gateway.core import limits
 from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
-from gateway.flow import execute, parking
+from gateway.flow import execute
 from gateway.mail.ports import Incoming
 from gateway.store.runs import Store
 from tests.bench import GATEWAY, needs_dovecot
@@ -212,7 +213,7 @@ def test_run_is_not_claimed_past_a_parked_reply(site):
     site.scope(executor="caller", command=None)
     run = site.propose()
     site.approve(run)
-    parking.park(site.app.store, run, Incoming(bytes(site.draft_reply(run, "stop")), datetime.now(UTC)))
+    parked.park(site.app.store, run, Incoming(bytes(site.draft_reply(run, "stop")), datetime.now(UTC)))
     assert execute.claim(site.app, run) is NotYet.UNREAD
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from gateway.core.errors import ConfigError, Unavailable
-from gateway.flow.health import health
-from gateway.flow.patience import Patience
+from gateway.flow.backoff import Patience
+from gateway.service.health import health
 from gateway.store.locks import Lock
 from tests.bench import GATEWAY, HOST, needs_dovecot
 from tests.faults.saboteur import refuse_writes

@@ -13,8 +13,8 @@ from gateway.core.errors import WrongState
 from gateway.core.reply import Citation, Reply
 from gateway.core.states import State
 from gateway.core.verdict import Authentication, Reading, Verdict
-from gateway.flow import decide, execute, manage
-from gateway.flow.cases import review
+from gateway.flow import execute, inbox, manage
+from gateway.flow.review import review
 from tests.site import ANA, GABRIEL, MALLORY
 
 
@@ -54,7 +54,7 @@ class Walk:
         citation, reading = Citation(answers_us=True), Reading(verdict, "walk")
         reply = Reply("mail", number, sender, datetime.now(UTC), None, citation, reading, Authentication(genuine, "x"))
         undecided = self.site.state(self.id) in states.UNCLAIMED
-        decide.submit(self.site.app, self.id, reply, number.encode())
+        inbox.submit(self.site.app, self.id, reply, number.encode())
         if undecided and genuine and sender != MALLORY and verdict is not Verdict.AUTOMATIC:
             (self.yeses.add if verdict is Verdict.APPROVE else self.yeses.discard)(sender)
             self.over |= verdict in (Verdict.REJECT, Verdict.CHANGES)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gateway.flow.cases import review
+from gateway.flow.review import review
 from tests.site import ANA, CARLA, GABRIEL, GAMA, eventually, text_of
 
 AUDIT = "audit@example.org"

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from gateway.flow import labels
+from gateway.channels.mail import labels
 from gateway.mail.account import account_advice
 from tests.bench import GATEWAY, compose
 from tests.providers.standins.google import error

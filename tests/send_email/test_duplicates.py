@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gateway.channels.mail.read import read_to_the_end
 from gateway.core import duplicates
 from gateway.flow import execute
-from gateway.flow.read import read_to_the_end
 from tests.send_email.office import attachments
 from tests.site import GABRIEL, GAMA, SOFI, eventually, html_of, text_of
 

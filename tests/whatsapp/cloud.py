@@ -32,7 +32,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
-from gateway.http.webhook import serve_webhook
+from gateway.channels.whatsapp.webhook import serve_webhook
 from tests.site import GABRIEL, eventually
 
 PHONE_NUMBER_ID, BUSINESS = "106540352242922", "15555550100"

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateway.flow.chat import read_chat
+from gateway.channels.chat.read import read_chat
 from tests.site import ANA, eventually
 from tests.whatsapp.cloud import GABRIEL_PHONE, Sent
 

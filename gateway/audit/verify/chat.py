@@ -3,7 +3,8 @@
 import json
 
 from gateway.audit.verify.report import Report
-from gateway.chat import inbound, ledger, meaning, numbers
+from gateway.channels.chat import history, meaning
+from gateway.channels.whatsapp import inbound, numbers
 from gateway.core.events import Event
 from gateway.core.run import Run
 from gateway.core.verdict import Verdict
@@ -13,7 +14,7 @@ from gateway.replies import load_vocabulary
 def check_message(run: Run, event: Event, raw: bytes, report: Report) -> None:
     file, sender = event.data["file"], event.data["sender"]
     message = inbound.parse(json.loads(raw))
-    is_yes, ours = event.data["verdict"] == Verdict.APPROVE, ledger.button_id(run, "approve")
+    is_yes, ours = event.data["verdict"] == Verdict.APPROVE, history.button_id(run, "approve")
     if not isinstance(message, inbound.Message) or numbers.identity(message.number) != numbers.identity(sender):
         report.problems.append(f"{file} is not a message from {sender}, as the log says.")
     elif is_yes and message.kind == "button" and message.content != ours:

@@ -5,6 +5,7 @@ import re
 from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
+from gateway.channels.mail.match import cite
 from gateway.core import tokens
 from gateway.core.events import Event
 from gateway.core.plan import SHORT_HASH
@@ -12,11 +13,10 @@ from gateway.core.reply import Citation
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.verdict import Reading, Verdict
-from gateway.flow.match import cite
 from gateway.mail import citation
+from gateway.mail.auth import verify_dkim
 from gateway.mail.headers import Headers, texts
 from gateway.replies import read_reply
-from gateway.senders import verify_dkim
 
 
 def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:

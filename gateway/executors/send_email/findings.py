@@ -8,7 +8,7 @@ from gateway.core.duplicates import wording
 from gateway.core.outgoing import Finding
 from gateway.core.text import one_line
 from gateway.executors.send_email.reading import Link, Reading
-from gateway.senders.domains import aligned
+from gateway.mail.auth.domains import aligned
 
 _SITE = re.compile(r"(?<![\w./-])(https?://)?((?:[\w-]{1,63}\.){1,10}[^\W\d_]{2,24})(?![\w@-])", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]*\w")

@@ -1,0 +1,1 @@
+"""How people are asked and heard. Each channel imports the flow, which knows it only as a `Channel`."""

@@ -1,0 +1,54 @@
+"""What a run's log says about its chat: who was sent what, and who answered there."""
+
+from gateway.channels.whatsapp.numbers import identity
+from gateway.core.events import Event
+from gateway.core.jsontext import sha256
+from gateway.core.plan import SHORT_HASH, Approver
+from gateway.core.run import Run
+
+CHANNEL = "whatsapp"
+SENT = "chat_sent"
+FAILED = "chat_failed"  # Meta took it, and reported later that it could not be delivered.
+CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the template that follows a failed one.
+BUTTONS = ("approve", "changes", "reject")
+
+
+def button_id(run: Run, action: str) -> str:
+    """No secret: a press counts because of who pressed, on which message."""
+    return f"{action}:{run.id}:{run.terms.plan_hash[:SHORT_HASH]}"
+
+
+def person_at(run: Run, number: str) -> Approver | None:
+    """The first, so that a phone that is listed under both its spellings is still one person."""
+    return next((one for one in run.asked if one.whatsapp and identity(one.whatsapp) == identity(number)), None)
+
+
+def sent(run: Run, message_id: str) -> Event | None:
+    return next((event for event in run.of_type(SENT) if event.data["message_id"] == message_id), None)
+
+
+def has_failed(run: Run, message_id: str | None) -> bool:
+    return any(event.data["message_id"] == message_id for event in run.of_type(FAILED))
+
+
+def card_of(run: Run, person: Approver) -> Event | None:
+    """The card that they have, or may have: its `message_id` is None if Meta never confirmed it."""
+    for event in reversed(run.of_type(SENT)):
+        card = event.data
+        if card["person"] == person.id and card["kind"] in CARD_KINDS and not has_failed(run, card["message_id"]):
+            return event
+    return None
+
+
+def owes_card(run: Run) -> bool:
+    """One may be out even so, if we were killed between sending it and logging it."""
+    return any(notice.kind in CARD_KINDS and CHANNEL in notice.unsent for notice in run.notices.values())
+
+
+def notice_key(kind: str, person: Approver, cause: str) -> str:
+    """For a notice that goes by chat alone. `cause` is the id of the message that called for it."""
+    return f"{kind}:{person.id}:{sha256(cause.encode())[:12]}"
+
+
+def has_chatted(run: Run, person: Approver) -> bool:
+    return any((reply.data["channel"], reply.data["person"]) == (CHANNEL, person.id) for reply in run.replies)

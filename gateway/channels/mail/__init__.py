@@ -1,0 +1,1 @@
+"""Asking by mail, and hearing the replies."""

@@ -1,0 +1,134 @@
+"""Filing a run's mail under a Gmail label. It only follows the index: no step waits for it, and no log tells of it.
+
+Runs that changed in the last minutes come first, and are looked at until their mail is found: Gmail can take half a
+minute to show it. Older runs get one look each, in order, behind a watermark. That is also how labelling catches up.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+from gateway.core import agenda, states
+from gateway.core.errors import Damaged, NotFound
+from gateway.core.jsontext import Json
+from gateway.core.run import Run
+from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.states import State
+from gateway.core.times import stamp
+from gateway.flow.outbox import MAIL
+from gateway.flow.ports import Context
+from gateway.mail.filing import Filing, Labeller
+from gateway.service.loop import Chore
+
+_EVERY = 2.0  # Seconds.
+_RECENT = timedelta(minutes=10)
+_OLD_RUNS_AT_ONCE = 100
+_PREVIEWS = ("request", "escalation")
+
+
+def labelling_chores(context: Context) -> list[Chore]:
+    if context.settings.mailbox.provider != "gmail":
+        return []
+    return [Chore("labelling", _Labelling(context).catch_up, _EVERY)]
+
+
+def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
+    """Receipts are never marked read: they may tell of a failure. Mail from strangers is left as it is."""
+    marks = mailbox.marks_read != "never"
+    decided = marks and run.state not in (State.FROZEN, State.PENDING)
+    closed = marks and run.state not in states.UNCLAIMED  # Until then, a hold notice still wants attention.
+    for sent in (event.data for event in run.of_type("notice_sent") if event.data["via"] == MAIL):
+        notice = run.notices[sent["key"]]
+        if notice.kind in _PREVIEWS:
+            read = decided or mailbox.marks_read == "sent"
+        else:
+            read = closed and notice.kind in agenda.QUESTIONS
+        for message_id in sent.get("message_ids") or notice.message_ids[:1]:
+            yield Filing(message_id, mailbox.address, read)
+    for reply in (event.data for event in run.replies):
+        if reply["verified"] and reply["channel"] == MAIL:
+            yield Filing(reply["message_id"], reply["sender"], decided)
+
+
+class _Labelling:
+    """Its note holds the watermark and, for each run that is past it or still open, what has been filed."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._spent: list[tuple[float, int]] = []  # When we asked about how many mails, over the last minute.
+
+    @cached_property
+    def _labeller(self) -> Labeller | None:
+        from gateway.mail.account import open_labeller
+
+        return open_labeller(self._context.settings)
+
+    def catch_up(self) -> None:
+        store, mailbox = self._context.store, self._context.settings.mailbox
+        if not (mailbox.files_mail and self._labeller and self._labeller.is_allowed()):
+            return
+        setup = [mailbox.address, mailbox.label, mailbox.marks_read]
+        before = store.recall("labels")
+        fresh: Json = {"setup": setup, "after": ["", ""], "runs": {}}
+        note = deepcopy(before) if before.get("setup") == setup else fresh
+        horizon = stamp(datetime.now(UTC) - _RECENT)
+        columns = "SELECT changed_at, run_id, state FROM runs WHERE changed_at"
+        recent = store.index.query(f"{columns} > ? ORDER BY changed_at DESC", [horizon])
+        old = store.index.query(
+            f"{columns} <= ? AND (changed_at, run_id) > (?, ?) ORDER BY changed_at, run_id LIMIT ?",
+            [horizon, *note["after"], _OLD_RUNS_AT_ONCE],
+        )
+        due = [row for row in recent if self._context.patience.ready(f"label {row[1]}")]
+        looked_at = self._file(self._labeller, mailbox, [(row[1], row[0]) for row in due + old], note["runs"])
+        for changed_at, run_id, state in old:
+            if run_id not in looked_at:
+                break
+            note["after"] = [changed_at, run_id]
+            self._context.patience.forget(f"label {run_id}")
+            if state not in states.OPEN:
+                note["runs"].pop(run_id, None)
+        if note != before:
+            store.remember("labels", note)
+
+    def _file(self, labeller: Labeller, mailbox: MailboxSettings, runs: list[tuple[str, str]], known: Json) -> set[str]:
+        """File the mail of as many runs as this minute allows, and return those runs."""
+        self._spent = [(at, count) for at, count in self._spent if time.monotonic() - at < 60]
+        allowance = labeller.mails_a_minute - sum(count for _, count in self._spent)
+        unfiled: dict[tuple[str, str], list[Filing]] = {}
+        looked_at = set()
+        for run_id, changed_at in runs:
+            if known.get(run_id, {}).get("done_at") != changed_at:
+                if allowance <= 0:
+                    break
+                unfiled[run_id, changed_at] = self._unfiled(run_id, mailbox, known.get(run_id, {}).get("filed", {}))
+                allowance -= len(unfiled[run_id, changed_at])
+            looked_at.add(run_id)
+
+        found: set[Filing] = set()
+        if batch := [filing for some in unfiled.values() for filing in some]:
+            found = labeller.file(batch, mailbox.label)
+            self._spent.append((time.monotonic(), len(batch)))
+        for (run_id, changed_at), some in unfiled.items():
+            entry = known.setdefault(run_id, {"filed": {}})
+            entry["filed"] |= {filing.message_id: filing.mark_read for filing in some if filing in found}
+            if found.issuperset(some):
+                entry["done_at"] = changed_at
+                self._context.patience.forget(f"label {run_id}")
+            else:
+                self._context.patience.failed(f"label {run_id}")
+        return looked_at
+
+    def _unfiled(self, run_id: str, mailbox: MailboxSettings, filed: dict[str, bool]) -> list[Filing]:
+        """Nothing is done twice, so a preview that its owner marks unread again stays so."""
+        with suppress(Damaged, NotFound):
+            wanted = filings(self._context.store.folder(run_id).read(), mailbox)
+            return [
+                filing
+                for filing in wanted
+                if (filing.mark_read and not filed.get(filing.message_id))
+                or (mailbox.label and filing.message_id not in filed)
+            ]
+        return []

@@ -1,0 +1,106 @@
+"""The agents' HTTP API: the application around the routes, its errors, and its port."""
+
+import logging
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from gateway.app import App
+from gateway.asgi import serving
+from gateway.client.errors import HTTP_STATUS, BadKey, Unconfirmed
+from gateway.core.errors import ConfigError, GatewayError, ProposalError
+from gateway.core.settings.http import HttpSettings
+from gateway.core.settings.types import is_loopback
+from gateway.core.text import one_line
+from gateway.core.tokens import redact
+from gateway.doors.http.answers import Error, Health
+from gateway.doors.http.routes import Bearer, as_json, router
+from gateway.service.health import health
+from gateway.store.keys import Keys
+
+log = logging.getLogger(__name__)
+
+_MAIL_THREADS = 8
+_LARGE_UPLOADS = 2
+
+
+@contextmanager
+def serve_api(app: App) -> Iterator[None]:
+    settings = app.settings.http or HttpSettings()
+    (host, port), tls, api = settings.listen, _tls(settings), application(app)
+    with serving(api, host, port, "http.listen", tls=tls):
+        log.info("The agents' API is on %s://%s:%d", "https" if tls else "http", host, port)
+        if not tls and not is_loopback(host):
+            log.warning("API keys will cross the network in clear text. Set http.tls_cert and http.tls_key.")
+        try:
+            yield
+        finally:
+            api.state.stopping.set()
+
+
+def application(app: App) -> FastAPI:
+    api = FastAPI(
+        title="Email approval gateway",
+        summary="Propose an action, and learn what a person decided by mail.",
+        version="1",
+        docs_url=None,  # Both pages load their scripts from a CDN.
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.gateway = app
+    api.state.stopping = threading.Event()
+    api.state.mail_threads = anyio.CapacityLimiter(_MAIL_THREADS)
+    api.state.uploads = anyio.Semaphore(_LARGE_UPLOADS)
+    api.include_router(router, responses={"4XX": {"model": Error}, "5XX": {"model": Error}})
+    for kind in (GatewayError, OSError, RequestValidationError, HTTPException):
+        api.add_exception_handler(kind, _refuse)
+
+    stale = {"model": Health, "description": "The last good poll is stale."}
+
+    @api.get("/health", name="health", response_model=Health, responses={503: stale})
+    def check_health(bearer: Bearer) -> Response:
+        """When the mailbox was last read. It needs no key; with one, it also says what is down."""
+        try:
+            found = health(app)
+            if not (bearer and Keys(app.store).find(bearer.credentials)):
+                del found["outages"]  # They name servers and accounts.
+        except (GatewayError, OSError):
+            found = {"ok": False, "last_good_poll": None}
+        return as_json(found, 200 if found["ok"] else 503)
+
+    return api
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        message = f"{error.detail}. Check the URL against /openapi.json."
+        return as_json({"error": "no_route", "message": message}, error.status_code)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = ProposalError(one_line(f"The request was refused: {first['loc'][-1]}: {first['msg']}.", 300))
+    elif not isinstance(error, GatewayError):
+        log.error("%s", error)
+        error = Unconfirmed("The gateway could not use its disk. The request may have taken effect: see the run.")
+    kind = next(kind for kind in type(error).__mro__ if kind in HTTP_STATUS)
+    response = as_json({"error": kind.code, "message": redact(str(error))}, HTTP_STATUS[kind])
+    if kind is BadKey:
+        response.headers["WWW-Authenticate"] = "Bearer"  # RFC 6750 section 3.
+    return response
+
+
+def _tls(settings: HttpSettings) -> ssl.SSLContext | None:
+    if settings.tls_cert is None:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")  # Else OpenSSL would prompt for one.
+    except OSError as error:
+        cause = "they are not a matching pair of PEM files" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ConfigError(f"Cannot use http.tls_cert and http.tls_key: {cause}. Check both files.") from None
+    return context

@@ -1,0 +1,155 @@
+"""The agents' routes. Each needs a key, and none can approve."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+import anyio
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import AfterValidator, BaseModel, Field
+
+from gateway.audit import dates
+from gateway.audit.listing import PAGE, Filter
+from gateway.client.errors import BadKey
+from gateway.client.report import Report
+from gateway.core import jsontext
+from gateway.core.errors import GatewayError, NotFound
+from gateway.core.proposal import Proposal
+from gateway.core.states import OPEN, State
+from gateway.doors.http import answers, bodies
+from gateway.doors.http.agent import Agent
+from gateway.store.keys import Keys
+
+LONGEST_WAIT = 60  # Seconds.
+_LOOK_EVERY = 0.25
+_A_REASON = bodies.documented(bodies.Reason, required=False)
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+router = APIRouter(prefix="/v1")
+
+
+class Door:
+    """One request's way in. Its key is checked before the body is read, and again at each use."""
+
+    def __init__(self, request: Request, bearer: Bearer) -> None:
+        self.request = request
+        self._secret = bearer.credentials if bearer else ""
+        self._admit()
+
+    async def ask(self, work: Callable[[Agent], Any], *, mails: bool = False) -> Any:
+        """Work that talks to the mail server has threads of its own, so that a hanging one holds up nothing else."""
+        threads = self.request.app.state.mail_threads if mails else None
+        return await anyio.to_thread.run_sync(self._do, work, limiter=threads)
+
+    async def answer(self, work: Callable[[Agent], Any], *, mails: bool = False) -> Response:
+        return as_json(await self.ask(lambda agent: agent.censor(work(agent)), mails=mails))
+
+    def _do(self, work: Callable[[Agent], Any]) -> Any:
+        agent = self._admit()
+        try:
+            return work(agent)
+        except NotFound:
+            raise  # It only repeats the name that was asked for.
+        except GatewayError as error:
+            raise type(error)(agent.censor(str(error))) from None
+
+    def _admit(self) -> Agent:
+        app = self.request.app.state.gateway
+        if key := Keys(app.store).find(self._secret):
+            return Agent(app, key)
+        raise BadKey("The API key is missing, unknown or revoked. The gateway's `gateway key add` makes one.")
+
+
+Admitted = Annotated[Door, Depends()]
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(jsontext.dump(value) + b"\n", status, {"Cache-Control": "no-store"}, "application/json")
+
+
+@router.get("/scopes", response_model=list[answers.Scope])
+async def scopes(door: Admitted) -> Response:
+    """The scopes that this key may propose in, each with the JSON Schema of its payload."""
+    return await door.answer(Agent.scopes)
+
+
+@router.get("/scopes/{name}", response_model=answers.Scope)
+async def scope(door: Admitted, name: str) -> Response:
+    """One of those scopes."""
+    return await door.answer(lambda agent: agent.scope(name))
+
+
+@router.post("/runs", response_model=answers.Proposed, openapi_extra=bodies.documented(Proposal))
+async def propose(door: Admitted) -> Response:
+    """Freeze a proposal and mail it. If it already has a run, that one comes back, with `is_new` false."""
+    # Large bodies take turns, so that many at once wait in their sockets and not in our memory.
+    async with door.request.app.state.uploads if bodies.may_be_large(door.request) else nullcontext():
+        body = await bodies.receive(door.request, bodies.UPLOAD_BYTES)
+        return await door.answer(lambda agent: agent.propose(*bodies.read_upload(body)), mails=True)
+
+
+class Wanted(BaseModel, extra="forbid"):  # A misspelt filter would otherwise match every run.
+    state: list[str] = Field([], max_length=50)
+    scope: list[str] = Field([], max_length=50)
+    approver: str | None = None
+    since: Annotated[str, AfterValidator(dates.since)] | None = Field(None, description="RFC 3339, inclusive.")
+    until: Annotated[str, AfterValidator(dates.until)] | None = Field(None, description="RFC 3339, exclusive.")
+    limit: int = Field(PAGE, ge=0, le=10**9, description="0 for all.")
+
+
+@router.get("/runs", response_model=list[answers.Entry])
+async def runs(door: Admitted, wanted: Annotated[Wanted, Query()]) -> Response:
+    """This key's runs, newest first."""
+    span = {"since": wanted.since, "until": wanted.until}
+    filter = Filter(tuple(wanted.state), tuple(wanted.scope), wanted.approver, **span, limit=wanted.limit or None)
+    return await door.answer(lambda agent: agent.list(filter))
+
+
+@router.get("/runs/{run}", response_model=answers.Status)
+async def status(door: Admitted, run: str, wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT)] = 0) -> Response:
+    """A run's status. With `wait`, after up to that many seconds, or once it has ended or is yours to claim."""
+    deadline, stopping = time.monotonic() + wait, door.request.app.state.stopping
+    while True:  # No thread is held between looks.
+        seen = await door.ask(lambda agent: agent.censor(agent.status(run)))
+        ready = seen["state"] not in OPEN or (seen["state"], seen["executor"]) == (State.APPROVED, "caller")
+        if ready or time.monotonic() >= deadline or stopping.is_set() or await door.request.is_disconnected():
+            return as_json(seen)
+        await anyio.sleep(_LOOK_EVERY)
+
+
+@router.get("/runs/{run}/timeline", response_model=answers.Story)
+async def timeline(door: Admitted, run: str) -> Response:
+    """What `gateway show --json` prints."""
+    return await door.answer(lambda agent: agent.show(run))
+
+
+@router.post("/runs/{run}/cancel", response_model=answers.Status, openapi_extra=_A_REASON)
+async def cancel(door: Admitted, run: str) -> Response:
+    """Withdraw a run that has not started."""
+    body = await bodies.receive(door.request, bodies.REASON_BYTES)
+    return await door.answer(lambda agent: agent.cancel(run, bodies.read_model(bodies.Reason, body).reason))
+
+
+@router.post("/runs/{run}/renew", response_model=answers.Proposed, openapi_extra=_A_REASON)
+async def renew(door: Admitted, run: str) -> Response:
+    """Ask again for an expired, cancelled or failed run, as a new run."""
+    body = await bodies.receive(door.request, bodies.REASON_BYTES)
+    return await door.answer(lambda agent: agent.renew(run, bodies.read_model(bodies.Reason, body).reason), mails=True)
+
+
+@router.post("/runs/{run}/claim", response_model=answers.Claim)
+async def claim(door: Admitted, run: str) -> Response:
+    """Take the one right to carry out an approved `caller` run. Act only on a 200, and on the `payload` in it.
+
+    Report with its `ticket` within the scope's `timeout`; after that the run is `unknown` until the report comes.
+    """
+    return as_json(await door.ask(lambda agent: agent.claim(run), mails=True))
+
+
+@router.post("/runs/{run}/report", response_model=answers.Status, openapi_extra=bodies.documented(Report))
+async def report(door: Admitted, run: str) -> Response:
+    """Say what came of a claim. Safe to repeat."""
+    body = await bodies.receive(door.request, bodies.REPORT_BYTES)
+    return await door.answer(lambda agent: agent.report(run, bodies.read_model(Report, body)))

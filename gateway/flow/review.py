@@ -1,0 +1,84 @@
+"""Gathering the facts that the checks judge, and ending a run that can no longer stand."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from gateway.core import decide, states
+from gateway.core.checks import Case
+from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.plan import Policy
+from gateway.core.run import Run
+from gateway.flow.ports import Context
+from gateway.store.folder import PLAN, Change, RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def policy_of(context: Context, scope_name: str) -> Policy | None:
+    """The scope's rules as the config has them now."""
+
+    def seconds(duration: timedelta | None) -> float | None:
+        return None if duration is None else duration.total_seconds()
+
+    settings = context.settings
+    scope = settings.scopes.get(scope_name)
+    if scope is None:
+        return None
+    return Policy(
+        approvers=settings.approvers(scope.approvers),
+        quorum=scope.quorum,
+        expires_in=scope.expires_in.total_seconds(),
+        timeout=scope.timeout.total_seconds(),
+        action=context.executor(scope.executor).action(scope),
+        unknown_exit_codes=scope.unknown_exit_codes,
+        hold=scope.hold.total_seconds(),
+        remind_after=seconds(scope.remind_after),
+        escalate_after=seconds(scope.escalate_after),
+        escalate_to=settings.approvers(scope.escalate_to),
+        duplicate_window=seconds(scope.duplicate_window) if scope.executor == "send_email" else None,
+    )
+
+
+def case_of(context: Context, folder: RunFolder, change: Change) -> Case:
+    run = change.run
+    paths = [PLAN, *(f"files/{file.name}" for file in run.terms.files), *(e.data["file"] for e in run.yeses.values())]
+    contents = {path: content for path in paths if (content := folder.content(path)) is not None}
+    current = policy_of(context, run.terms.decision_scope)
+    change.read_clock()  # Last, since reading and hashing take time.
+    return Case(run, change.now, current, contents)
+
+
+def review(context: Context, run_id: str) -> Run:
+    """End the run if it has expired, was altered, or has lost its scope or executor."""
+    folder = context.store.folder(run_id)
+    with folder.edit() as change:
+        if change.run.state in states.UNCLAIMED and (fault := decide.standing_fault(case_of(context, folder, change))):
+            change.record(*decide.called_off(fault))
+            log.info("%s is %s: %s", run_id, change.run.state, fault.detail)
+    return change.run
+
+
+def link_to_parent(context: Context, run: Run) -> None:
+    """Note in a renewed or revised run which one follows it. Safe to repeat."""
+    if run.terms.parent:
+        try:
+            with context.store.folder(run.terms.parent).edit() as change:
+                if change.run.successor is None:
+                    how = "renewed" if run.terms.renews else "revised"
+                    change.record("succeeded", {"run_id": run.id, "how": how, **run.events[0].data["asked"]})
+        except (NotFound, Damaged) as error:
+            log.warning("%s", error)
+
+
+@contextmanager
+def on_its_own(context: Context, run_id: str, work: str) -> Iterator[None]:
+    """Around the service's work on one run: whatever goes wrong with it, the other runs carry on."""
+    try:
+        yield
+    except (Damaged, NotFound):
+        context.store.touch(run_id)  # The index reports it, and schedules it no more.
+    except Exception as error:
+        context.patience.failed(f"{work} {run_id}")
+        log.error("%s: %s", run_id, error, exc_info=not isinstance(error, GatewayError | OSError))

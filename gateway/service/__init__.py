@@ -1,0 +1,1 @@
+"""`serve` and `poll`: the loop, its workers, and its health."""

@@ -1,0 +1,183 @@
+"""`serve` and `poll`: the same steps, for ever or once."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gateway.core import limits
+from gateway.core.errors import ConfigError, GatewayError
+from gateway.flow.ports import Context
+from gateway.service import advance, health, telling
+from gateway.service.workers import Workers
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5  # Seconds between looks at the index for deadlines and paperwork.
+_CLOCK_JUMP = 5.0
+_LAST_PAPERWORK = 10.0
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Further work for the service, such as labelling mail. It has a thread to itself, and may fail."""
+
+    name: str
+    work: Callable[[], None]
+    every: float  # Seconds.
+    stop: Callable[[], None] = lambda: None  # Tells long work to end early. A signal handler may call it.
+
+
+class Service:
+    def __init__(self, context: Context, chores: Sequence[Chore] = ()) -> None:
+        self._context = context
+        self._chores = chores
+        self._workers = Workers(context)
+        self._stop = threading.Event()
+        self._wanted = threading.Event()
+        self._polling = threading.Lock()
+        self._paperwork_until = math.inf
+        self._complaints: dict[str, str] = {}
+
+    def poll(self) -> None:
+        """One pass, to the end of the actions and mails that it starts. An outage is raised once the rest is done."""
+        context, workers = self._context, self._workers
+        self._recheck_damaged()
+        advance.look_for_lost_workers(context, workers)
+        try:
+            while not self._pass() and not self._stop.is_set():
+                workers.wait(limits.RUNNING_ACTIONS // 2)
+        finally:
+            unsendable = telling.catch_up(context) if workers else None  # Requests need not wait for a slow action.
+            workers.wait()
+            unsendable = telling.catch_up(context) or unsendable
+            for chore in self._chores:
+                self._attempt(chore)
+        if unsendable:
+            raise unsendable
+
+    def serve(self) -> None:
+        """Run until `stop`, then let running actions finish. Only a refused login at the start is fatal."""
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        self._recheck_damaged()
+        self._try_pass(fatal=ConfigError)
+        jobs = [
+            Chore("poll", self.wake, self._context.settings.mailbox.poll_every.total_seconds()),
+            Chore("deadlines", self._mind_deadlines, _TICK),
+            Chore("paperwork", self._do_paperwork, _TICK),
+            *self._chores,
+        ]
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)  # It warns whenever a job outlasts its interval.
+        scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        offset = time.time() - time.monotonic()
+        for job in jobs:
+            scheduler.add_job(self._attempt, "interval", [job], seconds=job.every, next_run_time=datetime.now(UTC))
+        scheduler.start()
+        threading.Thread(target=self._listen, name="idle", daemon=True).start()
+        try:
+            while not self._stop.wait(_TICK):
+                # The scheduler goes by the wall clock: set back an hour, it would not poll for an hour.
+                if abs(offset - (offset := time.time() - time.monotonic())) > _CLOCK_JUMP:
+                    for scheduled in scheduler.get_jobs():
+                        scheduled.modify(next_run_time=datetime.now(UTC))
+        finally:
+            self.stop()
+            self._paperwork_until = 0
+            scheduler.shutdown()
+            with self._polling:
+                if self._workers:
+                    log.info("Stopping once %d running action(s) finish", len(self._workers))
+                self._workers.wait()
+            self._paperwork_until = time.monotonic() + _LAST_PAPERWORK
+            self._attempt(Chore("last paperwork", self._do_paperwork, 0))
+
+    def stop(self) -> None:
+        self._stop.set()
+        for chore in self._chores:
+            chore.stop()
+
+    def wake(self) -> None:
+        """Read the mailbox now. If a pass is under way, another follows it, since it may already have looked."""
+        self._wanted.set()
+        while self._wanted.is_set() and not self._stop.is_set() and self._polling.acquire(blocking=False):
+            try:
+                self._wanted.clear()
+                if self._context.patience.ready("reading"):
+                    self._try_pass()
+            finally:
+                self._polling.release()
+
+    def _pass(self) -> bool:
+        try:
+            finished = advance.advance(self._context, self._workers, lambda: not self._stop.is_set())
+            health.report_good_poll(self._context)
+        except Exception as error:
+            health.report_outage(self._context, "reading", error)
+            raise
+        return finished
+
+    def _try_pass(self, fatal: type[Exception] | tuple[()] = ()) -> None:
+        try:
+            self._pass()
+        except fatal:
+            raise
+        except Exception as error:
+            self._context.patience.failed("reading")
+            self._complain("reading", error)
+        else:
+            self._context.patience.forget("reading")
+            self._complaints.pop("reading", None)
+
+    def _mind_deadlines(self) -> None:
+        context = self._context
+        advance.look_for_lost_workers(context, self._workers)
+        if context.patience.is_failing("reading") or (self._workers.has_room and advance.due(context)):
+            self.wake()
+
+    def _do_paperwork(self) -> None:
+        # What is left when the service stops is done at its next start.
+        if unsendable := telling.catch_up(self._context, lambda: time.monotonic() < self._paperwork_until):
+            self._complain("sending", unsendable)
+        elif "sending" in self._complaints and not health.outage_of(self._context, "sending"):
+            self._complaints.pop("sending", None)
+
+    def _listen(self) -> None:
+        """IDLE only makes polls come sooner. When it fails, they still come."""
+        patience = self._context.patience
+        while not self._stop.is_set():
+            began = time.monotonic()
+            try:
+                self._context.mailbox.watch(self.wake, self._stop)
+                return
+            except Exception as error:
+                log.debug("IDLE ended: %s", error)
+            if time.monotonic() - began > 10:
+                patience.forget("idle")
+            self._stop.wait(patience.failed("idle"))
+
+    def _attempt(self, chore: Chore) -> None:
+        patience = self._context.patience
+        if patience.ready(chore.name):
+            try:
+                chore.work()
+            except Exception as error:
+                patience.failed(chore.name)
+                self._complain(chore.name, error)
+            else:
+                patience.forget(chore.name)
+                self._complaints.pop(chore.name, None)
+
+    def _complain(self, work: str, error: Exception) -> None:
+        """Once for each cause, not at every retry."""
+        if self._complaints.get(work) != str(error):
+            self._complaints[work] = str(error)
+            log.error("%s: %s", work, error, exc_info=not isinstance(error, GatewayError | OSError))
+
+    def _recheck_damaged(self) -> None:
+        """Someone may have restored them."""
+        for run_id in self._context.store.select("state = 'damaged'"):
+            self._context.store.touch(run_id)
