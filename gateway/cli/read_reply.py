@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from gateway.cli.common import complain, say
+from gateway.replies import load_vocabulary, read_reply
 
 
 def read_reply_command(
@@ -20,8 +21,6 @@ def read_reply_command(
     ] = None,
 ) -> None:
     """Show how replies would be read."""
-    from gateway.replies import load_vocabulary, read_reply
-
     try:
         known = load_vocabulary(vocabulary or ())
         sent = [path.read_bytes() for path in request]

@@ -1,15 +1,9 @@
 """Text from outside: decoding it as people save it, and showing it without letting it play tricks."""
 
-import codecs
+import json
 import re
 import unicodedata
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_PLAIN = re.compile(r"\r(?!\n)|[^\r\n\t\x20-\x7e]")
 _HIDING_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Zl", "Zp"})
 # Letters and marks by category, yet they draw nothing: fillers, the grapheme joiner and variation selectors.
@@ -18,9 +12,7 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uf
 
 def decode(data: bytes) -> str:
     """UTF-8, or UTF-16 and UTF-32 as Windows tools write them. A legacy charset is refused, never guessed."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-    if encoding == "utf-8-sig" and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from gateway.core import tokens
+from gateway.core import eml, headers, tokens
 from gateway.core.plan import SHORT_HASH
-from gateway.mail import headers
 
 _TAG = re.compile(r"approve_([a-z0-9]*)(?:\s*([0-9a-z]*))?(\s*\])?", re.IGNORECASE)
 _WHOLE_HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
@@ -41,9 +40,7 @@ def subject_tag(subject: str) -> Tag:
 
 def quoted(raw: bytes) -> Quoted:
     """Whatever in the body could be one of our ids. A delivery report quotes the headers of the mail that failed."""
-    text = "\n".join(
-        [*headers.texts(raw), raw.partition(b"\n\r\n" if b"\r\n" in raw else b"\n\n")[2].decode("latin-1")]
-    )
+    text = "\n".join([*eml.texts(raw), raw.partition(b"\n\r\n" if b"\r\n" in raw else b"\n\n")[2].decode("latin-1")])
     return Quoted(
         tokens.find(text)[:_MOST],
         _WHOLE_HASH.findall(text)[:1000],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from gateway.mail.headers import Headers
+from gateway.core.headers import Headers
 
 _SEARCHABLE = re.compile(r"<([\w.+=$%&#/~!*-]+@[\w.-]+)>", re.ASCII)
 

@@ -14,11 +14,11 @@ from imapclient.exceptions import IMAPClientError
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError, Unavailable
+from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
-from gateway.mail.headers import OWN_MARK, Headers
 from gateway.mail.imap_connection import Connection, cause_of
 from gateway.mail.ports import Credentials, Incoming, News
 

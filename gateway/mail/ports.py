@@ -8,8 +8,8 @@ from threading import Event
 from typing import Protocol
 
 from gateway.core.errors import GatewayError
+from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
-from gateway.mail.headers import Headers
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import re
 from email.message import Message
 
+from gateway.core import eml
+from gateway.core.headers import Headers
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies import mime
 from gateway.replies.subject import Subject
@@ -19,7 +21,7 @@ _STATUS = re.compile(r"\b5\d\d[ -]|\b5\.\d\.\d")
 _COPY = re.compile(r"^(?:-{2,}.*(?:original|copy|message).*|(?:Received|Return-Path|From):.*)$", re.I | re.MULTILINE)
 
 
-def read_automatic(message: Message, subject: Subject, vocabulary: Vocabulary) -> Reading | None:
+def read_automatic(headers: Headers, message: Message, subject: Subject, vocabulary: Vocabulary) -> Reading | None:
     kind = message.get_content_type()
     # An attached message has reports of its own, which say nothing about the mail that carries it.
     parts = [part for part in message.get_payload() if isinstance(part, Message)] if message.is_multipart() else []
@@ -31,17 +33,17 @@ def read_automatic(message: Message, subject: Subject, vocabulary: Vocabulary) -
     if "message/disposition-notification" in kinds or Kind.RECEIPT_PREFIX in subject.prefixes:
         return Reading(Verdict.AUTOMATIC, "read_receipt")
 
-    sender = mime.header(message, "From")
+    sender = headers.text("from")
     said = vocabulary.found(words(subject.added))
     # A postmaster can be a person, and an approver, but then answers under our subject.
     daemon = _DAEMON.search(sender) or (_OFFICE.search(sender) and Kind.REPLY_PREFIX not in subject.prefixes)
-    if daemon or "X-Failed-Recipients" in message or (said & {Kind.BOUNCE, Kind.DELAY} and _is_marked(message)):
-        return _read_prose(message, said, vocabulary)
+    if daemon or "x-failed-recipients" in headers or (said & {Kind.BOUNCE, Kind.DELAY} and _is_marked(headers)):
+        return _read_prose(headers, message, said, vocabulary)
     if Kind.BOUNCE in said and Kind.REPLY_PREFIX not in subject.prefixes:
-        return _read_prose(message, said, vocabulary)
+        return _read_prose(headers, message, said, vocabulary)
     if (
         kind == "multipart/report"
-        or _is_marked(message)
+        or _is_marked(headers)
         or _NO_REPLY.search(sender)
         or said & {Kind.AUTO_REPLY, Kind.ABSENCE}
     ):
@@ -49,9 +51,9 @@ def read_automatic(message: Message, subject: Subject, vocabulary: Vocabulary) -
     return None
 
 
-def _is_marked(message: Message) -> bool:
-    for name, value in message.raw_items():
-        name, value = name.lower(), value[:100].partition(";")[0].partition("(")[0].strip().lower()
+def _is_marked(headers: Headers) -> bool:
+    for name, value in headers.fields:
+        value = value[:100].partition(";")[0].partition("(")[0].strip().lower()
         if (
             (name == "auto-submitted" and value != "no")  # RFC 3834 section 5.
             or (name in _ROBOT_HEADERS and value not in ("no", "false"))
@@ -66,7 +68,8 @@ def _is_marked(message: Message) -> bool:
 
 def _read_status(status: Message) -> Reading | None:
     """RFC 3464: one block of fields for each recipient."""
-    actions = [(mime.header(block, "Action").lower(), block) for block in status.walk() if "Action" in block]
+    blocks = [Headers(block.as_bytes()) for block in status.walk() if "Action" in block]
+    actions = [(block.text("action").lower(), block) for block in blocks]
     failed = [block for action, block in actions if not action.startswith(("delay", "deliver", "relay", "expand"))]
     if failed:
         return Reading(Verdict.AUTOMATIC, "bounce", "\n".join(map(_describe, failed)))
@@ -75,21 +78,21 @@ def _read_status(status: Message) -> Reading | None:
     return Reading(Verdict.AUTOMATIC, "delivery_receipt") if actions else None
 
 
-def _describe(block: Message) -> str:
-    recipient = mime.header(block, "Final-Recipient") or mime.header(block, "Original-Recipient")
-    cause = mime.header(block, "Diagnostic-Code") or mime.header(block, "Status")
+def _describe(block: Headers) -> str:
+    recipient = block.text("final-recipient") or block.text("original-recipient")
+    cause = block.text("diagnostic-code") or block.text("status")
     return ": ".join(value.split(";", 1)[-1].strip()[:300] for value in (recipient, cause) if value)
 
 
-def _read_prose(message: Message, subject: set[str], vocabulary: Vocabulary) -> Reading:
+def _read_prose(headers: Headers, message: Message, subject: set[str], vocabulary: Vocabulary) -> Reading:
     """A report in a server's own words, read only as far as its copy of our mail."""
     views = mime.contents(message).views
-    text = _COPY.split(mime.body(views[0][0])[:2000], maxsplit=1)[0] if views else ""
+    text = _COPY.split(eml.body(views[0][0])[:2000], maxsplit=1)[0] if views else ""
     if Kind.DELAY in subject or (Kind.BOUNCE not in subject and Kind.DELAY in vocabulary.found(words(text))):
         return Reading(Verdict.AUTOMATIC, "delivery_delay")
     lines = [line.strip() for line in text.splitlines()]
     details = [line for line in lines if _ADDRESS.search(line) or _STATUS.search(line)][:3]
-    recipient = mime.header(message, "X-Failed-Recipients")
+    recipient = headers.text("x-failed-recipients")
     if recipient and not any(recipient in line for line in details):
         details.insert(0, recipient)
     return Reading(Verdict.AUTOMATIC, "bounce", "\n".join(details)[:600])

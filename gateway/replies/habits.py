@@ -7,7 +7,7 @@ a condition, so repetition only excuses lines that stand where a signature does 
 from collections.abc import Sequence
 
 from gateway.core.verdict import Verdict
-from gateway.replies.card import has_contact, shape_of
+from gateway.replies.contact_lines import has_contact, shape_of
 from gateway.replies.mail import Sender
 from gateway.replies.meaning import is_harmless, read_words
 from gateway.replies.signature import Signed, is_full, is_motto, is_remark

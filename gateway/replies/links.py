@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
-from gateway.replies.markup import SCREENSHOT
+from gateway.replies.html import SCREENSHOT
 from gateway.replies.text import Line, key
 
 _WRAPPER = re.compile(

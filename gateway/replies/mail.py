@@ -10,8 +10,9 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from gateway.core import eml
+from gateway.core.headers import Headers
 from gateway.replies import mime
-from gateway.replies.markup import render
+from gateway.replies.html import render
 from gateway.replies.plain import plain_lines
 from gateway.replies.text import PAUSE, Line, key, words
 
@@ -48,7 +49,7 @@ def view_lines(parts: Iterable[Message], limit: int, alts: set[str] | None = Non
     """The lines of one rendering, if its source is within `limit` characters. `alts` collects picture descriptions."""
     lines = []
     for part in parts:
-        text = mime.body(part)
+        text = eml.body(part)
         if (limit := limit - len(text)) < 0:
             raise eml.OverLimit("too_large")
         if part.get_content_subtype().endswith("html"):
@@ -79,22 +80,19 @@ class Sent:
     def __init__(self, raw: bytes, charset: str | None) -> None:
         self._charset = charset
         self._sources: list[str] = []
-        texts = []
-        try:
-            message = eml.parse(raw)
-            for view in mime.contents(message).views:
+        headers, texts = Headers(raw), []
+        # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
+        with suppress(eml.OverLimit):
+            for view in mime.contents(eml.parse(raw)).views:
                 if len(view) == 1 and view[0].get_content_type() == "text/html":
-                    self._sources.append(mime.body(view[0]))
+                    self._sources.append(eml.body(view[0]))
                 else:
                     texts.append(view_lines(view, eml.MAX_BYTES))
-        except eml.OverLimit:
-            # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
-            message = eml.parse_headers(raw)
         self._text_streams = self._streams_of(texts)
-        subject = mime.header(message, "Subject")
+        subject = headers.text("subject")
         self.subjects = tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")]))
         """As it was sent, and as a legacy charset would have it."""
-        self.names = frozenset(_name_words(f"{mime.header(message, 'From')} {mime.header(message, 'To')}"))
+        self.names = frozenset(_name_words(f"{headers.text('from')} {headers.text('to')}"))
         """The words of its From and To."""
 
     @property

@@ -14,9 +14,9 @@ from itertools import takewhile
 from operator import attrgetter
 
 from gateway.core import eml
+from gateway.core.headers import Headers
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies import mime
-from gateway.replies.account import Account
 from gateway.replies.attribution import Attributions
 from gateway.replies.automatic import read_automatic
 from gateway.replies.habits import is_button_word
@@ -25,7 +25,8 @@ from gateway.replies.mail import legacy_charset, prepare, sender, view_lines
 from gateway.replies.meaning import read_words
 from gateway.replies.quote import Remainder, subtract
 from gateway.replies.signature import Signed
-from gateway.replies.subject import Subject, read_subject
+from gateway.replies.subject import read_subject
+from gateway.replies.tally import Tally
 from gateway.replies.text import Line, key
 from gateway.replies.vocabulary import Kind, Vocabulary, load_vocabulary
 
@@ -59,29 +60,29 @@ def read_text(text: str, vocabulary: Vocabulary | None = None) -> Reading:
 
 
 def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlier: Sequence[bytes]) -> Reading:
+    headers = Headers(raw)
+    ours = dict.fromkeys(subject for mail in sent for subject in prepare(mail).subjects)
+    subject = read_subject(headers.text("subject"), ours, vocabulary)
     try:
         message = eml.parse(raw)
     except eml.OverLimit:
         # A bounce that returns a huge mail is still a bounce, and must not be answered.
-        message = eml.parse_headers(raw)
-        del message["Content-Type"]
-        if automatic := read_automatic(message, _subject(message, sent, vocabulary), vocabulary):
+        if automatic := read_automatic(headers, Message(), subject, vocabulary):
             return automatic
         raise
-    subject = _subject(message, sent, vocabulary)
-    if automatic := read_automatic(message, subject, vocabulary):
+    if automatic := read_automatic(headers, message, subject, vocabulary):
         return automatic
 
     contents = mime.contents(message)
     if len(contents.views) > _MAX_VIEWS:
         raise eml.OverLimit("too_many_parts")
-    writer = sender(mime.header(message, "From"))
+    writer = sender(headers.text("from"))
     signatures = cache(partial(_signatures, earlier, sent, vocabulary))
     readings = [
-        Account(writer, vocabulary, signatures).settle(remainder, subject.added)
-        for remainder in _remainders(message, contents, sent, vocabulary)
+        Tally(writer, vocabulary, signatures).settle(remainder, subject.added)
+        for remainder in _remainders(headers, contents, sent, vocabulary)
     ]
-    reading = _reconcile(readings) if readings else Account(writer, vocabulary).settle(Remainder(), subject.added)
+    reading = _reconcile(readings) if readings else Tally(writer, vocabulary).settle(Remainder(), subject.added)
 
     attached = {part.get_content_type() for part in contents.attachments}
     forwarded = "X-Forwarded-Message-Id" in message or "Resent-From" in message or "message/rfc822" in attached
@@ -95,13 +96,8 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlie
     return reading
 
 
-def _subject(message: Message, sent: Sequence[bytes], vocabulary: Vocabulary) -> Subject:
-    ours = dict.fromkeys(subject for mail in sent for subject in prepare(mail).subjects)
-    return read_subject(mime.header(message, "Subject"), ours, vocabulary)
-
-
 def _remainders(
-    message: Message, contents: mime.Contents, sent: Sequence[bytes], vocabulary: Vocabulary
+    headers: Headers, contents: mime.Contents, sent: Sequence[bytes], vocabulary: Vocabulary
 ) -> list[Remainder]:
     limit = _MAX_TEXT + 8 * max(map(len, sent), default=0)
     alts: set[str] = set()
@@ -112,8 +108,8 @@ def _remainders(
     ):
         del views[0]
     # Outlook names the writer in the quote's "To" as its directory does, whatever we called them.
-    own = vocabulary.without_warnings(sender(mime.header(message, "From")).names)
-    people = sender(mime.header(message, "To")).names | own
+    own = vocabulary.without_warnings(sender(headers.text("from")).names)
+    people = sender(headers.text("to")).names | own
     remainders = []
     for part, lines in views:
         mails = [prepare(mail, legacy_charset(part)) for mail in sent]
@@ -128,7 +124,7 @@ def _remainders(
 
 def _lines(view: list[Message], limit: int, alts: set[str]) -> list[Line]:
     if view[0].get_content_type() == mime.GMAIL_REACTION:
-        return [Line(json.loads(mime.body(view[0])[:1000])["emoji"]), *view_lines(view[1:], limit)]
+        return [Line(json.loads(eml.body(view[0])[:1000])["emoji"]), *view_lines(view[1:], limit)]
     return view_lines(view, limit, alts)
 
 
@@ -161,13 +157,12 @@ def _reconcile(readings: list[Reading]) -> Reading:
     return replace(last, verdict=Verdict.UNCLEAR, reason="parts_disagree", words=words)
 
 
-def _readable(earlier: Sequence[bytes]) -> list[tuple[Message, mime.Contents]]:
+def _readable(earlier: Sequence[bytes]) -> list[tuple[Headers, mime.Contents]]:
     """An earlier reply that cannot be read teaches nothing, and must not spoil this one."""
     found = []
     for raw in earlier[-5:]:
         with suppress(Exception):
-            message = eml.parse(raw)
-            found.append((message, mime.contents(message)))
+            found.append((Headers(raw), mime.contents(eml.parse(raw))))
     return found
 
 
@@ -179,14 +174,14 @@ def _are_logos(attachments: Sequence[Message], earlier: Sequence[bytes]) -> bool
 
 def _signatures(earlier: Sequence[bytes], sent: Sequence[bytes], vocabulary: Vocabulary) -> list[Signed]:
     found = []
-    for message, contents in _readable(earlier):
+    for headers, contents in _readable(earlier):
         try:
-            remainders = _remainders(message, contents, sent, vocabulary)
+            remainders = _remainders(headers, contents, sent, vocabulary)
         except Exception:
             continue
         for remainder in remainders:
-            account = Account(sender(mime.header(message, "From")), vocabulary)
+            tally = Tally(sender(headers.text("from")), vocabulary)
             for block in remainder.blocks:
-                account.add(block)
-            found.append(account.own)
+                tally.add(block)
+            found.append(tally.own)
     return found

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gateway.replies.card import Shape, may_be_remark, shape_of
+from gateway.replies.contact_lines import Shape, may_be_remark, shape_of
 from gateway.replies.mail import Sender
 from gateway.replies.text import Line, words
 from gateway.replies.vocabulary import OBJECTIONS, WARNINGS, Kind, Vocabulary

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gateway.core.checks import Code
+from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.core.verdict import Authentication, Verdict
-from gateway.mail.auth.headers import Headers, unambiguous_headers
+from gateway.mail.auth.author import unambiguous_headers
 from gateway.mail.auth.inside import by_exchange_mark
 from gateway.mail.auth.receiver import by_receiver
 from gateway.mail.auth.results import Results

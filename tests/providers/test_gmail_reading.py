@@ -7,7 +7,7 @@ import pytest
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError, Unavailable
-from gateway.mail.headers import Headers
+from gateway.core.headers import Headers
 from tests.bench import GATEWAY, compose
 from tests.providers.standins.google import error
 from tests.site import ANA

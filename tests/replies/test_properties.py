@@ -10,7 +10,9 @@ import pytest
 from gateway.replies import read_reply, read_text
 from tests.replies.clients import CLIENTS, REFERENCE, labelled, mail, parts, request
 
-APPROVALS = [typed for accepted, typed in labelled("second.txt") if accepted == {"approve"}]
+APPROVALS = [
+    typed for name in ("yeses.txt", "signed_yeses.txt") for accepted, typed in labelled(name) if accepted == {"approve"}
+][::7]
 DOUBTS = [
     *("not yet", "don't send it", "but fix the date", "if Tomás agrees", "only after Monday", "are you sure?", "wait"),
     *("pero mañana", "no lo mandes", "si Tomás quiere", "¿seguro?", "esperá", "mas só amanhã", "não envie"),

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from gateway.executors.send_email.appearance import read
 from gateway.executors.send_email.findings import findings_in
-from gateway.executors.send_email.reading import read
 from gateway.executors.send_email.sanitise import sanitise
 from tests.bench import GATEWAY
 

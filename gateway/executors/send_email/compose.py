@@ -12,9 +12,9 @@ from gateway.core.proposal import Files
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.executors.send_email import markdown
+from gateway.executors.send_email.appearance import Appearance, read
 from gateway.executors.send_email.findings import findings_in
 from gateway.executors.send_email.payload import Payload
-from gateway.executors.send_email.reading import Reading, read
 from gateway.executors.send_email.sanitise import sanitise
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
@@ -22,7 +22,7 @@ from gateway.store.runs import Store
 
 def compose(fields: Json, files: Files, mailbox: MailboxSettings, store: Store) -> Outgoing:
     payload = Payload.read(fields)
-    html, reading, findings = _render(payload, mailbox.address)
+    html, appearance, findings = _render(payload, mailbox.address)
     to, cc, bcc = _each_once(payload.to, payload.cc, payload.bcc)
     mail = Outgoing(
         sender=Party(address=mailbox.address, name=one_line(mailbox.name or "")),
@@ -32,25 +32,25 @@ def compose(fields: Json, files: Files, mailbox: MailboxSettings, store: Store) 
         subject=payload.subject,
         references=_thread(payload, store),
         in_reply_to=payload.in_reply_to,
-        text=reading.text,
+        text=appearance.text,
         html=html,
-        body_sha256=_body_digest(reading, files),
+        body_sha256=_body_digest(appearance, files),
         findings=tuple(findings),
     )
     # Rendered too: entities, tags and percent signs can each spell a token that the payload does not show.
-    written = [jsontext.dump(fields).decode(), unquote(mail.model_dump_json()), *reading.hidden, *files]
+    written = [jsontext.dump(fields).decode(), unquote(mail.model_dump_json()), *appearance.hidden, *files]
     _refuse_tokens([*written, *(content.decode("latin-1") for content in files.values())])
     return mail
 
 
-def _render(payload: Payload, gateway: str) -> tuple[str | None, Reading, list[Finding]]:
+def _render(payload: Payload, gateway: str) -> tuple[str | None, Appearance, list[Finding]]:
     if payload.text is not None:
         text = re.sub(r"\r\n?", "\n", payload.text)
-        return None, Reading(text=text, words=text), []
+        return None, Appearance(text=text, words=text), []
     source = payload.html if payload.html is not None else markdown.to_html(payload.markdown or "")
     html, removed = sanitise(source, gateway)
-    reading = read(html)  # The text part comes from the HTML, so the two cannot say different things.
-    return html, reading, findings_in(reading, removed)
+    appearance = read(html)  # The text part comes from the HTML, so the two cannot say different things.
+    return html, appearance, findings_in(appearance, removed)
 
 
 def _each_once(*fields: tuple[Party, ...]) -> list[tuple[Party, ...]]:
@@ -71,11 +71,11 @@ def _thread(payload: Payload, store: Store) -> tuple[str, ...]:
     return tuple(thread)
 
 
-def _body_digest(reading: Reading, files: Files) -> str:
+def _body_digest(appearance: Appearance, files: Files) -> str:
     """The words are the body. Only a mail that has none is known by its attachments, images and links."""
-    if duplicates.wording(reading.words):
-        return duplicates.body_digest(reading.words)
-    content = {*map(jsontext.sha256, files.values()), *reading.images, *(link.target for link in reading.links)}
+    if duplicates.wording(appearance.words):
+        return duplicates.body_digest(appearance.words)
+    content = {*map(jsontext.sha256, files.values()), *appearance.images, *(link.target for link in appearance.links)}
     if not content:
         raise ProposalError("The mail has no visible words and no attachment. Give it a body.")
     return jsontext.digest(sorted(content))

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from gateway.core.duplicates import wording
 from gateway.core.outgoing import Finding
 from gateway.core.text import one_line
-from gateway.executors.send_email.reading import Link, Reading
+from gateway.executors.send_email.appearance import Appearance, Link
 from gateway.mail.auth.domains import aligned
 
 _SITE = re.compile(r"(?<![\w./-])(https?://)?((?:[\w-]{1,63}\.){1,10}[^\W\d_]{2,24})(?![\w@-])", re.IGNORECASE)
@@ -16,11 +16,11 @@ _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]*\w")
 _FILE = re.compile(r".*\.(pdf|docx?|xlsx?|pptx?|od[tsp]|csv|txt|md|json|html?|png|jpe?g|gif|svg|mp[34]|zip|ics|js|py)")
 
 
-def findings_in(reading: Reading, removed: list[str]) -> list[Finding]:
-    found = [Finding(kind="hidden_text", text=text) for text in reading.hidden if wording(text)]
-    for link in filter(_misleads, reading.links):
+def findings_in(appearance: Appearance, removed: list[str]) -> list[Finding]:
+    found = [Finding(kind="hidden_text", text=text) for text in appearance.hidden if wording(text)]
+    for link in filter(_misleads, appearance.links):
         found.append(Finding(kind="misleading_link", text=link.label, target=_destination(link.target)))
-    if hosts := dict.fromkeys(map(_destination, reading.images)):
+    if hosts := dict.fromkeys(map(_destination, appearance.images)):
         found.append(Finding(kind="remote_image", text=", ".join(hosts)))
     if removed:
         found.append(Finding(kind="removed", text=", ".join(one_line(name, 60) for name in removed)))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from email.headerregistry import Address
 
 from gateway.core.approval import Approval
+from gateway.core.headers import OWN_MARK
 from gateway.core.outgoing import Outgoing, Party
 from gateway.letters import envelope
-from gateway.mail.headers import OWN_MARK
 
 _PAGE = """<!DOCTYPE html>
 <html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1"></head><body>

@@ -3,8 +3,8 @@
 Each rule trusts a mark that only that provider can set, and holds only for a mailbox hosted there.
 """
 
+from gateway.core.headers import Headers
 from gateway.core.verdict import Authentication
-from gateway.mail.auth.headers import Headers
 from gateway.mail.auth.trust import Unproven
 
 _EXTERNALLY_SECURED = "10"

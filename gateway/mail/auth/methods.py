@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gateway.core.verdict import Authentication
-from gateway.mail.auth.headers import unambiguous_headers
+from gateway.mail.auth.author import unambiguous_headers
 from gateway.mail.auth.inside import by_exchange_mark, by_gmail_account
 from gateway.mail.auth.keys import KeyLookup
 from gateway.mail.auth.receiver import by_receiver

@@ -9,9 +9,9 @@ forged header on top; it then stands below the hop at which the mail was handed 
 import re
 from dataclasses import dataclass
 
+from gateway.core.headers import Headers
 from gateway.core.verdict import Authentication
 from gateway.mail.auth.domains import aligned, domain_of, is_within
-from gateway.mail.auth.headers import Headers
 from gateway.mail.auth.results import Clause, Results
 from gateway.mail.auth.signatures import signatures
 from gateway.mail.auth.trust import Trust, Unproven

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from gateway.core.headers import Headers
 from gateway.mail.auth.domains import is_host_name
-from gateway.mail.auth.headers import Headers
 
 _ALGORITHMS = ("rsa-sha256", "ed25519-sha256")  # RFC 8301 retires SHA-1.
 

@@ -6,9 +6,10 @@ second Subject; takes a DNS timeout for a forgery; and judges expiry by today's 
 
 from datetime import UTC, datetime
 
+from gateway.core.headers import Headers
 from gateway.core.verdict import Authentication
+from gateway.mail.auth.author import author, unambiguous_headers
 from gateway.mail.auth.domains import aligned, domain_of
-from gateway.mail.auth.headers import Headers, unambiguous_headers
 from gateway.mail.auth.keys import DnsUnavailable, KeyLookup
 from gateway.mail.auth.signatures import Signature, signatures
 from gateway.mail.auth.trust import Unproven, failure
@@ -31,8 +32,8 @@ def verify_dkim(
 def fetch_keys(raw: bytes, lookup: KeyLookup) -> dict[str, str]:
     """The published keys of the mail's signatures by DNS name: `keys.get` is a lookup that outlives their rotation."""
     try:
-        headers = Headers.parse(raw)
-        domain = domain_of(headers.author())
+        headers = Headers(raw)
+        domain = domain_of(author(headers))
     except Unproven:
         return {}
     authors_first = sorted(signatures(headers), key=lambda signature: not aligned(signature.domain, domain))

@@ -11,13 +11,13 @@ from typing import Any
 import requests
 
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.mail.filing import search_for
 from gateway.mail.gmail.grant import Authorization
-from gateway.mail.headers import Headers
 from gateway.mail.web import Web, unreachable
 
 ME = "me"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from imapclient import IMAPClient
 
 from gateway.core.errors import ConfigError
+from gateway.core.headers import Headers
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.mail.filing import Filing, search_for
-from gateway.mail.headers import Headers
 from gateway.mail.imap import body_of, special_folder
 from gateway.mail.imap_connection import Connection
 from gateway.mail.ports import Credentials

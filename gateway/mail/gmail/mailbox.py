@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from threading import Event
 
 from gateway.core import limits
+from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.mail.gmail.api import Api, Refused, headers_of
-from gateway.mail.headers import Headers
 from gateway.mail.ports import Incoming, News
 
 _SYSTEM_LABELS = frozenset({"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"})

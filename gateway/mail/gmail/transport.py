@@ -13,9 +13,9 @@ from typing import Self
 import requests
 
 from gateway.core.errors import GatewayError, Unavailable
+from gateway.core.headers import Headers
 from gateway.mail.gmail.api import Api, Bearer, Refused, headers_of, refusal
 from gateway.mail.gmail.envelope import addressed_to
-from gateway.mail.headers import Headers
 from gateway.mail.ports import Delivery, OutcomeUnknown, Undeliverable
 from gateway.mail.web import Web, never_connected, unreachable
 

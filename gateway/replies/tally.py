@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from gateway.core.verdict import Reading, Verdict
+from gateway.replies.boilerplate import without_boilerplate
 from gateway.replies.habits import is_button_word, is_habitual
 from gateway.replies.mail import Sender
 from gateway.replies.markings import without_markings
 from gateway.replies.meaning import is_harmless, read_words
-from gateway.replies.notices import without_notices
 from gateway.replies.quote import Block, Place, Remainder
 from gateway.replies.signature import Signed, is_remark, split_signature
 from gateway.replies.subject import REFERENCE
@@ -18,7 +18,7 @@ from gateway.replies.vocabulary import Kind, Vocabulary
 
 
 @dataclass
-class Account:
+class Tally:
     sender: Sender
     vocabulary: Vocabulary
     earlier: Callable[[], Sequence[Signed]] = tuple
@@ -29,7 +29,7 @@ class Account:
     _foreign: list[Line] = field(default_factory=list)
 
     def add(self, block: Block) -> None:
-        lines, suspects = without_notices(block.lines, self.sender.names, self.vocabulary)
+        lines, suspects = without_boilerplate(block.lines, self.sender.names, self.vocabulary)
         if block.place in (Place.TYPED, Place.FOREIGN):
             lines, markings = without_markings(lines, self.sender, self.vocabulary)
             suspects += markings

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gateway.replies.card import CODE, LINK, WORD
+from gateway.replies.contact_lines import CODE, LINK, WORD
 from gateway.replies.phrases import Match
 from gateway.replies.text import PAUSE, Line, Words, words
 from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
@@ -35,7 +35,7 @@ _SHORT = 18  # Words. A longer statement has clauses of its own.
 _ORNAMENTS = frozenset({PAUSE, *"<>&=#%§©®™+°~⚠🌱🌳🌲🌿🌍🌎♻🔒"})
 
 
-def without_notices(
+def without_boilerplate(
     lines: Sequence[Line], names: frozenset[str], vocabulary: Vocabulary
 ) -> tuple[list[Line], list[Line]]:
     """The lines, with a blank one in the place of each notice; and apart, those that only resemble a notice."""

@@ -5,21 +5,18 @@ The input is nh3's output, so every element is closed, and every style is one th
 
 import re
 from dataclasses import dataclass, field, replace
-from html.parser import HTMLParser
 
+from gateway.core import markup
+from gateway.core.eml import OverLimit
 from gateway.core.errors import ProposalError
 from gateway.executors.send_email import styles
 from gateway.executors.send_email.styles import Colour
 
-_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "table", "ul", "ol", "dl", "hr", "figure"}
-_LINES = {"div", "center", "li", "dt", "dd", "tr", "caption", "section", "article", "header", "footer", "address"}
-_VOID = {"br", "hr", "img"}
 _SHRINKING = {"small", "sub", "sup", "h5", "h6"}
 _LINK_BLUE = Colour(0, 0, 238)
 _SMALLEST_FONT = 6  # Pixels, like the next.
 _WIDEST_GAP = 600
 _LEAST_CONTRAST = 1.25  # #e6e6e6 on white.
-_DEEPEST = 200
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Link:
 
 
 @dataclass
-class Reading:
+class Appearance:
     text: str = ""  # The mail's text part: the visible words, with each link's target.
     words: str = ""  # The visible words alone.
     hidden: list[str] = field(default_factory=list)
@@ -82,17 +79,20 @@ class _Element:
     next_number: int = 1
 
 
-def read(html: str) -> Reading:
+def read(html: str) -> Appearance:
     reader = _Reader()
-    reader.feed(html)
-    reader.close()
+    try:
+        reader.walk(markup.parse(html).body)
+    except OverLimit:
+        raise ProposalError(f"The mail's HTML is nested more than {reader.deepest} deep. Simplify it.") from None
     return reader.finish()
 
 
-class _Reader(HTMLParser):
+class _Reader(markup.Walker):
+    deepest = 200
+
     def __init__(self) -> None:
-        super().__init__()
-        self._reading = Reading()
+        self._appearance = Appearance()
         self._open = [_Element("", _Look())]
         self._text: list[str] = []
         self._words: list[str] = []
@@ -101,19 +101,19 @@ class _Reader(HTMLParser):
         self._gap = ""  # Or else what is owed on this line.
         self._marker = ""  # A bullet or a number that waits for its item's first word.
 
-    def finish(self) -> Reading:
+    def finish(self) -> Appearance:
         passages = (" ".join("".join(passage).split()) for passage in self._hidden)
         text = "".join(self._text)
-        return replace(self._reading, text=text, words="".join(self._words), hidden=[p for p in passages if p])
+        return replace(self._appearance, text=text, words="".join(self._words), hidden=[p for p in passages if p])
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes, parent = {name: value or "" for name, value in attrs}, self._open[-1]
+    def enter(self, tag: str, attributes: dict[str, str], node: object) -> None:
+        parent = self._open[-1]
         element = _Element(tag, parent.look.inside(tag, attributes), attributes.get("href", ""), len(self._words))
         self._separate(tag)
         if tag == "br":
             self._breaks += 1
         elif tag == "img" and "src" in attributes:
-            self._reading.images.append(attributes["src"])
+            self._appearance.images.append(attributes["src"])
         elif tag == "ol" and re.fullmatch(r"[0-9]{1,9}", attributes.get("start", "")):
             element.next_number = int(attributes["start"])
         elif tag == "li":
@@ -121,16 +121,13 @@ class _Reader(HTMLParser):
             parent.next_number += 1
         elif tag in ("td", "th"):
             self._gap = " | "
-        if tag not in _VOID:
-            self._open.append(element)
-        if len(self._open) > _DEEPEST:
-            raise ProposalError(f"The mail's HTML is nested more than {_DEEPEST} deep. Simplify it.")
+        self._open.append(element)
 
-    def handle_endtag(self, tag: str) -> None:
+    def leave(self, tag: str) -> None:
         element = self._open.pop()
         if element.href:
             label = " ".join("".join(self._words[element.first_word :]).split())
-            self._reading.links.append(Link(label, element.href))
+            self._appearance.links.append(Link(label, element.href))
             is_shown = label or not element.look.is_gone
             if is_shown and element.href.rstrip("/") not in (label.rstrip("/"), f"mailto:{label}", f"tel:{label}"):
                 self._gap = self._gap or " "
@@ -139,7 +136,7 @@ class _Reader(HTMLParser):
             self._marker = ""
         self._separate(tag)
 
-    def handle_data(self, data: str) -> None:
+    def text(self, data: str) -> None:
         look = self._open[-1].look
         if not look.is_legible:
             self._hidden[-1].append(data)
@@ -153,7 +150,7 @@ class _Reader(HTMLParser):
 
     def _separate(self, tag: str) -> None:
         in_list = any(element.tag == "li" for element in self._open)
-        breaks = 2 if tag in _PARAGRAPHS and not in_list else 1 if tag in _PARAGRAPHS | _LINES else 0
+        breaks = 2 if tag in markup.PARAGRAPHS and not in_list else 1 if tag in markup.PARAGRAPHS | markup.LINES else 0
         self._breaks = max(self._breaks, breaks)
 
     def _write(self, text: str, *, is_words: bool = True) -> None:

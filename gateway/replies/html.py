@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from gateway.core import markup
 from gateway.core.eml import OverLimit
 from gateway.replies.plain import unmark
 from gateway.replies.text import Line, visible
@@ -18,11 +19,7 @@ SCREENSHOT = re.compile(r"screen ?shot|^captur|bildschirmfoto|schermata|^img_\d|
 
 _MAX_NESTING = 400
 _MAX_ELEMENTS = 15_000
-_UNSHOWN = {"head", "title", "style", "script", "template", "xml", "-comment"}
-_BLOCKS = frozenset(
-    {"address", "article", "blockquote", "center", "dd", "div", "dl", "dt", "footer", "header", "hr", "li", "ol", "p"}
-    | {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "td", "th", "tr", "ul"}
-)
+_BLOCKS = markup.PARAGRAPHS | markup.LINES | {"td", "th"}
 _ASIDES = frozenset({"href", "src", "alt", "title", "value"})
 _SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", "li", "td", "th", "tr"}
 _TAG = re.compile(r"""<(/?)([a-zA-Z][^\s>/]*)((?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+)""")
@@ -66,17 +63,14 @@ class Page:
 
 
 def render(html: str, *, show_hidden: bool = True, show_alts: bool = False) -> Page:
-    from selectolax.lexbor import LexborHTMLParser
-
     if len(html) > 10_000:
         _check_nesting(html)
         # The parser reopens every unclosed <b> or <font> in each new paragraph, but leaves unknown elements alone.
         html = _FORMATTING.sub(r"\1x-", html)
-    tree = LexborHTMLParser(html)
+    tree = markup.parse(html)
     sheet = " ".join(node.text() for node in tree.tags("style")) if "{" in html else ""
     writer = _Writer(dict(_CLASS_RULE.findall(sheet)), show_hidden, show_alts)
-    if tree.body is not None:
-        writer.element(tree.body, "body", _Look(), 0)
+    writer.walk(tree.body)
     writer.end_line()
     return writer.page
 
@@ -98,43 +92,40 @@ def _check_nesting(html: str) -> None:
 
 
 @dataclass
-class _Writer:
+class _Writer(markup.Walker):
     rules: dict[str, str]
     show_hidden: bool
     show_alts: bool
     page: Page = field(default_factory=Page)
     runs: list[tuple[str, _Look]] = field(default_factory=list)
+    looks: list[_Look] = field(default_factory=lambda: [_Look()])
+    deepest = _MAX_NESTING
 
-    def element(self, node: "LexborNode", tag: str, look: _Look, depth: int) -> None:
-        if depth > _MAX_NESTING:
-            raise OverLimit("too_deep")
-        attributes = node.attributes
+    def enter(self, tag: str, attributes: dict[str, str], node: "LexborNode") -> None:
+        look, tag = self.looks[-1], tag.removeprefix("x-")
         look = _restyle(look, tag, self._style(attributes) if attributes else "")
         # Gmail's wrapper also holds interleaved answers, so it is a mark only where it has no blockquote.
-        if (
-            (classes := attributes.get("class"))
-            and _QUOTE_CLASS.search(classes)
-            and node.css_first("blockquote") is None
-        ):
+        if _QUOTE_CLASS.search(attributes.get("class", "")) and node.css_first("blockquote") is None:
             look = look._replace(marked=True)
-        if tag in _BLOCKS and self.runs:
+        if tag in _BLOCKS:
             self.end_line()
         if tag == "img":
             self._picture(attributes.get("alt") or "", look)
         if not _ASIDES.isdisjoint(attributes):
             self.page.asides += [text for name, text in attributes.items() if text and name in _ASIDES]
-        for child in node.iter(include_text=True):
-            name = (child.tag or "").removeprefix("x-")
-            if name == "-text":
-                self._write(child.text_content or "", look)
-            elif name == "br":
-                self.end_line(keep_blank=True)
-            elif name not in _UNSHOWN:
-                self.element(child, name, look, depth + 1)
-        if tag in _BLOCKS and self.runs:
+        if tag == "br":
+            self.end_line(keep_blank=True)
+        self.looks.append(look)
+
+    def text(self, text: str) -> None:
+        self._write(text, self.looks[-1])
+
+    def leave(self, tag: str) -> None:
+        self.looks.pop()
+        if tag in _BLOCKS:
             self.end_line()
 
-    def _style(self, attributes: dict[str, str | None]) -> str:
+    def _style(self, attributes: dict[str, str]) -> str:
         style = attributes.get("style") or ""
         if self.rules:
             selectors = f"{attributes.get('class') or ''} {attributes.get('id') or ''}".split()[:10]
