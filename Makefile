@@ -15,6 +15,7 @@ test: .venv/.synced
 lint: .venv/.synced
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 benchmark: .venv/.synced

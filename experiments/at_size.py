@@ -13,7 +13,7 @@ from statistics import median
 
 from experiments.rig import Row, fresh_site, ms, ratio, resident_mb, serve, timed, traffic
 from gateway.audit.timeline import describe
-from gateway.core import events
+from gateway.core import eventlog, events
 from gateway.core.jsontext import sha256
 from gateway.store.runs import new_run_id
 from tests.bench import GATEWAY
@@ -32,8 +32,8 @@ def measure() -> Iterator[Row]:
             site.approve(run)
         full.bench.bulk_load(GATEWAY, SIZE)
         multiply(full, shown[full])
-        rebuild = timed(lambda: full.app.store.select("0"))
-        assert len(full.app.store.select("state = 'done'")) == SIZE + 1
+        rebuild = timed(lambda: full.indexed("0"))
+        assert len(full.indexed("state = 'done'")) == SIZE + 1
 
         service = serve(full)  # It has yet to look through the 50,000 mails.
         run = full.propose(payload={"served": True})
@@ -91,7 +91,8 @@ def multiply(site: Site, template: str) -> None:
             text = text.replace(value, sha256(f"{value}{number}".encode())[: len(value)])
         chain: list[events.Event] = []
         for fields in map(json.loads, text.split("\n")):
-            chain.append(events.follow(chain[-1] if chain else None, at, fields["type"], fields["data"]))
+            event = events.TYPES[fields["type"]](**fields["data"])
+            chain.append(eventlog.follow(chain[-1] if chain else None, at, event))
         folder = site.runs / run_id
         (folder / "mail").mkdir(parents=True)
         (folder / "events.jsonl").write_bytes(b"".join(event.line + b"\n" for event in chain))

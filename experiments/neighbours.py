@@ -16,7 +16,8 @@ from gateway.core.approval import Outcome
 from gateway.core.reply import Citation, Reply
 from gateway.core.states import State
 from gateway.core.verdict import Authentication, Reading, Verdict
-from gateway.flow import execute, inbox
+from gateway.flow import execute
+from gateway.flow.inbox import open_inbox
 from tests.site import GABRIEL, Site
 
 ROUNDS = 101
@@ -42,10 +43,12 @@ def _gateway(site: Site) -> Round:
         reply = Reply(
             "mail", "", GABRIEL, datetime.now(UTC), None, Citation(answers_us=True), yes, Authentication(True, "")
         )
-        began = time.perf_counter()
-        inbox.submit(site.app, run, reply, raw)
-        claim = execute.claim(site.app, run)
-        elapsed = time.perf_counter() - began
+        with open_inbox(site.app) as inbox:
+            inbox.read()
+            began = time.perf_counter()
+            inbox.submit(run, reply, raw)
+            claim = execute.claim(inbox, run)
+            elapsed = time.perf_counter() - began
         assert isinstance(claim, execute.Claim)
         with claim.worker:
             execute.record(site.app, run, claim.ticket, Outcome(State.DONE))

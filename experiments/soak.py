@@ -39,7 +39,7 @@ def main() -> int:
             for _ in range(4):
                 time.sleep(options.level / 4)
                 memory.append(resident_mb(last))
-        eventually(lambda: not site.app.store.select("state = 'running' OR coalesce(act_at, tell_at) NOTNULL"), 120)
+        eventually(lambda: not site.indexed("state = 'running' OR coalesce(act_at, tell_at) NOTNULL"), 120)
         last.terminate()
         last.wait()
         faults = audit(site, replies)

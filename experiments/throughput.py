@@ -71,7 +71,7 @@ def _drain_once() -> tuple[float, float]:
         fill(site, WAITING)
         before = timed(lambda: bare_loop(site))
         ours = timed(lambda: drain_all(site))
-        assert len(site.app.store.select("state = 'done'")) == WAITING
+        assert len(site.indexed("state = 'done'")) == WAITING
         return ours, (before + timed(lambda: bare_loop(site))) / 2
 
 

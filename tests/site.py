@@ -14,7 +14,11 @@ from contextlib import ExitStack, contextmanager
 import tomli_w
 
 from gateway.app import App
+from gateway.cli.serve import listening
+from gateway.core import events
 from gateway.core.proposal import make_proposal
+from gateway.flow import execute
+from gateway.flow.inbox import open_inbox
 from gateway.flow.propose import propose
 from tests.bench import AUTHSERV_ID, GATEWAY, HOST, parse
 from tests.bench.messages import compose_reply
@@ -112,7 +116,7 @@ class Site:
     def serving(self):
         with App(self.config_file) as app:
             service = app.service()
-            with app.listening(service):
+            with listening(app, service):
                 thread = threading.Thread(target=service.serve)
                 thread.start()
                 try:
@@ -169,6 +173,15 @@ class Site:
     def run_ids(self):
         return sorted(path.name for path in self.runs.glob("2*"))
 
+    def indexed(self, condition):
+        """The runs whose row in the index meets an SQL condition, oldest first."""
+        found = self.app.store.index.query(f"SELECT created_at, run_id FROM runs WHERE {condition}")
+        return [run_id for _, run_id in sorted(map(tuple, found))]
+
+    def claim(self, run_id):
+        with open_inbox(self.app) as inbox:
+            return execute.claim(inbox, run_id)
+
     def plan(self, run_id):
         return json.loads((self.runs / run_id / "plan.json").read_text())
 
@@ -176,7 +189,7 @@ class Site:
         return json.loads((self.runs / run_id / "publish-result.json").read_text())
 
     def refusals(self, run_id):
-        return [event.data["reason"] for event in self.run(run_id).of_type("reply_refused")]
+        return [event.data["reason"] for event in self.run(run_id).of_type(events.ReplyRefused)]
 
     def effects(self):
         path = self.folder / "effects.log"

@@ -1,6 +1,5 @@
 """The manual and the layout say what the code does."""
 
-import ast
 import re
 import subprocess
 import sys
@@ -78,28 +77,6 @@ def test_example_config_loads(tmp_path):
 def test_no_link_is_broken(path):
     links = re.findall(r"\]\((?!https?:|mailto:)([^)#]+)", path.read_text())
     assert [link for link in links if not (path.parent / link).exists()] == []
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_only_point_down():
-    rows = re.findall(r"(?m)^\| (`.*?) \|", page("architecture.md"))
-    depth = {name: row for row, cell in enumerate(rows) for name in re.findall(r"`(\w+)", cell)}
-    wrong = []
-    for path in (ROOT / "gateway").rglob("*.py"):
-        layer = path.relative_to(ROOT / "gateway").parts[0].removesuffix(".py")
-        for module in () if layer.startswith("__") else imports_of(path):
-            package, _, rest = module.partition(".")
-            upward = package == "gateway" and depth.get(rest.partition(".")[0], -1) < depth[layer]
-            if upward or (package == "anthropic" and layer != "assistant"):
-                wrong.append(f"{path.relative_to(ROOT)} imports {module}")
-    assert wrong == []
 
 
 def test_mail_only_service_loads_no_heavy_library(site):

@@ -11,17 +11,11 @@ from collections.abc import Callable
 from gateway.assistant.board import Board
 from gateway.assistant.tasks import PROPOSER, Outcome, Stage, turn_of
 from gateway.core.errors import GatewayError
-from gateway.core.states import State
-from gateway.flow.ports import Context
-from gateway.service.loop import Chore
-from gateway.store.rows import Mark
+from gateway.flow.ports import Chore, Context
 
 log = logging.getLogger(__name__)
 
 _EVERY = 1.0
-_AWAITS_REVISION = (
-    "state = ? AND +proposer = ? AND NOT EXISTS (SELECT 1 FROM marks WHERE kind = ? AND value = runs.run_id)"
-)
 
 
 def assistant_chores(context: Context) -> list[Chore]:
@@ -38,7 +32,7 @@ class _Watch:
 
     def look(self) -> None:
         self._finish_turns()  # First, since a killed worker may not have written down its run.
-        for run_id in self._context.store.select(_AWAITS_REVISION, State.CHANGES_REQUESTED, PROPOSER, Mark.PARENT):
+        for run_id in (row.run_id for row in self._context.store.awaiting_revision(PROPOSER)):
             if run_id not in self._noted:
                 self._on_its_own(self._open_revision, run_id)
         self._finish_turns()
@@ -80,12 +74,12 @@ class _Watch:
 
     def _on_its_own(self, work: Callable[[str], None], subject: str) -> None:
         """Whatever goes wrong with one turn, the others carry on."""
-        patience, name = self._context.patience, f"assistant {subject}"
+        backoff, name = self._context.backoff, f"assistant {subject}"
         try:
-            if patience.ready(name):
+            if backoff.ready(name):
                 work(subject)
-                patience.forget(name)
+                backoff.forget(name)
         except Exception as error:
-            if not patience.is_failing(name):
+            if not backoff.is_failing(name):
                 log.error("%s: %s", name, error, exc_info=not isinstance(error, GatewayError | OSError))
-            patience.failed(name)
+            backoff.failed(name)

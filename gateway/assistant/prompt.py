@@ -13,11 +13,12 @@ from gateway.assistant.phrases import system_prompt
 from gateway.assistant.tasks import ADDRESSEES, Task, Turn
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.jsontext import Json
+from gateway.core.plan import CALLER, SEND_EMAIL
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.core.validation import explain, suggestion
 from gateway.flow.ports import Context
-from gateway.flow.schemas import declared_schema, schema_of
+from gateway.flow.schemas import declared_schema
 from gateway.store.runs import Store
 
 _MOST_TASKS = 50
@@ -130,7 +131,7 @@ def usable_scopes(settings: Settings) -> dict[str, Scope]:
     for name in chosen or ():
         if name not in settings.scopes:
             raise ConfigError(f"assistant.scopes: there is no scope {name!r}{suggestion(name, list(settings.scopes))}")
-    usable = {name: scope for name, scope in settings.scopes.items() if scope.executor != "caller"}
+    usable = {name: scope for name, scope in settings.scopes.items() if scope.executor != CALLER}
     return {name: scope for name, scope in usable.items() if chosen is None or name in chosen}
 
 
@@ -147,11 +148,11 @@ def _under_revision(store: Store, run_id: str) -> tuple[Json, str]:
     run = folder.read()
     plan = folder.plan(run)
     shown = {"scope": plan.decision_scope, "summary": plan.summary, "risks": plan.risks, "payload": plan.payload}
-    return shown | {"attachments": [file.name for file in plan.files]}, run.last["changes_requested"].data["words"]
+    return shown | {"attachments": [file.name for file in plan.files]}, (run.ending and run.ending.words) or ""
 
 
 def _shown_schema(scope: Scope) -> str:
-    schema = declared_schema(scope) if scope.executor == "send_email" else schema_of(scope)
+    schema = declared_schema(scope) or (None if scope.executor == SEND_EMAIL else {"type": "object"})
     return json.dumps(schema, ensure_ascii=False) if schema else ""
 
 
@@ -161,7 +162,7 @@ def _schema(scopes: dict[str, Scope], *, has_files: bool) -> Json:
         name: {key: value for key, value in field.items() if key not in ("default", "title")}
         for name, field in Item.model_json_schema()["properties"].items()
     }
-    mail = [name for name, scope in scopes.items() if scope.executor == "send_email"]
+    mail = [name for name, scope in scopes.items() if scope.executor == SEND_EMAIL]
     scripts = [name for name in scopes if name not in mail]
     fields["scope"] |= {"enum": [*mail, *scripts, ""]}
     fields["scope"]["description"] += f" Email scopes: {', '.join(mail) or 'none'}."

@@ -16,7 +16,6 @@ from gateway.assistant.contacts import Contacts
 from gateway.assistant.phrases import phrase
 from gateway.assistant.report import describe
 from gateway.assistant.tasks import PROPOSER, Draft, Outcome, Stage, Task, Turn, turn_of
-from gateway.channels.notify import notify
 from gateway.core.errors import GatewayError, ProposalError, RateLimited
 from gateway.core.proposal import make_proposal
 from gateway.core.text import one_line
@@ -149,7 +148,8 @@ class Worker:
     def _tell(self, turn: Turn, task: Task) -> None:
         news = describe(self._context, turn, task)
         log.info("Task %s is %s: %s", task.id, news["state"], one_line(news["text"], 300))
-        notify(self._context.settings, {"event": "task", "unattended": self._unattended, **news})
+        for channel in self._context.channels:
+            channel.announce({"event": "task", "unattended": self._unattended, **news})
         with self._editing(task) as (_, told):
             if told:
                 told.untold = False

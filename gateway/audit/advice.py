@@ -28,7 +28,7 @@ def next_step(run: Run, now: datetime) -> str | None:
             return _waiting(run)
         case State.APPROVED if now < held_until(run):
             return f'It is on hold until {stamp(held_until(run))}. A reply of "stop" cancels it.'
-        case State.APPROVED if run.terms.policy.action.kind == "caller":
+        case State.APPROVED if run.terms.policy.action.is_callers:
             return "The program that proposed it must now claim it and act."
         case State.APPROVED:
             return f"{_SERVICE} will start it."

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from gateway.core import events
 from gateway.core.run import Run
 from gateway.core.tokens import redact
 
@@ -11,7 +12,7 @@ _SHORTEST = 10  # Anything shorter is no secret, and would match ordinary words.
 
 def conceal(run: Run, value: Any) -> Any:
     """A JSON value without either, wherever they were quoted: in a bounce, a person's words or a script's output."""
-    cards = [event.data.get("message_id") for event in run.of_type("chat_sent")]
+    cards = [event.message_id for event in run.of_type(events.ChatSent)]
     ids = [id.strip("<>") for id in run.message_ids + cards if isinstance(id, str)]
     # The part before the @ is the secret; the rest is the gateway's domain.
     ids += [id.partition("@")[0] for id in ids]

@@ -1,11 +1,10 @@
 """Each event in plain words: a sentence, then any details. Text from outside only ever follows a label of ours."""
 
 from gateway.audit.glossary import NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS
-from gateway.core import states
+from gateway.core import events, states
 from gateway.core.checks import Code
 from gateway.core.events import Event
-from gateway.core.jsontext import Json
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 
 # Their detail would only repeat the sentence, or the lines on authentication and on the reading.
 _SAID_IN_FULL = (Code.NOT_APPROVER, Code.UNAUTHENTICATED, Code.AUTOMATIC, Code.OWN_MAIL)
@@ -13,30 +12,24 @@ _SAID_IN_FULL = (Code.NOT_APPROVER, Code.UNAUTHENTICATED, Code.AUTOMATIC, Code.O
 
 def tell(run: Run, event: Event) -> list[str]:
     """The sentence comes first. A detail may be empty."""
-    kind, data = event.type, event.data
     try:
-        if kind in states.TRANSITIONS:
-            return _transition(kind, data)
-        if kind in ("reply_accepted", "reply_refused"):
-            return _reply(run, data)
-        if kind in ("notice", "notice_sent", "notice_deferred", "notice_dropped"):
-            return _notice(run, kind, data)
-        return _other(run, kind, data)
+        match event:
+            case events.Turn():
+                return _turn(event)
+            case events.Judged():
+                return _reply(run, event)
+            case events.NoticeEvent():
+                return _notice(run, event)
+        return _other(run, event)
     except (KeyError, TypeError, AttributeError):  # A later version may shape an event differently.
-        return [f"Event {kind}, in a form that this version does not know."]
+        return [f"Event {event.type}, in a form that this version does not know."]
 
 
-def _transition(kind: str, data: Json) -> list[str]:
-    by, reason, detail = data.get("by"), data.get("reason"), data.get("detail", "")
+def _turn(event: events.Turn) -> list[str]:
+    kind, by, reason, detail = event.type, event.by, event.reason, event.detail
     match kind:
-        case "mailed":
-            return ["The request is out: an answer to it came." if "proof" in data else "Waiting for a reply."]
-        case "approved":
-            return [f"Approved by {', '.join(data['by'])}."]
         case "withdrawn":
             return [f"No longer approved: {by} took back their yes." if by else "No longer approved.", detail]
-        case "claimed":
-            return ["Started, by a caller on another machine." if data.get("lease") else "Started."]
         case "released":
             return ["Nothing happened, so it may start again.", detail]
         case "rejected":
@@ -62,21 +55,21 @@ def _transition(kind: str, data: Json) -> list[str]:
     return [f"{kind.capitalize()}.", detail]
 
 
-def _reply(run: Run, data: Json) -> list[str]:
-    channel = "" if data["channel"] == "mail" else f" by {data['channel']}"
-    subject = f"Reply{channel} from {data['sender'] or 'an unreadable address'}"
-    why = READINGS.get(data["reading"], data["reading"])
-    verdict = VERDICTS.get(data["verdict"], data["verdict"])
+def _reply(run: Run, reply: events.Judged) -> list[str]:
+    channel = "" if reply.channel == MAIL else f" by {reply.channel}"
+    subject = f"Reply{channel} from {reply.sender or 'an unreadable address'}"
+    why = READINGS.get(reply.reading, reply.reading)
+    verdict = VERDICTS.get(reply.verdict, reply.verdict)
     reading = verdict if why in ("yes", "no") else f"{verdict}: {why}"
-    words, proof = _labelled("Words", data["words"]), data["authentication"]
-    sender = _labelled("Authentication", proof["detail"]) if data["person"] else ""
-    stored = f"Stored as {data['file']}"
-    if not (reason := data.get("reason")):
+    words = _labelled("Words", reply.words)
+    sender = _labelled("Authentication", reply.authentication["detail"]) if reply.person else ""
+    stored = f"Stored as {reply.file}"
+    if not (reason := reply.reason):
         return [f"{subject} was read as {reading}.", words, sender, stored]
-    failed = ", ".join(f"{check} ({code})" for check, code in data["checks"].items() if code != "pass")
+    failed = ", ".join(f"{check} ({code})" for check, code in reply.checks.items() if code != "pass")
     return [
         f"{subject} was ignored: {REFUSALS.get(reason, reason)}.",
-        "" if reason in _SAID_IN_FULL else data["detail"],
+        "" if reason in _SAID_IN_FULL else reply.detail,
         sender,
         f"It reads as {reading}.",
         words,
@@ -86,58 +79,64 @@ def _reply(run: Run, data: Json) -> list[str]:
     ]
 
 
-def _notice(run: Run, kind: str, data: Json) -> list[str]:
-    notice = run.notices[data["key"]]
-    name = NOTICES.get(notice.kind, notice.kind)
-    if kind == "notice":
-        return [f"The {name} was written." if data["via"] else f"Nobody needs the {name}."]
-    via = f"by {data['via']}"
-    if kind == "notice_deferred":
-        fate = "may or may not have left" if data["maybe_sent"] else "could not be sent yet"
-        return [f"The {name} {fate} {via}, and was put off.", data["detail"]]
-    if kind == "notice_dropped":
-        return [f"The {name} was not sent {via}, and will not be.", data["detail"]]
-    to = f" to {', '.join(data['to'])}" if data.get("to") else ""
-    return [
-        f"The {name} was sent {via}{to}.",
-        "The server never confirmed it." if data.get("unconfirmed") else "",
-        *(f"Refused for {address}: {cause}" for address, cause in data.get("refused", {}).items()),
-    ]
+def _notice(run: Run, event: events.NoticeEvent) -> list[str]:
+    name = NOTICES.get(kind := run.notices[event.key].kind, kind)
+    match event:
+        case events.NoticeDeferred():
+            fate = "may or may not have left" if event.maybe_sent else "could not be sent yet"
+            return [f"The {name} {fate} by {event.via}, and was put off.", event.detail]
+        case events.NoticeDropped():
+            return [f"The {name} was not sent by {event.via}, and will not be.", event.detail]
+        case events.NoticeSent():
+            to = f" to {', '.join(event.to)}" if event.to else ""
+            return [
+                f"The {name} was sent by {event.via}{to}.",
+                "The server never confirmed it." if event.unconfirmed else "",
+                *(f"Refused for {address}: {cause}" for address, cause in event.refused.items()),
+            ]
+        case events.NoticeWritten() if not event.via:
+            return [f"Nobody needs the {name}."]
+    return [f"The {name} was written."]
 
 
-def _other(run: Run, kind: str, data: Json) -> list[str]:
-    match kind:
-        case "frozen":
-            terms, asked = run.terms, data["asked"]
+def _other(run: Run, event: Event) -> list[str]:
+    match event:
+        case events.Frozen(asked=asked):
+            terms = run.terms
             origin = f", to {'renew' if terms.renews else 'revise'} run {terms.parent}" if terms.parent else ""
             return [f"Proposed by {asked['by']}{origin}.", _labelled("Why", asked.get("reason"))]
-        case "reply_deferred":
-            return ["A reply is stored, but could not be judged yet.", data["detail"], f"Stored as {data['file']}"]
-        case "bounced":
-            return ["A mail bounced.", _labelled("Report", data["detail"])]
-        case "dkim_keys":
-            return [f"{'The' if data['keys'] else 'No'} DKIM key for {data['file']} was saved."]
-        case "succeeded":
-            how = f"{data['how'].capitalize()} as run {data['run_id']} by {data['by']}."
-            return [how, _labelled("Why", data.get("reason"))]
-        case "not_renewed":
-            return ["A yes was read too late, and the gateway could not ask again.", data["detail"]]
-        case "reserved":
-            return [f"About to send the mail to {', '.join(data['recipients'])}.", f"Stored as {data['file']}"]
-        case "delivered":
-            return [f"The mail server took the mail for {', '.join(data['recipients'])}."]
-        case "unsent":
-            return ["The mail was not sent.", data["detail"]]
-        case "chat_sent":
-            doubt = "" if data["message_id"] else "Meta never confirmed it."
-            return [f"A WhatsApp message to {data['person']} was handed to Meta.", doubt, f"Stored as {data['file']}"]
-        case "chat_failed":
-            return [f"WhatsApp could not deliver a message to {data['person']} (error {data['code']})."]
-        case "filed" if data.get("detail"):
-            return ["The mail could not be filed under Sent.", data["detail"]]
-        case "filed":
+        case events.Mailed():
+            return ["The request is out: an answer to it came." if event.proof else "Waiting for a reply."]
+        case events.Approved():
+            return [f"Approved by {', '.join(event.by)}."]
+        case events.Claimed():
+            return ["Started, by a caller on another machine." if event.lease else "Started."]
+        case events.ReplyDeferred():
+            return ["A reply is stored, but could not be judged yet.", event.detail, f"Stored as {event.file}"]
+        case events.Bounced():
+            return ["A mail bounced.", _labelled("Report", event.detail)]
+        case events.DkimKeys():
+            return [f"{'The' if event.keys else 'No'} DKIM key for {event.file} was saved."]
+        case events.Succeeded():
+            return [f"{event.how.capitalize()} as run {event.run_id} by {event.by}.", _labelled("Why", event.reason)]
+        case events.NotRenewed():
+            return ["A yes was read too late, and the gateway could not ask again.", event.detail]
+        case events.Reserved():
+            return [f"About to send the mail to {', '.join(event.recipients)}.", f"Stored as {event.file}"]
+        case events.Delivered():
+            return [f"The mail server took the mail for {', '.join(event.recipients)}."]
+        case events.Unsent():
+            return ["The mail was not sent.", event.detail]
+        case events.ChatSent():
+            doubt = "" if event.message_id else "Meta never confirmed it."
+            return [f"A WhatsApp message to {event.person} was handed to Meta.", doubt, f"Stored as {event.file}"]
+        case events.ChatFailed():
+            return [f"WhatsApp could not deliver a message to {event.person} (error {event.code})."]
+        case events.Filed() if event.detail:
+            return ["The mail could not be filed under Sent.", event.detail]
+        case events.Filed():
             return ["The mail is filed under Sent."]
-    return [f"Event {kind}, which this version does not know."]
+    return [f"Event {event.type}, which this version does not know."]
 
 
 def _labelled(label: str, text: str | None) -> str:

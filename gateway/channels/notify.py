@@ -2,9 +2,12 @@
 
 import logging
 import os
+from contextlib import AbstractContextManager, nullcontext
 
 from gateway.core import jsontext
+from gateway.core.agenda import Due
 from gateway.core.errors import GatewayError
+from gateway.core.events import NoticeSent
 from gateway.core.jsontext import Json
 from gateway.core.result import status
 from gateway.core.run import Notice, Run
@@ -12,6 +15,7 @@ from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.executors.process import NotStarted, run_process
+from gateway.flow.ports import Channel, Outlet
 from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -20,31 +24,31 @@ _TIMEOUT = 30
 _EVENTS = {"request": "request", "receipt": "ending", "bounce": "bounce"}
 
 
-class NotifyCommand:
+class NotifyCommand(Channel, Outlet):
     name = "notify_command"
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def carries(self, run: Run, kind: str) -> bool:
-        return kind in _EVENTS
+    def carries(self, run: Run, due: Due) -> bool:
+        return due.kind in _EVENTS
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> Json:
+    def outlet(self) -> AbstractContextManager[Outlet]:
+        return nullcontext(self)
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> NoticeSent:
         _run(self._settings, {"event": _EVENTS[notice.kind], **status(run)})
-        return {}
+        return NoticeSent(key=notice.key, via=self.name)
 
-
-def notify(settings: Settings, event: Json) -> None:
-    """For news that belongs to no run. A failure is logged, and nothing more."""
-    try:
-        _run(settings, event)
-    except GatewayError as error:
-        log.warning("%s", error)
+    def announce(self, news: Json) -> None:
+        try:
+            _run(self._settings, news)
+        except GatewayError as error:
+            log.warning("%s", error)
 
 
 def _run(settings: Settings, event: Json) -> None:
-    if not settings.notify_command:
-        return
+    assert settings.notify_command
     program, *arguments = settings.notify_command
     beside = settings.folder / program
     try:

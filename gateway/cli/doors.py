@@ -8,6 +8,7 @@ import typer
 from gateway.cli.common import ConfigOption, JsonOption, complain, open_app, open_gateway, say, say_json
 from gateway.cli.runs import seconds_in
 from gateway.core.errors import ConfigError, GatewayError
+from gateway.core.states import UNCLAIMED
 
 if TYPE_CHECKING:
     from gateway.store.keys import Key
@@ -101,7 +102,7 @@ def revoke_key(name: Name, config: ConfigOption = None, as_json: JsonOption = Fa
 
     with open_app(config) as app:
         key = Keys(app.store).revoke(name)
-        still_open = app.store.select("proposer = ? AND state IN ('frozen', 'pending', 'approved')", key.proposer)
+        still_open = [row.run_id for row in app.store.in_state(*UNCLAIMED) if row.proposer == key.proposer]
     if as_json:
         say_json(_described(key) | {"open_runs": still_open})
         return

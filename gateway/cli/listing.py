@@ -30,7 +30,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from gateway.audit import dates, export
-    from gateway.audit.listing import PAGE, Filter
+    from gateway.core.filter import PAGE, Filter
 
     if as_csv and as_json:
         raise GatewayError("--csv and --json are two formats. Choose one.")
@@ -67,7 +67,7 @@ def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
 
 def _unknown_scopes(gateway: "Backend", names: Sequence[str]) -> list[str]:
     """A line for each name that is neither a scope now, nor was one to any run."""
-    from gateway.audit.listing import Filter
+    from gateway.core.filter import Filter
     from gateway.core.validation import no_such_scope
 
     with suppress(GatewayError):  # A hint is not worth a failure, such as that of a scope's broken schema.

@@ -2,12 +2,13 @@
 
 import logging
 import signal
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 
+from gateway.app import App
 from gateway.cli.common import ConfigOption, JsonOption, open_app, say_json, start_logging
-
-if TYPE_CHECKING:
-    from gateway.service.loop import Service
+from gateway.service.loop import Service
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ def serve(config: ConfigOption = None) -> None:
     with open_app(config) as app:
         service = app.service()
         _stop_on_signals(service)
-        with app.listening(service):
+        with listening(app, service):
             log.info("Starting, with the mailbox %s and the runs in %s", app.settings.mailbox.address, app.store.root)
             service.serve()
     log.info("Stopped")
@@ -26,22 +27,30 @@ def serve(config: ConfigOption = None) -> None:
 
 def poll(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """One pass of the service, to the end of the actions and mails that it starts."""
-    from datetime import UTC, datetime
-
-    from gateway.core.times import stamp
-
     start_logging(logging.INFO)
-    began = stamp(datetime.now(UTC))
+    began = datetime.now(UTC)
     with open_app(config) as app:
         service = app.service()
         _stop_on_signals(service)
         service.poll()
         if as_json:
-            changed = app.store.index.query("SELECT run_id, state FROM runs WHERE changed_at >= ?", (began,))
-            say_json({"changed": [dict(row) for row in changed]})
+            changed = app.store.changed_since(began)
+            say_json({"changed": [{"run_id": row.run_id, "state": row.state} for row in changed]})
 
 
-def _stop_on_signals(service: "Service") -> None:
+@contextmanager
+def listening(app: App, service: Service) -> Iterator[None]:
+    """The ports that the config asks for, and each channel's way of hearing a reply at once."""
+    with ExitStack() as ports:
+        if app.settings.http:
+            from gateway.doors.http.api import serve_api
+
+            ports.enter_context(serve_api(app))
+        ports.enter_context(service.listening())
+        yield
+
+
+def _stop_on_signals(service: Service) -> None:
     def stop(number: int, frame: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C ends it at once.
         service.stop()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from gateway.audit.listing import Filter
+from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from gateway.app import App
 from gateway.audit.conceal import conceal
-from gateway.audit.listing import Filter, listing
+from gateway.audit.listing import listing
 from gateway.client.errors import NotReady
-from gateway.core import agenda, result
+from gateway.core import agenda, events, result
 from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
@@ -42,7 +43,7 @@ class Local:
             "description": scope.description,
             "executor": scope.executor,
             "expires_in_seconds": scope.expires_in.total_seconds(),
-            "schema": schema_of(scope),
+            "schema": schema_of(self.app, scope),
         }
 
     def propose(self, proposal: Proposal, files: Files) -> Json:
@@ -72,7 +73,7 @@ class Local:
 
     def claim(self, run: str) -> Json:
         from gateway.core.approval import NotYet
-        from gateway.service.advance import claim_as_caller
+        from gateway.flow.execute import claim_as_caller
 
         run_id = self._find(run)
         claim = claim_as_caller(self.app, run_id, leased=self._leased)
@@ -130,5 +131,5 @@ def _unclaimable(run: Run) -> str:
 
 def _status(run: Run) -> Json:
     """`asked_again` tells a waiter that this expiry is not the end: the gateway renews a yes that it read too late."""
-    renewed = run.successor and run.last["succeeded"].data["how"] == "renewed" and agenda.read_too_late(run)
+    renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and agenda.read_too_late(run)
     return dict(conceal(run, result.status(run))) | {"asked_again": bool(renewed or agenda.wants_renewal(run))}

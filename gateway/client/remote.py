@@ -8,11 +8,11 @@ from typing import Any
 
 import httpx
 
-from gateway.audit.listing import Filter
 from gateway.client.errors import BY_CODE, BadKey, Unconfirmed
 from gateway.client.report import Report
 from gateway.core import jsontext
 from gateway.core.errors import ConfigError, GatewayError, NotFound, ProposalError, Unavailable
+from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.settings.types import is_loopback

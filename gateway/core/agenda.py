@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from gateway.core import states
 from gateway.core.approval import held_until
 from gateway.core.checks import Code
-from gateway.core.events import Event
+from gateway.core.events import DkimKeys, Judged, ReplyAccepted
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -29,7 +29,7 @@ class Due:
     kind: str
     to: tuple[Approver, ...]
     at: datetime = LONG_AGO
-    reply: Event | None = None  # The reply that it answers.
+    reply: Judged | None = None  # The reply that it answers.
 
 
 def notices(run: Run) -> list[Due]:
@@ -60,33 +60,32 @@ def _about_the_run(run: Run) -> Iterator[Due]:
 
 def _about_replies(run: Run) -> Iterator[Due]:
     said_yes: set[str] = set()
-    for event in run.replies:
-        reply = event.data
-        if reply["person"] is None:
+    for reply in run.replies:
+        if reply.person is None:
             continue
-        kind = _answer(run, event, withdraws=reply["person"] in said_yes)
-        if event.type == "reply_accepted":
-            (said_yes.add if reply["verdict"] == "approve" else said_yes.discard)(reply["person"])
+        kind = _answer(run, reply, withdraws=reply.person in said_yes)
+        if isinstance(reply, ReplyAccepted):
+            (said_yes.add if reply.verdict == "approve" else said_yes.discard)(reply.person)
         if kind:
-            key = f"{kind}:{reply['person']}" + (f":{reply['verdict']}" if kind == "late" else "")
-            yield Due(key, kind, tuple(person for person in run.asked if person.id == reply["person"]), reply=event)
+            key = f"{kind}:{reply.person}" + (f":{reply.verdict}" if kind == "late" else "")
+            yield Due(key, kind, tuple(person for person in run.asked if person.id == reply.person), reply=reply)
 
 
-def _answer(run: Run, event: Event, *, withdraws: bool) -> str | None:
+def _answer(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
     """The kind of notice that a reply earns. Strangers and robots earn none."""
-    reply, reason = event.data, event.data.get("reason")
+    reason = reply.reason
     if reason in (Code.ALREADY_DECIDED, Code.EXPIRED):
-        covered = reason == Code.EXPIRED and reply["in_time"] and reply["verdict"] == "approve"  # By the expiry notice.
-        return None if covered or reply["reading"] == "only_courtesy" else "late"
+        covered = reason == Code.EXPIRED and reply.in_time and reply.verdict == "approve"  # By the expiry notice.
+        return None if covered or reply.reading == "only_courtesy" else "late"
     if run.state not in states.UNCLAIMED:
         return None
     if reason == Code.UNAUTHENTICATED:
         return "unauthenticated"
     if reason == Code.OVERTAKEN:
         return "withdrawn"
-    if run.stances.get(reply["person"]) is not event or reply["reading"] == CHANGES_TO_COME:
+    if reply not in run.stances.values() or reply.reading == CHANGES_TO_COME:
         return None
-    if reply["verdict"] == "unclear":
+    if reply.verdict == "unclear":
         return "withdrawn" if withdraws else "help"
     return "progress" if run.state is State.PENDING else None
 
@@ -95,15 +94,15 @@ def read_too_late(run: Run) -> bool:
     """A yes came in time, and the run expired only because the gateway was not there to act on it."""
     if run.state is not State.EXPIRED or "claimed" in run.last:
         return False
-    heard = [event for event in run.replies if event.data["verified"]]
-    if any(event.data["verdict"] in ("reject", "changes") for event in heard):
+    heard = [event for event in run.replies if event.verified]
+    if any(event.verdict in ("reject", "changes") for event in heard):
         return False
-    late = {event.data["person"]: event.data for event in heard if event.data.get("reason") == Code.EXPIRED}
+    late = {event.person: event for event in heard if event.reason == Code.EXPIRED}
     if late:
-        return any(reply["verdict"] == "approve" and reply["in_time"] for reply in late.values())
+        return any(reply.verdict == "approve" and reply.in_time for reply in late.values())
     # It was approved and never started. For `caller` that means that the caller has gone.
     moves = [event.type for event in run.events if event.type in states.TRANSITIONS]
-    return moves[-2:] == [State.APPROVED, State.EXPIRED] and run.terms.policy.action.kind != "caller"
+    return moves[-2:] == [State.APPROVED, State.EXPIRED] and not run.terms.policy.action.is_callers
 
 
 def wants_renewal(run: Run) -> bool:
@@ -111,11 +110,11 @@ def wants_renewal(run: Run) -> bool:
     return not settled and read_too_late(run)
 
 
-def unsaved_keys(run: Run) -> list[str]:
-    """Signed approvals whose DKIM keys are not yet in the log. Domains retire keys, so `verify` needs a copy."""
-    saved = {event.data["file"] for event in run.of_type("dkim_keys")}
-    approvals = (event.data for event in run.of_type("reply_accepted") if event.data["verdict"] == "approve")
-    return [reply["file"] for reply in approvals if reply["signed"] and reply["file"] not in saved]
+def unsaved_keys(run: Run) -> list[ReplyAccepted]:
+    """Signed approvals whose DKIM keys are not yet in the log."""
+    saved = {keys.file for keys in run.of_type(DkimKeys)}
+    approvals = (reply for reply in run.of_type(ReplyAccepted) if reply.verdict == "approve")
+    return [reply for reply in approvals if reply.signed and reply.file not in saved]
 
 
 def unfiled(run: Run) -> bool:
@@ -127,7 +126,7 @@ def act_at(run: Run) -> datetime | None:
     """When the run next needs a step that must follow a reading of the mailbox."""
     if run.unjudged or wants_renewal(run):
         return LONG_AGO
-    if run.state is State.APPROVED and run.terms.policy.action.kind != "caller":
+    if run.state is State.APPROVED and not run.terms.policy.action.is_callers:
         return min(held_until(run), run.terms.expires_at)
     return run.terms.expires_at if run.state in states.UNCLAIMED else None
 

@@ -12,6 +12,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from gateway.core import states, tokens
+from gateway.core.events import ReplyAccepted
 from gateway.core.jsontext import Json, sha256
 from gateway.core.plan import SHORT_HASH, Approver, Policy, hashed_bytes
 from gateway.core.reply import Reply
@@ -122,12 +123,12 @@ def sender_authenticated(case: Case, reply: Reply) -> Refusal | None:
 
 def not_replayed(case: Case, reply: Reply) -> Refusal | None:
     # A signed yes stays signed for ever. Sent again, it must not undo its own withdrawal.
-    for earlier in (event.data for event in case.run.replies if event.data["verified"]):
-        same_id = reply.message_id and reply.message_id == earlier["message_id"]
-        same_signature = set(reply.signatures) & set(earlier.get("signatures", ()))
+    for earlier in (event for event in case.run.replies if event.verified):
+        same_id = reply.message_id and reply.message_id == earlier.message_id
+        same_signature = set(reply.signatures) & set(earlier.signatures)
         if (same_id or same_signature) and (reply.sender, reply.reading.verdict) == (
-            earlier["sender"],
-            earlier["verdict"],
+            earlier.sender,
+            earlier.verdict,
         ):
             return Refusal(Code.REPLAYED, "The same message was already read.")
     return None
@@ -146,10 +147,10 @@ def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
     person = case.approver(reply.sender)
     if reply.reading.verdict is not Verdict.APPROVE or person is None:
         return None
-    for other in (event.data for event in case.run.of_type("reply_accepted")):
-        if other["person"] == person.id and other["verdict"] != Verdict.APPROVE:
-            written = reply.written_at and other["written_at"] and stamp(reply.written_at) < other["written_at"]
-            if written or stamp(reply.arrived_at) < other["arrived_at"]:
+    for other in case.run.of_type(ReplyAccepted):
+        if other.person == person.id and other.verdict != Verdict.APPROVE:
+            written = reply.written_at and other.written_at and stamp(reply.written_at) < other.written_at
+            if written or stamp(reply.arrived_at) < other.arrived_at:
                 return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
     return None
 
@@ -185,8 +186,8 @@ def plan_unchanged(case: Case) -> Refusal | None:
         if path not in case.contents or sha256(case.contents[path]) != file["sha256"]:
             return Refusal(Code.FILE_CHANGED, f"{path} changed after it was frozen.")
     for yes in run.yeses.values():
-        if not _as_stored(case, yes.data["file"]):
-            return Refusal(Code.FILE_CHANGED, f"{yes.data['file']} changed after it was stored.")
+        if not _as_stored(case, yes.file):
+            return Refusal(Code.FILE_CHANGED, f"{yes.file} changed after it was stored.")
     return None
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
 
-from gateway.core import limits, states
+from gateway.core import events, limits, states
 from gateway.core.checks import IDENTITY, STANDING, TIMING, Case, Code, Refusal
+from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
 from gateway.core.run import Run
@@ -14,8 +15,6 @@ from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.tokens import redact
 from gateway.core.verdict import Verdict
-
-Step = tuple[str, Json]
 
 _STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
 _ENDS_AS = {
@@ -27,7 +26,7 @@ _ENDS_AS = {
 }
 
 
-def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
+def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     """The caller records each step before it takes the next, so `case.run` is current throughout."""
     run, verdict = case.run, reply.reading.verdict
     identity = {check.__name__: check(case, reply) for check in IDENTITY}
@@ -42,7 +41,7 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
     refusal = _first(identity) or _first(timing) or fault
 
     person = case.approver(reply.sender)
-    record = {
+    record: Json = {
         "file": file,
         "channel": reply.channel,
         "message_id": redact(reply.message_id),
@@ -63,35 +62,35 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Step]:
         "checks": {name: found.code if found else "pass" for name, found in (identity | timing | standing).items()},
     }
     if verified and run.state is State.FROZEN:
-        yield "mailed", {"proof": file}  # We were stopped before we could note it, but here is an answer.
+        yield events.Mailed(proof=file)  # We were stopped before we could note it, but here is an answer.
     if refusal:
-        yield "reply_refused", record | {"reason": refusal.code, "detail": redact(refusal.detail)}
+        yield events.ReplyRefused(**record, reason=refusal.code, detail=redact(refusal.detail))
         if reply.reading.reason == "bounce" and (identity["token_matches"] is None or "delivered" in run.last):
-            yield "bounced", {"file": file, "detail": _bounce_detail(run, reply.reading.words)}
+            yield events.Bounced(file=file, detail=_bounce_detail(run, reply.reading.words))
         if verified and fault and run.state in states.UNCLAIMED:
             yield called_off(fault)
         return
 
-    yield "reply_accepted", record
+    yield events.ReplyAccepted(**record)
     said = {"by": record["person"], "words": record["words"]}
     if verdict is Verdict.CHANGES:
-        yield State.CHANGES_REQUESTED, said
+        yield ENDINGS[State.CHANGES_REQUESTED](**said)
     elif verdict is Verdict.REJECT and run.state is State.APPROVED and run.terms.policy.hold:
-        yield State.CANCELLED, said | {"reason": "stopped"}
+        yield ENDINGS[State.CANCELLED](**said, reason="stopped")
     elif verdict is Verdict.REJECT:
-        yield State.REJECTED, said
+        yield ENDINGS[State.REJECTED](**said)
     elif run.state is State.PENDING and has_quorum(case):
-        yield State.APPROVED, {"by": approvers(case)}
+        yield events.Approved(by=approvers(case))
     elif run.state is State.APPROVED and not has_quorum(case):
-        yield "withdrawn", said
+        yield events.Withdrawn(**said)
 
 
-def second_thoughts(run: Run) -> Step | None:
+def second_thoughts(run: Run) -> Event | None:
     """For a claim that was just handed back. What came too late to stop that try is in time to stop the next."""
     for event in run.replies:
-        if event.seq > run.last["claimed"].seq and event.data["verified"] and event.data["verdict"] != Verdict.APPROVE:
+        if event.seq > run.last["claimed"].seq and event.verified and event.verdict != Verdict.APPROVE:
             detail = "An approver wrote again while a try was under way, and that was not a yes."
-            return State.CANCELLED, {"by": event.data["person"], "reason": "stopped", "detail": detail}
+            return ENDINGS[State.CANCELLED](by=event.person, reason="stopped", detail=detail)
     return None
 
 
@@ -99,7 +98,7 @@ def approvers(case: Case) -> list[str]:
     """Whose yes stands. Two addresses that today's config gives to one person count once."""
     distinct: dict[str, str] = {}
     for person, yes in case.run.yeses.items():
-        today = case.current.person(yes.data["sender"]) if case.current else None
+        today = case.current.person(yes.sender) if case.current else None
         if today:
             distinct.setdefault(today.id, person)
     return list(distinct.values())
@@ -113,13 +112,13 @@ def standing_fault(case: Case) -> Refusal | None:
     return next((found for check in STANDING if (found := check(case))), None)
 
 
-def called_off(fault: Refusal) -> Step:
-    return _ENDS_AS[fault.code], {"reason": fault.code, "detail": fault.detail}
+def called_off(fault: Refusal) -> Event:
+    return ENDINGS[_ENDS_AS[fault.code]](reason=fault.code, detail=fault.detail)
 
 
 def _bounce_detail(run: Run, report: str) -> str:
     """Anyone can write a bounce, and agents read this. So it keeps only addresses that we wrote to, and codes."""
-    ours = [*(email for person in run.asked for email in person.emails), *run.events[0].data["recipients"]]
+    ours = [*(email for person in run.asked for email in person.emails), *run.frozen.recipients]
     named = [address for address in dict.fromkeys(ours) if address in report.lower()]
     return " ".join([*named, *list(dict.fromkeys(_STATUS_CODE.findall(report)))[:4]])
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from datetime import datetime
 
-from gateway.core.events import Event
+from gateway.core.events import Claimed, Delivered, Event, Reserved
 from gateway.core.jsontext import sha256
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -46,17 +46,19 @@ def held(run: Run) -> Iterator[tuple[str, str, datetime]]:
     """
     for claim in _claims(run):
         reserved, delivered = claim.get("reserved"), claim.get("delivered")
-        if reserved and delivered:
-            yield from ((to, reserved.data["body"], delivered.at) for to in delivered.data["recipients"])
-        elif reserved and not claim.keys() & {"unsent", "released"} and run.state in _MAY_HAVE_LEFT:
-            yield from ((to, reserved.data["body"], reserved.at) for to in reserved.data["recipients"])
+        if not isinstance(reserved, Reserved):
+            continue
+        if isinstance(delivered, Delivered):
+            yield from ((to, reserved.body, delivered.at) for to in delivered.recipients)
+        elif not claim.keys() & {"unsent", "released"} and run.state in _MAY_HAVE_LEFT:
+            yield from ((to, reserved.body, reserved.at) for to in reserved.recipients)
 
 
 def _claims(run: Run) -> list[dict[str, Event]]:
     """The events that follow each claim, by type."""
     claims: list[dict[str, Event]] = []
     for event in run.events:
-        if event.type == "claimed":
+        if isinstance(event, Claimed):
             claims.append({})
         if claims:
             claims[-1][event.type] = event

@@ -47,3 +47,15 @@ class Damaged(GatewayError):
     """A run folder contradicts itself. A person must look; the gateway leaves it alone."""
 
     code = "damaged"
+
+
+class Undeliverable(GatewayError):
+    """The server refused for good. Nothing was sent."""
+
+    code = "undeliverable"
+
+
+class OutcomeUnknown(GatewayError):
+    """The server went silent after the message began. It may have been sent."""
+
+    code = "outcome_unknown"

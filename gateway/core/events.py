@@ -1,59 +1,255 @@
-"""The log's format: one JSON object a line, each naming the SHA-256 of the line before it."""
+"""Every event of events.jsonl, with the fields of its `data`. A field with a default may be absent from the line.
 
-import json
-from contextlib import suppress
-from dataclasses import dataclass
+This is the run folder's public format: add to it, and change nothing. Times inside `data` are RFC 3339 stamps.
+"""
+
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from types import new_class
+from typing import Any, ClassVar, NotRequired, TypedDict, dataclass_transform
 
-from gateway.core.errors import Damaged
-from gateway.core.jsontext import Json, dump, sha256
-from gateway.core.times import stamp
+from gateway.core.jsontext import Json
+from gateway.core.states import OPEN, State
 
-GENESIS = "0" * 64
+TYPES: dict[str, type["Event"]] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass_transform(kw_only_default=True)
 class Event:
+    """It is written as it was given and read as it was written: fields and types of a later version are kept."""
+
+    type: str
+    # These are known once it is in a log.
     seq: int
     at: datetime
-    type: str
-    data: Json
     line: bytes  # As stored, without its newline.
     hash: str
 
+    _fields: ClassVar[frozenset[str]] = frozenset()
 
-def follow(previous: Event | None, at: datetime, type: str, data: Json) -> Event:
-    seq, prev = (previous.seq + 1, previous.hash) if previous else (1, GENESIS)
-    line = dump({"seq": seq, "at": stamp(at), "type": type, "prev": prev, "data": data})
-    return _read(line, seq, prev)  # Read back, so that a live run sees just what a reloaded one will.
+    def __init_subclass__(cls, name: str = "") -> None:
+        cls._fields |= set(cls.__annotations__)
+        if name:
+            cls.type, TYPES[name] = name, cls
 
-
-def parse_log(log: bytes) -> list[Event]:
-    """The whole lines of `log`, with their chain checked. An unfinished last line is left out."""
-    events: list[Event] = []
-    for seq, line in enumerate(log.split(b"\n")[:-1], start=1):
-        events.append(_read(line, seq, events[-1].hash if events else GENESIS))
-    return events
+    def __init__(self, /, **data: Any) -> None:
+        self.data: Json = data
+        vars(self).update((name, data[name]) for name in self._fields & data.keys())
 
 
-def salvage(log: bytes) -> list[Event]:
-    """Every line of a damaged log that still reads as an event, chained or not. Nothing may run on its word."""
-    events = []
-    for line in log.split(b"\n"):
-        with suppress(Damaged, ValueError, KeyError, TypeError, RecursionError):
-            fields = json.loads(line)
-            events.append(_read(line, fields["seq"], fields["prev"]))
-    return events
+# The plan and the folder
 
 
-def _read(line: bytes, seq: int, prev: str) -> Event:
-    try:
-        fields = json.loads(line)
-        if fields["seq"] != seq:
-            raise Damaged(f"events.jsonl line {seq} is out of order: it is numbered {fields['seq']}")
-        if fields["prev"] != prev:
-            raise Damaged(f"events.jsonl line {seq} does not follow from line {seq - 1}: one of them was altered")
-        at = datetime.fromisoformat(fields["at"])
-        return Event(seq, at, str(fields["type"]), dict(fields["data"]), line, sha256(line))
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise Damaged(f"events.jsonl line {seq} is not an event") from None
+class Asked(TypedDict):
+    by: str
+    reason: NotRequired[str]
+
+
+class Frozen(Event, name="frozen"):
+    """Always the first. The digests are what the index finds the run by."""
+
+    terms: Json  # The plan without its content or token: see `plan.Terms`.
+    token_sha256: str
+    proposal_sha256: str  # Of everything that was proposed, and by whom.
+    effect_sha256: str  # Of scope, payload and files alone.
+    key_sha256: str | None
+    recipients: Sequence[str]  # If the plan is a mail.
+    asked: Asked
+
+
+class Stored(Event, name="stored"):
+    path: str
+    sha256: str
+    size: int
+
+
+class Succeeded(Event, name="succeeded"):
+    run_id: str
+    how: str  # "renewed" or "revised".
+    by: str
+    reason: str = ""
+
+
+class NotRenewed(Event, name="not_renewed"):
+    detail: str
+
+
+# Telling people
+
+
+class NoticeEvent(Event):
+    key: str  # Each notice of a run has its own, and is written once.
+
+
+class NoticeWritten(NoticeEvent, name="notice"):
+    kind: str
+    to: Sequence[str]
+    via: Sequence[str]  # The channels that owe it.
+    message_id: str | None
+    head: str  # The log's hash when it was worded.
+    file: str | None
+
+
+class NoticeSent(NoticeEvent, name="notice_sent"):
+    via: str
+    to: Sequence[str] = ()
+    refused: Mapping[str, str] = {}  # By recipient, the cause.
+    retry: Sequence[str] = ()  # Those who were put off, and are still owed it.
+    message_ids: Sequence[str] = ()  # If the provider replaced ours.
+    unconfirmed: bool = False
+
+
+class NoticeDeferred(NoticeEvent, name="notice_deferred"):
+    via: str
+    detail: str
+    maybe_sent: bool
+
+
+class NoticeDropped(NoticeEvent, name="notice_dropped"):
+    via: str
+    detail: str
+
+
+class Bounced(Event, name="bounced"):
+    file: str
+    detail: str
+
+
+class ChatSent(Event, name="chat_sent"):
+    key: str
+    kind: str
+    person: str
+    form: str
+    message_id: str | None  # None if the provider never confirmed it.
+    file: str
+
+
+class ChatFailed(Event, name="chat_failed"):
+    """The provider took a message, and reported later that it could not be delivered."""
+
+    message_id: str
+    person: str
+    code: int | None
+
+
+# Hearing people
+
+
+class Proof(TypedDict):
+    passed: bool
+    method: str
+    detail: str
+
+
+class ReplyDeferred(Event, name="reply_deferred"):
+    """Stored, and not judged yet. It keeps what the server said of the mail, which is not in its bytes."""
+
+    file: str
+    detail: str
+    arrived_at: str
+    labels: Sequence[str]
+    cut_short: bool
+
+
+class Judged(Event):
+    file: str
+    channel: str
+    message_id: str
+    sender: str
+    person: str | None
+    verified: bool  # It is an approver's own word on this run.
+    arrived_at: str
+    written_at: str | None
+    in_time: bool
+    verdict: str
+    reading: str  # Why it was read so.
+    words: str
+    tied_by: str
+    signed: bool
+    signatures: Sequence[str] = ()
+    authentication: Proof
+    checks: Mapping[str, str]  # By name: "pass", or a refusal's code.
+    reason: str | None = None  # These two are a refusal's.
+    detail: str = ""
+
+
+class ReplyAccepted(Judged, name="reply_accepted"):
+    person: str
+
+
+class ReplyRefused(Judged, name="reply_refused"):
+    reason: str
+
+
+class DkimKeys(Event, name="dkim_keys"):
+    file: str
+    keys: Mapping[str, str]  # By DNS name.
+    verified: bool = False  # The signature held when the keys were saved.
+
+
+# Transitions: `states.NEXT` says which may follow which
+
+
+class Mailed(Event, name="mailed"):
+    proof: str | None = None  # A reply, if that is how we know.
+
+
+class Approved(Event, name="approved"):
+    by: Sequence[str]
+
+
+class Claimed(Event, name="claimed"):
+    by: Sequence[str]
+    ticket_sha256: str
+    lease: str | None  # Until when a worker on another machine counts as alive.
+
+
+class Turn(Event):
+    """A transition that has a cause: an ending, or a step back."""
+
+    by: str | None = None
+    reason: str | None = None
+    detail: str = ""
+    words: str | None = None  # Present if a person's reply caused it.
+    result: Json | None = None  # The executor's.
+
+
+class Withdrawn(Turn, name="withdrawn"): ...
+
+
+class Released(Turn, name="released"): ...
+
+
+class Ended(Turn):
+    """Each kind is named after the state in which it leaves the run."""
+
+
+ENDINGS: dict[str, type[Ended]] = {
+    state: new_class(state.name.title(), (Ended,), {"name": state.value}) for state in State if state not in OPEN
+}
+
+
+# A plan that is a mail
+
+
+class Reserved(Event, name="reserved"):
+    """Written before the send. The duplicate lock counts it unless the send is known to have failed."""
+
+    recipients: Sequence[str]
+    body: str  # Its digest.
+    message_id: str
+    date: str
+    file: str
+
+
+class Delivered(Event, name="delivered"):
+    recipients: Sequence[str]
+    message_id: str
+
+
+class Unsent(Event, name="unsent"):
+    detail: str
+
+
+class Filed(Event, name="filed"):
+    detail: str = ""  # Why it could not be put in Sent.

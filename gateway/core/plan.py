@@ -1,7 +1,7 @@
 """The frozen plan. Its hash is always taken over the stored JSON, never over these models."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,6 +11,8 @@ FORMAT = 1
 SHORT_HASH = 12
 
 ExecutorKind = Literal["script", "send_email", "caller"]
+SEND_EMAIL: Final = "send_email"
+CALLER: Final = "caller"
 
 
 class _Stored(BaseModel):
@@ -36,6 +38,16 @@ class Action(_Stored):
     scripts: dict[str, str] = {}  # Path as configured → SHA-256.
     env_file: str | None = None
     sender: str | None = None
+
+    @property
+    def is_callers(self) -> bool:
+        """The proposer's own process claims the run and acts. The service never starts it."""
+        return self.kind == CALLER
+
+    @property
+    def is_mail(self) -> bool:
+        """The plan's `prepared` is an `Outgoing`, and the duplicate lock applies."""
+        return self.kind == SEND_EMAIL
 
 
 class Policy(_Stored):

@@ -1,6 +1,6 @@
 """What is said about a run: publish-result.json, and the status that doors hand to agents. Neither has a token."""
 
-from gateway.core import states
+from gateway.core import events, states
 from gateway.core.jsontext import Json
 from gateway.core.run import Run
 from gateway.core.times import stamp
@@ -10,18 +10,19 @@ RESULT_FILE = "publish-result.json"
 
 def decided_by(run: Run) -> list[str]:
     """The addresses whose replies decided the run."""
-    if run.state in states.CLAIMED or run.state is states.State.APPROVED:
-        people = run.last["claimed" if run.state in states.CLAIMED else "approved"].data["by"]
+    yes = run.latest(events.Claimed) if run.state in states.CLAIMED else run.latest(events.Approved)
+    if yes and (run.state in states.CLAIMED or run.state is states.State.APPROVED):
+        people = yes.by
     else:
-        people = [run.ending.data["by"]] if run.ending and "words" in run.ending.data else []
-    return [run.stances[person].data["sender"] for person in people]
+        people = [run.ending.by] if run.ending and run.ending.by and run.ending.words is not None else []
+    return [run.stances[person].sender for person in people]
 
 
 def result_document(run: Run) -> Json:
     def time_of(type: str) -> str | None:
         return stamp(run.last[type].at) if type in run.last else None
 
-    ending = run.ending.data if run.ending else {}
+    ending = run.ending or events.Ended()
     claimed = run.state in states.CLAIMED
     return {
         "run_id": run.id,
@@ -35,18 +36,18 @@ def result_document(run: Run) -> Json:
         "approved_at": time_of("approved") if claimed or run.state is states.State.APPROVED else None,
         "started_at": time_of("claimed") if claimed else None,
         "ended_at": stamp(run.ending.at) if run.ending else None,
-        "reason": ending.get("reason"),
-        "detail": ending.get("detail", ""),
-        "words": ending.get("words", ""),
-        "by": ending.get("by"),
-        "result": ending.get("result"),
+        "reason": ending.reason,
+        "detail": ending.detail,
+        "words": ending.words or "",
+        "by": ending.by,
+        "result": ending.result,
     }
 
 
 def status(run: Run) -> Json:
     terms = run.terms
     document = result_document(run)
-    bounce = run.last.get("bounced")
+    bounce = run.latest(events.Bounced)
     return {
         "run_id": run.id,
         "state": document.pop("status"),
@@ -56,7 +57,7 @@ def status(run: Run) -> Json:
         "approvers": [person.id for person in run.asked],
         "quorum": terms.policy.quorum,
         "waiting_for": [person.id for person in run.missing] if run.state is states.State.PENDING else [],
-        "bounced": (bounce.data["detail"] or "A mail could not be delivered.") if bounce else None,
+        "bounced": (bounce.detail or "A mail could not be delivered.") if bounce else None,
         "revises": terms.revises,
         "renews": terms.renews,
         "successor": run.successor,

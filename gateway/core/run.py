@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TypeVar
 
-from gateway.core import states
+from gateway.core import events, states
 from gateway.core.errors import Damaged, WrongState
-from gateway.core.events import Event
+from gateway.core.events import Event, Judged, ReplyAccepted
+from gateway.core.jsontext import sha256
 from gateway.core.plan import FORMAT, Approver, Terms
 from gateway.core.states import State
+from gateway.core.verdict import Verdict
+
+MAIL = "mail"  # The channel that every request goes out on first, and that always works.
+_E = TypeVar("_E", bound=Event)
 
 
 @dataclass
@@ -28,65 +34,79 @@ class Notice:
 
 @dataclass
 class Run:
+    frozen: events.Frozen
     terms: Terms
     state: State = State.FROZEN
-    events: list[Event] = field(default_factory=list)
     last: dict[str, Event] = field(default_factory=dict)  # The latest event of each type.
     files: dict[str, str] = field(default_factory=dict)  # Path in the folder → SHA-256.
-    unjudged: dict[str, Event] = field(default_factory=dict)  # Replies that are stored and wait for DNS, by path.
-    replies: list[Event] = field(default_factory=list)  # Accepted and refused.
-    stances: dict[str, Event] = field(default_factory=dict)  # Each person's latest accepted reply.
+    unjudged: dict[str, events.ReplyDeferred] = field(default_factory=dict)  # Replies that wait for DNS, by path.
+    replies: list[Judged] = field(default_factory=list)  # Accepted and refused.
+    stances: dict[str, ReplyAccepted] = field(default_factory=dict)  # Each person's latest accepted reply.
     notices: dict[str, Notice] = field(default_factory=dict)
-    ending: Event | None = None
+    ending: events.Ended | None = None
+    events: list[Event] = field(default_factory=list)
 
     @classmethod
-    def replay(cls, events: Sequence[Event]) -> "Run":
-        if not events or events[0].type != "frozen":
+    def replay(cls, log: Sequence[Event]) -> "Run":
+        if not log or not isinstance(frozen := log[0], events.Frozen):
             raise Damaged("events.jsonl does not start with the freeze")
-        event = events[0]
+        event: Event = frozen
         try:
-            if event.data["terms"]["format"] > FORMAT:
+            if frozen.terms["format"] > FORMAT:
                 raise Damaged("it was written by a later version of the gateway; upgrade to open it")
-            run = cls(Terms.model_validate(event.data["terms"]))
-            for event in events:
+            run = cls(frozen, Terms.model_validate(frozen.terms))
+            for event in log:
                 run.apply(event)
-        except (WrongState, ValueError, KeyError, TypeError) as error:
+        except (WrongState, ValueError, KeyError, TypeError, AttributeError) as error:
             raise Damaged(f"events.jsonl line {event.seq} ({event.type}) cannot stand there") from error
         return run
 
     def apply(self, event: Event) -> None:
         """Types that are not named here are kept and change nothing."""
-        data = event.data
         if event.type in states.TRANSITIONS:
             self.state = states.after(self.state, event.type)
-            self.ending = None if self.state in states.OPEN else event
-        match event.type:
-            case "stored":
-                self.files[data["path"]] = data["sha256"]
-            case "reply_deferred":
-                self.unjudged[data["file"]] = event
-            case "reply_accepted" | "reply_refused":
-                self.unjudged.pop(data["file"], None)
+            self.ending = event if isinstance(event, events.Ended) else None
+        match event:
+            case events.Stored():
+                self.files[event.path] = event.sha256
+            case events.ReplyDeferred():
+                self.unjudged[event.file] = event
+            case Judged():
+                self.unjudged.pop(event.file, None)
                 self.replies.append(event)
-                if event.type == "reply_accepted":
-                    self.stances[data["person"]] = event
-            case "notice":
-                ids = [data["message_id"]] if data["file"] else []
-                self.notices[data["key"]] = Notice(
-                    data["key"], data["kind"], event.at, list(data["to"]), data["file"], ids, list(data["via"])
+                if isinstance(event, ReplyAccepted):
+                    self.stances[event.person] = event
+            case events.NoticeWritten():
+                ids = [event.message_id] if event.message_id else []
+                self.notices[event.key] = Notice(
+                    event.key, event.kind, event.at, list(event.to), event.file, ids, list(event.via)
                 )
-            case "notice_deferred":
-                self.notices[data["key"]].deferred.add(data["via"])
-                self.notices[data["key"]].maybe_sent += data["maybe_sent"]
-            case "notice_sent" | "notice_dropped":
-                notice = self.notices[data["key"]]
-                notice.message_ids += data.get("message_ids", [])
-                if data.get("retry"):
-                    notice.to = list(data["retry"])
+            case events.NoticeDeferred():
+                self.notices[event.key].deferred.add(event.via)
+                self.notices[event.key].maybe_sent += event.maybe_sent
+            case events.NoticeSent():
+                notice = self.notices[event.key]
+                notice.message_ids += event.message_ids
+                if event.retry:
+                    notice.to = list(event.retry)
                 else:
-                    notice.unsent.remove(data["via"])
+                    notice.unsent.remove(event.via)
+            case events.NoticeDropped():
+                self.notices[event.key].unsent.remove(event.via)
         self.events.append(event)
         self.last[event.type] = event
+
+    def latest(self, kind: type[_E]) -> _E | None:
+        event = self.last.get(kind.type)
+        return event if isinstance(event, kind) else None
+
+    def of_type(self, kind: type[_E]) -> list[_E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def reply_file(self, raw: bytes) -> str | None:
+        """Where these bytes already are among the run's replies."""
+        digest, files = sha256(raw), [*self.unjudged, *(reply.file for reply in self.replies)]
+        return next((file for file in files if self.files[file] == digest), None)
 
     @property
     def id(self) -> str:
@@ -98,12 +118,12 @@ class Run:
 
     @property
     def token_fingerprint(self) -> str:
-        return str(self.events[0].data["token_sha256"])
+        return self.frozen.token_sha256
 
     @property
-    def yeses(self) -> dict[str, Event]:
+    def yeses(self) -> dict[str, ReplyAccepted]:
         """The people whose latest word is a yes."""
-        return {person: event for person, event in self.stances.items() if event.data["verdict"] == "approve"}
+        return {person: reply for person, reply in self.stances.items() if reply.verdict == Verdict.APPROVE}
 
     @property
     def asked(self) -> tuple[Approver, ...]:
@@ -118,13 +138,10 @@ class Run:
     @property
     def successor(self) -> str | None:
         """The run that renews or revises this one."""
-        event = self.last.get("succeeded")
-        return event.data["run_id"] if event else None
+        event = self.latest(events.Succeeded)
+        return event.run_id if event else None
 
     @property
     def message_ids(self) -> list[str]:
         """Of every notice about the run."""
         return [id for notice in self.notices.values() for id in notice.message_ids]
-
-    def of_type(self, type: str) -> list[Event]:
-        return [event for event in self.events if event.type == type]

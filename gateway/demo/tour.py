@@ -69,7 +69,8 @@ def tour(reply: str | None, language: str, folder: Path | None) -> None:
             serving = threading.Thread(target=service.serve)
             serving.start()
             try:
-                run = _converse(console, app, Approver(mail, YOU), reply)
+                with service.listening():
+                    run = _converse(console, app, Approver(mail, YOU), reply)
             finally:
                 service.stop()
                 serving.join()

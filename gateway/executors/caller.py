@@ -4,10 +4,10 @@ from gateway.core.approval import Outcome
 from gateway.core.plan import Action
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings.scope import Scope
-from gateway.executors.ports import Job, Prepared
+from gateway.executors.ports import Executor, Job, Prepared
 
 
-class Caller:
+class Caller(Executor):
     def action(self, scope: Scope) -> Action:
         return Action(kind="caller")
 

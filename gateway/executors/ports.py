@@ -27,6 +27,8 @@ class Job:
 
 
 class Executor(Protocol):
+    payload_schema: Json = {"type": "object"}  # Unless the scope declares one.
+
     def action(self, scope: Scope) -> Action:
         """How the scope would run today. It never raises: what is missing just makes it differ."""
 

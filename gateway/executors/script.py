@@ -20,7 +20,7 @@ from gateway.core.states import State
 from gateway.core.text import decode, one_line
 from gateway.core.times import format_duration
 from gateway.executors.command import MISSING, digest_of, files_named_in, locate, program_path, scripts_in
-from gateway.executors.ports import Job, Prepared
+from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.process import Exit, NotStarted, run_process
 from gateway.executors.shebang import why_it_cannot_start
 from gateway.store import durable
@@ -29,7 +29,7 @@ INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "T
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 
 
-class Script:
+class Script(Executor):
     def __init__(self, settings: Callable[[], Settings], scratch: Path) -> None:
         self._settings = settings
         self._scratch = scratch

@@ -6,7 +6,7 @@ FIRST_WAIT = 1.0
 LONGEST_WAIT = 30.0
 
 
-class Patience:
+class Backoff:
     def __init__(self) -> None:
         self._waits: dict[str, tuple[float, float]] = {}  # What failed → when to try again, and after how long.
 

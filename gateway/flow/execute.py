@@ -5,16 +5,17 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.channels.mail import parked
-from gateway.core import decide
+from gateway.core import decide, events
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
 from gateway.core.checks import Refusal
 from gateway.core.errors import WrongState
+from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
+from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
 from gateway.store.folder import Change
@@ -29,14 +30,27 @@ class Claim(Job):
     ticket: str  # Only its holder may report the outcome.
 
 
-def claim(context: Context, run_id: str, *, leased: bool = False) -> Claim | NotYet:
-    """Call this inside `read_to_the_end`. A run that fails a check is ended, and is then not approved.
+def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | NotYet:
+    """For a door whose own process acts."""
+    run = context.store.folder(run_id).read()
+    if not run.terms.policy.action.is_callers:
+        raise WrongState(f"Run {run_id} is carried out by the gateway itself. Wait for it instead.")
+    if run.state is not State.APPROVED:
+        return NotYet.NOT_APPROVED
+    with open_inbox(context) as inbox:
+        return claim(inbox, run_id, leased=leased)
+
+
+def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | NotYet:
+    """Read every channel to its end, check everything again, and claim. A run that fails a check is ended.
 
     The claim's worker lock is held: release it after `record`. A leased claim is for a worker on another machine,
     which can hold no lock here, and counts as alive for the scope's timeout.
     """
+    context = inbox.context
     folder = context.store.folder(run_id)
-    if any(run_id == waiting for waiting, _ in parked.parked(context.store)):
+    inbox.read()
+    if not inbox.settle(folder.read()):
         return NotYet.UNREAD
     worker = folder.worker_lock()
     if worker is None:
@@ -47,12 +61,12 @@ def claim(context: Context, run_id: str, *, leased: bool = False) -> Claim | Not
             verdict = authorize(case_of(context, folder, change))
             if isinstance(verdict, Approval):
                 lease = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
-                change.record("claimed", {"by": verdict.by, "ticket_sha256": sha256(ticket.encode()), "lease": lease})
+                change.record(events.Claimed(by=verdict.by, ticket_sha256=sha256(ticket.encode()), lease=lease))
             elif isinstance(verdict, Refusal):
-                change.record(*decide.called_off(verdict))
+                change.record(decide.called_off(verdict))
                 log.info("%s is %s: %s", run_id, change.run.state, verdict.detail)
             elif verdict is NotYet.NO_QUORUM:
-                change.record("withdrawn", {"detail": "The config no longer counts enough of its approvals."})
+                change.record(events.Withdrawn(detail="The config no longer counts enough of its approvals."))
         if not isinstance(verdict, Approval):
             return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
         claimed = True
@@ -75,15 +89,15 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
     with context.store.folder(run_id).edit() as change:
         run = change.run
-        if "claimed" not in run.last or run.last["claimed"].data["ticket_sha256"] != sha256(ticket.encode()):
+        if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):
             raise WrongState(f"Run {run_id} was not claimed with this ticket. Only its worker can report on it.")
-        data = {"detail": outcome.detail, "result": outcome.result}
         if run.state is State.RUNNING:
-            change.record("released" if outcome.state is State.APPROVED else outcome.state, data)
+            change.record(ENDINGS.get(outcome.state, events.Released)(detail=outcome.detail, result=outcome.result))
             if outcome.state is State.APPROVED and (stop := decide.second_thoughts(run)):
-                change.record(*stop)
+                change.record(stop)
         elif run.state is State.UNKNOWN and outcome.state is not State.UNKNOWN:
-            change.record(State.DONE if outcome.state is State.DONE else State.FAILED, data | {"reason": "late_result"})
+            ending = ENDINGS[State.DONE if outcome.state is State.DONE else State.FAILED]
+            change.record(ending(detail=outcome.detail, result=outcome.result, reason="late_result"))
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)
     return run
 
@@ -97,7 +111,7 @@ def notice_lost_worker(context: Context, run_id: str) -> Run:
     try:
         with folder.edit() as change:
             if change.run.state is State.RUNNING and (cause := _lost(change, locked=vacancy is None)):
-                change.record(State.UNKNOWN, {"reason": "worker_lost", "detail": cause})
+                change.record(ENDINGS[State.UNKNOWN](reason="worker_lost", detail=cause))
                 log.warning("%s is unknown: %s Settle it with `gateway resolve`.", run_id, cause)
     finally:
         if vacancy:
@@ -106,11 +120,11 @@ def notice_lost_worker(context: Context, run_id: str) -> Run:
 
 
 def _lost(change: Change, *, locked: bool) -> str | None:
-    claimed, policy = change.run.last["claimed"], change.run.terms.policy
-    if lease := claimed.data["lease"]:
+    claimed, policy = change.run.of_type(events.Claimed)[-1], change.run.terms.policy
+    if lease := claimed.lease:
         return "The caller did not report back in time." if change.now >= datetime.fromisoformat(lease) else None
     if not locked:
         return "The worker stopped before it recorded a result."
     # A script that outlived its service has nobody to time it out.
     overdue = change.now > claimed.at + timedelta(seconds=policy.timeout) + _ORPHAN_GRACE
-    return "The script is still running, past its timeout." if overdue and policy.action.kind == "script" else None
+    return "The script is still running, past its timeout." if overdue and policy.action.command else None

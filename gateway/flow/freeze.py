@@ -1,9 +1,9 @@
 """Turning a proposal into a run folder: checked, prepared, hashed, and on disk whole before anyone is asked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import jsontext, states, tokens
+from gateway.core import events, jsontext, states, tokens
 from gateway.core.errors import ProposalError, WrongState
 from gateway.core.jsontext import Json
 from gateway.core.plan import FORMAT, Policy, plan_hash, terms_of
@@ -35,9 +35,9 @@ class Draft:
     effect_digest: str  # Of what would happen, whatever it is called.
     proposal_digest: str  # Of everything that was proposed, and by whom.
     key_digest: str | None
+    asked: events.Asked
     renews: str | None = None
     renewed_by_gateway: bool = False
-    asked: Json = field(default_factory=dict)  # Who asked for the run, and why.
 
 
 def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> Draft:
@@ -82,15 +82,15 @@ def key_digest(proposer: str, scope_name: str, key: str) -> str:
 def freeze(context: Context, draft: Draft) -> Run:
     """Call this under the `propose` lock."""
     store, document = context.store, _document(draft)
-    frozen = {
-        "terms": terms_of(document),
-        "token_sha256": tokens.fingerprint(document["reply_token"]),
-        "proposal_sha256": draft.proposal_digest,
-        "effect_sha256": draft.effect_digest,
-        "key_sha256": draft.key_digest,
-        "recipients": draft.prepared.recipients,
-        "asked": draft.asked,
-    }
+    frozen = events.Frozen(
+        terms=terms_of(document),
+        token_sha256=tokens.fingerprint(document["reply_token"]),
+        proposal_sha256=draft.proposal_digest,
+        effect_sha256=draft.effect_digest,
+        key_sha256=draft.key_digest,
+        recipients=draft.prepared.recipients,
+        asked=draft.asked,
+    )
     with store.staging() as staged:
         folder.build(staged, jsontext.dump(document, indent=2) + b"\n", dict(draft.files), frozen)
         if draft.proposal.revises:
@@ -133,7 +133,7 @@ def _supersede(context: Context, run_id: str, by: str) -> None:
         if change.run.state in states.CLAIMED:
             raise WrongState(f"Run {run_id} is {change.run.state}: it has started, so it cannot be revised.")
         if change.run.is_open:
-            change.record(states.State.SUPERSEDED, {"by": by})
+            change.record(events.ENDINGS[states.State.SUPERSEDED](by=by))
 
 
 def _refuse_tokens(context: Context, proposal: Proposal, files: Files) -> None:

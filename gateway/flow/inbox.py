@@ -1,53 +1,81 @@
 """Recording a reply, from any channel, together with all that follows from it."""
 
 import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from gateway.core import decide, limits
-from gateway.core.jsontext import Json, sha256
+from gateway.core.events import Event
 from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.text import one_line
-from gateway.flow.ports import Context
+from gateway.flow.ports import Context, Inbox
 from gateway.flow.review import case_of
+from gateway.store.locks import Lock
 
 log = logging.getLogger(__name__)
 
+FRESH_FOR = 1.0  # Seconds.
 
-def submit(
-    context: Context, run_id: str, reply: Reply, raw: bytes, *, suffix: str = ".eml", keys: Json | None = None
-) -> Run:
-    """Store `raw` as evidence, judge the reply and move the run. The same bytes count once.
 
-    Call it under the `inbox` lock, so that nothing is claimed between two replies that wait together.
+class LockedInbox(Inbox):
+    """It works only while its lock is held, and a reply or a claim needs one.
+
+    So nothing is claimed between two replies that wait together, such as a yes and its "wait, no".
     """
-    folder = context.store.folder(run_id)
-    with folder.edit() as change:
-        run, file = change.run, stored_as(change.run, raw)
-        if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
-            return run
-        case = case_of(context, folder, change)
-        file = file or change.store_message("reply", raw, suffix=suffix)
-        for step in decide.decide(case, reply, file):
-            change.record(*step)
-        if keys:
-            change.record("dkim_keys", {"file": file, "keys": keys})
-    judged = run.replies[-1].data
-    outcome = f"refused ({judged['reason']})" if "reason" in judged else f"{judged['verdict']} ({judged['reading']})"
-    log.info("%s: reply from %s: %s; the run is %s", run_id, one_line(reply.sender, 80) or "nobody", outcome, run.state)
-    context.patience.forget(f"act {run_id}")
-    return run
+
+    def __init__(self, context: Context, lock: Lock) -> None:
+        self._context, self._lock = context, lock
+        self._read_at = -math.inf
+
+    @property
+    def context(self) -> Context:
+        assert self._lock.descriptor >= 0, "the inbox is used outside its block"
+        return self._context
+
+    def read(self) -> None:
+        """Read every channel to its end, unless that was done a moment ago."""
+        if time.monotonic() - self._read_at > FRESH_FOR:
+            for channel in self.context.channels:
+                channel.drain(self)
+            self._read_at = time.monotonic()
+
+    def settle(self, run: Run) -> bool:
+        """Whether no channel is left with a reply to this run that it could not submit."""
+        return all([channel.settle(self, run) for channel in self.context.channels])  # noqa: C419 (each gets its turn)
+
+    def submit(self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml") -> Run:
+        context = self.context
+        folder = context.store.folder(run_id)
+        with folder.edit() as change:
+            run, file = change.run, change.run.reply_file(raw)
+            if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
+                return run
+            case = case_of(context, folder, change)
+            file = file or change.store_message("reply", raw, suffix=suffix)
+            for event in decide.decide(case, reply, file):
+                change.record(event)
+            for event in evidence:
+                change.record(type(event)(**event.data | {"file": file}))
+        judged = run.replies[-1]
+        outcome = f"refused ({judged.reason})" if judged.reason else f"{judged.verdict} ({judged.reading})"
+        sender = one_line(reply.sender, 80) or "nobody"
+        log.info("%s: reply from %s: %s; the run is %s", run_id, sender, outcome, run.state)
+        context.backoff.forget(f"act {run_id}")
+        return run
 
 
-def stored_as(run: Run, raw: bytes) -> str | None:
-    """Where these bytes already are among the run's replies."""
-    digest = sha256(raw)
-    files = [*run.unjudged, *(event.data["file"] for event in run.replies)]
-    return next((file for file in files if run.files[file] == digest), None)
+@contextmanager
+def open_inbox(context: Context) -> Iterator[LockedInbox]:
+    with context.store.lock("inbox") as lock:
+        yield LockedInbox(context, lock)
 
 
 def _is_flooded(run: Run, reply: Reply) -> bool:
     """Whoever learns a token must not be able to fill the disk with it. An approver is always heard."""
-    refused = sum(not event.data["verified"] for event in run.replies)
+    refused = sum(not judged.verified for judged in run.replies)
     heard = (
         reply.authentication.passed and run.terms.policy.person(reply.sender) and reply.reading.verdict != "automatic"
     )

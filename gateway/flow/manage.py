@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from gateway.core import states
 from gateway.core.errors import WrongState
+from gateway.core.events import ENDINGS
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
@@ -26,7 +27,7 @@ def cancel(context: Context, run_id: str, by: str, reason: str = "") -> Run:
     with context.store.folder(run_id).edit() as change:
         if change.run.state not in states.UNCLAIMED:
             raise WrongState(f"Run {run_id} is already {change.run.state}, so it cannot be cancelled.")
-        change.record(State.CANCELLED, {"by": by, "reason": "withdrawn", "detail": redact(reason)})
+        change.record(ENDINGS[State.CANCELLED](by=by, reason="withdrawn", detail=redact(reason)))
     return change.run
 
 
@@ -43,8 +44,8 @@ def resolve(context: Context, run_id: str, outcome: State, by: str, reason: str 
             if vacancy is None and outcome is State.FAILED:
                 # A failed run can be renewed, and then the action might happen twice.
                 raise WrongState(f"The script of run {run_id} is still running. End it before you call it failed.")
-            result = run.last[State.UNKNOWN].data.get("result")
-            change.record(outcome, {"by": by, "reason": "resolved", "detail": redact(reason), "result": result})
+            result = run.ending.result if run.ending else None
+            change.record(ENDINGS[outcome](by=by, reason="resolved", detail=redact(reason), result=result))
     finally:
         if vacancy:
             vacancy.release()

@@ -1,33 +1,102 @@
-"""What every step needs. `gateway.app` builds it from the config."""
+"""What the flow needs from outside. `gateway.app` builds it from the config."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Protocol
 
+from gateway.core.agenda import Due
+from gateway.core.errors import GatewayError
+from gateway.core.events import Event, NoticeSent
 from gateway.core.jsontext import Json
 from gateway.core.plan import ExecutorKind
+from gateway.core.reply import Reply
 from gateway.core.run import Notice, Run
 from gateway.core.settings import Settings
 from gateway.executors.ports import Executor
-from gateway.flow.backoff import Patience
-from gateway.mail.ports import Mailbox, Transport
+from gateway.flow.backoff import Backoff
 from gateway.store.folder import RunFolder
 from gateway.store.runs import Store
 
 
-class Channel(Protocol):
-    """A way to tell people, beside mail. One that fails holds up nothing else."""
+@dataclass(frozen=True)
+class Chore:
+    """Further work for the service, such as labelling mail. It has a thread to itself, and may fail."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    work: Callable[[], None]
+    every: float  # Seconds.
+    stop: Callable[[], None] = lambda: None  # Tells long work to end early. A signal handler may call it.
 
-    def carries(self, run: Run, kind: str) -> bool:
-        """Whether notices of this kind go out here too."""
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> Json:
-        """Send it, and return what the log should keep.
+@dataclass(frozen=True)
+class Composed:
+    """A notice in its final bytes, to be stored before it is sent."""
 
-        Unavailable means "try again later". Any other GatewayError drops the notice on this channel.
+    raw: bytes
+    message_id: str
+    to: Sequence[str]
+
+
+class Inbox(Protocol):
+    """Where a channel hands in replies. It is given one only while the inbox lock is held."""
+
+    def submit(self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml") -> Run:
+        """Store `raw`, judge the reply and move the run. The same bytes count once.
+
+        Each event in `evidence` is recorded with the reply, and is given its `file`.
         """
+
+
+class Outlet(Protocol):
+    """A channel, open for one batch of notices. The three fields are for a channel whose outage is reported."""
+
+    failure: GatewayError | None = None  # It could not connect, and fails the rest of the batch without trying.
+    put_off: GatewayError | None = None  # It connected, and a notice was not taken yet.
+    has_connected: bool = False
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> NoticeSent:
+        """Unavailable and OutcomeUnknown mean "try again later". Any other GatewayError drops the notice here."""
+
+    def connect(self) -> object:
+        """Find out early whether the login works."""
+        return None
+
+    def tend(self, folder: RunFolder, run: Run) -> str | None:
+        """Whatever else the channel owes a run. Returns what held that back, if anything did."""
+        return None
+
+
+class Channel(Protocol):
+    """A way to tell people, and perhaps to hear them. One that only tells needs just the first three members."""
+
+    name: str
+
+    def carries(self, run: Run, due: Due) -> bool: ...
+
+    def outlet(self) -> AbstractContextManager[Outlet]: ...
+
+    def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed | None:
+        return None
+
+    def announce(self, news: Json) -> None:
+        """News that belongs to no run, such as an outage. It never raises."""
+        return
+
+    def drain(self, inbox: Inbox) -> None:
+        """Submit every reply that waits. If it raises, nothing starts."""
+        return
+
+    def settle(self, inbox: Inbox, run: Run) -> bool:
+        """Submit what waits for this one run, and was left by `drain`. False keeps the run from starting."""
+        return True
+
+    def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        """While the block lasts, call `wake` whenever a reply may have come."""
+        return nullcontext()
+
+    def chores(self) -> Sequence[Chore]:
+        return ()
 
 
 class Context(Protocol):
@@ -38,22 +107,10 @@ class Context(Protocol):
     def store(self) -> Store: ...
 
     @property
-    def mailbox(self) -> Mailbox: ...
+    def channels(self) -> Sequence[Channel]:
+        """Mail is the first."""
 
     @property
-    def transport(self) -> Transport: ...
-
-    @property
-    def channels(self) -> Sequence[Channel]: ...
-
-    @property
-    def sources(self) -> Sequence[Callable[[], None]]:
-        """Each submits the replies that wait on a channel other than mail. They are part of reading to the end."""
-
-    @property
-    def key_lookup(self) -> Callable[[str], str | None]: ...
-
-    @property
-    def patience(self) -> Patience: ...
+    def backoff(self) -> Backoff: ...
 
     def executor(self, kind: ExecutorKind) -> Executor: ...

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.channels.mail.send import Post
-from gateway.core import agenda, states
+from gateway.core import agenda, events, states
 from gateway.core.errors import (
     ConfigError,
     Damaged,
@@ -15,11 +14,11 @@ from gateway.core.errors import (
     ProposalError,
     RateLimited,
     Unavailable,
+    Undeliverable,
     WrongState,
 )
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
-from gateway.core.times import stamp
 from gateway.flow import freeze, outbox
 from gateway.flow.freeze import Draft
 from gateway.flow.ports import Context
@@ -81,13 +80,13 @@ def renew_unprompted(context: Context, run: Run) -> None:
         if not agenda.wants_renewal(store.folder(run.id).read()):
             return
         try:
-            asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
+            asked: events.Asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
             draft = replace(_draft_again(context, run), renewed_by_gateway=True, asked=asked)
             if (latest := store.find(Mark.PROPOSAL, draft.proposal_digest)[0]) != run.id:
                 raise WrongState(f"The same proposal was already made again, as run {latest}.")
         except (ProposalError, ConfigError, WrongState, Damaged) as error:
             with store.folder(run.id).edit() as change:
-                change.record("not_renewed", {"detail": str(error)})
+                change.record(events.NotRenewed(detail=str(error)))
         else:
             log.info(
                 "%s was approved in time but read too late; asking again as %s",
@@ -98,7 +97,8 @@ def renew_unprompted(context: Context, run: Run) -> None:
 
 def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Proposed:
     """`admit` returns the draft to freeze or the run that makes a new one needless, or raises if there may be none."""
-    with Post(context.transport) as post:
+    mail, *others = context.channels
+    with mail.outlet() as post:
         with context.store.lock("propose"):  # Or a twin that is frozen meanwhile would pass for a rival successor.
             run, is_new = admit(), False
         if isinstance(run, Draft):
@@ -111,12 +111,15 @@ def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Propo
         if run.state is not states.State.FROZEN:
             return Proposed(run, is_new)
         try:
-            trouble = outbox.tell(context, run.id, post, wait=True)
+            trouble = outbox.tell(context, run.id, mail.name, post, wait=True)
+            for channel in others:
+                with channel.outlet() as outlet:
+                    outbox.tell(context, run.id, channel.name, outlet, wait=True)
         except (GatewayError, OSError) as error:  # The run exists, so the proposer must learn its id.
             trouble = str(error)
     run = context.store.folder(run.id).read()
-    if run.ending and run.ending.data.get("reason") == outbox.UNDELIVERABLE:
-        cause = run.ending.data["detail"].rstrip(".")
+    if run.ending and run.ending.reason == Undeliverable.code:
+        cause = run.ending.detail.rstrip(".")
         raise ConfigError(f"Run {run.id} was cancelled. {cause}. Check the approvers' addresses and the files' size.")
     if run.state is states.State.FROZEN:
         return Proposed(run, is_new, f"{trouble} The run stays frozen; `gateway serve` or `poll` will mail it.")
@@ -130,10 +133,10 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
     if not (found := store.find(Mark.KEY, draft.key_digest, limit=1)):
         return draft
     latest = store.folder(found[0]).read()
-    if latest.events[0].data["proposal_sha256"] == draft.proposal_digest:
+    if latest.frozen.proposal_sha256 == draft.proposal_digest:
         return latest
     awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
-    implied = latest.id if draft.policy.action.kind == "caller" else None  # A function call cannot say `revises`.
+    implied = latest.id if draft.policy.action.is_callers else None  # A function call cannot say `revises`.
     if awaits_changes and (draft.proposal.revises or implied) == latest.id:
         # The digest stays that of the proposal as it came, so that its replay finds this revision.
         return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
@@ -171,7 +174,7 @@ def _draft_again(context: Context, run: Run) -> Draft:
     )
     files = {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
     draft = freeze.draft(context, proposal, files, plan.proposer)
-    return replace(draft, renews=run.id, proposal_digest=run.events[0].data["proposal_sha256"])
+    return replace(draft, renews=run.id, proposal_digest=run.frozen.proposal_sha256)
 
 
 def _refuse_second_successor(context: Context, run_id: str) -> None:
@@ -182,8 +185,7 @@ def _refuse_second_successor(context: Context, run_id: str) -> None:
 
 def _refuse_flood(context: Context, proposer: str) -> None:
     limit, now = context.settings.max_requests_per_hour, datetime.now(UTC)
-    sql = "SELECT count(*) FROM runs WHERE proposer = ? AND created_at > ?"
-    if context.store.index.query(sql, (proposer, stamp(now - timedelta(hours=1))))[0][0] >= limit:
+    if context.store.count_proposed(proposer, now - timedelta(hours=1)) >= limit:
         raise RateLimited(
             f"{proposer} has made {limit} requests in the last hour. Wait, or raise max_requests_per_hour."
         )

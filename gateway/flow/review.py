@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from gateway.core import decide, states
+from gateway.core import decide, events, states
 from gateway.core.checks import Case
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.plan import Policy
@@ -26,24 +26,25 @@ def policy_of(context: Context, scope_name: str) -> Policy | None:
     scope = settings.scopes.get(scope_name)
     if scope is None:
         return None
+    action = context.executor(scope.executor).action(scope)
     return Policy(
         approvers=settings.approvers(scope.approvers),
         quorum=scope.quorum,
         expires_in=scope.expires_in.total_seconds(),
         timeout=scope.timeout.total_seconds(),
-        action=context.executor(scope.executor).action(scope),
+        action=action,
         unknown_exit_codes=scope.unknown_exit_codes,
         hold=scope.hold.total_seconds(),
         remind_after=seconds(scope.remind_after),
         escalate_after=seconds(scope.escalate_after),
         escalate_to=settings.approvers(scope.escalate_to),
-        duplicate_window=seconds(scope.duplicate_window) if scope.executor == "send_email" else None,
+        duplicate_window=seconds(scope.duplicate_window) if action.is_mail else None,
     )
 
 
 def case_of(context: Context, folder: RunFolder, change: Change) -> Case:
     run = change.run
-    paths = [PLAN, *(f"files/{file.name}" for file in run.terms.files), *(e.data["file"] for e in run.yeses.values())]
+    paths = [PLAN, *(f"files/{file.name}" for file in run.terms.files), *(e.file for e in run.yeses.values())]
     contents = {path: content for path in paths if (content := folder.content(path)) is not None}
     current = policy_of(context, run.terms.decision_scope)
     change.read_clock()  # Last, since reading and hashing take time.
@@ -55,7 +56,7 @@ def review(context: Context, run_id: str) -> Run:
     folder = context.store.folder(run_id)
     with folder.edit() as change:
         if change.run.state in states.UNCLAIMED and (fault := decide.standing_fault(case_of(context, folder, change))):
-            change.record(*decide.called_off(fault))
+            change.record(decide.called_off(fault))
             log.info("%s is %s: %s", run_id, change.run.state, fault.detail)
     return change.run
 
@@ -67,7 +68,7 @@ def link_to_parent(context: Context, run: Run) -> None:
             with context.store.folder(run.terms.parent).edit() as change:
                 if change.run.successor is None:
                     how = "renewed" if run.terms.renews else "revised"
-                    change.record("succeeded", {"run_id": run.id, "how": how, **run.events[0].data["asked"]})
+                    change.record(events.Succeeded(run_id=run.id, how=how, **run.frozen.asked))
         except (NotFound, Damaged) as error:
             log.warning("%s", error)
 
@@ -80,5 +81,5 @@ def on_its_own(context: Context, run_id: str, work: str) -> Iterator[None]:
     except (Damaged, NotFound):
         context.store.touch(run_id)  # The index reports it, and schedules it no more.
     except Exception as error:
-        context.patience.failed(f"{work} {run_id}")
+        context.backoff.failed(f"{work} {run_id}")
         log.error("%s: %s", run_id, error, exc_info=not isinstance(error, GatewayError | OSError))

@@ -7,6 +7,7 @@ from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.settings.scope import Scope
 from gateway.core.text import decode, one_line
+from gateway.flow.ports import Context
 
 
 def declared_schema(scope: Scope) -> Json | None:
@@ -20,13 +21,9 @@ def declared_schema(scope: Scope) -> Json | None:
         raise ConfigError(f"Cannot use the schema {source}: {cause}. Check the scope's `schema`.") from None
 
 
-def schema_of(scope: Scope) -> Json:
+def schema_of(context: Context, scope: Scope) -> Json:
     """What to show an agent that wants to propose in this scope."""
-    if scope.executor == "send_email":
-        from gateway.executors.send_email import PAYLOAD_SCHEMA
-
-        return declared_schema(scope) or PAYLOAD_SCHEMA
-    return declared_schema(scope) or {"type": "object"}
+    return declared_schema(scope) or context.executor(scope.executor).payload_schema
 
 
 def check_payload(scope: Scope, payload: Json) -> None:

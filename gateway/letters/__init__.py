@@ -3,9 +3,10 @@
 from gateway.core.agenda import Due
 from gateway.core.run import Run
 from gateway.core.settings import Settings
+from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
 from gateway.letters.notice import write_notice
-from gateway.letters.request import Background, write_request
+from gateway.letters.request import write_request
 from gateway.store.folder import RunFolder
 
 __all__ = ["Background", "Letter", "write"]
@@ -14,7 +15,7 @@ __all__ = ["Background", "Letter", "write"]
 def write(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background) -> Letter:
     if due.kind not in ("request", "escalation"):
         return write_notice(settings, folder, run, due, to)
-    if run.terms.policy.action.kind == "send_email":
+    if run.terms.policy.action.is_mail:
         from gateway.letters.preview import write_preview
 
         return write_preview(settings, folder, run, to, background)

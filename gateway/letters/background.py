@@ -1,48 +1,48 @@
 """What an approver should know about other runs before answering a request."""
 
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from gateway.core import duplicates
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.run import Run
-from gateway.core.times import stamp
-from gateway.flow.ports import Context
+from gateway.core.states import UNCLAIMED, State
+from gateway.store.folder import RunFolder
 from gateway.store.rows import Mark
-
-if TYPE_CHECKING:
-    from gateway.letters import Background
-
-_UNCLAIMED = "state IN ('frozen', 'pending', 'approved')"
+from gateway.store.runs import Store
 
 
-def gather(context: Context, run: Run) -> "Background":
-    from gateway.letters import Background
+@dataclass(frozen=True)
+class Background:
+    """Other runs that bear on this one."""
 
-    store, frozen = context.store, run.events[0].data
+    twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
+    other_mail: dict[str, Run] = field(default_factory=dict)  # By recipient: a mail that is pending, or sent lately.
+    parent: tuple[RunFolder, Run] | None = None  # The run that this one revises or renews.
 
-    def others(run_ids: list[str]) -> list[Run]:
-        found = []
-        for run_id in run_ids:
-            with suppress(Damaged, NotFound):
-                found += [store.folder(run_id).read()] if run_id != run.id else []
-        return found
 
-    def sharing(kind: Mark, value: str, condition: str, *values: object) -> list[Run]:
-        sql = (
-            "SELECT run_id FROM marks JOIN runs USING (run_id) WHERE kind = ? AND value = ? AND run_id != ? "
-            f"AND {condition} ORDER BY at DESC LIMIT 1"
-        )
-        return others([run_id for (run_id,) in store.index.query(sql, (kind, value, run.id, *values))])
+def gather(store: Store, run: Run) -> Background:
+    def read(run_id: str | None) -> Run | None:
+        with suppress(Damaged, NotFound):
+            return store.folder(run_id).read() if run_id else None
+        return None
 
-    twins = sharing(Mark.EFFECT, frozen["effect_sha256"], "state IN ('done', 'unknown', 'running')")
-    twins += sharing(Mark.EFFECT, frozen["effect_sha256"], _UNCLAIMED)
-    since = stamp(datetime.now(UTC) - timedelta(seconds=run.terms.policy.duplicate_window or 0))
+    started = (State.DONE, State.UNKNOWN, State.RUNNING)
+    twins = [
+        store.latest_marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, among) for among in (started, UNCLAIMED)
+    ]
+    since = datetime.now(UTC) - timedelta(seconds=run.terms.policy.duplicate_window or 0)
     other_mail = {
-        recipient: found[0]
-        for recipient in frozen["recipients"]
-        if (found := sharing(Mark.RECIPIENT, duplicates.mailbox_of(recipient), f"(at >= ? OR {_UNCLAIMED})", since))
+        recipient: found
+        for recipient in run.frozen.recipients
+        if (
+            found := read(
+                store.latest_marked(Mark.RECIPIENT, duplicates.mailbox_of(recipient), run.id, UNCLAIMED, since)
+            )
+        )
     }
-    parents = others([run.terms.parent] if run.terms.parent else [])
-    return Background(twins, other_mail, (store.folder(parents[0].id), parents[0]) if parents else None)
+    parent = read(run.terms.parent)
+    return Background(
+        [*filter(None, map(read, twins))], other_mail, (store.folder(parent.id), parent) if parent else None
+    )

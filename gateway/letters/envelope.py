@@ -10,10 +10,10 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import format_datetime
 
+from gateway.core.headers import OWN_MARK
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
-from gateway.mail.headers import OWN_MARK
 
 # At the default 78 columns, folding loses spaces in accented subjects and mangles long Message-IDs.
 POLICY = policy.SMTP.clone(max_line_length=998, cte_type="7bit")

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from gateway.core import agenda
+from gateway.core import agenda, events
 from gateway.core.agenda import Due
 from gateway.core.approval import held_until
 from gateway.core.checks import Code
+from gateway.core.headers import Headers
 from gateway.core.result import decided_by
 from gateway.core.run import Run
 from gateway.core.settings import Settings
@@ -15,7 +16,6 @@ from gateway.letters import envelope
 from gateway.letters.envelope import Letter
 from gateway.letters.request import request_subject
 from gateway.letters.wording import Wording
-from gateway.mail.headers import Headers
 from gateway.store.folder import RunFolder
 
 _ANSWERS = ("approve", "changes", "reject")
@@ -57,7 +57,7 @@ def in_brief(say: Wording, run: Run, kind: str) -> list[str]:
 
 
 def _note(say: Wording, run: Run, due: Due) -> _Text:
-    kind, reply = due.kind, due.reply.data if due.reply else {}
+    kind = due.kind
     expires = say("request.expires", when=say.moment(run.terms.expires_at))
     if kind == "late":
         paragraphs = [say("note.late", state=say(f"state.{run.state}"))]
@@ -68,33 +68,33 @@ def _note(say: Wording, run: Run, due: Due) -> _Text:
     if kind == "progress":
         count, missing = run.terms.policy.quorum - len(run.yeses), ", ".join(person.id for person in run.missing)
         return _Text(say("headline.progress"), [say("note.progress", count=max(count, 1), people=missing), expires])
-    if kind == "unauthenticated":
-        facts = [(say("fact.cause"), one_line(reply["detail"], 300))]
+    if kind == "unauthenticated" and due.reply:
+        facts = [(say("fact.cause"), one_line(due.reply.detail, 300))]
         return _Text(say("headline.unauthenticated"), [say("note.unauthenticated"), expires], _ANSWERS, facts, "bad")
     return _Text(say(f"headline.{kind}"), [say(f"note.{kind}"), expires], _ANSWERS)
 
 
 def _receipt(say: Wording, run: Run) -> _Text:
     assert run.ending is not None
-    ending = run.ending.data
+    ending: events.Turn = run.ending
     story = run.state.value
     if agenda.read_too_late(run):
         story = "read_late_renewed" if run.successor else "read_late"
-    elif run.state is State.EXPIRED and "released" in run.last:
-        story, ending = "never_got_through", run.last["released"].data
+    elif run.state is State.EXPIRED and (released := run.latest(events.Released)):
+        story, ending = "never_got_through", released
     text = _Text(say(f"headline.{run.state}"), [say(f"receipt.{story}", run_id=run.id)])
     text.tone = _TONES.get(run.state, "plain")
 
     facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]
-    if "words" not in ending:
-        facts.append((say("fact.settled_by"), ending.get("by", "")))
+    if ending.words is None:
+        facts.append((say("fact.settled_by"), ending.by or ""))
     if run.state is State.EXPIRED and run.yeses and len(run.yeses) < run.terms.policy.quorum:
         facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
     if run.state is State.CHANGES_REQUESTED:
-        facts.append((say("fact.words"), ending["words"]))
-    if ending.get("reason") != Code.EXPIRED:
-        facts.append((say("fact.detail"), ending.get("detail", "")))
-    facts += _result_facts(say, ending.get("result") or {})
+        facts.append((say("fact.words"), ending.words or ""))
+    if ending.reason != Code.EXPIRED:
+        facts.append((say("fact.detail"), ending.detail))
+    facts += _result_facts(say, ending.result or {})
     facts.append((say("fact.when"), say.moment(run.ending.at)))
     text.facts = [(one_line(name, 80), one_line(value, 500)) for name, value in facts if value]
     return text

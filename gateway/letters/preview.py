@@ -13,8 +13,9 @@ from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line, visible
 from gateway.letters import envelope
+from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
-from gateway.letters.request import Background, frame, frozen_files, request_subject, thread_of
+from gateway.letters.request import frame, frozen_files, request_subject, thread_of
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 

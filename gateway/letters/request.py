@@ -3,7 +3,6 @@
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from gateway.core import limits
 from gateway.core.errors import Damaged
@@ -15,20 +14,12 @@ from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
 from gateway.letters import envelope, payload
+from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
 _SUBJECT_CHARS = 80
-
-
-@dataclass(frozen=True)
-class Background:
-    """Other runs that bear on this one."""
-
-    twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
-    other_mail: dict[str, Run] = field(default_factory=dict)  # By recipient: a mail that is pending, or sent lately.
-    parent: tuple[RunFolder, Run] | None = None  # The run that this one revises or renews.
 
 
 def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str], background: Background) -> Letter:

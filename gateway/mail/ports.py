@@ -7,7 +7,6 @@ from datetime import datetime
 from threading import Event
 from typing import Protocol
 
-from gateway.core.errors import GatewayError
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 
@@ -54,18 +53,6 @@ class Delivery:
     accepted: list[str]
     refused: dict[str, Rebuff] = field(default_factory=dict)
     message_id: str | None = None  # If the provider replaced ours.
-
-
-class Undeliverable(GatewayError):
-    """The server refused for good. Nothing was sent."""
-
-    code = "undeliverable"
-
-
-class OutcomeUnknown(GatewayError):
-    """The server went silent after the message began. It may have been sent."""
-
-    code = "outcome_unknown"
 
 
 class Session(Protocol):

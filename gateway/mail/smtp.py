@@ -7,11 +7,11 @@ import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.mail.ports import Credentials, Delivery, OutcomeUnknown, Rebuff, Undeliverable
+from gateway.mail.ports import Credentials, Delivery, Rebuff
 from gateway.mail.tls import tls_context, untrusted, what_to_check
 
 

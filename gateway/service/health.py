@@ -4,7 +4,6 @@ import logging
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from gateway.channels.notify import notify
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
 from gateway.core.times import stamp
@@ -43,25 +42,30 @@ def report_good_poll(context: Context) -> None:
 
 
 def report_outage(context: Context, part: str, error: Exception) -> None:
-    """`notify_command` hears of it once: not at every retry, and not again after a restart."""
+    """The channels hear of it once: not at every retry, and not again after a restart."""
     detail, known = redact(str(error)), outage_of(context, part)
     if known.get("detail") == detail:
         return
     outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
-    is_news = not known and not context.patience.is_failing(f"unrecorded outage {part}")
+    is_news = not known and not context.backoff.is_failing(f"unrecorded outage {part}")
     try:
         context.store.remember(f"outage-{part}", outage)
     except OSError:  # The outage may be a full disk.
-        context.patience.failed(f"unrecorded outage {part}")
+        context.backoff.failed(f"unrecorded outage {part}")
     if is_news:
         with suppress(GatewayError):  # Or a broken config.
-            notify(context.settings, {"event": "outage", "part": part, **outage})
+            _announce(context, {"event": "outage", "part": part, **outage})
 
 
 def report_recovery(context: Context, part: str) -> None:
     outage, unrecorded = outage_of(context, part), f"unrecorded outage {part}"
-    if outage or context.patience.is_failing(unrecorded):
+    if outage or context.backoff.is_failing(unrecorded):
         context.store.remember(f"outage-{part}", {})
-        context.patience.forget(unrecorded)
+        context.backoff.forget(unrecorded)
         log.info("%s mail works again", part.capitalize())
-        notify(context.settings, {"event": "recovery", "part": part, "since": outage.get("since")})
+        _announce(context, {"event": "recovery", "part": part, "since": outage.get("since")})
+
+
+def _announce(context: Context, news: Json) -> None:
+    for channel in context.channels:
+        channel.announce(news)

@@ -4,42 +4,33 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.flow.ports import Context
+from gateway.flow.ports import Chore, Context
 from gateway.service import advance, health, telling
 from gateway.service.workers import Workers
+from gateway.store.rows import DAMAGED
 
 log = logging.getLogger(__name__)
 
-_TICK = 0.5  # Seconds between looks at the index for deadlines and paperwork.
+_TICK = 0.5  # Seconds between looks at the index for deadlines and notices.
 _CLOCK_JUMP = 5.0
-_LAST_PAPERWORK = 10.0
-
-
-@dataclass(frozen=True)
-class Chore:
-    """Further work for the service, such as labelling mail. It has a thread to itself, and may fail."""
-
-    name: str
-    work: Callable[[], None]
-    every: float  # Seconds.
-    stop: Callable[[], None] = lambda: None  # Tells long work to end early. A signal handler may call it.
+_LAST_NOTICES = 10.0
 
 
 class Service:
     def __init__(self, context: Context, chores: Sequence[Chore] = ()) -> None:
         self._context = context
-        self._chores = chores
+        self._chores = [*chores, *(chore for channel in context.channels for chore in channel.chores())]
         self._workers = Workers(context)
         self._stop = threading.Event()
         self._wanted = threading.Event()
         self._polling = threading.Lock()
-        self._paperwork_until = math.inf
+        self._tell_until = math.inf
         self._complaints: dict[str, str] = {}
 
     def poll(self) -> None:
@@ -59,6 +50,14 @@ class Service:
         if unsendable:
             raise unsendable
 
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Around `serve`, so that a reply is heard at once. A port that is taken fails here."""
+        with ExitStack() as listeners:
+            for channel in self._context.channels:
+                listeners.enter_context(channel.listen(self.wake))
+            yield
+
     def serve(self) -> None:
         """Run until `stop`, then let running actions finish. Only a refused login at the start is fatal."""
         from apscheduler.schedulers.background import BackgroundScheduler
@@ -68,7 +67,7 @@ class Service:
         jobs = [
             Chore("poll", self.wake, self._context.settings.mailbox.poll_every.total_seconds()),
             Chore("deadlines", self._mind_deadlines, _TICK),
-            Chore("paperwork", self._do_paperwork, _TICK),
+            Chore("notices", self._tell, _TICK),
             *self._chores,
         ]
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # It warns whenever a job outlasts its interval.
@@ -77,7 +76,6 @@ class Service:
         for job in jobs:
             scheduler.add_job(self._attempt, "interval", [job], seconds=job.every, next_run_time=datetime.now(UTC))
         scheduler.start()
-        threading.Thread(target=self._listen, name="idle", daemon=True).start()
         try:
             while not self._stop.wait(_TICK):
                 # The scheduler goes by the wall clock: set back an hour, it would not poll for an hour.
@@ -86,14 +84,14 @@ class Service:
                         scheduled.modify(next_run_time=datetime.now(UTC))
         finally:
             self.stop()
-            self._paperwork_until = 0
+            self._tell_until = 0
             scheduler.shutdown()
             with self._polling:
                 if self._workers:
                     log.info("Stopping once %d running action(s) finish", len(self._workers))
                 self._workers.wait()
-            self._paperwork_until = time.monotonic() + _LAST_PAPERWORK
-            self._attempt(Chore("last paperwork", self._do_paperwork, 0))
+            self._tell_until = time.monotonic() + _LAST_NOTICES
+            self._attempt(Chore("last notices", self._tell, 0))
 
     def stop(self) -> None:
         self._stop.set()
@@ -106,7 +104,7 @@ class Service:
         while self._wanted.is_set() and not self._stop.is_set() and self._polling.acquire(blocking=False):
             try:
                 self._wanted.clear()
-                if self._context.patience.ready("reading"):
+                if self._context.backoff.ready("reading"):
                     self._try_pass()
             finally:
                 self._polling.release()
@@ -126,49 +124,35 @@ class Service:
         except fatal:
             raise
         except Exception as error:
-            self._context.patience.failed("reading")
+            self._context.backoff.failed("reading")
             self._complain("reading", error)
         else:
-            self._context.patience.forget("reading")
+            self._context.backoff.forget("reading")
             self._complaints.pop("reading", None)
 
     def _mind_deadlines(self) -> None:
         context = self._context
         advance.look_for_lost_workers(context, self._workers)
-        if context.patience.is_failing("reading") or (self._workers.has_room and advance.due(context)):
+        if context.backoff.is_failing("reading") or (self._workers.has_room and advance.due(context)):
             self.wake()
 
-    def _do_paperwork(self) -> None:
+    def _tell(self) -> None:
         # What is left when the service stops is done at its next start.
-        if unsendable := telling.catch_up(self._context, lambda: time.monotonic() < self._paperwork_until):
+        if unsendable := telling.catch_up(self._context, lambda: time.monotonic() < self._tell_until):
             self._complain("sending", unsendable)
         elif "sending" in self._complaints and not health.outage_of(self._context, "sending"):
             self._complaints.pop("sending", None)
 
-    def _listen(self) -> None:
-        """IDLE only makes polls come sooner. When it fails, they still come."""
-        patience = self._context.patience
-        while not self._stop.is_set():
-            began = time.monotonic()
-            try:
-                self._context.mailbox.watch(self.wake, self._stop)
-                return
-            except Exception as error:
-                log.debug("IDLE ended: %s", error)
-            if time.monotonic() - began > 10:
-                patience.forget("idle")
-            self._stop.wait(patience.failed("idle"))
-
     def _attempt(self, chore: Chore) -> None:
-        patience = self._context.patience
-        if patience.ready(chore.name):
+        backoff = self._context.backoff
+        if backoff.ready(chore.name):
             try:
                 chore.work()
             except Exception as error:
-                patience.failed(chore.name)
+                backoff.failed(chore.name)
                 self._complain(chore.name, error)
             else:
-                patience.forget(chore.name)
+                backoff.forget(chore.name)
                 self._complaints.pop(chore.name, None)
 
     def _complain(self, work: str, error: Exception) -> None:
@@ -179,5 +163,5 @@ class Service:
 
     def _recheck_damaged(self) -> None:
         """Someone may have restored them."""
-        for run_id in self._context.store.select("state = 'damaged'"):
-            self._context.store.touch(run_id)
+        for row in self._context.store.in_state(DAMAGED):
+            self._context.store.touch(row.run_id)

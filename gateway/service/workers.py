@@ -46,9 +46,9 @@ class Workers:
         try:
             outcome = execute.act(self._context, claim)
             if outcome.state is State.APPROVED:
-                self._context.patience.failed(f"act {run_id}")
+                self._context.backoff.failed(f"act {run_id}")
             else:
-                self._context.patience.forget(f"act {run_id}")
+                self._context.backoff.forget(f"act {run_id}")
             with on_its_own(self._context, run_id, "act"):
                 record = partial(execute.record, self._context, run_id, claim.ticket, outcome)
                 durable.insist(record, f"{run_id} ended as {outcome.state}")

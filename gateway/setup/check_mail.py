@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from gateway.app import App
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
-from gateway.flow.ports import Context
 from gateway.mail.account import account_advice
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Mailbox
@@ -29,16 +29,16 @@ def check_passwords(settings: Settings) -> Iterator[Finding]:
                 yield from check_private("secrets", settings.folder / file)
 
 
-def check_reading(context: Context) -> Iterator[Finding]:
-    end_of(context.mailbox)
-    mailbox = context.settings.mailbox
+def check_reading(app: App) -> Iterator[Finding]:
+    end_of(app.mailbox)
+    mailbox = app.settings.mailbox
     way = "the Gmail API" if mailbox.uses_gmail_api else f"IMAP at {mailbox.imap_server}"
     yield ok("reading", f"Logged in to {way}, and can read the mailbox.")
 
 
-def check_sending(context: Context) -> Iterator[Finding]:
-    with context.transport.open():
-        mailbox = context.settings.mailbox
+def check_sending(app: App) -> Iterator[Finding]:
+    with app.transport.open():
+        mailbox = app.settings.mailbox
     way = "The Gmail API" if mailbox.uses_gmail_api else f"SMTP at {mailbox.smtp_server}"
     yield ok("sending", f"{way} is ready for mail. None was sent.")
 

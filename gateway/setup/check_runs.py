@@ -10,6 +10,7 @@ from gateway.core.errors import Damaged, NotFound
 from gateway.flow.ports import Context
 from gateway.service.health import health
 from gateway.setup.findings import Finding, failure, ok, warning
+from gateway.store.questions import Row
 from gateway.store.rows import DAMAGED
 from gateway.store.runs import Store
 
@@ -53,13 +54,13 @@ def check_space(root: Path) -> Iterator[Finding]:
 
 def check_runs(store: Store) -> Iterator[Finding]:
     _read_again(store)
-    if damaged := store.select("state = ?", DAMAGED):
+    if damaged := store.in_state(DAMAGED):
         yield failure(
             "damaged",
             f"Damaged, and left alone: {_listed(damaged)}.",
             "See `gateway verify RUN`. Restore the folder from a backup, or move it out of the runs folder.",
         )
-    if unknown := store.select("state = ?", states.State.UNKNOWN):
+    if unknown := store.in_state(states.State.UNKNOWN):
         yield warning(
             "unknown",
             f"Started, with no known outcome: {_listed(unknown)}.",
@@ -71,7 +72,7 @@ def check_polling(context: Context) -> Iterator[Finding]:
     state = health(context)
     start = "Start `gateway serve`; `gateway service` keeps it running."
     if state["last_good_poll"] is None:
-        waiting = context.store.select("state IN ('frozen', 'pending', 'approved')")
+        waiting = context.store.in_state(*states.UNCLAIMED)
         unheard = f" {len(waiting)} run(s) wait for that." if waiting else ""
         yield warning("poll", f"The service has never read the mailbox.{unheard}", start)
     else:
@@ -88,18 +89,17 @@ def check_polling(context: Context) -> Iterator[Finding]:
 
 def _read_again(store: Store) -> None:
     """The index knows of damage only once a run is read. Reading every run is for `gateway verify --all`."""
-    sql = "SELECT run_id FROM runs ORDER BY created_at DESC LIMIT ?"
-    recent = {run_id for (run_id,) in store.index.query(sql, (_RECENT_RUNS,))}
-    for run_id in recent.union(*(store.select("state = ?", state) for state in states.OPEN)):
+    for run_id in {row.run_id for row in store.newest(_RECENT_RUNS) + store.in_state(*states.OPEN)}:
         try:
             store.folder(run_id).read()
         except (Damaged, NotFound, PermissionError):
             store.touch(run_id)
-    for run_id in store.select("state = ?", DAMAGED):
-        store.touch(run_id)  # Someone may have restored it.
+    for row in store.in_state(DAMAGED):
+        store.touch(row.run_id)  # Someone may have restored it.
 
 
-def _listed(run_ids: list[str]) -> str:
+def _listed(runs: list[Row]) -> str:
+    run_ids = [row.run_id for row in runs]
     more = len(run_ids) - _NAMED_RUNS
     return ", ".join(run_ids[:_NAMED_RUNS]) + (f" and {more} more" if more > 0 else "")
 

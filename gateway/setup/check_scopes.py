@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.channels.mail.examine import vocabulary_of
+from gateway.channels.vocabulary import vocabulary_of
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.plan import Approver
 from gateway.core.settings import Settings

@@ -7,16 +7,16 @@ and leaves it alone.
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from gateway.channels.mail.read import judge_deferred, read_to_the_end
+from gateway.app import App
+from gateway.channels.mail.channel import MailChannel
+from gateway.core import events
 from gateway.core.checks import Code
 from gateway.core.errors import ConfigError, Unavailable
-from gateway.core.events import Event
 from gateway.core.plan import Approver, ExecutorKind
 from gateway.core.proposal import Proposal
 from gateway.core.run import Run
@@ -25,10 +25,10 @@ from gateway.core.settings.scope import Scope
 from gateway.core.times import format_duration
 from gateway.executors.caller import Caller
 from gateway.executors.ports import Executor
-from gateway.flow.backoff import Patience
-from gateway.flow.ports import Channel, Context
+from gateway.flow.backoff import Backoff
+from gateway.flow.inbox import open_inbox
+from gateway.flow.ports import Context
 from gateway.flow.propose import propose
-from gateway.mail.ports import Mailbox, Transport
 from gateway.setup.check_mail import end_of
 from gateway.setup.check_scopes import everyone_asked
 from gateway.setup.explain import explain_reply
@@ -43,24 +43,18 @@ _SUMMARY = {
 _LOOK_EVERY = 2.0  # Seconds, at most.
 
 
-@dataclass(frozen=True)
 class _Rehearsal:
     """A `Context` with the installation's mailbox, and none of its runs, executors or other channels."""
 
-    settings: Settings
-    store: Store
-    mailbox: Mailbox
-    transport: Transport
-    key_lookup: Callable[[str], str | None]
-    patience: Patience = field(default_factory=Patience)
-    channels: Sequence[Channel] = ()
-    sources: Sequence[Callable[[], None]] = ()
+    def __init__(self, real: App, settings: Settings, store: Store) -> None:
+        self.settings, self.store, self.backoff = settings, store, Backoff()
+        self.channels = [MailChannel(self, real.mailbox, real.transport)]
 
     def executor(self, kind: ExecutorKind) -> Executor:
         return Caller()
 
 
-def round_trip(real: Context, to: str | None, timeout: timedelta) -> Iterator[Finding]:
+def round_trip(real: App, to: str | None, timeout: timedelta) -> Iterator[Finding]:
     address = _approver(real.settings, to).emails[0]
     scope = Scope(
         approvers=(address,), executor="caller", expires_in=min(timeout, timedelta(days=7)) + timedelta(hours=1)
@@ -69,9 +63,8 @@ def round_trip(real: Context, to: str | None, timeout: timedelta) -> Iterator[Fi
         store = Store(Path(folder))
         settings = real.settings.model_copy(update={"runs": store.root, "scopes": {_SCOPE: scope}})
         with closing(store.index):
-            yield from _ask(
-                _Rehearsal(settings, store, real.mailbox, real.transport, real.key_lookup), address, timeout
-            )
+            store.remember("cursor", end_of(real.mailbox))  # Older mail cannot be the reply.
+            yield from _ask(_Rehearsal(real, settings, store), address, timeout)
 
 
 def _approver(settings: Settings, name: str | None) -> Approver:
@@ -88,14 +81,13 @@ def _approver(settings: Settings, name: str | None) -> Approver:
 
 
 def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding]:
-    context.store.remember("cursor", end_of(context.mailbox))  # Older mail cannot be the reply.
     summary = _SUMMARY[context.settings.language]
     proposal = Proposal(decision_scope=_SCOPE, summary=summary, payload={"action": "none"})
     proposed = propose(context, proposal, {}, "doctor")
     folder = context.store.folder(proposed.run.id)
     if proposed.warning:
-        put_off = proposed.run.last.get("notice_deferred")
-        yield failure("request", put_off.data["detail"] if put_off else "The request was not sent.", "Try again.")
+        put_off = proposed.run.latest(events.NoticeDeferred)
+        yield failure("request", put_off.detail if put_off else "The request was not sent.", "Try again.")
         return
     patience = format_duration(timeout.total_seconds())
     yield ok("request", f'Mailed to {address}. Reply "approve" from the usual mail app; waiting up to {patience}.')
@@ -103,9 +95,9 @@ def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding
     outage = _wait(context, proposed.run.id, timeout)
     run = folder.read()
     if reply := _answer(run):
-        yield from explain_reply(context.settings, reply.data, folder.stored(run, reply.data["file"]))
+        yield from explain_reply(context.settings, reply, folder.stored(run, reply.file))
     elif deferred := next(iter(run.unjudged.values()), None):
-        yield failure("reply", f"A reply came, but could not be judged. {deferred.data['detail']}")
+        yield failure("reply", f"A reply came, but could not be judged. {deferred.detail}")
     elif outage:
         yield failure("reply", str(outage))
     else:
@@ -125,8 +117,9 @@ def _wait(context: Context, run_id: str, timeout: timedelta) -> Unavailable | No
     while True:
         outage = None
         try:
-            with read_to_the_end(context):
-                judge_deferred(context, run_id)
+            with open_inbox(context) as inbox:
+                inbox.read()
+                inbox.settle(context.store.folder(run_id).read())
         except Unavailable as error:
             outage = error
         left = deadline - time.monotonic()
@@ -135,9 +128,9 @@ def _wait(context: Context, run_id: str, timeout: timedelta) -> Unavailable | No
         time.sleep(min(pause, left))
 
 
-def _answer(run: Run) -> Event | None:
+def _answer(run: Run) -> events.Judged | None:
     """A person's reply, or a bounce. After an out-of-office reply, the person may still write."""
     for event in run.replies:
-        if event.data["reading"] == "bounce" or event.data.get("reason") not in (Code.AUTOMATIC, Code.OWN_MAIL):
+        if event.reading == "bounce" or event.reason not in (Code.AUTOMATIC, Code.OWN_MAIL):
             return event
     return None

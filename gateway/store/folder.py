@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway.core import events
+from gateway.core import eventlog, events
 from gateway.core.errors import Damaged, WrongState
-from gateway.core.jsontext import Json, dump, sha256
+from gateway.core.jsontext import dump, sha256
 from gateway.core.plan import Plan
 from gateway.core.result import RESULT_FILE, result_document
 from gateway.core.run import Run
@@ -37,9 +37,9 @@ class Change:
     def read_clock(self) -> None:
         self.now = datetime.now(UTC)
 
-    def record(self, type: str, data: Json | None = None) -> None:
+    def record(self, event: events.Event) -> None:
         """Add an event. One that the transition table lacks raises WrongState."""
-        event = events.follow(self.run.events[-1], self.now, type, data or {})
+        event = eventlog.follow(self.run.events[-1], self.now, event)
         self.run.apply(event)
         self.lines.append(event.line + b"\n")
         if self.run.ending is event:
@@ -47,7 +47,7 @@ class Change:
 
     def store(self, path: str, content: bytes) -> None:
         self.files[path] = content
-        self.record("stored", {"path": path, "sha256": sha256(content), "size": len(content)})
+        self.record(events.Stored(path=path, sha256=sha256(content), size=len(content)))
 
     def store_message(self, label: str, content: bytes, *, suffix: str = ".eml") -> str:
         """Keep a message under mail/, numbered in order, and return its path."""
@@ -84,10 +84,10 @@ class RunFolder:
     def remains(self) -> Run | None:
         """What a damaged run's log still says. It is good for refusing things, such as a duplicate, and no more."""
         with suppress(Damaged, OSError):
-            chain = events.salvage(self.content(LOG) or b"")
+            chain = eventlog.salvage(self.content(LOG) or b"")
             run = Run.replay(chain[:1])
             for event in chain[1:]:
-                with suppress(WrongState, KeyError, ValueError, TypeError):
+                with suppress(WrongState, KeyError, ValueError, TypeError, AttributeError):
                     run.apply(event)
             return run if run.id == self.path.name else None
         return None
@@ -142,7 +142,7 @@ class RunFolder:
         try:
             if log is None or head is None:
                 raise Damaged(f"{HEAD if log else LOG} is missing")
-            chain = events.parse_log(log)
+            chain = eventlog.parse_log(log)
             # A head behind the log is an interrupted write. A head that the log lacks means that lines were lost.
             last = head.decode("latin-1").strip()
             if not any(event.hash == last for event in reversed(chain)):
@@ -195,9 +195,9 @@ class RunFolder:
         durable.write(self.path / HEAD, _head(run), flags=0)
 
 
-def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: Json) -> None:
+def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Frozen) -> None:
     """Write a whole new run at `path`, which nobody else can see yet."""
-    first = events.follow(None, datetime.now(UTC), "frozen", frozen)
+    first = eventlog.follow(None, datetime.now(UTC), frozen)
     change = Change(Run.replay([first]))
     change.store(PLAN, plan)
     for name, content in files.items():

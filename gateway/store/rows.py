@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 
-from gateway.core import agenda, duplicates, states, tokens
+from gateway.core import agenda, duplicates, events, states, tokens
 from gateway.core.plan import SHORT_HASH
 from gateway.core.result import result_document
 from gateway.core.run import Run
@@ -96,7 +96,7 @@ def _outcome(run: Run) -> str | None:
     """What `list` says of a run besides the columns that it is looked up by."""
     try:
         result = result_document(run)
-    except (KeyError, TypeError):  # A damaged log may lack the reply that it was decided by. Its marks still count.
+    except (KeyError, TypeError, AttributeError):  # A damaged log may lack the reply that decided it. Its marks count.
         return None
     decided_at = result["approved_at"] or (result["ended_at"] if result["decided_by"] else None)
     copied = {key: result[key] for key in ("executor", "decided_by", "started_at", "ended_at", "reason")}
@@ -104,21 +104,22 @@ def _outcome(run: Run) -> str | None:
 
 
 def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
-    frozen = run.events[0].data
+    frozen = run.frozen
     yield Mark.TOKEN, run.token_fingerprint
     yield Mark.HASH, run.terms.plan_hash[:SHORT_HASH]
-    yield Mark.PROPOSAL, frozen["proposal_sha256"]
-    yield Mark.EFFECT, frozen["effect_sha256"]
-    if frozen["key_sha256"]:
-        yield Mark.KEY, frozen["key_sha256"]
+    yield Mark.PROPOSAL, frozen.proposal_sha256
+    yield Mark.EFFECT, frozen.effect_sha256
+    if frozen.key_sha256:
+        yield Mark.KEY, frozen.key_sha256
     if run.terms.parent:
         yield Mark.PARENT, run.terms.parent
     for message_id in run.message_ids:
         yield Mark.MESSAGE, message_id
-    for message_id in filter(None, (event.data["message_id"] for event in run.of_type("chat_sent"))):
+    for message_id in filter(None, (event.message_id for event in run.of_type(events.ChatSent))):
         yield Mark.CHAT, message_id
-    for event in run.of_type("reserved") + run.of_type("delivered"):
-        yield Mark.EXECUTED, event.data["message_id"]
+    for event in run.events:
+        if isinstance(event, events.Reserved | events.Delivered):
+            yield Mark.EXECUTED, event.message_id
     for person in run.asked:
         for name in filter(None, (person.id.lower(), *person.emails, person.whatsapp)):
             yield Mark.APPROVER, name
@@ -126,7 +127,7 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
 
 def _mail_marks(run: Run) -> Iterator[tuple[Mark, str, datetime]]:
     if run.state in states.OPEN:
-        for recipient in run.events[0].data["recipients"]:
+        for recipient in run.frozen.recipients:
             yield Mark.RECIPIENT, duplicates.mailbox_of(recipient), run.terms.created_at
     for recipient, body, at in duplicates.held(run):
         yield Mark.RECIPIENT, duplicates.mailbox_of(recipient), at

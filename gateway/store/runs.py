@@ -11,13 +11,12 @@ from pathlib import Path
 from gateway.core.errors import ConfigError, NotFound
 from gateway.core.jsontext import Json, dump
 from gateway.core.text import one_line
-from gateway.core.times import LONG_AGO, stamp
 from gateway.store import durable
 from gateway.store.folder import RunFolder
 from gateway.store.index import RUN_ID, Index
 from gateway.store.journal import Journal
 from gateway.store.locks import Lock
-from gateway.store.rows import Mark
+from gateway.store.questions import Questions
 
 _ROOM = 16 * 1024
 
@@ -26,7 +25,7 @@ def new_run_id(now: datetime) -> str:
     return f"{now:%Y%m%dT%H%M%SZ}-" + "".join(secrets.choice("abcdefghjkmnpqrstvwxyz0123456789") for _ in range(8))
 
 
-class Store:
+class Store(Questions):
     def __init__(self, root: Path) -> None:
         self.root = root
         try:
@@ -47,20 +46,9 @@ class Store:
         """A run's id, from the id itself, its folder's path or its last eight characters."""
         name = Path(name).name
         if len(name) == 8:
-            found = self.index.query("SELECT run_id FROM runs WHERE substr(run_id, -8) = ?", (name,))
-            name = found[0][0] if len(found) == 1 else name
+            found = self.named(name)
+            name = found[0].run_id if len(found) == 1 else name
         return self.folder(name).path.name
-
-    def find(self, kind: Mark, value: str, since: datetime = LONG_AGO, *, limit: int = 20) -> list[str]:
-        """The runs with this mark, newest first."""
-        value = value.encode(errors="replace").decode()  # It may come from anyone, and SQLite takes only whole text.
-        sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? AND at >= ? ORDER BY at DESC LIMIT ?"
-        return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
-
-    def select(self, condition: str, *values: object) -> list[str]:
-        """The runs whose row meets an SQL condition, oldest first."""
-        found = self.index.query(f"SELECT created_at, run_id FROM runs WHERE {condition}", values)
-        return [run_id for _, run_id in sorted(map(tuple, found))]
 
     def touch(self, run_id: str) -> None:
         """Have the index read a run again, as when it turned out to be damaged."""

@@ -10,6 +10,7 @@ import pytest
 
 from gateway.audit.glossary import REFUSALS
 from gateway.audit.verify import verify_run
+from gateway.core import events
 from gateway.core.checks import Code
 from gateway.core.plan import Action, Plan, Policy
 from gateway.core.proposal import make_proposal
@@ -42,7 +43,7 @@ def test_each_stored_run_still_verifies(copy, recorded):
     for name, run in recorded.items():
         report = verify_run(folder := copy(name), [run["head"]])
         assert (report.state, report.ok, report.notes) == (run["state"], name != "tampered", []), report.problems
-        signed = RunFolder(folder).read().of_type("dkim_keys")
+        signed = RunFolder(folder).read().of_type(events.DkimKeys)
         assert sum("DKIM signature" in claim for claim in report.proved) == len(signed)
 
 

@@ -48,7 +48,7 @@ def threads_in(function):
 
 def pending(site):
     """The id of the run that waits for a reply, once there is one."""
-    return eventually(lambda: site.app.store.select("state = 'pending'"), timeout=60)[-1]
+    return eventually(lambda: site.indexed("state = 'pending'"), timeout=60)[-1]
 
 
 def answer(site, text="approve"):

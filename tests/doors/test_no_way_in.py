@@ -98,7 +98,7 @@ def test_nothing_shows_a_token_or_the_requests_id_and_nothing_approves(site, cli
 
     service = site.spawn("serve", "--config", without_http(site))
     hook = waiting_hook(site)
-    hooked = eventually(lambda: site.app.store.select("decision_scope = 'claude_code' AND state = 'pending'"), 60)[0]
+    hooked = eventually(lambda: site.indexed("decision_scope = 'claude_code' AND state = 'pending'"), 60)[0]
     site.reply(hooked, f"Please remove {site.plan(hooked)['reply_token']} {site.request(hooked)['Message-ID']}")
     seen += [hook.stdout.read(), hook.stderr.read()]
     assert "Please remove [token]" in seen[-2]

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import gateway.letters  # noqa: F401 (loaded once here, rather than in every fork)
+import gateway.channels.mail.channel  # noqa: F401 (loaded once here, rather than in every fork)
 from gateway.app import App
 from gateway.core.errors import GatewayError
 from gateway.core.proposal import make_proposal

@@ -10,10 +10,11 @@ import pytest
 
 from gateway.audit.verify import verify_run
 from gateway.channels.mail import parked
-from gateway.core import limits
+from gateway.core import events, limits
 from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
 from gateway.flow import execute
+from gateway.flow.inbox import open_inbox
 from gateway.mail.ports import Incoming
 from gateway.store.runs import Store
 from tests.bench import GATEWAY, needs_dovecot
@@ -64,7 +65,7 @@ def test_index_ruined_while_a_run_is_built_does_not_fail_its_publication(site, t
     [index] = (site.runs / ".cache").glob("*.sqlite")
     index.write_bytes(index.read_bytes().replace(b"CREATE INDEX by_age", b"CREATE \xffNDEX by_age"))
     store.publish(tmp_path / run, run)
-    assert store.select("state = 'pending'") == [run]
+    assert site.indexed("state = 'pending'") == [run]
 
 
 def test_outdated_index_is_not_believed(site, tmp_path):
@@ -81,21 +82,21 @@ def test_outdated_index_is_not_believed(site, tmp_path):
 def test_folder_archived_or_restored_by_hand_is_noticed(site, tmp_path):
     run = site.propose()
     (site.runs / run).rename(tmp_path / run)
-    assert site.app.store.select("1") == []
+    assert site.indexed("1") == []
     (tmp_path / run).rename(site.runs / run)
     assert site.approve(run) == "done"
 
 
 def test_new_run_does_not_make_a_busy_service_list_every_folder(site, monkeypatch):
     store, listed, listdir = Store(site.runs), [], os.listdir
-    store.select("1")
+    store.newest(1)
     monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
     with ThreadPoolExecutor() as pool:
         proposed = pool.submit(lambda: [site.propose(payload={"n": n}) for n in range(5)])
         while not proposed.done():
-            store.select("1")
+            store.newest(1)
             time.sleep(0.0002)
-    assert sorted(store.select("1")) == sorted(proposed.result())
+    assert sorted(row.run_id for row in store.newest(9)) == sorted(proposed.result())
     assert site.runs not in listed
 
 
@@ -141,9 +142,9 @@ def test_torn_write_never_undoes_a_claim(site, tmp_path):
 def test_well_chained_nonsense_damages_its_own_run_alone(site):
     odd, sound = site.propose(payload={"n": 1}), site.propose(payload={"n": 2})
     with site.app.store.folder(odd).edit() as change:
-        change.record("reserved", {})
+        change.record(events.Reserved())
     assert site.approve(sound) == "done"
-    assert site.app.store.select("state = 'damaged'") == [odd]
+    assert site.indexed("state = 'damaged'") == [odd]
 
 
 def test_log_cut_back_to_before_the_claim_does_not_run_again(site):
@@ -206,15 +207,18 @@ def test_folder_that_cannot_be_written_stops_no_other_run(site):
     shutil.rmtree(site.runs / broken / "mail")
     (site.runs / broken / "mail").write_text("not a folder")
     site.approve(sound)
-    assert (site.effects(), site.app.store.select("state = 'damaged'")) == ([sound], [broken])
+    assert (site.effects(), site.indexed("state = 'damaged'")) == ([sound], [broken])
 
 
 def test_run_is_not_claimed_past_a_parked_reply(site):
     site.scope(executor="caller", command=None)
     run = site.propose()
     site.approve(run)
-    parked.park(site.app.store, run, Incoming(bytes(site.draft_reply(run, "stop")), datetime.now(UTC)))
-    assert execute.claim(site.app, run) is NotYet.UNREAD
+    stop = Incoming(bytes(site.draft_reply(run, "stop")), datetime.now(UTC))
+    with open_inbox(site.app) as inbox:
+        inbox.read()
+        parked.park(site.app.store, run, stop)
+        assert execute.claim(inbox, run) is NotYet.UNREAD
 
 
 def test_parked_replies_keep_their_order(site):
@@ -291,7 +295,7 @@ def test_oversized_yes_is_not_fetched_whole_and_is_no_yes(site):
         GATEWAY, b"Authentication-Results: mx.example.org; dmarc=pass header.from=example.com\n" + bytes(reply)
     )
     site.poll()
-    (judged,) = site.run(run).of_type("reply_accepted")
+    (judged,) = site.run(run).of_type(events.ReplyAccepted)
     assert (site.state(run), judged.data["verdict"]) == ("pending", "unclear")
     assert (site.runs / run / judged.data["file"]).stat().st_size < limits.MB
 

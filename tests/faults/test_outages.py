@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gateway.core.errors import ConfigError, Unavailable
-from gateway.flow.backoff import Patience
+from gateway.flow.backoff import Backoff
 from gateway.service.health import health
 from gateway.store.locks import Lock
 from tests.bench import GATEWAY, HOST, needs_dovecot
@@ -105,9 +105,9 @@ def test_server_that_hangs_times_out(site, silent_port):
 
 
 def test_back_off_stops_at_thirty_seconds():
-    patience = Patience()
-    assert [patience.failed("imap") for _ in range(7)] == [1, 2, 4, 8, 16, 30, 30]
-    assert not patience.ready("imap")
+    backoff = Backoff()
+    assert [backoff.failed("imap") for _ in range(7)] == [1, 2, 4, 8, 16, 30, 30]
+    assert not backoff.ready("imap")
 
 
 def test_changed_uidvalidity_loses_no_reply_and_repeats_none(site):

@@ -13,7 +13,8 @@ from gateway.core.errors import WrongState
 from gateway.core.reply import Citation, Reply
 from gateway.core.states import State
 from gateway.core.verdict import Authentication, Reading, Verdict
-from gateway.flow import execute, inbox, manage
+from gateway.flow import execute, manage
+from gateway.flow.inbox import open_inbox
 from gateway.flow.review import review
 from tests.site import ANA, GABRIEL, MALLORY
 
@@ -54,13 +55,14 @@ class Walk:
         citation, reading = Citation(answers_us=True), Reading(verdict, "walk")
         reply = Reply("mail", number, sender, datetime.now(UTC), None, citation, reading, Authentication(genuine, "x"))
         undecided = self.site.state(self.id) in states.UNCLAIMED
-        inbox.submit(self.site.app, self.id, reply, number.encode())
+        with open_inbox(self.site.app) as inbox:
+            inbox.submit(self.id, reply, number.encode())
         if undecided and genuine and sender != MALLORY and verdict is not Verdict.AUTOMATIC:
             (self.yeses.add if verdict is Verdict.APPROVE else self.yeses.discard)(sender)
             self.over |= verdict in (Verdict.REJECT, Verdict.CHANGES)
 
     def start(self):
-        claim = execute.claim(self.site.app, self.id)
+        claim = self.site.claim(self.id)
         allowed = self.yeses == {GABRIEL, ANA} and not self.over and not self.effects
         assert isinstance(claim, execute.Claim) == allowed
         if allowed:

@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.core.errors import ConfigError, Unavailable
-from gateway.mail.ports import OutcomeUnknown, Undeliverable
+from gateway.core.errors import ConfigError, OutcomeUnknown, Unavailable, Undeliverable
 from tests.bench import GATEWAY, compose
 from tests.bench.messages import on_the_wire
 from tests.providers.standins.google import error

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gateway.channels.mail.read import read_to_the_end
 from gateway.core import duplicates
 from gateway.flow import execute
 from tests.send_email.office import attachments
@@ -26,8 +25,7 @@ def propose_at_once(site, *proposals):
 def claimed(site, run):
     """Approve and claim, as the service does just before it starts a worker."""
     site.reply(run)
-    with read_to_the_end(site.app):
-        return execute.claim(site.app, run)
+    return site.claim(run)
 
 
 def test_two_processes_with_one_proposal_make_one_run_and_one_preview(office, site):

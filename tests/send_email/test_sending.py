@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gateway.core import events
 from gateway.core.states import State
 from tests.bench import GATEWAY
 from tests.bench.smtp import Submission
@@ -69,7 +70,7 @@ def test_refusal_before_data_is_retried_without_storing_the_mail_again(office, s
     for _ in range(3):
         site.restart()
         site.poll()
-    assert (site.state(run), len(site.run(run).of_type("released")), len(office.inbox())) == ("done", 2, 1)
+    assert (site.state(run), len(site.run(run).of_type(events.Released)), len(office.inbox())) == ("done", 2, 1)
     assert len(list((site.runs / run / "mail").glob("*-sent.eml"))) == 1
 
 

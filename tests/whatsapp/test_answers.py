@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateway.channels.chat.read import read_chat
+from gateway.flow.inbox import open_inbox
 from tests.site import ANA, eventually
 from tests.whatsapp.cloud import GABRIEL_PHONE, Sent
 
@@ -178,11 +178,16 @@ def test_robot_that_answers_every_message_starts_no_loop(site, gabriel):
     assert (site.state(run), len(gabriel.texts)) == ("pending", 1)
 
 
+def read_only(site):
+    with open_inbox(site.app) as inbox:
+        inbox.read()
+
+
 def test_message_that_the_gateway_fails_on_withdraws_its_writers_yes_and_no_other(site, gabriel):
     site.scope("other", approvers=[ANA], executor="script", command=["./deploy.sh"])
     run, other = site.propose(), site.propose(decision_scope="other")
     gabriel.press(gabriel.card(run))
-    read_chat(site.app)
+    read_only(site)
     site.app.store.remember("chat-windows", {gabriel.wa_id: "not a time"})
     gabriel.say("stop", quoting=gabriel.card(run))
     site.reply(other, user=ANA)
@@ -199,7 +204,7 @@ def test_raised_hand_on_the_notice_of_a_hold_stops_the_run_and_a_thumb_does_not(
     notice = gabriel.received[-1]
     for emoji, state in [("👍", "approved"), ("🙏", "approved"), (None, "approved"), ("✋", "pending")]:
         gabriel.react(notice, emoji)
-        read_chat(site.app)
+        read_only(site)
         assert site.state(run) == state
 
 

@@ -5,16 +5,16 @@ import json
 from gateway.audit.verify.report import Report
 from gateway.channels.chat import history, meaning
 from gateway.channels.whatsapp import inbound, numbers
-from gateway.core.events import Event
+from gateway.core.events import Judged
 from gateway.core.run import Run
 from gateway.core.verdict import Verdict
 from gateway.replies import load_vocabulary
 
 
-def check_message(run: Run, event: Event, raw: bytes, report: Report) -> None:
-    file, sender = event.data["file"], event.data["sender"]
+def check_message(run: Run, event: Judged, raw: bytes, report: Report) -> None:
+    file, sender = event.file, event.sender
     message = inbound.parse(json.loads(raw))
-    is_yes, ours = event.data["verdict"] == Verdict.APPROVE, history.button_id(run, "approve")
+    is_yes, ours = event.verdict == Verdict.APPROVE, history.button_id(run, "approve")
     if not isinstance(message, inbound.Message) or numbers.identity(message.number) != numbers.identity(sender):
         report.problems.append(f"{file} is not a message from {sender}, as the log says.")
     elif is_yes and message.kind == "button" and message.content != ours:

@@ -4,10 +4,11 @@ The transition table has already been applied, so there is no second claim unles
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
+from gateway.core import events
 from gateway.core.approval import held_until
 from gateway.core.events import Event
 from gateway.core.result import RESULT_FILE, result_document
@@ -30,10 +31,10 @@ def claims_follow_from_replies(evidence: Evidence, report: Report) -> None:
     report.problems += faults
     if faults:
         return
-    if "claimed" not in run.last:
+    if not (claim := run.latest(events.Claimed)):
         report.proved.append("By the log, the plan was never started.")
         return
-    people, released = ", ".join(run.last["claimed"].data["by"]), len(run.of_type("released"))
+    people, released = ", ".join(claim.by), len(run.of_type(events.Released))
     how_often = "only" if released else "once,"
     report.proved.append(f"By the log, it started {how_often} before its expiry and on the standing yes of {people}.")
     report.unproved.append("That the executor was given this plan, and what came of it.")
@@ -43,46 +44,45 @@ def claims_follow_from_replies(evidence: Evidence, report: Report) -> None:
 
 def _faults(run: Run, event: Event) -> Iterator[str]:
     """Why `event` cannot follow `run`."""
-    data = event.data
-    match event.type:
-        case "reply_accepted":
-            if not any(person.id == data["person"] and person.answers_from(data["sender"]) for person in run.asked):
-                yield f"counts a reply from {data['sender']}, who was not asked"
-            if not (data["verified"] and data["authentication"]["passed"]):
+    match event:
+        case events.ReplyAccepted():
+            if not any(person.id == event.person and person.answers_from(event.sender) for person in run.asked):
+                yield f"counts a reply from {event.sender}, who was not asked"
+            if not (event.verified and event.authentication["passed"]):
                 yield "counts a reply that was not authenticated"
-            if data["verdict"] == Verdict.APPROVE and set(data["checks"].values()) != {"pass"}:
+            if event.verdict == Verdict.APPROVE and set(event.checks.values()) != {"pass"}:
                 yield "counts a yes that failed a check"
-        case "approved":
-            yield from _quorum_faults(run, data["by"])
-        case "claimed":
-            yield from _quorum_faults(run, data["by"])
+        case events.Approved():
+            yield from _quorum_faults(run, event.by)
+        case events.Claimed():
+            yield from _quorum_faults(run, event.by)
             if event.at >= run.terms.expires_at:
                 yield "comes after the request expired"
             if stamp(event.at) < stamp(held_until(run)):
                 yield "comes before the hold was over"
             if run.unjudged:
                 yield f"comes while {min(run.unjudged)} was still unread"
-        case "rejected" | "changes_requested":
-            stance = run.stances.get(data["by"])
-            if stance is None or stance.data["verdict"] != _DECLINED_BY[event.type]:
-                yield f"rests on no such reply from {data['by']}"
-        case "reserved" | "delivered":
+        case events.Ended() if event.type in _DECLINED_BY:
+            stance = run.stances.get(event.by or "")
+            if stance is None or stance.verdict != _DECLINED_BY[event.type]:
+                yield f"rests on no such reply from {event.by}"
+        case events.Reserved() | events.Delivered():
             if run.state not in (State.RUNNING, State.UNKNOWN):
                 yield "sends a mail without a claim"
-        case "released":
+        case events.Released():
             if "delivered" in run.last:
                 yield "hands the claim back although the mail went out"
 
 
-def _quorum_faults(run: Run, people: list[str]) -> Iterator[str]:
+def _quorum_faults(run: Run, people: Sequence[str]) -> Iterator[str]:
     for person in people:
         if person not in run.yeses:
             yield f"names {person}, who had no standing yes"
     if len(set(people)) < max(run.terms.policy.quorum, 1):
         yield f"rests on {len(set(people))} of the {run.terms.policy.quorum} approval(s) that the plan needs"
-    for reply in run.of_type("reply_accepted"):
-        if reply.data["verdict"] in _DECLINED_BY.values():
-            yield f"passes over {reply.data['file']}, which ended the run"
+    for reply in run.of_type(events.ReplyAccepted):
+        if reply.verdict in _DECLINED_BY.values():
+            yield f"passes over {reply.file}, which ended the run"
 
 
 def result_follows_from_log(evidence: Evidence, report: Report) -> None:
@@ -101,5 +101,5 @@ def result_follows_from_log(evidence: Evidence, report: Report) -> None:
 
 def gateway_saw_no_tampering(evidence: Evidence, report: Report) -> None:
     """Putting the file back afterwards does not clear the run."""
-    if event := evidence.run.last.get(State.TAMPERED):
-        report.problems.append(f"The gateway ended the run as tampered: {event.data['detail']}")
+    if (run := evidence.run).ending and run.state is State.TAMPERED:
+        report.problems.append(f"The gateway ended the run as tampered: {run.ending.detail}")

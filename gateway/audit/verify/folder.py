@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.audit.verify.report import Report
+from gateway.core import events
 from gateway.core.errors import Damaged
-from gateway.core.events import Event, parse_log
+from gateway.core.eventlog import parse_log
+from gateway.core.events import Event
 from gateway.core.jsontext import sha256
 from gateway.core.result import RESULT_FILE
 from gateway.core.run import Run
@@ -107,11 +109,11 @@ def _could_be_torn(rest: bytes, seq: int) -> bool:
 
 def _read_files(run: Run, present: dict[str, Path], is_behind: bool, report: Report) -> Iterator[tuple[str, bytes]]:
     seen: set[str] = set()
-    for event in run.of_type("stored"):
-        if (name := event.data["path"]) in seen and name != RESULT_FILE:  # Settling `unknown` rewrites the result.
+    for event in run.of_type(events.Stored):
+        if (name := event.path) in seen and name != RESULT_FILE:  # Settling `unknown` rewrites the result.
             report.problems.append(f"{name} is stored a second time at {LOG} line {event.seq}.")
         seen.add(name)
-    explained = {str(event.data.get("file")) for event in run.events}
+    explained = {str(getattr(event, "file", None)) for event in run.events}
     for name, digest in run.files.items():
         if name.startswith("mail/") and name not in explained:
             report.problems.append(f"{name} is stored, but {LOG} does not say what it is: the log was cut or altered.")

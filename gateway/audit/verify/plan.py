@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.core import tokens
+from gateway.core.eml import texts
+from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.plan import SHORT_HASH, Terms, plan_hash
 from gateway.core.run import Run
 from gateway.mail.citation import subject_tag
-from gateway.mail.headers import Headers, texts
 from gateway.store.folder import PLAN
 
 

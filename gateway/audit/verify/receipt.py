@@ -7,8 +7,9 @@ from pathlib import Path
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.core import limits
+from gateway.core.eml import texts
 from gateway.core.errors import GatewayError
-from gateway.mail.headers import texts
+from gateway.core.events import NoticeWritten
 
 # "Log head (event 12): 5f0c…", in any language, perhaps wrapped and quoted by a forward.
 _HEAD = re.compile(r"\(\w+[\s>]+\d+\):[\s>]*([0-9a-f]{64})\b")
@@ -39,10 +40,10 @@ def _head_in(raw: bytes) -> str | None:
 def notices_name_this_log(evidence: Evidence, report: Report) -> None:
     earlier: set[str] = set()
     for event in evidence.run.events:
-        if event.type == "notice":
-            raw = evidence.contents.get(event.data["file"]) if event.data["kind"] == "receipt" else None
-            if event.data["head"] not in earlier or (raw and _head_in(raw) not in earlier):
-                place = event.data["file"] or f"events.jsonl line {event.seq}"
+        if isinstance(event, NoticeWritten):
+            raw = evidence.contents.get(event.file or "") if event.kind == "receipt" else None
+            if event.head not in earlier or (raw and _head_in(raw) not in earlier):
+                place = event.file or f"events.jsonl line {event.seq}"
                 report.problems.append(f"{place} was written for another log: events.jsonl was rewritten before it.")
         earlier.add(event.hash)
 

@@ -6,8 +6,9 @@ from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.channels.mail.match import cite
-from gateway.core import tokens
-from gateway.core.events import Event
+from gateway.core import events, tokens
+from gateway.core.eml import texts
+from gateway.core.headers import Headers
 from gateway.core.plan import SHORT_HASH
 from gateway.core.reply import Citation
 from gateway.core.run import Run
@@ -15,16 +16,15 @@ from gateway.core.text import one_line
 from gateway.core.verdict import Reading, Verdict
 from gateway.mail import citation
 from gateway.mail.auth import verify_dkim
-from gateway.mail.headers import Headers, texts
 from gateway.replies import read_reply
 
 
 def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
     run = evidence.run
     for before, event in evidence.history():
-        if event.type != "reply_accepted":
+        if not isinstance(event, events.ReplyAccepted):
             continue
-        file, channel = event.data["file"], event.data["channel"]
+        file, channel = event.file, event.channel
         if file not in run.files:
             report.problems.append(f"{file} is named at events.jsonl line {event.seq}, but was never stored.")
         elif file not in evidence.contents:
@@ -35,15 +35,15 @@ def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
             chat.check_message(before, event, evidence.contents[file], report)
         else:
             report.unproved.append(f"All about {file}: this version does not know the channel {channel}.")
-    judged = {*run.unjudged, *(event.data["file"] for event in run.replies)}
+    judged = {*run.unjudged, *(event.file for event in run.replies)}
     for file in run.files:
         if file.startswith("mail/") and "-reply." in file and file not in judged:
             report.problems.append(f"{file} is a reply of which the log does not say what became.")
 
 
-def _check_mail(evidence: Evidence, run: Run, event: Event, report: Report) -> None:
+def _check_mail(evidence: Evidence, run: Run, event: events.ReplyAccepted, report: Report) -> None:
     """`run` is as it stood when the reply was judged."""
-    file, sender = event.data["file"], event.data["sender"]
+    file, sender = event.file, event.sender
     raw = evidence.contents[file]
     headers = Headers(raw)
     cited = cite(run, headers, raw)
@@ -51,7 +51,7 @@ def _check_mail(evidence: Evidence, run: Run, event: Event, report: Report) -> N
         report.problems.append(f"{file} is from {headers.sender or 'no one address'}, but the log says {sender}.")
     elif not _cites(run, cited) or _quotes_another_hash(run, raw):
         report.problems.append(f"{file} does not answer this plan: it names another token or hash, or none.")
-    elif event.data["verdict"] == Verdict.APPROVE:
+    elif event.verdict == Verdict.APPROVE:
         _check_approval(evidence, run, event, cited, report)
     else:
         report.unproved.append(f"That {file}, which is not a yes, came from {sender}.")
@@ -70,8 +70,8 @@ def _quotes_another_hash(run: Run, raw: bytes) -> bool:
     return bool(quoted) and run.terms.plan_hash not in quoted
 
 
-def _check_approval(evidence: Evidence, run: Run, event: Event, cited: Citation, report: Report) -> None:
-    file, sender = event.data["file"], event.data["sender"]
+def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, cited: Citation, report: Report) -> None:
+    file, sender = event.file, event.sender
     reading = _read_again(evidence, run, event)
     words = f'"{one_line(reading.words, 200)}"'
     # An upgrade, or phrases that the operator added, can move a reply between a yes and doubt, or a cue for changes.
@@ -96,28 +96,28 @@ def _check_approval(evidence: Evidence, run: Run, event: Event, cited: Citation,
             report.unproved.append(f"That {file} is about this plan: it names the request mail, but not the hash.")
 
 
-def _read_again(evidence: Evidence, run: Run, event: Event) -> Reading:
+def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> Reading:
     sent = [evidence.contents.get(notice.file, b"") for notice in run.notices.values() if notice.file]
     earlier = [
-        evidence.contents.get(reply.data["file"], b"")
-        for reply in run.of_type("reply_accepted")
-        if (reply.data["sender"], reply.data["channel"]) == (event.data["sender"], "mail")
+        evidence.contents.get(reply.file, b"")
+        for reply in run.of_type(events.ReplyAccepted)
+        if (reply.sender, reply.channel) == (event.sender, "mail")
     ]
-    return read_reply(evidence.contents[event.data["file"]], sent, earlier=earlier)
+    return read_reply(evidence.contents[event.file], sent, earlier=earlier)
 
 
-def _check_signature(evidence: Evidence, event: Event, cited: Citation, report: Report) -> str | None:
+def _check_signature(evidence: Evidence, event: events.ReplyAccepted, cited: Citation, report: Report) -> str | None:
     """The DNS names of the saved keys, if the signature holds by them."""
-    file, sender, method = event.data["file"], event.data["sender"], event.data["authentication"]["method"]
-    saved = next((keys.data for keys in evidence.run.of_type("dkim_keys") if keys.data["file"] == file), {})
-    keys = saved.get("keys", {})
+    file, sender, method = event.file, event.sender, event.authentication["method"]
+    saved = next((keys for keys in evidence.run.of_type(events.DkimKeys) if keys.file == file), None)
+    keys = saved.keys if saved else {}
     found = verify_dkim(evidence.contents[file], sender, keys.get, tied_by=cited.tied_by, at=event.at)
     if found.passed:
         return ", ".join(keys)
     # A server may break a signature on the way in, as by adding a banner. One that held on receipt must still hold.
-    if saved.get("verified") or (saved and method == "dkim"):
+    if saved and (saved.verified or method == "dkim"):
         report.problems.append(f"{file} was altered: its DKIM signature held on receipt, and fails now. {found.detail}")
     else:
-        cause = "Its DKIM key is not saved yet." if event.data["signed"] and not saved else found.detail
+        cause = "Its DKIM key is not saved yet." if event.signed and not saved else found.detail
         report.unproved.append(f"That {file} came from {sender}, as the gateway found by `{method}`. {cause}")
     return None

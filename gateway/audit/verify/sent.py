@@ -9,6 +9,7 @@ from email import message_from_bytes, policy
 
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
+from gateway.core import events
 from gateway.core.jsontext import sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
@@ -20,10 +21,11 @@ def sent_mail_is_the_plan(evidence: Evidence, report: Report) -> None:
     if "reserved" not in run.last or PLAN not in evidence.contents:
         return
     planned = Outgoing.model_validate(json.loads(evidence.contents[PLAN])["prepared"])
-    for event in run.of_type("reserved") + run.of_type("delivered"):
-        if others := sorted(set(event.data["recipients"]) - set(planned.recipients)):
+    sends: list[events.Reserved | events.Delivered] = [*run.of_type(events.Reserved), *run.of_type(events.Delivered)]
+    for event in sends:
+        if others := sorted(set(event.recipients) - set(planned.recipients)):
             report.problems.append(f"events.jsonl line {event.seq} sends to {others[0]}, who is not in the plan.")
-    for file in dict.fromkeys(event.data["file"] for event in run.of_type("reserved")):
+    for file in dict.fromkeys(event.file for event in run.of_type(events.Reserved)):
         if file not in run.files:
             report.problems.append(f"{file} is named in the log, but was never stored.")
         elif file in evidence.contents:

@@ -5,55 +5,57 @@ Each message is logged as soon as Meta takes it, so a retry goes only to those w
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from contextlib import AbstractContextManager, nullcontext
 
-from gateway.channels.chat import history
+from gateway.channels.chat import history, wording
+from gateway.channels.chat.read import read_chat
 from gateway.channels.chat.spool import Spool
 from gateway.channels.whatsapp import cloud, numbers
 from gateway.channels.whatsapp.cloud import Refused, Unreachable
-from gateway.core import states
+from gateway.core import events, states
+from gateway.core.agenda import Due
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
-from gateway.core.settings import Settings
+from gateway.flow.ports import Channel, Context, Inbox, Outlet
+from gateway.letters.background import gather
+from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
-from gateway.store.runs import Store
-
-if TYPE_CHECKING:
-    from gateway.letters import Background
 
 log = logging.getLogger(__name__)
 
 _FOLLOW_UPS = frozenset({"help", "withdrawn", "progress", "hold", "reminder", "late", "receipt"})
 
 
-class Backoff(Protocol):
-    def ready(self, what: str) -> bool: ...
-
-    def failed(self, what: str) -> float: ...
-
-    def forget(self, what: str) -> None: ...
-
-
-class Card:
+class ChatChannel(Channel, Outlet):
     name = history.CHANNEL
 
-    def __init__(
-        self, settings: Settings, store: Store, backoff: Backoff, background: "Callable[[Run], Background]"
-    ) -> None:
-        assert settings.whatsapp is not None
-        self._settings, self._whatsapp = settings, settings.whatsapp
-        self._spool, self._backoff, self._background = Spool(store), backoff, background
+    def __init__(self, context: Context) -> None:
+        assert context.settings.whatsapp is not None
+        self._context, self._settings, self._whatsapp = context, context.settings, context.settings.whatsapp
+        self._spool, self._backoff = Spool(context.store), context.backoff
 
-    def carries(self, run: Run, kind: str) -> bool:
+    def drain(self, inbox: Inbox) -> None:
+        read_chat(self._context, inbox)
+
+    def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        from gateway.channels.whatsapp.webhook import serve_webhook
+
+        return serve_webhook(self._context, wake)
+
+    def outlet(self) -> AbstractContextManager[Outlet]:
+        return nullcontext(self)
+
+    def carries(self, run: Run, due: Due) -> bool:
+        kind = due.kind
         if kind in history.CARD_KINDS:
             policy = run.terms.policy
             return any(person.whatsapp for person in (policy.escalate_to if kind == "escalation" else policy.approvers))
         return kind in _FOLLOW_UPS and any(history.has_chatted(run, person) for person in run.asked)
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> Json:
-        reached = [event.data["person"] for event in run.of_type(history.SENT) if event.data["key"] == notice.key]
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> events.NoticeSent:
+        reached = [event.person for event in run.of_type(events.ChatSent) if event.key == notice.key]
         refused: dict[str, str] = {}
         put_off: Unavailable | None = None
         for person in self._audience(run, notice):
@@ -72,29 +74,26 @@ class Card:
             raise GatewayError(causes)
         if refused:
             log.warning("%s: the %s notice was not sent by whatsapp to %s", run.id, notice.kind, causes)
-        return {"to": reached, "refused": refused}
+        return events.NoticeSent(key=notice.key, via=self.name, to=reached, refused=refused)
 
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
             return []
         # `notice.to` shrinks as the mail gets through; the event has everyone.
-        to = next(event.data["to"] for event in run.of_type("notice") if event.data["key"] == notice.key)
+        to = next(event.to for event in run.of_type(events.NoticeWritten) if event.key == notice.key)
         listed = {person.whatsapp for person in self._settings.people.values()}  # A number taken out hears no more.
         people = [one for one in run.asked if one.emails[0] in to and one.whatsapp and one.whatsapp in listed]
         return [one for one in people if notice.kind not in _FOLLOW_UPS or history.has_chatted(run, one)]
 
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
-        from gateway.channels.chat import wording
-        from gateway.letters.wording import Wording
-
         say, template = Wording(self._settings), self._whatsapp.template
         if notice.kind not in history.CARD_KINDS:
             card = history.card_of(run, person) if notice.kind != "which" else None
-            text = cloud.text(wording.note(say, run, notice.kind), card.data["message_id"] if card else None)
+            text = cloud.text(wording.note(say, run, notice.kind), card.message_id if card else None)
             self._send(folder, notice, person, text)
             return
         titles = {history.button_id(run, action): say(f"button.{action}") for action in history.BUTTONS}
-        background = self._background(run)
+        background = gather(self._context.store, run)
         if not template or (notice.kind != "card" and self._spool.is_window_open(person.whatsapp or "")):
             try:
                 body = wording.card(say, folder, run, background, as_parameter=False)
@@ -112,15 +111,17 @@ class Card:
             body, message_id = self._post(message, numbers.forms(person.whatsapp or ""))
             with folder.edit() as change:
                 label = "card" if notice.kind in history.CARD_KINDS else f"chat-{notice.kind}"
-                record = {
-                    "key": notice.key,
-                    "kind": notice.kind,
-                    "person": person.id,
-                    "form": message["type"],
-                    "message_id": message_id,
-                    "file": change.store_message(label, body, suffix=".json"),
-                }
-                change.record(history.SENT, record)
+                file = change.store_message(label, body, suffix=".json")
+                change.record(
+                    events.ChatSent(
+                        key=notice.key,
+                        kind=notice.kind,
+                        person=person.id,
+                        form=message["type"],
+                        message_id=message_id,
+                        file=file,
+                    )
+                )
 
     def _post(self, message: Json, addresses: list[str]) -> tuple[bytes, str | None]:
         # Without the rest, a silent server would hold up the mail of every run, one timeout after another.

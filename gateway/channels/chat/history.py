@@ -1,14 +1,12 @@
 """What a run's log says about its chat: who was sent what, and who answered there."""
 
 from gateway.channels.whatsapp.numbers import identity
-from gateway.core.events import Event
+from gateway.core import events
 from gateway.core.jsontext import sha256
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
 
 CHANNEL = "whatsapp"
-SENT = "chat_sent"
-FAILED = "chat_failed"  # Meta took it, and reported later that it could not be delivered.
 CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the template that follows a failed one.
 BUTTONS = ("approve", "changes", "reject")
 
@@ -23,20 +21,19 @@ def person_at(run: Run, number: str) -> Approver | None:
     return next((one for one in run.asked if one.whatsapp and identity(one.whatsapp) == identity(number)), None)
 
 
-def sent(run: Run, message_id: str) -> Event | None:
-    return next((event for event in run.of_type(SENT) if event.data["message_id"] == message_id), None)
+def sent(run: Run, message_id: str) -> events.ChatSent | None:
+    return next((event for event in run.of_type(events.ChatSent) if event.message_id == message_id), None)
 
 
 def has_failed(run: Run, message_id: str | None) -> bool:
-    return any(event.data["message_id"] == message_id for event in run.of_type(FAILED))
+    return any(event.message_id == message_id for event in run.of_type(events.ChatFailed))
 
 
-def card_of(run: Run, person: Approver) -> Event | None:
+def card_of(run: Run, person: Approver) -> events.ChatSent | None:
     """The card that they have, or may have: its `message_id` is None if Meta never confirmed it."""
-    for event in reversed(run.of_type(SENT)):
-        card = event.data
-        if card["person"] == person.id and card["kind"] in CARD_KINDS and not has_failed(run, card["message_id"]):
-            return event
+    for card in reversed(run.of_type(events.ChatSent)):
+        if card.person == person.id and card.kind in CARD_KINDS and not has_failed(run, card.message_id):
+            return card
     return None
 
 
@@ -51,4 +48,4 @@ def notice_key(kind: str, person: Approver, cause: str) -> str:
 
 
 def has_chatted(run: Run, person: Approver) -> bool:
-    return any((reply.data["channel"], reply.data["person"]) == (CHANNEL, person.id) for reply in run.replies)
+    return any((reply.channel, reply.person) == (CHANNEL, person.id) for reply in run.replies)

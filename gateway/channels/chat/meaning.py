@@ -45,7 +45,7 @@ class Thread:
     @property
     def owes_changes(self) -> bool:
         stance = self.run.stances.get(self.person.id)
-        return self.is_open and stance is not None and stance.data["reading"] == CHANGES_TO_COME
+        return self.is_open and stance is not None and stance.reading == CHANGES_TO_COME
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _is_small_talk(reading: Reading) -> bool:
 def _has_settled(message: Message, thread: Thread) -> bool:
     """Delivered again, among other cards than the first time, a message must not take on another meaning."""
     run = thread.run
-    decided = any(one.data["message_id"] == message.id and one.data["verdict"] != "unclear" for one in run.replies)
+    decided = any(one.message_id == message.id and one.verdict != "unclear" for one in run.replies)
     return decided or history.notice_key("which", thread.person, message.id) in run.notices
 
 

@@ -6,19 +6,18 @@ from datetime import timedelta
 from gateway.channels.chat import history, meaning
 from gateway.channels.chat.meaning import Meaning, Thread
 from gateway.channels.chat.spool import Spool
-from gateway.channels.mail.examine import vocabulary_of
+from gateway.channels.vocabulary import vocabulary_of
 from gateway.channels.whatsapp import cloud, numbers
 from gateway.channels.whatsapp.inbound import Failure, Message
+from gateway.core import events
 from gateway.core.agenda import CHANGES_TO_COME
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.plan import Approver
 from gateway.core.reply import Citation, Reply
-from gateway.core.times import stamp
 from gateway.core.verdict import Authentication, Reading, Verdict
-from gateway.flow.inbox import submit
-from gateway.flow.ports import Context
+from gateway.flow.ports import Context, Inbox
 from gateway.store.folder import Change
-from gateway.store.rows import DAMAGED, Mark
+from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +28,20 @@ class _TooEarly(Exception):
     """The event may be about a message of ours whose id Meta has yet to tell us."""
 
 
-def read_chat(context: Context) -> None:
-    """Call it under the `inbox` lock."""
+def read_chat(context: Context, inbox: Inbox) -> None:
     spool, kept = Spool(context.store), set()
     while batches := [batch for batch in spool.waiting() if batch not in kept]:  # More may come while we read.
-        events = []
+        waiting = []
         for batch in batches:
             try:
-                events += [(event, batch) for event in spool.events(batch)]
+                waiting += [(event, batch) for event in spool.events(batch)]
             except (ValueError, TypeError):
                 log.error("A stored WhatsApp batch is unreadable; see %s.", spool.set_aside(batch.read_bytes()))
         all_logged = spool.sends_are_logged()
         # Meta delivers in any order. Within one second, the order of arrival is all that there is.
-        for event, batch in sorted(events, key=lambda pair: pair[0].at):
+        for event, batch in sorted(waiting, key=lambda pair: pair[0].at):
             try:
-                _take_or_park(context, spool, event, all_logged)
+                _take_or_park(context, inbox, spool, event, all_logged)
             except (Damaged, _TooEarly):  # A damaged run is to hear what it missed, once it is restored.
                 kept.add(batch)
             except NotFound:
@@ -52,51 +50,53 @@ def read_chat(context: Context) -> None:
             batch.unlink()
 
 
-def _take_or_park(context: Context, spool: Spool, event: Message | Failure, all_logged: bool) -> None:
+def _take_or_park(context: Context, inbox: Inbox, spool: Spool, event: Message | Failure, all_logged: bool) -> None:
     try:
         if isinstance(event, Message):
             spool.note_window(event.number, event.at)
-            _take_message(context, event, all_logged)
+            _take_message(context, inbox, event, all_logged)
         else:
             _take_failure(context, event, all_logged)
     except (GatewayError, OSError, _TooEarly):
         raise
     except Exception:  # A fault of ours. The message might be a "stop", so no yes of its writer's stands.
         if isinstance(event, Message):
-            _take_as_doubt(context, event)
+            _take_as_doubt(context, inbox, event)
         log.exception("A WhatsApp event could not be read; see %s.", spool.set_aside(event.raw))
 
 
-def _take_message(context: Context, message: Message, all_logged: bool) -> None:
+def _take_message(context: Context, inbox: Inbox, message: Message, all_logged: bool) -> None:
     reading = meaning.read(message, vocabulary_of(context.settings))
     if message.cites and (run_id := _run_that_sent(context, message.cites)):
         run = context.store.folder(run_id).read()
         sent, person = history.sent(run, message.cites), history.person_at(run, message.number)
-        if not (sent and person and sent.data["person"] == person.id):
+        if not (sent and person and sent.person == person.id):
             return
-        if sent.data["kind"] != "which":  # That one is about no run in particular.
-            on = meaning.on_card if sent.data["kind"] in history.CARD_KINDS else meaning.on_note
-            _record(context, message, on(message, reading, Thread(run, person)))
+        if sent.kind != "which":  # That one is about no run in particular.
+            on = meaning.on_card if sent.kind in history.CARD_KINDS else meaning.on_note
+            _record(context, inbox, message, on(message, reading, Thread(run, person)))
             return
 
     threads, damage = _threads(context, message)
     if thread := _unconfirmed_card(message, threads):
-        _record(context, message, meaning.on_card(message, reading, thread))
+        _record(context, inbox, message, meaning.on_card(message, reading, thread))
         return
     meant = meaning.on_nothing(message, reading, threads, all_known=all_logged and not damage)
     if not all_logged:  # A "stop" withdraws at once. Anything more would settle the message, so it waits.
-        _record(context, message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open]))
+        _record(
+            context, inbox, message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open])
+        )
         raise _TooEarly
-    _record(context, message, meant)
+    _record(context, inbox, message, meant)
     if damage and reading.verdict is not Verdict.APPROVE:
         raise damage
 
 
-def _take_as_doubt(context: Context, message: Message) -> None:
+def _take_as_doubt(context: Context, inbox: Inbox, message: Message) -> None:
     """If even this fails, so does the reading, and nothing starts."""
     threads, damage = _threads(context, message)
     doubt = Reading(Verdict.UNCLEAR, "unreadable")
-    _record(context, message, Meaning([(thread, doubt) for thread in threads if thread.is_open]))
+    _record(context, inbox, message, Meaning([(thread, doubt) for thread in threads if thread.is_open]))
     if damage:
         raise damage
 
@@ -108,13 +108,8 @@ def _run_that_sent(context: Context, message_id: str) -> str | None:
 def _threads(context: Context, message: Message) -> tuple[list[Thread], Damaged | None]:
     """The writer's runs that are open or ended lately, and the error if one of them cannot be read."""
     spellings = [f"+{digits}" for digits in numbers.forms(message.number)]
-    condition = (
-        "run_id IN (SELECT run_id FROM marks WHERE kind = ? AND value IN (?, ?)) AND (changed_at > ? "
-        "OR state IN ('frozen', 'pending', 'approved', 'running') OR (state = ? AND expires_at > ?))"
-    )
-    lately = stamp(message.at - meaning.FRESH_IN_MIND)
     threads, damage = [], None
-    for run_id in context.store.select(condition, Mark.APPROVER, spellings[0], spellings[-1], lately, DAMAGED, lately):
+    for run_id in (row.run_id for row in context.store.asked_of(spellings, message.at - meaning.FRESH_IN_MIND)):
         try:
             run = context.store.folder(run_id).read()
         except Damaged as error:
@@ -131,15 +126,15 @@ def _unconfirmed_card(message: Message, threads: list[Thread]) -> Thread | None:
     for thread in threads if message.kind == "button" else ():
         card = history.card_of(thread.run, thread.person)
         ours = message.content in (history.button_id(thread.run, action) for action in history.BUTTONS)
-        if ours and card and card.data["message_id"] is None:
+        if ours and card and card.message_id is None:
             return thread
     return None
 
 
-def _record(context: Context, message: Message, meant: Meaning) -> None:
+def _record(context: Context, inbox: Inbox, message: Message, meant: Meaning) -> None:
     owed = [("which", meant.ask_which)] if meant.ask_which else []
     for thread, reading in meant.replies:
-        run = submit(context, thread.run.id, _reply(message, thread, reading), message.raw, suffix=".json")
+        run = inbox.submit(thread.run.id, _reply(message, thread, reading), message.raw, suffix=".json")
         if reading.reason == CHANGES_TO_COME and Thread(run, thread.person).owes_changes:
             owed.append(("prompt", thread))
     for kind, thread in owed:
@@ -173,9 +168,9 @@ def _take_failure(context: Context, failure: Failure, all_logged: bool) -> None:
         sent = history.sent(change.run, failure.id)
         if sent is None or history.has_failed(change.run, failure.id):
             return
-        person = next(person for person in change.run.asked if person.id == sent.data["person"])
-        change.record(history.FAILED, {"message_id": failure.id, "person": person.id, "code": failure.code})
-        too_late = failure.code == cloud.OUTSIDE_WINDOW and sent.data["form"] == "interactive"
+        person = next(person for person in change.run.asked if person.id == sent.person)
+        change.record(events.ChatFailed(message_id=failure.id, person=person.id, code=failure.code))
+        too_late = failure.code == cloud.OUTSIDE_WINDOW and sent.form == "interactive"
         if too_late and has_template:
             _owe(change, "card", person, failure.id)
             return
@@ -188,5 +183,5 @@ def _owe(change: Change, kind: str, person: Approver, cause: str) -> None:
     run, key = change.run, history.notice_key(kind, person, cause)
     earlier = [other for other in run.notices if other.startswith(f"{kind}:{person.id}:")]
     if key not in earlier and len(earlier) < _MOST_OF_A_KIND:
-        notice = {"key": key, "kind": kind, "to": [person.emails[0]], "via": [history.CHANNEL]}
-        change.record("notice", notice | {"message_id": None, "head": run.events[-1].hash, "file": None})
+        to, via, head = [person.emails[0]], [history.CHANNEL], run.events[-1].hash
+        change.record(events.NoticeWritten(key=key, kind=kind, to=to, via=via, message_id=None, head=head, file=None))

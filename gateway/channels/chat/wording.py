@@ -73,16 +73,16 @@ def _opening(say: Wording, plan: Plan, title_chars: int) -> list[str]:
     lines = [say(lead, proposer=one_line(plan.proposer, 40), summary=one_line(plan.summary, title_chars))]
     if plan.allow_duplicate:
         lines.append(say("card.allow_duplicate"))
-    if plan.policy.action.kind == "send_email":
+    if plan.policy.action.is_mail:
         lines.append(say("card.subject", subject=one_line(str(plan.payload.get("subject", "")), title_chars)))
     return lines
 
 
 def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: Background) -> list[_List]:
-    recipients = run.events[0].data["recipients"]
+    recipients = list(run.frozen.recipients)
     if background.other_mail:
         warnings = [say("card.other_mail", count=len(background.other_mail)), *warnings]
-    fields = payload.fields(plan.payload) if plan.policy.action.kind != "send_email" else []
+    fields = payload.fields(plan.payload) if not plan.policy.action.is_mail else []
     values = [one_line(f"{field.name} = {' '.join(field.lines)[:200]}", 80) for field in fields]
     return [
         _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),

@@ -3,47 +3,29 @@
 from dataclasses import replace
 
 from gateway.channels.mail import match
-from gateway.core.errors import ConfigError
+from gateway.channels.mail.keys import KeyRing
+from gateway.channels.vocabulary import vocabulary_of
+from gateway.core import events
+from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
-from gateway.core.run import Run
-from gateway.core.settings import Settings
+from gateway.core.run import MAIL, Run
 from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
-from gateway.mail.auth import DnsUnavailable, Trust, authenticate
-from gateway.mail.headers import OWN_MARK, Headers
+from gateway.mail.auth import Trust, authenticate
 from gateway.mail.ports import Incoming
-from gateway.replies import Vocabulary, load_vocabulary, read_reply
+from gateway.replies import read_reply
 from gateway.store.folder import RunFolder
 
 
-def vocabulary_of(settings: Settings) -> Vocabulary:
-    try:
-        return load_vocabulary(settings.vocabulary)
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot use `vocabulary`: {error}") from None
-
-
-def look_up_key(context: Context, name: str) -> str | None:
-    """One timeout stands for everything that waits on the same name, so that a DNS outage holds up little else."""
-    patience, what = context.patience, f"dns {name}"
-    if not patience.ready(what):
-        raise DnsUnavailable(f"DNS gave no answer for {name} a moment ago")
-    try:
-        key = context.key_lookup(name)
-    except DnsUnavailable:
-        patience.failed(what)
-        raise
-    patience.forget(what)
-    return key
-
-
-def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, headers: Headers) -> tuple[Reply, Json]:
-    """The reply, and any DKIM keys that were fetched to judge it. Raises DnsUnavailable."""
+def examine(
+    context: Context, ring: KeyRing, run: Run, mail: Incoming, headers: Headers
+) -> tuple[Reply, list[events.Event]]:
+    """The reply, and what else to record with it: any DKIM keys that it was judged by. Raises DnsUnavailable."""
     settings, keys = context.settings.mailbox, Json()
 
     def lookup(name: str) -> str | None:
-        if (key := look_up_key(context, name)) is not None:
+        if (key := ring.look_up(name)) is not None:
             keys[name] = key
         return key
 
@@ -61,7 +43,7 @@ def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, heade
     else:  # A stranger does not get to make us wait on their DNS.
         genuine = Authentication(False, "none", "Only an approver's mail is authenticated.")
 
-    reading = _read(context, folder, run, mail, headers.sender)
+    reading = _read(context, context.store.folder(run.id), run, mail, headers.sender)
     if mail.cut_short and is_listed and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
         # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
         genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
@@ -71,7 +53,7 @@ def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, heade
     if copied and not addressed and reading.verdict is Verdict.APPROVE:
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="only_copied")  # That "ok" was for someone else.
     reply = Reply(
-        channel="mail",
+        channel=MAIL,
         message_id=headers.message_id,
         sender=headers.sender,
         arrived_at=mail.arrived_at,
@@ -83,15 +65,13 @@ def examine(context: Context, folder: RunFolder, run: Run, mail: Incoming, heade
         ours=OWN_MARK in headers or headers.message_id in run.message_ids,
         signatures=headers.signatures,
     )
-    return reply, keys
+    return reply, [events.DkimKeys(file="", keys=keys)] if keys else []
 
 
 def _read(context: Context, folder: RunFolder, run: Run, mail: Incoming, sender: str) -> Reading:
     sent = [folder.content(notice.file) or b"" for notice in run.notices.values() if notice.file]
-    own = (event.data for event in run.of_type("reply_accepted"))
-    earlier = [
-        folder.content(said["file"]) or b"" for said in own if (said["sender"], said["channel"]) == (sender, "mail")
-    ]
+    own = (said for said in run.of_type(events.ReplyAccepted) if (said.sender, said.channel) == (sender, MAIL))
+    earlier = [folder.content(said.file) or b"" for said in own]
     reading = read_reply(mail.raw, sent, vocabulary_of(context.settings), earlier)
     if mail.cut_short and reading.verdict in (Verdict.APPROVE, Verdict.CHANGES):
         return replace(reading, verdict=Verdict.UNCLEAR, reason="too_large")  # The rest might take it back.

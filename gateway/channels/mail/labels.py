@@ -11,17 +11,15 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from gateway.core import agenda, states
+from gateway.core import agenda, events, states
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import Json
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.states import State
-from gateway.core.times import stamp
-from gateway.flow.outbox import MAIL
-from gateway.flow.ports import Context
+from gateway.flow.ports import Chore, Context
+from gateway.mail.account import open_labeller
 from gateway.mail.filing import Filing, Labeller
-from gateway.service.loop import Chore
 
 _EVERY = 2.0  # Seconds.
 _RECENT = timedelta(minutes=10)
@@ -40,17 +38,17 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
     marks = mailbox.marks_read != "never"
     decided = marks and run.state not in (State.FROZEN, State.PENDING)
     closed = marks and run.state not in states.UNCLAIMED  # Until then, a hold notice still wants attention.
-    for sent in (event.data for event in run.of_type("notice_sent") if event.data["via"] == MAIL):
-        notice = run.notices[sent["key"]]
+    for sent in (event for event in run.of_type(events.NoticeSent) if event.via == MAIL):
+        notice = run.notices[sent.key]
         if notice.kind in _PREVIEWS:
             read = decided or mailbox.marks_read == "sent"
         else:
             read = closed and notice.kind in agenda.QUESTIONS
-        for message_id in sent.get("message_ids") or notice.message_ids[:1]:
+        for message_id in sent.message_ids or notice.message_ids[:1]:
             yield Filing(message_id, mailbox.address, read)
-    for reply in (event.data for event in run.replies):
-        if reply["verified"] and reply["channel"] == MAIL:
-            yield Filing(reply["message_id"], reply["sender"], decided)
+    for reply in run.replies:
+        if reply.verified and reply.channel == MAIL:
+            yield Filing(reply.message_id, reply.sender, decided)
 
 
 class _Labelling:
@@ -62,8 +60,6 @@ class _Labelling:
 
     @cached_property
     def _labeller(self) -> Labeller | None:
-        from gateway.mail.account import open_labeller
-
         return open_labeller(self._context.settings)
 
     def catch_up(self) -> None:
@@ -74,20 +70,18 @@ class _Labelling:
         before = store.recall("labels")
         fresh: Json = {"setup": setup, "after": ["", ""], "runs": {}}
         note = deepcopy(before) if before.get("setup") == setup else fresh
-        horizon = stamp(datetime.now(UTC) - _RECENT)
-        columns = "SELECT changed_at, run_id, state FROM runs WHERE changed_at"
-        recent = store.index.query(f"{columns} > ? ORDER BY changed_at DESC", [horizon])
-        old = store.index.query(
-            f"{columns} <= ? AND (changed_at, run_id) > (?, ?) ORDER BY changed_at, run_id LIMIT ?",
-            [horizon, *note["after"], _OLD_RUNS_AT_ONCE],
+        horizon = datetime.now(UTC) - _RECENT
+        recent = sorted(store.changed_since(horizon), key=lambda row: row.changed_at, reverse=True)
+        old = store.changed_after(note["after"], horizon, _OLD_RUNS_AT_ONCE)
+        due = [row for row in recent if self._context.backoff.ready(f"label {row.run_id}")]
+        looked_at = self._file(
+            self._labeller, mailbox, [(row.run_id, row.changed_at) for row in due + old], note["runs"]
         )
-        due = [row for row in recent if self._context.patience.ready(f"label {row[1]}")]
-        looked_at = self._file(self._labeller, mailbox, [(row[1], row[0]) for row in due + old], note["runs"])
-        for changed_at, run_id, state in old:
+        for run_id, state, *_, changed_at in old:
             if run_id not in looked_at:
                 break
             note["after"] = [changed_at, run_id]
-            self._context.patience.forget(f"label {run_id}")
+            self._context.backoff.forget(f"label {run_id}")
             if state not in states.OPEN:
                 note["runs"].pop(run_id, None)
         if note != before:
@@ -116,9 +110,9 @@ class _Labelling:
             entry["filed"] |= {filing.message_id: filing.mark_read for filing in some if filing in found}
             if found.issuperset(some):
                 entry["done_at"] = changed_at
-                self._context.patience.forget(f"label {run_id}")
+                self._context.backoff.forget(f"label {run_id}")
             else:
-                self._context.patience.failed(f"label {run_id}")
+                self._context.backoff.failed(f"label {run_id}")
         return looked_at
 
     def _unfiled(self, run_id: str, mailbox: MailboxSettings, filed: dict[str, bool]) -> list[Filing]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from gateway.core import tokens
+from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.plan import SHORT_HASH
 from gateway.core.reply import Citation
 from gateway.core.run import Run
 from gateway.flow.ports import Context
 from gateway.mail import citation
-from gateway.mail.headers import OWN_MARK, Headers
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
 

@@ -1,21 +1,24 @@
-"""One connection for a batch of notices."""
+"""Posting notices, on one connection for a batch."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Self
+from datetime import UTC, datetime, timedelta
 
-from gateway.core.errors import ConfigError, GatewayError, Unavailable
-from gateway.mail.ports import Delivery, Session, Transport
+from gateway.channels.mail.keys import KeyRing
+from gateway.core import agenda, events
+from gateway.core.errors import ConfigError, GatewayError, Unavailable, Undeliverable
+from gateway.core.run import MAIL, Notice, Run
+from gateway.flow.ports import Outlet
+from gateway.mail.ports import Delivery, Mailbox, Session, Transport
+from gateway.store.folder import RunFolder
+from gateway.store.runs import Store
+
+_MOST_BLIND_SENDS = 3
+_GIVE_UP_FILING = timedelta(days=1)
 
 
-class Post:
-    """It connects when first needed. If that fails, it fails the rest of the batch without trying again."""
-
-    def __init__(self, transport: Transport, *, failure: GatewayError | None = None) -> None:
-        self.failure = failure
-        self.put_off: Unavailable | None = None  # The server answered, and would not take a mail yet.
-        self.has_connected = False
-        self._transport = transport
+class MailOutlet(Outlet):
+    def __init__(self, store: Store, mailbox: Mailbox, transport: Transport, keys: KeyRing) -> None:
+        self._store, self._mailbox, self._transport, self._keys = store, mailbox, transport, keys
         self._stack = ExitStack()
         self._session: Session | None = None
 
@@ -31,19 +34,54 @@ class Post:
             self.has_connected = True
         return self._session
 
-    def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> events.NoticeSent:
+        assert notice.file is not None
+        if notice.maybe_sent >= _MOST_BLIND_SENDS:  # Very likely they all arrived. More would be a flood.
+            return events.NoticeSent(key=notice.key, via=MAIL, to=notice.to, unconfirmed=True)
+        try:
+            delivery = self._send(folder.stored(run, notice.file), notice.to)
+        except ConfigError as error:  # The notice waits for the operator to mend the login.
+            raise Unavailable(str(error)) from None
+        refused = {address: rebuff.text for address, rebuff in delivery.refused.items()}
+        retry = [address for address, rebuff in delivery.refused.items() if rebuff.temporary]
+        if not delivery.accepted:
+            causes = "; ".join(f"{address} ({text})" for address, text in refused.items())
+            raise (Unavailable if retry else Undeliverable)(f"The mail server refused {causes}.")
+        renamed = [delivery.message_id] if delivery.message_id else []
+        return events.NoticeSent(
+            key=notice.key, via=MAIL, to=delivery.accepted, refused=refused, retry=retry, message_ids=renamed
+        )
+
+    def tend(self, folder: RunFolder, run: Run) -> str | None:
+        unsaved, unfiled = self._keys.save(folder, run), self._file_sent(folder) if agenda.unfiled(run) else None
+        return unsaved or unfiled
+
+    def close(self) -> None:
+        self._session = None
+        self._stack.close()
+
+    def _send(self, raw: bytes, recipients: list[str]) -> Delivery:
         session = self.connect()
         try:
             return session.send(raw, recipients)
         except GatewayError as error:
             if isinstance(error, Unavailable):
                 self.put_off = error
-            self.__exit__()  # The connection may be gone; the next mail gets a new one.
+            self.close()  # The connection may be gone; the next mail gets a new one.
             raise
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._session = None
-        self._stack.close()
+    def _file_sent(self, folder: RunFolder) -> str | None:
+        """Put a plan that was a mail in the Sent folder."""
+        with self._store.lock("filing"):
+            run, filed = folder.read(), events.Filed()
+            if not (agenda.unfiled(run) and (sent := run.latest(events.Reserved))):
+                return None
+            try:
+                self._mailbox.file_sent(folder.stored(run, sent.file), sent.message_id)
+            except GatewayError as error:
+                if datetime.now(UTC) - run.last["delivered"].at < _GIVE_UP_FILING:
+                    return f"Cannot file the mail under Sent yet: {error}"
+                filed = events.Filed(detail=str(error))
+            with folder.edit() as change:
+                change.record(filed)
+        return None

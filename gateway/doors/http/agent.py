@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.app import App
-from gateway.audit.listing import Filter
 from gateway.client.errors import OutOfScope
 from gateway.client.local import Local
 from gateway.core.errors import NotFound
+from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.text import one_line
 from gateway.core.validation import suggestion
@@ -50,10 +50,8 @@ class Agent(Local):
         raise NotFound(f"There is no run {one_line(run, 60)!r}. See `gateway list`.")
 
     def _own(self, run: str) -> str | None:
-        column = "substr(run_id, -8)" if len(run) == 8 else "run_id"
-        sql = f"SELECT run_id, decision_scope FROM runs WHERE {column} = ? AND proposer = ?"
-        rows = self.app.store.index.query(sql, (one_line(run), self._proposer))
-        found = [run_id for run_id, scope in rows if scope in self._key.scopes]
+        own = (row for row in self.app.store.named(one_line(run)) if row.proposer == self._proposer)
+        found = [row.run_id for row in own if row.decision_scope in self._key.scopes]
         return found[0] if len(found) == 1 else None
 
     def _scope_names(self) -> Collection[str]:

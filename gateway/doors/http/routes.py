@@ -11,11 +11,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import AfterValidator, BaseModel, Field
 
 from gateway.audit import dates
-from gateway.audit.listing import PAGE, Filter
 from gateway.client.errors import BadKey
 from gateway.client.report import Report
 from gateway.core import jsontext
 from gateway.core.errors import GatewayError, NotFound
+from gateway.core.filter import PAGE, Filter
 from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 from gateway.doors.http import answers, bodies

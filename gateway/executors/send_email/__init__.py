@@ -8,7 +8,7 @@ from gateway.core.plan import Action
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
-from gateway.executors.ports import Job, Prepared
+from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.send_email.payload import PAYLOAD_SCHEMA
 from gateway.mail.ports import Transport
 from gateway.store.runs import Store
@@ -16,8 +16,10 @@ from gateway.store.runs import Store
 __all__ = ["PAYLOAD_SCHEMA", "SendEmail"]
 
 
-class SendEmail:
+class SendEmail(Executor):
     """`action` is asked at every reply, so the renderers load only in the other two methods."""
+
+    payload_schema = PAYLOAD_SCHEMA
 
     def __init__(self, settings: Callable[[], Settings], store: Store, transport: Transport) -> None:
         self._settings = settings

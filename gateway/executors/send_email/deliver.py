@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
-from gateway.core import duplicates
+from gateway.core import duplicates, events
 from gateway.core.approval import Outcome
-from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.jsontext import Json, sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.states import State
@@ -18,7 +18,7 @@ from gateway.core.tokens import redact
 from gateway.executors.ports import Job
 from gateway.executors.send_email import wire
 from gateway.letters.envelope import new_message_id
-from gateway.mail.ports import Delivery, OutcomeUnknown, Session, Transport, Undeliverable
+from gateway.mail.ports import Delivery, Session, Transport
 from gateway.store import durable
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
@@ -46,18 +46,18 @@ def deliver(job: Job, store: Store, transport: Transport, window: timedelta) -> 
         # Still under the lock: the next sender must not take a reservation that came to nothing for a sent mail.
         if delivery:
             result["message_id"] = delivery.message_id or message_id
-            _note(job, "delivered", {"recipients": delivery.accepted, "message_id": result["message_id"]})
+            _note(job, events.Delivered(recipients=delivery.accepted, message_id=result["message_id"]))
         elif state is not State.UNKNOWN:
-            _note(job, "unsent", {"detail": detail})
+            _note(job, events.Unsent(detail=detail))
     return Outcome(state, detail, result)
 
 
-def _note(job: Job, fate: str, data: Json) -> None:
+def _note(job: Job, fate: events.Event) -> None:
     def store() -> None:
         with job.folder.edit() as change:
-            change.record(fate, data)
+            change.record(fate)
 
-    durable.insist(store, f"The mail of {job.approval.plan.run_id} is {fate}")
+    durable.insist(store, f"The mail of {job.approval.plan.run_id} is {fate.type}")
 
 
 def _already_served(store: Store, mail: Outgoing, window: timedelta) -> _Fates:
@@ -71,17 +71,18 @@ def _already_served(store: Store, mail: Outgoing, window: timedelta) -> _Fates:
 
 def _reserve(job: Job, mail: Outgoing, recipients: list[str]) -> tuple[bytes, str]:
     """A retry keeps the first try's id and date. That makes it the same bytes, which are stored only once."""
-    earlier = job.folder.read().last.get("reserved")
-    message_id = earlier.data["message_id"] if earlier else new_message_id(mail.sender.address)
-    date = earlier.data["date"] if earlier else format_datetime(datetime.now(UTC))
+    earlier = job.folder.read().latest(events.Reserved)
+    message_id = earlier.message_id if earlier else new_message_id(mail.sender.address)
+    date = earlier.date if earlier else format_datetime(datetime.now(UTC))
     raw = wire.to_bytes(job.approval, mail, message_id, date)
     with job.folder.edit() as change:
-        if earlier and change.run.files[earlier.data["file"]] == sha256(raw):
-            file = earlier.data["file"]
+        if earlier and change.run.files[earlier.file] == sha256(raw):
+            file = earlier.file
         else:
             file = change.store_message("sent", raw)
-        names = {"message_id": message_id, "date": date, "file": file}
-        change.record("reserved", {"recipients": recipients, "body": mail.body_sha256, **names})
+        change.record(
+            events.Reserved(recipients=recipients, body=mail.body_sha256, message_id=message_id, date=date, file=file)
+        )
     return raw, message_id
 
 

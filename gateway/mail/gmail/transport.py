@@ -12,11 +12,11 @@ from typing import Self
 
 import requests
 
-from gateway.core.errors import GatewayError, Unavailable
+from gateway.core.errors import GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.headers import Headers
 from gateway.mail.gmail.api import Api, Bearer, Refused, headers_of, refusal
 from gateway.mail.gmail.envelope import addressed_to
-from gateway.mail.ports import Delivery, OutcomeUnknown, Undeliverable
+from gateway.mail.ports import Delivery
 from gateway.mail.web import Web, never_connected, unreachable
 
 _UPLOAD = "/upload/gmail/v1/users/me/messages/send?uploadType=multipart"  # The plain path is for small mail only.

@@ -1,0 +1,80 @@
+"""Mail as a `Channel`."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+
+from gateway import letters
+from gateway.channels.mail import labels
+from gateway.channels.mail.keys import KeyRing
+from gateway.channels.mail.read import Reader
+from gateway.channels.mail.send import MailOutlet
+from gateway.core import agenda
+from gateway.core.agenda import Due
+from gateway.core.run import MAIL, Run
+from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
+from gateway.letters.background import gather
+from gateway.mail.ports import Mailbox, Transport
+from gateway.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class MailChannel(Channel):
+    name = MAIL
+
+    def __init__(self, context: Context, mailbox: Mailbox, transport: Transport) -> None:
+        self._context, self._mailbox, self._transport = context, mailbox, transport
+        self._keys = KeyRing(context)
+        self._has_read = threading.Event()
+
+    def carries(self, run: Run, due: Due) -> bool:
+        return bool(due.to or self._archive(due))
+
+    def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
+        to, archive = agenda.addresses(due.to), self._archive(due)
+        known = gather(self._context.store, run) if due.kind in ("request", "escalation") else letters.Background()
+        letter = letters.write(self._context.settings, folder, run, due, to or archive, known)
+        return Composed(letter.raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
+
+    def outlet(self) -> AbstractContextManager[Outlet]:
+        return closing(MailOutlet(self._context.store, self._mailbox, self._transport, self._keys))
+
+    def drain(self, inbox: Inbox) -> None:
+        Reader(self._context, inbox, self._mailbox, self._keys).drain()
+        self._has_read.set()
+
+    def settle(self, inbox: Inbox, run: Run) -> bool:
+        return Reader(self._context, inbox, self._mailbox, self._keys).settle(run)
+
+    @contextmanager
+    def listen(self, wake: Callable[[], None]) -> Iterator[None]:
+        stop = threading.Event()
+        threading.Thread(target=self._idle, args=(wake, stop), name="idle", daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def chores(self) -> Sequence[Chore]:
+        return labels.labelling_chores(self._context)
+
+    def _archive(self, due: Due) -> list[str]:
+        return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []
+
+    def _idle(self, wake: Callable[[], None], stop: threading.Event) -> None:
+        """IDLE only makes polls come sooner. When it fails, they still come."""
+        backoff = self._context.backoff
+        self._has_read.wait()  # A wrong password is tried once, and not twice.
+        while not stop.is_set():
+            began = time.monotonic()
+            try:
+                self._mailbox.watch(wake, stop)
+                return
+            except Exception as error:
+                log.debug("IDLE ended: %s", error)
+            if time.monotonic() - began > 10:
+                backoff.forget("idle")
+            stop.wait(backoff.failed("idle"))

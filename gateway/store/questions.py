@@ -1,0 +1,125 @@
+"""What can be asked about the runs as a whole. Never ask while holding a run's lock: the index takes those locks."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from gateway.core import states
+from gateway.core.filter import Filter
+from gateway.core.states import State
+from gateway.core.times import LONG_AGO, stamp
+from gateway.store.index import Index
+from gateway.store.rows import DAMAGED, Mark
+
+
+class Row(NamedTuple):
+    """Enough of a run to decide whether to read it."""
+
+    run_id: str
+    state: str
+    decision_scope: str
+    proposer: str
+    created_at: str
+    changed_at: str
+
+
+class Questions:
+    """Answers come oldest first, unless they say otherwise."""
+
+    index: Index
+
+    def find(self, kind: Mark, value: str, since: datetime = LONG_AGO, *, limit: int = 20) -> list[str]:
+        """The runs with this mark, newest first."""
+        value = value.encode(errors="replace").decode()  # It may come from anyone, and SQLite takes only whole text.
+        sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? AND at >= ? ORDER BY at DESC LIMIT ?"
+        return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
+
+    def latest_marked(
+        self, kind: Mark, value: str, besides: str, among: Collection[str], or_since: datetime | None = None
+    ) -> str | None:
+        """The newest other run with this mark that is in one of the states, or was marked lately."""
+        sql = (
+            "SELECT run_id FROM marks JOIN runs USING (run_id) WHERE kind = ? AND value = ? AND run_id != ? "
+            f"AND (state IN {_any(among)} OR at >= ?) ORDER BY at DESC LIMIT 1"
+        )
+        found = self.index.query(sql, (kind, value, besides, *among, or_since and stamp(or_since)))
+        return found[0][0] if found else None
+
+    def named(self, name: str) -> list[Row]:
+        """By a whole id, or by its last eight characters."""
+        return self._rows("substr(run_id, -8) = ?" if len(name) == 8 else "run_id = ?", name)
+
+    def in_state(self, *among: str) -> list[Row]:
+        return self._rows(f"state IN {_any(among)}", *among)
+
+    def newest(self, count: int) -> list[Row]:
+        return self._rows("run_id IN (SELECT run_id FROM runs ORDER BY created_at DESC LIMIT ?)", count)
+
+    def to_act_on(self, now: datetime) -> list[Row]:
+        """See `agenda.act_at`."""
+        return self._rows("act_at <= ?", stamp(now))
+
+    def to_tell_of(self, now: datetime) -> list[Row]:
+        """See `agenda.tell_at`."""
+        return self._rows("tell_at <= ?", stamp(now))
+
+    def changed_since(self, moment: datetime) -> list[Row]:
+        return self._rows("changed_at >= ?", stamp(moment))
+
+    def changed_after(self, position: Sequence[str], until: datetime, limit: int) -> list[Row]:
+        """In the order of their last change, from a row's `changed_at` and `run_id` on."""
+        condition = "changed_at < ? AND (changed_at, run_id) > (?, ?) ORDER BY changed_at, run_id LIMIT ?"
+        return sorted(
+            self._rows(condition, stamp(until), *position, limit), key=lambda row: (row.changed_at, row.run_id)
+        )
+
+    def asked_of(self, names: Collection[str], lately: datetime) -> list[Row]:
+        """An approver's runs that are open or changed lately, and those that may be, since they are damaged."""
+        return self._rows(
+            f"run_id IN (SELECT run_id FROM marks WHERE kind = ? AND value IN {_any(names)}) "
+            f"AND (state IN {_any(states.OPEN)} OR changed_at > ? OR (state = ? AND expires_at > ?))",
+            *(Mark.APPROVER, *names, *states.OPEN, stamp(lately), DAMAGED, stamp(lately)),
+        )
+
+    def awaiting_revision(self, proposer: str) -> list[Row]:
+        # The plus keeps SQLite on the index by state.
+        condition = (
+            "state = ? AND +proposer = ? AND NOT EXISTS (SELECT 1 FROM marks WHERE kind = ? AND value = runs.run_id)"
+        )
+        return self._rows(condition, State.CHANGES_REQUESTED, proposer, Mark.PARENT)
+
+    def count_proposed(self, proposer: str, since: datetime) -> int:
+        sql = "SELECT count(*) FROM runs WHERE proposer = ? AND created_at > ?"
+        return int(self.index.query(sql, (proposer, stamp(since)))[0][0])
+
+    def first_unclaimed_at(self) -> str | None:
+        sql = f"SELECT min(created_at) FROM runs WHERE state IN {_any(states.UNCLAIMED)}"
+        return self.index.query(sql, tuple(states.UNCLAIMED))[0][0] or None
+
+    def listed(self, wanted: Filter) -> list[Any]:
+        """For `list`: whole rows, newest first."""
+        # An approver's marks are dated like their runs, so their index gives the newest without a sort.
+        source, age = ("marks JOIN runs USING (run_id)", "at") if wanted.approver else ("runs", "created_at")
+        conditions: dict[str, tuple[str | None, ...]] = {
+            f"state IN {_any(wanted.states)}": wanted.states,
+            f"decision_scope IN {_any(wanted.scopes)}": wanted.scopes,
+            "kind = ? AND value = ?": (Mark.APPROVER, wanted.approver.strip().lower()) if wanted.approver else (),
+            "proposer = ?": (wanted.proposer,),
+            "created_at >= ?": (wanted.since,),
+            "created_at < ?": (wanted.until,),
+        }
+        used = {condition: values for condition, values in conditions.items() if values and None not in values}
+        sql = (
+            "SELECT run_id, state, decision_scope, summary, proposer, created_at, expires_at, plan_hash, outcome "
+            f"FROM {source} WHERE {' AND '.join(used) or 'true'} ORDER BY {age} DESC, run_id DESC LIMIT ?"
+        )
+        limit = -1 if wanted.limit is None else wanted.limit
+        return self.index.query(sql, [*(value for values in used.values() for value in values), limit])
+
+    def _rows(self, condition: str, *values: object) -> list[Row]:
+        found = self.index.query(f"SELECT {', '.join(Row._fields)} FROM runs WHERE {condition}", values)
+        return sorted(map(Row._make, found), key=lambda row: (row.created_at, row.run_id))
+
+
+def _any(values: Collection[str]) -> str:
+    return f"({', '.join('?' * len(values))})"
