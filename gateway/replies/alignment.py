@@ -115,7 +115,8 @@ def is_decoration(text: str, mail: Sent) -> bool:
 
 def only_decoration(line: Line, mail: Sent) -> bool:
     pieces = _DECORATION.split(line.text)
-    return not key("".join(pieces[::2])) and all(is_decoration(piece, mail) for piece in pieces[1::2])
+    decorations = all(is_decoration(piece, mail) for piece in pieces[1::2])
+    return decorations and not key("".join(pieces[::2])) and not mail.foreign_links(line)
 
 
 def _search(lines: Sequence[Line], number: int, stream: str, at: int) -> int:

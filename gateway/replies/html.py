@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.core import markup
@@ -47,6 +48,7 @@ class _Look(NamedTuple):
     preformatted: bool = False
     colour: str = ""
     background: str = "white"
+    target: str = ""
 
     @property
     def hidden(self) -> bool:
@@ -107,6 +109,8 @@ class _Writer(markup.Walker):
         # Gmail's wrapper also holds interleaved answers, so it is a mark only where it has no blockquote.
         if _QUOTE_CLASS.search(attributes.get("class", "")) and node.css_first("blockquote") is None:
             look = look._replace(marked=True)
+        if tag == "a" and "href" in attributes:
+            look = look._replace(target=attributes["href"].strip())
         if tag in _BLOCKS:
             self.end_line()
         if tag == "img":
@@ -164,7 +168,9 @@ class _Writer(markup.Walker):
             if visible(run).strip():
                 marked, hidden = marked or look.marked, hidden or look.hidden
                 struck += [run] if look.struck else []
-        self.page.lines.append(Line(text, marked, hidden, "".join(struck)))
+        linked = groupby(self.runs, lambda run: run[1].target)
+        links = tuple(("".join(run for run, _ in runs).strip(), target) for target, runs in linked if target)
+        self.page.lines.append(Line(text, marked, hidden, "".join(struck), links))
         self.runs = []
 
 
@@ -180,6 +186,7 @@ def _restyle(look: _Look, tag: str, style: str) -> _Look:
         preformatted=look.preformatted or tag == "pre" or "white-space:pre" in style,
         colour=_named(colour[1]) if colour else look.colour,
         background=_named(background[1]) if background else look.background,
+        target=look.target,
     )
 
 

@@ -13,11 +13,14 @@ from gateway.core import eml
 from gateway.core.headers import Headers
 from gateway.replies import mime
 from gateway.replies.html import render
+from gateway.replies.links import destination, leads_to
 from gateway.replies.plain import plain_lines
 from gateway.replies.text import PAUSE, Line, key, words
 
 _MAX_LINES = 50_000
 _MAX_PREPARED = 256
+_WRITTEN_TARGET = re.compile(r"<(https?://[^\s<>]+)>")
+_MAPS = ("https://www.google.com/maps/search/", "https://maps.google.com/?q=")  # Gmail links a street address.
 _ADDRESS = re.compile(r"<?([^\s<>@,;]{1,64})@([^\s<>@,;]{1,255})>?")
 
 
@@ -72,6 +75,7 @@ class _Rendered(NamedTuple):
     streams: tuple[str, ...]
     asides: frozenset[str]
     struck: str
+    links: frozenset[tuple[str, str]]
 
 
 class Sent:
@@ -88,6 +92,7 @@ class Sent:
                     self._sources.append(eml.body(view[0]))
                 else:
                     texts.append(view_lines(view, eml.MAX_BYTES))
+        self._written = [line.text for lines in texts for line in lines if "." in line.text]
         self._text_streams = self._streams_of(texts)
         subject = headers.text("subject")
         self.subjects = tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")]))
@@ -110,6 +115,22 @@ class Sent:
         return self._html.struck
 
     @cached_property
+    def _destinations(self) -> frozenset[str]:
+        """Of its links, and of what a client may make a link of."""
+        written = {destination(word) for text in self._written for word in re.split(r"[\s<>]", text) if "." in word}
+        return frozenset(written | {to for _, to in self._html.links})
+
+    def foreign_links(self, line: Line) -> list[str]:
+        """The targets in a quoted line of this mail that are neither ours, nor made of our words by a client."""
+        found = [to for to in _WRITTEN_TARGET.findall(line.text) if not leads_to(to, self._destinations)]
+        for label, to in line.links:
+            ours = {destination(label), *(mine for text, mine in self._html.links if key(label) in text)}
+            found += (
+                [to] if key(label) and to.lower().startswith(("http", "mailto:")) and not leads_to(to, ours) else []
+            )
+        return [to for to in found if not to.startswith(_MAPS)]
+
+    @cached_property
     def _html(self) -> _Rendered:
         renderings: list[list[Line]] = []
         asides: set[str] = set()
@@ -123,7 +144,8 @@ class Sent:
                 if "<img" in html.lower():
                     renderings += [render(html, show_hidden=shown, show_alts=True).lines for shown in (True, False)]
         struck = "".join(key(line.struck) for lines in renderings for line in lines if line.struck)
-        return _Rendered(self._streams_of(renderings), frozenset(asides), struck)
+        links = {(key(label), destination(to)) for lines in renderings for line in lines for label, to in line.links}
+        return _Rendered(self._streams_of(renderings), frozenset(asides), struck, frozenset(links))
 
     def _streams_of(self, renderings: list[list[Line]]) -> tuple[str, ...]:
         streams = ["".join(line.key for line in lines) for lines in renderings]

@@ -13,12 +13,16 @@ from gateway.replies.phrases import Match
 from gateway.replies.text import PAUSE, Words, words
 from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
 
+THANKS = ("only_courtesy", "acknowledgement")
+"""The reasons of a reply that is no yes, and surely no objection."""
+
 _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 _HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK}
 _GREETING = frozenset({Kind.COURTESY, Kind.SMALL_TALK})
 _OPENING = 24  # Words: room for a greeting and a preamble.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n|(?=¿)")
+_QUERY = re.compile(r"\?(?=\w{1,99}=)")  # The question mark in a link asks nothing.
 _SMILE = re.compile(r"(?<!\S)(?:[:;]-?[)D]|A\+{1,2})(?!\w)")  # "A+" is a French goodbye and an English top mark.
 
 
@@ -93,7 +97,7 @@ def _has_second_reading(said: Words, path: list[Match], vocabulary: Vocabulary) 
 def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocabulary) -> tuple[Verdict, str]:
     if vocabulary.starts(said, Kind.CHANGES_BUTTON):
         return Verdict.CHANGES, "changes_button"
-    sentences = [words(sentence) for sentence in _SENTENCE_END.split(text)]
+    sentences = [words(sentence) for sentence in _SENTENCE_END.split(_QUERY.sub("/", text))]
     questions = {sentence for sentence in sentences if "?" in sentence or "¿" in sentence}
     stated = tuple(word for sentence in sentences if sentence not in questions for word in (*sentence, PAUSE))
     clauses = [tuple(clause) for pause, clause in groupby(stated, PAUSE.__eq__) if not pause]
@@ -101,14 +105,10 @@ def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocab
     decided = [_decision(clause, names, vocabulary) for clause in clauses]
     refuses, agrees = Verdict.REJECT in decided, Verdict.APPROVE in decided
 
-    everything = vocabulary.found(said)
-    outspoken = refuses or any(vocabulary.starts(clause, Kind.APPROVE) for clause in clauses)
-    # An absent person may still be the one writing, and a retraction must not pass for a robot.
     objects = any(vocabulary.starts(clause, kind) for clause in clauses for kind in (Kind.NO, Kind.DEFERRAL))
-    if Kind.AUTO_REPLY in everything and not refuses:
-        return Verdict.AUTOMATIC, "auto_reply"
-    if Kind.ABSENCE in everything and not (outspoken or objects):
-        return Verdict.AUTOMATIC, "auto_reply"
+    if vocabulary.found(said) & {Kind.AUTO_REPLY, Kind.ABSENCE} and not (refuses or objects):
+        # Its "if" and "until" ask for no changes. But a person may have written it, so it is not ignored either.
+        return Verdict.UNCLEAR, "sounds_automatic"
 
     if refuses and not questions and vocabulary.cover(said, _PLEASANTRY | {Kind.NO}, names):
         return Verdict.REJECT, "no"

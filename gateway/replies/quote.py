@@ -40,6 +40,8 @@ class Remainder:
     blocks: list[Block] = field(default_factory=list)
     struck: list[str] = field(default_factory=list)
     """Text of ours that came back struck out."""
+    relinked: list[str] = field(default_factory=list)
+    """Targets that links of ours came back with."""
     ours: bool = False
     """Whether any mail of ours is quoted."""
     excerpt: list[Line] = field(default_factory=list)
@@ -142,6 +144,8 @@ def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -
         line = lines[above]
         if line.struck and len(remainder.struck) < _MAX_LINES and key(line.struck) not in quote.mail.struck:
             remainder.struck.append(line.struck.strip())
+        if len(remainder.relinked) < _MAX_LINES:
+            remainder.relinked += quote.mail.foreign_links(line)
         added = lines[above + 1 : below]
         if any(other.key for other in added):
             interleaved = quote.marked and not any(other.marked for other in added if other.key)

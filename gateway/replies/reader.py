@@ -18,14 +18,14 @@ from gateway.core.headers import Headers
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies import mime
 from gateway.replies.attribution import Attributions
-from gateway.replies.automatic import read_automatic
+from gateway.replies.automatic import read_automatic, read_label
 from gateway.replies.habits import is_button_word
-from gateway.replies.links import bare_key, without_descriptions
-from gateway.replies.mail import legacy_charset, prepare, sender, view_lines
-from gateway.replies.meaning import read_words
+from gateway.replies.links import bare_key, inline_footnotes, without_descriptions
+from gateway.replies.mail import Sent, legacy_charset, prepare, sender, view_lines
+from gateway.replies.meaning import THANKS, is_harmless, read_words
 from gateway.replies.quote import Remainder, subtract
 from gateway.replies.signature import Signed
-from gateway.replies.subject import read_subject
+from gateway.replies.subject import Subject, read_subject
 from gateway.replies.tally import Tally
 from gateway.replies.text import Line, key
 from gateway.replies.vocabulary import Kind, Vocabulary, load_vocabulary
@@ -73,6 +73,20 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlie
     if automatic := read_automatic(headers, message, subject, vocabulary):
         return automatic
 
+    label = read_label(subject, vocabulary)
+    reading = _read_body(headers, message, subject._replace(added="") if label else subject, sent, vocabulary, earlier)
+    # A person can type such a label too, so it is believed only of a mail that holds no objection.
+    return label if label and (is_harmless(reading) or reading.reason == "sounds_automatic") else reading
+
+
+def _read_body(
+    headers: Headers,
+    message: Message,
+    subject: Subject,
+    sent: Sequence[bytes],
+    vocabulary: Vocabulary,
+    earlier: Sequence[bytes],
+) -> Reading:
     contents = mime.contents(message)
     if len(contents.views) > _MAX_VIEWS:
         raise eml.OverLimit("too_many_parts")
@@ -88,7 +102,7 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, earlie
     forwarded = "X-Forwarded-Message-Id" in message or "Resent-From" in message or "message/rfc822" in attached
     if forwarded or Kind.FORWARD_PREFIX in subject.prefixes:
         return Reading(Verdict.UNCLEAR, "forward", reading.words)
-    if attached and (reading.verdict is Verdict.APPROVE or reading.reason == "empty"):
+    if attached and (reading.verdict is Verdict.APPROVE or reading.reason in ("empty", *THANKS)):
         if is_button_word(reading.words, vocabulary) and _are_logos(contents.attachments, earlier):
             return replace(reading, reason="yes_known_signature")
         # "OK" may mean the version that is attached.
@@ -117,9 +131,14 @@ def _remainders(
             # Descriptions of our own pictures are left for the subtraction, which expects them.
             theirs = [alt for alt in alts if not any(key(alt) in mail.asides for mail in mails)]
             lines = without_descriptions(lines, theirs)
+        lines = inline_footnotes(lines, partial(_is_ours, mails))
         names = people.union(*(mail.names for mail in mails))
         remainders.append(subtract(lines, Attributions(mails, names, vocabulary)))
     return remainders
+
+
+def _is_ours(mails: Sequence[Sent], line: Line) -> bool:
+    return any(line.key in stream for mail in mails for stream in mail.streams)
 
 
 def _lines(view: list[Message], limit: int, alts: set[str]) -> list[Line]:
@@ -148,8 +167,10 @@ def _reconcile(readings: list[Reading]) -> Reading:
         if reading.reason == "forward":
             return reading
     # Only HTML can show that something in the quote is struck out.
-    if len(verdicts) == 1 or last.reason in ("inline_edit", "hidden_text"):
+    if last.reason in ("inline_edit", "hidden_text"):
         return last
+    if len(verdicts) == 1:
+        return next((reading for reading in reversed(readings) if reading.reason not in THANKS), last)
     decided = [reading for reading in readings if reading.verdict is not Verdict.UNCLEAR]
     if Verdict.APPROVE not in verdicts and len({reading.verdict for reading in decided}) == 1:
         return decided[-1]

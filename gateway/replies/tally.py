@@ -9,7 +9,7 @@ from gateway.replies.boilerplate import without_boilerplate
 from gateway.replies.habits import is_button_word, is_habitual
 from gateway.replies.mail import Sender
 from gateway.replies.markings import without_markings
-from gateway.replies.meaning import is_harmless, read_words
+from gateway.replies.meaning import THANKS, is_harmless, read_words
 from gateway.replies.quote import Block, Place, Remainder
 from gateway.replies.signature import Signed, is_remark, split_signature
 from gateway.replies.subject import REFERENCE
@@ -75,13 +75,15 @@ class Tally:
             reading, unknown = button, ""
         if reading.verdict is Verdict.CHANGES:
             return replace(reading, words=_paragraphs(reading.words, unknown))
-        if not is_harmless(reading):
+        if not (is_harmless(reading) or reading.reason in THANKS):
             return reading
         if not is_harmless(foreign := self._read(self._foreign)):
             # An edit to the first or last line of our text has nothing of ours on one side.
             edited = foreign.verdict is Verdict.CHANGES and remainder.ours
             verdict, reason = (Verdict.CHANGES, "inline_edit") if edited else (Verdict.UNCLEAR, "unknown_quote")
             return Reading(verdict, reason, _paragraphs(reading.words, foreign.words))
+        if remainder.relinked:  # By the person, or by a filter that we do not know: so it does not end the run.
+            return Reading(Verdict.UNCLEAR, "quote_altered", _paragraphs(reading.words, *remainder.relinked))
         if unknown:
             return Reading(Verdict.UNCLEAR, "unknown_signature", _paragraphs(reading.words, unknown))
         excerpt = " ".join(line.text for line in remainder.excerpt)

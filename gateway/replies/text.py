@@ -80,6 +80,8 @@ class Line:
     """Some of it is styled so as not to be seen."""
     struck: str = ""
     """The part of it that is struck out."""
+    links: tuple[tuple[str, str], ...] = ()
+    """The label and the target of each link in it."""
     key: str = field(init=False)
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.replies import read_reply, read_text
-from tests.replies.clients import PERSON, mail, parts, request
+from tests.replies.clients import mail, parts, request
 
 SUBJECT = parts(request())[0]
 
@@ -126,9 +126,43 @@ def test_a_robot_that_says_yes_approves_nothing(headers):
     assert read(mail("approve", **headers))[0] == "automatic"
 
 
-def test_a_person_is_not_taken_for_a_robot():
-    assert read(mail("approve", From="postmaster@nordwind.example"))[0] == "approve"
-    assert read(mail("Stop. I am out of the office until Monday.", From=PERSON))[0] != "automatic"
+@pytest.mark.parametrize(
+    ("text", "headers"),
+    [
+        ("Stop. I am out of the office until Monday.", {}),
+        ("Wait, this reads like an automated message.", {}),
+        ("Sofi is on holiday, so it should go next week.", {}),
+        ("approve", {"subject": f"Re: {SUBJECT} out of office"}),
+        ("Not this one", {"subject": f"Failure: {SUBJECT}"}),
+        ("Wait", {"subject": f"Automatic reply: {SUBJECT}"}),
+        ("No", {"subject": f"Read: {SUBJECT}"}),
+    ],
+)
+def test_no_words_make_a_person_a_robot(text, headers):
+    verdict, reason = read(mail(text, **headers))
+    assert verdict not in ("automatic", "approve")
+    assert reason not in ("only_courtesy", "acknowledgement")
+
+
+@pytest.mark.parametrize("precedence", ["list", "bulk"])
+def test_a_group_or_an_office_does_not_make_a_person_a_robot(precedence):
+    group = {"List_Id": "<approvals.example.org>", "Precedence": precedence}
+    assert (
+        read(mail("approve", **group))[0] == read(mail("approve", From="postmaster@nordwind.example"))[0] == "approve"
+    )
+    assert read(mail("approve", **group, Auto_Submitted="auto-replied"))[0] == "automatic"
+
+
+@pytest.mark.parametrize("thanks", ["Thanks", "Got it"])
+def test_no_doubt_passes_for_mere_thanks(thanks):
+    attachment = "Content-Type: application/pdf\n\nx"
+    for raw in (
+        mail(f"{thanks}\n\nLucía\n\nTomás has the last word"),
+        mail(f"{thanks}\n\n> Tomás is against it"),
+        mail("Hold on", thanks),
+        multipart("mixed", f"\n{thanks}", attachment),
+    ):
+        assert read(raw)[1] not in ("only_courtesy", "acknowledgement"), raw
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,13 @@ from gateway.replies import read_reply
 from tests.replies.clients import CLIENTS, labelled, request
 
 HERE = Path(__file__).parent
-CASES = list(csv.DictReader((HERE / "cases" / "expected.tsv").read_text().splitlines(), delimiter="\t"))
+
+
+def table(folder):
+    return list(csv.DictReader((HERE / folder / "expected.tsv").read_text().splitlines(), delimiter="\t"))
+
+
+CASES = table("cases")
 
 
 @pytest.mark.parametrize("kind", sorted({case["kind"] for case in CASES}))
@@ -31,3 +37,10 @@ def test_no_typed_text_is_misread(name):
         if reading.verdict not in accepted:
             misread.append((client, typed, reading.verdict, reading.reason))
     assert not misread
+
+
+@pytest.mark.parametrize("case", table("written_by_clients"), ids=lambda case: case["case"])
+def test_no_reply_of_a_real_client_is_misread(case):
+    folder = HERE / "written_by_clients" / case["case"]
+    reading = read_reply((folder / "reply.eml").read_bytes(), [(folder / "request.eml").read_bytes()])
+    assert reading.verdict in case["accepted"].split(","), reading

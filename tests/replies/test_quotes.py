@@ -203,3 +203,35 @@ def test_a_warning_does_not_pass_for_the_writers_name_or_company(name, approved)
     writer = f"Lucía {name} <lucia@{name.lower()}.example>"
     for text in (f"{name} Confidential\n\nok", f"ok\n\n{WROTE.replace('wrote', f'{name} wrote')}\n{marked(TEXT)}"):
         assert (read(text, From=writer)[0] == "approve") is approved, text
+
+
+LINKED = request(
+    markup='<p><a href="https://example.com/a?x=1&amp;y=2">Plan</a> <a href="https://example.com/b">Join</a>'
+)
+
+
+@pytest.mark.parametrize("client", ["gmail-en", "outlook-en", "apple-fr"])
+@pytest.mark.parametrize(
+    ("target", "approved"),
+    [
+        ("https://example.com/b/", True),
+        ("https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Fexample.com%2Fb&amp;data=05", True),
+        ("https://protect-eu.mimecast.com/s/Ab3x?domain=example.com", True),
+        ("https://protect-eu.mimecast.com/s/Ab3x?domain=example.net", False),
+        ("https://example.com/b2", False),
+        ("https://example.com/", False),
+        ("https://example.com/a?x=1&amp;y=2", False),
+        ("mailto:ana@example.com", False),
+    ],
+)
+def test_a_link_corrected_in_the_quote_is_not_approved(client, target, approved):
+    subject, text, html = parts(LINKED)
+    corrected = mail(text, html.replace("https://example.com/b", target), subject)
+    assert (read_reply(CLIENTS[client]("approve", corrected), [LINKED]).verdict == "approve") is approved
+
+
+@pytest.mark.parametrize("layout", ["Join <{}>", "Join [1]\n\nLinks:\n------\n[1] {}"])
+def test_a_link_corrected_in_a_text_quote_is_not_approved(layout):
+    text = to_text(parts(LINKED)[2], "{label}").replace("Join", layout)
+    for target, approved in (("https://example.com/b", True), ("https://example.com/c", False)):
+        assert (read(f"approve\n\n{WROTE}\n{marked(text.format(target))}", sent=[LINKED])[0] == "approve") is approved
