@@ -22,6 +22,7 @@ READINGS = {
     "acknowledgement": "it only says that the mail arrived",
     "deferral": "it puts the decision off",
     "mixed": "it says both yes and no, or a no with a reservation",
+    "sounds_automatic": "it reads like an absence notice",
     "question": "it asks a question",
     "negation": "it has a negation in it",
     "unknown_words": "it has words that are not known to be a plain yes",
