@@ -9,9 +9,12 @@ import threading
 from collections.abc import Callable
 
 from gateway.assistant.board import Board
-from gateway.assistant.tasks import PROPOSER, Outcome, Stage, turn_of
+from gateway.assistant.report import latest_run
+from gateway.assistant.tasks import PROPOSER, Stage, TaskOutcome, turn_of
+from gateway.assistant.worker import Worker
 from gateway.core.errors import GatewayError
 from gateway.flow.ports import Chore, Context
+from gateway.letters.wording import Wording
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +45,6 @@ class _Watch:
             self._on_its_own(self._finish, turn_id)
 
     def _finish(self, turn_id: str) -> None:
-        from gateway.assistant.worker import Worker
-
         if not self._board.is_attended(turn_id):
             turn = self._board.find(turn_id)
             for name in {task.worker for task in turn.tasks if task.needs_worker} if turn else ():
@@ -52,9 +53,6 @@ class _Watch:
 
     def _open_revision(self, run_id: str) -> None:
         """A name proves nothing: a run is the assistant's own only if a task on the board leads to it."""
-        from gateway.assistant.phrases import phrase
-        from gateway.assistant.report import latest_run
-
         store, settings = self._context.store, self._context.settings
         key = store.folder(run_id).read().terms.key or ""
         if self._board.find(turn_of(key)):
@@ -65,11 +63,10 @@ class _Watch:
                 if task and (latest := latest_run(store, task.run_id)) and latest.id == run_id:
                     task.revises, task.round = run_id, task.round + 1
                     if task.round <= (rounds := settings.assistant.rounds):
-                        task.reach(Outcome())
+                        task.reach(TaskOutcome())
                     else:
-                        task.reach(
-                            Outcome(stage=Stage.OUT_OF_ROUNDS, text=phrase(settings, "no_rounds", rounds=rounds))
-                        )
+                        text = Wording(settings)("assistant.no_rounds", rounds=rounds)
+                        task.reach(TaskOutcome(stage=Stage.OUT_OF_ROUNDS, text=text))
         self._noted.add(run_id)
 
     def _on_its_own(self, work: Callable[[str], None], subject: str) -> None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from gateway.assistant.board import Board
-from gateway.assistant.phrases import phrase
 from gateway.assistant.report import describe, latest_run
-from gateway.assistant.tasks import FIRST_WORKER, WAITING, Exchange, Outcome, Stage, Task, Turn, turn_of
+from gateway.assistant.tasks import FIRST_WORKER, WAITING, Exchange, Stage, Task, TaskOutcome, Turn, turn_of
 from gateway.assistant.worker import Worker, proposing_lock
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError, WrongState
@@ -16,6 +15,8 @@ from gateway.core.proposal import Files
 from gateway.core.tokens import redact
 from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
+from gateway.letters.wording import Wording
+from gateway.replies import read_text
 
 TEXT_BYTES = 1 * limits.MB  # Of a request with its material.
 
@@ -115,7 +116,7 @@ def dismiss(context: Context, task_id: str) -> Json:
             if is_new := task.stage is not Stage.DISMISSED:
                 _must_be_open(context, task, WAITING, "there is nothing to dismiss")
                 task.is_whole_request = False
-                task.reach(Outcome(stage=Stage.DISMISSED, text=phrase(context.settings, "dismissed")))
+                task.reach(TaskOutcome(stage=Stage.DISMISSED, text=Wording(context.settings)("assistant.dismissed")))
         Worker(context, turn_id, task.worker).work()
     return _report(context, turn_id, is_new=is_new, only=task_id, since=turn)
 
@@ -151,8 +152,6 @@ def _is_repeat(task: Task, words: str, request: Request) -> bool:
 
 
 def _exchange(task: Task, words: str, key: str | None) -> Exchange:
-    from gateway.replies import read_text
-
     outcome = task.outcome
     confirmed = outcome.to_confirm if outcome.to_confirm and read_text(words).verdict is Verdict.APPROVE else []
     return Exchange(question=outcome.text, answer=words, key=key, confirmed=confirmed)

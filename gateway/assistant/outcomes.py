@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gateway.assistant.contacts import Contacts, Doubt, address_values
-from gateway.assistant.phrases import phrase
 from gateway.assistant.prompt import Item
-from gateway.assistant.tasks import ADDRESSEES, Draft, Outcome, Stage
+from gateway.assistant.tasks import ADDRESSEES, Stage, TaskDraft, TaskOutcome
 from gateway.core import jsontext
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.plan import SEND_EMAIL
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.core.text import one_line
 from gateway.flow.schemas import declared_schema
+from gateway.letters.wording import Wording
 
 
 @dataclass(frozen=True)
@@ -24,28 +25,28 @@ class Judge:
     contacts: Contacts
     files: list[str]
 
-    def outcome(self, item: Item) -> Outcome:
+    def outcome(self, item: Item) -> TaskOutcome:
         if item.kind == "proposal":
             try:
                 return self._proposal(item)
             except ProposalError as error:
-                return Outcome.failure(str(error), item.sketch)
+                return TaskOutcome.failure(str(error), item.sketch)
         if not item.reply.strip():
-            return Outcome.failure(f"The model's {item.kind} is empty.")
-        return Outcome(stage=Stage.QUESTION if item.kind == "question" else Stage.ANSWERED, text=item.reply.strip())
+            return TaskOutcome.failure(f"The model's {item.kind} is empty.")
+        return TaskOutcome(stage=Stage.QUESTION if item.kind == "question" else Stage.ANSWERED, text=item.reply.strip())
 
-    def _proposal(self, item: Item) -> Outcome:
+    def _proposal(self, item: Item) -> TaskOutcome:
         scope = self.scopes.get(item.scope)
         if scope is None:
             allowed = ", ".join(self.scopes) or "none"
             raise ProposalError(f"The draft is for the scope {one_line(item.scope, 60)!r}; it may use: {allowed}.")
         files = list(dict.fromkeys(map(self._attachment, item.attachments)))
-        is_mail = scope.executor == "send_email"
+        is_mail = scope.executor == SEND_EMAIL
         payload, doubts = self._mail(scope, item) if is_mail else self._action(item)
         if doubts:
             return self._question(list(dict.fromkeys(doubts)), item)
         summary = item.summary.strip() or item.title
-        draft = Draft(
+        draft = TaskDraft(
             scope=item.scope,
             summary=summary,
             risks=item.risks,
@@ -54,7 +55,7 @@ class Judge:
             is_mail=is_mail,
             separate=item.separate,
         )
-        return Outcome(draft=draft, sketch=item.sketch)
+        return TaskOutcome(draft=draft, sketch=item.sketch)
 
     def _attachment(self, written: str) -> str:
         for name in self.files:
@@ -87,7 +88,8 @@ class Judge:
         found = map(self.contacts.resolve, address_values(payload))
         return payload, [doubt for doubt in found if isinstance(doubt, Doubt)]
 
-    def _question(self, doubts: list[Doubt], item: Item) -> Outcome:
-        asked = (phrase(self.settings, d.kind, subject=one_line(d.subject, 260), choices=d.choices) for d in doubts)
+    def _question(self, doubts: list[Doubt], item: Item) -> TaskOutcome:
+        say = Wording(self.settings)
+        asked = (say(f"assistant.{d.kind}", subject=one_line(d.subject, 260), choices=d.choices) for d in doubts)
         to_confirm = [doubt.subject for doubt in doubts if doubt.kind == "confirm_address"]
-        return Outcome(stage=Stage.QUESTION, text=" ".join(asked), sketch=item.sketch, to_confirm=to_confirm)
+        return TaskOutcome(stage=Stage.QUESTION, text=" ".join(asked), sketch=item.sketch, to_confirm=to_confirm)

@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from gateway.assistant.contacts import address_values
-from gateway.assistant.phrases import system_prompt
 from gateway.assistant.tasks import ADDRESSEES, Task, Turn
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.jsontext import Json
@@ -19,6 +18,7 @@ from gateway.core.settings.scope import Scope
 from gateway.core.validation import explain, suggestion
 from gateway.flow.ports import Context
 from gateway.flow.schemas import declared_schema
+from gateway.letters.wording import render
 from gateway.store.runs import Store
 
 _MOST_TASKS = 50
@@ -111,10 +111,11 @@ def brief(context: Context, turn: Turn, task: Task) -> Brief:
         "its_problem": task.outcome.text,
         "conversation": [{"assistant": each.question, "person": each.answer} for each in task.exchanges],
     }
-    system = system_prompt(
+    system = render(
+        "assistant/prompt.txt.j2",
         settings=settings,
         now=datetime.now(UTC).astimezone(ZoneInfo(settings.timezone) if settings.timezone else None),
-        scopes=[(name, scope, _shown_schema(scope)) for name, scope in scopes.items()],
+        scopes=[(name, scope, scope.executor == SEND_EMAIL, _shown_schema(scope)) for name, scope in scopes.items()],
         may_split=may_split,
         is_revision=bool(task.revises),
     )

@@ -1,7 +1,6 @@
 """How a task stands. Once it has a run, that is read from the run's folder, so the board is never behind."""
 
 from gateway.assistant.board import Board
-from gateway.assistant.phrases import phrase
 from gateway.assistant.tasks import Stage, Task, Turn
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import Json
@@ -10,6 +9,7 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.flow.ports import Context
+from gateway.letters.wording import Wording
 from gateway.store.runs import Store
 
 _LATEST = 50
@@ -40,7 +40,7 @@ def describe(context: Context, turn: Turn, task: Task) -> Json:
         "key": turn.key,
         "task": task.text,
         **_standing(context, doer),
-        "note": phrase(context.settings, "merged", task=doer.id) if doer is not task else task.outcome.note,
+        "note": Wording(context.settings)("assistant.merged", task=doer.id) if doer is not task else task.outcome.note,
         "round": doer.round,
         "worker": task.worker,
         "created_at": stamp(turn.created_at),
@@ -64,9 +64,9 @@ def _standing(context: Context, task: Task) -> Json:
     # Somebody else may have revised the run that the assistant could not.
     if run is None or (task.stage is not Stage.PROPOSED and run.id == task.revises):
         if task.stage is Stage.PROPOSED:
-            text = phrase(context.settings, "run_gone", run_id=task.run_id)
+            text = Wording(context.settings)("assistant.run_gone", run_id=task.run_id)
         elif task.stage is Stage.WORKING:
-            text = phrase(context.settings, "working")
+            text = Wording(context.settings)("assistant.working")
         return {"kind": _KINDS[task.stage], "state": task.stage.value, "text": text, "run_id": task.run_id}
     now = status(run)
     detail = text if run.state is State.FROZEN else now["words"] or now["detail"]

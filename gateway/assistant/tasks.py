@@ -32,7 +32,7 @@ class _Kept(BaseModel):
     model_config = ConfigDict(extra="ignore", defer_build=True)
 
 
-class Draft(_Kept):
+class TaskDraft(_Kept):
     """A proposal whose recipients are addresses and whose files are the turn's."""
 
     scope: str
@@ -44,13 +44,13 @@ class Draft(_Kept):
     separate: bool = False  # Its recipients are not to share a mail with those of another draft.
 
 
-class Outcome(_Kept):
+class TaskOutcome(_Kept):
     """Where a task stands."""
 
     stage: Stage = Stage.WORKING
     text: str = ""  # The answer, the question, or the reason for a failure.
     note: str = ""
-    draft: Draft | None = None
+    draft: TaskDraft | None = None
     sketch: Json | None = None  # The draft as the model wrote it, for its next attempt.
     to_confirm: list[str] = []  # Addresses that a yes to the question vouches for.
     same_as: str | None = None
@@ -74,7 +74,7 @@ class Task(_Kept):
     text: str
     is_whole_request: bool = False  # Until the model has split it, so that a request is on the board from the start.
     worker: str = FIRST_WORKER
-    outcome: Outcome = Outcome()
+    outcome: TaskOutcome = TaskOutcome()
     exchanges: list[Exchange] = []
     material: list[str] = []  # Given for this task alone.
     run_id: str | None = None
@@ -99,14 +99,14 @@ class Task(_Kept):
         """Of its proposal. Whoever proposes this round, and however often, there is one run."""
         return f"{self.id}/{self.round}"
 
-    def reach(self, outcome: Outcome) -> None:
+    def reach(self, outcome: TaskOutcome) -> None:
         self.outcome, self.untold = outcome, outcome.stage is not Stage.WORKING
 
     def reopen(self, *, keep_draft: bool = True) -> None:
         old = self.outcome
         # The reason for a failure stays, so that the model can avoid it.
         reason = old.text if old.stage is Stage.FAILED and old.sketch else ""
-        self.reach(Outcome(text=reason, draft=old.draft if keep_draft else None, sketch=old.sketch))
+        self.reach(TaskOutcome(text=reason, draft=old.draft if keep_draft else None, sketch=old.sketch))
 
 
 class Turn(_Kept):

@@ -2,14 +2,14 @@
 
 import re
 
-from gateway.assistant.phrases import phrase
-from gateway.assistant.tasks import ADDRESSEES, Draft, Outcome, Stage, Task, Turn
+from gateway.assistant.tasks import ADDRESSEES, Stage, Task, TaskDraft, TaskOutcome, Turn
 from gateway.core import limits
 from gateway.core.duplicates import body_digest, mailbox_of
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
+from gateway.letters.wording import Wording
 
-Found = tuple[str, Outcome]  # What a task is, and what the model made of it.
+Found = tuple[str, TaskOutcome]  # What a task is, and what the model made of it.
 
 _ENOUGH_WORDS = 10  # Shorter bodies are alike by their greetings alone.
 _MOSTLY = 0.6
@@ -30,14 +30,14 @@ def question_lookalikes(settings: Settings, found: list[Found]) -> list[Found]:
     judged: list[Found] = []
     for text, outcome in found:
         if first := next((earlier[0] for earlier in judged if _look_alike(earlier, (text, outcome))), None):
-            asked = phrase(settings, "lookalike", task=one_line(first, 100))
-            judged.append((text, Outcome(stage=Stage.QUESTION, text=asked, sketch=outcome.sketch)))
+            asked = Wording(settings)("assistant.lookalike", task=one_line(first, 100))
+            judged.append((text, TaskOutcome(stage=Stage.QUESTION, text=asked, sketch=outcome.sketch)))
         else:
             judged.append((text, outcome))
     return judged
 
 
-def one_for(turn: Turn, task: Task, found: list[Found]) -> tuple[Outcome, list[str]]:
+def one_for(turn: Turn, task: Task, found: list[Found]) -> tuple[TaskOutcome, list[str]]:
     """The outcome for a task that may not split, and the further tasks that the model made of it.
 
     What the turn's other tasks do is theirs. Their drafts may be frozen by now, so this one gives way.
@@ -49,11 +49,11 @@ def one_for(turn: Turn, task: Task, found: list[Found]) -> tuple[Outcome, list[s
         if outcome.draft and other.outcome.draft and _overlap(outcome.draft, other.outcome.draft):
             outcome.draft = _without(outcome.draft, other.outcome.draft)
             if outcome.draft is None:
-                outcome = Outcome(stage=Stage.MERGED, same_as=other.id)
+                outcome = TaskOutcome(stage=Stage.MERGED, same_as=other.id)
     return outcome, [text for text, _ in further if own]
 
 
-def _repeats(text: str, outcome: Outcome, other: Task) -> bool:
+def _repeats(text: str, outcome: TaskOutcome, other: Task) -> bool:
     mine, theirs = outcome.draft, other.outcome.draft
     return text == other.text or bool(mine and theirs and _overlap(mine, theirs) and not _without(mine, theirs))
 
@@ -68,7 +68,7 @@ def _are_twins(first: Found, second: Found) -> bool:
     return first_text == second_text and one == other
 
 
-def _can_be_one(one: Draft, other: Draft) -> bool:
+def _can_be_one(one: TaskDraft, other: TaskDraft) -> bool:
     if not (one.is_mail and other.is_mail) or _readers(one) == _readers(other):
         return _overlap(one, other)
     if one.separate or other.separate or sorted(one.files) != sorted(other.files):
@@ -86,7 +86,7 @@ def _look_alike(first: Found, second: Found) -> bool:
     return share_words or _subject(one) == _subject(other) or first[0] == second[0]
 
 
-def _overlap(one: Draft, other: Draft) -> bool:
+def _overlap(one: TaskDraft, other: TaskDraft) -> bool:
     if one.is_mail and other.is_mail:
         return _body(one) == _body(other) and not _readers(one).isdisjoint(_readers(other))
     return (one.scope, one.payload, sorted(one.files)) == (other.scope, other.payload, sorted(other.files))
@@ -109,7 +109,7 @@ def _join(first: Found, second: Found) -> Found:
     return text, outcome.model_copy(update={"draft": draft})
 
 
-def _without(draft: Draft, other: Draft) -> Draft | None:
+def _without(draft: TaskDraft, other: TaskDraft) -> TaskDraft | None:
     """What is left of a draft once its twin is done."""
     if not draft.is_mail or _readers(draft) <= _readers(other):
         return None
@@ -119,23 +119,23 @@ def _without(draft: Draft, other: Draft) -> Draft | None:
     return draft.model_copy(update={"payload": {key: value for key, value in addressed.items() if value} | rest})
 
 
-def _unreached(draft: Draft, field: str, other: Draft) -> list[str]:
+def _unreached(draft: TaskDraft, field: str, other: TaskDraft) -> list[str]:
     return [address for address in draft.payload.get(field, []) if mailbox_of(address) not in _readers(other)]
 
 
-def _readers(draft: Draft) -> set[str]:
+def _readers(draft: TaskDraft) -> set[str]:
     return {mailbox_of(address) for field in ADDRESSEES for address in draft.payload.get(field, [])}
 
 
-def _body(draft: Draft) -> str:
+def _body(draft: TaskDraft) -> str:
     return body_digest(_text(draft) or f"{draft.payload['subject']} {sorted(draft.files)}")
 
 
-def _text(draft: Draft) -> str:
+def _text(draft: TaskDraft) -> str:
     return draft.payload.get("text") or draft.payload.get("markdown") or ""
 
 
-def _subject(draft: Draft) -> list[str]:
+def _subject(draft: TaskDraft) -> list[str]:
     return _words(draft.payload["subject"])
 
 

@@ -13,15 +13,15 @@ from contextlib import contextmanager, suppress
 from gateway.assistant import claude, outcomes, prompt, twins
 from gateway.assistant.board import Board
 from gateway.assistant.contacts import Contacts
-from gateway.assistant.phrases import phrase
 from gateway.assistant.report import describe
-from gateway.assistant.tasks import PROPOSER, Draft, Outcome, Stage, Task, Turn, turn_of
+from gateway.assistant.tasks import PROPOSER, Stage, Task, TaskDraft, TaskOutcome, Turn, turn_of
 from gateway.core.errors import GatewayError, ProposalError, RateLimited
 from gateway.core.proposal import make_proposal
 from gateway.core.text import one_line
 from gateway.flow.freeze import key_digest
 from gateway.flow.ports import Context
 from gateway.flow.propose import propose
+from gateway.letters.wording import Wording
 from gateway.store.locks import Lock
 from gateway.store.rows import Mark
 
@@ -85,7 +85,7 @@ class Worker:
         except claude.Stopped:
             raise  # The task stays as it is, for the next worker.
         except Exception as error:  # Left to be worked on, it would be sent to the model for ever.
-            found = [(task.text, Outcome.failure(_reason(error), task.outcome.sketch))]
+            found = [(task.text, TaskOutcome.failure(_reason(error), task.outcome.sketch))]
             split = False
         else:
             split = turn.may_split(task)
@@ -99,7 +99,7 @@ class Worker:
             elif mine:
                 outcome, left_out = twins.one_for(turn, mine, found)
                 if left_out:
-                    outcome.note = phrase(self._context.settings, "left_out", tasks="; ".join(left_out))
+                    outcome.note = Wording(self._context.settings)("assistant.left_out", tasks="; ".join(left_out))
                 mine.reach(outcome)
 
     def _consult(self, turn: Turn, task: Task) -> list[twins.Found]:
@@ -126,7 +126,7 @@ class Worker:
                 task.run_id = run_id or task.run_id
                 task.reach(outcome)
 
-    def _freeze(self, turn: Turn, task: Task, draft: Draft) -> tuple[str | None, Outcome]:
+    def _freeze(self, turn: Turn, task: Task, draft: TaskDraft) -> tuple[str | None, TaskOutcome]:
         outcome = task.outcome.model_copy(update={"stage": Stage.PROPOSED, "text": ""})
         fields = draft.model_dump(include={"summary", "risks", "payload"})
         try:

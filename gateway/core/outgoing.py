@@ -17,7 +17,7 @@ class Party(_Frozen):
         return f"{self.name} <{self.address}>" if self.name else self.address
 
 
-class Finding(_Frozen):
+class Caveat(_Frozen):
     """Something in the mail that a look at it would not reveal."""
 
     kind: Literal["hidden_text", "misleading_link", "remote_image", "removed"]
@@ -36,7 +36,7 @@ class Outgoing(_Frozen):
     text: str
     html: str | None  # A sanitised fragment. Plain text goes out with none.
     body_sha256: str  # What the duplicate lock compares.
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Caveat, ...] = ()
 
     @property
     def recipients(self) -> tuple[str, ...]:

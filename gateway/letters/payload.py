@@ -20,16 +20,16 @@ _LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[\d.eE+-]+|["\[{].*', re.DOTAL
 
 
 @dataclass(frozen=True)
-class Field:
+class Entry:
     name: str
     lines: list[str]
 
 
-def fields(payload: Json) -> list[Field]:
-    return [Field(key if _PLAIN_KEY.fullmatch(key) else _json(key), _lines(value)) for key, value in payload.items()]
+def fields(payload: Json) -> list[Entry]:
+    return [Entry(key if _PLAIN_KEY.fullmatch(key) else _json(key), _lines(value)) for key, value in payload.items()]
 
 
-def inline_fields(payload: Json) -> tuple[list[Field], bool]:
+def inline_fields(payload: Json) -> tuple[list[Entry], bool]:
     """The fields to print, and whether they are the whole payload. A field is printed whole or not at all."""
     every = fields(payload)
     if fits([f"{field.name}: {line}" for field in every for line in field.lines]):

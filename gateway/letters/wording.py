@@ -1,19 +1,20 @@
 """Phrases and templates, in the operator's language and time zone."""
 
+import json
 import tomllib
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-import jinja2
-from markupsafe import Markup
-
 from gateway.core.settings import Settings
 from gateway.core.text import visible
+
+if TYPE_CHECKING:
+    import jinja2
 
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
@@ -56,7 +57,12 @@ class Wording:
         return [Button(k, self(f"button.{k}"), start + quote(self(f"button_text.{k}"), safe="")) for k in kinds]
 
     def render(self, template: str, /, **values: object) -> str:
-        return _environment().get_template(template).render(say=self, language=self.language, **values)
+        return _environment(for_mail=True).get_template(template).render(say=self, language=self.language, **values)
+
+
+def render(template: str, /, **values: object) -> str:
+    """A template that is no mail, such as a config or a prompt. Values stand in it as they are."""
+    return _environment(for_mail=False).get_template(template).render(**values)
 
 
 @cache
@@ -65,18 +71,24 @@ def _phrases(language: str) -> dict[str, Any]:
 
 
 @cache
-def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+def _environment(*, for_mail: bool) -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=jinja2.select_autoescape(["html.j2"]),
         undefined=jinja2.StrictUndefined,
-        # Every value that a template prints passes through here, so no template can forget it.
-        finalize=_shown,
+        # Every value that a mail prints passes through here, so no template can forget it.
+        finalize=_shown if for_mail else None,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
         auto_reload=False,
     )
+    # JSON's strings and lists are TOML's too, as long as no surrogate pairs are escaped.
+    environment.filters["quoted"] = partial(json.dumps, ensure_ascii=False)
+    return environment
 
 
 def _shown(value: object) -> object:
-    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return visible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value

@@ -13,9 +13,9 @@ from gateway.config import FILE_NAME, find_config, user_config
 from gateway.core.errors import GatewayError
 from gateway.core.settings import Settings
 from gateway.core.validation import explain
+from gateway.letters.wording import render
 from gateway.mail.passwords import KEYRING_SERVICE
 from gateway.setup.interview import APP_PASSWORDS, Answers, Flags, interview
-from gateway.setup.templates import render
 from gateway.store import durable
 
 _SAMPLE = {
@@ -42,7 +42,7 @@ def init(target: Path | None, flags: Flags, tell: Callable[[str], None], *, forc
     password_file = user_config().parent / f"{quote(answers.mailbox['address'], safe='@')}.password"
     in_file = answers.password_store == "file"
     text = render(
-        "gateway.toml.j2",
+        "setup/gateway.toml.j2",
         mailbox=answers.mailbox,
         approvers=answers.approvers,
         language=answers.language,
@@ -107,7 +107,7 @@ def _next_steps(answers: Answers, path: Path, sample: Path) -> str:
     here = path == Path.cwd() / FILE_NAME and path == find_config()  # GATEWAY_CONFIG would come first.
     variable = answers.mailbox.get("password_env")
     return render(
-        "next_steps.txt.j2",
+        "setup/next_steps.txt.j2",
         gateway="gateway" if here else f"gateway --config {shlex.quote(str(path))}",
         sample=sample.name if here else shlex.quote(str(sample)),
         variable=variable,

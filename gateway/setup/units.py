@@ -13,7 +13,7 @@ from typing import Protocol, Self
 
 from gateway.core.errors import GatewayError
 from gateway.core.settings import Settings
-from gateway.setup.templates import render
+from gateway.letters.wording import render
 
 _RESTART_AFTER = 30  # Seconds. A wrong password ends `serve` at once, and providers lock out whoever hammers them.
 _WINDING_DOWN = 120  # Seconds beyond the longest action, for a poll under way and the last receipts.
@@ -71,7 +71,7 @@ class Systemd:
         if set(job.command[0]) & set("\"'\\$"):
             raise GatewayError(f"systemd cannot run {job.command[0]}. Install under a path with no quote, \\ or $.")
         return render(
-            "systemd.service.j2",
+            "setup/systemd.service.j2",
             command=" ".join(_word(part.replace("$", "$$")) for part in job.command),
             environment=[_word(f"{key}={value}") for key, value in job.environment.items()],
             # These two are taken as they stand, with no quotes. The second is a glob pattern.

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from gateway.core.approval import Outcome
-from gateway.core.plan import Action
+from gateway.core.plan import SEND_EMAIL, Action
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.executors.ports import Executor, Job, Prepared
+from gateway.executors.send_email.deliver import deliver
 from gateway.executors.send_email.payload import PAYLOAD_SCHEMA
 from gateway.mail.ports import Transport
 from gateway.store.runs import Store
@@ -17,7 +18,7 @@ __all__ = ["PAYLOAD_SCHEMA", "SendEmail"]
 
 
 class SendEmail(Executor):
-    """`action` is asked at every reply, so the renderers load only in the other two methods."""
+    """`action` is asked at every reply, so the renderers load only in `prepare`."""
 
     payload_schema = PAYLOAD_SCHEMA
 
@@ -27,17 +28,15 @@ class SendEmail(Executor):
         self._transport = transport
 
     def action(self, scope: Scope) -> Action:
-        return Action(kind="send_email", sender=self._settings().mailbox.address)
+        return Action(kind=SEND_EMAIL, sender=self._settings().mailbox.address)
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         from gateway.executors.send_email.compose import compose
 
         mail = compose(proposal.payload, files, self._settings().mailbox, self._store)
-        return Prepared("send_email", mail.model_dump(mode="json"), mail.recipients)
+        return Prepared(SEND_EMAIL, mail.model_dump(mode="json"), mail.recipients)
 
     def run(self, job: Job) -> Outcome:
-        from gateway.executors.send_email.deliver import deliver
-
         plan = job.approval.plan
         window = timedelta(seconds=plan.policy.duplicate_window or 0)
         if today := self._settings().scopes.get(plan.decision_scope):  # A config change can only narrow a run.

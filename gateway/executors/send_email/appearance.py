@@ -35,7 +35,7 @@ class Appearance:
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Pen:
     """How text is drawn inside an element."""
 
     ink: Colour = field(default=Colour(0, 0, 0))
@@ -50,7 +50,7 @@ class _Look:
         contrast = self.ink.over(self.ground, self.opacity).contrast(self.ground)
         return not self.is_gone and self.size >= _SMALLEST_FONT and contrast >= _LEAST_CONTRAST
 
-    def inside(self, tag: str, attributes: dict[str, str]) -> "_Look":
+    def inside(self, tag: str, attributes: dict[str, str]) -> "_Pen":
         style = styles.declarations(attributes.get("style", ""))
         ink = styles.colour(style.get("color") or attributes.get("color", ""))
         ground = styles.colour(style.get("background-color") or attributes.get("bgcolor", ""))
@@ -73,7 +73,7 @@ class _Look:
 @dataclass
 class _Element:
     tag: str
-    look: _Look
+    look: _Pen
     href: str = ""
     first_word: int = 0
     next_number: int = 1
@@ -93,7 +93,7 @@ class _Reader(markup.Walker):
 
     def __init__(self) -> None:
         self._appearance = Appearance()
-        self._open = [_Element("", _Look())]
+        self._open = [_Element("", _Pen())]
         self._text: list[str] = []
         self._words: list[str] = []
         self._hidden: list[list[str]] = [[]]  # Passages, each ended by visible words.

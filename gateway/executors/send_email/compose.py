@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from gateway.core import duplicates, jsontext, tokens
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
-from gateway.core.outgoing import Finding, Outgoing, Party
+from gateway.core.outgoing import Caveat, Outgoing, Party
 from gateway.core.proposal import Files
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
@@ -43,7 +43,7 @@ def compose(fields: Json, files: Files, mailbox: MailboxSettings, store: Store) 
     return mail
 
 
-def _render(payload: Payload, gateway: str) -> tuple[str | None, Appearance, list[Finding]]:
+def _render(payload: Payload, gateway: str) -> tuple[str | None, Appearance, list[Caveat]]:
     if payload.text is not None:
         text = re.sub(r"\r\n?", "\n", payload.text)
         return None, Appearance(text=text, words=text), []

@@ -5,7 +5,7 @@ import unicodedata
 from urllib.parse import unquote, urlsplit
 
 from gateway.core.duplicates import wording
-from gateway.core.outgoing import Finding
+from gateway.core.outgoing import Caveat
 from gateway.core.text import one_line
 from gateway.executors.send_email.appearance import Appearance, Link
 from gateway.mail.auth.domains import aligned
@@ -16,14 +16,14 @@ _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]*\w")
 _FILE = re.compile(r".*\.(pdf|docx?|xlsx?|pptx?|od[tsp]|csv|txt|md|json|html?|png|jpe?g|gif|svg|mp[34]|zip|ics|js|py)")
 
 
-def findings_in(appearance: Appearance, removed: list[str]) -> list[Finding]:
-    found = [Finding(kind="hidden_text", text=text) for text in appearance.hidden if wording(text)]
+def findings_in(appearance: Appearance, removed: list[str]) -> list[Caveat]:
+    found = [Caveat(kind="hidden_text", text=text) for text in appearance.hidden if wording(text)]
     for link in filter(_misleads, appearance.links):
-        found.append(Finding(kind="misleading_link", text=link.label, target=_destination(link.target)))
+        found.append(Caveat(kind="misleading_link", text=link.label, target=_destination(link.target)))
     if hosts := dict.fromkeys(map(_destination, appearance.images)):
-        found.append(Finding(kind="remote_image", text=", ".join(hosts)))
+        found.append(Caveat(kind="remote_image", text=", ".join(hosts)))
     if removed:
-        found.append(Finding(kind="removed", text=", ".join(one_line(name, 60) for name in removed)))
+        found.append(Caveat(kind="removed", text=", ".join(one_line(name, 60) for name in removed)))
     return list(dict.fromkeys(found))
 
 
