@@ -28,7 +28,7 @@ class Stopped(Exception):
 def complete(settings: AssistantSettings, system: str, message: str, schema: Json, stop: threading.Event) -> str:
     """The JSON text of a finished answer. Anything less raises."""
     key = _key(settings)
-    import anthropic
+    import anthropic  # noqa: PLC0415 (library)
 
     seconds = settings.timeout.total_seconds()
     deadline = time.monotonic() + seconds

@@ -132,7 +132,7 @@ def _last_line(text: str) -> str:
 def _read_env_file(folder: Path, name: str | None) -> dict[str, str]:
     if name is None:
         return {}
-    from dotenv import dotenv_values
+    from dotenv import dotenv_values  # noqa: PLC0415 (library)
 
     path = locate(folder, name)
     try:

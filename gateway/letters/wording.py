@@ -72,7 +72,7 @@ def _phrases(language: str) -> dict[str, Any]:
 
 @cache
 def _environment(*, for_mail: bool) -> "jinja2.Environment":
-    import jinja2
+    import jinja2  # noqa: PLC0415 (library)
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),

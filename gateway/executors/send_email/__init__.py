@@ -31,7 +31,7 @@ class SendEmail(Executor):
         return Action(kind=SEND_EMAIL, sender=self._settings().mailbox.address)
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
-        from gateway.executors.send_email.compose import compose
+        from gateway.executors.send_email.compose import compose  # noqa: PLC0415 (library)
 
         mail = compose(proposal.payload, files, self._settings().mailbox, self._store)
         return Prepared(SEND_EMAIL, mail.model_dump(mode="json"), mail.recipients)

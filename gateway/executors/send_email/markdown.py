@@ -10,7 +10,7 @@ _MOST_MARKS = 20_000
 
 
 def to_html(source: str) -> str:
-    from markdown_it import MarkdownIt
+    from markdown_it import MarkdownIt  # noqa: PLC0415 (library)
 
     source = re.sub(r"\r\n?", "\n", source)
     if len(_MARK.findall(source)) + _most_cells(source) > _MOST_MARKS:
