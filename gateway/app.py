@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from gateway.channels.notify import NotifyCommand
+from gateway.channels.providers import chat_providers
 from gateway.config import Config, find_config
 from gateway.core.plan import ExecutorKind
 from gateway.core.settings import Settings
@@ -39,10 +40,10 @@ class App:
         channels = [self._mail]
         if self.settings.notify_command:
             channels.append(NotifyCommand(self.settings))
-        if self.settings.whatsapp:
-            from gateway.channels.chat.channel import ChatChannel
+        for provider in chat_providers(self):
+            from gateway.channels.chat.channel import ChatChannel  # noqa: PLC0415 (jinja2)
 
-            channels.append(ChatChannel(self))
+            channels.append(ChatChannel(self, provider))
         return channels
 
     def executor(self, kind: ExecutorKind) -> Executor:

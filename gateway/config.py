@@ -4,6 +4,7 @@ import os
 import tomllib
 from pathlib import Path
 
+import platformdirs
 from pydantic import ValidationError
 
 from gateway.core import limits
@@ -17,8 +18,6 @@ _SECTIONS = {"mailbox", "people", "scopes", "assistant", "whatsapp", "http"}
 
 
 def user_config() -> Path:
-    import platformdirs
-
     return platformdirs.user_config_path("gateway") / FILE_NAME
 
 

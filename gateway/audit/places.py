@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from gateway.config import find_config, load_settings
 from gateway.core.errors import ConfigError, NotFound
 from gateway.core.text import one_line
 from gateway.store.folder import HEAD, LOG, PLAN
@@ -26,8 +27,6 @@ def runs_in(root: Path) -> list[Path]:
 
 def runs_root(config: Path | None) -> Path:
     """The config's runs folder or, where there is no config, a copy that is the current folder or its `runs`."""
-    from gateway.config import find_config, load_settings
-
     try:
         path = find_config(config)
     except ConfigError:

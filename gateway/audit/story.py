@@ -128,10 +128,10 @@ def _other(run: Run, event: Event) -> list[str]:
         case events.Unsent():
             return ["The mail was not sent.", event.detail]
         case events.ChatSent():
-            doubt = "" if event.message_id else "Meta never confirmed it."
-            return [f"A WhatsApp message to {event.person} was handed to Meta.", doubt, f"Stored as {event.file}"]
+            doubt = "" if event.message_id else "The provider never confirmed it."
+            return [f"A chat message to {event.person} was handed over.", doubt, f"Stored as {event.file}"]
         case events.ChatFailed():
-            return [f"WhatsApp could not deliver a message to {event.person} (error {event.code})."]
+            return [f"The chat could not deliver a message to {event.person} (error {event.code})."]
         case events.Filed() if event.detail:
             return ["The mail could not be filed under Sent.", event.detail]
         case events.Filed():

@@ -36,7 +36,7 @@ def authorize(
     labels = labels and mailbox.files_mail
     advice = account_advice(settings)
     lacking = any(
-        item.level == "fail" or (labels and (item.level, item.topic) == ("warn", "labels")) for item in advice
+        item.status == "failure" or (labels and (item.status, item.check) == ("warning", "labels")) for item in advice
     )
     if mailbox.client_secret_env:
         say("An application with a client secret signs in by itself: there is nobody to ask.")
@@ -46,9 +46,9 @@ def authorize(
     else:
         say("The gateway already has consent. To ask anew, add --again.")
     for item in advice:
-        if item.level == "fail":
-            raise ConfigError(f"{item.text} {item.remedy}")
-        say(f"{item.text} {item.remedy}".strip())
+        if item.status == "failure":
+            raise ConfigError(f"{item.detail} {item.remedy}")
+        say(f"{item.detail} {item.remedy}".strip())
 
 
 def _ask(settings: "Settings", *, labels: bool, browser: bool, port: int) -> None:

@@ -13,7 +13,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.times import parse_duration
 
 if TYPE_CHECKING:
-    from gateway.setup.findings import Finding
+    from gateway.core.findings import Finding
 
 Force = Annotated[bool, typer.Option("--force", help="Replace what is there.")]
 _LABELS = {"ok": "ok", "warning": "warn", "failure": "FAIL"}

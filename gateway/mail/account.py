@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from gateway.core.findings import Finding, warning
 from gateway.core.settings import Settings
-from gateway.mail.advice import Advice
 from gateway.mail.filing import Labeller
+from gateway.mail.gmail.imap_labels import ImapLabeller
 from gateway.mail.imap import Imap
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Credentials, Mailbox, Transport
@@ -13,15 +14,13 @@ from gateway.mail.smtp import Smtp
 if TYPE_CHECKING:
     from gateway.mail.gmail.api import Api
 
-__all__ = ["Advice", "account_advice", "open_account", "open_labeller"]
-
 
 def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
     """Nothing is contacted, and no secret is read, until one of the two is used."""
     mailbox = settings.mailbox
     if mailbox.uses_gmail_api:
-        from gateway.mail.gmail.mailbox import GmailMailbox
-        from gateway.mail.gmail.transport import GmailTransport
+        from gateway.mail.gmail.mailbox import GmailMailbox  # noqa: PLC0415 (requests)
+        from gateway.mail.gmail.transport import GmailTransport  # noqa: PLC0415 (requests)
 
         api = _gmail_api(settings)
         return GmailMailbox(api), GmailTransport(api)
@@ -33,19 +32,17 @@ def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
 def open_labeller(settings: Settings) -> Labeller | None:
     """Only Gmail has labels."""
     if settings.mailbox.uses_gmail_api:
-        from gateway.mail.gmail.api_labels import ApiLabeller
+        from gateway.mail.gmail.api_labels import ApiLabeller  # noqa: PLC0415 (requests)
 
         return ApiLabeller(_gmail_api(settings))
     if settings.mailbox.provider == "gmail":
-        from gateway.mail.gmail.imap_labels import ImapLabeller
-
         return ImapLabeller(settings.mailbox, _credentials(settings))
     return None
 
 
-def account_advice(settings: Settings) -> list[Advice]:
+def account_advice(settings: Settings) -> list[Finding]:
     """What is particular to the provider: consent, scopes, labels. It may contact the provider, and never raises."""
-    from gateway.mail.gmail.advice import api_advice, imap_advice
+    from gateway.mail.gmail.advice import api_advice, imap_advice  # noqa: PLC0415 (requests)
 
     mailbox = settings.mailbox
     if mailbox.uses_gmail_api:
@@ -53,25 +50,24 @@ def account_advice(settings: Settings) -> list[Advice]:
     if mailbox.provider == "gmail":
         return list(imap_advice(mailbox, _credentials(settings)))
     if mailbox.auth == "oauth":
-        from gateway.mail.microsoft import MicrosoftLogin
+        from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
 
         return list(MicrosoftLogin(settings).advice())
     if mailbox.provider == "microsoft":
         remedy = 'Set auth = "oauth" and client_id in [mailbox], then run `gateway authorize`.'
-        return [Advice("warn", "login", "Microsoft has turned off passwords for IMAP.", remedy)]
+        return [warning("login", "Microsoft has turned off passwords for IMAP.", remedy)]
     return []
 
 
 def _credentials(settings: Settings) -> Credentials:
     if settings.mailbox.auth == "oauth":
-        from gateway.mail.microsoft import MicrosoftLogin
+        from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
 
         return MicrosoftLogin(settings)
     return Password(settings.mailbox, settings.mailbox.address, settings.folder)
 
 
 def _gmail_api(settings: Settings) -> "Api":
-    from gateway.mail.gmail.api import Api
-    from gateway.mail.gmail.grant import Authorization
+    from gateway.mail.gmail.api import Api  # noqa: PLC0415 (requests)
 
-    return Api(settings.mailbox, Authorization(settings))
+    return Api(settings)

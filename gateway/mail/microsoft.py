@@ -11,10 +11,10 @@ import msal
 import requests
 
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
+from gateway.core.findings import Finding, failure_of, ok
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
-from gateway.mail.advice import Advice
 from gateway.mail.imap_connection import Connection
 from gateway.mail.token_file import AUTHORIZE, TokenFile
 from gateway.mail.web import Web, unreachable
@@ -74,16 +74,16 @@ class MicrosoftLogin:
                 imap.list_folders()
         self._file.write({"scopes": granted, "cache": self._cache.serialize()})
 
-    def advice(self) -> Iterator[Advice]:
+    def advice(self) -> Iterator[Finding]:
         try:
             self.secret()
         except GatewayError as error:
-            yield Advice.of_failure("consent", error)
+            yield failure_of("consent", error)
             return
         if self._settings.client_secret_env:
-            yield Advice("ok", "consent", "Microsoft accepts the application's secret.")
+            yield ok("consent", "Microsoft accepts the application's secret.")
         else:
-            yield Advice("ok", "consent", f"Microsoft allows {', '.join(map(_name, self._scopes))}.")
+            yield ok("consent", f"Microsoft allows {', '.join(map(_name, self._scopes))}.")
             yield from self._file.advice()
 
     def _as_person(self) -> Json:

@@ -50,7 +50,7 @@ class Password:
         return lines[0]
 
     def _from_keyring(self) -> str:
-        import keyring
+        import keyring  # noqa: PLC0415 (keyring)
 
         try:
             password = keyring.get_password(KEYRING_SERVICE, self.username)

@@ -7,9 +7,9 @@ from urllib.parse import quote
 import platformdirs
 
 from gateway.core.errors import ConfigError
+from gateway.core.findings import Finding, warning
 from gateway.core.jsontext import Json, dump
 from gateway.core.settings import Settings
-from gateway.mail.advice import Advice
 from gateway.store import durable
 
 AUTHORIZE = "Run `gateway authorize`."
@@ -55,6 +55,6 @@ class TokenFile:
     def damaged(self) -> ConfigError:
         return ConfigError(f"{self.path} is damaged, or is no token file. {AUTHORIZE}")
 
-    def advice(self) -> Iterator[Advice]:
+    def advice(self) -> Iterator[Finding]:
         if self.path.is_file() and self.path.stat().st_mode & 0o077:
-            yield Advice("warn", "token file", f"Others can read {self.path}.", f"Run `chmod 600 {self.path}`.")
+            yield warning("token file", f"Others can read {self.path}.", f"Run `chmod 600 {self.path}`.")

@@ -1,13 +1,13 @@
-"""The optional sections: the assistant, WhatsApp and the agents' API. Nothing is contacted, and no port is opened."""
+"""The optional sections: the assistant and the agents' API. Nothing is contacted, and no port is opened."""
 
-import os
 import ssl
 from collections.abc import Iterator
 
+from gateway.assistant.prompt import usable_scopes
+from gateway.core.findings import Finding, failure, is_set, ok, warning
 from gateway.core.settings import Settings
 from gateway.core.settings.types import is_loopback
-from gateway.setup.check_scopes import check_private, everyone_asked
-from gateway.setup.findings import Finding, failure, ok, warning
+from gateway.setup.check_scopes import check_private
 from gateway.setup.secrets import uses_assistant
 from gateway.store.keys import Keys
 from gateway.store.runs import Store
@@ -16,34 +16,13 @@ from gateway.store.runs import Store
 def check_assistant(settings: Settings) -> Iterator[Finding]:
     if not uses_assistant(settings):
         return
-    from gateway.assistant.prompt import usable_scopes
-
     scopes, variable = usable_scopes(settings), settings.assistant.api_key_env
-    if not _is_set(variable):
+    if not is_set(variable):
         yield failure("assistant", f"{variable} is not set.", "Put the API key in it, or remove [assistant].")
     elif not scopes:
         yield warning("assistant", "It has no scope to propose in.", "Give it a script or send_email scope.")
     else:
         yield ok("assistant", f"{variable} is set, and was not tried. It may propose in: {', '.join(scopes)}.")
-
-
-def check_whatsapp(settings: Settings) -> Iterator[Finding]:
-    if (whatsapp := settings.whatsapp) is None:
-        return
-    needed = {whatsapp.token_env: "the access token", whatsapp.app_secret_env: "the Meta app's secret"}
-    missing = [name for name in needed if not _is_set(name)]
-    for name in missing:
-        yield failure("whatsapp", f"{name} is not set.", f"Put {needed[name]} in it, or remove [whatsapp].")
-    if not missing:
-        yield ok("whatsapp", f"Its secrets are set, and were not tried. The webhook's address is {whatsapp.listen}.")
-    if not _is_set(whatsapp.verify_token_env):
-        detail = f"{whatsapp.verify_token_env} is not set, so Meta cannot register the webhook."
-        yield warning("whatsapp", detail, "Put a random text in it, and give Meta the same.")
-    if not any(person.whatsapp for person in everyone_asked(settings)):
-        yield warning("whatsapp", "No approver has a number, so no card is sent.", "Set `whatsapp` in [people.NAME].")
-    if not is_loopback(whatsapp.endpoint[0]):
-        detail = f"The webhook's address, {whatsapp.listen}, is open to other machines, in clear text."
-        yield warning("whatsapp", detail, "Listen on 127.0.0.1, behind a proxy or tunnel that adds TLS.")
 
 
 def check_http(settings: Settings, store: Store) -> Iterator[Finding]:
@@ -64,7 +43,3 @@ def check_http(settings: Settings, store: Store) -> Iterator[Finding]:
         yield ok("http", f"The agents' API is set for {host}:{port}, with {len(keys)} key(s).")
     else:
         yield warning("http", "There is no API key, so no agent can use the API.", "Make one with `gateway key add`.")
-
-
-def _is_set(variable: str) -> bool:
-    return bool(os.environ.get(variable, "").strip())

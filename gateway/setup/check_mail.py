@@ -6,16 +6,13 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gateway.app import App
+from gateway.core.findings import Finding, ok, warning
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
-from gateway.mail.account import account_advice
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Mailbox
-from gateway.setup.check_scopes import check_private, everyone_asked
-from gateway.setup.findings import Finding, Status, ok, warning
+from gateway.setup.check_scopes import check_private
 from gateway.setup.secrets import password_logins
-
-_STATUS: dict[str, Status] = {"ok": "ok", "warn": "warning", "fail": "failure"}
 
 
 def check_passwords(settings: Settings) -> Iterator[Finding]:
@@ -41,11 +38,6 @@ def check_sending(app: App) -> Iterator[Finding]:
         mailbox = app.settings.mailbox
     way = "The Gmail API" if mailbox.uses_gmail_api else f"SMTP at {mailbox.smtp_server}"
     yield ok("sending", f"{way} is ready for mail. None was sent.")
-
-
-def check_account(settings: Settings) -> Iterator[Finding]:
-    for advice in account_advice(settings):
-        yield Finding(advice.topic, _STATUS[advice.level], advice.text, advice.remedy)
 
 
 def check_senders(settings: Settings) -> Iterator[Finding]:
@@ -77,7 +69,7 @@ def end_of(mailbox: Mailbox) -> Json:
 
 
 def _check_same_account(settings: Settings) -> Iterator[Finding]:
-    if not any(settings.mailbox.address in person.emails for person in everyone_asked(settings)):
+    if not any(settings.mailbox.address in person.emails for person in settings.everyone_asked):
         return
     yield warning(
         "same_account",

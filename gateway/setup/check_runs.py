@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gateway.core import limits, states
 from gateway.core.errors import Damaged, NotFound
+from gateway.core.findings import Finding, failure, ok, warning
 from gateway.flow.ports import Context
 from gateway.service.health import health
-from gateway.setup.findings import Finding, failure, ok, warning
 from gateway.store.questions import Row
 from gateway.store.rows import DAMAGED
 from gateway.store.runs import Store

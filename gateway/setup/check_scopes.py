@@ -8,12 +8,11 @@ from pathlib import Path
 
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core.errors import ConfigError, ProposalError
-from gateway.core.plan import Approver
+from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.executors.script import Script
 from gateway.flow.schemas import check_payload
-from gateway.setup.findings import Finding, failure, ok, warning
 
 
 def check_scopes(settings: Settings) -> Iterator[Finding]:
@@ -54,12 +53,6 @@ def check_private(check: str, path: Path) -> Iterator[Finding]:
     """For a file of secrets."""
     if path.is_file() and path.stat().st_mode & 0o077:
         yield warning(check, f"{path} holds secrets, and is open to other users.", "Run `chmod 600` on it.")
-
-
-def everyone_asked(settings: Settings) -> tuple[Approver, ...]:
-    """In any scope, at first or on escalation."""
-    scopes = settings.scopes.values()
-    return settings.approvers(tuple(entry for scope in scopes for entry in scope.approvers + scope.escalate_to))
 
 
 def _check_executor(settings: Settings, scope: Scope) -> None:

@@ -6,9 +6,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from gateway.app import App
+from gateway.channels.providers import chat_providers
 from gateway.config import find_config, load_settings
+from gateway.core.findings import Finding, guarded, ok, warning
+from gateway.mail.account import account_advice
 from gateway.setup import check_extras, check_mail, check_runs, check_scopes
-from gateway.setup.findings import Finding, guarded, ok, warning
+from gateway.setup.round_trip import round_trip
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,6 @@ def _examine(config: Path | None, trip: RoundTrip | None) -> Iterator[Finding]:
     yield from _check("scope", check_scopes.check_scopes(settings))
     yield from _check("notify", check_scopes.check_notify_command(settings))
     yield from _check("assistant", check_extras.check_assistant(settings))
-    yield from _check("whatsapp", check_extras.check_whatsapp(settings))
     yield from _check("senders", check_mail.check_senders(settings))
     if (yield from _check("runs", check_runs.check_folder(settings.runs))):
         with App(settings.path) as app:
@@ -39,19 +41,19 @@ def _examine(config: Path | None, trip: RoundTrip | None) -> Iterator[Finding]:
 
 
 def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
+    for provider in chat_providers(app):
+        yield from _check(provider.name, provider.diagnose())
     yield from _check("disk", check_runs.check_space(app.store.root))
     yield from _check("runs", check_runs.check_runs(app.store))
     yield from _check("http", check_extras.check_http(app.settings, app.store))
     mail_works = yield from _check("secrets", check_mail.check_passwords(app.settings))
-    mail_works &= yield from _check("account", check_mail.check_account(app.settings))
+    mail_works &= yield from _check("account", account_advice(app.settings))
     if mail_works:
         mail_works &= yield from _check("reading", check_mail.check_reading(app))
         mail_works &= yield from _check("sending", check_mail.check_sending(app))
     if trip is None:  # A round trip does its own reading, and is as good with the service stopped.
         yield from _check("poll", check_runs.check_polling(app))
     elif mail_works:
-        from gateway.setup.round_trip import round_trip
-
         yield from _check("request", round_trip(app, trip.to, trip.timeout))
 
 

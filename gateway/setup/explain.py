@@ -5,6 +5,7 @@ from functools import partial
 
 from gateway.core.checks import Code
 from gateway.core.events import Judged
+from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.headers import Headers
 from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
@@ -15,7 +16,6 @@ from gateway.mail.auth.inside import by_exchange_mark
 from gateway.mail.auth.receiver import by_receiver
 from gateway.mail.auth.results import Results
 from gateway.mail.auth.trust import Trust, Unproven
-from gateway.setup.findings import Finding, failure, ok, warning
 
 _REMEDIES: dict[str, str] = {
     Code.NOT_APPROVER: "If that is the approver's other address, list both under [people.NAME] as `emails`.",

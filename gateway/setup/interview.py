@@ -122,7 +122,7 @@ def _password_store(flags: Flags, questions: Questions) -> str:
 
 
 def _has_keyring() -> bool:
-    import keyring
+    import keyring  # noqa: PLC0415 (keyring)
 
     return keyring.get_keyring().priority >= 1  # Its own bar for a backend that it recommends.
 

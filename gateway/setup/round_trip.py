@@ -17,6 +17,7 @@ from gateway.channels.mail.channel import MailChannel
 from gateway.core import events
 from gateway.core.checks import Code
 from gateway.core.errors import ConfigError, Unavailable
+from gateway.core.findings import Finding, failure, ok
 from gateway.core.plan import Approver, ExecutorKind
 from gateway.core.proposal import Proposal
 from gateway.core.run import Run
@@ -30,9 +31,7 @@ from gateway.flow.inbox import open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.propose import propose
 from gateway.setup.check_mail import end_of
-from gateway.setup.check_scopes import everyone_asked
 from gateway.setup.explain import explain_reply
-from gateway.setup.findings import Finding, failure, ok
 from gateway.store.runs import Store
 
 _SCOPE = "round_trip"
@@ -68,7 +67,7 @@ def round_trip(real: App, to: str | None, timeout: timedelta) -> Iterator[Findin
 
 
 def _approver(settings: Settings, name: str | None) -> Approver:
-    listed = everyone_asked(settings)
+    listed = settings.everyone_asked
     if not listed:
         raise ConfigError("There is no approver to write to. Add a scope to the config.")
     try:

@@ -50,7 +50,7 @@ def test_missing_consent_is_named_with_its_remedy(unauthorized):
     with pytest.raises(ConfigError, match="no consent"):
         unauthorized.propose()
     [advice] = account_advice(unauthorized.app.settings)
-    assert (advice.level, advice.remedy) == ("fail", "Run `gateway authorize`.")
+    assert (advice.status, advice.remedy) == ("failure", "Run `gateway authorize`.")
 
 
 def test_doctor_warns_of_partial_consent_and_names_a_revoked_one_once(unauthorized):
@@ -86,7 +86,7 @@ def test_damaged_or_exposed_token_file_is_pointed_out(api):
     in_the_clear = whole["grant"] | {"token_uri": "ftp://127.0.0.1/token"}
     for content in ["{", "3", json.dumps(whole | {"grant": {}}), json.dumps(whole | {"grant": in_the_clear})]:
         api.token_file.write_text(content)
-        assert "is damaged" in account_advice(api.app.settings)[0].text
+        assert "is damaged" in account_advice(api.app.settings)[0].detail
 
 
 @pytest.mark.parametrize("content", ["", "[]", '{"web": {}}', '{"type": "service_account"}'])

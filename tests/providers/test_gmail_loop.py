@@ -87,7 +87,7 @@ def test_label_header_does_not_stand_in_for_the_servers_label(gmail):
 
 def test_hidden_all_mail_is_pointed_out_and_the_inbox_still_works(app_password):
     app_password.be_own_approver()
-    assert [advice.level for advice in account_advice(app_password.app.settings)] == ["ok"]
+    assert [advice.status for advice in account_advice(app_password.app.settings)] == ["ok"]
     app_password.imap.hides_all_mail = True
     assert "Show in IMAP" in account_advice(app_password.app.settings)[-1].remedy
     run = app_password.propose()

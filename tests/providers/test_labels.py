@@ -71,7 +71,7 @@ def test_without_modify_nothing_fails_and_granting_it_catches_up_with_no_restart
         assert not any(call.startswith("labels") for call in api.google.calls)
         api.authorize()
         eventually(lambda: len(api.account.under()) == 3)
-    assert [advice.level for advice in account_advice(api.app.settings)] == ["ok", "ok"]
+    assert [advice.status for advice in account_advice(api.app.settings)] == ["ok", "ok"]
     assert (api.runs / run / "events.jsonl").read_bytes() == log
     assert [record for record in caplog.records if record.levelname == "ERROR"] == []
 

@@ -32,7 +32,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
-from gateway.channels.whatsapp.webhook import serve_webhook
 from tests.site import GABRIEL, eventually
 
 PHONE_NUMBER_ID, BUSINESS = "106540352242922", "15555550100"
@@ -154,7 +153,7 @@ class Cloud:
         return self.phone(GABRIEL_PHONE)
 
     def webhook(self, site):
-        return serve_webhook(site.app, lambda: None)
+        return site.app.channels[-1].listen(lambda: None)
 
     def phone(self, number, wa_id=None):
         """The phone that a send to `number` reaches. `wa_id` is how it signs its own messages, if that differs."""

@@ -6,6 +6,7 @@ from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.channels.mail.match import cite
+from gateway.channels.providers import CHAT_PROVIDERS
 from gateway.core import events, tokens
 from gateway.core.eml import texts
 from gateway.core.headers import Headers
@@ -31,8 +32,8 @@ def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
             continue
         elif channel == "mail" or file.endswith(".eml"):
             _check_mail(evidence, before, event, report)
-        elif channel == "whatsapp":
-            chat.check_message(before, event, evidence.contents[file], report)
+        elif channel in CHAT_PROVIDERS:
+            chat.check_message(CHAT_PROVIDERS[channel], before, event, evidence.contents[file], report)
         else:
             report.unproved.append(f"All about {file}: this version does not know the channel {channel}.")
     judged = {*run.unjudged, *(event.file for event in run.replies)}

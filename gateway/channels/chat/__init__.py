@@ -1,5 +1,5 @@
-"""WhatsApp, through Meta's Cloud API.
+"""The rules of every chat. A provider has a folder of its own, implements `ports.ChatProvider`, and adds no rule.
 
-Out: `card` is the channel, `wording` writes its texts and `cloud` posts them. `ledger` reads what was sent off a run.
-In: `inbound` parses a webhook, `spool` keeps it until it is read, and `meaning` says what a message means, and where.
+Out: `channel` decides who is told, and `wording` writes the texts. `history` reads what was sent off a run.
+In: `spool` keeps a message until `read` takes it, and `meaning` says what it means, and to which runs.
 """

@@ -1,21 +1,20 @@
-"""The WhatsApp channel: a card after the request mail, and later notices for those who answered in the chat.
+"""A chat as a channel: a card after the request mail, and later notices for those who answered in the chat.
 
-Each message is logged as soon as Meta takes it, so a retry goes only to those who have not had theirs.
+Each message is logged as soon as the provider takes it, so a retry goes only to those who have not had theirs.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from gateway.channels.chat import history, wording
-from gateway.channels.chat.read import read_chat
+from gateway.channels.chat.ports import Card, ChatProvider, Failure, Message, Sent, Unreachable
+from gateway.channels.chat.read import Reader
 from gateway.channels.chat.spool import Spool
-from gateway.channels.whatsapp import cloud, numbers
-from gateway.channels.whatsapp.cloud import Refused, Unreachable
 from gateway.core import events, states
 from gateway.core.agenda import Due
-from gateway.core.errors import GatewayError, Unavailable
-from gateway.core.jsontext import Json
+from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
 from gateway.flow.ports import Channel, Context, Inbox, Outlet
@@ -29,20 +28,16 @@ _FOLLOW_UPS = frozenset({"help", "withdrawn", "progress", "hold", "reminder", "l
 
 
 class ChatChannel(Channel, Outlet):
-    name = history.CHANNEL
-
-    def __init__(self, context: Context) -> None:
-        assert context.settings.whatsapp is not None
-        self._context, self._settings, self._whatsapp = context, context.settings, context.settings.whatsapp
-        self._spool, self._backoff = Spool(context.store), context.backoff
+    def __init__(self, context: Context, provider: ChatProvider) -> None:
+        self._context, self._provider, self.name = context, provider, provider.name
+        self._spool = Spool(context.store, provider)
 
     def drain(self, inbox: Inbox) -> None:
-        read_chat(self._context, inbox)
+        self._provider.catch_up(self._keep)
+        Reader(self._context, self._provider, inbox).read()
 
     def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
-        from gateway.channels.whatsapp.webhook import serve_webhook
-
-        return serve_webhook(self._context, wake)
+        return self._provider.receive(self._keep, wake)
 
     def outlet(self) -> AbstractContextManager[Outlet]:
         return nullcontext(self)
@@ -51,8 +46,8 @@ class ChatChannel(Channel, Outlet):
         kind = due.kind
         if kind in history.CARD_KINDS:
             policy = run.terms.policy
-            return any(person.whatsapp for person in (policy.escalate_to if kind == "escalation" else policy.approvers))
-        return kind in _FOLLOW_UPS and any(history.has_chatted(run, person) for person in run.asked)
+            return any(map(self._provider.address, policy.escalate_to if kind == "escalation" else policy.approvers))
+        return kind in _FOLLOW_UPS and any(history.has_chatted(run, person, self.name) for person in run.asked)
 
     def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> events.NoticeSent:
         reached = [event.person for event in run.of_type(events.ChatSent) if event.key == notice.key]
@@ -65,7 +60,7 @@ class ChatChannel(Channel, Outlet):
                     reached.append(person.id)
             except Unavailable as error:
                 put_off = error
-            except Refused as error:
+            except Undeliverable as error:
                 refused[person.id] = str(error)
         if put_off:
             raise put_off
@@ -73,69 +68,61 @@ class ChatChannel(Channel, Outlet):
         if refused and not reached:
             raise GatewayError(causes)
         if refused:
-            log.warning("%s: the %s notice was not sent by whatsapp to %s", run.id, notice.kind, causes)
+            log.warning("%s: the %s notice was not sent by %s to %s", run.id, notice.kind, self.name, causes)
         return events.NoticeSent(key=notice.key, via=self.name, to=reached, refused=refused)
+
+    def _listed(self) -> set[str]:
+        """An address that is taken out of the config neither hears nor is heard."""
+        return set(filter(None, map(self._provider.address, self._context.settings.people.values())))
+
+    def _keep(self, batch: Sequence[Message | Failure]) -> bool:
+        listed = self._listed()
+        if known := [event for event in batch if listed.intersection(self._provider.spellings(event.person))]:
+            self._spool.put(known)
+        return bool(known)
 
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
             return []
         # `notice.to` shrinks as the mail gets through; the event has everyone.
         to = next(event.to for event in run.of_type(events.NoticeWritten) if event.key == notice.key)
-        listed = {person.whatsapp for person in self._settings.people.values()}  # A number taken out hears no more.
-        people = [one for one in run.asked if one.emails[0] in to and one.whatsapp and one.whatsapp in listed]
-        return [one for one in people if notice.kind not in _FOLLOW_UPS or history.has_chatted(run, one)]
+        people = [one for one in run.asked if one.emails[0] in to and self._provider.address(one) in self._listed()]
+        return [one for one in people if notice.kind not in _FOLLOW_UPS or history.has_chatted(run, one, self.name)]
 
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
-        say, template = Wording(self._settings), self._whatsapp.template
-        if notice.kind not in history.CARD_KINDS:
+        say, to = Wording(self._context.settings), self._provider.address(person) or ""
+        if is_card := notice.kind in history.CARD_KINDS:
+            titles = {history.button_id(run, action): say(f"button.{action}") for action in history.BUTTONS}
+            text = partial(wording.card, say, folder, run, gather(self._context.store, run))
+            send = partial(self._provider.send_card, to, Card(text, titles, is_resent=notice.kind == "card"))
+        else:
             card = history.card_of(run, person) if notice.kind != "which" else None
-            text = cloud.text(wording.note(say, run, notice.kind), card.message_id if card else None)
-            self._send(folder, notice, person, text)
-            return
-        titles = {history.button_id(run, action): say(f"button.{action}") for action in history.BUTTONS}
-        background = gather(self._context.store, run)
-        if not template or (notice.kind != "card" and self._spool.is_window_open(person.whatsapp or "")):
-            try:
-                body = wording.card(say, folder, run, background, as_parameter=False)
-                self._send(folder, notice, person, cloud.buttons(body, titles))
-                return
-            except Refused as error:
-                if not template or error.number != cloud.OUTSIDE_WINDOW:
-                    raise
-        parameter = wording.card(say, folder, run, background, as_parameter=True)
-        language = self._whatsapp.template_language or self._settings.language
-        self._send(folder, notice, person, cloud.template(template, language, parameter, list(titles)))
-
-    def _send(self, folder: RunFolder, notice: Notice, person: Approver, message: Json) -> None:
+            note = wording.note(say, run, notice.kind)
+            send = partial(self._provider.send_text, to, note, card.message_id if card else None)
         with self._spool.sending():
-            body, message_id = self._post(message, numbers.forms(person.whatsapp or ""))
+            sent = self._attempt(send)
             with folder.edit() as change:
-                label = "card" if notice.kind in history.CARD_KINDS else f"chat-{notice.kind}"
-                file = change.store_message(label, body, suffix=".json")
+                file = change.store_message("card" if is_card else f"chat-{notice.kind}", sent.raw, suffix=".json")
                 change.record(
                     events.ChatSent(
                         key=notice.key,
                         kind=notice.kind,
                         person=person.id,
-                        form=message["type"],
-                        message_id=message_id,
+                        form=sent.form,
+                        message_id=sent.message_id,
                         file=file,
                     )
                 )
 
-    def _post(self, message: Json, addresses: list[str]) -> tuple[bytes, str | None]:
-        # Without the rest, a silent server would hold up the mail of every run, one timeout after another.
-        if not self._backoff.ready(self.name):
-            raise Unavailable("WhatsApp was unreachable a moment ago.")
-        body = cloud.addressed(message, addresses[0])
+    def _attempt(self, send: Callable[[], Sent]) -> Sent:
+        """Without the rest, a silent server would hold up the mail of every run, one timeout after another."""
+        backoff = self._context.backoff
+        if not backoff.ready(self.name):
+            raise Unavailable(f"{self._provider.title} was unreachable a moment ago.")
         try:
-            message_id = cloud.post(self._whatsapp, body)
+            sent = send()
         except Unreachable:
-            self._backoff.failed(self.name)
+            backoff.failed(self.name)
             raise
-        except Refused as error:
-            if error.number == cloud.RECIPIENT_NOT_ALLOWED and addresses[1:]:
-                return self._post(message, addresses[1:])
-            raise
-        (self._backoff.forget if message_id else self._backoff.failed)(self.name)
-        return body, message_id
+        (backoff.forget if sent.message_id else backoff.failed)(self.name)
+        return sent

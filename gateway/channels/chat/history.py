@@ -1,13 +1,12 @@
 """What a run's log says about its chat: who was sent what, and who answered there."""
 
-from gateway.channels.whatsapp.numbers import identity
+from gateway.channels.chat.ports import ChatProvider
 from gateway.core import events
 from gateway.core.jsontext import sha256
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
 
-CHANNEL = "whatsapp"
-CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the template that follows a failed one.
+CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the one that follows a failed one.
 BUTTONS = ("approve", "changes", "reject")
 
 
@@ -16,9 +15,9 @@ def button_id(run: Run, action: str) -> str:
     return f"{action}:{run.id}:{run.terms.plan_hash[:SHORT_HASH]}"
 
 
-def person_at(run: Run, number: str) -> Approver | None:
-    """The first, so that a phone that is listed under both its spellings is still one person."""
-    return next((one for one in run.asked if one.whatsapp and identity(one.whatsapp) == identity(number)), None)
+def person_at(run: Run, provider: ChatProvider, address: str) -> Approver | None:
+    """The first, so that a phone that is listed under two spellings is still one person."""
+    return next((one for one in run.asked if provider.address(one) in provider.spellings(address)), None)
 
 
 def sent(run: Run, message_id: str) -> events.ChatSent | None:
@@ -30,16 +29,16 @@ def has_failed(run: Run, message_id: str | None) -> bool:
 
 
 def card_of(run: Run, person: Approver) -> events.ChatSent | None:
-    """The card that they have, or may have: its `message_id` is None if Meta never confirmed it."""
+    """The card that they have, or may have: its `message_id` is None if the provider never confirmed it."""
     for card in reversed(run.of_type(events.ChatSent)):
         if card.person == person.id and card.kind in CARD_KINDS and not has_failed(run, card.message_id):
             return card
     return None
 
 
-def owes_card(run: Run) -> bool:
+def owes_card(run: Run, channel: str) -> bool:
     """One may be out even so, if we were killed between sending it and logging it."""
-    return any(notice.kind in CARD_KINDS and CHANNEL in notice.unsent for notice in run.notices.values())
+    return any(notice.kind in CARD_KINDS and channel in notice.unsent for notice in run.notices.values())
 
 
 def notice_key(kind: str, person: Approver, cause: str) -> str:
@@ -47,5 +46,5 @@ def notice_key(kind: str, person: Approver, cause: str) -> str:
     return f"{kind}:{person.id}:{sha256(cause.encode())[:12]}"
 
 
-def has_chatted(run: Run, person: Approver) -> bool:
-    return any((reply.channel, reply.person) == (CHANNEL, person.id) for reply in run.replies)
+def has_chatted(run: Run, person: Approver, channel: str) -> bool:
+    return any((reply.channel, reply.person) == (channel, person.id) for reply in run.replies)

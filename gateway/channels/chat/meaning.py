@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from gateway.channels.chat import history
-from gateway.channels.whatsapp.inbound import Message
+from gateway.channels.chat.ports import Message
 from gateway.core import states
 from gateway.core.agenda import CHANGES_TO_COME
 from gateway.core.plan import Approver
@@ -21,7 +21,7 @@ from gateway.replies import Vocabulary, read_text
 FRESH_IN_MIND = timedelta(hours=1)
 REACTION_REMOVED = "reaction_removed"
 
-_SECOND = timedelta(seconds=1)  # Meta's timestamps are rounded down.
+_SECOND = timedelta(seconds=1)  # Timestamps are rounded down.
 _CLOCKS_APART = timedelta(minutes=5)  # Allowed for only where it keeps something from running.
 _THUMBS_UP = re.compile("👍[\U0001f3fb-\U0001f3ff]?\ufe0f?")
 _PRESSED = {
@@ -33,10 +33,11 @@ _PRESSED = {
 
 @dataclass(frozen=True)
 class Thread:
-    """A run, and the approver of it who wrote."""
+    """A run, the approver of it who wrote, and in which chat."""
 
     run: Run
     person: Approver
+    channel: str
 
     @property
     def is_open(self) -> bool:
@@ -138,7 +139,7 @@ def _may_mean(message: Message, thread: Thread) -> bool:
     run = thread.run
     if run.ending and run.ending.at <= message.at - FRESH_IN_MIND:
         return False
-    return history.card_of(run, thread.person) is not None or history.owes_card(run)
+    return history.card_of(run, thread.person) is not None or history.owes_card(run, thread.channel)
 
 
 def _had_card(message: Message, thread: Thread) -> bool:

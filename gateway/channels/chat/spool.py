@@ -1,28 +1,23 @@
-"""What the chat keeps under .state/: events that were acknowledged and not yet read, and who wrote lately."""
+"""What the chat keeps under .state/: events that were acknowledged and not yet read."""
 
-import json
 import os
 import secrets
 import time
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
-from gateway.channels.whatsapp.inbound import Failure, Message, parse
-from gateway.channels.whatsapp.numbers import identity
+from gateway.channels.chat.ports import ChatProvider, Failure, Message
 from gateway.store import durable
 from gateway.store.locks import Lock
 from gateway.store.runs import Store
 
-_WINDOWS = "chat-windows"
-_WINDOW = 24 * 3600 - 600  # Meta's 24 hours, less a margin for the two clocks.
 _MOMENT = 0.3  # Seconds.
 
 
 class Spool:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._folder = store.state / "chat"
+    def __init__(self, store: Store, provider: ChatProvider) -> None:
+        self._store, self._provider = store, provider
+        self._folder = store.state / provider.spool
 
     def put(self, events: Sequence[Message | Failure]) -> None:
         """One file for a batch, so that a reader never has its "sí" without its "esperá"."""
@@ -39,7 +34,7 @@ class Spool:
 
     def events(self, batch: Path) -> list[Message | Failure]:
         """Raises ValueError if the file is not one of ours."""
-        return [parse(dict(json.loads(line))) for line in batch.read_bytes().splitlines()]
+        return [self._provider.parse(line) for line in batch.read_bytes().splitlines()]
 
     def set_aside(self, raw: bytes) -> Path:
         path = durable.make_folder(self._store.state / "parked") / f"chat-{time.time_ns()}.json"
@@ -51,9 +46,9 @@ class Spool:
         return Lock(durable.make_folder(self._folder), shared=True)
 
     def sends_are_logged(self) -> bool:
-        """An answer can reach the webhook before the sender has heard which id its message got.
+        """An answer can come in before the sender has heard which id its message got.
 
-        It waits only a moment: mail is not read meanwhile, and Meta may hang.
+        It waits only a moment: mail is not read meanwhile, and the provider may hang.
         """
         deadline = time.monotonic() + _MOMENT
         while not (lock := Lock.if_free(self._folder)):
@@ -62,12 +57,3 @@ class Spool:
             time.sleep(0.01)
         lock.release()
         return True
-
-    def note_window(self, number: str, opened_at: datetime) -> None:
-        windows = self._store.recall(_WINDOWS)
-        if opened_at.timestamp() > windows.get(identity(number), 0):
-            self._store.remember(_WINDOWS, windows | {identity(number): opened_at.timestamp()})
-
-    def is_window_open(self, number: str) -> bool:
-        """Outside 24 hours from a person's last message, only a template reaches them."""
-        return bool(time.time() - self._store.recall(_WINDOWS).get(identity(number), 0) < _WINDOW)

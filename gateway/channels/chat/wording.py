@@ -12,8 +12,6 @@ from gateway.letters.request import frame, frozen_files
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
-_BODY = 1024
-_PARAMETER = 900  # A template's own words count towards the same 1,024.
 _TEXT = 4096
 _MOST_ITEMS = 50
 _CHAT_ONLY = ("which", "prompt", "help", "withdrawn", "reminder")
@@ -32,12 +30,10 @@ class _List:
         return f"{self.label}: {self.separator.join(self.items[: self.shown] + more)}" if self.items else ""
 
 
-def card(say: Wording, folder: RunFolder, run: Run, background: Background, *, as_parameter: bool) -> str:
+def card(say: Wording, folder: RunFolder, run: Run, background: Background, room: int, joiner: str) -> str:
     plan = folder.plan(run)
     mail = frame(say, run, plan, frozen_files(folder, run), "", background, {})
     lists = _lists(say, run, plan, mail["warnings"], background)
-    # A template's parameter may hold no line break (error 132018).
-    room, joiner = (_PARAMETER, " | ") if as_parameter else (_BODY, "\n")
     title_chars = 300
     while True:
         lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan)]
@@ -99,5 +95,5 @@ def _closing(say: Wording, plan: Plan) -> list[str]:
 
 
 def _length(text: str) -> int:
-    """Meta does not say what a character is. UTF-16 units are the cautious count."""
+    """UTF-16 units, the cautious count of characters."""
     return len(text.encode("utf-16-le")) // 2

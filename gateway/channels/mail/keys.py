@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from gateway.core import agenda, events
-from gateway.core.errors import ConfigError
 from gateway.core.run import Run
 from gateway.flow.ports import Context
 from gateway.mail.auth import DnsUnavailable, KeyLookup, dns_lookup, fetch_keys, verify_dkim
@@ -49,7 +48,4 @@ class KeyRing:
 
     @cached_property
     def _resolver(self) -> KeyLookup:
-        try:
-            return dns_lookup(self._context.settings.mailbox.dns_server)
-        except ValueError as error:
-            raise ConfigError(str(error)) from None
+        return dns_lookup(self._context.settings.mailbox.dns_server)

@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from gateway.core.errors import GatewayError, Unavailable
+from gateway.channels.chat.ports import Unreachable
+from gateway.core.errors import Unavailable, Undeliverable
 from gateway.core.jsontext import Json, dump
 from gateway.core.settings.types import is_loopback
 from gateway.core.settings.whatsapp import WhatsAppSettings
@@ -17,16 +18,12 @@ _PASSING = frozenset({1, 2, 4, 80007, 130429, 131000, 131016, 131056, 133004})
 _TIMEOUT = 10
 
 
-class Refused(GatewayError):
+class Refused(Undeliverable):
     """Meta will not take this message, now or later."""
 
     def __init__(self, detail: str, number: int | None) -> None:
         super().__init__(detail)
         self.number = number
-
-
-class Unreachable(Unavailable):
-    """No connection, so the next message would fare no better."""
 
 
 def buttons(body: str, titles: Mapping[str, str]) -> Json:
@@ -55,7 +52,7 @@ def addressed(message: Json, to: str) -> bytes:
 
 def post(settings: WhatsAppSettings, body: bytes) -> str | None:
     """Returns the message's id, or None if it may have gone out and Meta did not say so."""
-    import httpx
+    import httpx  # noqa: PLC0415 (httpx)
 
     token = os.environ.get(settings.token_env, "").strip()
     if not (token and token.isascii() and token.isprintable()):

@@ -6,38 +6,16 @@ Trusted here: that Meta sent it, which the webhook has checked. Its shape is not
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
+from gateway.channels.chat.ports import Failure, Kind, Message
 from gateway.core.jsontext import Json, dump
 
 log = logging.getLogger(__name__)
 
 _NOT_WRITTEN_BY_ANYONE = ("system", "request_welcome")
 _MALFORMED = (ValueError, LookupError, TypeError, OverflowError, OSError, RecursionError)
-
-
-@dataclass(frozen=True)
-class Message:
-    id: str
-    number: str
-    at: datetime  # By Meta's clock, to the second, rounded down.
-    kind: Literal["button", "reaction", "text", "other"]
-    content: str  # The button's id, the emoji (empty when it is removed) or the words.
-    cites: str | None  # The message that was pressed, reacted to or quoted.
-    raw: bytes  # This message alone, and the same bytes however often and in whatever batch it comes.
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A message of ours that Meta took and then could not deliver."""
-
-    id: str
-    number: str
-    at: datetime
-    code: int | None
-    raw: bytes
 
 
 def split(body: bytes, phone_number_id: str) -> list[Message | Failure]:
@@ -49,14 +27,17 @@ def split(body: bytes, phone_number_id: str) -> list[Message | Failure]:
     events: list[Message | Failure] = []
     for item in _items(document, phone_number_id):
         try:
-            events.append(parse({"phone_number_id": phone_number_id, **item}))
+            events.append(_event({"phone_number_id": phone_number_id, **item}))
         except ValueError as error:
             log.warning("A WhatsApp event was skipped: %s.", error)
     return events
 
 
-def parse(item: Json) -> Message | Failure:
-    """The inverse of an event's `raw`."""
+def parse(raw: bytes) -> Message | Failure:
+    return _event(dict(json.loads(raw)))
+
+
+def _event(item: Json) -> Message | Failure:
     try:
         raw = dump(json.loads(json.dumps(item, sort_keys=True))) + b"\n"
         fields = item.get("message") or item["status"]
@@ -85,7 +66,7 @@ def _items(document: object, phone_number_id: str) -> Iterator[Json]:
             yield from ({"status": each} for each in statuses if _at(each, "status") == "failed")
 
 
-def _content(message: Json) -> tuple[Literal["button", "reaction", "text", "other"], str]:
+def _content(message: Json) -> tuple[Kind, str]:
     passed_on = _at(message, "context", "forwarded") or _at(message, "context", "frequently_forwarded")
     if passed_on or "group_id" in message:  # Someone else's words, or words for someone else.
         return "other", ""

@@ -17,6 +17,10 @@ def forms(number: str) -> list[str]:
     return [digits]
 
 
+def spellings(address: str) -> list[str]:
+    return [f"+{digits}" for digits in forms(address)]
+
+
 def identity(number: str) -> str:
     """The same for both spellings. It is for comparing, never for sending."""
     return min(forms(number), key=len)

@@ -18,13 +18,11 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from gateway.asgi import serving
-from gateway.channels.chat.spool import Spool
+from gateway.channels.chat.ports import Keep
 from gateway.channels.whatsapp import inbound
-from gateway.channels.whatsapp.numbers import identity
 from gateway.core import limits
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.settings.whatsapp import WhatsAppSettings
-from gateway.flow.ports import Context
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +30,8 @@ _MOST_BYTES = 4 * limits.MB  # Meta's largest is 3 MB.
 
 
 @contextmanager
-def serve_webhook(context: Context, wake: Callable[[], None]) -> Iterator[None]:
-    settings = context.settings.whatsapp
-    assert settings is not None
-    webhook = _Webhook(context, settings, wake)
+def serve_webhook(settings: WhatsAppSettings, keep: Keep, wake: Callable[[], None]) -> Iterator[None]:
+    webhook = _Webhook(settings, keep, wake)
     routes = [  # Any path, so that it does not matter whether the proxy in front strips its prefix.
         Route("/{path:path}", webhook.challenge, methods=["GET"]),
         Route("/{path:path}", webhook.receive, methods=["POST"]),
@@ -46,8 +42,8 @@ def serve_webhook(context: Context, wake: Callable[[], None]) -> Iterator[None]:
 
 
 class _Webhook:
-    def __init__(self, context: Context, settings: WhatsAppSettings, wake: Callable[[], None]) -> None:
-        self._context, self._settings, self._wake = context, settings, wake
+    def __init__(self, settings: WhatsAppSettings, keep: Keep, wake: Callable[[], None]) -> None:
+        self._settings, self._keep, self._wake = settings, keep, wake
         self._secret, self._verify_token = _secret(settings.app_secret_env), _secret(settings.verify_token_env)
         self._has_warned = False
         if not self._secret:
@@ -93,14 +89,11 @@ class _Webhook:
         except ValueError:
             return PlainTextResponse("The body is not JSON.", 400)
         try:
-            listed = {identity(one.whatsapp) for one in self._context.settings.people.values() if one.whatsapp}
-            events = [event for event in events if identity(event.number) in listed]  # A stranger's is never on disk.
-            if events:
-                Spool(self._context.store).put(events)
+            kept = self._keep(events)
         except (OSError, GatewayError) as error:
             log.error("Cannot store a WhatsApp answer, so Meta will send it again: %s", error)
             return PlainTextResponse("Not stored.", 503)
-        return Response(background=BackgroundTask(self._wake) if events else None)
+        return Response(background=BackgroundTask(self._wake) if kept else None)
 
 
 def _secret(variable: str) -> bytes:

@@ -51,6 +51,13 @@ class Settings(Strict):
         sections = [value for _, value in (*self, *self.mailbox) if isinstance(value, Strict)]
         return {value for section in sections for key, value in section if key.endswith("_env") and value}
 
+    @property
+    def everyone_asked(self) -> tuple[Approver, ...]:
+        """In any scope, at first or on escalation."""
+        return self.approvers(
+            tuple(one for scope in self.scopes.values() for one in scope.approvers + scope.escalate_to)
+        )
+
     def approvers(self, entries: tuple[str, ...]) -> tuple[Approver, ...]:
         """The distinct people behind a list of names and addresses."""
         found: dict[str, Approver] = {}

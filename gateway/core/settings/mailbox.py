@@ -1,6 +1,5 @@
 """[mailbox]: the account that sends requests and receives replies."""
 
-import re
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +9,7 @@ from pydantic import field_validator, model_validator
 
 from gateway.core.settings.oauth import OAuth
 from gateway.core.settings.providers import PROVIDERS, provider_of
-from gateway.core.settings.types import Command, ConfigPath, VariableName, is_loopback
+from gateway.core.settings.types import Command, ConfigPath, VariableName, host_and_port, is_loopback
 from gateway.core.validation import Address, OneOrMany, PositiveDuration, Strict
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
@@ -86,13 +85,7 @@ class MailboxSettings(Login, OAuth):
     @field_validator("dns_server")
     @classmethod
     def _host_and_port(cls, server: str) -> str:
-        try:
-            parts = urlsplit(f"//{server}")
-            sound = re.fullmatch(r"[\w.:\[\]-]+", server) and parts.hostname and parts.port != 0
-        except ValueError:
-            sound = False
-        if not sound:
-            raise ValueError('must be a host, with a port or without, such as "127.0.0.1:5353" or "[::1]"')
+        host_and_port(server, 'must be a host, with a port or without, such as "127.0.0.1:5353" or "[::1]"', port=53)
         return server
 
     @field_validator("label")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
 from gateway.core.settings.types import is_loopback
 
@@ -46,4 +47,7 @@ def provider_of(address: str, imap: str = "") -> str | None:
 
 
 def _host(url: str) -> str:
-    return url.strip().lower().partition("://")[2].partition(":")[0].rstrip("/")
+    try:
+        return urlsplit(url.strip()).hostname or ""
+    except ValueError:
+        return ""  # `Server.parse` says what is wrong with it.

@@ -17,6 +17,15 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def host_and_port(text: str, problem: str, *, host: str = "", port: int = 0) -> tuple[str, int]:
+    """Reads "host:port" or "[::1]:port". A part may be left out if it has a default. Raises ValueError(problem)."""
+    if found := re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))?(?::([0-9]{1,5}))?", text):
+        host, port = found[1] or found[2] or host, int(found[3] or port)
+    if not (found and host and 0 < port < 65536):
+        raise ValueError(problem)
+    return host, port
+
+
 def keeps_secrets(url: str) -> bool:
     """Whether a key or a token may be sent there: clear text only on loopback."""
     try:

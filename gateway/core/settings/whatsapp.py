@@ -4,10 +4,10 @@ import re
 
 from pydantic import field_validator
 
-from gateway.core.settings.types import PrivateUrl, VariableName
+from gateway.core.settings.types import PrivateUrl, VariableName, host_and_port
 from gateway.core.validation import Strict
 
-_LISTEN = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+)):([0-9]{1,5})")
+_NO_ENDPOINT = 'write a host and a port, such as "127.0.0.1:8791"'
 
 
 class WhatsAppSettings(Strict):
@@ -22,8 +22,7 @@ class WhatsAppSettings(Strict):
 
     @property
     def endpoint(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]"), int(port)
+        return host_and_port(self.listen, _NO_ENDPOINT)
 
     @field_validator("phone_number_id", mode="before")
     @classmethod
@@ -35,7 +34,5 @@ class WhatsAppSettings(Strict):
     @field_validator("listen", mode="before")
     @classmethod
     def _host_and_port(cls, value: object) -> object:
-        found = _LISTEN.fullmatch(str(value))
-        if not found or not 0 < int(found[3]) < 65536:
-            raise ValueError('write a host and a port, such as "127.0.0.1:8791"')
+        host_and_port(str(value), _NO_ENDPOINT)
         return value

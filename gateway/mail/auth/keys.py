@@ -4,7 +4,8 @@ import socket
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from urllib.parse import urlsplit
+
+from gateway.core.settings.types import host_and_port
 
 KeyLookup = Callable[[str], str | None]
 """A DNS name, in lower case and without the final dot, to its TXT record; None if there is none."""
@@ -18,7 +19,7 @@ class DnsUnavailable(Exception):
 
 def dns_lookup(server: str | None, *, timeout: float = 3.0) -> KeyLookup:
     """Ask `server` ("host:port", "[::1]:53" or just a host), or else the system's resolver."""
-    address = _address(server) if server else None
+    address = host_and_port(server, f"dns_server {server!r} is not host:port", port=53) if server else None
 
     @lru_cache(maxsize=256)  # An outage raises, and so is never cached.
     def cached(name: str, _period: float) -> str | None:
@@ -27,21 +28,8 @@ def dns_lookup(server: str | None, *, timeout: float = 3.0) -> KeyLookup:
     return lambda name: cached(name, time.monotonic() // _CACHE_SECONDS)
 
 
-def _address(server: str) -> tuple[str, int]:
-    problem = f"dns_server {server!r} is not an address; write it as host:port, such as 127.0.0.1:53"
-    try:
-        parts = urlsplit(f"//{server}")
-        host, port = parts.hostname, parts.port or 53
-    except ValueError as error:
-        raise ValueError(problem) from error
-    if not host or parts.netloc != server:
-        raise ValueError(problem)
-    return host, port
-
-
 def _query(name: str, address: tuple[str, int] | None, timeout: float) -> str | None:
-    import dns.exception
-    import dns.resolver
+    import dns.resolver  # noqa: PLC0415 (dnspython)
 
     try:
         resolver = dns.resolver.Resolver(configure=address is None)

@@ -80,7 +80,7 @@ def _invalid(raw: bytes, signature: Signature, lookup: KeyLookup) -> str | None:
 
 def _verifies(raw: bytes, position: int, key: str) -> bool:
     """`DKIM.verify`, step by step so as to leave out its clock."""
-    import dkim
+    import dkim  # noqa: PLC0415 (dkimpy)
 
     try:
         mail = dkim.DKIM(raw)

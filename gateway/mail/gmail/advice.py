@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from gateway.core.errors import GatewayError
+from gateway.core.findings import Finding, failure_of, ok, warning
 from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
-from gateway.mail.advice import Advice
+from gateway.mail.gmail.api import Api
+from gateway.mail.gmail.grant import MODIFY
 from gateway.mail.imap import special_folder
 from gateway.mail.imap_connection import Connection
 from gateway.mail.ports import Credentials
@@ -14,32 +16,28 @@ from gateway.mail.ports import Credentials
 _MARKED = {"sent": "marked read when sent", "decided": "marked read once decided", "never": "left unread"}
 
 
-def api_advice(settings: Settings) -> Iterator[Advice]:
-    from gateway.mail.gmail.api import Api
-    from gateway.mail.gmail.grant import MODIFY, Authorization
-
-    mailbox, authorization = settings.mailbox, Authorization(settings)
+def api_advice(settings: Settings) -> Iterator[Finding]:
+    mailbox = settings.mailbox
     try:
-        with closing(Api(mailbox, authorization)) as api:
+        with closing(Api(settings)) as api:
             api.profile()
-        grant = authorization.grant()
+        grant = api.authorization.grant()
     except GatewayError as error:
-        yield Advice.of_failure("consent", error)
+        yield failure_of("consent", error)
         return
-    yield Advice("ok", "consent", f"Google allows {grant.scope_names} for {mailbox.address}.")
-    yield from authorization.file.advice()
+    yield ok("consent", f"Google allows {grant.scope_names} for {mailbox.address}.")
+    yield from api.authorization.file.advice()
     if grant.allows(MODIFY) or not mailbox.files_mail:
         yield _labelling(mailbox)
     else:
-        yield Advice(
-            "warn",
+        yield warning(
             "labels",
             "gmail.modify is not granted, so previews are neither labelled nor marked read. Everything else works.",
             "Run `gateway authorize` and tick every box. Labelling then starts by itself, and catches up.",
         )
 
 
-def imap_advice(mailbox: MailboxSettings, credentials: Credentials) -> Iterator[Advice]:
+def imap_advice(mailbox: MailboxSettings, credentials: Credentials) -> Iterator[Finding]:
     try:
         with closing(Connection(mailbox, credentials)) as connection, connection.use() as client:
             is_gmail = client.has_capability("X-GM-EXT-1")
@@ -48,18 +46,17 @@ def imap_advice(mailbox: MailboxSettings, credentials: Credentials) -> Iterator[
         return  # The check of the login says why.
     if not is_gmail:
         text = f"{mailbox.imap_server} lacks Gmail's extensions: no labels, and no replies from the same account."
-        yield Advice("warn", "labels", text, "Check mailbox.imap, or remove mailbox.provider.")
+        yield warning("labels", text, "Check mailbox.imap, or remove mailbox.provider.")
         return
     yield _labelling(mailbox)
     if all_mail is None:
-        yield Advice(
-            "warn",
+        yield warning(
             "All Mail",
             "All Mail is hidden from IMAP, so a reply that is archived before the next poll is missed.",
             'In Gmail, under Settings, Labels, tick "Show in IMAP" for All Mail.',
         )
 
 
-def _labelling(mailbox: MailboxSettings) -> Advice:
+def _labelling(mailbox: MailboxSettings) -> Finding:
     filed = f"put under {mailbox.label!r}" if mailbox.label else "not labelled"
-    return Advice("ok", "labels", f"Previews are {filed}, and {_MARKED[mailbox.marks_read]}.")
+    return ok("labels", f"Previews are {filed}, and {_MARKED[mailbox.marks_read]}.")

@@ -13,11 +13,11 @@ import requests
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
-from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.mail.filing import search_for
-from gateway.mail.gmail.grant import Authorization
+from gateway.mail.gmail.grant import Authorization, Grant
 from gateway.mail.web import Web, unreachable
 
 ME = "me"
@@ -45,14 +45,14 @@ class Bearer(requests.auth.AuthBase):
 class Api:
     """For calls that are safe to repeat. Safe to share between threads."""
 
-    def __init__(self, settings: MailboxSettings, authorization: Authorization) -> None:
-        self.settings = settings
-        self.authorization = authorization
-        self._web = Web(settings)
+    def __init__(self, settings: Settings, on_trial: Grant | None = None) -> None:
+        self.settings = settings.mailbox
+        self.authorization = Authorization(settings, on_trial)
+        self._web = Web(self.settings)
 
     @cached_property
     def users(self) -> Any:
-        from googleapiclient.discovery import build
+        from googleapiclient.discovery import build  # noqa: PLC0415 (googleapiclient)
 
         endpoint = {"api_endpoint": self.settings.api_url}
         return build("gmail", "v1", http=self, static_discovery=True, client_options=endpoint).users()
@@ -62,7 +62,7 @@ class Api:
         return self.users.messages()
 
     def call(self, request: Any, *, retries: int = 0) -> Json:
-        from googleapiclient.errors import HttpError
+        from googleapiclient.errors import HttpError  # noqa: PLC0415 (googleapiclient)
 
         try:
             answer = request.execute(num_retries=retries)
@@ -103,7 +103,7 @@ class Api:
 
     def request(self, uri: str, method: str, body: str | None = None, headers: Json | None = None) -> tuple[Any, bytes]:
         """httplib2's interface, for Google's client to call."""
-        import httplib2
+        import httplib2  # noqa: PLC0415 (httplib2)
 
         for _ in range(2):
             bearer = Bearer(self.authorization.token())

@@ -17,7 +17,7 @@ from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.mail.gmail.api import Api
-from gateway.mail.gmail.grant import MODIFY, READ, SEND, Authorization, Grant
+from gateway.mail.gmail.grant import MODIFY, READ, SEND, Grant
 from gateway.mail.token_file import TokenFile
 from gateway.mail.web import request_options, unreachable
 
@@ -33,7 +33,7 @@ def ask_consent(settings: Settings, show: Callable[[str], None], *, labels: bool
     grant = _ask(mailbox, [READ, SEND, MODIFY] if labels else [READ, SEND], show, port)
     if not (grant.allows(READ) and grant.allows(SEND)):
         raise ConfigError(f"The gateway was not allowed both to read and to send mail. {_AGAIN}, and tick both.")
-    with closing(Api(mailbox, Authorization(settings, grant))) as api:
+    with closing(Api(settings, grant)) as api:
         account = str(api.profile()["emailAddress"])
     if account.lower() != (expected := mailbox.username or mailbox.address).lower():
         raise ConfigError(

@@ -2,16 +2,17 @@
 
 import threading
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+
+from google.auth.exceptions import RefreshError, TransportError
+from google.auth.transport.requests import Request
+from google.oauth2.credentials import Credentials
 
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.settings import Settings
 from gateway.core.settings.types import keeps_secrets
 from gateway.core.text import one_line
 from gateway.mail.token_file import AUTHORIZE, TokenFile
-
-if TYPE_CHECKING:
-    from google.oauth2.credentials import Credentials
+from gateway.mail.web import Web, unreachable
 
 READ, SEND, MODIFY = (f"https://www.googleapis.com/auth/gmail.{name}" for name in ("readonly", "send", "modify"))
 _IMPLY_ALL = {MODIFY, "https://mail.google.com/"}
@@ -65,13 +66,7 @@ class Authorization:
         with self._guard:
             self._current = None
 
-    def _refresh(self, grant: Grant) -> "Credentials":
-        from google.auth.exceptions import RefreshError, TransportError
-        from google.auth.transport.requests import Request
-        from google.oauth2.credentials import Credentials
-
-        from gateway.mail.web import Web, unreachable
-
+    def _refresh(self, grant: Grant) -> Credentials:
         credentials = Credentials(  # type: ignore[no-untyped-call]
             None, grant.refresh_token, None, grant.token_uri, grant.client_id, grant.client_secret
         )

@@ -1,5 +1,7 @@
 """What `doctor` reports."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -27,6 +29,15 @@ def warning(check: str, detail: str, remedy: str = "") -> Finding:
 
 def failure(check: str, detail: str, remedy: str = "") -> Finding:
     return Finding(check, "failure", detail, remedy)
+
+
+def failure_of(check: str, error: GatewayError) -> Finding:
+    """An error's first sentence is its cause, and the rest its remedy."""
+    return failure(check, *re.split(r"(?<=\.)\s+", " ".join(str(error).split()), maxsplit=1))
+
+
+def is_set(variable: str) -> bool:
+    return bool(os.environ.get(variable, "").strip())
 
 
 def guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:

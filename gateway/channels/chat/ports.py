@@ -1,0 +1,105 @@
+"""What the chat's rules need from a provider."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal, Protocol
+
+from gateway.core.errors import Unavailable
+from gateway.core.events import ChatSent
+from gateway.core.findings import Finding
+from gateway.core.plan import Approver
+from gateway.core.settings.scope import Person
+from gateway.core.verdict import Authentication
+from gateway.flow.ports import Context
+
+Kind = Literal["button", "reaction", "text", "other"]
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    person: str  # Their address in this chat.
+    at: datetime  # By the provider's clock, to the second, rounded down.
+    kind: Kind
+    content: str  # The button's id, the emoji (empty when it is removed) or the words.
+    cites: str | None  # The message that was pressed, reacted to or quoted.
+    raw: bytes  # This message alone, on one line, and the same bytes however often and in whatever batch it comes.
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A message of ours that the provider took and then could not deliver."""
+
+    id: str
+    person: str
+    at: datetime
+    code: int | None
+    raw: bytes
+
+
+Keep = Callable[[Sequence[Message | Failure]], bool]
+"""Puts a batch on disk, without what strangers wrote. Call it before acknowledging. False if nothing was left."""
+
+
+@dataclass(frozen=True)
+class Card:
+    text: Callable[[int, str], str]  # Given the most characters, and what stands between two lines.
+    buttons: Mapping[str, str]  # Titles by id.
+    is_resent: bool
+
+
+@dataclass(frozen=True)
+class Sent:
+    raw: bytes  # As it was posted, in JSON.
+    form: str
+    message_id: str | None  # None if it may have gone out, and the provider did not say so.
+
+
+class Unreachable(Unavailable):
+    """No connection, so the next message would fare no better."""
+
+
+class ChatProvider(Protocol):
+    """A send raises Unavailable for "later" and Undeliverable for "never". `verify` uses only the static members."""
+
+    name: ClassVar[str]  # Of its section in the config, and of the channel in the log.
+    title: ClassVar[str]
+    spool: ClassVar[str]  # Its folder under .state/.
+    proof: ClassVar[Authentication]  # Why a sender is believed.
+
+    def __init__(self, context: Context) -> None: ...
+
+    @staticmethod
+    def address(person: Approver | Person) -> str | None: ...
+
+    @staticmethod
+    def spellings(address: str) -> list[str]:
+        """Every way in which the config may name this address."""
+        return [address]
+
+    @staticmethod
+    def parse(raw: bytes) -> Message | Failure:
+        """The inverse of an event's `raw`. Raises ValueError."""
+
+    def send_card(self, to: str, card: Card) -> Sent: ...
+
+    def send_text(self, to: str, text: str, quoting: str | None) -> Sent: ...
+
+    def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        """While the block lasts, keep what comes in, and then call `wake`."""
+
+    def catch_up(self, keep: Keep) -> None:
+        """Keep all that waits in the provider's own queue, if it has one. If this raises, nothing starts."""
+        return
+
+    def heard(self, message: Message) -> None:
+        """Called as a message is read, perhaps more than once."""
+        return
+
+    def can_resend(self, failure: Failure, sent: ChatSent) -> bool:
+        """Whether a second card would get through where this one did not."""
+        return False
+
+    def diagnose(self) -> Iterator[Finding]: ...

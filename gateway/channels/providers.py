@@ -1,0 +1,12 @@
+"""The one table of chat providers. It stands below `app`, since `verify` needs it with no config."""
+
+from gateway.channels.chat.ports import ChatProvider
+from gateway.channels.whatsapp.provider import WhatsApp
+from gateway.flow.ports import Context
+
+CHAT_PROVIDERS: dict[str, type[ChatProvider]] = {WhatsApp.name: WhatsApp}
+
+
+def chat_providers(context: Context) -> list[ChatProvider]:
+    """Those that have a section in the config."""
+    return [provider(context) for name, provider in CHAT_PROVIDERS.items() if getattr(context.settings, name)]

@@ -1,0 +1,97 @@
+"""The Cloud API as a chat provider. Outside 24 hours from a person's last message, only a template reaches them."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+from gateway.channels.chat.ports import Card, ChatProvider, Failure, Keep, Message, Sent
+from gateway.channels.whatsapp import cloud, inbound, numbers
+from gateway.core.events import ChatSent
+from gateway.core.findings import Finding, failure, is_set, ok, warning
+from gateway.core.jsontext import Json
+from gateway.core.plan import Approver
+from gateway.core.settings.scope import Person
+from gateway.core.settings.types import is_loopback
+from gateway.core.verdict import Authentication
+from gateway.flow.ports import Context
+
+log = logging.getLogger(__name__)
+
+_WINDOWS = "chat-windows"
+_WINDOW = 24 * 3600 - 600  # Less a margin for the two clocks.
+_BODY = 1024
+_PARAMETER = 900  # A template's own words count towards the same 1,024.
+
+
+class WhatsApp(ChatProvider):
+    name, title, spool = "whatsapp", "WhatsApp", "chat"
+    proof = Authentication(True, "webhook_signature", "Meta signed the webhook with the app secret.")
+    parse = staticmethod(inbound.parse)
+    spellings = staticmethod(numbers.spellings)
+
+    def __init__(self, context: Context) -> None:
+        self._store, self._settings = context.store, context.settings
+        assert self._settings.whatsapp is not None
+        self._own = self._settings.whatsapp
+
+    @staticmethod
+    def address(person: Approver | Person) -> str | None:
+        return person.whatsapp
+
+    def send_card(self, to: str, card: Card) -> Sent:
+        template, last_heard = self._own.template, self._store.recall(_WINDOWS).get(numbers.identity(to), 0)
+        if not template or (not card.is_resent and time.time() - last_heard < _WINDOW):
+            try:
+                return self._post(cloud.buttons(card.text(_BODY, "\n"), card.buttons), numbers.forms(to))
+            except cloud.Refused as error:
+                if not template or error.number != cloud.OUTSIDE_WINDOW:
+                    raise
+        parameter = card.text(_PARAMETER, " | ")  # It may hold no line break (error 132018).
+        language = self._own.template_language or self._settings.language
+        return self._post(cloud.template(template, language, parameter, list(card.buttons)), numbers.forms(to))
+
+    def send_text(self, to: str, text: str, quoting: str | None) -> Sent:
+        return self._post(cloud.text(text, quoting), numbers.forms(to))
+
+    def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        from gateway.channels.whatsapp.webhook import serve_webhook  # noqa: PLC0415 (starlette)
+
+        return serve_webhook(self._own, keep, wake)
+
+    def heard(self, message: Message) -> None:
+        windows, number = self._store.recall(_WINDOWS), numbers.identity(message.person)
+        if message.at.timestamp() > windows.get(number, 0):
+            self._store.remember(_WINDOWS, windows | {number: message.at.timestamp()})
+
+    def can_resend(self, failure: Failure, sent: ChatSent) -> bool:
+        too_late = failure.code == cloud.OUTSIDE_WINDOW and sent.form == "interactive"
+        if too_late and not self._own.template:
+            log.warning("Set whatsapp.template to reach people who have not written for 24 hours.")
+        return too_late and bool(self._own.template)
+
+    def diagnose(self) -> Iterator[Finding]:
+        own, name = self._own, self.name
+        needed = {own.token_env: "the access token", own.app_secret_env: "the Meta app's secret"}
+        missing = [variable for variable in needed if not is_set(variable)]
+        for variable in missing:
+            yield failure(name, f"{variable} is not set.", f"Put {needed[variable]} in it, or remove [whatsapp].")
+        if not missing:
+            yield ok(name, f"Its secrets are set, and were not tried. The webhook's address is {own.listen}.")
+        if not is_set(own.verify_token_env):
+            detail = f"{own.verify_token_env} is not set, so Meta cannot register the webhook."
+            yield warning(name, detail, "Put a random text in it, and give Meta the same.")
+        if not any(person.whatsapp for person in self._settings.everyone_asked):
+            yield warning(name, "No approver has a number, so no card is sent.", "Set `whatsapp` in [people.NAME].")
+        if not is_loopback(own.endpoint[0]):
+            detail = f"The webhook's address, {own.listen}, is open to other machines, in clear text."
+            yield warning(name, detail, "Listen on 127.0.0.1, behind a proxy or tunnel that adds TLS.")
+
+    def _post(self, message: Json, addresses: list[str]) -> Sent:
+        body = cloud.addressed(message, addresses[0])
+        try:
+            return Sent(body, message["type"], cloud.post(self._own, body))
+        except cloud.Refused as error:
+            if error.number == cloud.RECIPIENT_NOT_ALLOWED and addresses[1:]:
+                return self._post(message, addresses[1:])
+            raise
