@@ -1,7 +1,7 @@
 """`init`, `doctor` and `service`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,25 +45,11 @@ def init(
     force: Force = False,
 ) -> None:
     """Write a gateway.toml and a sample proposal. It asks for what the flags leave out."""
+    given = locals()  # The options, under the names that `Flags` has.
     from gateway.setup.init import init
     from gateway.setup.interview import Flags
 
-    flags = Flags(
-        address=address,
-        approvers=approver or (),
-        provider=provider,
-        imap=imap,
-        smtp=smtp,
-        language=language,
-        password_store=password_store,
-        password_env=password_env,
-        username=username,
-        client_id=client_id,
-        tenant=tenant,
-        authserv_id=authserv_id,
-        ca_file=ca_file,
-        dns_server=dns_server,
-    )
+    flags = Flags(**{field.name: given[field.name] for field in fields(Flags)})
     init(chosen_config(config), flags, say, force=force)
 
 

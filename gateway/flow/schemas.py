@@ -30,9 +30,9 @@ def check_payload(scope: Scope, payload: Json) -> None:
     schema = declared_schema(scope)
     if schema is None:
         return
-    from jsonschema import exceptions, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
+    from jsonschema import exceptions, validators  # noqa: PLC0415 (jsonschema)
+    from referencing import Registry  # noqa: PLC0415 (referencing)
+    from referencing.exceptions import Unresolvable  # noqa: PLC0415 (referencing)
 
     validator = validators.validator_for(schema)
     try:

@@ -65,7 +65,8 @@ class MicrosoftLogin:
         if "access_token" not in answer:
             raise _refusal(answer, "Run `gateway authorize` again.")
         granted = answer["scope"].split() if answer.get("scope") else self._scopes
-        if missing := [_name(scope) for scope in self._scopes if _name(scope).lower() not in _names(granted)]:
+        names = {_name(scope).lower() for scope in granted}
+        if missing := [_name(scope) for scope in self._scopes if _name(scope).lower() not in names]:
             raise ConfigError(f"Microsoft did not grant {missing[0]}. Add it to the app's API permissions.")
         person = str(answer.get("id_token_claims", {}).get("preferred_username", self.username))
         if person.lower() != self.username.lower():  # Right for a shared mailbox or an alias. Only Exchange knows.
@@ -165,7 +166,3 @@ def _refusal(answer: Json, remedy: str) -> GatewayError:
 
 def _name(scope: str) -> str:
     return scope.rpartition("/")[2]
-
-
-def _names(scopes: list[str]) -> set[str]:
-    return {_name(scope).lower() for scope in scopes}

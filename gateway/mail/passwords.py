@@ -15,6 +15,7 @@ class Password:
 
     def __init__(self, login: Login, address: str, folder: Path) -> None:
         self.username = login.username or address
+        self.source = login.password_env or ("password_command" if login.password_command else "the keyring")
         self._login = login
         self._folder = folder
         self._cached: str | None = None
@@ -26,8 +27,7 @@ class Password:
 
     def refused(self) -> str:
         self._cached = None
-        source = self._login.password_env or ("password_command" if self._login.password_command else "the keyring")
-        return f"Check the password in {source}; Gmail, iCloud and Fastmail need an app password."
+        return f"Check the password in {self.source}; Gmail, iCloud and Fastmail need an app password."
 
     def _fetch(self) -> str:
         if name := self._login.password_env:

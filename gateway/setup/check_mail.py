@@ -19,8 +19,7 @@ def check_passwords(settings: Settings) -> Iterator[Finding]:
     for login in password_logins(settings):
         password = Password(login, settings.mailbox.address, settings.folder)
         password.secret()
-        source = login.password_env or ("password_command" if login.password_command else "the keyring")
-        yield ok("secrets", f"The password of {password.username} comes from {source}.")
+        yield ok("secrets", f"The password of {password.username} comes from {password.source}.")
         match login.password_command:
             case (program, file) if Path(program).name == "cat":
                 yield from check_private("secrets", settings.folder / file)

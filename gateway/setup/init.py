@@ -88,7 +88,7 @@ def _keep_in_file(path: Path, password: str, force: bool) -> None:
 
 
 def _keep_in_keyring(username: str, password: str) -> None:
-    import keyring
+    import keyring  # noqa: PLC0415 (keyring)
 
     try:
         keyring.set_password(KEYRING_SERVICE, username, password)

@@ -29,7 +29,7 @@ class Flags:
     """Answers that came on the command line."""
 
     address: str | None = None
-    approvers: Sequence[str] = ()
+    approver: Sequence[str] | None = None
     provider: str | None = None
     imap: str | None = None
     smtp: str | None = None
@@ -54,11 +54,11 @@ class Answers:
 
 
 def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
-    questions = Questions(prefer_defaults=bool(flags.address and flags.approvers))
+    questions = Questions(prefer_defaults=bool(flags.address and flags.approver))
     explain = tell if questions.at_terminal else lambda text: None
     mailbox = _account(flags, questions)
     question = "Who approves (one address, or several with commas)"
-    lists = [parsed("--approver", entry, _addresses) for entry in flags.approvers]
+    lists = [parsed("--approver", entry, _addresses) for entry in flags.approver or ()]
     approvers = " ".join(lists) or questions.ask("--approver", None, question, _addresses, default=mailbox["address"])
     language = questions.ask(
         "--language", flags.language, "Language of the mails, en or es", one_of("en", "es"), default="en"
