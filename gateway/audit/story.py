@@ -14,8 +14,8 @@ def tell(run: Run, event: Event) -> list[str]:
     """The sentence comes first. A detail may be empty."""
     try:
         match event:
-            case events.Turn():
-                return _turn(event)
+            case events.Explained():
+                return _explained(event)
             case events.Judged():
                 return _reply(run, event)
             case events.NoticeEvent():
@@ -25,7 +25,7 @@ def tell(run: Run, event: Event) -> list[str]:
         return [f"Event {event.type}, in a form that this version does not know."]
 
 
-def _turn(event: events.Turn) -> list[str]:
+def _explained(event: events.Explained) -> list[str]:
     kind, by, reason, detail = event.type, event.by, event.reason, event.detail
     match kind:
         case "withdrawn":

@@ -204,7 +204,7 @@ class Claimed(Event, name="claimed"):
     lease: str | None  # Until when a worker on another machine counts as alive.
 
 
-class Turn(Event):
+class Explained(Event):
     """A transition that has a cause: an ending, or a step back."""
 
     by: str | None = None
@@ -214,13 +214,13 @@ class Turn(Event):
     result: Json | None = None  # The executor's.
 
 
-class Withdrawn(Turn, name="withdrawn"): ...
+class Withdrawn(Explained, name="withdrawn"): ...
 
 
-class Released(Turn, name="released"): ...
+class Released(Explained, name="released"): ...
 
 
-class Ended(Turn):
+class Ended(Explained):
     """Each kind is named after the state in which it leaves the run."""
 
 

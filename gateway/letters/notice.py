@@ -76,7 +76,7 @@ def _note(say: Wording, run: Run, due: Due) -> _Text:
 
 def _receipt(say: Wording, run: Run) -> _Text:
     assert run.ending is not None
-    ending: events.Turn = run.ending
+    ending: events.Explained = run.ending
     story = run.state.value
     if agenda.read_too_late(run):
         story = "read_late_renewed" if run.successor else "read_late"
