@@ -6,6 +6,7 @@
 The names in `__all__` are the public API. Each is loaded on first use, so that the command starts fast.
 """
 
+# ruff: noqa: F403, F405
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -41,31 +42,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from gateway.client.endings import (
-        Cancelled,
-        ChangesRequested,
-        Duplicate,
-        Expired,
-        Failed,
-        NotDone,
-        Rejected,
-        ResultLost,
-        Run,
-        StillOpen,
-        Tampered,
-        Unknown,
-    )
+    from gateway.client.endings import *
     from gateway.client.errors import Unconfirmed
-    from gateway.core.errors import (
-        ConfigError,
-        Damaged,
-        GatewayError,
-        NotFound,
-        ProposalError,
-        RateLimited,
-        Unavailable,
-        WrongState,
-    )
+    from gateway.core.errors import *
     from gateway.core.states import State
     from gateway.doors.api import Gateway, propose, propose_async, wait, wait_async
     from gateway.doors.decorator import requires_approval

@@ -1,14 +1,73 @@
-"""The `gateway` command. Commands parse, call and print; each imports what it needs when it runs."""
+"""The `gateway` command. Commands parse, call and print. Only the module of the one that is invoked is loaded."""
 
 import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
+from typing import Any, cast
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_group
 
-from gateway.cli import assistant, audit, authorize, common, demo, doors, runs, serve, setup
-from gateway.cli.read_reply import read_reply_command
+from gateway.cli import common
 from gateway.core.errors import GatewayError
 
+# In the order of --help. Each is a function, or a Typer with commands of its own.
+COMMANDS = {
+    "demo": "demo:demo",
+    "init": "setup:init",
+    "doctor": "setup:doctor",
+    "service": "setup:service",
+    "authorize": "authorize:authorize",
+    "serve": "serve:serve",
+    "poll": "serve:poll",
+    "propose": "runs:propose",
+    "wait": "runs:wait",
+    "cancel": "runs:cancel",
+    "renew": "runs:renew",
+    "resolve": "resolve:resolve",
+    "list": "listing:list_runs",
+    "show": "show:show",
+    "verify": "verify:verify",
+    "read-reply": "read_reply:read_reply_command",
+    "ask": "assistant:ask",
+    "board": "assistant:board",
+    "delegate": "assistant:delegate",
+    "mcp": "mcp:mcp",
+    "hook": "hook:hook",
+    "key": "keys:commands",
+}
+
+
+class _Commands(Mapping[str, object]):
+    def __getitem__(self, name: str) -> object:
+        found = resolve_name(f"gateway.cli.{COMMANDS[name]}")
+        holder = typer.Typer(rich_markup_mode=None)
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=name)
+        else:
+            holder.command(name)(found)
+        return get_group(holder).commands[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(COMMANDS)
+
+    def __len__(self) -> int:
+        return len(COMMANDS)
+
+
+class _Group(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.commands = cast(Any, _Commands())
+
+    def list_commands(self, ctx: object) -> list[str]:
+        return list(COMMANDS)
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Freeze an agent's plan, ask a person by mail, and run exactly that plan, at most once.",
     no_args_is_help=True,
     add_completion=False,
@@ -16,21 +75,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(common.global_options)
-
-app.command("demo")(demo.demo)
-setup.register(app)
-authorize.register(app)
-app.command("serve")(serve.serve)
-app.command("poll")(serve.poll)
-app.command("propose")(runs.propose)
-app.command("wait")(runs.wait)
-app.command("cancel")(runs.cancel)
-app.command("renew")(runs.renew)
-app.command("resolve")(runs.resolve)
-audit.register(app)
-app.command("read-reply")(read_reply_command)
-assistant.register(app)
-doors.register(app)
 
 
 def main() -> None:
@@ -43,3 +87,6 @@ def main() -> None:
         place = f" ({error.filename})" if error.filename else ""
         common.complain(f"{error.strerror or error}{place}. Check the disk and its permissions, then try again.")
         sys.exit(1)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(2 if "hook" in sys.argv else 1)  # Of all failures, only status 2 makes Claude Code block the call.

@@ -8,19 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, complain, open_app, say, say_json
+from gateway.app import App
+from gateway.assistant import desk
+from gateway.assistant.desk import TEXT_BYTES
+from gateway.assistant.report import listing
+from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
+from gateway.client.intake import read_files
 from gateway.core.errors import ProposalError
+from gateway.core.limits import in_words
 from gateway.core.text import decode, one_line
 
 ContextOption = Annotated[
     list[str] | None,
     typer.Option("--context", metavar="FILE", help="Material to work from: a text file, a sentence, or - for stdin."),
 ]
-
-
-def register(app: typer.Typer) -> None:
-    for command in (ask, board, delegate):
-        app.command()(command)
 
 
 def ask(
@@ -37,14 +38,11 @@ def ask(
     as_json: JsonOption = False,
 ) -> None:
     """Have Claude draft what you ask for, and propose it. Exits 1 if a task failed."""
-    from gateway.assistant import desk
-    from gateway.client.intake import read_files
-
     text = " ".join(words or ())
     if text == "-" or not (text or sys.stdin.isatty()):
         text = _read("-")
     request = desk.Request(text, _material(context), read_files(attach or ()), key)
-    with open_app(config) as app:
+    with App(config) as app:
         _print_turn(desk.ask(app, request) if task is None else desk.answer(app, task, request), as_json)
 
 
@@ -55,10 +53,8 @@ def delegate(
     as_json: JsonOption = False,
 ) -> None:
     """Give one task to a worker of its own, which sees nothing else of the request."""
-    from gateway.assistant import desk
-
     material = _material(context)
-    with open_app(config) as app:
+    with App(config) as app:
         _print_turn(desk.delegate(app, task, material), as_json)
 
 
@@ -69,15 +65,8 @@ def board(
     as_json: JsonOption = False,
 ) -> None:
     """The assistant's tasks, and how each stands."""
-    from gateway.assistant.report import listing
-
-    with open_app(config) as app:
-        if dismiss is None:
-            tasks = listing(app, everything=everything)
-        else:
-            from gateway.assistant import desk
-
-            tasks = desk.dismiss(app, dismiss)["tasks"]
+    with App(config) as app:
+        tasks = listing(app, everything=everything) if dismiss is None else desk.dismiss(app, dismiss)["tasks"]
     if as_json:
         say_json(tasks)
     else:
@@ -95,9 +84,6 @@ def _material(given: list[str] | None) -> list[str]:
 
 
 def _read(name: str) -> str:
-    from gateway.assistant.desk import TEXT_BYTES
-    from gateway.core.limits import in_words
-
     shown = "standard input" if name == "-" else one_line(name, 200)
     try:
         if name == "-":

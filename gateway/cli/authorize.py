@@ -1,19 +1,17 @@
 """`authorize`: OAuth consent for the mailbox."""
 
+import threading
+import webbrowser
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption, chosen_config, say
+from gateway.cli.common import ConfigOption, say
+from gateway.config import find_config, load_settings
 from gateway.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from gateway.core.settings import Settings
-
-
-def register(app: typer.Typer) -> None:
-    app.command("authorize")(authorize)
+from gateway.core.settings import Settings
+from gateway.mail.token_file import TokenFile
 
 
 def authorize(
@@ -26,10 +24,9 @@ def authorize(
     ] = 0,
 ) -> None:
     """Let the gateway use a Gmail or Microsoft 365 mailbox through OAuth."""
-    from gateway.config import find_config, load_settings
-    from gateway.mail.account import account_advice
+    from gateway.mail.account import account_advice  # noqa: PLC0415 (imapclient)
 
-    settings = load_settings(find_config(chosen_config(config)))
+    settings = load_settings(find_config(config))
     mailbox = settings.mailbox
     if mailbox.auth != "oauth":
         raise ConfigError('This mailbox logs in with a password. To use OAuth, set auth = "oauth" in [mailbox].')
@@ -51,24 +48,19 @@ def authorize(
         say(f"{item.detail} {item.remedy}".strip())
 
 
-def _ask(settings: "Settings", *, labels: bool, browser: bool, port: int) -> None:
-    from gateway.mail.token_file import TokenFile
-
+def _ask(settings: Settings, *, labels: bool, browser: bool, port: int) -> None:
     if settings.mailbox.uses_gmail_api:
-        from gateway.mail.gmail.consent import ask_consent
+        from gateway.mail.gmail.consent import ask_consent  # noqa: PLC0415 (google-auth)
 
         ask_consent(settings, partial(_show_address, browser=browser), labels=labels, port=port)
     else:
-        from gateway.mail.microsoft import MicrosoftLogin
+        from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
 
         MicrosoftLogin(settings).ask_consent(say)
     say(f"Consent is kept in {TokenFile(settings).path}, which only you can read.")
 
 
 def _show_address(url: str, *, browser: bool) -> None:
-    import threading
-    import webbrowser
-
     say(f"Open this address in a browser on this machine, and allow access:\n\n{url}\n")
     if browser:  # Some browsers return only when they are closed, and we must be listening by then.
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -3,32 +3,37 @@
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from gateway.core.errors import GatewayError
 from gateway.core.text import visible
+from gateway.core.times import parse_duration
 from gateway.core.tokens import redact
 
-if TYPE_CHECKING:
-    from gateway.app import App
-    from gateway.client.backend import Backend
+
+def chosen_config(context: typer.Context, config: Path | None) -> Path | None:
+    """--config may stand before the command or after it."""
+    return config or context.find_root().params.get("config")
+
 
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
-        "--config", "-c", help="The gateway.toml to use. Default: GATEWAY_CONFIG, here, or your config folder."
+        "--config",
+        "-c",
+        callback=chosen_config,
+        help="The gateway.toml to use. Default: GATEWAY_CONFIG, here, or your config folder.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run id, or its last eight characters.")]
 
-_before_the_command: dict[str, Path | None] = {}
-
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import version  # noqa: PLC0415 (importlib.metadata)
 
         typer.echo(version("email-approval-gateway"))
         raise typer.Exit
@@ -38,26 +43,14 @@ def global_options(
     config: ConfigOption = None,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    _before_the_command["config"] = config
     start_logging(logging.WARNING)
 
 
-def chosen_config(config: Path | None) -> Path | None:
-    """--config may stand before the command or after it."""
-    return config or _before_the_command.get("config")
-
-
-def open_app(config: Path | None) -> "App":
-    from gateway.app import App
-
-    return App(chosen_config(config))
-
-
-def open_gateway(config: Path | None) -> "Backend":
-    """For a command that also works through GATEWAY_URL."""
-    from gateway.client.connect import connect
-
-    return connect(chosen_config(config))
+def seconds_in(text: str) -> float:
+    try:
+        return float(text) if text.replace(".", "", 1).isdecimal() else parse_duration(text).total_seconds()
+    except ValueError as error:
+        raise GatewayError(f"--timeout: {error}.") from None
 
 
 def say(text: str) -> None:

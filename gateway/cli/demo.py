@@ -14,6 +14,6 @@ def demo(
     ] = None,
 ) -> None:
     """See the whole loop on an embedded mail server. It needs no account and no network."""
-    from gateway.demo.tour import tour
+    from gateway.demo.tour import tour  # noqa: PLC0415 (pymap)
 
     tour(reply, language, folder)

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, complain, open_gateway, say, say_json
+from gateway.audit import dates, export
+from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
+from gateway.client.backend import Backend
+from gateway.client.connect import connect
 from gateway.core.errors import GatewayError
+from gateway.core.filter import PAGE, Filter
 from gateway.core.text import one_line
-
-if TYPE_CHECKING:
-    from gateway.client.backend import Backend
+from gateway.core.validation import no_such_scope
 
 _SUMMARY_CHARS = 70
 
@@ -29,9 +31,6 @@ def list_runs(
     as_json: JsonOption = False,
 ) -> None:
     """List runs, newest first."""
-    from gateway.audit import dates, export
-    from gateway.core.filter import PAGE, Filter
-
     if as_csv and as_json:
         raise GatewayError("--csv and --json are two formats. Choose one.")
     filter = Filter(
@@ -44,7 +43,7 @@ def list_runs(
     )
     if filter.since and filter.until and filter.since >= filter.until:
         raise GatewayError("--since is not before --until, so no run could match. Swap them.")
-    with closing(open_gateway(config)) as gateway:
+    with closing(connect(config)) as gateway:
         entries = gateway.list(filter)
         typos = [] if entries else _unknown_scopes(gateway, filter.scopes)
     if as_json:
@@ -65,11 +64,8 @@ def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     return datetime.fromisoformat(stamp).astimezone().strftime(layout)
 
 
-def _unknown_scopes(gateway: "Backend", names: Sequence[str]) -> list[str]:
+def _unknown_scopes(gateway: Backend, names: Sequence[str]) -> list[str]:
     """A line for each name that is neither a scope now, nor was one to any run."""
-    from gateway.core.filter import Filter
-    from gateway.core.validation import no_such_scope
-
     with suppress(GatewayError):  # A hint is not worth a failure, such as that of a scope's broken schema.
         if unused := [name for name in names if not gateway.list(Filter(scopes=(name,), limit=1))]:
             known = [scope["name"] for scope in gateway.scopes()]

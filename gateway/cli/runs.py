@@ -1,24 +1,22 @@
-"""The commands that act on one run: propose, wait, cancel, renew and resolve."""
+"""The commands that act on one run: propose, wait, cancel and renew."""
 
 import sys
 from contextlib import closing, suppress
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, open_app, open_gateway, say, say_json
+from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, say, say_json, seconds_in
+from gateway.client.connect import connect
+from gateway.client.intake import read_files, with_environment
+from gateway.client.waiting import Waiter
 from gateway.core import limits
-from gateway.core.errors import GatewayError, ProposalError, Unavailable
-from gateway.core.times import parse_duration
+from gateway.core.errors import ProposalError, Unavailable
+from gateway.core.proposal import parse_proposal
+from gateway.core.states import OPEN
 
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the run's log.")]
-
-
-class Finding(StrEnum):
-    done = "done"
-    failed = "failed"
 
 
 def propose(
@@ -27,9 +25,6 @@ def propose(
     as_json: JsonOption = False,
 ) -> None:
     """Freeze a proposal and mail it to the scope's approvers."""
-    from gateway.client.intake import read_files, with_environment
-    from gateway.core.proposal import parse_proposal
-
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
             proposal = with_environment(parse_proposal(source.read(limits.PROPOSAL_BYTES + 1)))
@@ -38,13 +33,13 @@ def propose(
             f"Cannot read {file}: {error.strerror}. Give a JSON file, or - for standard input."
         ) from None
     files = read_files(proposal.files, None if file == "-" else Path(file).parent)
-    with closing(open_gateway(config)) as gateway:
+    with closing(connect(config)) as gateway:
         _print_proposed(gateway.propose(proposal, files), as_json)
 
 
 def renew(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Ask again for an expired, cancelled or failed run, as a new run."""
-    with closing(open_gateway(config)) as gateway:
+    with closing(connect(config)) as gateway:
         _print_proposed(gateway.renew(run, reason), as_json)
 
 
@@ -55,13 +50,10 @@ def wait(
     as_json: JsonOption = False,
 ) -> None:
     """Wait for a run to end. Exits 0 if it is done, 3 if it ended otherwise, and 4 if it is still open."""
-    from gateway.client.waiting import Waiter
-    from gateway.core.states import OPEN
-
     seconds = None if timeout is None else seconds_in(timeout)
-    with closing(open_gateway(config)) as gateway:
+    with closing(connect(config)) as gateway:
         status = Waiter(gateway, run, seconds, follow=False).wait()
-        _print_status(status, as_json)
+        print_status(status, as_json)
         if status["state"] == "approved" and not as_json:  # Which sounds like the end, so say what it waits for.
             with suppress(Unavailable):
                 if next_step := gateway.show(status["run_id"])["next"]:
@@ -71,33 +63,8 @@ def wait(
 
 def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Withdraw a run that has not started."""
-    with closing(open_gateway(config)) as gateway:
-        _print_status(gateway.cancel(run, reason), as_json)
-
-
-def resolve(
-    run: RunArgument,
-    finding: Annotated[Finding, typer.Argument(metavar="done|failed", help="Whether the action took effect.")],
-    reason: Reason = "",
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Settle an unknown run, once you have checked what happened. It runs nothing."""
-    from gateway.client.intake import local_user
-    from gateway.client.local import Local
-    from gateway.core.states import State
-    from gateway.flow import manage
-
-    with open_app(config) as app:
-        settled = manage.resolve(app, app.store.resolve(run), State(finding), local_user(), reason)
-        _print_status(Local(app, local_user()).status(settled.id), as_json)
-
-
-def seconds_in(text: str) -> float:
-    try:
-        return float(text) if text.replace(".", "", 1).isdecimal() else parse_duration(text).total_seconds()
-    except ValueError as error:
-        raise GatewayError(f"--timeout: {error}.") from None
+    with closing(connect(config)) as gateway:
+        print_status(gateway.cancel(run, reason), as_json)
 
 
 def _print_proposed(status: dict[str, Any], as_json: bool) -> None:
@@ -112,7 +79,7 @@ def _print_proposed(status: dict[str, Any], as_json: bool) -> None:
         complain("This was already proposed, so no new run was made.")
 
 
-def _print_status(status: dict[str, Any], as_json: bool) -> None:
+def print_status(status: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json(status)
         return

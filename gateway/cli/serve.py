@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from gateway.app import App
-from gateway.cli.common import ConfigOption, JsonOption, open_app, say_json, start_logging
+from gateway.cli.common import ConfigOption, JsonOption, say_json, start_logging
 from gateway.service.loop import Service
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def serve(config: ConfigOption = None) -> None:
     """Read replies and run what is approved, until stopped. Running actions are let finish."""
     start_logging(logging.INFO, timed=True)
-    with open_app(config) as app:
+    with App(config) as app:
         service = app.service()
         _stop_on_signals(service)
         with listening(app, service):
@@ -29,7 +29,7 @@ def poll(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """One pass of the service, to the end of the actions and mails that it starts."""
     start_logging(logging.INFO)
     began = datetime.now(UTC)
-    with open_app(config) as app:
+    with App(config) as app:
         service = app.service()
         _stop_on_signals(service)
         service.poll()
@@ -43,7 +43,7 @@ def listening(app: App, service: Service) -> Iterator[None]:
     """The ports that the config asks for, and each channel's way of hearing a reply at once."""
     with ExitStack() as ports:
         if app.settings.http:
-            from gateway.doors.http.api import serve_api
+            from gateway.doors.http.api import serve_api  # noqa: PLC0415 (fastapi)
 
             ports.enter_context(serve_api(app))
         ports.enter_context(service.listening())

@@ -4,24 +4,18 @@ import sys
 from dataclasses import asdict, fields
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, chosen_config, complain, say, say_json
+from gateway.cli.common import ConfigOption, JsonOption, chosen_config, complain, say, say_json, seconds_in
+from gateway.config import find_config, load_settings
 from gateway.core.errors import GatewayError
-from gateway.core.times import parse_duration
-
-if TYPE_CHECKING:
-    from gateway.core.findings import Finding
+from gateway.core.findings import Finding
+from gateway.setup.service import Unit
 
 Force = Annotated[bool, typer.Option("--force", help="Replace what is there.")]
 _LABELS = {"ok": "ok", "warning": "warn", "failure": "FAIL"}
-
-
-def register(app: typer.Typer) -> None:
-    for command in (init, doctor, service):
-        app.command()(command)
 
 
 def init(
@@ -41,16 +35,18 @@ def init(
     authserv_id: Annotated[str | None, typer.Option(help="Whose Authentication-Results to trust.")] = None,
     ca_file: Annotated[Path | None, typer.Option(help="A private authority's certificate, as PEM.")] = None,
     dns_server: Annotated[str | None, typer.Option(help="For DKIM keys. Default: the system's resolver.")] = None,
-    config: Annotated[Path | None, typer.Option("--config", "-c", help="Where to write. Default: here.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", callback=chosen_config, help="Where to write. Default: here.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Write a gateway.toml and a sample proposal. It asks for what the flags leave out."""
     given = locals()  # The options, under the names that `Flags` has.
-    from gateway.setup.init import init
-    from gateway.setup.interview import Flags
+    from gateway.setup.init import init  # noqa: PLC0415 (imapclient)
+    from gateway.setup.interview import Flags  # noqa: PLC0415 (imapclient)
 
     flags = Flags(**{field.name: given[field.name] for field in fields(Flags)})
-    init(chosen_config(config), flags, say, force=force)
+    init(config, flags, say, force=force)
 
 
 def doctor(
@@ -63,12 +59,12 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check the installation, and say how to mend it. Exits 1 on any failure. It runs no action."""
-    from gateway.setup.doctor import RoundTrip, examine
+    from gateway.setup.doctor import RoundTrip, examine  # noqa: PLC0415 (imapclient, dkim)
 
     if to and not round_trip:
         raise GatewayError("--to goes with --round-trip. Without that, `doctor` sends no mail.")
     findings = []
-    for finding in examine(chosen_config(config), RoundTrip(to, _duration(timeout)) if round_trip else None):
+    for finding in examine(config, RoundTrip(to, timedelta(seconds=seconds_in(timeout))) if round_trip else None):
         findings.append(finding)
         if not as_json:
             _print_finding(finding)
@@ -95,14 +91,11 @@ def service(
     force: Force = False,
 ) -> None:
     """Write a systemd or launchd unit for `gateway serve`, and print the commands that start it."""
-    from gateway.config import find_config, load_settings
-    from gateway.setup.service import Unit
-
     if system != (user is not None):
         raise GatewayError("--system and --user NAME go together: a system unit needs a user to run as.")
     if only_print and output:
         raise GatewayError("--print writes nothing. Leave out either it or --output.")
-    settings = load_settings(find_config(chosen_config(config)))
+    settings = load_settings(find_config(config))
     unit = Unit(settings, launchd=sys.platform == "darwin" if launchd is None else launchd, name=name, user=user)
     if only_print:
         typer.echo(unit.text, nl=False)
@@ -117,13 +110,6 @@ def service(
     say("\n  ".join(["\nTo start it, and to follow its log:", *written.commands]))
 
 
-def _duration(text: str) -> timedelta:
-    try:
-        return parse_duration(f"{text}s" if text.replace(".", "", 1).isdecimal() else text)
-    except ValueError as error:
-        raise GatewayError(f"--timeout: {error}.") from None
-
-
-def _print_finding(finding: "Finding") -> None:
+def _print_finding(finding: Finding) -> None:
     start = f"{_LABELS[finding.status]:<5}{finding.check:<15} "
     say(start + f"{finding.detail}\n{finding.remedy}".rstrip().replace("\n", "\n" + " " * len(start)))

@@ -8,10 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, open_gateway, say, say_json
+from gateway.audit.places import is_run_folder
+from gateway.audit.timeline import describe
+from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.cli.listing import local_time
+from gateway.client.connect import connect
 from gateway.core.limits import in_words
 from gateway.core.text import one_line
+from gateway.store.folder import RunFolder
 
 _MOST_LINES = 40
 _LONGEST_LINE = 1000
@@ -23,15 +27,10 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Tell one run's story: the plan, each reply and why it did or did not count, and the result."""
-    from gateway.audit.places import is_run_folder
-
     if is_run_folder(Path(run)):
-        from gateway.audit.timeline import describe
-        from gateway.store.folder import RunFolder
-
         story = describe(RunFolder(Path(run).absolute()))
     else:
-        with closing(open_gateway(config)) as gateway:
+        with closing(connect(config)) as gateway:
             story = gateway.show(run)
     if as_json:
         say_json(story)

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, chosen_config, say, say_json
+from gateway.audit import places
+from gateway.audit.verify import Report, verify_run
+from gateway.audit.verify.receipt import read_head, read_receipt
+from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.core.errors import GatewayError
 from gateway.core.text import one_line
-
-if TYPE_CHECKING:
-    from gateway.audit.verify import Report
 
 
 def verify(
@@ -27,14 +27,10 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check the evidence, offline and without writing. Exits 1 if anything was altered."""
-    from gateway.audit import places
-    from gateway.audit.verify import verify_run
-    from gateway.audit.verify.receipt import read_head, read_receipt
-
     if names := runs or []:
-        folders = [folder for name in names for folder in places.locate(name, chosen_config(config))]
+        folders = [folder for name in names for folder in places.locate(name, config)]
     elif everything:
-        root = places.runs_root(chosen_config(config))
+        root = places.runs_root(config)
         folders = places.runs_in(root) if root.exists() else []
     else:
         raise GatewayError("Nothing to verify. Name a run or a folder, or pass --all.")
@@ -58,7 +54,7 @@ def verify(
     raise typer.Exit(1 if failed else 0)
 
 
-def _lines(report: "Report", *, in_full: bool) -> Iterator[str]:
+def _lines(report: Report, *, in_full: bool) -> Iterator[str]:
     name = one_line(str(report.path) if report.path.name != report.run_id else report.path.name)
     yield f"{'ok' if report.ok else 'FAILED'}  {name}" + (f"  {report.state}" if report.state else "")
     sections = {"Problems": report.problems, "Left by an interrupted write": report.interrupted, "Notes": report.notes}

@@ -1,14 +1,12 @@
 """What a door may do. There is no way to approve here, and nothing that it returns has a token."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from gateway.client.report import Report
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
-
-if TYPE_CHECKING:
-    from gateway.client.report import Report
 
 
 class Backend(Protocol):
@@ -30,7 +28,7 @@ class Backend(Protocol):
         Raises NotReady if it is not to be had now. Whoever gets it must `report`.
         """
 
-    def report(self, run: str, report: "Report") -> Json:
+    def report(self, run: str, report: Report) -> Json:
         """Say what came of a claim. Safe to repeat."""
 
     def show(self, run: str) -> Json: ...

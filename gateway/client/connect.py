@@ -12,14 +12,12 @@ def connect(config: Path | str | None = None, url: str | None = None, api_key: s
     if config and (url or api_key):
         raise ConfigError("Give either a config file, or a URL and an API key.")
     if not config and (url := url or os.environ.get("GATEWAY_URL")):
-        from gateway.client.remote import Remote
+        from gateway.client.remote import Remote  # noqa: PLC0415 (httpx)
 
         return Remote(url, api_key or os.environ.get("GATEWAY_API_KEY", ""))
     if api_key:
         raise ConfigError("There is an API key but no URL. Pass `url`, or set GATEWAY_URL.")
 
-    from gateway.app import App
-    from gateway.client.intake import local_user
-    from gateway.client.local import Local
+    from gateway.client.local import open_local  # noqa: PLC0415 (sqlite3, fcntl: an agent's machine may lack them)
 
-    return Local(App(config), local_user())
+    return open_local(config)

@@ -10,8 +10,8 @@ from gateway.core.states import OPEN, State
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
-    """A run at one moment."""
+class Snapshot:
+    """A run at one moment. Programs know it as `gateway.Run`."""
 
     run_id: str
     state: State
@@ -26,25 +26,29 @@ class Run:
     successor: str | None  # The run that renews or revises this one.
 
 
-def run_from(status: Mapping[str, Any]) -> Run:
+Run = Snapshot
+Run.__name__ = Run.__qualname__ = "Run"  # What programs print and pickle is the public name.
+
+
+def run_from(status: Mapping[str, Any]) -> Snapshot:
     typed: dict[str, Any] = {
         "state": State(status["state"]),
         "expires_at": datetime.fromisoformat(status["expires_at"]),
         "decided_by": tuple(status["decided_by"]),
     }
-    return Run(**{name: status[name] for name in Run.__dataclass_fields__} | typed)
+    return Snapshot(**{name: status[name] for name in Snapshot.__dataclass_fields__} | typed)
 
 
 class _AboutARun(GatewayError):
     _advice = ""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Snapshot) -> None:
         said = run.words and f'{", ".join(run.decided_by) or "The approver"} wrote: "{run.words}"'
         super().__init__(" ".join(filter(None, [f"Run {run.run_id} is {run.state}.", run.detail, said, self._advice])))
         self.run = run
         self.words = run.words
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Run]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Snapshot]]:
         return type(self), (self.run,)  # Workflow engines pickle what a step raises.
 
 
@@ -128,7 +132,7 @@ _ENDINGS: dict[State, type[NotDone]] = {
 }
 
 
-def done(status: Mapping[str, Any]) -> Run:
+def done(status: Mapping[str, Any]) -> Snapshot:
     """The run if it is done, or else the exception that says why not."""
     run = run_from(status)
     if run.state is not State.DONE:

@@ -1,27 +1,14 @@
 """What happens on the proposer's side of every door: reading its files, and its environment."""
 
-import getpass
 import os
 import stat
 from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.core import limits
-from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.errors import ProposalError
 from gateway.core.proposal import Proposal, check_files
 from gateway.core.text import one_line
-from gateway.store.keys import is_key_proposer
-
-
-def local_user() -> str:
-    """Who proposes, cancels or resolves on this machine."""
-    try:
-        name = one_line(os.environ.get("GATEWAY_PROPOSER") or getpass.getuser(), 60)
-    except (KeyError, OSError):  # A container's user often has no name.
-        return f"uid {os.getuid()}"
-    if is_key_proposer(name):
-        raise ConfigError(f"{name!r} is how an API key is named. Set GATEWAY_PROPOSER to another name.")
-    return name
 
 
 def with_environment(proposal: Proposal) -> Proposal:

@@ -1,25 +1,34 @@
 """The gateway on this machine, as the doors see it. Everything comes back as JSON, and none of it has a token."""
 
+import getpass
+import os
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from gateway.app import App
 from gateway.audit.conceal import conceal
 from gateway.audit.listing import listing
+from gateway.audit.timeline import describe
 from gateway.client.errors import NotReady
+from gateway.client.report import Report
 from gateway.core import agenda, events, result
+from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
 from gateway.core.states import CLAIMED, State
+from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import no_such_scope
+from gateway.flow.execute import claim_as_caller, record
+from gateway.flow.manage import cancel, look
+from gateway.flow.propose import Proposed, propose, renew
+from gateway.flow.schemas import schema_of
+from gateway.service.health import health
+from gateway.store.keys import is_key_proposer
 from gateway.store.locks import Lock
-
-if TYPE_CHECKING:
-    from gateway.client.report import Report
 
 
 class Local:
@@ -34,8 +43,6 @@ class Local:
         return [self.scope(name) for name in self._scope_names()]
 
     def scope(self, name: str) -> Json:
-        from gateway.flow.schemas import schema_of
-
         self._check_scope(name)
         scope = self.app.settings.scopes[name]
         return {
@@ -47,34 +54,21 @@ class Local:
         }
 
     def propose(self, proposal: Proposal, files: Files) -> Json:
-        from gateway.flow.propose import propose
-
         self._check_scope(proposal.decision_scope)
         if proposal.revises:
             proposal = proposal.model_copy(update={"revises": self._find(proposal.revises)})
-        proposed = propose(self.app, proposal, files, self._proposer)
-        return _status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
+        return _proposed(propose(self.app, proposal, files, self._proposer))
 
     def renew(self, run: str, reason: str = "") -> Json:
-        from gateway.flow.propose import renew
-
-        proposed = renew(self.app, self._find(run), self._proposer, redact(reason))
-        return _status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
+        return _proposed(renew(self.app, self._find(run), self._proposer, redact(reason)))
 
     def status(self, run: str) -> Json:
-        from gateway.flow.manage import look
-
         return _status(look(self.app, self._find(run)))
 
     def cancel(self, run: str, reason: str = "") -> Json:
-        from gateway.flow.manage import cancel
-
         return _status(cancel(self.app, self._find(run), self._proposer, reason))
 
     def claim(self, run: str) -> Json:
-        from gateway.core.approval import NotYet
-        from gateway.flow.execute import claim_as_caller
-
         run_id = self._find(run)
         claim = claim_as_caller(self.app, run_id, leased=self._leased)
         if isinstance(claim, NotYet):
@@ -84,9 +78,7 @@ class Local:
         frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "payload", "files"})
         return {"ticket": claim.ticket, **frozen}
 
-    def report(self, run: str, report: "Report") -> Json:
-        from gateway.flow.execute import record
-
+    def report(self, run: str, report: Report) -> Json:
         try:
             return _status(record(self.app, self._find(run), report.ticket, report.outcome))
         finally:  # If nothing was stored, the run is now `unknown`, and a repeated report settles it.
@@ -94,16 +86,12 @@ class Local:
                 worker.release()
 
     def show(self, run: str) -> Json:
-        from gateway.audit.timeline import describe
-
         return describe(self.app.store.folder(self._find(run)))
 
     def list(self, filter: Filter) -> Sequence[Json]:
         return listing(self.app.store, filter)
 
     def health(self) -> Json:
-        from gateway.service.health import health
-
         try:
             return health(self.app)
         except ConfigError:  # The service reads nothing while its config is broken. A waiter can outlast that.
@@ -123,10 +111,29 @@ class Local:
             raise ProposalError(no_such_scope(name, [*known]))
 
 
+def open_local(config: Path | str | None) -> Local:
+    return Local(App(config), local_user())
+
+
+def local_user() -> str:
+    """Who proposes, cancels or resolves on this machine."""
+    try:
+        name = one_line(os.environ.get("GATEWAY_PROPOSER") or getpass.getuser(), 60)
+    except (KeyError, OSError):  # A container's user often has no name.
+        return f"uid {os.getuid()}"
+    if is_key_proposer(name):
+        raise ConfigError(f"{name!r} is how an API key is named. Set GATEWAY_PROPOSER to another name.")
+    return name
+
+
 def _unclaimable(run: Run) -> str:
     if run.state in CLAIMED:
         return f"it was already claimed, and is {run.state}"
     return "another caller may be claiming it" if run.state is State.APPROVED else f"it is {run.state}, not approved"
+
+
+def _proposed(proposed: Proposed) -> Json:
+    return _status(proposed.run) | {"is_new": proposed.is_new, "warning": proposed.warning}
 
 
 def _status(run: Run) -> Json:

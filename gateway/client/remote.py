@@ -17,6 +17,7 @@ from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
+from gateway.core.validation import no_such_scope
 
 # An answer to a proposal or a claim may have to wait for a slow mail server.
 _PATIENT, _PROMPT = httpx.Timeout(180, connect=10), httpx.Timeout(20, connect=10)
@@ -46,14 +47,13 @@ class Remote:
 
     def scope(self, name: str) -> Json:
         if not _SEGMENT.fullmatch(name):
-            raise ProposalError(f"There is no scope {one_line(name, 60)!r}.")
+            raise ProposalError(no_such_scope(name, [scope["name"] for scope in self.scopes()]))
         return dict(self._ask("GET", f"v1/scopes/{name}"))
 
     def propose(self, proposal: Proposal, files: Files) -> Json:
         check_files(files)
-        lifetime = proposal.expires_in and f"{proposal.expires_in.total_seconds():f}s"
         uploads = {name: base64.b64encode(content).decode() for name, content in files.items()}
-        return dict(self._ask("POST", "v1/runs", dict(proposal) | {"expires_in": lifetime, "files": uploads}))
+        return dict(self._ask("POST", "v1/runs", proposal.given() | {"files": uploads}))
 
     def renew(self, run: str, reason: str = "") -> Json:
         return dict(self._ask("POST", f"{_path(run)}/renew", {"reason": reason}))
@@ -74,13 +74,8 @@ class Remote:
         return dict(self._ask("GET", f"{_path(run)}/timeline"))
 
     def list(self, filter: Filter) -> Sequence[Json]:
-        wanted = {
-            "state": filter.states,
-            "scope": filter.scopes,
-            "approver": filter.approver,
-            "since": filter.since,
-            "until": filter.until,
-        }
+        wanted = {"state": filter.states, "scope": filter.scopes, "approver": filter.approver}
+        wanted |= {"since": filter.since, "until": filter.until}
         query = {name: value for name, value in wanted.items() if value} | {"limit": filter.limit or 0}
         return [*self._ask("GET", "v1/runs", query=query)]
 

@@ -16,6 +16,7 @@ from gateway.client.errors import NotReady, Unconfirmed
 from gateway.client.report import Ending, Report
 from gateway.core.errors import ProposalError, Unavailable
 from gateway.core.jsontext import Json
+from gateway.core.plan import CALLER
 from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 
@@ -119,7 +120,7 @@ class Claimant(Waiter):
     @classmethod
     def propose(cls, backend: Backend, proposal: Proposal, timeout: float | None) -> Self:
         # First, or an approval of this call would start the scope's own executor.
-        if backend.scope(proposal.decision_scope)["executor"] != "caller":
+        if backend.scope(proposal.decision_scope)["executor"] != CALLER:
             raise ProposalError(
                 f'The gateway itself carries out the scope {proposal.decision_scope}. Use one with executor = "caller".'
             )

@@ -1,10 +1,20 @@
 """What an agent may ask for. It names a scope, and never an approver or an executor."""
 
 import unicodedata
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
 
-from pydantic import Field, StrictBool, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    StrictBool,
+    StringConstraints,
+    ValidationError,
+    WithJsonSchema,
+    field_validator,
+)
 
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError
@@ -13,20 +23,48 @@ from gateway.core.validation import OneOrMany, PositiveDuration, Strict, explain
 
 Files = Mapping[str, bytes]
 
-_TOO_LARGE = f"The proposal is too large: the limit is {limits.in_words(limits.PROPOSAL_BYTES)}. Use `files` for bulk."
+TOO_LARGE = f"The proposal is too large: the limit is {limits.in_words(limits.PROPOSAL_BYTES)}. Use `files` for bulk."
 _Risk = Annotated[str, StringConstraints(max_length=limits.RISK_CHARS)]
+_Risks = Annotated[tuple[_Risk, ...], OneOrMany, Field(max_length=limits.RISKS)]
+_Paths = Annotated[tuple[str, ...], OneOrMany, Field(max_length=limits.FILES)]
+_Summary = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.SUMMARY_CHARS)]
+_Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_CHARS)]
+_Lifetime = Annotated[
+    PositiveDuration, PlainSerializer(lambda span: f"{span.total_seconds():f}s"), WithJsonSchema({"type": "string"})
+]
+_ORIGINAL = {
+    "decision_scope",
+    "summary",
+    "payload",
+    "risks",
+    "files",
+    "expires_in",
+    "key",
+    "allow_duplicate",
+    "revises",
+}
 
 
 class Proposal(Strict):
-    decision_scope: str
-    summary: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.SUMMARY_CHARS)]
-    payload: dict[str, Any]
-    risks: Annotated[tuple[_Risk, ...], OneOrMany, Field(max_length=limits.RISKS)] = ()
-    files: Annotated[tuple[str, ...], OneOrMany, Field(max_length=limits.FILES)] = ()
-    expires_in: PositiveDuration | None = None
-    key: Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_CHARS)] | None = None
-    allow_duplicate: StrictBool = False
-    revises: str | None = None
+    """Every door takes its fields from here. A plan holds each under the same name, as `Terms` or `Plan` declares."""
+
+    decision_scope: str = Field(description="The name of a scope.")
+    summary: _Summary = Field(description="One line that tells the approver what will happen.")
+    payload: dict[str, Any] = Field(description="Exactly what will run. It must fit the scope's schema.")
+    risks: _Risks = Field((), description="What could go wrong, or cannot be undone.")
+    files: _Paths = Field((), description="Paths of files to freeze and attach.")
+    expires_in: _Lifetime | None = Field(None, description='Such as "90m"; at most what the scope allows.')
+    key: _Key | None = Field(None, description="The same key always returns the same run.")
+    allow_duplicate: StrictBool = Field(False, description="Send a mail that was already sent lately.")
+    revises: str | None = Field(None, description="The run_id of the proposal that this replaces.")
+
+    def given(self) -> jsontext.Json:
+        """As JSON, without what was left out. An older gateway takes that, unless it uses a newer field."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"payload"}) | {"payload": self.payload}
+
+    def additions(self) -> jsontext.Json:
+        """The given fields that format 1 began without. An absent one changes no plan and no digest."""
+        return {name: value for name, value in self.given().items() if name not in _ORIGINAL}
 
     @field_validator("risks", "files", mode="before")
     @classmethod
@@ -40,10 +78,20 @@ class Proposal(Strict):
         return suggestion(key, known)
 
 
+class Options(TypedDict, total=False):
+    """The optional fields as Python callers may give them, for their type checkers."""
+
+    risks: Sequence[str]
+    files: Sequence[str | Path] | Files
+    expires_in: str | timedelta | None
+    key: str | None
+    allow_duplicate: bool
+
+
 def parse_proposal(data: bytes) -> Proposal:
     """A proposal from a file or a request body."""
     if len(data) > limits.PROPOSAL_BYTES:
-        raise ProposalError(_TOO_LARGE)
+        raise ProposalError(TOO_LARGE)
     try:
         return make_proposal(jsontext.parse(decode(data)))
     except ValueError as error:
@@ -55,10 +103,10 @@ def make_proposal(fields: object) -> Proposal:
     if not isinstance(fields, dict):
         raise ProposalError("A proposal is a JSON object with decision_scope, summary and payload.")
     try:
-        content = {key: value for key, value in fields.items() if key != "expires_in"}
+        content = {key: value for key, value in fields.items() if not isinstance(value, timedelta | datetime)}
         jsontext.check(content)
         if len(jsontext.dump(content)) > 2 * limits.PROPOSAL_BYTES:  # Twice: the dump adds spaces.
-            raise ProposalError(_TOO_LARGE)
+            raise ProposalError(TOO_LARGE)
         return Proposal.model_validate(fields)
     except ValueError as error:
         cause = explain(error) if isinstance(error, ValidationError) else one_line(str(error))

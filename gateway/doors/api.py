@@ -4,30 +4,24 @@ import asyncio
 import copy
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
 from gateway.client.connect import connect
-from gateway.client.endings import Run, done, run_from
+from gateway.client.endings import Snapshot, done, run_from
 from gateway.client.intake import read_files, with_environment
 from gateway.client.waiting import Waiter
 from gateway.core.errors import ProposalError
-from gateway.core.proposal import Files, Proposal, make_proposal
+from gateway.core.proposal import Files, Options, Proposal, make_proposal
 
 log = logging.getLogger(__name__)
 
 _Values = Mapping[str, Any]
 
 
-class _Options(TypedDict, total=False):
-    risks: Sequence[str]
-    files: Sequence[str | Path] | Mapping[str, bytes]
-    expires_in: str | timedelta | None
-    key: str | None
-    allow_duplicate: bool
-    revises: Run | str | None
+class _Options(Options, total=False):
+    revises: Snapshot | str | None
 
 
 class Gateway:
@@ -45,22 +39,22 @@ class Gateway:
         summary: str | None = None,
         payload: _Values | None = None,
         **options: Unpack[_Options],
-    ) -> Run:
+    ) -> Snapshot:
         """Freeze a proposal and mail it. It may also be given whole, as a dict in the first place.
 
         `files` are paths, or names with their bytes. If the proposal already has a run, that one is returned.
         """
         return self._send(*_gather(decision_scope, summary, payload, options))
 
-    def status(self, run: Run | str) -> Run:
+    def status(self, run: Snapshot | str) -> Snapshot:
         """The run as it stands, whatever its state."""
         return run_from(self._backend.status(_id(run)))
 
-    def wait(self, run: Run | str, timeout: float | None = None) -> Run:
+    def wait(self, run: Snapshot | str, timeout: float | None = None) -> Snapshot:
         """The run, once it is done. Raises a kind of NotDone at any other ending, and StillOpen at the timeout."""
         return done(Waiter(self._backend, _id(run), timeout).wait())
 
-    def cancel(self, run: Run | str, reason: str = "") -> Run:
+    def cancel(self, run: Snapshot | str, reason: str = "") -> Snapshot:
         """Withdraw a run. Raises WrongState if it has started or ended."""
         return run_from(self._backend.cancel(_id(run), reason))
 
@@ -70,16 +64,16 @@ class Gateway:
         summary: str | None = None,
         payload: _Values | None = None,
         **options: Unpack[_Options],
-    ) -> Run:
+    ) -> Snapshot:
         return await asyncio.to_thread(self._send, *_gather(decision_scope, summary, payload, options))
 
-    async def status_async(self, run: Run | str) -> Run:
+    async def status_async(self, run: Snapshot | str) -> Snapshot:
         return await asyncio.to_thread(self.status, run)
 
-    async def wait_async(self, run: Run | str, timeout: float | None = None) -> Run:
+    async def wait_async(self, run: Snapshot | str, timeout: float | None = None) -> Snapshot:
         return done(await Waiter(self._backend, _id(run), timeout).wait_async())
 
-    async def cancel_async(self, run: Run | str, reason: str = "") -> Run:
+    async def cancel_async(self, run: Snapshot | str, reason: str = "") -> Snapshot:
         return await asyncio.to_thread(self.cancel, run, reason)
 
     def close(self) -> None:
@@ -97,7 +91,7 @@ class Gateway:
     async def __aexit__(self, *exception: object) -> None:
         await asyncio.to_thread(self.close)
 
-    def _send(self, proposal: Proposal, contents: Files) -> Run:
+    def _send(self, proposal: Proposal, contents: Files) -> Snapshot:
         status = self._backend.propose(proposal, contents or read_files(proposal.files))
         if status["warning"]:
             log.warning("%s", status["warning"])
@@ -109,13 +103,13 @@ def propose(
     summary: str | None = None,
     payload: _Values | None = None,
     **options: Unpack[_Options],
-) -> Run:
+) -> Snapshot:
     """`Gateway().propose`."""
     with Gateway() as gateway:
         return gateway.propose(decision_scope, summary, payload, **options)
 
 
-def wait(run: Run | str, timeout: float | None = None) -> Run:
+def wait(run: Snapshot | str, timeout: float | None = None) -> Snapshot:
     """`Gateway().wait`."""
     with Gateway() as gateway:
         return gateway.wait(run, timeout)
@@ -126,20 +120,20 @@ async def propose_async(
     summary: str | None = None,
     payload: _Values | None = None,
     **options: Unpack[_Options],
-) -> Run:
+) -> Snapshot:
     """`Gateway().propose_async`."""
     async with Gateway() as gateway:
         return await gateway.propose_async(decision_scope, summary, payload, **options)
 
 
-async def wait_async(run: Run | str, timeout: float | None = None) -> Run:
+async def wait_async(run: Snapshot | str, timeout: float | None = None) -> Snapshot:
     """`Gateway().wait_async`."""
     async with Gateway() as gateway:
         return await gateway.wait_async(run, timeout)
 
 
-def _id(run: Run | str) -> str:
-    return run.run_id if isinstance(run, Run) else run
+def _id(run: Snapshot | str) -> str:
+    return run.run_id if isinstance(run, Snapshot) else run
 
 
 def _gather(
@@ -151,7 +145,7 @@ def _gather(
     fields |= options
     if isinstance(fields.get("payload"), Mapping):
         fields["payload"] = dict(fields["payload"])
-    if isinstance(fields.get("revises"), Run):
+    if isinstance(fields.get("revises"), Snapshot):
         fields["revises"] = fields["revises"].run_id
     files, contents = fields.get("files"), {}
     if isinstance(files, Mapping):

@@ -1,6 +1,7 @@
 """A function call as a payload, and back. What the approver reads is all that the function is given."""
 
 import inspect
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +26,7 @@ class Call:
     @property
     def payload(self) -> Json:
         name = f"{self._function.__module__}.{self._function.__qualname__}"
-        return {"function": name, "arguments": _listed(self._arguments)}
+        return {"function": name, "arguments": json.loads(json.dumps(self._arguments))}  # Tuples as lists.
 
     def describe(self, text: str | Callable[..., str] | None) -> str | None:
         """`text`, or what it makes of the arguments."""
@@ -60,13 +61,6 @@ def _copy(value: Any, place: str, depth: int = 0) -> Any:
     if value is None or kind in (str, int, float, bool):
         return value
     raise ValueError(f"{place[:80]} is of type {kind.__name__}, which JSON cannot hold")
-
-
-def _listed(value: Any) -> Any:
-    """Tuples as lists, which is what a scope's schema means by an array."""
-    if isinstance(value, dict):
-        return {key: _listed(item) for key, item in value.items()}
-    return [_listed(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _shaped(frozen: Any, given: Any) -> Any:

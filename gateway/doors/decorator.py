@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from gateway.client.endings import ResultLost, done
 from gateway.client.intake import with_environment
 from gateway.client.report import Ending
+from gateway.client.timeouts import is_timeout
 from gateway.client.waiting import Claimant
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
@@ -159,9 +160,7 @@ class _Visit:
         try:
             yield
         except Exception as error:
-            # A timeout proves nothing, even under `failed_on=OSError`. Many libraries have their own class for one.
-            timed_out = any("Timeout" in kind.__name__ for kind in type(error).__mro__)
-            state: Ending = "failed" if isinstance(error, failed_on) and not timed_out else "unknown"
+            state: Ending = "failed" if isinstance(error, failed_on) and not is_timeout(error) else "unknown"
             self._outcome = (state, one_line(f"The function raised {type(error).__name__}: {error}", 500), {})
             raise
 

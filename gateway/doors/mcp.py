@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 from mcp.server import MCPServer
@@ -64,22 +65,11 @@ def server(backend: Backend) -> MCPServer:
             return {"scopes": list(backend.scopes())}
 
     @app.tool(annotations=ToolAnnotations(destructive_hint=False))
-    def propose(
-        decision_scope: Annotated[str, Field(description="A name from list_scopes.")],
-        summary: Annotated[str, Field(description="One line that tells the approver what will happen.")],
-        payload: Annotated[dict[str, Any], Field(description="Exactly what will run. It must fit the scope's schema.")],
-        risks: Annotated[list[str] | None, Field(description="What could go wrong, or cannot be undone.")] = None,
-        files: Annotated[list[str] | None, Field(description="Paths of files to freeze and attach.")] = None,
-        expires_in: Annotated[str | None, Field(description='Such as "90m"; at most what the scope allows.')] = None,
-        key: Annotated[str | None, Field(description="The same key always returns the same run.")] = None,
-        allow_duplicate: Annotated[bool, Field(description="Send a mail that was already sent lately.")] = False,
-        revises: Annotated[str | None, Field(description="The run_id of the proposal that this replaces.")] = None,
-    ) -> dict[str, Any]:
+    @_taking_a_proposal
+    def propose(**fields: Any) -> dict[str, Any]:
         """Freeze an action and ask a person to approve it by mail. Returns at once, with the run_id to check."""
-        fields = {"decision_scope": decision_scope, "summary": summary, "payload": payload, "risks": risks}
-        options = {"expires_in": expires_in, "key": key, "allow_duplicate": allow_duplicate, "revises": revises}
         with _readable_errors():
-            proposal = with_environment(make_proposal(fields | options | {"files": files}))
+            proposal = with_environment(make_proposal(fields))
             return advised(backend.propose(proposal, read_files(proposal.files)))
 
     @app.tool(annotations=_READS)
@@ -99,6 +89,18 @@ def server(backend: Backend) -> MCPServer:
             return advised(backend.cancel(run_id, reason))
 
     return app
+
+
+def _taking_a_proposal(tool: Any) -> Any:
+    """The SDK reads a tool's arguments off its signature. Options are text, which the proposal then reads."""
+    parameters = []
+    for name, field in Proposal.model_fields.items():
+        kind: Any = str | None if field.default is None else field.annotation
+        described: Any = Annotated[kind | None if field.default == () else kind, Field(description=field.description)]
+        default = Parameter.empty if field.is_required() else field.default
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=described))
+    tool.__signature__ = Signature(parameters, return_annotation=dict[str, Any])
+    return tool
 
 
 @contextmanager

@@ -60,6 +60,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
     effect = jsontext.digest([name, proposal.payload, sorted([file["name"], file["sha256"]] for file in listing)])
     lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
     details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
+    details += sorted(proposal.additions().items())
     return Draft(
         proposal,
         files,
@@ -121,6 +122,7 @@ def _document(draft: Draft) -> Json:
         "allow_duplicate": proposal.allow_duplicate,
         "key": proposal.key,
         "revises": proposal.revises,
+        **proposal.additions(),
         "renews": draft.renews,
         "renewed_by_gateway": draft.renewed_by_gateway,
         "policy": draft.policy.model_dump(mode="json"),

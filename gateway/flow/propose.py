@@ -163,15 +163,8 @@ def _draft_again(context: Context, run: Run) -> Draft:
     scope = context.settings.scopes.get(plan.decision_scope)
     lifetime = plan.expires_at - plan.created_at
     asked_for_less = scope and lifetime < min(scope.expires_in, timedelta(seconds=plan.policy.expires_in))
-    proposal = Proposal(
-        decision_scope=plan.decision_scope,
-        summary=plan.summary,
-        payload=plan.payload,
-        risks=plan.risks,
-        expires_in=lifetime if asked_for_less else None,
-        key=plan.key,
-        allow_duplicate=plan.allow_duplicate,
-    )
+    same = plan.model_dump(include=Proposal.model_fields.keys() - {"files", "revises"})
+    proposal = Proposal(**same, expires_in=lifetime if asked_for_less else None)
     files = {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
     draft = freeze.draft(context, proposal, files, plan.proposer)
     return replace(draft, renews=run.id, proposal_digest=run.frozen.proposal_sha256)

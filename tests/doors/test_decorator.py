@@ -4,10 +4,12 @@ import asyncio
 import enum
 import functools
 import re
+import subprocess
 import threading
 from collections import namedtuple
 from pathlib import Path
 
+import httpx
 import pytest
 
 import gateway
@@ -140,6 +142,8 @@ def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
         (ValueError("after the payment?"), (), gateway.Unknown),
         (ValueError("no such order"), ValueError, gateway.Failed),
         (TimeoutError(), OSError, gateway.Unknown),
+        (httpx.ReadTimeout("no answer"), httpx.HTTPError, gateway.Unknown),
+        (subprocess.TimeoutExpired("pay", 1), Exception, gateway.Unknown),
         (KeyboardInterrupt(), Exception, gateway.Unknown),
     ],
 )

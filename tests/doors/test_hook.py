@@ -110,3 +110,11 @@ def test_hook_that_cannot_print_a_decision_blocks_by_its_status(site):
     process.stdout.close()
     process.stdin.close()
     assert process.wait(30) == 2
+
+
+@pytest.mark.parametrize("library", ["rfc8785", "pydantic"])
+def test_broken_install_does_not_let_the_call_through(site, tmp_path, library):
+    (tmp_path / f"{library}.py").write_text("raise ImportError('half upgraded')")
+    finished = site.cli("hook", input=tool_call(), env={"PYTHONPATH": str(tmp_path)})
+    assert "half upgraded" in finished.stdout + finished.stderr
+    assert finished.returncode == 2 or decision_in(finished.stdout)[0] == "deny"

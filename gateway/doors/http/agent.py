@@ -11,6 +11,7 @@ from gateway.client.local import Local
 from gateway.core.errors import NotFound
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
+from gateway.core.plan import CALLER
 from gateway.core.text import one_line
 from gateway.core.validation import suggestion
 from gateway.store.index import RUN_ID
@@ -38,7 +39,7 @@ class Agent(Local):
 
         if isinstance(value, dict):
             # What the agent itself wrote goes back as it came.
-            own = ("run_id", "summary", "payload", "result" if value.get("executor") == "caller" else "")
+            own = ("run_id", "summary", "payload", "result" if value.get("executor") == CALLER else "")
             return {name: item if name in own else self.censor(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.censor(item) for item in value]

@@ -1,10 +1,13 @@
 """What the routes answer, for OpenAPI. These only describe: the answers themselves are the doors' own JSON."""
 
 from datetime import datetime
+from types import GenericAlias
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from gateway.audit.listing import FIELDS
+from gateway.core.plan import ExecutorKind, FrozenFile
 from gateway.core.states import State
 
 
@@ -30,7 +33,7 @@ class Health(_Answer):
 class Scope(_Answer):
     name: str
     description: str
-    executor: Literal["script", "send_email", "caller"]
+    executor: ExecutorKind
     expires_in_seconds: float
     payload_schema: dict[str, Any] = Field(alias="schema")
 
@@ -78,12 +81,6 @@ class Proposed(Status):
     """Why the request has not been mailed yet."""
 
 
-class File(_Answer):
-    name: str
-    sha256: str
-    size: int
-
-
 class Step(_Answer):
     seq: int
     at: datetime
@@ -95,7 +92,7 @@ class Step(_Answer):
 class Story(_Run):
     payload: dict[str, Any] | None
     risks: list[str]
-    files: list[File]
+    files: list[FrozenFile]
     altered: list[str]
     replies: list[dict[str, Any]]
     timeline: list[Step]
@@ -103,24 +100,13 @@ class Story(_Run):
     next: str | None
 
 
-class Entry(_Answer):
-    """A damaged run has the cause as its summary, and null for what cannot be read."""
-
-    run_id: str
-    state: State | Literal["damaged"]
-    plan_hash: str | None
-    decision_scope: str | None
-    summary: str
-    proposer: str | None
-    executor: str | None
-    approvers: list[str]
-    decided_by: list[str]
-    created_at: datetime
-    expires_at: datetime | None
-    decided_at: datetime | None
-    started_at: datetime | None
-    ended_at: datetime | None
-    reason: str | None
+_LISTED: dict[str, Any] = {name: field.annotation for name, field in _Run.model_fields.items()}
+_LISTED |= {"state": State | Literal["damaged"], "decided_at": datetime}
+_COLUMNS: dict[str, Any] = {name: (_LISTED[name] | None, ...) for name in FIELDS}
+Entry = create_model(
+    "Entry", __doc__="A damaged run has the cause as its summary, and null for what cannot be read.", **_COLUMNS
+)
+Entries: Any = GenericAlias(list, Entry)
 
 
 class Claim(_Answer):
@@ -128,4 +114,4 @@ class Claim(_Answer):
     run_id: str
     plan_hash: str
     payload: dict[str, Any]
-    files: list[File]
+    files: list[FrozenFile]

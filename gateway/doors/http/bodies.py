@@ -16,7 +16,7 @@ from gateway.client.errors import TooLarge
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
-from gateway.core.proposal import Files, Proposal, check_files, make_proposal
+from gateway.core.proposal import TOO_LARGE, Files, Proposal, check_files, make_proposal
 from gateway.core.text import decode, one_line
 from gateway.core.validation import Strict, explain
 
@@ -64,9 +64,7 @@ def read_model(model: type[_Model], body: bytes) -> _Model:
 
 def read_upload(body: bytes) -> tuple[Proposal, Files]:
     """A proposal whose `files` maps each name to its content in base64."""
-    too_large = TooLarge(
-        f"The proposal is too large: the limit is {limits.in_words(limits.PROPOSAL_BYTES)}. Use `files` for bulk."
-    )
+    too_large = TooLarge(TOO_LARGE)
     # Parsed, 30 MB of brackets would take a gigabyte. Only base64 may make a body this long.
     if len(body.translate(None, _BASE64)) > limits.PROPOSAL_BYTES:
         raise too_large
@@ -91,7 +89,6 @@ def documented(model: type[Strict], *, required: bool = True) -> Json:
     if model is Proposal:
         content = {"type": "string", "contentEncoding": "base64"}
         schema["properties"]["files"] = {"type": "object", "additionalProperties": content}
-        schema["properties"]["expires_in"] = {"type": ["string", "null"], "examples": ["90m"]}
     return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
 
 

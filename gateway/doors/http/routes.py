@@ -16,6 +16,7 @@ from gateway.client.report import Report
 from gateway.core import jsontext
 from gateway.core.errors import GatewayError, NotFound
 from gateway.core.filter import PAGE, Filter
+from gateway.core.plan import CALLER
 from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 from gateway.doors.http import answers, bodies
@@ -99,7 +100,7 @@ class Wanted(BaseModel, extra="forbid"):  # A misspelt filter would otherwise ma
     limit: int = Field(PAGE, ge=0, le=10**9, description="0 for all.")
 
 
-@router.get("/runs", response_model=list[answers.Entry])
+@router.get("/runs", response_model=answers.Entries)
 async def runs(door: Admitted, wanted: Annotated[Wanted, Query()]) -> Response:
     """This key's runs, newest first."""
     span = {"since": wanted.since, "until": wanted.until}
@@ -113,7 +114,7 @@ async def status(door: Admitted, run: str, wait: Annotated[float, Query(ge=0, le
     deadline, stopping = time.monotonic() + wait, door.request.app.state.stopping
     while True:  # No thread is held between looks.
         seen = await door.ask(lambda agent: agent.censor(agent.status(run)))
-        ready = seen["state"] not in OPEN or (seen["state"], seen["executor"]) == (State.APPROVED, "caller")
+        ready = seen["state"] not in OPEN or (seen["state"], seen["executor"]) == (State.APPROVED, CALLER)
         if ready or time.monotonic() >= deadline or stopping.is_set() or await door.request.is_disconnected():
             return as_json(seen)
         await anyio.sleep(_LOOK_EVERY)

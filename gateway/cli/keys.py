@@ -1,56 +1,23 @@
-"""The commands for agents: `mcp`, `hook`, and the `key`s of the HTTP API."""
+"""`key`: the agents' keys to the HTTP API."""
 
-from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption, JsonOption, complain, open_app, open_gateway, say, say_json
-from gateway.cli.runs import seconds_in
-from gateway.core.errors import ConfigError, GatewayError
+from gateway.app import App
+from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
+from gateway.core.errors import ConfigError
 from gateway.core.states import UNCLAIMED
-
-if TYPE_CHECKING:
-    from gateway.store.keys import Key
+from gateway.core.validation import no_such_scope
+from gateway.store.keys import Key, Keys
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent's name, as request mails will give it.")]
 
 
-def register(app: typer.Typer) -> None:
-    app.command("mcp")(mcp)
-    app.command("hook")(hook)
-    keys = typer.Typer(help="Manage the keys with which agents use the HTTP API.", no_args_is_help=True)
-    keys.command("add")(add_key)
-    keys.command("list")(list_keys)
-    keys.command("revoke")(revoke_key)
-    app.add_typer(keys, name="key")
+commands = typer.Typer(help="Manage the keys with which agents use the HTTP API.", no_args_is_help=True)
 
 
-def mcp(config: ConfigOption = None) -> None:
-    """Serve MCP on standard input and output, so that a model can propose, check and cancel."""
-    from gateway.doors.mcp import server
-
-    with closing(open_gateway(config)) as gateway:
-        server(gateway).run()
-
-
-def hook(
-    scope: Annotated[
-        str | None, typer.Option(help='A scope with executor = "caller". Default: claude_code, or else the only one.')
-    ] = None,
-    timeout: Annotated[str, typer.Option(help="Deny after this long. Keep it under the hook's own timeout.")] = "9m",
-    config: ConfigOption = None,
-) -> None:
-    """Be Claude Code's PreToolUse hook: mail the tool call, and deny it unless it is approved."""
-    from gateway.doors.hook import Decision, answer, run
-
-    try:
-        seconds = seconds_in(timeout)
-    except GatewayError as error:
-        answer(Decision(False, f"The approval hook is set up wrongly, so the call is denied: {error}"))
-    run(scope, seconds, lambda: open_gateway(config))
-
-
+@commands.command("add")
 def add_key(
     name: Name,
     scope: Annotated[list[str] | None, typer.Option(help="A scope that it may propose in. Repeat for more.")] = None,
@@ -59,15 +26,12 @@ def add_key(
     as_json: JsonOption = False,
 ) -> None:
     """Make a key and print it, this once."""
-    from gateway.core.validation import suggestion
-    from gateway.store.keys import Keys
-
-    with open_app(config) as app:
+    with App(config) as app:
         known = list(app.settings.scopes)
         if not scope and not rotate:
             raise ConfigError(f"Say what the key is for with --scope. The scopes are: {', '.join(known) or 'none'}.")
         for unknown in (each for each in scope or () if each not in known):
-            raise ConfigError(f"There is no scope {unknown!r}{suggestion(unknown, known)}")
+            raise ConfigError(no_such_scope(unknown, known))
         key, secret = Keys(app.store).add(name, scope or (), rotate=rotate)
         is_served = app.settings.http is not None
     if as_json:
@@ -79,11 +43,10 @@ def add_key(
         complain("The API is off. Add an [http] section to the config, and restart `gateway serve`.")
 
 
+@commands.command("list")
 def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """List the keys, without their secrets."""
-    from gateway.store.keys import Keys
-
-    with open_app(config) as app:
+    with App(config) as app:
         keys = Keys(app.store).all()
     if as_json:
         say_json([_described(key) for key in keys])
@@ -96,11 +59,10 @@ def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
             say(f"{key.proposer:<{width}}  {standing}  {', '.join(key.scopes)}")
 
 
+@commands.command("revoke")
 def revoke_key(name: Name, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """End a key at once. Runs that it has proposed stay open."""
-    from gateway.store.keys import Keys
-
-    with open_app(config) as app:
+    with App(config) as app:
         key = Keys(app.store).revoke(name)
         still_open = [row.run_id for row in app.store.in_state(*UNCLAIMED) if row.proposer == key.proposer]
     if as_json:
@@ -111,5 +73,5 @@ def revoke_key(name: Name, config: ConfigOption = None, as_json: JsonOption = Fa
         say(f"Its open runs can still be approved, unless you `gateway cancel` them: {' '.join(still_open)}")
 
 
-def _described(key: "Key") -> dict[str, object]:
+def _described(key: Key) -> dict[str, object]:
     return {field: getattr(key, field) for field in ("name", "proposer", "scopes", "created_at", "revoked_at")}
