@@ -58,12 +58,23 @@ def icloud(dkim, spf, dmarc):
     ]
 
 
+def proton(dkim, spf, dmarc):
+    checks = (f"dkim={dkim} header.d=example.com", f"dmarc={dmarc} (p=none) header.from=example.com")
+    return [results(f"mail.protonmail.ch; {text}") for text in (*checks, f"spf={spf} smtp.mailfrom={ANA}", "arc=none")]
+
+
+def yahoo(dkim, spf, dmarc):
+    checks = f"dkim={dkim} header.i=@example.com; spf={spf} smtp.mailfrom=example.com; dmarc={dmarc}(p=NONE)"
+    return [f"Received-SPF: {spf}", results(f"atlas7.aol.mail.bf1.yahoo.com; {checks} header.from=example.com;")]
+
+
 def self_hosted(dkim, spf, dmarc):
     checks = f"dkim={dkim} header.d=example.com; spf={spf} smtp.mailfrom={ANA}; dmarc={dmarc} header.from=example.com"
     return [results(f'(ours) "MX.example.org" 1; {checks}')]
 
 
 RECEIVERS = {stamp: Trust(provider=stamp.__name__) for stamp in (gmail, microsoft, fastmail, icloud)}
+RECEIVERS |= {proton: Trust("mail.protonmail.ch"), yahoo: Trust("atlas206.free.mail.ne1.yahoo.com")}
 each_receiver = pytest.mark.parametrize(("stamp", "trust"), [*RECEIVERS.items(), (self_hosted, OURS)])
 
 
@@ -102,6 +113,39 @@ def test_results_of_another_receiver_count_for_nothing(stamp, trust):
         assert not judge(mail(*other("none", "none", "none"), *stamp("pass", "pass", "pass")), trust).passed
 
 
+@pytest.mark.parametrize(
+    "hop",
+    [
+        "by mx.example.org (Postfix, from\r\n userid 33) id 4C1",
+        "from www-data by mx.example.org with local (Exim 4.96) id 1a",
+        "from bot by mx.example.org with local-esmtp (Exim 4.96) id 1a",
+        "(from bot@localhost) by mx.example.org (8.17.1/8.17.1/Submit) id 3B",
+        "(qmail 811 invoked by uid 1000)",
+    ],
+)
+def test_results_that_came_in_through_local_sendmail_count_for_nothing(hop):
+    stamp = self_hosted("pass", "pass", "pass")
+    assert not judge(mail(f"Received: {hop}", *stamp), OURS).passed
+    assert judge(mail(*stamp, f"Received: {hop}"), OURS).passed  # That hand-in was at the sender's own server.
+
+
+def test_iclouds_block_ends_at_received_spf():
+    own = [*icloud("fail", "fail", "none")[:-1], "Received-SPF: fail (spf.icloud.com)"]
+    forged = results(f"spf.icloud.com; spf=pass smtp.mailfrom={ANA}")
+    assert not judge(mail(*own, forged), Trust(provider="icloud")).passed
+
+
+def test_rspamds_quotes_in_a_comment_are_no_flaw():
+    text = f'mx.example.org; arc=pass ("example.com:s=sel:i=1"); dkim=fail ("a; dmarc=fail"); {PASS}'
+    assert judge(mail(results(text)), OURS).method == "dmarc"
+
+
+@pytest.mark.parametrize(("host", "passes"), [("mxfront3.mail.yandex.net", True), ("notyandex.net", False)])
+def test_any_host_of_yandex_and_no_other_stands_for_the_one_named(host, passes):
+    raw = mail(results(f"{host}; spf=pass (rule=[ip4:192.0.2.0/24]) smtp.mail={ANA}"))
+    assert judge(raw, Trust("yandex.net")).passed == passes
+
+
 def test_a_block_of_results_does_not_reach_past_a_hop():
     lower = results(f"dmarc.icloud.com; {PASS}")
     raw = mail(results("bimi.icloud.com; bimi=none"), "Received: from outside by mx.icloud.com", lower)
@@ -135,6 +179,7 @@ def test_no_header_is_trusted_unless_configured():
         f'mx.example.org; spf=fail smtp.mailfrom="; {PASS} "@example.net',
         f'mx.example.org; spf=fail smtp.mailfrom="\\"; {PASS} "@example.net',
         f'mx.example.org; spf=fail (domain of "x); {PASS} ("@example.net)',
+        f'mx.example.org; spf=fail (domain of "x\\"); {PASS} (\\""@example.net)',
         f"mx.example.org; spf=fail (domain of x)); {PASS}",
         f"mx.example.org; {PASS} (unclosed; dmarc=fail",
         f"mx.example.org; spf=fail smtp.mailfrom=x; {PASS} @example.net; dmarc=none header.from=example.com",

@@ -18,8 +18,16 @@ from gateway.mail.auth.trust import Trust, Unproven
 
 _LONGEST_HEADER = 16_000
 
-# RFC 3848 marks a logged-in client with a final A. The others are Gmail's API and Exchange's own clients.
-_SUBMISSION = re.compile(r"\bwith\s+((utf8|e)smtps?a|httprest|mapi)\b", re.IGNORECASE)
+_HAND_IN = re.compile(
+    r"""\bwith\s+(utf8|e)smtps?a\b  # RFC 3848 marks a logged-in client with a final A.
+    | \bwith\s+(httprest|mapi)\b  # Gmail's API, and Exchange's own clients.
+    | \bwith\s+(utf8)?local\b  # The `sendmail` command of Exim and Courier,
+    | \bfrom\s+userid\s+\d  # of Postfix,
+    | \(from\s+[^\s()]+@localhost\)  # of Sendmail,
+    | \buid\s+\d+\)  # and of qmail and dma.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _BY = re.compile(r"\sby\s+([^\s;]+)")
 
 
@@ -30,18 +38,25 @@ class _Receiver:
     border: str | None = None  # The one host that takes mail from outside, where that is known.
 
 
-_PRESETS = {
-    "gmail": _Receiver(r"mx\.google\.com", border="mx.google.com"),
-    "microsoft": _Receiver(r"(mx\.microsoft\.com)?"),
+# These stamp under many ids, so naming one of them stands for all.
+_MANY_IDS = {
     "fastmail": _Receiver(r"[a-z0-9-]+\.messagingengine\.com", several_headers=True),
     "icloud": _Receiver(r"(bimi|arc|dmarc|dkim-verifier|spf)\.icloud\.com", several_headers=True),
+    "proton": _Receiver(r"([a-z0-9-]+\.)?protonmail\.ch", several_headers=True),
+    "yahoo": _Receiver(r"([a-z0-9-]+\.)*yahoo\.com"),  # AOL too.
+    "yandex": _Receiver(r"([a-z0-9-]+\.)*yandex\.net"),
 }
+_PRESETS = _MANY_IDS | {
+    "gmail": _Receiver(r"mx\.google\.com", border="mx.google.com"),
+    "microsoft": _Receiver(r"(mx\.microsoft\.com)?"),
+}
+_ENVELOPE = ("smtp.mailfrom", "smtp.mail")  # Yandex writes the second.
 
 
 def by_receiver(headers: Headers, sender: str, trust: Trust, tied_by: str) -> Authentication:
     domain, clauses = domain_of(sender), _own_clauses(headers, _receiver(trust))
     dmarc, dkim, spf = ([c for c in clauses if c.method == method] for method in ("dmarc", "dkim", "spf"))
-    spf = [clause for clause in spf if "smtp.mailfrom" in clause.properties]  # HELO says nothing about From.
+    spf = [clause for clause in spf if clause.properties.keys() & _ENVELOPE]  # HELO says nothing about From.
 
     if len(dmarc) > 1 or len(spf) > 1 or (len(dkim) > 1 and any(clause.result == "none" for clause in dkim)):
         raise Unproven("the receiving server's results contradict each other")
@@ -54,7 +69,7 @@ def by_receiver(headers: Headers, sender: str, trust: Trust, tied_by: str) -> Au
         return Authentication(True, "dmarc", f"The receiving server found that DMARC passes for {domain}.")
     if not replayable and any(aligned(domain, name) for name in _passed(dkim, "header.d", "header.i")):
         return Authentication(True, "receiver_dkim", f"The receiving server verified a DKIM signature of {domain}.")
-    if any(aligned(domain, name) for name in _passed(spf, "smtp.mailfrom")):
+    if any(aligned(domain, name) for name in _passed(spf, *_ENVELOPE)):
         return Authentication(True, "receiver_spf", f"The receiving server found that SPF passes for {domain}.")
     raise Unproven("the receiving server's results do not prove the From domain")
 
@@ -63,9 +78,8 @@ def _receiver(trust: Trust) -> _Receiver:
     preset = _PRESETS.get(trust.provider or "")
     if trust.authserv_id:
         named = trust.authserv_id.lower()
-        if preset and re.fullmatch(preset.authserv_id, named):
-            return preset  # Naming the provider's own id must not lose what is known of its layout.
-        return _Receiver(re.escape(named))
+        known = (one for one in (preset, *_MANY_IDS.values()) if one and re.fullmatch(one.authserv_id, named))
+        return next(known, _Receiver(re.escape(named)))
     if preset is None:
         raise Unproven("no receiving server is trusted (set authserv_id)")
     return preset
@@ -76,6 +90,8 @@ def _own_clauses(headers: Headers, receiver: _Receiver) -> list[Clause]:
     block: list[Results] = []
     for name, value in headers.fields:
         if name == "received" and (block or _comes_from_sender(value, receiver)):
+            break
+        if name == "received-spf" and block:  # iCloud may give SPF only so, with the sender's headers next.
             break
         if name != "authentication-results":
             continue
@@ -94,7 +110,7 @@ def _own_clauses(headers: Headers, receiver: _Receiver) -> list[Clause]:
 
 def _comes_from_sender(hop: str, receiver: _Receiver) -> bool:
     """Whether all that stands below this Received header was written by the sender."""
-    if _SUBMISSION.search(hop):
+    if _HAND_IN.search(hop):
         return True
     hop = hop.lower()
     return receiver.border is not None and hop.startswith("from") and _BY.findall(hop) != [receiver.border]

@@ -50,8 +50,10 @@ def _split(value: str) -> Iterator[list[str]]:
     for token in _TOKEN.findall(value):
         if depth:
             # An address such as "x); dmarc=pass ("@example.net, echoed in a comment, would close it early.
-            if '"' in token:
+            # Other quotes are harmless, and rspamd writes them.
+            if token == '\\"' or (quoted and token in ("(", ")")):
                 raise Unproven(_UNREADABLE)
+            quoted ^= token == '"'
             depth += (token == "(") - (token == ")")
         elif token == '"':
             quoted = not quoted
