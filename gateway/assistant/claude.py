@@ -51,6 +51,9 @@ def complete(settings: AssistantSettings, system: str, message: str, schema: Jso
             except (TimeoutError, anthropic.APITimeoutError):
                 late = f"The model did not answer within {format_duration(seconds)}."
                 raise Unavailable(f"{late} Try again, or raise assistant.timeout.") from None
+            except Unavailable as error:
+                failure: GatewayError = error
+                pause = 0.0
             except anthropic.APIError as error:
                 failure, pause = _explain(error, settings, key), _pause(error, attempt)
             if (
@@ -100,6 +103,8 @@ def _text(message: "Message") -> str:
             raise GatewayError(f"The model refused the task (refusal). {why}".strip())
         case "max_tokens":
             raise GatewayError("The model's answer was cut off. Ask for less at once, or raise assistant.max_tokens.")
+        case "schema_enforcement_failed":
+            raise Unavailable("The model's answer did not keep to its form (schema_enforcement_failed). Try again.")
         case None:
             raise ConfigError("The answer did not come from a Messages API. Check assistant.base_url.")
         case other:

@@ -109,6 +109,7 @@ def test_good_draft_outlives_a_rate_limit(site, office, model):
         ((message(WHOLE, "refusal", stop_details={"type": "refusal", "explanation": "Not this."}),), "Not this.", 1),
         ((message(WHOLE, "max_tokens"),), "cut off", 1),
         ((message(WHOLE, "pause_turn"),), "pause_turn", 1),
+        ((message(WHOLE, "schema_enforcement_failed"),), "schema_enforcement_failed", 3),
         ((message("Claro, ya lo mando."),), "not a list of tasks", 1),
         ((message('{"tasks": []}'),), "not a list of tasks", 1),
         ((message(json.dumps({"tasks": [deploy(payload_json="[1")]})),), "not valid JSON", 1),
