@@ -18,10 +18,13 @@ def authorize(
     config: ConfigOption = None,
     again: Annotated[bool, typer.Option("--again", help="Ask even if the present consent works.")] = False,
     labels: Annotated[bool, typer.Option(help="Gmail: also ask for gmail.modify, to label previews.")] = True,
-    browser: Annotated[bool, typer.Option(help="Gmail: open the address in a browser.")] = True,
+    browser: Annotated[bool, typer.Option(help="Open the address in a browser.")] = True,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, help="Gmail: the local port for the browser's answer, to forward by SSH.")
+        int, typer.Option(min=0, max=65535, help="The local port for the browser's answer, to forward by SSH.")
     ] = 0,
+    device_code: Annotated[
+        bool, typer.Option("--device-code", help="Microsoft: enter a code on another device. Often blocked.")
+    ] = False,
 ) -> None:
     """Let the gateway use a Gmail or Microsoft 365 mailbox through OAuth."""
     from gateway.mail.account import account_advice  # noqa: PLC0415 (imapclient)
@@ -30,6 +33,8 @@ def authorize(
     mailbox = settings.mailbox
     if mailbox.auth != "oauth":
         raise ConfigError('This mailbox logs in with a password. To use OAuth, set auth = "oauth" in [mailbox].')
+    if device_code and mailbox.provider != "microsoft":
+        raise ConfigError("--device-code is only for Microsoft. On a machine with no browser, see --port.")
     labels = labels and mailbox.files_mail
     advice = account_advice(settings)
     lacking = any(
@@ -38,7 +43,7 @@ def authorize(
     if mailbox.client_secret_env:
         say("An application with a client secret signs in by itself: there is nobody to ask.")
     elif again or lacking:
-        _ask(settings, labels=labels, browser=browser, port=port)
+        _ask(settings, labels=labels, browser=browser, port=port, device_code=device_code)
         advice = account_advice(settings)
     else:
         say("The gateway already has consent. To ask anew, add --again.")
@@ -48,15 +53,16 @@ def authorize(
         say(f"{item.detail} {item.remedy}".strip())
 
 
-def _ask(settings: Settings, *, labels: bool, browser: bool, port: int) -> None:
+def _ask(settings: Settings, *, labels: bool, browser: bool, port: int, device_code: bool) -> None:
+    show = say if device_code else partial(_show_address, browser=browser)
     if settings.mailbox.uses_gmail_api:
         from gateway.mail.gmail.consent import ask_consent  # noqa: PLC0415 (google-auth)
 
-        ask_consent(settings, partial(_show_address, browser=browser), labels=labels, port=port)
+        ask_consent(settings, show, labels=labels, port=port)
     else:
         from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
 
-        MicrosoftLogin(settings).ask_consent(say)
+        MicrosoftLogin(settings).ask_consent(show, port=port, device_code=device_code)
     say(f"Consent is kept in {TokenFile(settings).path}, which only you can read.")
 
 

@@ -32,6 +32,9 @@ def init(
     username: Annotated[str | None, typer.Option(help="The login, if it is not the address.")] = None,
     client_id: Annotated[str | None, typer.Option(help="Microsoft: the id of your app registration.")] = None,
     tenant: Annotated[str | None, typer.Option(help="Microsoft: the directory of a single-tenant app.")] = None,
+    colleagues: Annotated[
+        bool | None, typer.Option(help="Microsoft: whether approvers are in the mailbox's own organisation.")
+    ] = None,
     authserv_id: Annotated[str | None, typer.Option(help="Whose Authentication-Results to trust.")] = None,
     ca_file: Annotated[Path | None, typer.Option(help="A private authority's certificate, as PEM.")] = None,
     dns_server: Annotated[str | None, typer.Option(help="For DKIM keys. Default: the system's resolver.")] = None,

@@ -9,6 +9,7 @@ from typing import Any
 
 import msal
 import requests
+from msal.oauth2cli.authcode import AuthCodeReceiver
 
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.findings import Finding, failure_of, ok
@@ -21,6 +22,9 @@ from gateway.mail.web import Web, unreachable
 
 _READ, _SEND = "https://outlook.office.com/IMAP.AccessAsUser.All", "https://outlook.office.com/SMTP.Send"
 _APPLICATION = ["https://outlook.office365.com/.default"]
+_WAIT = 600  # Seconds.
+_AGAIN = "Run `gateway authorize` again"
+_WITHOUT_CODE = f"{_AGAIN} without --device-code, which many organisations block."
 _PASSING = ("temporarily_unavailable", "server_error")
 
 
@@ -51,19 +55,14 @@ class MicrosoftLogin:
             return "Check that IMAP and authenticated SMTP are on for the mailbox, and that the app may access it."
         return "Check that IMAP and authenticated SMTP are on for the mailbox, or run `gateway authorize --again`."
 
-    def ask_consent(self, show: Callable[[str], None]) -> None:
-        """The device flow. `show` gets Microsoft's instructions. Earlier consent is replaced only by one that works."""
+    def ask_consent(self, show: Callable[[str], None], *, port: int = 0, device_code: bool = False) -> None:
+        """`show` gets the address to open, or how to enter the code. Consent is replaced only by one that works."""
         self._file.check_place()
         with self._guard, self._explaining():
             self._cache.deserialize(None)  # One account only: whoever signs in now.
-            client = self._connect()
-            flow = client.initiate_device_flow(self._scopes)
-            if "user_code" not in flow:
-                raise _refusal(flow, 'Check client_id and tenant, and turn on "Allow public client flows".')
-            show(flow["message"])
-            answer = client.acquire_token_by_device_flow(flow)
+            answer = self._by_device_code(show) if device_code else self._in_browser(show, port)
         if "access_token" not in answer:
-            raise _refusal(answer, "Run `gateway authorize` again.")
+            raise _refusal(answer, _WITHOUT_CODE if device_code else f"{_AGAIN}.")
         granted = answer["scope"].split() if answer.get("scope") else self._scopes
         names = {_name(scope).lower() for scope in granted}
         if missing := [_name(scope) for scope in self._scopes if _name(scope).lower() not in names]:
@@ -86,6 +85,34 @@ class MicrosoftLogin:
         else:
             yield ok("consent", f"Microsoft allows {', '.join(map(_name, self._scopes))}.")
             yield from self._file.advice()
+
+    def _in_browser(self, show: Callable[[str], None], port: int) -> Json:
+        """`acquire_token_interactive` in its parts: it would always open a browser, and not show the address."""
+        client = self._connect()
+        try:
+            receiver = AuthCodeReceiver(port)
+        except OSError as error:
+            raise ConfigError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+        with receiver:
+            back = f"http://localhost:{receiver.get_port()}"
+            flow = client.initiate_auth_code_flow(
+                self._scopes, back, login_hint=self.username, prompt="select_account", response_mode="form_post"
+            )
+            show(flow["auth_uri"])
+            response = receiver.get_auth_response(timeout=_WAIT, state=flow["state"])
+        if not response:
+            raise ConfigError(
+                "No answer came from the browser. The app needs http://localhost as a redirect URI for desktop "
+                f"applications. {_AGAIN}; on a remote machine, see --port."
+            )
+        return dict(client.acquire_token_by_auth_code_flow(flow, response))
+
+    def _by_device_code(self, show: Callable[[str], None]) -> Json:
+        flow = self._connect().initiate_device_flow(self._scopes)
+        if "user_code" not in flow:
+            raise _refusal(flow, 'Check client_id and tenant, and turn on "Allow public client flows".')
+        show(flow["message"])
+        return dict(self._connect().acquire_token_by_device_flow(flow))
 
     def _as_person(self) -> Json:
         kept = self._file.read()

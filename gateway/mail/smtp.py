@@ -1,6 +1,7 @@
 """Sending over SMTP, one command at a time, so that "not sent" is never confused with "perhaps sent"."""
 
 import base64
+import os
 import re
 import smtplib
 import ssl
@@ -51,7 +52,7 @@ class Smtp:
         except (OSError, GatewayError) as error:
             if client is not None:
                 client.close()
-            raise self._explain(error) from None
+            raise self._explain(error, secret) from None
         return client
 
     def _log_in(self, client: smtplib.SMTP, secret: str) -> None:
@@ -65,18 +66,27 @@ class Smtp:
         elif (user + secret).isascii():
             client.login(user, secret)
         else:  # smtplib encodes logins as ASCII; RFC 4616 says UTF-8.
-            code, text = client.docmd("AUTH", "PLAIN " + base64.b64encode(f"\0{user}\0{secret}".encode()).decode())
+            if "PLAIN" in client.esmtp_features["auth"].upper().split():
+                code, text = client.docmd("AUTH", "PLAIN " + _encoded(f"\0{user}\0{secret}"))
+            else:  # Exchange offers only LOGIN.
+                code, text = client.docmd("AUTH", "LOGIN")
+                for answer in (user, secret):
+                    if code == 334:
+                        code, text = client.docmd(_encoded(answer))
             if code != 235:
                 raise smtplib.SMTPAuthenticationError(code, text)
 
-    def _explain(self, error: Exception) -> GatewayError:
+    def _explain(self, error: Exception, secret: str) -> GatewayError:
         if isinstance(error, GatewayError):
             return error
         if isinstance(error, ssl.SSLCertVerificationError):
             return untrusted(self._server, error)
-        if isinstance(error, smtplib.SMTPAuthenticationError) and error.smtp_code >= 500:
-            user = self._credentials.username
-            return ConfigError(f"SMTP server {self._server} refused the login of {user}. {self._credentials.refused()}")
+        if isinstance(error, smtplib.SMTPResponseException) and 400 <= error.smtp_code < 600:
+            rebuff = _rebuff(error.smtp_code, os.fsencode(error.smtp_error).replace(os.fsencode(secret), b"***"))
+            if rebuff.temporary or not isinstance(error, smtplib.SMTPAuthenticationError):
+                return Unavailable(f"SMTP server {self._server} turned the gateway away: {rebuff.text}")
+            refusal = f"refused the login of {self._credentials.username}: {rebuff.text.rstrip('.')}"
+            return ConfigError(f"SMTP server {self._server} {refusal}. {self._credentials.refused()}")
         remedy = what_to_check("smtp", self._server, error)
         return Unavailable(f"Cannot reach SMTP server {self._server}: {one_line(str(error), 200)}. {remedy}")
 
@@ -125,4 +135,9 @@ class SmtpSession:
 
 
 def _rebuff(code: int, text: bytes) -> Rebuff:
-    return Rebuff(code < 500, redact(one_line(f"{code} {text.decode(errors='replace')}", 300)))
+    passes = code < 500 or text.startswith(b"5.4.5")  # RFC 3463: congestion. Gmail means its daily limit.
+    return Rebuff(passes, redact(one_line(f"{code} {text.decode(errors='replace')}", 300)))
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode(errors="surrogateescape")).decode()

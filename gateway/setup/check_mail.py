@@ -9,6 +9,8 @@ from gateway.app import App
 from gateway.core.findings import Finding, ok, warning
 from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
+from gateway.core.settings.providers import is_personal
+from gateway.mail.auth.domains import aligned, domain_of
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Mailbox
 from gateway.setup.check_scopes import check_private
@@ -57,6 +59,7 @@ def check_senders(settings: Settings) -> Iterator[Finding]:
             "whose key the gateway looks up in DNS.",
             "`gateway doctor --round-trip` shows whether that holds, and if not, which authserv_id to set.",
         )
+    yield from _check_colleagues(settings)
     yield from _check_same_account(settings)
 
 
@@ -65,6 +68,21 @@ def end_of(mailbox: Mailbox) -> Json:
     news = mailbox.news({}, lambda: datetime.now(UTC) + timedelta(weeks=1), lambda headers: False)
     deque(news.mail, maxlen=0)
     return news.cursor
+
+
+def _check_colleagues(settings: Settings) -> Iterator[Finding]:
+    mailbox = settings.mailbox
+    is_settled = mailbox.trust_exchange_internal or mailbox.accept_unauthenticated
+    if mailbox.provider != "microsoft" or is_settled or is_personal(mailbox.address):
+        return
+    ours = [domain_of(name) for name in (mailbox.address, mailbox.username or "", mailbox.tenant)]
+    emails = (email for person in settings.everyone_asked for email in person.emails)
+    if inside := [email for email in emails if any(aligned(domain_of(email), domain) for domain in ours)]:
+        yield warning(
+            "colleagues",
+            f"Replies from {', '.join(inside)} would be refused: mail within a Microsoft 365 organisation is unsigned.",
+            "Set trust_exchange_internal = true in [mailbox], to trust Exchange's own mark on a colleague's mail.",
+        )
 
 
 def _check_same_account(settings: Settings) -> Iterator[Finding]:

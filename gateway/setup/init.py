@@ -39,7 +39,7 @@ def init(target: Path | None, flags: Flags, tell: Callable[[str], None], *, forc
     _refuse_to_replace(path, force)
     answers = interview(flags, tell)
     # Not beside the config: that is often a repository, or the folder that an agent works in.
-    password_file = user_config().parent / f"{quote(answers.mailbox['address'], safe='@')}.password"
+    password_file = user_config().parent / f"{quote(str(answers.mailbox['address']), safe='@')}.password"
     in_file = answers.password_store == "file"
     text = render(
         "setup/gateway.toml.j2",
@@ -111,6 +111,6 @@ def _next_steps(answers: Answers, path: Path, sample: Path) -> str:
         gateway="gateway" if here else f"gateway --config {shlex.quote(str(path))}",
         sample=sample.name if here else shlex.quote(str(sample)),
         variable=variable,
-        app_password=variable and APP_PASSWORDS.get(answers.mailbox.get("provider", "")),
+        app_password=variable and APP_PASSWORDS.get(str(answers.mailbox.get("provider"))),
         oauth=answers.password_store is None,
     ).rstrip()

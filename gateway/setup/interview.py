@@ -1,15 +1,16 @@
 """What `gateway init` needs to know. The provider comes from the address or from the person, never from the network."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from gateway.core.errors import GatewayError
 from gateway.core.settings.mailbox import Server
-from gateway.core.settings.providers import PROVIDERS, provider_of
+from gateway.core.settings.providers import PROVIDERS, is_personal, provider_of
 from gateway.core.validation import parse_address, parse_addresses
+from gateway.mail.auth.domains import aligned, domain_of
 from gateway.setup.questions import Questions, one_of, parsed
 
 APP_PASSWORDS = {
@@ -20,7 +21,8 @@ APP_PASSWORDS = {
 }
 _ENTRA = (
     "Microsoft takes no password over IMAP, so the gateway uses OAuth. Register an app at https://entra.microsoft.com, "
-    "allow public client flows, and give it the permissions IMAP.AccessAsUser.All and SMTP.Send."
+    "add http://localhost as its redirect URI for desktop applications, "
+    "and give it the permissions IMAP.AccessAsUser.All and SMTP.Send."
 )
 
 
@@ -38,6 +40,7 @@ class Flags:
     password_env: str | None = None
     client_id: str | None = None
     tenant: str | None = None
+    colleagues: bool | None = None
     username: str | None = None
     authserv_id: str | None = None
     ca_file: Path | None = None
@@ -46,7 +49,7 @@ class Flags:
 
 @dataclass(frozen=True)
 class Answers:
-    mailbox: dict[str, str]  # As [mailbox] has them.
+    mailbox: Mapping[str, str | bool]  # As [mailbox] has them.
     approvers: list[str]
     language: str
     password_store: str | None = None  # None with OAuth.
@@ -72,9 +75,13 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
         explain(_ENTRA)
         client_id = questions.ask("--client-id", flags.client_id, "The app's application (client) id")
         mailbox |= {"auth": "oauth", "client_id": client_id} | ({"tenant": flags.tenant} if flags.tenant else {})
+        if _are_colleagues(flags, questions, mailbox["address"], approvers.split()):
+            return replace(answers(), mailbox={**mailbox, "trust_exchange_internal": True})
         return answers()
-    if flags.client_id or flags.tenant:
-        raise GatewayError("--client-id and --tenant are for Microsoft. Leave them out, or pass --provider microsoft.")
+    if flags.client_id or flags.tenant or flags.colleagues:
+        raise GatewayError(
+            "--client-id, --tenant and --colleagues are for Microsoft. Leave them out, or pass --provider microsoft."
+        )
     if provider in APP_PASSWORDS:
         explain(APP_PASSWORDS[provider])
     store = _password_store(flags, questions)
@@ -105,6 +112,18 @@ def _account(flags: Flags, questions: Questions) -> dict[str, str]:
         "dns_server": flags.dns_server,
     }
     return mailbox | {key: str(value) for key, value in further.items() if value}
+
+
+def _are_colleagues(flags: Flags, questions: Questions, address: str, approvers: list[str]) -> bool:
+    """It widens whom the gateway believes, so only a person's answer or the flag turns it on."""
+    if flags.colleagues is not None or is_personal(address):
+        return bool(flags.colleagues)
+    likely = questions.at_terminal and any(aligned(domain_of(address), domain_of(one)) for one in approvers)
+    question = "Is any approver a colleague in the same Microsoft 365 organisation, yes or no"
+    answer = questions.ask(
+        "--colleagues", None, question, one_of("yes", "no", "y", "n"), default="yes" if likely else "no"
+    )
+    return answer.startswith("y")
 
 
 def _password_store(flags: Flags, questions: Questions) -> str:

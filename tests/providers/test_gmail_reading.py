@@ -102,10 +102,47 @@ def test_rate_limit_loses_no_reply(api, call):
     assert api.effects() == [run]
 
 
-def test_backlog_larger_than_the_quota_is_not_started_over_for_ever(api, cursor):
+def limited_for(seconds):
+    until = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return error(429, "rateLimitExceeded", f"User-rate limit exceeded.  Retry after {until}")
+
+
+@pytest.mark.parametrize("answer", [lambda _: limited_for(900), (*RATE_LIMITED, {"Retry-After": "900"})])
+def test_no_call_is_made_before_the_time_that_gmail_names_even_after_a_restart(api, cursor, answer):
+    api.google.faults["history.list"] = [answer]
+    api.google.calls.clear()
+    for _ in range(3):
+        with pytest.raises(Unavailable, match="pause until"):
+            look(api, cursor)
+        api.restart()
+    assert api.google.calls == ["history.list"]
+
+
+def test_limit_on_sending_rests_sending_and_lets_a_stop_be_read(api):
+    run = api.propose()
+    api.google.faults["messages.send"] = [limited_for(9000)]
+    api.google.calls.clear()
+    later = api.propose(summary="Another")
+    api.reply(run, "no")
+    api.restart()
+    with pytest.raises(Unavailable, match="pause until"):
+        api.poll()
+    assert (api.state(run), api.state(later), api.google.calls.count("messages.send")) == ("rejected", "frozen", 1)
+
+
+def test_passing_400_is_neither_a_bad_config_nor_a_stale_history(api, cursor):
+    arrive(api, "a", ago=3 * 86400)  # A rescan would miss it.
+    api.google.faults["history.list"] = [error(400, "failedPrecondition", "Precondition check failed.")] * 3
+    with pytest.raises(Unavailable, match="Precondition check failed"):
+        look(api, cursor)
+    assert subjects(look(api, cursor)) == ["a"]
+
+
+@pytest.mark.parametrize("limited", [RATE_LIMITED, lambda _: limited_for(0.3)])
+def test_backlog_larger_than_the_quota_is_not_started_over_for_ever(api, cursor, limited):
     for number in range(101):
         arrive(api, str(number))
-    api.google.faults["messages.get"] = [None] * 50 + [RATE_LIMITED]
+    api.google.faults["messages.get"] = [None] * 50 + [limited]
     assert subjects(look(api, cursor, lambda headers: headers.subject == "100")) == ["100"]
 
 

@@ -43,6 +43,7 @@ def test_connection_dropped_during_a_send_makes_one_request_and_is_unknown(api):
         (error(403, "userRateLimitExceeded"), Unavailable),
         (error(403, "insufficientPermissions"), ConfigError),
         (error(403, "accessNotConfigured"), ConfigError),
+        (error(400, "failedPrecondition"), Unavailable),
         (error(400, "invalidArgument"), Undeliverable),
         ((413, b"Too large"), Undeliverable),
         (error(500, "backendError"), OutcomeUnknown),

@@ -4,6 +4,7 @@ import socket
 import stat
 
 import pytest
+import requests
 from typer.testing import CliRunner
 
 from gateway import cli
@@ -47,7 +48,7 @@ def as_application(microsoft, monkeypatch):
 
 
 def sign_in(microsoft):
-    MicrosoftLogin(microsoft.app.settings).ask_consent(lambda instructions: None)
+    MicrosoftLogin(microsoft.app.settings).ask_consent(lambda instructions: None, device_code=True)
 
 
 def approve(microsoft, run):
@@ -59,9 +60,44 @@ def approve(microsoft, run):
     microsoft.poll()
 
 
+def authorize(microsoft, *flags):
+    arguments = ["authorize", "--config", str(microsoft.config_file), *flags]
+    return CliRunner().invoke(cli.app, arguments, catch_exceptions=False).output
+
+
+@pytest.fixture
+def browser(microsoft, monkeypatch):
+    def visit(url):
+        page = requests.get(url, verify=microsoft.bench.ca_file, timeout=30).json()
+        requests.post(page["action"].replace("localhost", HOST), page["form"], timeout=30)
+
+    monkeypatch.setattr("webbrowser.open", visit)
+
+
+def test_sign_in_needs_no_device_flow_which_tenants_block(microsoft, browser):
+    microsoft.entra.allows_public_clients = False
+    assert f"{microsoft.entra.url}/{TENANT}/oauth2/v2.0/authorize?" in authorize(microsoft)
+    approve(microsoft, run := microsoft.propose())
+    assert (microsoft.effects(), microsoft.entra.grants) == ([run], ["authorization_code"])
+
+
+def test_refusal_in_the_browser_gives_microsofts_reason_and_keeps_nothing(microsoft, browser):
+    microsoft.entra.declines = True
+    with pytest.raises(ConfigError, match="AADSTS65004: User declined"):
+        authorize(microsoft)
+    assert not microsoft.token_file.exists()
+
+
+def test_doctor_warns_of_a_colleague_whose_reply_would_be_refused(microsoft):
+    assert "colleagues" not in microsoft.doctor("warning")
+    microsoft.scope(approvers=[GABRIEL, "boss@example.org"])
+    assert "colleagues" in microsoft.doctor("warning")
+    microsoft.configure(mailbox={"trust_exchange_internal": True})
+    assert "colleagues" not in microsoft.doctor("warning")
+
+
 def test_device_flow_once_serves_the_whole_loop(microsoft):
-    result = CliRunner().invoke(cli.app, ["authorize", "--config", str(microsoft.config_file)], catch_exceptions=False)
-    assert "enter the code F7KQ2" in result.output
+    assert "enter the code F7KQ2" in authorize(microsoft, "--device-code")
     assert stat.S_IMODE(microsoft.token_file.stat().st_mode) == 0o600
     approve(microsoft, run := microsoft.propose())
     assert microsoft.effects() == [run]
@@ -114,7 +150,7 @@ def test_revoked_consent_says_what_to_do_and_new_consent_needs_no_restart(micros
     ("trouble", "complaint"),
     [
         ({"allows_public_clients": False}, "Allow public client flows"),
-        ({"device_answers": ["authorization_declined"]}, "has not agreed"),
+        ({"device_answers": ["authorization_declined"]}, "has not agreed.* without --device-code"),
         ({"withheld": "SMTP.Send"}, "did not grant SMTP.Send"),
     ],
 )

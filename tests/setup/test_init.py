@@ -66,6 +66,16 @@ def test_microsoft_is_led_to_oauth_and_not_to_a_password_that_it_refuses(gateway
     assert "gateway authorize" in ran.out
 
 
+@pytest.mark.parametrize(
+    ("flags", "piped", "trusts"),
+    [((), "", False), ((), "yes\n", True), (("--colleagues",), "", True), (("--no-colleagues",), "yes\n", False)],
+)
+def test_colleagues_are_trusted_only_when_someone_says_so(gateway, home, flags, piped, trusts):
+    given = ("--address", GATEWAY, "--provider", "microsoft", "--client-id", "1234", "--language", "en")
+    gateway("init", *given, *flags, piped=f"boss@example.org\n{piped}")
+    assert load_settings(home / "gateway.toml").mailbox.trust_exchange_internal is trusts
+
+
 def test_piped_answers_are_taken_and_the_password_stays_out_of_the_config(gateway, home):
     answers = [GATEWAY, "other", "imap.example.org", "smtp.example.org:587", ANA, "es", "file", 'pa"ss wörd']
     ran = gateway("init", "--config", home / "new folder" / "g.toml", piped="\r\n".join(answers))

@@ -46,6 +46,11 @@ def provider_of(address: str, imap: str = "") -> str | None:
     return None
 
 
+def is_personal(address: str) -> bool:
+    """Whether it is at a provider's own domain, which strangers share."""
+    return any(address.rpartition("@")[2] in provider.domains for provider in PROVIDERS.values())
+
+
 def _host(url: str) -> str:
     try:
         return urlsplit(url.strip()).hostname or ""

@@ -4,8 +4,11 @@ Its usual one, httplib2, is not safe between threads, and silently repeats a POS
 """
 
 import json
+import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import requests
@@ -18,9 +21,11 @@ from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.mail.filing import search_for
 from gateway.mail.gmail.grant import Authorization, Grant
+from gateway.mail.gmail.rest import Rest, Resting
 from gateway.mail.web import Web, unreachable
 
 ME = "me"
+_WORTH_WAITING = 120  # Seconds, in the middle of a backlog.
 
 
 class Refused(Unavailable):
@@ -49,6 +54,9 @@ class Api:
         self.settings = settings.mailbox
         self.authorization = Authorization(settings, on_trial)
         self._web = Web(self.settings)
+        # Apart, since the limit on sending can last for hours, and replies must be read meanwhile.
+        token = self.authorization.file.path
+        self._rest, self.rest_from_sending = (Rest(Path(f"{token}.{kind}-after")) for kind in ("retry", "send"))
 
     @cached_property
     def users(self) -> Any:
@@ -66,6 +74,11 @@ class Api:
 
         try:
             answer = request.execute(num_retries=retries)
+        except Resting as rest:
+            if not retries or (wait := (rest.until - datetime.now(UTC)).total_seconds()) > _WORTH_WAITING:
+                raise
+            time.sleep(max(wait, 0))
+            return self.call(request, retries=retries - 1)
         except HttpError as error:
             raise refusal(error.status_code, error.content) from None
         except requests.RequestException as error:
@@ -105,12 +118,15 @@ class Api:
         """httplib2's interface, for Google's client to call."""
         import httplib2  # noqa: PLC0415 (httplib2)
 
+        self._rest.check()
         for _ in range(2):
             bearer = Bearer(self.authorization.token())
             response = self._web.request(method, uri, data=body, headers=headers, auth=bearer)
-            if response.status_code != 401:
+            if response.status_code == 401:
+                self.authorization.forget_token()
+            elif response.status_code != 400 or b"failedPrecondition" not in response.content:
                 break
-            self.authorization.forget_token()
+        self._rest.heed(response)
         return httplib2.Response({"status": response.status_code}), response.content
 
     def close(self) -> None:
@@ -134,6 +150,8 @@ def refusal(status: int, content: bytes) -> GatewayError:
         return Unavailable(f"{text} The gateway will try again.")
     if status == 401 or "insufficientPermissions" in reasons:
         return ConfigError(f"{text} Run `gateway authorize --again`, and tick every box.")
-    if status == 403 or "failedPrecondition" in reasons:
+    if "failedPrecondition" in reasons:  # It comes and goes, on accounts with nothing wrong.
+        return Unavailable(f"{text} The gateway will try again. If it lasts, check that the account has Gmail.")
+    if status == 403:
         return ConfigError(f"{text} Check that the account has Gmail and that the project has the Gmail API enabled.")
     return Refused(text, status)

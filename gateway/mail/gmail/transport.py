@@ -29,10 +29,12 @@ class GmailTransport:
 
     @contextmanager
     def open(self) -> Iterator[Self]:
+        self._api.rest_from_sending.check()
         self._api.profile()  # An outage or a revoked token shows here, before anything is claimed.
         yield self
 
     def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
+        self._api.rest_from_sending.check()
         headers = Headers(raw)
         thread = self._thread_of(headers)
         sent = self._outcome(self._post(addressed_to(raw, recipients), thread), threaded=thread is not None)
@@ -74,6 +76,7 @@ class GmailTransport:
             self._api.authorization.forget_token()
             raise Unavailable("Gmail wanted a new token and did not send the mail. The gateway will try again.")
         if 400 <= status < 500:
+            self._api.rest_from_sending.heed(response)
             error = refusal(status, response.content)
             thread_is_gone = threaded and status == 404  # Deleted just now. The next attempt will not find it.
             raise Undeliverable(str(error)) if isinstance(error, Refused) and not thread_is_gone else error

@@ -9,6 +9,7 @@ from email import message_from_bytes
 from email.header import decode_header, make_header
 from functools import cached_property
 
+from tests.bench import PASSWORD
 from tests.bench.messages import on_the_wire, parse
 
 
@@ -36,7 +37,8 @@ class Message:
 
 class Account:
     def __init__(self, address):
-        self.address = address
+        self.address, self.password = address, PASSWORD
+        self.smtp_refusal = None  # The answer to every mail.
         self.messages = []
         self.user_labels = {}  # Id to name.
         self.history = []

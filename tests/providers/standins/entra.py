@@ -1,6 +1,7 @@
-"""Microsoft's identity platform: OpenID discovery, the device flow, refresh tokens and client credentials."""
+"""Microsoft's identity platform: discovery, the browser and device flows, refresh tokens and client credentials."""
 
 import base64
+import hashlib
 import json
 import secrets
 import time
@@ -27,7 +28,7 @@ class Entra(JsonServer):
         self.device_answers = ["authorization_pending"]  # Errors to give before the person has signed in.
         self.withheld = None  # The name of a scope.
         self.allows_public_clients = True
-        self.outage = False
+        self.outage = self.declines = False
         self.opens_the_mailbox = True  # Whether whoever signs in may use it.
 
     def answer(self, request):
@@ -42,8 +43,19 @@ class Entra(JsonServer):
             return 200, {"issuer": f"{base}/v2.0"} | {
                 f"{k}_endpoint": f"{base}/oauth2/v2.0/{v}" for k, v in names.items()
             }
+        if path == "oauth2/v2.0/authorize":
+            return self._authorize(request)
         assert request.form["client_id"] == CLIENT_ID
         return {"oauth2/v2.0/devicecode": self._device_code, "oauth2/v2.0/token": self._token}[path](request.form)
+
+    def _authorize(self, request):
+        """The form that the page has the browser post."""
+        assert (request.get("client_id"), request.get("response_mode")) == (CLIENT_ID, "form_post")
+        assert request.get("redirect_uri").startswith("http://localhost:")
+        self._asked, self._page = request.get("scope"), request
+        declined = {"error": "access_denied", "error_description": "AADSTS65004: User declined to consent."}
+        form = (declined if self.declines else {"code": "code"}) | {"state": request.get("state")}
+        return 200, {"action": request.get("redirect_uri"), "form": form}
 
     def _device_code(self, form):
         if not self.allows_public_clients:
@@ -72,6 +84,10 @@ class Entra(JsonServer):
         self.refresh_tokens.append(secrets.token_hex(16))
         claims = {"iss": f"{self.url}/{TENANT}/v2.0", "aud": CLIENT_ID, "sub": "s", "oid": "u", "tid": "t"}
         claims |= {"iat": int(time.time()), "exp": int(time.time()) + 3600, "preferred_username": self.address}
+        if grant == "authorization_code":
+            proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
+            assert (form["code"], proof.decode()) == ("code", self._page.get("code_challenge"))
+            claims["nonce"] = self._page.get("nonce")
         scopes = [scope for scope in self._asked.split() if "/" in scope and scope.rpartition("/")[2] != self.withheld]
         return 200, self._access() | {
             "scope": " ".join(scopes),

@@ -12,7 +12,7 @@ from aiosmtpd.smtp import SMTP, AuthResult
 from imapclient import imap_utf7
 
 from gateway.demo.loop import BackgroundLoop
-from tests.bench import HOST, PASSWORD
+from tests.bench import HOST
 from tests.providers.standins.https import TlsServer
 
 _SYSTEM = {"INBOX": "Inbox", "SENT": "Sent", "DRAFT": "Draft"}
@@ -57,7 +57,10 @@ class _ImapSession(socketserver.StreamRequestHandler):
         self.say("* CAPABILITY IMAP4rev1 AUTH=XOAUTH2" + " X-GM-EXT-1" * (self.server.tokens is None))
 
     def _login(self, rest):
-        self.logged_in = self.server.tokens is None and shlex.split(rest) == [self.account.address, PASSWORD]
+        self.logged_in = self.server.tokens is None and shlex.split(rest) == [
+            self.account.address,
+            self.account.password,
+        ]
         return None if self.logged_in else "NO [AUTHENTICATIONFAILED] Invalid credentials (Failure)"
 
     def _authenticate(self, _):
@@ -141,7 +144,10 @@ class _Submission:
         self._account, self._tokens = account, tokens
 
     def log_in(self, _server, _session, _envelope, _mechanism, login):
-        valid = self._tokens is None and tuple(login) == (self._account.address.encode(), PASSWORD.encode())
+        valid = self._tokens is None and tuple(login) == (
+            self._account.address.encode(),
+            self._account.password.encode(),
+        )
         return AuthResult(success=valid, handled=False)
 
     async def auth_XOAUTH2(self, server, arguments):
@@ -151,6 +157,8 @@ class _Submission:
         return AuthResult(success=valid, handled=False)
 
     async def handle_DATA(self, _server, _session, envelope):
+        if self._account.smtp_refusal:
+            return self._account.smtp_refusal
         self._account.submit(envelope.original_content, envelope.rcpt_tos, "from client by smtp.gmail.com with ESMTPSA")
         return "250 OK"
 
@@ -160,12 +168,14 @@ class _Smtp(SMTP):
 
 
 @contextmanager
-def smtp(tls, account, tokens=None):
+def smtp(tls, account, tokens=None, **options):
     """Yields its port. It demands STARTTLS and a login."""
     handler = _Submission(account, tokens)
 
     def session():
-        server = _Smtp(handler, hostname="smtp", tls_context=tls, authenticator=handler.log_in, auth_required=True)
+        server = _Smtp(
+            handler, hostname="smtp", tls_context=tls, authenticator=handler.log_in, auth_required=True, **options
+        )
         server.command_size_limits["AUTH"] = _Smtp.line_length_limit
         return server
 
