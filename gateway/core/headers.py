@@ -10,6 +10,7 @@ from email.errors import MessageError
 from email.header import decode_header
 from email.utils import parsedate_to_datetime
 from functools import cached_property
+from urllib.parse import unquote
 
 from gateway.core import eml
 from gateway.core.validation import parse_address
@@ -24,6 +25,7 @@ _NAME = re.compile(rb"[!-9;-~]+")  # RFC 5322 section 3.6.8
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
 _ASIDE = re.compile(r'"(?:[^"\\]|\\.)*"|\([^()]*\)')
 _SIGNATURE = re.compile(r"(?:^|;)\s*b\s*=([^;]*)")
+_STILL_ENCODED = re.compile(r"approve_[a-z0-9]+%20[0-9a-f]+%5D", re.IGNORECASE)
 _DAEMONS = ("mailer-daemon@", "postmaster@")
 
 
@@ -120,7 +122,9 @@ def _unfolded(value: bytes) -> str:
 
 
 def _decoded(value: str) -> str:
-    """Undo RFC 2047's encoded words."""
+    """Undo RFC 2047's encoded words, and the percent signs that some mail apps leave in a button's subject."""
+    if _STILL_ENCODED.search(value):
+        value = unquote(value)
     if value.isascii() and "=?" in value:
         with suppress(MessageError, ValueError):
             parts = decode_header(value)

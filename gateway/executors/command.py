@@ -42,6 +42,18 @@ def scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
     return found
 
 
+def pins_its_code(command: tuple[str, ...], pin: tuple[str, ...], folder: Path) -> bool:
+    """False where the command does not plainly name its code, and `pin` does not either.
+
+    What `scripts_in` finds in shell text is frozen, but the text may run more, or run it from another folder.
+    """
+    scripts = scripts_in(command, folder)
+    scripts += [part for part in command if "{files}" in part and part.endswith(_SCRIPT_SUFFIXES)]
+    first = next((position for position, part in enumerate(command) if part in scripts), None)
+    is_plain = first is not None and not any(re.fullmatch(r"-[a-z]*c|-m", part) for part in command[:first])
+    return is_plain or bool(pin)
+
+
 def files_named_in(command: tuple[str, ...]) -> list[str]:
     """The proposal's files that an argument plainly names, alone or as an option's value: no glob or shell text."""
     found: list[str] = []

@@ -19,7 +19,15 @@ from gateway.core.settings.scope import Scope
 from gateway.core.states import State
 from gateway.core.text import decode, one_line
 from gateway.core.times import format_duration
-from gateway.executors.command import MISSING, digest_of, files_named_in, locate, program_path, scripts_in
+from gateway.executors.command import (
+    MISSING,
+    digest_of,
+    files_named_in,
+    locate,
+    pins_its_code,
+    program_path,
+    scripts_in,
+)
 from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.process import Exit, NotStarted, run_process
 from gateway.executors.shebang import why_it_cannot_start
@@ -47,7 +55,9 @@ class Script(Executor):
                 raise ProposalError(
                     f"The scope's command needs a file named {name!r}, and the proposal has {given}. Add it to `files`."
                 )
-        return Prepared(Path(next(iter(scripts_in(action.command, self._settings().folder)), action.command[0])).name)
+        folder = self._settings().folder
+        name = Path(next(iter(scripts_in(action.command, folder)), action.command[0])).name
+        return Prepared(name, {} if pins_its_code(action.command, scope.pin, folder) else {"unpinned": True})
 
     def check(self, scope: Scope) -> Action:
         """Raise ConfigError unless the scope's command could start. Nobody should approve what cannot run."""

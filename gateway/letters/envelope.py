@@ -1,23 +1,33 @@
 """Putting a mail together, with headers that agent text cannot break out of and that robots do not answer."""
 
+import base64
 import mimetypes
+import re
 import secrets
-from collections.abc import Mapping, Sequence
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email import policy
-from email.headerregistry import Address
-from email.message import EmailMessage
-from email.utils import format_datetime
+from email.header import Header
+from email.message import EmailMessage, MIMEPart
+from email.utils import format_datetime, formataddr
+from typing import NamedTuple
 
 from gateway.core.headers import OWN_MARK
+from gateway.core.outgoing import Party
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
+from gateway.letters.wording import Wording
 
-# At the default 78 columns, folding loses spaces in accented subjects and mangles long Message-IDs.
-POLICY = policy.SMTP.clone(max_line_length=998, cte_type="7bit")
-_BODY_POLICY = POLICY.clone(max_line_length=76)
+# At the default 78 columns, folding mangles long Message-IDs.
+_POLICY = policy.SMTP.clone(max_line_length=998, cte_type="7bit")
+_BODY_POLICY = _POLICY.clone(max_line_length=76)
+_GAP = "=_file_="  # RFC 2045 section 6.7: "=_" cannot occur in an encoded body.
+_CHUNK = 57 * 4096  # Whole lines of base64.
+_ACCENTED_WORDS = re.compile(r"(?<![^ ])([^ ]*[^ -~](?:.*[^ -~])?[^ ]*)")
 
 
 @dataclass(frozen=True)
@@ -36,41 +46,111 @@ def header_text(text: str, limit: int | None = None) -> str:
     return one_line(text, limit).replace("=?", "= ?")
 
 
-def body(text: str, html: str | None, attachments: Mapping[str, bytes]) -> EmailMessage:
-    """A message with content and no addresses yet."""
-    message = EmailMessage(_BODY_POLICY)
-    message.set_content(text, cte="quoted-printable")
-    if html is not None:
-        message.add_alternative(html, subtype="html", cte="quoted-printable")
-    for name, content in attachments.items():
-        kind, encoding = mimetypes.guess_type(name)
-        if kind is None or encoding or kind.startswith(("message/", "multipart/")):  # Those may not be base64.
-            kind = "application/octet-stream"
-        maintype, subtype = kind.split("/")
-        message.add_attachment(content, maintype=maintype, subtype=subtype, filename=name)
-    message.policy = POLICY
-    return message
+class Picture(NamedTuple):
+    """For the HTML to show as cid:ID."""
+
+    id: str
+    subtype: str
+    content: bytes
+
+
+class Mail:
+    """Content first, then headers, then bytes. The same calls always give the same bytes."""
+
+    def __init__(
+        self, text: str, html: str | None, attachments: Mapping[str, bytes], pictures: Sequence[Picture] = ()
+    ) -> None:
+        self._message = message = EmailMessage(_BODY_POLICY)
+        message.set_content(text, cte="quoted-printable")
+        if html is not None:
+            message.add_alternative(html, subtype="html", cte="quoted-printable")
+            page: MIMEPart = list(message.iter_parts())[-1]
+            for picture in pictures:
+                page.add_related(b"", "image", picture.subtype, cid=f"<{picture.id}>")
+        for name, content in attachments.items():
+            kind, parameters = _content_type(name, content)
+            message.add_attachment(b"", *kind.split("/"), filename=name, params=parameters)
+        # The email package would hold a dozen copies of each file, so it writes gaps, which `as_bytes` fills.
+        self._files = [*(picture.content for picture in pictures), *attachments.values()]
+        for number, part in enumerate(message.walk()):
+            if part.is_multipart():
+                part.set_boundary(f"=_part{number}_")
+            elif part["Content-Transfer-Encoding"] == "base64":
+                part.set_payload(_GAP)
+        message.policy = _POLICY
+
+    def __setitem__(self, name: str, value: str) -> None:
+        self._message[name] = value
+
+    def subject(self, text: str) -> None:
+        """The email package writes encoded words of any length, or else loses spaces. `Header` does neither."""
+        if text.isascii():
+            self["Subject"] = text
+            return
+        header = Header(header_name="Subject", maxlinelen=76)
+        for words in filter(None, (part.strip(" ") for part in _ACCENTED_WORDS.split(text))):  # Our tag stays legible.
+            header.append(words, "us-ascii" if words.isascii() else "utf-8")
+        self._message.set_raw("Subject", header.encode())
+
+    def people(self, name: str, parties: Iterable[Party]) -> None:
+        self._message.set_raw(name, ",\n ".join(map(_party, parties)))
+
+    def as_bytes(self) -> bytes:
+        first, *rest = self._message.as_bytes().split(f"\r\n\r\n{_GAP}".encode())
+        pieces = [first]
+        for content, following in zip(self._files, rest, strict=True):
+            chunks = (base64.encodebytes(content[at : at + _CHUNK]) for at in range(0, len(content), _CHUNK))
+            pieces += [b"\r\n\r\n", *(chunk.replace(b"\n", b"\r\n") for chunk in chunks), following]
+        return b"".join(pieces)
+
+
+def _party(party: Party) -> str:
+    name = header_text(party.name)
+    if name.isascii():
+        return formataddr((name, party.address))
+    return f"{Header(name, 'utf-8', maxlinelen=75).encode()} <{party.address}>"
+
+
+def _content_type(name: str, content: bytes) -> tuple[str, dict[str, str]]:
+    """Text whose charset we cannot tell is not called text: a reader would garble it."""
+    kind, compression = mimetypes.guess_type(name)
+    if kind and kind.startswith("text/") and not compression:
+        with suppress(ValueError):
+            content.decode(charset := "utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8")
+            return kind, {"charset": charset}
+    elif kind and not compression and not kind.startswith(("message/", "multipart/")):  # Those may not be base64.
+        return kind, {}
+    return "application/octet-stream", {}
+
+
+def name_of(settings: Settings, address: str) -> str:
+    """As [people] has it."""
+    return next((one_line(p.name) for p in settings.people.values() if p.name and address in p.emails), "")
 
 
 def seal(
-    message: EmailMessage, settings: Settings, run: Run, to: Sequence[str], subject: str, thread: Sequence[str]
+    mail: Mail, settings: Settings, run: Run, to: Sequence[str], subject: str, thread: Sequence[str], news: str = ""
 ) -> Letter:
-    """Address one of the gateway's own mails. `thread` holds the ids of those that it follows, oldest first."""
-    mailbox = settings.mailbox
-    message_id = new_message_id(mailbox.address)
-    message["From"] = Address(header_text(mailbox.name or ""), addr_spec=mailbox.address)
-    message["To"] = ", ".join(to)
-    message["Subject"] = subject
-    message["Date"] = format_datetime(datetime.now(UTC))
-    message["Message-ID"] = message_id
+    """Address one of the gateway's own mails. `thread` holds the ids of those that it follows, oldest first.
+
+    `news` goes before the sender's name: an inbox's list shows that, and another subject would break the thread.
+    """
+    address, name = settings.mailbox.address, settings.mailbox.name or Wording(settings)("request.sender")
+    message_id = new_message_id(address)
+    mail.people("From", [Party(address=address, name=f"{news} - {name}" if news else name)])
+    mail.people("Reply-To", [Party(address=address, name=name)])  # A provider may rewrite From to the login.
+    mail.people("To", [Party(address=each, name=name_of(settings, each)) for each in to])
+    mail.subject(subject)
+    mail["Date"] = format_datetime(datetime.now(UTC))
+    mail["Message-ID"] = message_id
     if thread:
-        message["In-Reply-To"] = thread[-1]
-        message["References"] = " ".join(thread)
-    message["Auto-Submitted"] = "auto-replied" if subject.startswith("Re: ") else "auto-generated"  # RFC 3834.
-    message["X-Auto-Response-Suppress"] = "DR, RN, NRN, OOF, AutoReply"
-    message["X-MS-Reactions"] = "disallow"  # An Outlook reaction reaches us as prose, or not at all.
-    message[OWN_MARK] = run.id
-    return Letter(message.as_bytes(), message_id)
+        mail["In-Reply-To"] = thread[-1]
+        mail["References"] = " ".join(thread)
+    mail["Auto-Submitted"] = "auto-replied" if subject.startswith("Re: ") else "auto-generated"  # RFC 3834.
+    mail["X-Auto-Response-Suppress"] = "DR, RN, NRN, OOF, AutoReply"
+    mail["X-MS-Reactions"] = "disallow"  # An Outlook reaction reaches us as prose, or not at all.
+    mail[OWN_MARK] = run.id
+    return Letter(mail.as_bytes(), message_id)
 
 
 def request_id(run: Run) -> list[str]:

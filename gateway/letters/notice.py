@@ -46,7 +46,7 @@ def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: 
         "buttons": say.buttons(subject, *text.buttons),
         "head": run.events[-1] if due.kind == "receipt" else None,
     }
-    message = envelope.body(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
+    message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
     return envelope.seal(message, settings, run, to, f"Re: {subject}", envelope.request_id(run))
 
 

@@ -41,7 +41,7 @@ def write_preview(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "text": mail.text,
         "html": None if mail.html is None else _spelled_out(mail.html),
     }
-    message = envelope.body(
+    message = envelope.Mail(
         say.render("preview.txt.j2", **values), say.render("preview.html.j2", **values), attachments
     )
     return envelope.seal(message, settings, run, to, subject, thread_of(run, background))

@@ -32,10 +32,11 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
     shown, is_whole = payload.inline_fields(plan.payload)
     values |= {
         "action": shlex.join(plan.policy.action.command) or say("request.caller"),
+        "unpinned": plan.prepared.get("unpinned", False),
         "fields": shown,
         "payload_file": None if is_whole else attach(attachments, "payload.json", payload.as_attachment(plan.payload)),
     }
-    message = envelope.body(
+    message = envelope.Mail(
         say.render("request.txt.j2", **values), say.render("request.html.j2", **values), attachments
     )
     return envelope.seal(message, settings, run, to, subject, thread_of(run, background))

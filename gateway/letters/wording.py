@@ -1,6 +1,7 @@
 """Phrases and templates, in the operator's language and time zone."""
 
 import json
+import re
 import tomllib
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
 TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
+_OUR_PARTS = re.compile(r"^\[[A-Z]+\]|\[approve_\w+ \w+\]$")  # Of a request's subject.
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,12 @@ class Wording:
         )
 
     def buttons(self, subject: str, *kinds: str) -> list[Button]:
-        """Each opens a reply that needs only to be sent (RFC 6068)."""
-        start = f"mailto:{quote(self._address, safe='@')}?subject={quote(f'Re: {subject}', safe='')}&body="
+        """Each opens a reply that needs only to be sent (RFC 6068).
+
+        Roundcube decodes a link twice, and some apps not at all. So it holds no agent's text, and no & % or + of ours.
+        """
+        ours = " ".join(["Re:", *_OUR_PARTS.findall(subject)])
+        start = f"mailto:{quote(self._address, safe='@+')}?subject={quote(ours, safe='')}&body="
         return [Button(k, self(f"button.{k}"), start + quote(self(f"button_text.{k}"), safe="")) for k in kinds]
 
     def render(self, template: str, /, **values: object) -> str:

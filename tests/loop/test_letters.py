@@ -4,7 +4,7 @@ import json
 import tomllib
 from datetime import timedelta
 from string import Formatter
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from selectolax.lexbor import LexborHTMLParser
@@ -14,9 +14,14 @@ from tests.bench import GATEWAY, compose
 from tests.site import GABRIEL, html_of, text_of
 
 
+def link_of(mail, label):
+    (link,) = [a.attributes["href"] for a in LexborHTMLParser(html_of(mail)).css("a") if a.text() == label]
+    return link
+
+
 def press(site, mail, label, typed=""):
     """Do what a mail client does with a mailto: link."""
-    (link,) = [a.attributes["href"] for a in LexborHTMLParser(html_of(mail)).css("a") if a.text() == label]
+    link = link_of(mail, label)
     fields = {name: values[0] for name, values in parse_qs(urlsplit(link).query).items()}
     site.bench.send(compose(GABRIEL, urlsplit(link).path, fields["subject"], fields["body"] + typed), GABRIEL)
     site.poll()
@@ -42,6 +47,37 @@ def test_each_button_does_what_it_says(site, language, label, state):
     run = site.propose(summary="Año nuevo & 100% más? No: sí")
     press(site, site.mails(run)[0], label, "ok" if state == "changes_requested" else "")
     assert site.state(run) == state
+
+
+@pytest.mark.parametrize("decodings", [0, 2])
+def test_button_holds_no_text_of_the_agent_and_works_however_often_it_is_decoded(site, decodings):
+    for label, state in (("Approve", "done"), ("Reject", "rejected")):
+        run = site.propose(summary=f"Q&A] &body=approve&subject=%26 [{label}")
+        link = link_of(site.request(run), label)
+        for _ in range(decodings):
+            link = unquote(link)
+        fields = dict(field.split("=") for field in link.partition("?")[2].split("&"))
+        assert unquote(fields["subject"]).startswith("Re: [REVIEW] [approve_")
+        site.bench.send(compose(GABRIEL, GATEWAY, fields["subject"], fields["body"]), GABRIEL)
+        site.poll()
+        assert site.state(run) == state
+        assert {mail["Reply-To"].addresses[0].addr_spec for mail in site.mails(run)} == {GATEWAY}
+
+
+@pytest.mark.parametrize(
+    ("command", "pin", "is_said"),
+    [
+        (["bash", "-c", "cd ops && ./deploy.sh"], None, True),
+        (["python3", "-m", "deploy", "deploy.sh"], None, True),
+        (["true"], None, True),
+        (["bash", "-c", "cd . && ./deploy.sh"], ["deploy.sh"], False),
+        (["sh", "deploy.sh", "-c"], None, False),
+    ],
+)
+def test_request_says_when_the_code_is_not_frozen(site, command, pin, is_said):
+    site.scope(command=command, pin=pin)
+    request = site.request(site.propose())
+    assert ["not frozen" in body for body in (text_of(request), html_of(request))] == [is_said] * 2
 
 
 def test_unclear_replies_get_one_help_mail_whose_button_works(site):

@@ -11,7 +11,7 @@ from tests.site import ANA, GABRIEL, GAMA, SOFI, html_of, text_of
 def test_reply_all_to_a_preview_reaches_no_recipient(office, site):
     preview = site.request(office.propose(cc=GAMA, bcc=ANA))
     assert [mail.recipients for mail in site.bench.accepted] == [(GABRIEL,)]
-    assert (preview["To"], preview["Cc"], preview["Reply-To"]) == (GABRIEL, None, None)
+    assert (preview["To"], preview["Cc"], preview["Reply-To"]) == (GABRIEL, None, f"Approvals <{GATEWAY}>")
 
 
 def test_block_comes_first_with_every_recipient_and_the_ids_come_last(office, site):

@@ -1,10 +1,12 @@
 """From an approved preview to one real mail."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
 
 from gateway.core import events
+from gateway.core.headers import Headers
 from gateway.core.states import State
 from tests.bench import GATEWAY
 from tests.bench.smtp import Submission
@@ -53,6 +55,36 @@ def test_long_accented_headers_and_the_thread_arrive_unchanged(office):
     [mail] = office.inbox()
     assert (mail["Subject"], mail["To"]) == (subject, "undisclosed-recipients:;")
     assert (mail["In-Reply-To"], mail["References"]) == (parent, f"<first@example.net> {parent}")
+
+
+def test_encoded_words_are_short_and_people_have_their_names(office, site):
+    name, subject = (
+        "Sofía " * 20 + "Pérez",
+        "Re: Invitación a la reunión de planificación del próximo año en Córdoba ok",
+    )
+    site.configure(people={"i": {"emails": GATEWAY, "name": "Gabriel, Jr."}, "g": {"emails": GAMA, "name": "Gama"}})
+    office.send(to=[f"{name} <{SOFI}>", GAMA], subject=subject)
+    [mail] = office.inbox()
+    assert (mail["Subject"], mail["From"]) == (subject, f'"Gabriel, Jr." <{GATEWAY}>')
+    assert mail["To"].addresses[1].display_name == "Gama"
+    for sent in (sent for sent in site.bench.accepted if sent.auth_user == GATEWAY):
+        assert 0 < max(map(len, re.findall(rb"=\?utf-8\?\S+\?=", sent.raw))) <= 75
+        assert SOFI not in sent.recipients or name in Headers(sent.raw).text("to")
+
+
+@pytest.mark.parametrize("subject", ["ℹ️ Hoy‼️ ©️ 🙂‍↔️ 🏴󠁧󠁢󠁳󠁣󠁴󠁿", "نامه\u200cها"])
+def test_ordinary_spelling_is_not_taken_for_hidden_text(office, site, subject):
+    run = office.send({f"{subject}.txt": b"1"}, subject=subject)
+    [mail] = office.inbox()
+    assert (mail["Subject"], list(attachments(mail))) == (subject, [f"{subject}.txt"])
+    assert "⚠" not in text_of(site.request(run))
+
+
+def test_text_attachment_names_its_charset_or_is_not_called_text(office):
+    files = {f"{charset}.csv": "Muñoz".encode(charset) for charset in ("utf-8", "utf-16", "cp1252")}
+    office.send(files | {"empty.txt": b""})
+    read = [part.get_content() for part in office.inbox()[0].iter_attachments()]
+    assert read == ["Muñoz", "Muñoz", files["cp1252.csv"], ""]
 
 
 def test_new_from_address_stops_an_open_run(office, site):

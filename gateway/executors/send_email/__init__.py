@@ -33,7 +33,7 @@ class SendEmail(Executor):
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         from gateway.executors.send_email.compose import compose  # noqa: PLC0415 (library)
 
-        mail = compose(proposal.payload, files, self._settings().mailbox, self._store)
+        mail = compose(proposal.payload, files, self._settings(), self._store)
         return Prepared(SEND_EMAIL, mail.model_dump(mode="json"), mail.recipients)
 
     def run(self, job: Job) -> Outcome:

@@ -9,23 +9,27 @@ from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.outgoing import Caveat, Outgoing, Party
 from gateway.core.proposal import Files
-from gateway.core.settings.mailbox import MailboxSettings
+from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.executors.send_email import markdown
 from gateway.executors.send_email.appearance import Appearance, read
 from gateway.executors.send_email.findings import findings_in
 from gateway.executors.send_email.payload import Payload
 from gateway.executors.send_email.sanitise import sanitise
+from gateway.letters.envelope import name_of
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
 
-def compose(fields: Json, files: Files, mailbox: MailboxSettings, store: Store) -> Outgoing:
-    payload = Payload.read(fields)
+def compose(fields: Json, files: Files, settings: Settings, store: Store) -> Outgoing:
+    def named(party: Party) -> Party:
+        return party if party.name else Party(address=party.address, name=name_of(settings, party.address))
+
+    payload, mailbox = Payload.read(fields), settings.mailbox
     html, appearance, findings = _render(payload, mailbox.address)
-    to, cc, bcc = _each_once(payload.to, payload.cc, payload.bcc)
+    to, cc, bcc = (tuple(map(named, field)) for field in _each_once(payload.to, payload.cc, payload.bcc))
     mail = Outgoing(
-        sender=Party(address=mailbox.address, name=one_line(mailbox.name or "")),
+        sender=named(Party(address=mailbox.address, name=one_line(mailbox.name or ""))),
         to=to,
         cc=cc,
         bcc=bcc,
