@@ -109,6 +109,7 @@ class Plan(Terms):
     risks: tuple[str, ...] = ()
     payload: dict[str, Any]
     prepared: dict[str, Any] = {}  # What the executor made of the payload before the hash, such as a rendered mail.
+    labels: dict[str, dict[str, Any]] = {}  # By payload key, the `title` and `default` in the scope's schema.
 
     @property
     def tag(self) -> str:

@@ -6,7 +6,6 @@ from gateway.core.settings import Settings
 from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
 from gateway.letters.notice import write_notice
-from gateway.letters.preview import write_preview
 from gateway.letters.request import write_request
 from gateway.store.folder import RunFolder
 
@@ -16,6 +15,4 @@ __all__ = ["Background", "Letter", "write"]
 def write(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background) -> Letter:
     if due.kind not in ("request", "escalation"):
         return write_notice(settings, folder, run, due, to)
-    if run.terms.policy.action.is_mail:
-        return write_preview(settings, folder, run, to, background)
     return write_request(settings, folder, run, to, background)

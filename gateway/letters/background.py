@@ -2,24 +2,26 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
-from gateway.core import duplicates
 from gateway.core.errors import Damaged, NotFound
+from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
+from gateway.letters.lookalikes import Lookalike, already_served, lookalikes
 from gateway.store.folder import RunFolder
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
 
-@dataclass(frozen=True)
+@dataclass
 class Background:
     """Other runs that bear on this one."""
 
-    twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
-    other_mail: dict[str, Run] = field(default_factory=dict)  # By recipient: a mail that is pending, or sent lately.
     parent: tuple[RunFolder, Run] | None = None  # The run that this one revises or renews.
+    twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
+    lookalikes: list[Lookalike] = field(default_factory=list)  # For a mail, in place of twins.
+    blocked: list[str] = field(default_factory=list)  # Its recipients whom the duplicate lock would skip.
 
 
 def gather(store: Store, run: Run) -> Background:
@@ -28,21 +30,14 @@ def gather(store: Store, run: Run) -> Background:
             return store.folder(run_id).read() if run_id else None
         return None
 
-    started = (State.DONE, State.UNKNOWN, State.RUNNING)
-    twins = [
-        store.latest_marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, among) for among in (started, UNCLAIMED)
-    ]
-    since = datetime.now(UTC) - timedelta(seconds=run.terms.policy.duplicate_window or 0)
-    other_mail = {
-        recipient: found
-        for recipient in run.frozen.recipients
-        if (
-            found := read(
-                store.latest_marked(Mark.RECIPIENT, duplicates.mailbox_of(recipient), run.id, UNCLAIMED, since)
-            )
-        )
-    }
-    parent = read(run.terms.parent)
-    return Background(
-        [*filter(None, map(read, twins))], other_mail, (store.folder(parent.id), parent) if parent else None
-    )
+    known = Background((store.folder(parent.id), parent) if (parent := read(run.terms.parent)) else None)
+    if run.terms.policy.action.is_mail:
+        with suppress(Damaged):  # Writing the request finds that too, and ends the run.
+            mail = Outgoing.model_validate(store.folder(run.id).plan(run).prepared)
+            window = timedelta(seconds=run.terms.policy.duplicate_window or 0)
+            known.lookalikes = lookalikes(store, run, mail, window)
+            known.blocked = [] if run.terms.allow_duplicate else list(already_served(store, mail, window))
+    else:
+        for among in ((State.DONE, State.UNKNOWN, State.RUNNING), UNCLAIMED):
+            known.twins += filter(None, map(read, store.marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, among)))
+    return known

@@ -1,22 +1,20 @@
-"""Showing a payload, and how it differs from an earlier one. What does not fit is attached, never cut."""
+"""A payload in words. A field is shown whole or not at all: what does not fit is attached."""
 
-import difflib
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gateway.core.jsontext import Json, digest
+from gateway.core.jsontext import Json
 from gateway.core.plan import Plan
 from gateway.core.text import visible
+from gateway.letters.wording import Wording
 
 _INLINE_CHARS = 2000
 _INLINE_LINES = 40
 _SHORT_FIELD = 200
-_INDENTED_ITEMS = 50_000
-_DIFFABLE_LINES = 5000  # difflib is quadratic at worst.
+_BULK_ITEMS = 50_000
 _PLAIN_KEY = re.compile(r"[\w.-]+( [\w.-]+)*")
-_LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[\d.eE+-]+|["\[{].*', re.DOTALL)
+_LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[\d.eE+-]+|["\[{(].*', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -25,16 +23,27 @@ class Entry:
     lines: list[str]
 
 
-def fields(payload: Json) -> list[Entry]:
-    return [Entry(key if _PLAIN_KEY.fullmatch(key) else _json(key), _lines(value)) for key, value in payload.items()]
+def entries(say: Wording, plan: Plan) -> list[Entry]:
+    """Under the titles of the scope's schema, and with its defaults for what was left out."""
+    titles = {key: label["title"] for key, label in plan.labels.items() if "title" in label}
+
+    def name(key: str) -> str:  # A stray key must not pass for another field's title.
+        return titles.get(key) or (_json(key) if key in titles.values() else _name(key))
+
+    given = [Entry(name(key), _lines(say, value)) for key, value in plan.payload.items()]
+    return given + [
+        Entry(name(key), [say("value.default", value=" ".join(_lines(say, label["default"])))])
+        for key, label in plan.labels.items()
+        if "default" in label and key not in plan.payload
+    ]
 
 
-def inline_fields(payload: Json) -> tuple[list[Entry], bool]:
-    """The fields to print, and whether they are the whole payload. A field is printed whole or not at all."""
-    every = fields(payload)
-    if fits([f"{field.name}: {line}" for field in every for line in field.lines]):
+def inline_entries(say: Wording, plan: Plan) -> tuple[list[Entry], bool]:
+    """Those to print, and whether they are the whole payload."""
+    every = entries(say, plan)
+    if fits([f"{entry.name}: {line}" for entry in every for line in entry.lines]):
         return every, True
-    short = [field for field in every if len(field.lines) == 1 and len(field.name + field.lines[0]) <= _SHORT_FIELD]
+    short = [entry for entry in every if len(entry.lines) == 1 and len(entry.name + entry.lines[0]) <= _SHORT_FIELD]
     return short[:8], False
 
 
@@ -43,17 +52,13 @@ def fits(lines: list[str]) -> bool:
 
 
 def as_attachment(payload: Json) -> bytes:
-    indent = _indent(_json(payload))
+    indent = None if _is_bulk(payload) else 2
     text = _json(payload, indent)
     return (text if visible(text) == text else json.dumps(payload, indent=indent)).encode() + b"\n"
 
 
-def hides_text(content: bytes) -> bool:
-    """Whether a text file has characters that its reader will not see."""
-    return hides_any(_text_of(content))
-
-
 def hides_any(value: object) -> bool:
+    """Whether it has characters that its reader will not see."""
     if isinstance(value, dict):
         return hides_any([*value, *value.values()])
     if isinstance(value, list):
@@ -61,46 +66,50 @@ def hides_any(value: object) -> bool:
     return isinstance(value, str) and visible(value) != value
 
 
-def diff(old: Plan, old_files: Mapping[str, bytes], new: Plan, new_files: Mapping[str, bytes]) -> list[str]:
-    before, after = _outline(old, old_files), _outline(new, new_files)
-    changes = difflib.unified_diff(before, after, n=0, lineterm="")
-    return [f"{line[0]} {line[1:]}" for line in list(changes)[2:] if not line.startswith("@@")]
-
-
-def _outline(plan: Plan, files: Mapping[str, bytes]) -> list[str]:
-    """A plan as lines that each say where they belong. Bulk that is too long to compare stands as its digest."""
-    lines = [f"scope: {plan.decision_scope}", f"summary: {plan.summary}", *(f"risk: {risk}" for risk in plan.risks)]
-    lines += ["allow_duplicate: true"] if plan.allow_duplicate else []
-    content = [f"{field.name}: {line}" for field in fields(dict(sorted(plan.payload.items()))) for line in field.lines]
-    lines += content if len(content) <= _DIFFABLE_LINES else [f"payload: {digest(plan.payload)[:12]}"]
-    for file in plan.files:
-        lines.append(f"{file.name}: {file.size} B, {file.sha256[:12]}")
-        text = (_text_of(files.get(file.name, b"")) or "").splitlines()
-        lines += [f"{file.name}: {line}" for line in text] if len(lines) + len(text) <= _DIFFABLE_LINES else []
-    return [line.replace("\n", " ") for line in lines]
-
-
-def _lines(value: object) -> list[str]:
-    """Strings stand bare, unless that would let "1" pass for 1, or hide white space at their ends."""
+def _lines(say: Wording, value: object) -> list[str]:
     if isinstance(value, str) and "\n" in value.strip():
         return value.replace("\r\n", "\n").split("\n")
-    if isinstance(value, str) and value and value == value.strip() and not _LOOKS_LIKE_JSON.fullmatch(value):
-        return [value]
-    compact = _json(value)
-    return [compact] if len(compact) <= 60 else _json(value, _indent(compact)).split("\n")
+    if not (isinstance(value, dict | list) and value):
+        return [_word(say, value)]
+    if _is_bulk(value):
+        return [_json(value)]
+    if isinstance(value, dict):
+        return [line for key, item in value.items() for line in _nested(f"{_name(key)}:", say, item)]
+    if all(not isinstance(item, dict | list) for item in value):
+        words = [_word(say, item) for item in value]
+        if not any("," in word for word in words) and len(joined := ", ".join(words)) <= _SHORT_FIELD:
+            return [joined]
+    return [line for item in value for line in _nested("-", say, item)]
 
 
-def _indent(compact: str) -> int | None:
+def _nested(lead: str, say: Wording, value: object) -> list[str]:
+    first, *rest = lines = _lines(say, value)
+    if isinstance(value, str) and rest:  # Marked, so that text cannot pass for further fields.
+        return [lead, *(f"  | {line}" for line in lines)]
+    if lead == "-" or not (rest or (isinstance(value, dict) and value)):
+        return [f"{lead} {first}", *(f"  {line}" for line in rest)]
+    return [lead, *(f"  {line}" for line in lines)]
+
+
+def _word(say: Wording, value: object) -> str:
+    """Strings stand bare, unless that would let "1" pass for 1, or hide white space at their ends."""
+    yes, no = say("value.yes"), say("value.no")
+    if isinstance(value, str):
+        is_plain = value not in ("", yes, no) and value == value.strip() and "\n" not in value
+        return value if is_plain and not _LOOKS_LIKE_JSON.fullmatch(value) else _json(value)
+    if isinstance(value, bool):
+        return yes if value else no
+    return _json(value) if isinstance(value, int | float) else say("value.none" if value is None else "value.empty")
+
+
+def _name(key: str) -> str:
+    return key if _PLAIN_KEY.fullmatch(key) else _json(key)
+
+
+def _is_bulk(value: object) -> bool:
     """Bulk stays on one line: indenting can make deep data thirty times its size."""
-    return 2 if compact.count(",") <= _INDENTED_ITEMS else None
+    return _json(value).count(",") > _BULK_ITEMS
 
 
 def _json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-def _text_of(content: bytes) -> str | None:
-    try:
-        return content.decode("utf-8-sig") if len(content) < 1_000_000 and b"\0" not in content else None
-    except UnicodeDecodeError:
-        return None

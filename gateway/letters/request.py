@@ -1,45 +1,60 @@
-"""The request: compact, for a tired reader on a phone. Goal, risks, what will run, the deadline; control ids last."""
+"""The request, for a tired reader on a phone: the goal, what to watch for, what will go out, the buttons, the ids.
+
+It is addressed to approvers only, so Reply All to a mail's preview reaches none of that mail's recipients.
+"""
 
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from gateway.core import limits
 from gateway.core.errors import Damaged
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, digest
+from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
-from gateway.letters import envelope, payload
+from gateway.letters import changes, envelope, payload, preview
 from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
+from gateway.letters.exhibits import exhibits, text_of
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
 _SUBJECT_CHARS = 80
+_INSPECTED_BYTES = 1 * limits.MB
+_MAIL_FIELDS = ("to", "cc", "bcc", "subject", "text", "markdown", "html", "in_reply_to", "references")
 
 
 def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str], background: Background) -> Letter:
-    say, plan = Wording(settings), folder.plan(run)
-    files = frozen_files(folder, run)
-    subject = request_subject(say, plan.summary, plan.tag)
-    attachments = dict(files)
-    values = frame(say, run, plan, files, subject, background, attachments)
-
-    shown, is_whole = payload.inline_fields(plan.payload)
-    values |= {
-        "action": shlex.join(plan.policy.action.command) or say("request.caller"),
-        "unpinned": plan.prepared.get("unpinned", False),
-        "fields": shown,
-        "payload_file": None if is_whole else attach(attachments, "payload.json", payload.as_attachment(plan.payload)),
+    say, plan, files = Wording(settings), folder.plan(run), frozen_files(folder, run)
+    mail = Outgoing.model_validate(plan.prepared) if plan.policy.action.is_mail else None
+    subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
+    attachments, shown = dict(files), exhibits(files)
+    # An Approve that could send nothing is not offered.
+    is_futile = mail and len(background.blocked) == len(mail.recipients)
+    values = {
+        "plan": plan,
+        "lead": _lead(say, run, plan, background),
+        "summary": one_line(plan.summary),
+        "risks": [one_line(risk) for risk in plan.risks],
+        "warnings": warnings(say, run, plan, files, background),
+        "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
+        "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject"),
+        "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
+        "terms": [say("request.how_blocked" if is_futile else "request.how"), *_terms(say, plan)],
+        **_changes(say, plan, files, background, attachments),
+        **(preview.preview(say, plan, mail, background) if mail else _action(say, plan, attachments)),
     }
-    message = envelope.Mail(
-        say.render("request.txt.j2", **values), say.render("request.html.j2", **values), attachments
-    )
-    return envelope.seal(message, settings, run, to, subject, thread_of(run, background))
+    text, html = say.render("request.txt.j2", **values), say.render("request.html.j2", **values)
+    message = envelope.Mail(text, html, attachments, [exhibit.picture for exhibit in shown if exhibit.picture])
+    earlier = envelope.request_id(background.parent[1]) if background.parent else []
+    return envelope.seal(message, settings, run, to, subject, earlier + envelope.request_id(run))
 
 
 def request_subject(say: Wording, title: str, tag: str) -> str:
@@ -48,37 +63,54 @@ def request_subject(say: Wording, title: str, tag: str) -> str:
     return f"[{say('request.tag')}] {title} {tag}".rstrip()
 
 
-def frame(
-    say: Wording,
-    run: Run,
-    plan: Plan,
-    files: dict[str, bytes],
-    subject: str,
-    background: Background,
-    attachments: dict[str, bytes],
-) -> Json:
-    """What every request says, whatever its executor. A long diff is added to `attachments`."""
-    changes = _changes(plan, files, background)
-    long_diff = visible("\n".join(changes)).encode() + b"\n" if not payload.fits(changes) else None
-    return {
-        "plan": plan,
-        "summary": one_line(plan.summary),
-        "risks": [one_line(risk) for risk in plan.risks],
-        "lead": _lead(say, run, plan),
-        "warnings": _warnings(say, plan, files, background),
-        "changes": [] if long_diff else changes,
-        "changes_file": long_diff and attach(attachments, "changes.txt", long_diff),
-        "files": [f"{file.name} ({limits.in_words(file.size)})" for file in plan.files],
-        "terms": _terms(say, plan),
-        "buttons": say.buttons(subject, "approve", "changes", "reject"),
-    }
-
-
 def frozen_files(folder: RunFolder, run: Run) -> dict[str, bytes]:
     return {file.name: folder.stored(run, f"files/{file.name}") for file in run.terms.files}
 
 
-def attach(attachments: dict[str, bytes], name: str, content: bytes) -> str:
+def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
+    found = [say("warning.unchanged")] if _changes_nothing(run, background) else []
+    if plan.policy.action.is_mail:
+        found += preview.warnings(say, Outgoing.model_validate(plan.prepared), background)
+    for twin in background.twins:
+        key = "twin_open" if twin.state in UNCLAIMED else "twin_ran" if twin.state is State.DONE else "twin_maybe_ran"
+        at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
+        found.append(say(f"warning.{key}", when=say.moment(at), summary=one_line(twin.terms.summary, 100)))
+    if payload.hides_any([plan.summary, *plan.risks, plan.payload]):
+        found.append(say("warning.hidden"))
+    hiding = (name for name, content in files.items() if payload.hides_any(_inspected(content)))
+    return list(dict.fromkeys([*found, *(say("warning.hidden_in_file", name=name) for name in hiding)]))
+
+
+def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
+    if run.state is not State.FROZEN:
+        return say("request.lead_escalated", proposer=plan.proposer)
+    if plan.renews:
+        return say("request.lead_read_late" if plan.renewed_by_gateway else "request.lead_renewed")
+    is_revised = plan.revises and not _changes_nothing(run, background)
+    return say("request.lead_revised" if is_revised else "request.lead", proposer=plan.proposer)
+
+
+def _terms(say: Wording, plan: Plan) -> Iterator[str]:
+    """Who decides, and when it would run: a sentence each."""
+    policy = plan.policy
+    yield say("request.expires", when=say.moment(plan.expires_at))
+    if policy.quorum > 1:
+        yield say("request.quorum", count=policy.quorum, people=", ".join(p.id for p in policy.approvers))
+    if policy.hold:
+        yield say("request.hold", duration=format_duration(policy.hold))
+
+
+def _action(say: Wording, plan: Plan, attachments: dict[str, bytes]) -> Json:
+    shown, is_whole = payload.inline_entries(say, plan)
+    command = shlex.join(part.replace("{files}/", "") for part in plan.policy.action.command)
+    notes = [say("request.unpinned")] if plan.prepared.get("unpinned") else []
+    if not is_whole:
+        name = _attach(attachments, "payload.json", payload.as_attachment(plan.payload))
+        notes.append(say("request.payload_file", name=name))
+    return {"mail": None, "command": command, "entries": shown, "notes": notes, "lookalikes": []}
+
+
+def _attach(attachments: dict[str, bytes], name: str, content: bytes) -> str:
     """Add a file of ours under a name that none of the agent's has, and return that name."""
     while name.casefold() in map(str.casefold, attachments):
         name = f"gateway-{name}"
@@ -86,44 +118,50 @@ def attach(attachments: dict[str, bytes], name: str, content: bytes) -> str:
     return name
 
 
-def thread_of(run: Run, background: Background) -> list[str]:
-    earlier = envelope.request_id(background.parent[1]) if background.parent else []
-    return earlier + envelope.request_id(run)
+def _changes_nothing(run: Run, background: Background) -> bool:
+    """Whatever its summary now claims."""
+    if not (run.terms.revises and background.parent):
+        return False
+    old, new = ((each.frozen.effect_sha256, each.terms.allow_duplicate) for each in (background.parent[1], run))
+    return old == new
 
 
-def _lead(say: Wording, run: Run, plan: Plan) -> str:
-    if run.state is not State.FROZEN:
-        return say("request.lead_escalated", proposer=plan.proposer)
-    if plan.renews:
-        return say("request.lead_read_late" if plan.renewed_by_gateway else "request.lead_renewed")
-    return say("request.lead_revised" if plan.revises else "request.lead", proposer=plan.proposer)
-
-
-def _warnings(say: Wording, plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
-    warnings = []
-    for twin in background.twins:
-        key = "twin_open" if twin.state in UNCLAIMED else "twin_ran" if twin.state is State.DONE else "twin_maybe_ran"
-        at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
-        warnings.append(say(f"warning.{key}", when=say.moment(at), run_id=twin.id))
-    hiding = [name for name, content in files.items() if payload.hides_text(content)]
-    if payload.hides_any([plan.summary, *plan.risks, plan.payload]):
-        warnings.append(say("warning.hidden"))
-    return warnings + [say("warning.hidden_in_file", name=name) for name in hiding]
-
-
-def _changes(plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
+def _changes(
+    say: Wording, plan: Plan, files: dict[str, bytes], background: Background, attachments: dict[str, bytes]
+) -> Json:
+    found = []
     if plan.revises and background.parent:
         folder, parent = background.parent
         with suppress(Damaged):  # The request shows the whole new plan in any case.
-            return payload.diff(folder.plan(parent), frozen_files(folder, parent), plan, files)
-    return []
+            old_files = frozen_files(folder, parent)
+            before, after = _outline(say, folder.plan(parent), old_files, files), _outline(say, plan, files, old_files)
+            found = changes.compare(before, after)
+    if payload.fits(lines := [line for change in found for line in change.lines]):
+        return {"changes": found, "changes_file": None}
+    name = _attach(attachments, say("request.changes_name"), visible("\n".join(lines)).encode() + b"\n")
+    return {"changes": [], "changes_file": name}
 
 
-def _terms(say: Wording, plan: Plan) -> list[str]:
-    policy = plan.policy
-    terms = [say("request.expires", when=say.moment(plan.expires_at))]
-    if policy.quorum > 1:
-        terms.append(say("request.quorum", count=policy.quorum, people=", ".join(p.id for p in policy.approvers)))
-    if policy.hold:
-        terms.append(say("request.hold", duration=format_duration(policy.hold)))
-    return terms
+def _outline(say: Wording, plan: Plan, files: dict[str, bytes], others: dict[str, bytes]) -> changes.Outline:
+    """What cannot be compared by its words, with the plan that has the files `others`, stands as its digest."""
+    lines = [(say("field.scope"), plan.decision_scope), (say("field.summary"), plan.summary)]
+    lines += [(say("field.risk"), risk) for risk in plan.risks]
+    lines += [(say("field.allow_duplicate"), say("value.yes"))] if plan.allow_duplicate else []
+    entries = sorted(payload.entries(say, plan), key=lambda entry: entry.name)
+    if plan.policy.action.is_mail:
+        entries = [replace(e, name=say(f"field.{e.name}")) if e.name in _MAIL_FIELDS else e for e in entries]
+    content = [(entry.name, line) for entry in entries for line in entry.lines]
+    lines += content if len(content) <= changes.COMPARABLE_LINES else [("payload", digest(plan.payload)[:12])]
+    for file in plan.files:
+        if (mine := files[file.name]) != (theirs := others.get(file.name, b"")) or not mine:
+            text = (_inspected(mine) or "").splitlines()
+            is_telling = theirs and text and text != (_inspected(theirs) or "").splitlines()
+            if is_telling and len(lines) + len(text) <= changes.COMPARABLE_LINES:
+                lines += [(file.name, line) for line in text]
+            else:
+                lines.append((say("field.file"), f"{file.name} ({limits.in_words(file.size)}, {file.sha256[:6]})"))
+    return lines
+
+
+def _inspected(content: bytes) -> str | None:
+    return text_of(content) if len(content) <= _INSPECTED_BYTES else None

@@ -34,16 +34,16 @@ class Questions:
         sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? AND at >= ? ORDER BY at DESC LIMIT ?"
         return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
 
-    def latest_marked(
-        self, kind: Mark, value: str, besides: str, among: Collection[str], or_since: datetime | None = None
-    ) -> str | None:
-        """The newest other run with this mark that is in one of the states, or was marked lately."""
+    def marked(
+        self, kind: Mark, value: str, but: str, among: Collection[str], since: datetime | None = None, limit: int = 1
+    ) -> list[str]:
+        """The newest other runs with this mark that are in one of the states, or were marked lately."""
         sql = (
             "SELECT run_id FROM marks JOIN runs USING (run_id) WHERE kind = ? AND value = ? AND run_id != ? "
-            f"AND (state IN {_any(among)} OR at >= ?) ORDER BY at DESC LIMIT 1"
+            f"AND (state IN {_any(among)} OR at >= ?) ORDER BY at DESC LIMIT ?"
         )
-        found = self.index.query(sql, (kind, value, besides, *among, or_since and stamp(or_since)))
-        return found[0][0] if found else None
+        found = self.index.query(sql, (kind, value, but, *among, since and stamp(since), limit))
+        return [run_id for (run_id,) in found]
 
     def named(self, name: str) -> list[Row]:
         """By a whole id, or by its last eight characters."""

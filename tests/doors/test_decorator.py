@@ -127,7 +127,7 @@ def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
     assert isinstance(asked.exception(30), gateway.ChangesRequested)
     corrected, second = approved(site, refund, "B", 3)
     assert site.request(second)["In-Reply-To"] == site.request(first)["Message-ID"]
-    assert re.search(r'- .*"cents": 5}\n +\+ .*"cents": 3}\n', text_of(site.request(second)))
+    assert re.search(r"- .*cents: 5\n +\+ .*cents: 3\n", text_of(site.request(second)))
     assert corrected.result() == refund("B", 3) == "paid 3"
     with pytest.raises(gateway.ChangesRequested):  # A workflow that is replayed from its start takes the same path.
         refund("B", 5)

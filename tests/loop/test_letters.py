@@ -127,7 +127,7 @@ def test_agent_text_stays_text_in_html(site):
     page = LexborHTMLParser(html)
     assert [a.attributes["href"][:7] for a in page.css("a")] == ["mailto:"] * 3
     assert page.css("style") == []
-    assert page.text().count(trick) == 3
+    assert page.text().count(trick) == 4
 
 
 def test_agent_text_cannot_pass_for_a_line_of_ours(site):

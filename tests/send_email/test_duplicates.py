@@ -96,7 +96,7 @@ def test_only_those_who_have_the_mail_are_skipped_and_they_are_named(office, sit
     run = office.send(to=[GAMA], bcc=["SOFI@Example.NET"], subject="Other", text=" The launch\r\nis on\u00a0Friday.\n")
     assert office.fates(run) == {GAMA: "sent", SOFI: "duplicate"}
     assert (len(office.inbox(SOFI)), len(office.inbox(GAMA))) == (1, 1)
-    assert f"The same mail went to {SOFI}" in text_of(site.mails(run)[0])
+    assert f"with the same words went to {SOFI}" in text_of(site.mails(run)[0])
     assert f"{SOFI}: skipped" in text_of(site.mails(run)[-1])
 
 
@@ -135,12 +135,21 @@ def test_window_ends_but_a_config_change_cannot_shorten_it(office, site, frozen,
     assert site.approve(run) == state
 
 
+def test_near_twin_is_found_behind_newer_mail_and_unrelated_mail_earns_no_warning(office, site):
+    office.send()
+    unrelated = office.send(subject="Lunch", text="Shall we have lunch at noon? The usual place.")
+    assert "⚠" not in text_of(site.request(unrelated))
+    preview = site.request(office.propose(subject="Date", text="The launch is on Friday. Saludos."))
+    assert text_of(preview).count("⚠") == 1 and "+ text: The launch is on Friday. Saludos." in text_of(preview)
+    assert "> Saludos.</strong>" in html_of(preview)
+
+
 def test_reworded_twin_is_pointed_out(office, site):
     first = office.propose(to=[SOFI, GAMA])
     warned = text_of(site.request(office.propose(text="We launch this Friday.")))
-    assert f"Another mail to {SOFI} is waiting" in warned and first in warned
+    assert f"A similar mail is waiting to go to {SOFI}" in warned
     site.approve(first)
-    assert f"Another mail went to {GAMA}" in text_of(site.request(office.propose(to=GAMA, text="Friday it is.")))
+    assert f"A similar mail went to {GAMA}" in text_of(site.request(office.propose(to=GAMA, text="Friday it is.")))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.letters import Background, payload
 from gateway.letters.notice import in_brief
-from gateway.letters.request import frame, frozen_files
+from gateway.letters.request import frozen_files, warnings
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
@@ -32,8 +32,7 @@ class _List:
 
 def card(say: Wording, folder: RunFolder, run: Run, background: Background, room: int, joiner: str) -> str:
     plan = folder.plan(run)
-    mail = frame(say, run, plan, frozen_files(folder, run), "", background, {})
-    lists = _lists(say, run, plan, mail["warnings"], background)
+    lists = _lists(say, run, plan, warnings(say, run, plan, frozen_files(folder, run), background), background)
     title_chars = 300
     while True:
         lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan)]
@@ -76,9 +75,11 @@ def _opening(say: Wording, plan: Plan, title_chars: int) -> list[str]:
 
 def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: Background) -> list[_List]:
     recipients = list(run.frozen.recipients)
-    if background.other_mail:
-        warnings = [say("card.other_mail", count=len(background.other_mail)), *warnings]
-    fields = payload.fields(plan.payload) if not plan.policy.action.is_mail else []
+    if alike := {address for other in background.lookalikes for address in other.people} - {*background.blocked}:
+        warnings = [say("card.other_mail", count=len(alike)), *warnings]
+    if background.blocked:
+        warnings = [say("card.blocked", count=len(background.blocked)), *warnings]
+    fields = payload.entries(say, plan) if not plan.policy.action.is_mail else []
     values = [one_line(f"{field.name} = {' '.join(field.lines)[:200]}", 80) for field in fields]
     return [
         _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),

@@ -1,0 +1,120 @@
+"""The frozen files, as a request shows them. Each is attached whole besides.
+
+Trusted: nothing in a file. HTML in it stays text, nothing is loaded from the web, and a link can only open a web page.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from markupsafe import Markup
+
+from gateway.core import limits
+from gateway.core.text import decode, visible
+from gateway.letters.envelope import Picture
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+# Of all files together. Gmail clips a mail at about 100 kB of HTML, and the buttons stand below the files.
+_SHOWN_CHARS = 16_000
+_SHOWN_LINES = 400
+_HTML_PER_CHAR = 4
+_MAIL_BYTES = 17 * limits.MB  # A picture is sent twice. In base64 this stays under the usual limit of 25 MB.
+_PICTURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
+_KINDS = {".md": "markdown", ".markdown": "markdown", ".diff": "diff", ".patch": "diff"}
+_CODE = "white-space:pre-wrap;font-size:13px;background:#f6f8fa;padding:8px"
+_STYLES = {
+    "h1": "font-size:20px",
+    "h2": "font-size:18px",
+    "pre": _CODE,
+    "blockquote": "margin:0;padding-left:10px;border-left:3px solid #d1d9e0",
+    "table": "border-spacing:8px 2px",
+}
+
+
+@dataclass
+class Exhibit:
+    name: str
+    size: str
+    kind: str = "other"  # Or picture, markdown, diff, text.
+    lines: list[str] = field(default_factory=list)
+    is_cut: bool = False
+    html: Markup | None = None
+    picture: Picture | None = None
+
+
+def exhibits(files: Mapping[str, bytes]) -> list[Exhibit]:
+    texts = {name: text for name, content in files.items() if (text := text_of(content))}
+    room, found = _MAIL_BYTES - sum(map(len, files.values())), []
+    for number, (name, content) in enumerate(files.items()):
+        found.append(exhibit := Exhibit(name, limits.in_words(len(content))))
+        subtype = next((subtype for subtype, start in _PICTURES.items() if re.match(start, content)), None)
+        if name in texts:
+            _show_text(exhibit, texts[name], among=len(texts))
+        elif subtype and len(content) <= room:
+            room -= len(content)
+            exhibit.kind, exhibit.picture = "picture", Picture(f"file{number}@gateway", subtype, content)
+    return found
+
+
+def text_of(content: bytes) -> str | None:
+    with suppress(ValueError):
+        if "\0" not in (text := decode(content)) and not text.startswith("%PDF"):
+            return text
+    return None
+
+
+def spelled_out(html: str) -> Markup:
+    """Safe HTML, with invisible characters shown by their codes, as in the rest of a request."""
+    return Markup(re.sub(r"<(U\+[0-9A-F]+)>", r"&lt;\1&gt;", visible(html)))
+
+
+def _show_text(exhibit: Exhibit, text: str, among: int) -> None:
+    most = _SHOWN_CHARS // among
+    lines = text[:most].replace("\r\n", "\n").rstrip("\n").split("\n")
+    exhibit.lines = lines[: _SHOWN_LINES // among]
+    exhibit.is_cut = len(text) > most or exhibit.lines != lines
+    exhibit.kind = _KINDS.get(PurePath(exhibit.name).suffix.lower(), "text")
+    if exhibit.kind == "markdown" and len(html := _rendered("\n".join(exhibit.lines))) <= _HTML_PER_CHAR * most:
+        exhibit.html = spelled_out(html)
+
+
+def _rendered(source: str) -> str:
+    """What Markdown would hide is written out: raw HTML, link definitions and titles, and where a link leads."""
+    from markdown_it import MarkdownIt  # noqa: PLC0415 (library)
+
+    class Parser(MarkdownIt):
+        def validateLink(self, url: str) -> bool:
+            return url.lower().startswith(("https://", "http://"))
+
+    parser = Parser("commonmark", {"html": False, "inline_definitions": True}).enable(["table", "strikethrough"])
+    blocks = parser.parse(source)
+    for block in blocks:
+        if block.type == "definition":
+            _replace(block, Markup("<p><small>[{label}]: {url} {title}</small></p>").format(**block.meta))
+        opened = []
+        for token in block.children or ():
+            if token.type == "link_open":
+                opened.append(token)
+            elif token.type == "link_close" and (link := opened.pop()).markup != "autolink":
+                _replace(token, Markup("</a> <small>({})</small>").format(_target(link, "href")))
+            elif token.type == "image":
+                _replace(token, Markup("[🖼 {} <small>({})</small>]").format(token.content, _target(token, "src")))
+    html: str = parser.renderer.render(blocks, parser.options, {})
+    return re.sub(f"<({'|'.join(_STYLES)})>", lambda tag: f'<{tag[1]} style="{_STYLES[tag[1]]}">', html)
+
+
+def _replace(token: "Token", html: Markup) -> None:
+    token.type, token.content = "html_inline", str(html)
+
+
+def _target(token: "Token", attribute: str) -> str:
+    host = str(token.attrs[attribute])
+    with suppress(ValueError):
+        host = urlsplit(host).hostname or host
+    return f"{host} {token.attrs.get('title', '')}".strip()

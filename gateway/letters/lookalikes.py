@@ -1,0 +1,72 @@
+"""Other mail that a mail may be repeating. A reworded twin passes the duplicate lock, so only a person can stop it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from gateway.core import duplicates
+from gateway.core.errors import Damaged, NotFound
+from gateway.core.outgoing import Outgoing
+from gateway.core.run import Run
+from gateway.core.states import UNCLAIMED
+from gateway.store.rows import Mark
+from gateway.store.runs import Store
+
+_MOST_COMPARED = 500  # For each recipient, the newest.
+_ALIKE = 0.6
+_CONTAINED = 0.9
+_ENOUGH_WORDS = 5
+
+
+@dataclass(frozen=True)
+class Lookalike:
+    run: Run
+    mail: Outgoing
+    people: list[str]  # The recipients that the two share.
+    sent_at: datetime | None  # None if it is waiting.
+    likeness: float
+
+
+def already_served(store: Store, mail: Outgoing, window: timedelta) -> dict[str, str]:
+    """The recipients whom the duplicate lock would skip now, each with the run that reached them."""
+    since = datetime.now(UTC) - window
+    return {
+        address: run_id
+        for address in mail.recipients
+        for run_id in store.find(Mark.SENT, duplicates.fingerprint(address, mail.body_sha256), since, limit=1)
+    }
+
+
+def lookalikes(store: Store, run: Run, mail: Outgoing, window: timedelta) -> list[Lookalike]:
+    """Among all that waits for its recipients or reached them within the window. The most alike come first."""
+    since = datetime.now(UTC) - window
+    shared: dict[str, list[str]] = {}
+    for address in mail.recipients:
+        mailbox = duplicates.mailbox_of(address)
+        for run_id in store.marked(Mark.RECIPIENT, mailbox, run.id, UNCLAIMED, since, limit=_MOST_COMPARED):
+            shared.setdefault(run_id, []).append(address)
+    found = []
+    for run_id, people in shared.items():
+        with suppress(Damaged, NotFound):
+            other = (folder := store.folder(run_id)).read()
+            theirs = Outgoing.model_validate(folder.plan(other).prepared)
+            if (likeness := _likeness(mail, theirs)) >= _ALIKE:
+                reached = {duplicates.mailbox_of(to): at for to, _, at in duplicates.held(other)}
+                by_time: dict[datetime | None, list[str]] = {}
+                for address in people:
+                    by_time.setdefault(reached.get(duplicates.mailbox_of(address)), []).append(address)
+                found += [Lookalike(other, theirs, some, at, likeness) for at, some in by_time.items()]
+    return sorted(found, key=lambda each: -each.likeness)
+
+
+def _likeness(one: Outgoing, other: Outgoing) -> float:
+    """From 0 to 1 by the words that they share, and 2 for the same body."""
+    if one.body_sha256 == other.body_sha256:
+        return 2
+    mine, theirs = (set(re.findall(r"[\u3040-\u9fff]|\w+", mail.text.casefold())) for mail in (one, other))
+    common, fewer = len(mine & theirs), min(len(mine), len(theirs))
+    is_contained = common >= max(_ENOUGH_WORDS, _CONTAINED * fewer)
+    # Within a conversation every mail has the same subject.
+    is_same_matter = one.subject.casefold() == other.subject.casefold() and not one.references
+    return max(2 * common / (len(mine) + len(theirs) or 1), _ALIKE if is_contained or is_same_matter else 0)
