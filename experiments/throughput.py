@@ -9,6 +9,7 @@ from email import message_from_bytes, policy
 from statistics import median
 
 from experiments.rig import Row, fresh_site, ratio, timed
+from gateway.flow.inbox import open_inbox
 from gateway.service.advance import advance
 from gateway.service.workers import Workers
 from tests.bench import GATEWAY
@@ -87,7 +88,7 @@ def fill(site: Site, count: int) -> None:
 
 def drain_all(site: Site) -> None:
     workers = Workers(site.app)
-    while not advance(site.app, workers):
+    while not one_pass(site, workers):
         workers.wait()
     workers.wait()
 
@@ -112,3 +113,8 @@ def bare_loop(site: Site) -> None:
             os.fsync(directory)
             subprocess.run([site.folder / "deploy.sh"], cwd=site.folder, check=True)
     os.close(directory)
+
+
+def one_pass(site, workers):
+    with open_inbox(site.app) as inbox:
+        return advance(inbox, workers)

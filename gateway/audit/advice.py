@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from gateway.core import states
+from gateway.core import agenda, states
 from gateway.core.approval import held_until
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -13,6 +13,8 @@ _SERVICE = "`gateway serve` or `gateway poll`"
 
 def next_step(run: Run, now: datetime) -> str | None:
     """None when nothing is left to do."""
+    if late := agenda.contradiction(run):
+        return f"It was settled as {run.state}, but its worker then reported {late.state}. Check what took effect."
     if run.successor:
         return f"Go on with run {run.successor}."
     if run.state in states.UNCLAIMED and now >= run.terms.expires_at:
@@ -26,6 +28,8 @@ def next_step(run: Run, now: datetime) -> str | None:
             return f"The request has not left yet. {_SERVICE} will mail it."
         case State.PENDING:
             return _waiting(run)
+        case State.APPROVED if held_until(run) == run.terms.expires_at:
+            return f"Its hold begins once the notice of it has left. {_SERVICE} will mail that."
         case State.APPROVED if now < held_until(run):
             return f'It is on hold until {stamp(held_until(run))}. A reply of "stop" cancels it.'
         case State.APPROVED if run.terms.policy.action.is_callers:
@@ -46,10 +50,11 @@ def next_step(run: Run, now: datetime) -> str | None:
 
 
 def _waiting(run: Run) -> str:
-    needed = max(run.terms.policy.quorum - len(run.yeses), 1)
+    needed = max(run.terms.policy.quorum - len(run.counted), 1)
     people = ", ".join(person.id for person in run.missing)
     who = people if needed >= len(run.missing) else f"{needed} of {people}"
+    doubters = f"A doubt from {', '.join(run.doubts)} stands. " if run.doubts else ""
     return (
-        f'Waiting for a plain "approve" from {who}. A reply that is not listed here has not been read: '
+        f'{doubters}Waiting for a plain "approve" from {who}. A reply that is not listed here has not been read: '
         f"check that it went to the gateway's address, and that {_SERVICE} has run since."
     )

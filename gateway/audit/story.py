@@ -29,7 +29,7 @@ def _explained(event: events.Explained) -> list[str]:
     kind, by, reason, detail = event.type, event.by, event.reason, event.detail
     match kind:
         case "withdrawn":
-            return [f"No longer approved: {by} took back their yes." if by else "No longer approved.", detail]
+            return [f"No longer approved: {by} wrote, and it was not a yes." if by else "No longer approved.", detail]
         case "released":
             return ["Nothing happened, so it may start again.", detail]
         case "rejected":
@@ -66,9 +66,10 @@ def _reply(run: Run, reply: events.Judged) -> list[str]:
     stored = f"Stored as {reply.file}"
     if not (reason := reply.reason):
         return [f"{subject} was read as {reading}.", words, sender, stored]
+    fate = "counted only as doubt" if reply in run.doubts.values() else "was ignored"
     failed = ", ".join(f"{check} ({code})" for check, code in reply.checks.items() if code != "pass")
     return [
-        f"{subject} was ignored: {REFUSALS.get(reason, reason)}.",
+        f"{subject} {fate}: {REFUSALS.get(reason, reason)}.",
         "" if reason in _SAID_IN_FULL else reply.detail,
         sender,
         f"It reads as {reading}.",
@@ -119,6 +120,8 @@ def _other(run: Run, event: Event) -> list[str]:
             return [f"{'The' if event.keys else 'No'} DKIM key for {event.file} was saved."]
         case events.Succeeded():
             return [f"{event.how.capitalize()} as run {event.run_id} by {event.by}.", _labelled("Why", event.reason)]
+        case events.LateResult():
+            return [f"After it was resolved, its worker reported {event.state}.", event.detail]
         case events.NotRenewed():
             return ["A yes was read too late, and the gateway could not ask again.", event.detail]
         case events.Reserved():

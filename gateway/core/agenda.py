@@ -1,26 +1,27 @@
 """What a run still needs, read off its log.
 
 Nothing is queued in memory. After any kill the same log gives the same agenda, and since each notice
-has a key, nobody is told the same thing twice and no mail loop can start.
+has a key, nobody is told the same thing twice.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import states
-from gateway.core.approval import held_until
+from gateway.core import answers, states
+from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
-from gateway.core.events import DkimKeys, Judged, ReplyAccepted
+from gateway.core.events import DkimKeys, Judged, LateResult, ReplyAccepted, Withdrawn
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO
 
 # These ask for an answer, so they are pointless once the run is claimed or over.
-QUESTIONS = frozenset({"request", "reminder", "escalation", "help", "withdrawn", "progress", "hold"})
-# How a press of a card's changes button is read. The chat asks for the words, so it earns no help.
-CHANGES_TO_COME = "changes_to_come"
+QUESTIONS = frozenset(
+    {"request", "reminder", "escalation", "hold", "doubt", "recount"}
+    | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Due:
     to: tuple[Approver, ...]
     at: datetime = LONG_AGO
     reply: Judged | None = None  # The reply that it answers.
+    is_last: bool = False  # Of its kind, for this person.
 
 
 def notices(run: Run) -> list[Due]:
@@ -48,53 +50,35 @@ def _about_the_run(run: Run) -> Iterator[Due]:
             yield Due("reminder", "reminder", tuple(run.missing), mailed + timedelta(seconds=policy.remind_after))
         if policy.escalate_after is not None:
             yield Due("escalation", "escalation", policy.escalate_to, mailed + timedelta(seconds=policy.escalate_after))
-    elif run.state is State.APPROVED and policy.hold and "claimed" not in run.last:
-        yield Due(f"hold:{run.last['approved'].seq}", "hold", run.asked)
+        if (back := run.latest(Withdrawn)) and back.reason == "recount":
+            yield Due(f"recount:{back.seq}", "recount", tuple(person for person in run.asked if person.id in run.yeses))
+    elif run.state is State.APPROVED and (key := hold_notice(run)):
+        # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
+        yield Due(key, "hold", tuple(person for person in run.asked if not answers.is_spent(run, person.id)))
     elif run.ending and not wants_renewal(run):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = "mailed" not in run.last or run.state is State.SUPERSEDED
         yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
+    if contradiction(run):
+        yield Due("late_result", "late_result", run.asked)
     if "bounced" in run.last:
         yield Due("bounce", "bounce", ())
 
 
 def _about_replies(run: Run) -> Iterator[Due]:
-    said_yes: set[str] = set()
-    for reply in run.replies:
-        if reply.person is None:
-            continue
-        kind = _answer(run, reply, withdraws=reply.person in said_yes)
-        if isinstance(reply, ReplyAccepted):
-            (said_yes.add if reply.verdict == "approve" else said_yes.discard)(reply.person)
-        if kind:
-            key = f"{kind}:{reply.person}" + (f":{reply.verdict}" if kind == "late" else "")
-            yield Due(key, kind, tuple(person for person in run.asked if person.id == reply.person), reply=reply)
-
-
-def _answer(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
-    """The kind of notice that a reply earns. Strangers and robots earn none."""
-    reason = reply.reason
-    if reason in (Code.ALREADY_DECIDED, Code.EXPIRED):
-        covered = reason == Code.EXPIRED and reply.in_time and reply.verdict == "approve"  # By the expiry notice.
-        return None if covered or reply.reading == "only_courtesy" else "late"
-    if run.state not in states.UNCLAIMED:
-        return None
-    if reason == Code.UNAUTHENTICATED:
-        return "unauthenticated"
-    if reason == Code.OVERTAKEN:
-        return "withdrawn"
-    if reply not in run.stances.values() or reply.reading == CHANGES_TO_COME:
-        return None
-    if reply.verdict == "unclear":
-        return "withdrawn" if withdraws else "help"
-    return "progress" if run.state is State.PENDING else None
+    for answer in answers.answers(run):
+        is_last = answers.left(run, answer.kind, answer.person.id) == 1
+        yield Due(answer.key, answer.kind, (answer.person,), reply=answer.reply, is_last=is_last)
+    for person in run.asked if run.state is State.PENDING else ():
+        if (yes := run.yeses.get(person.id)) and (doubts := run.unheeded(yes)):
+            yield Due(f"doubt:{person.id}:{max(event.seq for event in (yes, *doubts))}", "doubt", (person,), reply=yes)
 
 
 def read_too_late(run: Run) -> bool:
     """A yes came in time, and the run expired only because the gateway was not there to act on it."""
     if run.state is not State.EXPIRED or "claimed" in run.last:
         return False
-    heard = [event for event in run.replies if event.verified]
+    heard = [event for event in run.replies if event.is_genuine]
     if any(event.verdict in ("reject", "changes") for event in heard):
         return False
     late = {event.person: event for event in heard if event.reason == Code.EXPIRED}
@@ -103,6 +87,12 @@ def read_too_late(run: Run) -> bool:
     # It was approved and never started. For `caller` that means that the caller has gone.
     moves = [event.type for event in run.events if event.type in states.TRANSITIONS]
     return moves[-2:] == [State.APPROVED, State.EXPIRED] and not run.terms.policy.action.is_callers
+
+
+def contradiction(run: Run) -> LateResult | None:
+    """The worker's report, if it came after a person had settled the run, and says otherwise."""
+    late = run.latest(LateResult)
+    return late if late and late.state != run.state else None
 
 
 def wants_renewal(run: Run) -> bool:

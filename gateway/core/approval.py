@@ -9,7 +9,7 @@ from gateway.core import decide
 from gateway.core.checks import Case, Refusal
 from gateway.core.jsontext import Json
 from gateway.core.plan import Plan
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO
 
@@ -35,7 +35,7 @@ class Outcome:
 
 class NotYet(StrEnum):
     NOT_APPROVED = "it is not approved"
-    NO_QUORUM = "the config no longer counts enough of its approvals"
+    NO_QUORUM = "too few of its approvals still count"
     UNREAD = "a later reply has yet to be judged"
     HELD = "it is on hold"
 
@@ -59,6 +59,19 @@ def authorize(case: Case) -> Approval | Refusal | NotYet:
 
 
 def held_until(run: Run, hold_today: float = 0) -> datetime:
-    hold = max(run.terms.policy.hold, hold_today)
-    # Without a hold, the approval's time plays no part: a clock that was set back must not delay the start.
-    return run.last["approved"].at + timedelta(seconds=hold) if hold else LONG_AGO
+    """A hold runs from when its notice has left by mail. Until then the run can only expire."""
+    approved, hold = run.last["approved"], timedelta(seconds=max(run.terms.policy.hold, hold_today))
+    if not hold:  # The approval's time then plays no part: a clock that was set back must not delay the start.
+        return LONG_AGO
+    if not (key := hold_notice(run)):
+        return approved.at + hold
+    notice = run.notices.get(key)
+    has_left = notice and MAIL in notice.sent_at and MAIL not in notice.unsent
+    return notice.sent_at[MAIL] + hold if notice and has_left else run.terms.expires_at
+
+
+def hold_notice(run: Run) -> str | None:
+    """Its key, if the run has a hold to sit out. After a claim that was handed back, it has done so."""
+    approved = run.last["approved"]
+    is_over = "claimed" in run.last and run.last["claimed"].seq > approved.seq
+    return f"hold:{approved.seq}" if run.terms.policy.hold and not is_over else None

@@ -12,7 +12,6 @@ from enum import StrEnum
 from functools import cached_property
 
 from gateway.core import states, tokens
-from gateway.core.events import ReplyAccepted
 from gateway.core.jsontext import Json, sha256
 from gateway.core.plan import SHORT_HASH, Approver, Policy, hashed_bytes
 from gateway.core.reply import Reply
@@ -29,6 +28,7 @@ class Code(StrEnum):
     WRONG_TOKEN = "wrong_token"
     WRONG_HASH = "wrong_hash"
     NOT_ADDRESSED = "not_addressed"
+    FILED_AWAY = "filed_away"
     NOT_APPROVER = "not_approver"
     UNAUTHENTICATED = "unauthenticated"
     REPLAYED = "replayed"
@@ -71,10 +71,7 @@ class Case:
             return terms.expires_at
         return min(terms.expires_at, terms.created_at + timedelta(seconds=self.current.expires_in))
 
-    def approver(self, sender: str) -> Approver | None:
-        """The person behind `sender`, if they were asked and are still listed: a config change only narrows."""
-        if self.current is not None and self.current.person(sender) is None:
-            return None
+    def asked(self, sender: str) -> Approver | None:
         return next((person for person in self.run.asked if person.answers_from(sender)), None)
 
 
@@ -112,7 +109,9 @@ def addressed_to_gateway(case: Case, reply: Reply) -> Refusal | None:
 
 
 def sender_is_approver(case: Case, reply: Reply) -> Refusal | None:
-    if case.approver(reply.sender) is None:
+    # A config change only narrows: it can take away a person's yes, and never their stop.
+    unlisted = case.current is not None and case.current.person(reply.sender) is None
+    if case.asked(reply.sender) is None or (unlisted and reply.reading.verdict is Verdict.APPROVE):
         return Refusal(Code.NOT_APPROVER, f"{reply.sender or 'Its sender'} is not an approver of this run.")
     return None
 
@@ -123,7 +122,7 @@ def sender_authenticated(case: Case, reply: Reply) -> Refusal | None:
 
 def not_replayed(case: Case, reply: Reply) -> Refusal | None:
     # A signed yes stays signed for ever. Sent again, it must not undo its own withdrawal.
-    for earlier in (event for event in case.run.replies if event.verified):
+    for earlier in (event for event in case.run.replies if event.is_genuine):
         same_id = reply.message_id and reply.message_id == earlier.message_id
         same_signature = set(reply.signatures) & set(earlier.signatures)
         if (same_id or same_signature) and (reply.sender, reply.reading.verdict) == (
@@ -131,6 +130,12 @@ def not_replayed(case: Case, reply: Reply) -> Refusal | None:
             earlier.verdict,
         ):
             return Refusal(Code.REPLAYED, "The same message was already read.")
+    return None
+
+
+def in_a_usual_folder(case: Case, reply: Reply) -> Refusal | None:
+    if reply.aside and reply.reading.verdict is Verdict.APPROVE:
+        return Refusal(Code.FILED_AWAY, "It was in Trash or a personal folder, from where a reply can only stop.")
     return None
 
 
@@ -144,11 +149,11 @@ def still_undecided(case: Case, reply: Reply) -> Refusal | None:
 
 def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
     # Mail can arrive out of order. A yes that was written before "wait" is not the person's last word.
-    person = case.approver(reply.sender)
+    person = case.asked(reply.sender)
     if reply.reading.verdict is not Verdict.APPROVE or person is None:
         return None
-    for other in case.run.of_type(ReplyAccepted):
-        if other.person == person.id and other.verdict != Verdict.APPROVE:
+    for other in case.run.replies:
+        if other.is_genuine and other.person == person.id and other.verdict != Verdict.APPROVE:
             written = reply.written_at and other.written_at and stamp(reply.written_at) < other.written_at
             if written or stamp(reply.arrived_at) < other.arrived_at:
                 return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
@@ -207,7 +212,10 @@ IDENTITY: tuple[ReplyCheck, ...] = (
     sender_is_approver,
     sender_authenticated,
     not_replayed,
+    in_a_usual_folder,
 )
+# Of those, all that a stop must pass, if its writer was asked.
+GENUINE: tuple[ReplyCheck, ...] = (not_automatic, not_our_own, sender_authenticated, not_replayed)
 # Does it still matter?
 TIMING: tuple[ReplyCheck, ...] = (still_undecided, not_overtaken)
 # May the plan still run? Asked at every reply, and again at the claim.

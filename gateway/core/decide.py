@@ -1,4 +1,8 @@
-"""What a reply does to a run: a case goes in, the events to record come out."""
+"""What a reply does to a run: a case goes in, the events to record come out. Every channel's replies pass here.
+
+A yes must pass every check. Anything else from someone who was asked holds the run, even if it is refused: see
+`Run.doubts`. Whether a reply is refused or not, `answers` sees that its writer learns what came of it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +10,7 @@ from dataclasses import asdict
 from datetime import timedelta
 
 from gateway.core import events, limits, states
-from gateway.core.checks import IDENTITY, STANDING, TIMING, Case, Code, Refusal
+from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
@@ -14,7 +18,7 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.tokens import redact
-from gateway.core.verdict import Verdict
+from gateway.core.verdict import HARMLESS, Verdict
 
 _STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
 _ENDS_AS = {
@@ -40,7 +44,10 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     fault = None if declines else _first(standing)
     refusal = _first(identity) or _first(timing) or fault
 
-    person = case.approver(reply.sender)
+    person = case.asked(reply.sender)
+    genuine = person is not None and not any(identity[check.__name__] for check in GENUINE)
+    # A stranger's words are never passed on, since an agent would read them. Nor are words for someone else.
+    heard = verified or (genuine and reply.reading.reason != "forward")
     record: Json = {
         "file": file,
         "channel": reply.channel,
@@ -48,19 +55,20 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
         "sender": reply.sender,
         "person": person and person.id,
         "verified": verified,
+        "genuine": genuine,
         "arrived_at": stamp(reply.arrived_at),
         "written_at": reply.written_at and stamp(reply.written_at),
         "in_time": in_time,
         "verdict": verdict,
         "reading": reply.reading.reason,
-        # A stranger's words are never passed on: an agent would read them.
-        "words": redact(reply.reading.words)[: limits.WORDS_CHARS] if verified else "",
+        "words": redact(reply.reading.words)[: limits.WORDS_CHARS] if heard else "",
         "tied_by": reply.citation.tied_by,
         "signed": bool(reply.signatures),
         "signatures": reply.signatures,
         "authentication": asdict(reply.authentication),
         "checks": {name: found.code if found else "pass" for name, found in (identity | timing | standing).items()},
     }
+    said = {"by": record["person"], "words": record["words"]}
     if verified and run.state is State.FROZEN:
         yield events.Mailed(proof=file)  # We were stopped before we could note it, but here is an answer.
     if refusal:
@@ -69,10 +77,11 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
             yield events.Bounced(file=file, detail=_bounce_detail(run, reply.reading.words))
         if verified and fault and run.state in states.UNCLAIMED:
             yield called_off(fault)
+        elif genuine and verdict is not Verdict.APPROVE and run.state is State.APPROVED and not has_quorum(case):
+            yield events.Withdrawn(**said)
         return
 
     yield events.ReplyAccepted(**record)
-    said = {"by": record["person"], "words": record["words"]}
     if verdict is Verdict.CHANGES:
         yield ENDINGS[State.CHANGES_REQUESTED](**said)
     elif verdict is Verdict.REJECT and run.state is State.APPROVED and run.terms.policy.hold:
@@ -88,16 +97,17 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
 def second_thoughts(run: Run) -> Event | None:
     """For a claim that was just handed back. What came too late to stop that try is in time to stop the next."""
     for event in run.replies:
-        if event.seq > run.last["claimed"].seq and event.verified and event.verdict != Verdict.APPROVE:
+        objects = event.verdict != Verdict.APPROVE and (event.reading not in HARMLESS or event.person in run.yeses)
+        if event.seq > run.last["claimed"].seq and event.is_genuine and objects:
             detail = "An approver wrote again while a try was under way, and that was not a yes."
             return ENDINGS[State.CANCELLED](by=event.person, reason="stopped", detail=detail)
     return None
 
 
 def approvers(case: Case) -> list[str]:
-    """Whose yes stands. Two addresses that today's config gives to one person count once."""
+    """Whose yes counts. Two addresses that today's config gives to one person count once."""
     distinct: dict[str, str] = {}
-    for person, yes in case.run.yeses.items():
+    for person, yes in case.run.counted.items():
         today = case.current.person(yes.sender) if case.current else None
         if today:
             distinct.setdefault(today.id, person)

@@ -157,7 +157,8 @@ class Judged(Event):
     message_id: str
     sender: str
     person: str | None
-    verified: bool  # It is an approver's own word on this run.
+    verified: bool  # It is an approver's own word on this run, and passed every check of that.
+    genuine: bool | None = None  # Someone who was asked wrote it. That is all the proof that a stop needs.
     arrived_at: str
     written_at: str | None
     in_time: bool
@@ -171,6 +172,10 @@ class Judged(Event):
     checks: Mapping[str, str]  # By name: "pass", or a refusal's code.
     reason: str | None = None  # These two are a refusal's.
     detail: str = ""
+
+    @property
+    def is_genuine(self) -> bool:
+        return self.verified or bool(self.genuine)
 
 
 class ReplyAccepted(Judged, name="reply_accepted"):
@@ -202,6 +207,7 @@ class Claimed(Event, name="claimed"):
     by: Sequence[str]
     ticket_sha256: str
     lease: str | None  # Until when a worker on another machine counts as alive.
+    rules: int = 1  # Since 2, a colleague's doubt holds a run, and a hold runs from its notice.
 
 
 class Explained(Event):
@@ -227,6 +233,14 @@ class Ended(Explained):
 ENDINGS: dict[str, type[Ended]] = {
     state: new_class(state.name.title(), (Ended,), {"name": state.value}) for state in State if state not in OPEN
 }
+
+
+class LateResult(Event, name="late_result"):
+    """The worker's own report, after a person had settled its run. The state stays as they settled it."""
+
+    state: str
+    detail: str
+    result: Json
 
 
 # A plan that is a mail

@@ -28,4 +28,5 @@ class Reply:
     authentication: Authentication
     addressed: bool = True
     ours: bool = False
+    aside: bool = False  # It was found outside the usual folders.
     signatures: tuple[str, ...] = ()  # The beginning of each DKIM signature.

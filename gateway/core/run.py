@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from gateway.core import events, states
@@ -11,9 +11,10 @@ from gateway.core.events import Event, Judged, ReplyAccepted
 from gateway.core.jsontext import sha256
 from gateway.core.plan import FORMAT, Approver, Terms
 from gateway.core.states import State
-from gateway.core.verdict import Verdict
+from gateway.core.verdict import HARMLESS, Verdict
 
 MAIL = "mail"  # The channel that every request goes out on first, and that always works.
+_CLOCKS_APART = timedelta(minutes=5)
 _E = TypeVar("_E", bound=Event)
 
 
@@ -23,6 +24,7 @@ class Notice:
 
     key: str
     kind: str
+    seq: int
     at: datetime
     to: list[str]  # Those who do not have the mail yet.
     file: str | None
@@ -30,6 +32,7 @@ class Notice:
     unsent: list[str]  # Channels that still owe it.
     deferred: set[str] = field(default_factory=set)  # Channels that have failed at it so far.
     maybe_sent: int = 0  # How often a server went silent after it got the mail.
+    sent_at: dict[str, datetime] = field(default_factory=dict)  # When each channel last got it to someone.
 
 
 @dataclass
@@ -41,7 +44,8 @@ class Run:
     files: dict[str, str] = field(default_factory=dict)  # Path in the folder → SHA-256.
     unjudged: dict[str, events.ReplyDeferred] = field(default_factory=dict)  # Replies that wait for DNS, by path.
     replies: list[Judged] = field(default_factory=list)  # Accepted and refused.
-    stances: dict[str, ReplyAccepted] = field(default_factory=dict)  # Each person's latest accepted reply.
+    stances: dict[str, Judged] = field(default_factory=dict)  # Each person's latest word.
+    doubts: dict[str, Judged] = field(default_factory=dict)  # Their latest that may be a stop, until they say yes.
     notices: dict[str, Notice] = field(default_factory=dict)
     ending: events.Ended | None = None
     events: list[Event] = field(default_factory=list)
@@ -74,12 +78,11 @@ class Run:
             case Judged():
                 self.unjudged.pop(event.file, None)
                 self.replies.append(event)
-                if isinstance(event, ReplyAccepted):
-                    self.stances[event.person] = event
+                self._take_stance(event)
             case events.NoticeWritten():
                 ids = [event.message_id] if event.message_id else []
                 self.notices[event.key] = Notice(
-                    event.key, event.kind, event.at, list(event.to), event.file, ids, list(event.via)
+                    event.key, event.kind, event.seq, event.at, list(event.to), event.file, ids, list(event.via)
                 )
             case events.NoticeDeferred():
                 self.notices[event.key].deferred.add(event.via)
@@ -87,6 +90,8 @@ class Run:
             case events.NoticeSent():
                 notice = self.notices[event.key]
                 notice.message_ids += event.message_ids
+                if event.to:
+                    notice.sent_at[event.via] = event.at
                 if event.retry:
                     notice.to = list(event.retry)
                 else:
@@ -95,6 +100,30 @@ class Run:
                 self.notices[event.key].unsent.remove(event.via)
         self.events.append(event)
         self.last[event.type] = event
+
+    def _take_stance(self, reply: Judged) -> None:
+        """Stopping takes less proof than approving: a yes must pass every check, anything else need only be genuine."""
+        is_yes = reply.verdict == Verdict.APPROVE
+        stops = reply.genuine and not is_yes and self.state in states.UNCLAIMED
+        if reply.person and (isinstance(reply, ReplyAccepted) or stops):
+            self.stances[reply.person] = reply
+            if is_yes:
+                self.doubts.pop(reply.person, None)
+            elif reply.reading not in HARMLESS:
+                self.doubts[reply.person] = reply
+
+    def unheeded(self, yes: Judged) -> list[Judged]:
+        """The standing doubts that the writer of `yes` had not been shown when they gave it."""
+        # IMAP gives arrival to the second, rounded down. A phone's clock may be slow, but its outbox is slower.
+        given = datetime.fromisoformat(yes.arrived_at) + timedelta(seconds=1)
+        given = min(given, datetime.fromisoformat(yes.written_at) + _CLOCKS_APART) if yes.written_at else given
+        shown = [
+            notice.seq
+            for notice in self.notices.values()
+            if notice.key.startswith(f"doubt:{yes.person}:") and notice.seq < yes.seq
+            if any(at < given for at in notice.sent_at.values())
+        ]
+        return [doubt for doubt in self.doubts.values() if doubt.seq > max(shown, default=0)]
 
     def latest(self, kind: type[_E]) -> _E | None:
         event = self.last.get(kind.type)
@@ -121,9 +150,14 @@ class Run:
         return self.frozen.token_sha256
 
     @property
-    def yeses(self) -> dict[str, ReplyAccepted]:
+    def yeses(self) -> dict[str, Judged]:
         """The people whose latest word is a yes."""
         return {person: reply for person, reply in self.stances.items() if reply.verdict == Verdict.APPROVE}
+
+    @property
+    def counted(self) -> dict[str, Judged]:
+        """The yeses that count: nobody goes ahead unaware of a colleague's doubt."""
+        return {person: yes for person, yes in self.yeses.items() if not self.unheeded(yes)}
 
     @property
     def asked(self) -> tuple[Approver, ...]:
@@ -133,7 +167,7 @@ class Run:
 
     @property
     def missing(self) -> list[Approver]:
-        return [person for person in self.asked if person.id not in self.yeses]
+        return [person for person in self.asked if person.id not in self.counted]
 
     @property
     def successor(self) -> str | None:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+# Readings that are no yes, and surely no objection either. Whatever else is unclear may be a stop.
+HARMLESS = frozenset({"only_courtesy", "acknowledgement", "other_reaction", "reaction_removed"})
+
 
 class Verdict(StrEnum):
     APPROVE = "approve"

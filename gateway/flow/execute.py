@@ -12,13 +12,14 @@ from gateway.core.errors import WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
 from gateway.core.run import Run
-from gateway.core.states import State
+from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
 from gateway.store.folder import Change
+from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
     """
     context = inbox.context
     folder = context.store.folder(run_id)
-    inbox.read()
+    inbox.read(thorough=True)
     if not inbox.settle(folder.read()):
         return NotYet.UNREAD
     worker = folder.worker_lock()
@@ -61,12 +62,14 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
             verdict = authorize(case_of(context, folder, change))
             if isinstance(verdict, Approval):
                 lease = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
-                change.record(events.Claimed(by=verdict.by, ticket_sha256=sha256(ticket.encode()), lease=lease))
+                change.record(
+                    events.Claimed(by=verdict.by, ticket_sha256=sha256(ticket.encode()), lease=lease, rules=2)
+                )
             elif isinstance(verdict, Refusal):
                 change.record(decide.called_off(verdict))
                 log.info("%s is %s: %s", run_id, change.run.state, verdict.detail)
             elif verdict is NotYet.NO_QUORUM:
-                change.record(events.Withdrawn(detail="The config no longer counts enough of its approvals."))
+                change.record(events.Withdrawn(reason="recount", detail="Too few of its approvals still count."))
         if not isinstance(verdict, Approval):
             return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
         claimed = True
@@ -98,8 +101,26 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
         elif run.state is State.UNKNOWN and outcome.state is not State.UNKNOWN:
             ending = ENDINGS[State.DONE if outcome.state is State.DONE else State.FAILED]
             change.record(ending(detail=outcome.detail, result=outcome.result, reason="late_result"))
+    if run.ending and run.ending.reason == "resolved" and "late_result" not in run.last:
+        run = _record_after_resolve(context, run_id, outcome)
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)
     return run
+
+
+def _record_after_resolve(context: Context, run_id: str, outcome: Outcome) -> Run:
+    """A person guessed, and now the worker speaks. If it may have taken effect, nothing may follow it blind."""
+    store, state = context.store, State.FAILED if outcome.state is State.APPROVED else outcome.state
+    with store.lock("propose"):  # No renewal comes between.
+        parent = run_id
+        while state is not State.FAILED and (renewals := store.find(Mark.PARENT, parent, limit=1)):
+            with store.folder(parent := renewals[0]).edit() as change:
+                if change.run.state in UNCLAIMED:
+                    detail = f"Run {run_id}, which it asks for again, has now reported that it is {state}."
+                    change.record(ENDINGS[State.CANCELLED](by="gateway", reason="late_result", detail=detail))
+        with store.folder(run_id).edit() as change:
+            if "late_result" not in change.run.last:
+                change.record(events.LateResult(state=state, detail=outcome.detail, result=outcome.result))
+    return change.run
 
 
 def notice_lost_worker(context: Context, run_id: str) -> Run:

@@ -4,13 +4,17 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
 
 from gateway.core import decide, limits
+from gateway.core.errors import GatewayError, NotFound
 from gateway.core.events import Event
-from gateway.core.reply import Reply
+from gateway.core.reply import Citation, Reply
 from gateway.core.run import Run
 from gateway.core.text import one_line
+from gateway.core.verdict import HARMLESS, Verdict
 from gateway.flow.ports import Context, Inbox
 from gateway.flow.review import case_of
 from gateway.store.locks import Lock
@@ -28,19 +32,21 @@ class LockedInbox(Inbox):
 
     def __init__(self, context: Context, lock: Lock) -> None:
         self._context, self._lock = context, lock
-        self._read_at = -math.inf
+        self.trouble: GatewayError | None = None  # What the last reading could not get at.
+        self._read_at = {False: -math.inf, True: -math.inf}  # By whether the reading was thorough.
 
     @property
     def context(self) -> Context:
         assert self._lock.descriptor >= 0, "the inbox is used outside its block"
         return self._context
 
-    def read(self) -> None:
-        """Read every channel to its end, unless that was done a moment ago."""
-        if time.monotonic() - self._read_at > FRESH_FOR:
-            for channel in self.context.channels:
-                channel.drain(self)
-            self._read_at = time.monotonic()
+    def read(self, *, thorough: bool = False) -> None:
+        """Read every channel to its end, unless that was done a moment ago. A claim needs a thorough reading."""
+        for depth in (False, True) if thorough else (False,):
+            if time.monotonic() - self._read_at[depth] > FRESH_FOR:
+                troubles = [channel.drain(self, thorough=depth) for channel in self.context.channels]
+                self.trouble = next(filter(None, troubles), None)
+                self._read_at[False] = self._read_at[depth] = time.monotonic()
 
     def settle(self, run: Run) -> bool:
         """Whether no channel is left with a reply to this run that it could not submit."""
@@ -53,6 +59,8 @@ class LockedInbox(Inbox):
             run, file = change.run, change.run.reply_file(raw)
             if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
                 return run
+            if run.successor:
+                self._pass_on(run, run.successor, reply, raw, suffix)
             case = case_of(context, folder, change)
             file = file or change.store_message("reply", raw, suffix=suffix)
             for event in decide.decide(case, reply, file):
@@ -65,6 +73,24 @@ class LockedInbox(Inbox):
         log.info("%s: reply from %s: %s; the run is %s", run_id, sender, outcome, run.state)
         context.backoff.forget(f"act {run_id}")
         return run
+
+    def _pass_on(self, run: Run, successor: str, reply: Reply, raw: bytes, suffix: str) -> None:
+        """A "stop" under an earlier mail of the thread is a doubt about the run that has taken its place.
+
+        It comes first, since a reply that is stored in its own run is not looked at again.
+        """
+        objects = (
+            reply.reading.verdict not in (Verdict.APPROVE, Verdict.AUTOMATIC) and reply.reading.reason not in HARMLESS
+        )
+        is_new = all(not judged.is_genuine or judged.message_id != reply.message_id for judged in run.replies)
+        if objects and is_new and reply.authentication.passed:
+            with suppress(NotFound):
+                later = self.context.store.folder(successor).read()
+                in_time = reply.arrived_at + timedelta(seconds=1) > later.terms.created_at
+                if in_time and (later.is_open or later.successor):
+                    self.submit(
+                        successor, replace(reply, citation=Citation(reply.citation.tied_by)), raw, suffix=suffix
+                    )
 
 
 @contextmanager

@@ -21,10 +21,13 @@ _GIVE_UP_AFTER = timedelta(days=3)
 def tell(context: Context, run_id: str, via: str, outlet: Outlet, *, wait: bool = False) -> str | None:
     """Write what the run owes, and send one channel's share. Returns what held something back, if anything did."""
     folder = context.store.folder(run_id)
-    lock = folder.outbox_lock(wait=wait)
+    # A run's other channels have locks of their own, shared with a few other runs, so that they never hold its mail.
+    lock = folder.outbox_lock(wait=wait) if via == MAIL else context.store.lock(f"outbox-{via}-{run_id[-1]}")
     if lock is None:
         return None
     with lock:
+        if via != MAIL and agenda.unsaved_keys(run := folder.read()):  # The mail's receipt is to cover the keys.
+            return _send_unsent(folder, run, via, outlet)
         trouble = _send_unsent(folder, _write_due(context, folder), via, outlet)
         if (run := folder.read()).ending and agenda.notices(run):  # Sending can end a run, and that is news too.
             trouble = _send_unsent(folder, _write_due(context, folder), via, outlet) or trouble
@@ -38,8 +41,10 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
             continue
         if due.kind == "request":
             link_to_parent(context, run)
-        if today := policy_of(context, run.terms.decision_scope):  # Someone who was removed hears no more.
-            due = replace(due, to=tuple(person for person in due.to if today.person(person.emails[0])))
+        # Someone who was removed hears no more, but for the answer to their own message, and what their yes leads to.
+        if not (due.reply and due.reply.person) and (today := policy_of(context, run.terms.decision_scope)):
+            own = run.yeses if due.kind in ("hold", "recount") else {}
+            due = replace(due, to=tuple(one for one in due.to if today.person(one.emails[0]) or one.id in own))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
         try:
             composed = next(filter(None, (channel.compose(folder, run, due) for channel in carriers)), None)
@@ -111,6 +116,8 @@ def _note_deferred(folder: RunFolder, notice: Notice, via: str, error: GatewayEr
 
 def _note_dropped(folder: RunFolder, notice: Notice, via: str, detail: str, *, is_failure: bool) -> Run:
     with folder.edit() as change:
+        if via not in change.run.notices[notice.key].unsent:  # Another channel's thread saw to it.
+            return change.run
         change.record(events.NoticeDropped(key=notice.key, via=via, detail=redact(detail)))
         if is_failure and (notice.kind, via, change.run.state) == ("request", MAIL, State.FROZEN):
             cancelled = events.ENDINGS[State.CANCELLED]

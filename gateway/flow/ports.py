@@ -24,7 +24,7 @@ class Chore:
     """Further work for the service, such as labelling mail. It has a thread to itself, and may fail."""
 
     name: str
-    work: Callable[[], None]
+    work: Callable[[], object]
     every: float  # Seconds.
     stop: Callable[[], None] = lambda: None  # Tells long work to end early. A signal handler may call it.
 
@@ -83,9 +83,12 @@ class Channel(Protocol):
         """News that belongs to no run, such as an outage. It never raises."""
         return
 
-    def drain(self, inbox: Inbox) -> None:
-        """Submit every reply that waits. If it raises, nothing starts."""
-        return
+    def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
+        """Submit every reply that waits; before a claim, also from unlikely places. If it raises, nothing starts.
+
+        A fault that concerns only some runs is returned instead, and `settle` holds those back.
+        """
+        return None
 
     def settle(self, inbox: Inbox, run: Run) -> bool:
         """Submit what waits for this one run, and was left by `drain`. False keeps the run from starting."""

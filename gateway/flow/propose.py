@@ -11,6 +11,7 @@ from gateway.core.errors import (
     ConfigError,
     Damaged,
     GatewayError,
+    NotFound,
     ProposalError,
     RateLimited,
     Unavailable,
@@ -63,6 +64,7 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
 
     def admit() -> Draft:
         _refuse_second_successor(context, run_id)
+        _refuse_blind_renewal(context, run_id)
         if twin := _open_twin(context, draft):
             raise WrongState(f"The same proposal is already open as run {twin.id}. Wait for that one.")
         _refuse_flood(context, draft.proposer)
@@ -174,6 +176,19 @@ def _refuse_second_successor(context: Context, run_id: str) -> None:
     """Two successors could both be approved, and then one intention would run twice."""
     for child in context.store.find(Mark.PARENT, run_id):
         raise WrongState(f"Run {run_id} was already renewed or revised, as run {child}. Go on from that one.")
+
+
+def _refuse_blind_renewal(context: Context, run_id: str) -> None:
+    """Nor by way of a renewal that was cancelled when the report came."""
+    with suppress(NotFound):
+        run = context.store.folder(run_id).read()
+        if late := agenda.contradiction(run):
+            raise WrongState(
+                f"Run {run_id} was settled as {run.state}, but its worker then reported {late.state}, so it may have "
+                "taken effect. To do it a second time all the same, make a new proposal."
+            )
+        if run.terms.parent:
+            _refuse_blind_renewal(context, run.terms.parent)
 
 
 def _refuse_flood(context: Context, proposer: str) -> None:

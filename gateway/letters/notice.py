@@ -1,10 +1,7 @@
 """Every mail after the request: the receipt, help, reminders and answers to late replies. All are in its thread."""
 
-from dataclasses import dataclass, field
-
 from gateway.core import agenda, events
 from gateway.core.agenda import Due
-from gateway.core.approval import held_until
 from gateway.core.checks import Code
 from gateway.core.headers import Headers
 from gateway.core.result import decided_by
@@ -14,22 +11,13 @@ from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.letters import envelope
 from gateway.letters.envelope import Letter
+from gateway.letters.notes import Text, note
 from gateway.letters.request import request_subject
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
-_ANSWERS = ("approve", "changes", "reject")
 _TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
 _MOST_FACTS = 60
-
-
-@dataclass
-class _Text:
-    headline: str
-    paragraphs: list[str]
-    buttons: tuple[str, ...] = ()
-    facts: list[tuple[str, str]] = field(default_factory=list)
-    tone: str = "plain"
 
 
 def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str]) -> Letter:
@@ -38,7 +26,7 @@ def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: 
     raw = folder.content(request.file) if request and request.file else None
     # From the mail rather than the plan: clients thread by subject, and the plan may be ruined.
     subject = envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
-    text = _receipt(say, run) if due.kind == "receipt" else _note(say, run, due)
+    text = _receipt(say, run) if due.kind == "receipt" else note(say, run, due)
     values = {
         "text": text,
         "run": run,
@@ -52,29 +40,11 @@ def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: 
 
 def in_brief(say: Wording, run: Run, kind: str) -> list[str]:
     """A notice as plain lines, for a chat."""
-    text = _receipt(say, run) if kind == "receipt" else _note(say, run, Due(kind, kind, ()))
+    text = _receipt(say, run) if kind == "receipt" else note(say, run, Due(kind, kind, ()))
     return [text.headline, *text.paragraphs, *(f"{name}: {value}" for name, value in text.facts)]
 
 
-def _note(say: Wording, run: Run, due: Due) -> _Text:
-    kind = due.kind
-    expires = say("request.expires", when=say.moment(run.terms.expires_at))
-    if kind == "late":
-        paragraphs = [say("note.late", state=say(f"state.{run.state}"))]
-        paragraphs += [say("note.successor", run_id=run.successor)] if run.successor else []
-        return _Text(say("headline.late"), paragraphs)
-    if kind == "hold":
-        return _Text(say("headline.hold"), [say("note.hold", when=say.moment(held_until(run)))], ("stop",))
-    if kind == "progress":
-        count, missing = run.terms.policy.quorum - len(run.yeses), ", ".join(person.id for person in run.missing)
-        return _Text(say("headline.progress"), [say("note.progress", count=max(count, 1), people=missing), expires])
-    if kind == "unauthenticated" and due.reply:
-        facts = [(say("fact.cause"), one_line(due.reply.detail, 300))]
-        return _Text(say("headline.unauthenticated"), [say("note.unauthenticated"), expires], _ANSWERS, facts, "bad")
-    return _Text(say(f"headline.{kind}"), [say(f"note.{kind}"), expires], _ANSWERS)
-
-
-def _receipt(say: Wording, run: Run) -> _Text:
+def _receipt(say: Wording, run: Run) -> Text:
     assert run.ending is not None
     ending: events.Explained = run.ending
     story = run.state.value
@@ -82,13 +52,13 @@ def _receipt(say: Wording, run: Run) -> _Text:
         story = "read_late_renewed" if run.successor else "read_late"
     elif run.state is State.EXPIRED and (released := run.latest(events.Released)):
         story, ending = "never_got_through", released
-    text = _Text(say(f"headline.{run.state}"), [say(f"receipt.{story}", run_id=run.id)])
+    text = Text(say(f"headline.{run.state}"), [say(f"receipt.{story}", run_id=run.id)])
     text.tone = _TONES.get(run.state, "plain")
 
     facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]
     if ending.words is None:
         facts.append((say("fact.settled_by"), ending.by or ""))
-    if run.state is State.EXPIRED and run.yeses and len(run.yeses) < run.terms.policy.quorum:
+    if run.state is State.EXPIRED and run.yeses and len(run.counted) < run.terms.policy.quorum:
         facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
     if run.state is State.CHANGES_REQUESTED:
         facts.append((say("fact.words"), ending.words or ""))

@@ -13,39 +13,27 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError
 
 from gateway.core import limits
-from gateway.core.errors import ConfigError, Unavailable
+from gateway.core.errors import Unavailable
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
-from gateway.mail.imap_connection import Connection, cause_of
-from gateway.mail.ports import Credentials, Incoming, News
-
-Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
+from gateway.core.times import stamp
+from gateway.mail.imap_connection import Connection, cause_of, may_pass
+from gateway.mail.imap_folders import Folder, folders, special_folder
+from gateway.mail.ports import ASIDE, UNFETCHED, Credentials, Incoming, News
 
 _HEADERS = f"BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES CONTENT-TYPE {OWN_MARK})]"
 _HEADERS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2 * limits.MB
 _KEPT_OF_OVERSIZED = 256 * limits.KB
 _RENEW_IDLE = 240  # Seconds. RFC 2177 allows 29 minutes; home routers forget a silent connection far sooner.
-_NAMES = {
-    b"\\Junk": ("junk", "spam", "junk email", "junk e-mail"),
-    b"\\Archive": ("archive",),
-    b"\\Sent": ("sent", "sent items", "sent messages"),
-}
-
-
-@dataclass(frozen=True)
-class _Folder:
-    name: str
-    labels: frozenset[str] = frozenset()
-    is_main: bool = False
 
 
 @dataclass(frozen=True)
 class _Waiting:
-    folder: _Folder
+    folder: Folder
     validity: int
     uid: int
     arrived_at: datetime
@@ -60,21 +48,28 @@ class Imap:
         self._connection = Connection(settings, credentials)
         self._selected: tuple[IMAPClient, str, Any] | None = None
 
-    def news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
+    def news(
+        self,
+        cursor: Json,
+        since: Callable[[], datetime],
+        wanted: Callable[[Headers], bool],
+        *,
+        everywhere: bool = False,
+    ) -> News:
         reused = self._connection.is_open
         try:
-            return self._news(cursor, since, wanted)
+            return self._news(cursor, since, wanted, everywhere)
         except Unavailable:
             if not reused:
                 raise
-            return self._news(cursor, since, wanted)  # Servers drop old connections; that is no outage.
+            return self._news(cursor, since, wanted, everywhere)  # Servers drop old connections; that is no outage.
 
     def watch(self, wake: Callable[[], None], stop: Event) -> None:
         connection = Connection(self._settings, self._credentials)
         try:
             with connection.use() as client:
                 if client.has_capability("IDLE"):
-                    client.select_folder(_folders(client, ())[0].name, readonly=True)
+                    client.select_folder(folders(client)[0].name, readonly=True)
                     while not stop.is_set():
                         _idle(client, wake, stop)
         finally:
@@ -101,110 +96,123 @@ class Imap:
     def close(self) -> None:
         self._connection.close()
 
-    def _news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
-        with self._connection.use() as client:
-            folders = _folders(client, self._settings.folders)  # Each time: a server may make Junk on first use.
-        moved: Json = {}
+    def _news(
+        self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool], everywhere: bool
+    ) -> News:
+        with self._connection.use() as client:  # Each time: a server may make Junk on first use.
+            places = folders(client, self._settings.folders, everywhere=everywhere)
+        # A mail that came before every open request answers none of them.
+        unfetched = {
+            place: mail for place, mail in cursor.get(UNFETCHED, {}).items() if mail["arrived_at"] >= stamp(since())
+        }
+        moved = cursor | {UNFETCHED: unfetched}
         queues = []
-        for folder in reversed(folders):  # The main folder last: it stays selected, and its news is the freshest.
+        for folder in reversed(places):  # The main folder last: it stays selected, and its news is the freshest.
             key = f"{self._credentials.username} {self._settings.imap_server.host} {folder.name}"
-            validity, top, uids = self._new_uids(folder, cursor.get(key), since)
-            queues.append(list(self._sift(folder, validity, uids, wanted)))
-            moved[key] = [validity, top]
+            if found := self._new_uids(folder, cursor.get(key), since):
+                validity, top, uids = found
+                again = [
+                    unfetched.pop(place) for place, mail in list(unfetched.items()) if mail["folder"] == folder.name
+                ]
+                uids = sorted({*uids, *(mail["uid"] for mail in again if mail["validity"] == validity)})
+                queues.append(list(self._sift(folder, validity, uids, wanted, unfetched)))
+                moved[key] = [validity, top]
         waiting = list(heapq.merge(*reversed(queues), key=lambda mail: mail.arrived_at))
-        return News(self._bodies(waiting), moved)
+        return News(self._bodies(waiting, unfetched), moved)
 
-    def _new_uids(self, folder: _Folder, known: Any, since: Callable[[], datetime]) -> tuple[int, int, list[int]]:
-        """The folder's UIDVALIDITY, the highest UID accounted for, and the UIDs to look at."""
+    def _new_uids(self, folder: Folder, known: Any, since: Callable[[], datetime]) -> tuple[int, int, list[int]] | None:
+        """The folder's UIDVALIDITY, the highest UID accounted for, and the UIDs to look at. None if it is shut."""
         with self._connection.use() as client:
-            if self._selected and self._selected[:2] == (client, folder.name):
-                client.noop()  # Without it, the first search after a delivery omits the new mail.
-            elif known:
-                status = client.folder_status(folder.name, ["UIDVALIDITY", "UIDNEXT"])
-                if [status[b"UIDVALIDITY"], status[b"UIDNEXT"] - 1] == known and not folder.is_main:
-                    return known[0], known[1], []
-            selected = self._select(client, folder)
+            try:
+                if self._selected and self._selected[:2] == (client, folder.name):
+                    client.noop()  # Without it, the first search after a delivery omits the new mail.
+                elif known and not folder.is_main:
+                    status = client.folder_status(folder.name, ["UIDVALIDITY", "UIDNEXT"])
+                    if [status[b"UIDVALIDITY"], status[b"UIDNEXT"] - 1] == known:
+                        return known[0], known[1], []
+                selected = self._select(client, folder)
+            except IMAPClientError as error:
+                if ASIDE in folder.labels and not may_pass(error):  # Such as a colleague's, listed and not shared.
+                    return None
+                raise
             validity, top = selected[b"UIDVALIDITY"], selected.get(b"UIDNEXT", 1) - 1
-            if known and known[0] == validity:
-                # RFC 3501 section 6.4.8: "n:*" matches the last message even when n is higher.
-                uids = sorted(uid for uid in client.search(["UID", f"{known[1] + 1}:*"]) if uid > known[1])
-                return validity, max(top, known[1], *uids), uids
-        day = (since() - timedelta(days=1)).date()  # SINCE goes by the server's own midnight.
+        seen = known[1] if known and known[0] == validity else None
+        criteria: list[object] = [] if seen is None else ["UID", f"{seen + 1}:*"]
+        if seen is None or ASIDE in folder.labels:  # Months of filing may lie between two looks at such a folder.
+            criteria += ["SINCE", (since() - timedelta(days=1)).date()]  # SINCE goes by the server's own midnight.
         with self._connection.use() as client:
-            uids = sorted(client.search(["SINCE", day]))
-        return validity, max([top, *uids]), uids
+            self._select(client, folder)
+            # RFC 3501 section 6.4.8: "n:*" matches the last message even when n is higher.
+            uids = sorted(uid for uid in client.search(criteria) if uid > (seen or 0))
+        return validity, max(top, seen or 0, *uids), uids
 
     def _sift(
-        self, folder: _Folder, validity: int, uids: list[int], wanted: Callable[[Headers], bool]
+        self, folder: Folder, validity: int, uids: list[int], wanted: Callable[[Headers], bool], unfetched: Json
     ) -> Iterator[_Waiting]:
         for start in range(0, len(uids), _HEADERS_AT_ONCE):
             with self._connection.use() as client:
                 gmail = ["X-GM-LABELS"] if client.has_capability("X-GM-EXT-1") else []
-                chunk = uids[start : start + _HEADERS_AT_ONCE]
-                fetched = _fetch(client, folder, chunk, ["INTERNALDATE", "RFC822.SIZE", "FLAGS", _HEADERS, *gmail])
+            items = ["INTERNALDATE", "RFC822.SIZE", "FLAGS", _HEADERS, *gmail]
+            fetched = self._fetch(folder, validity, uids[start : start + _HEADERS_AT_ONCE], items, unfetched)
             for uid, item in sorted(fetched.items()):
                 labels = folder.labels | _system_labels((*item.get(b"X-GM-LABELS", ()), *item.get(b"FLAGS", ())))
                 if "DRAFT" not in labels and wanted(Headers(body_of(item))):
-                    arrived = item.get(b"INTERNALDATE") or datetime.now(UTC)
-                    yield _Waiting(folder, validity, uid, arrived.astimezone(UTC), item[b"RFC822.SIZE"], labels)
+                    yield _Waiting(folder, validity, uid, _arrival(item), item.get(b"RFC822.SIZE") or 0, labels)
 
-    def _bodies(self, waiting: list[_Waiting]) -> Iterator[Incoming]:
+    def _bodies(self, waiting: list[_Waiting], unfetched: Json) -> Iterator[Incoming]:
         for batch in _batches(waiting):
             oversized = batch[0].size > limits.INCOMING_MAIL_BYTES
-            with self._connection.use() as client:
-                if self._select(client, batch[0].folder)[b"UIDVALIDITY"] != batch[0].validity:
-                    raise Unavailable("The mailbox was renumbered while it was being read. The next poll starts over.")
-                part = f"BODY.PEEK[]<0.{_KEPT_OF_OVERSIZED}>" if oversized else "BODY.PEEK[]"
-                fetched = _fetch(client, batch[0].folder, [mail.uid for mail in batch], [part])
+            part = f"BODY.PEEK[]<0.{_KEPT_OF_OVERSIZED}>" if oversized else "BODY.PEEK[]"
+            fetched = self._fetch(batch[0].folder, batch[0].validity, [mail.uid for mail in batch], [part], unfetched)
             for mail in batch:
-                if raw := body_of(fetched.get(mail.uid, {})):  # Else it was deleted meanwhile.
-                    yield Incoming(raw, mail.arrived_at, mail.labels, oversized)
+                if mail.uid in fetched:
+                    yield Incoming(body_of(fetched[mail.uid]), mail.arrived_at, mail.labels, oversized)
 
-    def _select(self, client: IMAPClient, folder: _Folder) -> Any:
+    def _fetch(
+        self, folder: Folder, validity: int, uids: list[int], items: list[str], unfetched: Json
+    ) -> dict[int, Any]:
+        """A mail that is there and is not given is never skipped, since it may be a "stop". It is asked for again.
+
+        Exchange now and then answers OK with no data, and gives the same mail a moment later.
+        """
+        fetched = {uid: item for uid, item in self._ask(folder, validity, uids, items)[0].items() if body_of(item)}
+        for uid in (uid for uid in uids if uid not in fetched):
+            alone, cause = self._ask(folder, validity, [uid], items)
+            if body_of(alone.get(uid, {})):
+                fetched[uid] = alone[uid]
+                continue
+            facts = self._ask(folder, validity, [uid], ["INTERNALDATE", "RFC822.SIZE"])[0].get(uid, {})
+            facts = facts or self._ask(folder, validity, [uid], ["INTERNALDATE"])[0].get(uid, {})
+            with self._connection.use() as client:
+                self._select(client, folder)
+                client.noop()
+                if uid not in client.search(["UID", str(uid)]) or facts.get(b"RFC822.SIZE") == 0:
+                    continue  # It was moved meanwhile, or has no words at all.
+            unfetched[f"{folder.name} {uid}"] = {
+                "folder": folder.name,
+                "validity": validity,
+                "uid": uid,
+                "arrived_at": stamp(_arrival(facts) + timedelta(seconds=1)),  # At the latest.
+                "detail": f"The IMAP server does not give the mail with UID {uid} in {folder.name}: {cause}.",
+            }
+        return fetched
+
+    def _ask(self, folder: Folder, validity: int, uids: list[int], items: list[str]) -> tuple[dict[int, Any], str]:
+        """What the server gave, and why it might be less than was asked for."""
+        with self._connection.use() as client:
+            if self._select(client, folder)[b"UIDVALIDITY"] != validity:
+                raise Unavailable("The mailbox was renumbered while it was being read. The next poll starts over.")
+            try:
+                return dict(client.fetch(uids, items)), "it answers with no data"
+            except IMAPClientError as error:
+                self._connection.close()  # Dovecot hangs up over a mail that it cannot read.
+                return {}, cause_of(error)
+
+    def _select(self, client: IMAPClient, folder: Folder) -> Any:
         if not self._selected or self._selected[:2] != (client, folder.name):
+            self._selected = None  # A SELECT that fails leaves no folder selected.
             self._selected = client, folder.name, client.select_folder(folder.name, readonly=True)
         return self._selected[2]
-
-
-def special_folder(listing: Listing, use: bytes) -> str | None:
-    return next(iter(_special_folders(listing, use)), None)
-
-
-def _special_folders(listing: Listing, use: bytes) -> list[str]:
-    """By their RFC 6154 attribute, since names are translated; then by their usual names."""
-    real = [
-        (flags, name)
-        for flags, _, name in listing
-        if not {b"\\noselect", b"\\nonexistent"} & {f.lower() for f in flags}
-    ]
-    named = [name for _, name in real if name.lower().removeprefix("inbox.") in _NAMES.get(use, ())]
-    return list(dict.fromkeys([name for flags, name in real if use in flags] + named))
-
-
-def _folders(client: IMAPClient, further: Sequence[str]) -> list[_Folder]:
-    """Where a reply can be, the main folder first. Gmail's All Mail has everything but spam and trash."""
-    listing = client.list_folders()
-    everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
-    found = [_Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
-    found += [_Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
-    found += [] if everything else [_Folder(name) for name in _special_folders(listing, b"\\Archive")]
-    for name in further:
-        if not any(name == listed for _, _, listed in listing):
-            raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")
-        if all(name != folder.name for folder in found):
-            found.append(_Folder(name))
-    return found
-
-
-def _fetch(client: IMAPClient, folder: _Folder, uids: list[int], items: list[str]) -> dict[int, Any]:
-    """A mail that the server cannot give is never skipped, since it may be a "stop"."""
-    try:
-        return dict(client.fetch(uids, items))
-    except IMAPClientError as error:
-        raise Unavailable(
-            f"The IMAP server did not give the new mail in {folder.name}, from UID {uids[0]} on: {cause_of(error)}. "
-            "Nothing starts until it does. If this lasts, move the mail that your mail app cannot open to Trash."
-        ) from None
 
 
 def _idle(client: IMAPClient, wake: Callable[[], None], stop: Event) -> None:
@@ -232,6 +240,11 @@ def _batches(waiting: list[_Waiting]) -> Iterator[list[_Waiting]]:
             batch.append(mail)
             size += mail.size
         yield batch
+
+
+def _arrival(item: dict[bytes, Any]) -> datetime:
+    arrived: datetime = item.get(b"INTERNALDATE") or datetime.now(UTC)
+    return arrived.astimezone(UTC)
 
 
 def body_of(item: dict[bytes, Any]) -> bytes:

@@ -25,6 +25,12 @@ def cause_of(error: Exception) -> str:
     return _SERVER_CLOCK.sub("", one_line(str(error), 200)).rstrip(".") or "it hung up"
 
 
+def may_pass(error: Exception) -> bool:
+    """Whether the server hung up or said "not now", rather than no."""
+    hung_up = isinstance(error, IMAPClientAbortError) or isinstance(error.__context__, IMAPClientAbortError)
+    return hung_up or any(word in str(error).lower() for word in _TRY_LATER)
+
+
 class Connection:
     def __init__(self, settings: MailboxSettings, credentials: Credentials) -> None:
         self._settings = settings
@@ -83,7 +89,7 @@ class Connection:
             else:
                 client.plain_login(credentials.username, secret)
         except LoginError as error:
-            if isinstance(error.__context__, IMAPClientAbortError) or any(w in str(error).lower() for w in _TRY_LATER):
+            if may_pass(error):
                 raise
             user = credentials.username
             raise ConfigError(f"IMAP server {server} refused the login of {user}. {credentials.refused()}") from None

@@ -10,6 +10,11 @@ from typing import Protocol
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 
+ASIDE = "ASIDE"  # Our own label, for mail in a folder where replies do not usually lie.
+UNFETCHED = (
+    "unfetched"  # In a cursor: by place, the `arrived_at` and `detail` of each mail that the server would not give.
+)
+
 
 @dataclass(frozen=True)
 class Incoming:
@@ -28,8 +33,18 @@ class News:
 class Mailbox(Protocol):
     """Methods raise Unavailable for an outage and ConfigError for a refused login. None changes a flag."""
 
-    def news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
-        """Mail after `cursor`, or from `since()` where the cursor is empty or stale. Only wanted bodies are fetched."""
+    def news(
+        self,
+        cursor: Json,
+        since: Callable[[], datetime],
+        wanted: Callable[[Headers], bool],
+        *,
+        everywhere: bool = False,
+    ) -> News:
+        """Mail after `cursor`, or from `since()` where the cursor is empty or stale. Only wanted bodies are fetched.
+
+        With `everywhere`, Trash and the owner's own folders are read too.
+        """
 
     def watch(self, wake: Callable[[], None], stop: Event) -> None:
         """Call `wake` whenever mail may have come, until `stop`. Returns at once if the server cannot tell us."""

@@ -6,28 +6,29 @@ from datetime import UTC, datetime
 from gateway.core import agenda
 from gateway.core.states import UNCLAIMED, State
 from gateway.flow import execute, propose
-from gateway.flow.inbox import LockedInbox, open_inbox
+from gateway.flow.inbox import LockedInbox
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own, review
 from gateway.service.workers import Workers
+from gateway.store.questions import Row
 
 
-def due(context: Context) -> list[str]:
+def due(context: Context) -> list[Row]:
     """Starts come first: the rest may wait on DNS."""
     rows = sorted(context.store.to_act_on(datetime.now(UTC)), key=lambda row: row.state != State.APPROVED)
-    return [row.run_id for row in rows if context.backoff.ready(f"act {row.run_id}")]
+    return [row for row in rows if context.backoff.ready(f"act {row.run_id}")]
 
 
-def advance(context: Context, workers: Workers, go_on: Callable[[], bool] = lambda: True) -> bool:
+def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = lambda: True) -> bool:
     """Returns false if it stopped early, for want of a free worker or because it was told to."""
-    with open_inbox(context) as inbox:
-        inbox.read()
-        for run_id in due(context):
-            if not (workers.has_room and go_on()):
-                return False
-            inbox.read()  # Here, so that an outage is the pass's and not one run's.
-            with on_its_own(context, run_id, "act"):
-                _step(inbox, run_id, workers)
+    context = inbox.context
+    inbox.read()
+    for row in due(context):
+        if not (workers.has_room and go_on()):
+            return False
+        inbox.read(thorough=row.state == State.APPROVED)  # Here, so that an outage is the pass's, not one run's.
+        with on_its_own(context, row.run_id, "act"):
+            _step(inbox, row.run_id, workers)
     return True
 
 

@@ -1,6 +1,7 @@
 """Whether the gateway is listening. A listener that dies in silence is the fault that users meet most."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -36,36 +37,37 @@ def outage_of(context: Context, part: str) -> Json:
     return context.store.recall(f"outage-{part}")
 
 
-def report_good_poll(context: Context) -> None:
-    context.store.remember("poll", {"at": stamp(datetime.now(UTC))})
-    report_recovery(context, "reading")
+class Outages:
+    """`announce` hears of each once: not at every retry, and not again after a restart."""
 
+    def __init__(self, context: Context, announce: Callable[[Json], None]) -> None:
+        self._context, self._announce = context, announce
 
-def report_outage(context: Context, part: str, error: Exception) -> None:
-    """The channels hear of it once: not at every retry, and not again after a restart."""
-    detail, known = redact(str(error)), outage_of(context, part)
-    if known.get("detail") == detail:
-        return
-    outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
-    is_news = not known and not context.backoff.is_failing(f"unrecorded outage {part}")
-    try:
-        context.store.remember(f"outage-{part}", outage)
-    except OSError:  # The outage may be a full disk.
-        context.backoff.failed(f"unrecorded outage {part}")
-    if is_news:
-        with suppress(GatewayError):  # Or a broken config.
-            _announce(context, {"event": "outage", "part": part, **outage})
+    def good_poll(self, trouble: GatewayError | None) -> None:
+        """`trouble` is what kept some runs from starting, though the pass got through."""
+        self._context.store.remember("poll", {"at": stamp(datetime.now(UTC))})
+        if trouble:
+            self.met("reading", trouble)
+        else:
+            self.ended("reading")
 
+    def met(self, part: str, error: Exception) -> None:
+        detail, known = redact(str(error)), outage_of(self._context, part)
+        if known.get("detail") == detail:
+            return
+        outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
+        is_news = not known and not self._context.backoff.is_failing(f"unrecorded {part}")
+        try:
+            self._context.store.remember(f"outage-{part}", outage)
+        except OSError:  # The outage may be a full disk.
+            self._context.backoff.failed(f"unrecorded {part}")
+        if is_news:
+            with suppress(GatewayError):  # Or a broken config.
+                self._announce({"event": "outage", "part": part, **outage})
 
-def report_recovery(context: Context, part: str) -> None:
-    outage, unrecorded = outage_of(context, part), f"unrecorded outage {part}"
-    if outage or context.backoff.is_failing(unrecorded):
-        context.store.remember(f"outage-{part}", {})
-        context.backoff.forget(unrecorded)
-        log.info("%s mail works again", part.capitalize())
-        _announce(context, {"event": "recovery", "part": part, "since": outage.get("since")})
-
-
-def _announce(context: Context, news: Json) -> None:
-    for channel in context.channels:
-        channel.announce(news)
+    def ended(self, part: str) -> None:
+        if (outage := outage_of(self._context, part)) or self._context.backoff.is_failing(f"unrecorded {part}"):
+            self._context.store.remember(f"outage-{part}", {})
+            self._context.backoff.forget(f"unrecorded {part}")
+            log.info("%s mail works again", part.capitalize())
+            self._announce({"event": "recovery", "part": part, "since": outage.get("since")})

@@ -4,13 +4,19 @@ import logging
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.flow.ports import Chore, Context
+from gateway.core.jsontext import Json
+from gateway.core.run import MAIL
+from gateway.flow.inbox import open_inbox
+from gateway.flow.ports import Channel, Chore, Context
 from gateway.service import advance, health, telling
 from gateway.service.workers import Workers
 from gateway.store.rows import DAMAGED
@@ -31,6 +37,10 @@ class Service:
         self._wanted = threading.Event()
         self._polling = threading.Lock()
         self._tell_until = math.inf
+        self._outages = health.Outages(context, self._announce)
+        self._unread: GatewayError | None = None  # What the last pass could not get at, though it went on.
+        self._lanes: dict[str, ThreadPoolExecutor] | None = None  # While serving, a thread for each channel.
+        self._telling: dict[str, Future[None]] = {}
         self._complaints: dict[str, str] = {}
 
     def poll(self) -> None:
@@ -42,13 +52,13 @@ class Service:
             while not self._pass() and not self._stop.is_set():
                 workers.wait(limits.RUNNING_ACTIONS // 2)
         finally:
-            unsendable = telling.catch_up(context) if workers else None  # Requests need not wait for a slow action.
+            unsendable = self._tell_all() if workers else None  # Requests need not wait for a slow action.
             workers.wait()
-            unsendable = telling.catch_up(context) or unsendable
+            unsendable = self._tell_all() or unsendable
             for chore in self._chores:
                 self._attempt(chore)
-        if unsendable:
-            raise unsendable
+        if trouble := self._unread or unsendable:
+            raise trouble
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -60,14 +70,15 @@ class Service:
 
     def serve(self) -> None:
         """Run until `stop`, then let running actions finish. Only a refused login at the start is fatal."""
-        from apscheduler.schedulers.background import BackgroundScheduler
+        from apscheduler.schedulers.background import BackgroundScheduler  # noqa: PLC0415 (APScheduler)
 
+        self._lanes = defaultdict(lambda: ThreadPoolExecutor(1))
         self._recheck_damaged()
         self._try_pass(fatal=ConfigError)
         jobs = [
             Chore("poll", self.wake, self._context.settings.mailbox.poll_every.total_seconds()),
             Chore("deadlines", self._mind_deadlines, _TICK),
-            Chore("notices", self._tell, _TICK),
+            Chore("notices", self._tell_each, _TICK),
             *self._chores,
         ]
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # It warns whenever a job outlasts its interval.
@@ -90,8 +101,11 @@ class Service:
                 if self._workers:
                     log.info("Stopping once %d running action(s) finish", len(self._workers))
                 self._workers.wait()
-            self._tell_until = time.monotonic() + _LAST_NOTICES
-            self._attempt(Chore("last notices", self._tell, 0))
+            wait(self._telling.values())
+            self._tell_until = time.monotonic() + _LAST_NOTICES  # What is left then is sent at the next start.
+            self._attempt(Chore("last notices", self._tell_all, 0))
+            for lane in self._lanes.values():
+                lane.shutdown()
 
     def stop(self) -> None:
         self._stop.set()
@@ -111,10 +125,12 @@ class Service:
 
     def _pass(self) -> bool:
         try:
-            finished = advance.advance(self._context, self._workers, lambda: not self._stop.is_set())
-            health.report_good_poll(self._context)
+            with open_inbox(self._context) as inbox:
+                finished = advance.advance(inbox, self._workers, lambda: not self._stop.is_set())
+            self._unread = inbox.trouble
+            self._outages.good_poll(inbox.trouble)
         except Exception as error:
-            health.report_outage(self._context, "reading", error)
+            self._outages.met("reading", error)
             raise
         return finished
 
@@ -128,7 +144,10 @@ class Service:
             self._complain("reading", error)
         else:
             self._context.backoff.forget("reading")
-            self._complaints.pop("reading", None)
+            if self._unread:
+                self._complain("reading", self._unread)
+            else:
+                self._complaints.pop("reading", None)
 
     def _mind_deadlines(self) -> None:
         context = self._context
@@ -136,12 +155,33 @@ class Service:
         if context.backoff.is_failing("reading") or (self._workers.has_room and advance.due(context)):
             self.wake()
 
-    def _tell(self) -> None:
-        # What is left when the service stops is done at its next start.
-        if unsendable := telling.catch_up(self._context, lambda: time.monotonic() < self._tell_until):
+    def _tell_all(self) -> GatewayError | None:
+        """One channel after the other, mail first. Returns the error if mail cannot leave."""
+        return next(filter(None, [self._tell(channel) for channel in self._context.channels]), None)
+
+    def _tell_each(self) -> None:
+        """Set each channel to work that is not at it already. One that hangs delays no other."""
+        assert self._lanes is not None
+        for channel in self._context.channels:
+            if (name := channel.name) not in self._telling or self._telling[name].done():
+                chore = Chore(f"notices by {name}", partial(self._tell_and_complain, channel), 0)
+                self._telling[name] = self._lanes[name].submit(self._attempt, chore)
+
+    def _tell(self, channel: Channel) -> GatewayError | None:
+        return telling.catch_up(self._context, channel, self._outages, lambda: time.monotonic() < self._tell_until)
+
+    def _tell_and_complain(self, channel: Channel) -> None:
+        if unsendable := self._tell(channel):
             self._complain("sending", unsendable)
-        elif "sending" in self._complaints and not health.outage_of(self._context, "sending"):
+        elif channel.name == MAIL and "sending" in self._complaints and not health.outage_of(self._context, "sending"):
             self._complaints.pop("sending", None)
+
+    def _announce(self, news: Json) -> None:
+        for channel in self._context.channels:
+            if self._lanes is None:
+                channel.announce(news)
+            else:
+                self._lanes[channel.name].submit(channel.announce, news)
 
     def _attempt(self, chore: Chore) -> None:
         backoff = self._context.backoff

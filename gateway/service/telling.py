@@ -1,4 +1,4 @@
-"""Sending the notices that are due, a channel at a time. None of it ever delays a start."""
+"""Sending the notices that are due. None of it ever delays a start, and no channel waits for another."""
 
 import logging
 from collections.abc import Callable
@@ -9,17 +9,13 @@ from gateway.core.run import MAIL
 from gateway.flow import outbox
 from gateway.flow.ports import Channel, Context
 from gateway.flow.review import on_its_own
-from gateway.service import health
+from gateway.service.health import Outages
 
 log = logging.getLogger(__name__)
 
 
-def catch_up(context: Context, go_on: Callable[[], bool] = lambda: True) -> GatewayError | None:
+def catch_up(context: Context, channel: Channel, outages: Outages, go_on: Callable[[], bool]) -> GatewayError | None:
     """Returns the error if the mail server cannot be reached, or puts mail off."""
-    return next(filter(None, [_send(context, channel, go_on) for channel in context.channels]), None)
-
-
-def _send(context: Context, channel: Channel, go_on: Callable[[], bool]) -> GatewayError | None:
     backoff, part = context.backoff, "sending" if channel.name == MAIL else channel.name
     # Backing off is per state, so that a receipt does not wait out an earlier trouble.
     owing = {row.run_id: f"tell {channel.name} {row.state}" for row in context.store.to_tell_of(datetime.now(UTC))}
@@ -43,11 +39,11 @@ def _send(context: Context, channel: Channel, go_on: Callable[[], bool]) -> Gate
                     log.warning("%s: %s Trying again in %g s.", run_id, trouble, wait)
     if outlet.failure and not resting:
         backoff.failed(part)
-        health.report_outage(context, part, outlet.failure)
+        outages.met(part, outlet.failure)
     elif outlet.put_off:  # It may be that one mail alone, so the others are not made to wait.
         backoff.forget(part)
-        health.report_outage(context, part, outlet.put_off)
+        outages.met(part, outlet.put_off)
     elif outlet.has_connected:
         backoff.forget(part)
-        health.report_recovery(context, part)
+        outages.ended(part)
     return None if resting else outlet.failure or outlet.put_off

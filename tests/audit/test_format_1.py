@@ -14,7 +14,7 @@ from gateway.core import events
 from gateway.core.checks import Code
 from gateway.core.plan import Action, Plan, Policy
 from gateway.core.proposal import make_proposal
-from gateway.core.states import TRANSITIONS, State
+from gateway.core.states import State
 from gateway.flow import freeze
 from gateway.store.folder import RunFolder
 from tests.site import GABRIEL
@@ -64,9 +64,7 @@ def test_no_refusal_lacks_plain_words():
 
 
 def test_format_page_lacks_no_field_state_event_or_code():
-    source = "\n".join(path.read_text() for path in (ROOT / "gateway").rglob("*.py"))
-    events = set(re.findall(r'(?:change\.record\(\s*|yield )"([a-z_]+)",', source)) | TRANSITIONS
-    names = {*State, *Code, *events, *Plan.model_fields, *Policy.model_fields, *Action.model_fields}
+    names = {*State, *Code, *events.TYPES, *Plan.model_fields, *Policy.model_fields, *Action.model_fields}
     assert names - set(re.findall(r"`([a-z_0-9]+)`", (ROOT / "docs" / "run-folder.md").read_text())) == set()
 
 

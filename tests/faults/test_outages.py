@@ -156,7 +156,7 @@ def test_mail_that_the_server_cannot_give_is_named_and_never_skipped(site):
     newest = max((site.bench.root / "mail" / GATEWAY / "new").iterdir(), key=lambda path: path.stat().st_mtime_ns)
     mode = newest.stat().st_mode
     newest.chmod(0)
-    with pytest.raises(Unavailable, match="INBOX, from UID") as error:
+    with pytest.raises(Unavailable, match=r"UID \d+ in INBOX") as error:
         site.poll()
     assert not re.search(r"\d\d:\d\d:\d\d", str(error.value))  # With a time in it, each retry would be news.
     newest.chmod(mode)

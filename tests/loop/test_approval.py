@@ -38,13 +38,13 @@ def test_script_gets_the_hashed_bytes_and_no_token(site):
     assert given == rfc8785.dumps({k: v for k, v in plan.items() if k not in ("plan_hash", "reply_token")})
 
 
-def test_second_approve_runs_nothing_and_is_answered_once(site):
+def test_second_approve_runs_nothing_and_is_answered(site):
     run = site.propose()
     for _ in range(3):
         site.approve(run)
     assert site.effects() == [run]
     assert site.refusals(run) == ["already_decided", "already_decided"]
-    request, receipt, answer = site.mails(run)
+    request, receipt, answer, _ = site.mails(run)
     assert "already ran" in text_of(answer)
     assert receipt["In-Reply-To"] == answer["In-Reply-To"] == request["Message-ID"]
 

@@ -80,12 +80,12 @@ def test_request_says_when_the_code_is_not_frozen(site, command, pin, is_said):
     assert ["not frozen" in body for body in (text_of(request), html_of(request))] == [is_said] * 2
 
 
-def test_unclear_replies_get_one_help_mail_whose_button_works(site):
+def test_unclear_replies_each_get_a_help_mail_whose_button_works(site):
     run = site.propose()
     for text in ("hmm", "what is this?"):
         site.reply(run, text)
         site.poll()
-    _, help = site.mails(run)
+    _, _, help = site.mails(run)
     press(site, help, "Approve")
     assert site.state(run) == "done"
 

@@ -172,10 +172,10 @@ def test_number_taken_out_after_it_answered_does_not_approve(site, gabriel):
 
 def test_robot_that_answers_every_message_starts_no_loop(site, gabriel):
     run = site.propose()
-    for _ in range(5):
+    for _ in range(8):
         gabriel.say("Press 1 for sales", quoting=gabriel.received[-1])
         site.poll()
-    assert (site.state(run), len(gabriel.texts)) == ("pending", 1)
+    assert (site.state(run), len(gabriel.texts)) == ("pending", 5)
 
 
 def read_only(site):

@@ -5,6 +5,7 @@ The transition table has already been applied, so there is no second claim unles
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
@@ -58,8 +59,13 @@ def _faults(run: Run, event: Event) -> Iterator[str]:
             yield from _quorum_faults(run, event.by)
             if event.at >= run.terms.expires_at:
                 yield "comes after the request expired"
-            if stamp(event.at) < stamp(held_until(run)):
+            hold = timedelta(seconds=run.terms.policy.hold)
+            if hold and stamp(event.at) < stamp(
+                held_until(run) if event.rules >= 2 else run.last["approved"].at + hold
+            ):
                 yield "comes before the hold was over"
+            for person in set(event.by) & (run.yeses.keys() - run.counted.keys()) if event.rules >= 2 else ():
+                yield f"names {person}, whose yes was given unaware of a doubt"
             if run.unjudged:
                 yield f"comes while {min(run.unjudged)} was still unread"
         case events.Ended() if event.type in _DECLINED_BY:

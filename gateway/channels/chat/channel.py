@@ -6,13 +6,14 @@ Each message is logged as soon as the provider takes it, so a retry goes only to
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, datetime
 from functools import partial
 
 from gateway.channels.chat import history, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Failure, Message, Sent, Unreachable
 from gateway.channels.chat.read import Reader
 from gateway.channels.chat.spool import Spool
-from gateway.core import events, states
+from gateway.core import agenda, events, states
 from gateway.core.agenda import Due
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.plan import Approver
@@ -24,7 +25,11 @@ from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_FOLLOW_UPS = frozenset({"help", "withdrawn", "progress", "hold", "reminder", "late", "receipt"})
+_FOLLOW_UPS = agenda.QUESTIONS - history.CARD_KINDS - {"other_address", "not_counted"} | {
+    "late",
+    "late_result",
+    "receipt",
+}
 
 
 class ChatChannel(Channel, Outlet):
@@ -32,7 +37,7 @@ class ChatChannel(Channel, Outlet):
         self._context, self._provider, self.name = context, provider, provider.name
         self._spool = Spool(context.store, provider)
 
-    def drain(self, inbox: Inbox) -> None:
+    def drain(self, inbox: Inbox, *, thorough: bool) -> None:
         self._provider.catch_up(self._keep)
         Reader(self._context, self._provider, inbox).read()
 
@@ -72,14 +77,19 @@ class ChatChannel(Channel, Outlet):
         return events.NoticeSent(key=notice.key, via=self.name, to=reached, refused=refused)
 
     def _listed(self) -> set[str]:
-        """An address that is taken out of the config neither hears nor is heard."""
+        """An address that is taken out of the config hears no more."""
         return set(filter(None, map(self._provider.address, self._context.settings.people.values())))
 
     def _keep(self, batch: Sequence[Message | Failure]) -> bool:
-        listed = self._listed()
-        if known := [event for event in batch if listed.intersection(self._provider.spellings(event.person))]:
+        if known := [event for event in batch if self._is_known(self._provider.spellings(event.person))]:
             self._spool.put(known)
         return bool(known)
+
+    def _is_known(self, spellings: list[str]) -> bool:
+        """Whoever was asked can stop a run, whatever today's config says."""
+        return not self._listed().isdisjoint(spellings) or bool(
+            self._context.store.asked_of(spellings, datetime.now(UTC))
+        )
 
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:

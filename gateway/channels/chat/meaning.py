@@ -11,10 +11,10 @@ from datetime import timedelta
 from gateway.channels.chat import history
 from gateway.channels.chat.ports import Message
 from gateway.core import states
-from gateway.core.agenda import CHANGES_TO_COME
+from gateway.core.answers import CHANGES_TO_COME
 from gateway.core.plan import Approver
 from gateway.core.run import Run
-from gateway.core.verdict import Reading, Verdict
+from gateway.core.verdict import HARMLESS, Reading, Verdict
 from gateway.replies import Vocabulary, read_text
 
 # For this long after its run ends, a card may still be the one that a person has in mind.
@@ -125,7 +125,7 @@ def _as_changes(message: Message, reading: Reading, thread: Thread) -> Reading:
 
 def _is_small_talk(reading: Reading) -> bool:
     """Only what is known to be harmless: a ✋, or a word that we do not know, may mean "stop"."""
-    return reading.reason in ("only_courtesy", "acknowledgement", "other_reaction", REACTION_REMOVED)
+    return reading.reason in HARMLESS
 
 
 def _has_settled(message: Message, thread: Thread) -> bool:

@@ -10,7 +10,7 @@ from gateway.channels.chat.ports import ChatProvider, Failure, Message
 from gateway.channels.chat.spool import Spool
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import events
-from gateway.core.agenda import CHANGES_TO_COME
+from gateway.core.answers import CHANGES_TO_COME
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.plan import Approver
 from gateway.core.reply import Citation, Reply

@@ -1,6 +1,7 @@
 """Mail as a `Channel`."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from gateway.channels.mail.read import Reader
 from gateway.channels.mail.send import MailOutlet
 from gateway.core import agenda
 from gateway.core.agenda import Due
+from gateway.core.errors import GatewayError
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
 from gateway.letters.background import gather
@@ -20,6 +22,8 @@ from gateway.mail.ports import Mailbox, Transport
 from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
+
+_SEARCH_EVERY = 60.0  # Seconds.
 
 
 class MailChannel(Channel):
@@ -29,6 +33,7 @@ class MailChannel(Channel):
         self._context, self._mailbox, self._transport = context, mailbox, transport
         self._keys = KeyRing(context)
         self._has_read = threading.Event()
+        self._searched_at = -math.inf
 
     def carries(self, run: Run, due: Due) -> bool:
         return bool(due.to or self._archive(due))
@@ -42,9 +47,17 @@ class MailChannel(Channel):
     def outlet(self) -> AbstractContextManager[Outlet]:
         return closing(MailOutlet(self._context.store, self._mailbox, self._transport, self._keys))
 
-    def drain(self, inbox: Inbox) -> None:
-        Reader(self._context, inbox, self._mailbox, self._keys).drain()
+    def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
+        reader = Reader(self._context, inbox, self._mailbox, self._keys)
+        if not thorough:
+            reader.drain(everywhere=False)
+        # Now and then too, so that a yes which a rule filed away gets its answer.
+        is_time = time.monotonic() - self._searched_at > _SEARCH_EVERY
+        if thorough or (is_time and self._context.store.first_unclaimed_at()):
+            reader.drain(everywhere=True)
+            self._searched_at = time.monotonic()
         self._has_read.set()
+        return reader.trouble()
 
     def settle(self, inbox: Inbox, run: Run) -> bool:
         return Reader(self._context, inbox, self._mailbox, self._keys).settle(run)

@@ -13,7 +13,7 @@ from gateway.core.run import MAIL, Run
 from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
-from gateway.mail.ports import Incoming
+from gateway.mail.ports import ASIDE, Incoming
 from gateway.replies import read_reply
 from gateway.store.folder import RunFolder
 
@@ -39,7 +39,8 @@ def examine(
             own_address=settings.address,
             required=not settings.accept_unauthenticated,
         )
-        genuine = authenticate(mail.raw, headers.sender, trust, lookup, labels=mail.labels, tied_by=citation.tied_by)
+        labels = mail.labels - {"TRASH"}  # From there it can only stop, and a stop must not be lost.
+        genuine = authenticate(mail.raw, headers.sender, trust, lookup, labels=labels, tied_by=citation.tied_by)
     else:  # A stranger does not get to make us wait on their DNS.
         genuine = Authentication(False, "none", "Only an approver's mail is authenticated.")
 
@@ -48,8 +49,7 @@ def examine(
         # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
         genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
         reading = Reading(Verdict.UNCLEAR, "too_large")
-    copied = settings.address in headers.addresses("cc")
-    addressed = settings.address in headers.addresses("to")
+    copied, addressed = (match.is_for_us(context.settings, headers, field) for field in ("cc", "to"))
     if copied and not addressed and reading.verdict is Verdict.APPROVE:
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="only_copied")  # That "ok" was for someone else.
     reply = Reply(
@@ -63,6 +63,7 @@ def examine(
         authentication=genuine,
         addressed=addressed or copied,
         ours=OWN_MARK in headers or headers.message_id in run.message_ids,
+        aside=not mail.labels.isdisjoint({ASIDE, "TRASH"}),
         signatures=headers.signatures,
     )
     return reply, [events.DkimKeys(file="", keys=keys)] if keys else []

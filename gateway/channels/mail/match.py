@@ -1,23 +1,35 @@
 """Which run a mail is about, if any. Mail that is about none is not fetched, stored, flagged or answered."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 
+from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import tokens
+from gateway.core.errors import Damaged, NotFound
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.plan import SHORT_HASH
 from gateway.core.reply import Citation
 from gateway.core.run import Run
+from gateway.core.settings import Settings
+from gateway.core.states import UNCLAIMED
+from gateway.core.times import stamp
+from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
 from gateway.mail import citation
+from gateway.mail.ports import Incoming
+from gateway.replies import read_reply, read_text
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
+
+_MOST_TOKENS = 20
 
 
 def is_wanted(context: Context, headers: Headers) -> bool:
     """Whether to fetch the body, judging by the headers alone."""
     store, settings = context.store, context.settings
-    own = settings.mailbox.address
-    if OWN_MARK in headers and headers.sender == own:
+    if OWN_MARK in headers and headers.sender in settings.mailbox.addresses:
         ours = (Mark.MESSAGE, Mark.EXECUTED)
         if any(store.find(kind, headers.message_id) for kind in ours):
             return False  # Our own mail, seen again: the approver shares the mailbox, or All Mail shows it.
@@ -25,13 +37,50 @@ def is_wanted(context: Context, headers: Headers) -> bool:
         return True
     if any(store.find(Mark.MESSAGE, id) for _, id in headers.references):
         return True
+    if not is_for_us(settings, headers, "to", "cc"):
+        return False
     people = (settings.approvers(scope.approvers + scope.escalate_to) for scope in settings.scopes.values())
-    to_us = own in headers.addresses("to") | headers.addresses("cc")
-    return to_us and any(headers.sender in person.emails for group in people for person in group)
+    listed = any(headers.sender in person.emails for group in people for person in group)
+    return listed or bool(store.asked_of([headers.sender], datetime.now(UTC)))
 
 
-def locate(store: Store, headers: Headers, raw: bytes) -> str | None:
-    return next((run_id for kind, value in _clues(headers, raw) for run_id in store.find(kind, value, limit=1)), None)
+def is_for_us(settings: Settings, headers: Headers, *fields: str) -> bool:
+    return any(not settings.mailbox.addresses.isdisjoint(headers.addresses(field)) for field in fields)
+
+
+def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
+    """Each run whose token is in the subject; or the one that the best clue leads to; or those that it may stop."""
+    store = context.store
+    marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
+    named = [run_id for mark in marks for run_id in store.find(Mark.TOKEN, mark, limit=1)]
+    found = (run_id for kind, value in _clues(headers, mail.raw) for run_id in store.find(kind, value, limit=1))
+    return list(dict.fromkeys([*named, *islice(found, 1)])) or _may_stop(context, headers, mail)
+
+
+def _may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
+    """A fresh mail that says just "stop" or "wait" is meant for whatever of its writer's is about to start."""
+    if OWN_MARK in headers or not is_for_us(context.settings, headers, "to"):
+        return []
+    arrived = stamp(mail.arrived_at + timedelta(seconds=1))
+    asked = context.store.asked_of([headers.sender], datetime.now(UTC))
+    if not (waiting := [row.run_id for row in asked if row.state in UNCLAIMED and row.created_at < arrived]):
+        return []
+    vocabulary = vocabulary_of(context.settings)
+    reading = read_reply(mail.raw, [], vocabulary)
+    said = [reading, *(read_text(text, vocabulary) for text in (headers.subject, *reading.words.splitlines()[:2]))]
+    stops = any(one.verdict is Verdict.REJECT or one.reason == "deferral" for one in said)
+    if not stops or reading.verdict in (Verdict.APPROVE, Verdict.AUTOMATIC) or reading.reason == "forward":
+        return []
+    # Where nothing can start without a yes that they have yet to give, one answer is enough.
+    return [run_id for run_id in waiting if _needs_no_more(context.store, run_id, headers.sender)] or waiting[-1:]
+
+
+def _needs_no_more(store: Store, run_id: str, sender: str) -> bool:
+    with suppress(Damaged, NotFound):
+        run = store.folder(run_id).read()
+        person = run.terms.policy.person(sender)
+        return person is not None and (person.id in run.yeses or len(run.terms.policy.everyone) > 1)
+    return True
 
 
 def _clues(headers: Headers, raw: bytes) -> Iterator[tuple[Mark, str]]:

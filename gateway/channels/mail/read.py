@@ -10,14 +10,14 @@ from gateway.channels.mail import match, parked
 from gateway.channels.mail.examine import examine
 from gateway.channels.mail.keys import KeyRing
 from gateway.core import events
-from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.errors import Damaged, GatewayError, NotFound, Unavailable
 from gateway.core.headers import Headers
 from gateway.core.run import Run
 from gateway.core.times import stamp
 from gateway.flow.inbox import FRESH_FOR
 from gateway.flow.ports import Context, Inbox
 from gateway.mail.auth import DnsUnavailable
-from gateway.mail.ports import Incoming, Mailbox
+from gateway.mail.ports import UNFETCHED, Incoming, Mailbox
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +27,15 @@ class Reader:
         self._inbox, self._mailbox, self._keys = inbox, mailbox, keys
         self._context, self._store = context, context.store
 
-    def drain(self) -> None:
+    def drain(self, *, everywhere: bool) -> None:
         self._unpark()
         cursor, busy = self._store.recall("cursor"), True
         while busy:  # Until a look finds nothing: more may have come while we were reading.
             began = time.monotonic()
-            news = self._mailbox.news(cursor, self._since, partial(match.is_wanted, self._context))
+            news = self._mailbox.news(
+                cursor, self._since, partial(match.is_wanted, self._context), everywhere=everywhere
+            )
+            everywhere = False
             busy = news.cursor != cursor and time.monotonic() - began > FRESH_FOR  # Much mail, though none of it ours.
             for mail in news.mail:
                 busy = True
@@ -48,7 +51,21 @@ class Reader:
                 run = self._submit(run, mail, Headers(mail.raw))
             except DnsUnavailable:
                 return False
-        return all(run.id != run_id for run_id, _ in parked.parked(self._store))
+        is_parked = any(run.id == run_id for run_id, _ in parked.parked(self._store))
+        return not is_parked and not self._unfetched(stamp(run.terms.created_at))
+
+    def trouble(self) -> Unavailable | None:
+        """A mail that the server does not give holds back the runs that it could be about: those that are older."""
+        if self._unfetched("") and (oldest := self._store.first_unclaimed_at()) and (found := self._unfetched(oldest)):
+            return Unavailable(
+                f"{found[0]} It may be a stop, so no earlier request starts. "
+                "If this lasts, delete the mail that your mail app cannot open, and empty Trash."
+            )
+        return None
+
+    def _unfetched(self, since: str) -> list[str]:
+        missed = self._store.recall("cursor").get(UNFETCHED, {}).values()
+        return [mail["detail"] for mail in missed if mail["arrived_at"] >= since]
 
     def _since(self) -> datetime:
         """Without a cursor, how far back a reply could be waiting."""
@@ -58,20 +75,19 @@ class Reader:
     def _take_or_park(self, mail: Incoming) -> None:
         try:
             headers = Headers(mail.raw)
-            run_id = match.locate(self._store, headers, mail.raw)
+            run_ids = match.locate(self._context, headers, mail)
         except (GatewayError, OSError):
             raise
         except Exception:  # Anyone can send us anything. It stays in the mailbox, and the polling goes on.
             log.exception("A mail that arrived at %s could not be matched to any run", stamp(mail.arrived_at))
             return
-        if run_id is None:
-            return
-        try:
-            self._take(run_id, mail, headers)
-        except (Damaged, NotFound) as error:
-            parked.park(self._store, run_id, mail)
-            self._store.touch(run_id)
-            log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
+        for run_id in run_ids:
+            try:
+                self._take(run_id, mail, headers)
+            except (Damaged, NotFound) as error:
+                parked.park(self._store, run_id, mail)
+                self._store.touch(run_id)
+                log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
 
     def _take(self, run_id: str, mail: Incoming, headers: Headers) -> None:
         folder = self._store.folder(run_id)

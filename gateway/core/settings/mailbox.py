@@ -118,6 +118,11 @@ class MailboxSettings(Login, OAuth):
         return self
 
     @property
+    def addresses(self) -> frozenset[str]:
+        """Those by which mail reaches us. A provider may put the login in From, and then replies go there."""
+        return frozenset({self.address, (self.username or self.address).lower()})
+
+    @property
     def marks_read(self) -> Literal["sent", "decided", "never"]:
         """Granting gmail.modify is a choice to have previews marked. With an app password nobody chose that."""
         return self.mark_read or ("sent" if self.uses_gmail_api else "decided")

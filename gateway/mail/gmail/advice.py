@@ -9,8 +9,8 @@ from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.mail.gmail.api import Api
 from gateway.mail.gmail.grant import MODIFY
-from gateway.mail.imap import special_folder
 from gateway.mail.imap_connection import Connection
+from gateway.mail.imap_folders import special_folder
 from gateway.mail.ports import Credentials
 
 _MARKED = {"sent": "marked read when sent", "decided": "marked read once decided", "never": "left unread"}

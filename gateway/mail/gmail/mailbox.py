@@ -23,7 +23,14 @@ class GmailMailbox:
         self._api = api
         self._key = f"{api.settings.username or api.settings.address} history"
 
-    def news(self, cursor: Json, since: Callable[[], datetime], wanted: Callable[[Headers], bool]) -> News:
+    def news(
+        self,
+        cursor: Json,
+        since: Callable[[], datetime],
+        wanted: Callable[[Headers], bool],
+        *,
+        everywhere: bool = False,
+    ) -> News:
         known = cursor.get(self._key)
         ids, position = (known and self._added_after(known)) or self._rescan(since())
         # Giving up on a backlog at the first 429 would mean starting it over, for ever.

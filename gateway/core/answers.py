@@ -1,0 +1,92 @@
+"""Nobody who was asked is met with silence: what each message that did not simply count is told in return.
+
+Robots and strangers get no answer. A robot with no headers to show it passes for a person, so answers are bounded.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gateway.core import states
+from gateway.core.checks import Code
+from gateway.core.events import Judged
+from gateway.core.plan import Approver
+from gateway.core.run import Notice, Run
+from gateway.core.states import State
+from gateway.core.verdict import Verdict
+
+# For one person about one run. The last says that it is the last. Anyone can forge a mail, so that earns only one.
+_MOST_OF_A_KIND = 5
+_FEWER = {"unauthenticated": 1}
+# How a press of a card's changes button is read. The chat asks for the words, so it earns no help.
+CHANGES_TO_COME = "changes_to_come"
+
+_KNOWS_THE_REQUEST = ("not_automatic", "not_our_own", "token_matches", "addressed_to_gateway")
+
+
+class Answer(NamedTuple):
+    key: str
+    kind: str
+    person: Approver
+    reply: Judged
+
+
+def answers(run: Run) -> Iterator[Answer]:
+    """Messages that were read together get one answer of each kind, to the latest."""
+    earned: dict[tuple[str, Approver], Judged] = {}
+    said_yes: set[str | None] = set()
+    for reply in run.replies:
+        if kind := _earned(run, reply, withdraws=reply.person in said_yes):
+            earned |= {(kind, person): reply for person in run.asked if reply.person in (person.id, None)}
+        if not reply.reason:
+            (said_yes.add if reply.verdict == Verdict.APPROVE else said_yes.discard)(reply.person)
+    for (kind, person), reply in earned.items():
+        told = _told(run, kind, person.id)
+        # Version 0.1.0 wrote no `genuine`, and answered once. What it left unanswered is long past.
+        if not told or (left(run, kind, person.id) and told[-1].seq < reply.seq and reply.genuine is not None):
+            yield Answer(f"{kind}:{person.id}:{reply.seq}", kind, person, reply)
+
+
+def left(run: Run, kind: str, person: str) -> int:
+    """How many more answers of this kind they can get."""
+    return max(0, _FEWER.get(kind, _MOST_OF_A_KIND) - len(_told(run, kind, person)))
+
+
+def is_spent(run: Run, person: str) -> bool:
+    """They have had all their help, and still no yes stands: very likely a robot answers whatever they are sent."""
+    return person not in run.yeses and not left(run, "help", person)
+
+
+def _told(run: Run, kind: str, person: str) -> list[Notice]:
+    return [notice for key, notice in run.notices.items() if f"{key}:".startswith(f"{kind}:{person}:")]
+
+
+def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
+    if reply.is_genuine and reply.reason and run.state not in states.UNCLAIMED:
+        return _too_late(run, reply)
+    if run.state not in states.UNCLAIMED:
+        return None
+    if reply.person is None:  # Perhaps an approver's mail app answered from another of their addresses.
+        knows = reply.sender and all(reply.checks[check] == "pass" for check in _KNOWS_THE_REQUEST)
+        return "other_address" if knows and not run.terms.policy.person(reply.sender) else None
+    if reply.reason == Code.UNAUTHENTICATED:
+        return "unauthenticated"
+    if not reply.is_genuine or reply.reading == CHANGES_TO_COME:
+        return None
+    if reply.reason:
+        outdated = (yes := run.yeses.get(reply.person)) is not None and yes.seq > reply.seq
+        return None if outdated else "withdrawn" if reply.reason == Code.OVERTAKEN else "not_counted"
+    if run.stances[reply.person] is not reply:
+        return None
+    if reply.verdict == Verdict.APPROVE:  # One that was given unaware of a doubt is shown the doubt instead.
+        return "progress" if run.state is State.PENDING and reply.person in run.counted else None
+    return "goes_ahead" if run.state is State.APPROVED else "withdrawn" if withdraws else "help"
+
+
+def _too_late(run: Run, reply: Judged) -> str | None:
+    """A reply that was refused while the run was open is answered by its receipt."""
+    came_late = reply.reason == Code.EXPIRED or reply.checks["still_undecided"] != "pass"
+    covered = (
+        reply.reason == Code.EXPIRED and reply.in_time and reply.verdict == Verdict.APPROVE
+    )  # By the expiry notice.
+    for_us = reply.checks["addressed_to_gateway"] == "pass" and reply.reading != "only_courtesy"
+    return "late" if came_late and for_us and not covered else None

@@ -1,0 +1,66 @@
+"""What the mails between a request and its receipt say: reminders, holds, and the answers to replies."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from gateway.core import agenda
+from gateway.core.agenda import Due
+from gateway.core.run import Run
+from gateway.core.text import one_line
+from gateway.core.verdict import Verdict
+from gateway.letters.wording import Wording
+
+_ANSWERS = ("approve", "changes", "reject")
+_QUOTED_CHARS = 2000
+
+
+@dataclass
+class Text:
+    headline: str
+    paragraphs: list[str]
+    buttons: tuple[str, ...] = ()
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    tone: str = "plain"
+
+
+def note(say: Wording, run: Run, due: Due) -> Text:
+    text = _note(say, run, due)
+    if due.is_last:
+        text.paragraphs.append(say("note.last"))
+    return text
+
+
+def _note(say: Wording, run: Run, due: Due) -> Text:
+    headline, reply, policy = say(f"headline.{due.kind}"), due.reply, run.terms.policy
+    expires = say("request.expires", when=say.moment(run.terms.expires_at))
+    match due.kind:
+        case "late":
+            successor = [say("note.successor", run_id=run.successor)] if run.successor else []
+            return Text(headline, [say("note.late", state=say(f"state.{run.state}")), *successor])
+        case "late_result" if late := agenda.contradiction(run):
+            said = say("note.late_result", settled=say(f"headline.{run.state}"), reported=say(f"headline.{late.state}"))
+            facts = [(say("fact.detail"), one_line(late.detail, 500))] if late.detail else []
+            return Text(headline, [said], facts=facts, tone="bad")
+        case "hold":  # It runs from when this has left.
+            start = datetime.now(UTC) + timedelta(seconds=policy.hold)
+            return Text(headline, [say("note.hold", when=say.moment(start))], ("stop",))
+        case "goes_ahead":
+            return Text(headline, [say("note.goes_ahead")], ("stop",))
+        case "progress":
+            count, missing = policy.quorum - len(run.counted), ", ".join(person.id for person in run.missing)
+            return Text(headline, [say("note.progress", count=max(count, 1), people=missing), expires])
+        case "doubt":
+            facts = [
+                (say("fact.wrote", person=person), one_line(doubt.words, _QUOTED_CHARS) or say("fact.no_words"))
+                for person, doubt in run.doubts.items()
+            ]
+            return Text(headline, [say("note.doubt"), expires], _ANSWERS, facts, "bad")
+        case "unauthenticated" if reply:
+            facts = [(say("fact.cause"), one_line(reply.detail, 300))]
+            return Text(headline, [say("note.unauthenticated"), expires], _ANSWERS, facts, "bad")
+        case "other_address" if reply:
+            return Text(headline, [say("note.other_address", sender=reply.sender), expires], _ANSWERS)
+        case "not_counted" if reply:
+            holds = reply.verdict != Verdict.APPROVE and reply.person in run.doubts
+            return Text(headline, [say(f"cause.{reply.reason}"), *[say("note.held")] * holds, expires], _ANSWERS)
+    return Text(headline, [say(f"note.{due.kind}"), expires], _ANSWERS)

@@ -1,0 +1,63 @@
+"""Where in a mailbox a reply can be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from imapclient import IMAPClient
+
+from gateway.core.errors import ConfigError
+from gateway.mail.ports import ASIDE
+
+Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
+
+_NAMES = {
+    b"\\Junk": ("junk", "spam", "junk email", "junk e-mail"),
+    b"\\Archive": ("archive",),
+    b"\\Sent": ("sent", "sent items", "sent messages"),
+    b"\\Drafts": ("drafts",),
+    b"\\Trash": ("trash", "bin", "[gmail]/trash", "[gmail]/bin"),
+}
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    labels: frozenset[str] = frozenset()
+    is_main: bool = False
+
+
+def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool = False) -> list[Folder]:
+    """The main folder first. Gmail's All Mail has everything but spam and trash."""
+    listing = client.list_folders()
+    everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
+    found = [Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
+    found += [Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
+    found += [] if everything else [Folder(name) for name in _special_folders(listing, b"\\Archive")]
+    for name in further:
+        if not any(name == listed for _, _, listed in listing):
+            raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")
+        if all(name != folder.name for folder in found):
+            found.append(Folder(name))
+    if everywhere:
+        # What is in Sent was also delivered, and only that copy can prove its sender.
+        unsent = [name for use in (b"\\Sent", b"\\Drafts") for name in _special_folders(listing, use)]
+        taken = {name.lower() for name in (*unsent, *(folder.name for folder in found))}
+        rest = _special_folders(listing, b"\\Trash") if everything else [name for _, name in _selectable(listing)]
+        found += [Folder(name, frozenset({ASIDE})) for name in rest if name.lower() not in taken]
+    return found
+
+
+def special_folder(listing: Listing, use: bytes) -> str | None:
+    return next(iter(_special_folders(listing, use)), None)
+
+
+def _special_folders(listing: Listing, use: bytes) -> list[str]:
+    """By their RFC 6154 attribute, since names are translated; then by their usual names."""
+    real = _selectable(listing)
+    named = [name for _, name in real if name.lower().removeprefix("inbox.") in _NAMES.get(use, ())]
+    return list(dict.fromkeys([name for flags, name in real if use in flags] + named))
+
+
+def _selectable(listing: Listing) -> list[tuple[Sequence[bytes], str]]:
+    absent = {b"\\noselect", b"\\nonexistent"}
+    return [(flags, name) for flags, _, name in listing if absent.isdisjoint(flag.lower() for flag in flags)]
