@@ -4,13 +4,17 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark soak
+.PHONY: demo test roundcube lint benchmark soak
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
 
 test: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+
+roundcube: .venv/.synced | .venv/roundcube
+	.tools/bin/uv sync --frozen --quiet --inexact --group roundcube
+	$(BIN)/pytest -q tests/roundcube $(ARGS)
 
 lint: .venv/.synced
 	$(BIN)/ruff check .
@@ -28,6 +32,13 @@ soak: .venv/.synced
 .venv/.synced: pyproject.toml uv.lock | .tools/bin/uv
 	.tools/bin/uv sync --frozen --quiet --compile-bytecode --python "$$(command -v $(PYTHON))"
 	touch $@
+
+# Unpacked, since installing it would bring a web server and a database.
+.venv/roundcube: | .venv/.synced
+	rm -rf $@.part && mkdir $@.part
+	cd $@.part && apt-get download -qq roundcube-core && dpkg -x roundcube-core_*.deb .
+	ln -s /usr/share/javascript $@.part/usr/share/javascript
+	mv $@.part $@
 
 .tools/bin/uv:
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --target .tools uv \
