@@ -53,7 +53,7 @@ def _waiting(run: Run) -> str:
     needed = max(run.terms.policy.quorum - len(run.counted), 1)
     people = ", ".join(person.id for person in run.missing)
     who = people if needed >= len(run.missing) else f"{needed} of {people}"
-    doubters = f"A doubt from {', '.join(run.doubts)} stands. " if run.doubts else ""
+    doubters = f"A doubt from {run.doubts[-1].person} stands. " if run.doubts else ""
     return (
         f'{doubters}Waiting for a plain "approve" from {who}. A reply that is not listed here has not been read: '
         f"check that it went to the gateway's address, and that {_SERVICE} has run since."

@@ -66,7 +66,7 @@ def _reply(run: Run, reply: events.Judged) -> list[str]:
     stored = f"Stored as {reply.file}"
     if not (reason := reply.reason):
         return [f"{subject} was read as {reading}.", words, sender, stored]
-    fate = "counted only as doubt" if reply in run.doubts.values() else "was ignored"
+    fate = "counted only as doubt" if reply in run.doubts else "was ignored"
     failed = ", ".join(f"{check} ({code})" for check, code in reply.checks.items() if code != "pass")
     return [
         f"{subject} {fate}: {REFUSALS.get(reason, reason)}.",

@@ -77,9 +77,13 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
         return None if outdated else "withdrawn" if reply.reason == Code.OVERTAKEN else "not_counted"
     if run.stances[reply.person] is not reply:
         return None
+    came_after_approval = "approved" in run.last and run.last["approved"].seq < reply.seq
     if reply.verdict == Verdict.APPROVE:  # One that was given unaware of a doubt is shown the doubt instead.
-        return "progress" if run.state is State.PENDING and reply.person in run.counted else None
-    return "goes_ahead" if run.state is State.APPROVED else "withdrawn" if withdraws else "help"
+        fell_short = came_after_approval or "approved" not in run.last
+        return "progress" if run.state is State.PENDING and fell_short and reply.person in run.counted else None
+    if run.state is State.APPROVED:  # What came before is answered by the notice of the hold, or by the receipt.
+        return "goes_ahead" if came_after_approval else None
+    return "withdrawn" if withdraws else "help"
 
 
 def _too_late(run: Run, reply: Judged) -> str | None:

@@ -45,7 +45,7 @@ class Run:
     unjudged: dict[str, events.ReplyDeferred] = field(default_factory=dict)  # Replies that wait for DNS, by path.
     replies: list[Judged] = field(default_factory=list)  # Accepted and refused.
     stances: dict[str, Judged] = field(default_factory=dict)  # Each person's latest word.
-    doubts: dict[str, Judged] = field(default_factory=dict)  # Their latest that may be a stop, until they say yes.
+    doubts: list[Judged] = field(default_factory=list)  # What may be a stop. It stands until its writer says yes.
     notices: dict[str, Notice] = field(default_factory=dict)
     ending: events.Ended | None = None
     events: list[Event] = field(default_factory=list)
@@ -108,9 +108,9 @@ class Run:
         if reply.person and (isinstance(reply, ReplyAccepted) or stops):
             self.stances[reply.person] = reply
             if is_yes:
-                self.doubts.pop(reply.person, None)
+                self.doubts = [doubt for doubt in self.doubts if doubt.person != reply.person]
             elif reply.reading not in HARMLESS:
-                self.doubts[reply.person] = reply
+                self.doubts.append(reply)
 
     def unheeded(self, yes: Judged) -> list[Judged]:
         """The standing doubts that the writer of `yes` had not been shown when they gave it."""
@@ -123,7 +123,7 @@ class Run:
             if notice.key.startswith(f"doubt:{yes.person}:") and notice.seq < yes.seq
             if any(at < given for at in notice.sent_at.values())
         ]
-        return [doubt for doubt in self.doubts.values() if doubt.seq > max(shown, default=0)]
+        return [doubt for doubt in self.doubts if doubt.seq > max(shown, default=0)]
 
     def latest(self, kind: type[_E]) -> _E | None:
         event = self.last.get(kind.type)

@@ -41,10 +41,10 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
             continue
         if due.kind == "request":
             link_to_parent(context, run)
-        # Someone who was removed hears no more, but for the answer to their own message, and what their yes leads to.
-        if not (due.reply and due.reply.person) and (today := policy_of(context, run.terms.decision_scope)):
-            own = run.yeses if due.kind in ("hold", "recount") else {}
-            due = replace(due, to=tuple(one for one in due.to if today.person(one.emails[0]) or one.id in own))
+        if today := policy_of(context, run.terms.decision_scope):
+            # Someone who was removed hears no more, unless they have written: then they learn what came of it.
+            wrote = {reply.person for reply in run.replies if reply.is_genuine}
+            due = replace(due, to=tuple(one for one in due.to if today.person(one.emails[0]) or one.id in wrote))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
         try:
             composed = next(filter(None, (channel.compose(folder, run, due) for channel in carriers)), None)

@@ -7,11 +7,11 @@ from gateway.core import agenda
 from gateway.core.agenda import Due
 from gateway.core.run import Run
 from gateway.core.text import one_line
-from gateway.core.verdict import Verdict
 from gateway.letters.wording import Wording
 
 _ANSWERS = ("approve", "changes", "reject")
 _QUOTED_CHARS = 2000
+_MOST_DOUBTS = 50
 
 
 @dataclass
@@ -51,8 +51,8 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             return Text(headline, [say("note.progress", count=max(count, 1), people=missing), expires])
         case "doubt":
             facts = [
-                (say("fact.wrote", person=person), one_line(doubt.words, _QUOTED_CHARS) or say("fact.no_words"))
-                for person, doubt in run.doubts.items()
+                (say("fact.wrote", person=doubt.person), one_line(doubt.words, _QUOTED_CHARS) or say("fact.no_words"))
+                for doubt in run.doubts[-_MOST_DOUBTS:]
             ]
             return Text(headline, [say("note.doubt"), expires], _ANSWERS, facts, "bad")
         case "unauthenticated" if reply:
@@ -61,6 +61,6 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "other_address" if reply:
             return Text(headline, [say("note.other_address", sender=reply.sender), expires], _ANSWERS)
         case "not_counted" if reply:
-            holds = reply.verdict != Verdict.APPROVE and reply.person in run.doubts
+            holds = reply in run.doubts
             return Text(headline, [say(f"cause.{reply.reason}"), *[say("note.held")] * holds, expires], _ANSWERS)
     return Text(headline, [say(f"note.{due.kind}"), expires], _ANSWERS)

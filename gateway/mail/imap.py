@@ -3,7 +3,7 @@
 import heapq
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from threading import Event
@@ -115,7 +115,10 @@ class Imap:
                     unfetched.pop(place) for place, mail in list(unfetched.items()) if mail["folder"] == folder.name
                 ]
                 uids = sorted({*uids, *(mail["uid"] for mail in again if mail["validity"] == validity)})
-                queues.append(list(self._sift(folder, validity, uids, wanted, unfetched)))
+                sifted = self._sift(folder, validity, uids, wanted, unfetched)
+                queues.append(
+                    [_overdue(mail) if any(mail.uid == late["uid"] for late in again) else mail for mail in sifted]
+                )
                 moved[key] = [validity, top]
         waiting = list(heapq.merge(*reversed(queues), key=lambda mail: mail.arrived_at))
         return News(self._bodies(waiting, unfetched), moved)
@@ -240,6 +243,11 @@ def _batches(waiting: list[_Waiting]) -> Iterator[list[_Waiting]]:
             batch.append(mail)
             size += mail.size
         yield batch
+
+
+def _overdue(mail: _Waiting) -> _Waiting:
+    """Arrival is known to the second. Mail fetched late must not pass for later than what was read before it."""
+    return replace(mail, arrived_at=mail.arrived_at - timedelta(milliseconds=1))
 
 
 def _arrival(item: dict[bytes, Any]) -> datetime:
