@@ -145,7 +145,9 @@ def seal(
     mail["Message-ID"] = message_id
     if thread:
         mail["In-Reply-To"] = thread[-1]
-        mail["References"] = " ".join(thread)
+    # Outlook.com and some relays replace the Message-ID, but not this copy of it. Gmail's API tells us the new one.
+    if references := [*thread, *([] if settings.mailbox.uses_gmail_api else [message_id])]:
+        mail["References"] = " ".join(references)
     mail["Auto-Submitted"] = "auto-replied" if subject.startswith("Re: ") else "auto-generated"  # RFC 3834.
     mail["X-Auto-Response-Suppress"] = "DR, RN, NRN, OOF, AutoReply"
     mail["X-MS-Reactions"] = "disallow"  # An Outlook reaction reaches us as prose, or not at all.

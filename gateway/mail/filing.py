@@ -15,12 +15,12 @@ class Filing:
     """A mail to put under the label."""
 
     message_id: str
-    sender: str
+    senders: frozenset[str]  # Gmail may have put the login in place of an alias.
     mark_read: bool
 
     def matches(self, headers: Headers) -> bool:
         """A search only suggests. Nothing is touched before its own headers agree."""
-        return (headers.message_id, headers.sender) == (self.message_id, self.sender)
+        return headers.message_id == self.message_id and headers.sender in self.senders
 
 
 class Labeller(Protocol):

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
-from gateway.core.errors import ConfigError, Unavailable
+from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
 from gateway.mail.ports import Credentials
@@ -18,11 +18,13 @@ from gateway.mail.tls import tls_context, untrusted, what_to_check
 
 # RFC 5530 codes and providers' words for "not now", which they also give in answer to a good password.
 _TRY_LATER = ("unavailable", "inuse", "limit", "too many", "temporar", "socket error", "try again")
+_AS_BYTES = re.compile(r"""\[?\bb(['"])(.*)\1\]?""")  # How imaplib quotes the server.
 _SERVER_CLOCK = re.compile(r" ?\[\d{4}-\d\d-\d\d [\d:]+\].*")  # Dovecot's would make each retry a new cause.
 
 
 def cause_of(error: Exception) -> str:
-    return _SERVER_CLOCK.sub("", one_line(str(error), 200)).rstrip(".") or "it hung up"
+    text = _AS_BYTES.sub(r"\2", str(error))
+    return _SERVER_CLOCK.sub("", one_line(text, 200)).rstrip(".") or "it hung up"
 
 
 def may_pass(error: Exception) -> bool:
@@ -54,8 +56,7 @@ class Connection:
                 raise untrusted(self._server, error) from None
             except (OSError, IMAPClientError) as error:
                 self.close()
-                remedy = what_to_check("imap", self._server, error)
-                raise Unavailable(f"Cannot reach IMAP server {self._server}: {cause_of(error)}. {remedy}") from None
+                raise self._explain(error) from None
             except BaseException:
                 self.close()
                 raise
@@ -66,6 +67,18 @@ class Connection:
                 with suppress(OSError, IMAPClientError):
                     self._client.shutdown()  # LOGOUT would wait on a server that hangs.
                 self._client = None
+
+    def _explain(self, error: Exception) -> GatewayError:
+        server, cause = self._server, cause_of(error)
+        if "authenticated but not connected" in cause:  # Exchange: the token is good, but not for this mailbox.
+            return self._refusal(cause)
+        if isinstance(error, OSError | IMAPClientAbortError):
+            return Unavailable(f"Cannot reach IMAP server {server}: {cause}. {what_to_check('imap', server, error)}")
+        return Unavailable(f"IMAP server {server} answered: {cause}. The gateway will try again.")
+
+    def _refusal(self, cause: str) -> ConfigError:
+        user, remedy = self._credentials.username, self._credentials.refused()
+        return ConfigError(f"IMAP server {self._server} refused the login of {user}: {cause}. {remedy}")
 
     def _connect(self) -> IMAPClient:
         server, credentials = self._server, self._credentials
@@ -84,13 +97,16 @@ class Connection:
         try:
             if credentials.is_oauth:
                 client.oauth2_login(credentials.username, secret)
-            elif secret.isascii():
-                client.login(credentials.username, secret)
-            else:
+            elif not (credentials.username + secret).isascii() and client.has_capability("AUTH=PLAIN"):
                 client.plain_login(credentials.username, secret)
+            else:
+                client._imap._encoding = "utf-8"  # As RFC 9051 allows. imaplib's own choice is ASCII.
+                client.login(credentials.username, secret)
         except LoginError as error:
             if may_pass(error):
                 raise
-            user = credentials.username
-            raise ConfigError(f"IMAP server {server} refused the login of {user}. {credentials.refused()}") from None
+            raise self._refusal(cause_of(LoginError(str(error).replace(secret, "***")))) from None
+        if client.has_capability("ID"):  # RFC 2971. NetEase opens no folder without it.
+            with suppress(IMAPClientError):
+                client.id_({"name": "email-approval-gateway"})
         return client

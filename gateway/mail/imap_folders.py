@@ -1,7 +1,10 @@
 """Where in a mailbox a reply can be."""
 
+import re
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from imapclient import IMAPClient
 
@@ -11,12 +14,10 @@ from gateway.mail.ports import ASIDE
 Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
 
 _NAMES = {
-    b"\\Junk": ("junk", "spam", "junk email", "junk e-mail"),
-    b"\\Archive": ("archive",),
-    b"\\Sent": ("sent", "sent items", "sent messages"),
-    b"\\Drafts": ("drafts",),
-    b"\\Trash": ("trash", "bin", "[gmail]/trash", "[gmail]/bin"),
+    f"\\{use}".encode(): {name.lower() for name in names}
+    for use, names in tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text(encoding="utf-8")).items()
 }
+_TOP = re.compile(r"^(inbox[./]|\[gmail\]/)")  # Where some servers keep every folder.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def special_folder(listing: Listing, use: bytes) -> str | None:
 def _special_folders(listing: Listing, use: bytes) -> list[str]:
     """By their RFC 6154 attribute, since names are translated; then by their usual names."""
     real = _selectable(listing)
-    named = [name for _, name in real if name.lower().removeprefix("inbox.") in _NAMES.get(use, ())]
+    named = [name for _, name in real if _TOP.sub("", name.lower()) in _NAMES.get(use, ())]
     return list(dict.fromkeys([name for flags, name in real if use in flags] + named))
 
 

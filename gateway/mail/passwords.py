@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from gateway.core.errors import ConfigError
-from gateway.core.settings.mailbox import Login
+from gateway.core.settings.mailbox import Login, MailboxSettings
 
 KEYRING_SERVICE = "email-approval-gateway"
 
@@ -14,7 +14,8 @@ class Password:
     is_oauth = False
 
     def __init__(self, login: Login, address: str, folder: Path) -> None:
-        self.username = login.username or address
+        self._entry = login.username or address  # In the keyring.
+        self.username = login.login if isinstance(login, MailboxSettings) else self._entry
         self.source = login.password_env or ("password_command" if login.password_command else "the keyring")
         self._login = login
         self._folder = folder
@@ -53,12 +54,12 @@ class Password:
         import keyring  # noqa: PLC0415 (keyring)
 
         try:
-            password = keyring.get_password(KEYRING_SERVICE, self.username)
+            password = keyring.get_password(KEYRING_SERVICE, self._entry)
         except keyring.errors.KeyringError:
             password = None
         if not password:
             raise ConfigError(
                 f"No password for {self.username} is in the system keyring. Set password_env or password_command "
-                f"in [mailbox], or run `keyring set {KEYRING_SERVICE} {self.username}`."
+                f"in [mailbox], or run `keyring set {KEYRING_SERVICE} {self._entry}`."
             )
         return password

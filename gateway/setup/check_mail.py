@@ -86,7 +86,7 @@ def _check_colleagues(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_same_account(settings: Settings) -> Iterator[Finding]:
-    if not any(settings.mailbox.address in person.emails for person in settings.everyone_asked):
+    if all(settings.mailbox.addresses.isdisjoint(person.emails) for person in settings.everyone_asked):
         return
     yield warning(
         "same_account",

@@ -73,7 +73,7 @@ def _remedy(mailbox: MailboxSettings, reply: Judged, headers: Headers) -> str:
         return "Exchange marked it as a colleague's mail, which is unsigned. Set trust_exchange_internal in [mailbox]."
     stamp = next(map(Results.parse, headers.all("authentication-results")), None)
     if stamp is None:
-        if reply.sender == mailbox.address:
+        if reply.sender in mailbox.addresses:
             return "This server does not check mail that an account sends to itself. Approve from another mailbox."
         return "Your server stamps no Authentication-Results, so the approver's domain must sign its mail with DKIM."
 

@@ -7,7 +7,7 @@ EXCHANGE = Trust(provider="microsoft", exchange_internal=True)
 UNSIGNED = results("dkim=none (message not signed) header.d=none;dmarc=none action=none header.from=example.com;")
 INTERNAL, ANONYMOUS = (f"X-MS-Exchange-Organization-AuthAs: {mark}" for mark in ("Internal", "Anonymous"))
 
-OWN_GMAIL = Trust(provider="gmail", own_address="Ana@example.com")
+OWN_GMAIL = Trust(provider="gmail", own_addresses=[ANA])
 SENT = frozenset({"SENT", "INBOX"})
 
 
@@ -54,6 +54,8 @@ def test_a_forgery_that_gmail_filed_under_sent_is_refused(trace):
     assert not judge(mail(trace), OWN_GMAIL, labels=SENT).passed
 
 
-@pytest.mark.parametrize("trust", [Trust(provider="gmail", own_address="other@example.com"), Trust(own_address=ANA)])
+@pytest.mark.parametrize(
+    "trust", [Trust(provider="gmail", own_addresses=["other@example.com"]), Trust(own_addresses=[ANA])]
+)
 def test_sent_proves_nothing_for_another_address_or_provider(trust):
     assert not judge(mail(), trust, labels=SENT).passed

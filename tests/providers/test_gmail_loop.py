@@ -48,6 +48,23 @@ def test_unsigned_self_reply_counts(gmail, labels):
     assert gmail.run(run).replies[0].data["authentication"]["method"] == "gmail_same_account"
 
 
+@pytest.mark.parametrize(
+    "mailbox", [{"address": "gateway+approvals@example.org"}, {"address": "ok@example.org", "username": GATEWAY}]
+)
+def test_owner_approves_for_an_alias_or_a_plus_address(gmail, mailbox):
+    gmail.configure(mailbox=mailbox)
+    if hasattr(gmail, "google"):
+        gmail.authorize()
+    gmail.be_own_approver()
+    forged, run = gmail.propose(summary="Another"), gmail.propose()
+    gmail.account.receive(gmail.answer(forged, user=GATEWAY), "INBOX", "SENT", genuine=False)
+    gmail.self_reply(run)
+    gmail.poll()
+    assert (gmail.effects(), gmail.refusals(run), gmail.refusals(forged)) == ([run], [], ["unauthenticated"])
+    assert gmail.sent(run)[0] in gmail.account.under()
+    assert "same_account" in gmail.doctor("warning")
+
+
 def test_own_preview_approves_nothing(gmail):
     gmail.be_own_approver()
     run = gmail.propose(summary="approve")

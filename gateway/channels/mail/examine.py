@@ -36,7 +36,7 @@ def examine(
             authserv_id=settings.authserv_id,
             provider=settings.provider,
             exchange_internal=settings.trust_exchange_internal,
-            own_address=settings.address,
+            own_addresses=settings.addresses,
             required=not settings.accept_unauthenticated,
         )
         labels = mail.labels - {"TRASH"}  # From there it can only stop, and a stop must not be lost.

@@ -45,10 +45,10 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
         else:
             read = closed and notice.kind in agenda.QUESTIONS
         for message_id in sent.message_ids or notice.message_ids[:1]:
-            yield Filing(message_id, mailbox.address, read)
+            yield Filing(message_id, mailbox.addresses, read)
     for reply in run.replies:
         if reply.verified and reply.channel == MAIL:
-            yield Filing(reply.message_id, reply.sender, decided)
+            yield Filing(reply.message_id, frozenset({reply.sender}), decided)
 
 
 class _Labelling:

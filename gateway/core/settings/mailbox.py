@@ -1,5 +1,6 @@
 """[mailbox]: the account that sends requests and receives replies."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -118,9 +119,14 @@ class MailboxSettings(Login, OAuth):
         return self
 
     @property
+    def login(self) -> str:
+        """At Gmail, a plus address is only another name for its owner's account."""
+        return self.username or (re.sub(r"\+.*@", "@", self.address) if self.provider == "gmail" else self.address)
+
+    @property
     def addresses(self) -> frozenset[str]:
         """Those by which mail reaches us. A provider may put the login in From, and then replies go there."""
-        return frozenset({self.address, (self.username or self.address).lower()})
+        return frozenset({self.address, self.login.lower()})
 
     @property
     def marks_read(self) -> Literal["sent", "decided", "never"]:

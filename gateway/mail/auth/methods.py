@@ -35,7 +35,7 @@ def authenticate(
     proofs: list[Callable[[], Authentication]] = [lambda: by_receiver(headers, sender, trust, tied_by)]
     if trust.provider == "microsoft" and trust.exchange_internal:
         proofs.append(lambda: by_exchange_mark(headers))
-    if trust.provider == "gmail" and sender == trust.own_address.lower():
+    if trust.provider == "gmail" and sender in trust.own_addresses:
         proofs.append(lambda: by_gmail_account(headers, labels))
     proofs.append(lambda: by_signature(raw, headers, sender, lookup, tied_by))
 

@@ -1,5 +1,6 @@
 """What the operator trusts, and how a proof falls short."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from gateway.core.verdict import Authentication
@@ -12,7 +13,7 @@ class Trust:
     authserv_id: str | None = None
     provider: str | None = None
     exchange_internal: bool = False
-    own_address: str = ""
+    own_addresses: Collection[str] = ()  # In lower case.
     required: bool = True
 
 

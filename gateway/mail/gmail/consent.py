@@ -35,9 +35,9 @@ def ask_consent(settings: Settings, show: Callable[[str], None], *, labels: bool
         raise ConfigError(f"The gateway was not allowed both to read and to send mail. {_AGAIN}, and tick both.")
     with closing(Api(settings, grant)) as api:
         account = str(api.profile()["emailAddress"])
-    if account.lower() != (expected := mailbox.username or mailbox.address).lower():
+    if account.lower() != mailbox.login.lower():
         raise ConfigError(
-            f"You signed in as {account}, but the mailbox is {expected}. {_AGAIN} with that account.\n"
+            f"You signed in as {account}, but the mailbox is {mailbox.login}. {_AGAIN} with that account.\n"
             f'If one is an alias of the other, set username = "{account}" in [mailbox].'
         )
     file.write({"grant": asdict(grant)})
@@ -80,7 +80,7 @@ def _ask(mailbox: MailboxSettings, scopes: list[str], show: Callable[[str], None
                 authorization_prompt_message=None,
                 success_message="The gateway has your answer. You can close this window.",
                 timeout_seconds=_WAIT,
-                login_hint=mailbox.username or mailbox.address,
+                login_hint=mailbox.login,
                 prompt="consent",  # Without it, a second consent brings no refresh token.
             )
     except WSGITimeoutError:

@@ -38,6 +38,7 @@ class Message:
 class Account:
     def __init__(self, address):
         self.address, self.password = address, PASSWORD
+        self.replaces_ids = False
         self.smtp_refusal = None  # The answer to every mail.
         self.messages = []
         self.user_labels = {}  # Id to name.
@@ -74,6 +75,10 @@ class Account:
 
     def submit(self, raw, recipients, hop, thread=None):
         """Mail that the account sends. To itself, it is one message under both labels, with no signature or stamp."""
+        if not re.search(rb"(?mi)^From: .*" + re.escape(self.address.encode()), raw):  # It is not under "Send mail as".
+            raw = f"From: {self.address}\r\n".encode() + without(raw, "From")
+        if self.replaces_ids:
+            raw = f"Message-ID: <{len(self.messages)}@prod.outlook.com>\r\n".encode() + without(raw, "Message-ID")
         raw = f"Received: {hop}\r\n".encode() + raw
         self.deliveries += [(recipient.lower(), without(raw, "Bcc")) for recipient in recipients]
         to_itself = ("INBOX", "UNREAD") if self.address in recipients else ()

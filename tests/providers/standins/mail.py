@@ -30,11 +30,16 @@ class Imap(TlsServer):
         super().__init__(tls, _ImapSession)
         self.account, self.tokens = account, tokens
         self.hides_all_mail = False
+        self.wants_id = False
+        self.refusal = None  # The answer to every command after the login.
+        self.names = None  # Of Sent and Junk, which then bear no mark.
         self.commands = []
 
     @property
     def folders(self):
         """Name to attribute, and the label that the folder stands for. Gmail translates the names."""
+        if self.names:
+            return {"INBOX": ("", "INBOX"), self.names[0]: ("", "SENT"), self.names[1]: ("", "SPAM")}
         found = {"INBOX": ("", "INBOX"), "[Gmail]/Enviados": ("\\Sent", "SENT"), "[Gmail]/Basura": ("\\Junk", "SPAM")}
         return found if self.hides_all_mail or self.tokens is not None else found | {"[Gmail]/Todos": ("\\All", None)}
 
@@ -47,6 +52,12 @@ class _ImapSession(socketserver.StreamRequestHandler):
             tag, name, rest = [*line.replace(" UID ", " ", line.split()[1] == "UID").split(" ", 2), ""][:3]
             self.server.commands.append(name := name.lower())
             assert self.logged_in or name in ("capability", "login", "authenticate")
+            if self.server.wants_id and name in ("select", "examine") and "id" not in self.server.commands:
+                self.say(f"{tag} NO Unsafe Login")
+                continue
+            if self.server.refusal and self.logged_in and name != "capability":
+                self.say(f"{tag} {self.server.refusal}")
+                continue
             with self.account.guard:
                 self.say(f"{tag} {getattr(self, '_' + name)(rest) or 'OK done'}")
 
@@ -54,19 +65,20 @@ class _ImapSession(socketserver.StreamRequestHandler):
         self.wfile.write((text.encode() if isinstance(text, str) else text) + b"\r\n")
 
     def _capability(self, _):
-        self.say("* CAPABILITY IMAP4rev1 AUTH=XOAUTH2" + " X-GM-EXT-1" * (self.server.tokens is None))
+        self.say("* CAPABILITY IMAP4rev1 ID AUTH=XOAUTH2" + " X-GM-EXT-1" * (self.server.tokens is None))
 
     def _login(self, rest):
-        self.logged_in = self.server.tokens is None and shlex.split(rest) == [
-            self.account.address,
-            self.account.password,
-        ]
+        own = [self.account.address, self.account.password]
+        self.logged_in = self.server.tokens is None and shlex.split(rest) == own
         return None if self.logged_in else "NO [AUTHENTICATIONFAILED] Invalid credentials (Failure)"
 
     def _authenticate(self, _):
         self.say("+ ")
         self.logged_in = _bearer_is_valid(self.rfile.readline(), self.account, self.server.tokens)
         return None if self.logged_in else "NO AUTHENTICATE failed."
+
+    def _id(self, _):
+        self.say("* ID NIL")
 
     def _noop(self, _):
         pass
