@@ -11,8 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "AlreadyDone",
     "Cancelled",
     "ChangesRequested",
+    "Claim",
     "ConfigError",
     "Damaged",
     "Duplicate",
@@ -42,6 +44,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from gateway.client.claim import Claim
     from gateway.client.endings import *
     from gateway.client.errors import Unconfirmed
     from gateway.core.errors import *
@@ -49,7 +52,15 @@ if TYPE_CHECKING:
     from gateway.doors.api import Gateway, propose, propose_async, wait, wait_async
     from gateway.doors.decorator import requires_approval
 else:
-    _HOMES = ("core.errors", "core.states", "client.errors", "client.endings", "doors.api", "doors.decorator")
+    _HOMES = (
+        "core.errors",
+        "core.states",
+        "client.errors",
+        "client.endings",
+        "client.claim",
+        "doors.api",
+        "doors.decorator",
+    )
 
     def __getattr__(name: str) -> object:
         for home in _HOMES if name in __all__ else ():

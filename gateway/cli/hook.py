@@ -14,6 +14,7 @@ def hook(
         str | None, typer.Option(help='A scope with executor = "caller". Default: claude_code, or else the only one.')
     ] = None,
     timeout: Annotated[str, typer.Option(help="Deny after this long. Keep it under the hook's own timeout.")] = "9m",
+    defer: Annotated[bool, typer.Option("--defer", help="Under `claude -p`: end the turn instead of waiting.")] = False,
     config: ConfigOption = None,
 ) -> None:
     """Be Claude Code's PreToolUse hook: mail the tool call, and deny it unless it is approved."""
@@ -23,7 +24,7 @@ def hook(
         from gateway.client.connect import connect  # noqa: PLC0415 (pydantic)
         from gateway.doors.hook import decide  # noqa: PLC0415 (pydantic)
 
-        return decide(event, connect(config), scope, until=until)
+        return decide(event, connect(config), scope, until=until, defer=defer)
 
     try:
         answer_within(seconds_in(timeout), ask)

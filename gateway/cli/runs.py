@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +11,18 @@ import typer
 from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, say, say_json, seconds_in
 from gateway.client.connect import connect
 from gateway.client.intake import read_files, with_environment
-from gateway.client.waiting import Waiter
+from gateway.client.waiting import APPROVED_OR_BEYOND, Waiter
 from gateway.core import limits
 from gateway.core.errors import ProposalError, Unavailable
 from gateway.core.proposal import parse_proposal
 from gateway.core.states import OPEN
 
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the run's log.")]
+
+
+class Goal(StrEnum):
+    approved = "approved"
+    done = "done"
 
 
 def propose(
@@ -46,19 +52,22 @@ def renew(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as
 def wait(
     run: RunArgument,
     timeout: Annotated[str | None, typer.Option(help='Give up after this long: seconds, or "90m".')] = None,
+    until: Annotated[Goal, typer.Option(help="With approved, exit 0 once it is approved.")] = Goal.done,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Wait for a run to end. Exits 0 if it is done, 3 if it ended otherwise, and 4 if it is still open."""
+    early = until is Goal.approved
     seconds = None if timeout is None else seconds_in(timeout)
     with closing(connect(config)) as gateway:
-        status = Waiter(gateway, run, seconds, follow=False).wait()
+        status = Waiter(gateway, run, seconds, follow=False, until="approved" if early else "done").wait()
         print_status(status, as_json)
         if status["state"] == "approved" and not as_json:  # Which sounds like the end, so say what it waits for.
             with suppress(Unavailable):
                 if next_step := gateway.show(status["run_id"])["next"]:
                     say(next_step)
-    raise typer.Exit(0 if status["state"] == "done" else 4 if status["state"] in OPEN else 3)
+    reached = status["state"] in (APPROVED_OR_BEYOND if early else ["done"])
+    raise typer.Exit(0 if reached else 4 if status["state"] in OPEN else 3)
 
 
 def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:

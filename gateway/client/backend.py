@@ -1,6 +1,6 @@
 """What a door may do. There is no way to approve here, and nothing that it returns has a token."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from gateway.client.report import Report
@@ -10,11 +10,22 @@ from gateway.core.proposal import Files, Proposal
 
 
 class Backend(Protocol):
+    @property
+    def proposer(self) -> str | None:
+        """None where the API key says who it is."""
+
+    @property
+    def secret_variables(self) -> Collection[str]:
+        """What a child process must not inherit."""
+
     def scopes(self) -> Sequence[Json]: ...
 
     def scope(self, name: str) -> Json: ...
 
     def propose(self, proposal: Proposal, files: Files) -> Json: ...
+
+    def find(self, scope: str, key: str) -> Sequence[Json]:
+        """The statuses of this proposer's runs under a key, newest first."""
 
     def renew(self, run: str, reason: str = "") -> Json: ...
 
@@ -27,6 +38,9 @@ class Backend(Protocol):
 
         Raises NotReady if it is not to be had now. Whoever gets it must `report`.
         """
+
+    def extend(self, run: str, ticket: str) -> Json:
+        """Show that a claim's worker is alive. Needed within each `lease_seconds`, if the claim names any."""
 
     def report(self, run: str, report: Report) -> Json:
         """Say what came of a claim. Safe to repeat."""

@@ -112,6 +112,13 @@ class StillOpen(_AboutARun, TimeoutError):
     _advice = "The wait timed out; the run goes on."
 
 
+class AlreadyDone(_AboutARun):
+    """There is nothing to claim: the run has been carried out. `run.result` is what was reported."""
+
+    code = "already_done"
+    _advice = "It will not be carried out again."
+
+
 class ResultLost(_AboutARun):
     """The function ran in another call, and what it returned is not on record."""
 

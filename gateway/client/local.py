@@ -22,13 +22,16 @@ from gateway.core.states import CLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import no_such_scope
+from gateway.flow import lease
 from gateway.flow.execute import claim_as_caller, record
+from gateway.flow.freeze import key_digest
 from gateway.flow.manage import cancel, look
 from gateway.flow.propose import Proposed, propose, renew
 from gateway.flow.schemas import schema_of
 from gateway.service.health import health
 from gateway.store.keys import is_key_proposer
 from gateway.store.locks import Lock
+from gateway.store.rows import Mark
 
 
 class Local:
@@ -36,8 +39,12 @@ class Local:
 
     def __init__(self, app: App, proposer: str) -> None:
         self.app = app
-        self._proposer = proposer
+        self.proposer = proposer
         self._working: dict[str, Lock] = {}  # By ticket.
+
+    @property
+    def secret_variables(self) -> Collection[str]:
+        return self.app.settings.secret_variables
 
     def scopes(self) -> Sequence[Json]:
         return [self.scope(name) for name in self._scope_names()]
@@ -57,16 +64,20 @@ class Local:
         self._check_scope(proposal.decision_scope)
         if proposal.revises:
             proposal = proposal.model_copy(update={"revises": self._find(proposal.revises)})
-        return _proposed(propose(self.app, proposal, files, self._proposer))
+        return _proposed(propose(self.app, proposal, files, self.proposer))
+
+    def find(self, scope: str, key: str) -> Sequence[Json]:
+        self._check_scope(scope)
+        return [self.status(run) for run in self.app.store.find(Mark.KEY, key_digest(self.proposer, scope, key))]
 
     def renew(self, run: str, reason: str = "") -> Json:
-        return _proposed(renew(self.app, self._find(run), self._proposer, redact(reason)))
+        return _proposed(renew(self.app, self._find(run), self.proposer, redact(reason)))
 
     def status(self, run: str) -> Json:
         return _status(look(self.app, self._find(run)))
 
     def cancel(self, run: str, reason: str = "") -> Json:
-        return _status(cancel(self.app, self._find(run), self._proposer, reason))
+        return _status(cancel(self.app, self._find(run), self.proposer, reason))
 
     def claim(self, run: str) -> Json:
         run_id = self._find(run)
@@ -76,7 +87,11 @@ class Local:
             raise NotReady(f"Run {run_id} cannot be claimed: {cause}. Do not act.")
         self._working[claim.ticket] = claim.worker
         frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "payload", "files"})
-        return {"ticket": claim.ticket, **frozen}
+        seconds = claim.approval.plan.policy.timeout if self._leased else None
+        return {"ticket": claim.ticket, **frozen, "lease_seconds": seconds}
+
+    def extend(self, run: str, ticket: str) -> Json:
+        return _status(lease.extend(self.app, self._find(run), ticket))
 
     def report(self, run: str, report: Report) -> Json:
         try:

@@ -26,6 +26,9 @@ _SEGMENT = re.compile(r"\w[\w.-]{0,63}")
 
 
 class Remote:
+    proposer = None
+    secret_variables = ("GATEWAY_API_KEY",)
+
     def __init__(self, url: str, api_key: str) -> None:
         self._url = _parse_url(url)
         if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
@@ -46,9 +49,10 @@ class Remote:
         return [*self._ask("GET", "v1/scopes")]
 
     def scope(self, name: str) -> Json:
-        if not _SEGMENT.fullmatch(name):
-            raise ProposalError(no_such_scope(name, [scope["name"] for scope in self.scopes()]))
-        return dict(self._ask("GET", f"v1/scopes/{name}"))
+        return dict(self._ask("GET", self._scope_path(name)))
+
+    def find(self, scope: str, key: str) -> Sequence[Json]:
+        return [*self._ask("GET", f"{self._scope_path(scope)}/runs", query={"key": key})]
 
     def propose(self, proposal: Proposal, files: Files) -> Json:
         check_files(files)
@@ -67,6 +71,9 @@ class Remote:
     def claim(self, run: str) -> Json:
         return dict(self._ask("POST", f"{_path(run)}/claim"))
 
+    def extend(self, run: str, ticket: str) -> Json:
+        return dict(self._ask("POST", f"{_path(run)}/extend", {"ticket": ticket}))
+
     def report(self, run: str, report: Report) -> Json:
         return dict(self._ask("POST", f"{_path(run)}/report", dict(report)))
 
@@ -84,6 +91,11 @@ class Remote:
 
     def close(self) -> None:
         self._http.close()
+
+    def _scope_path(self, name: str) -> str:
+        if not _SEGMENT.fullmatch(name):
+            raise ProposalError(no_such_scope(name, [scope["name"] for scope in self.scopes()]))
+        return f"v1/scopes/{name}"
 
     def _ask(self, method: str, path: str, body: Json | None = None, query: Json | None = None) -> Any:
         reads = method == "GET"

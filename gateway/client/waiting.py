@@ -1,4 +1,4 @@
-"""Waiting for a run, through outages and renewals, and taking the claim when it is the waiter's own to carry out.
+"""Waiting for a run, through outages and renewals.
 
 Each look is one short blocking step. That lets threads and coroutines share the logic, and a coroutine hold no thread.
 """
@@ -6,27 +6,24 @@ Each look is one short blocking step. That lets threads and coroutines share the
 import asyncio
 import logging
 import math
-import threading
 import time
 from datetime import UTC, datetime
-from typing import Self
+from typing import Literal, get_args
 
 from gateway.client.backend import Backend
-from gateway.client.errors import NotReady, Unconfirmed
-from gateway.client.report import Ending, Report
-from gateway.core.errors import ProposalError, Unavailable
+from gateway.core.errors import Unavailable
 from gateway.core.jsontext import Json
-from gateway.core.plan import CALLER
-from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 
 log = logging.getLogger(__name__)
 
+Until = Literal["approved", "done"]
+APPROVED_OR_BEYOND = (State.APPROVED, State.RUNNING, State.DONE)
+
 # All in seconds.
 _ASK_HEALTH_EVERY = 3.0
-_AFTER_REFUSAL = 1.0
+AFTER_REFUSAL = 1.0
 _LAST_READING = 5.0
-_KEEP_REPORTING = 60.0
 
 
 def silence(backend: Backend) -> str | None:
@@ -43,7 +40,12 @@ def silence(backend: Backend) -> str | None:
 class Waiter:
     """Waits until the run has ended or the seconds are up. `status` is then the last that was seen of it."""
 
-    def __init__(self, backend: Backend, run: str, timeout: float | None, *, follow: bool = True) -> None:
+    def __init__(
+        self, backend: Backend, run: str, timeout: float | None, *, follow: bool = True, until: Until = "done"
+    ) -> None:
+        if until not in get_args(Until):
+            raise ValueError('until is "approved" or "done"')
+        self._enough = APPROVED_OR_BEYOND if until == "approved" else ()
         self.status: Json = {}
         self._backend, self._run, self._follow = backend, run, follow
         self._began = self._asked_health = time.monotonic()
@@ -69,7 +71,7 @@ class Waiter:
             if not self.status or datetime.now(UTC) >= datetime.fromisoformat(self.status["expires_at"]):
                 raise
             self._warn(f"{error} Still waiting.")
-            pause = _AFTER_REFUSAL
+            pause = AFTER_REFUSAL
         left = self._deadline - time.monotonic()
         return None if pause is None or left <= 0 else min(pause, left)
 
@@ -79,6 +81,8 @@ class Waiter:
         if self._follow and status["asked_again"] and status["successor"]:
             self._run = status["successor"]
             return self._look()
+        if status["state"] in self._enough:
+            return None
         if status["state"] not in OPEN and not (self._follow and self._may_be_asked_again()):
             return None
         now = time.monotonic()
@@ -103,62 +107,3 @@ class Waiter:
         if text and text not in self._warned:
             self._warned.add(text)
             log.warning("%s", text)
-
-
-class Claimant(Waiter):
-    """Also stops once it holds the run's `claim`. Then it must act on the claim's payload, once, and `report`."""
-
-    claim: Json | None = None
-
-    def __init__(self, backend: Backend, status: Json, timeout: float | None) -> None:
-        super().__init__(backend, status["run_id"], timeout)
-        self.status = status
-        self._claiming = threading.Lock()
-        self._gone = False
-        self._warn(status["warning"])
-
-    @classmethod
-    def propose(cls, backend: Backend, proposal: Proposal, timeout: float | None) -> Self:
-        # First, or an approval of this call would start the scope's own executor.
-        if backend.scope(proposal.decision_scope)["executor"] != CALLER:
-            raise ProposalError(
-                f'The gateway itself carries out the scope {proposal.decision_scope}. Use one with executor = "caller".'
-            )
-        return cls(backend, backend.propose(proposal, {}), timeout)
-
-    def report(self, state: Ending, detail: str, result: Json | None = None) -> None:
-        """The outcome exists nowhere else, so an outage is worth waiting out."""
-        assert self.claim is not None
-        report = Report(ticket=self.claim["ticket"], state=state, detail=detail, result=result or {})
-        deadline = time.monotonic() + _KEEP_REPORTING
-        while True:
-            try:
-                self.status = self._backend.report(self._run, report)
-                return
-            except (Unavailable, Unconfirmed, OSError) as error:
-                if time.monotonic() >= deadline:
-                    raise
-                self._warn(f"Run {self._run} ended as {state}, but that cannot be stored yet: {error}")
-                time.sleep(_AFTER_REFUSAL)
-
-    def stop(self) -> bool:
-        """Claim nothing from now on. Returns whether there is a claim, as one may have crossed an interruption."""
-        with self._claiming:
-            self._gone = True
-            return self.claim is not None
-
-    def _look(self) -> float | None:
-        pause = super()._look()
-        with self._claiming:
-            if self.claim or self._gone:
-                return None
-            if pause is None or self.status["state"] != State.APPROVED:
-                return pause
-            try:
-                self.claim = self._backend.claim(self._run)
-            except NotReady:
-                return _AFTER_REFUSAL
-            except Unavailable as error:  # It is certain that nothing was claimed. Unconfirmed is not, and goes up.
-                self._warn(f"{error} Run {self._run} is approved, and starts once that works again.")
-                return _AFTER_REFUSAL
-        return None

@@ -1,4 +1,4 @@
-"""The Python API: propose, wait and cancel, on this machine or through GATEWAY_URL."""
+"""The Python API: propose, wait, claim and cancel, on this machine or through GATEWAY_URL."""
 
 import asyncio
 import copy
@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from gateway.client.claim import Claim, Claimant, Errors
 from gateway.client.connect import connect
 from gateway.client.endings import Snapshot, done, run_from
 from gateway.client.intake import read_files, with_environment
-from gateway.client.waiting import Waiter
+from gateway.client.waiting import APPROVED_OR_BEYOND, Until, Waiter
 from gateway.core.errors import ProposalError
 from gateway.core.proposal import Files, Options, Proposal, make_proposal
 
@@ -50,9 +51,23 @@ class Gateway:
         """The run as it stands, whatever its state."""
         return run_from(self._backend.status(_id(run)))
 
-    def wait(self, run: Snapshot | str, timeout: float | None = None) -> Snapshot:
-        """The run, once it is done. Raises a kind of NotDone at any other ending, and StillOpen at the timeout."""
-        return done(Waiter(self._backend, _id(run), timeout).wait())
+    def find(self, decision_scope: str, key: str) -> Snapshot | None:
+        """The latest run that was proposed with this key."""
+        return next(map(run_from, self._backend.find(decision_scope, key)), None)
+
+    def wait(self, run: Snapshot | str, timeout: float | None = None, *, until: Until = "done") -> Snapshot:
+        """The run, once it is done. Raises a kind of NotDone at any other ending, and StillOpen at the timeout.
+
+        With `until="approved"` it returns at the approval. That can still be withdrawn: act only on a `claim`.
+        """
+        return _reached(Waiter(self._backend, _id(run), timeout, until=until).wait(), until)
+
+    def claim(self, run: Snapshot | str, timeout: float | None = None, *, failed_on: Errors = ()) -> Claim:
+        """Wait for a `caller` run's approval, and take the one right to carry it out. Use it in a `with`.
+
+        Raises as `wait` does, and AlreadyDone if it has been carried out.
+        """
+        return Claimant(self._backend, _id(run), timeout, failed_on).take()
 
     def cancel(self, run: Snapshot | str, reason: str = "") -> Snapshot:
         """Withdraw a run. Raises WrongState if it has started or ended."""
@@ -70,8 +85,14 @@ class Gateway:
     async def status_async(self, run: Snapshot | str) -> Snapshot:
         return await asyncio.to_thread(self.status, run)
 
-    async def wait_async(self, run: Snapshot | str, timeout: float | None = None) -> Snapshot:
-        return done(await Waiter(self._backend, _id(run), timeout).wait_async())
+    async def find_async(self, decision_scope: str, key: str) -> Snapshot | None:
+        return await asyncio.to_thread(self.find, decision_scope, key)
+
+    async def wait_async(self, run: Snapshot | str, timeout: float | None = None, *, until: Until = "done") -> Snapshot:
+        return _reached(await Waiter(self._backend, _id(run), timeout, until=until).wait_async(), until)
+
+    async def claim_async(self, run: Snapshot | str, timeout: float | None = None, *, failed_on: Errors = ()) -> Claim:
+        return await Claimant(self._backend, _id(run), timeout, failed_on).take_async()
 
     async def cancel_async(self, run: Snapshot | str, reason: str = "") -> Snapshot:
         return await asyncio.to_thread(self.cancel, run, reason)
@@ -109,10 +130,10 @@ def propose(
         return gateway.propose(decision_scope, summary, payload, **options)
 
 
-def wait(run: Snapshot | str, timeout: float | None = None) -> Snapshot:
+def wait(run: Snapshot | str, timeout: float | None = None, *, until: Until = "done") -> Snapshot:
     """`Gateway().wait`."""
     with Gateway() as gateway:
-        return gateway.wait(run, timeout)
+        return gateway.wait(run, timeout, until=until)
 
 
 async def propose_async(
@@ -126,10 +147,14 @@ async def propose_async(
         return await gateway.propose_async(decision_scope, summary, payload, **options)
 
 
-async def wait_async(run: Snapshot | str, timeout: float | None = None) -> Snapshot:
+async def wait_async(run: Snapshot | str, timeout: float | None = None, *, until: Until = "done") -> Snapshot:
     """`Gateway().wait_async`."""
     async with Gateway() as gateway:
-        return await gateway.wait_async(run, timeout)
+        return await gateway.wait_async(run, timeout, until=until)
+
+
+def _reached(status: _Values, until: Until) -> Snapshot:
+    return run_from(status) if until == "approved" and status["state"] in APPROVED_OR_BEYOND else done(status)
 
 
 def _id(run: Snapshot | str) -> str:

@@ -1,72 +1,150 @@
 """A function call as a payload, and back. What the approver reads is all that the function is given."""
 
 import inspect
-import json
-from collections.abc import Callable
-from typing import Any
+import sys
+import weakref
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from gateway.client.report import check_result
-from gateway.core import jsontext, limits, tokens
+from gateway.core import jsontext, tokens
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.text import one_line
+from gateway.doors import values
+from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by
+
+
+class Function:
+    def __init__(self, function: Callable[..., Any], not_shown: Collection[str]) -> None:
+        self.function, self.not_shown = function, not_shown
+        self.signature = inspect.signature(function)
+        self.name = f"{_module_of(function)}.{function.__qualname__}"
+        owner, first = function.__qualname__.rpartition(".")[0], next(iter(self.signature.parameters), None)
+        self.receiver = first if owner and not owner.endswith("<locals>") and first in ("self", "cls") else None
+        self.closure = Captured(closure_of(function), {*not_shown, *rebound_by(function)})
+        self._objects: dict[int, Captured] = {}
+        known = {*self.signature.parameters, *function.__code__.co_freevars}
+        if not self.receiver and (unknown := {*not_shown} - known):
+            raise TypeError(f"not_shown names {min(unknown)!r}, which {function.__qualname__} neither takes nor uses")
+
+    def attributes(self, owner: object) -> Captured:
+        if (captured := self._objects.get(id(owner))) is None:
+            captured = Captured(attributes_of(owner), self.not_shown)
+            with suppress(TypeError):  # It has slots, and none for a weak reference.
+                weakref.finalize(owner, self._objects.pop, id(owner), None)
+                self._objects[id(owner)] = captured
+        return captured
+
+    def annotation(self, name: str, fallback: Any = None) -> Any:
+        """Each is resolved alone, since a context's type is often imported only for type checkers."""
+        original = inspect.unwrap(self.function)
+        if name not in (annotations := inspect.get_annotations(original)):
+            return None
+        try:
+            holder = SimpleNamespace(__annotations__={name: annotations[name]})
+            kind: Any = get_type_hints(holder, getattr(original, "__globals__", {}), include_extras=True)[name]
+        except NameError:
+            return fallback
+        match getattr(self.signature.parameters.get(name), "kind", None):
+            case inspect.Parameter.VAR_POSITIONAL:
+                return tuple[kind, ...]
+            case inspect.Parameter.VAR_KEYWORD:
+                return dict[str, kind]
+        return kind
+
+    def result_of(self, value: object) -> Json:
+        """A return value as a run's result. Raises ValueError unless a replay would get it back as it is."""
+        frozen = values.freeze(value, partial(self.annotation, "return"), "the value")
+        result = {"value": frozen.json} if frozen.is_plain else {"typed_value": frozen.json}
+        check_result(result)
+        if tokens.find(jsontext.dump(result).decode()):
+            raise ValueError("it holds what looks like a reply token")
+        return result
 
 
 class Call:
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._function = function
-        self._bound = inspect.signature(function).bind(*args, **kwargs)
+        self._bound = function.signature.bind(*args, **kwargs)
         self._bound.apply_defaults()
         try:
-            self._arguments = {name: _copy(value, name) for name, value in self._bound.arguments.items()}
+            self._frozen = {
+                name: values.freeze(value, partial(function.annotation, name, type(value)), name)
+                for name, value in self._bound.arguments.items()
+                if name != function.receiver and name not in function.not_shown
+            }
         except ValueError as error:
             raise ProposalError(
-                f"The call to {function.__qualname__} cannot be frozen: {error}. Pass plain data, such as an id."
+                f"The call to {function.function.__qualname__} cannot be frozen: {error}. "
+                "Pass data, such as an id, or name the parameter in not_shown."
             ) from None
+        self.arguments = {name: frozen.json for name, frozen in self._frozen.items()}
 
     @property
     def payload(self) -> Json:
-        name = f"{self._function.__module__}.{self._function.__qualname__}"
-        return {"function": name, "arguments": json.loads(json.dumps(self._arguments))}  # Tuples as lists.
+        """As things stand now."""
+        left_out = {name for name in self._function.not_shown if name in self._bound.arguments}
+        payload: Json = {"function": self._function.name, "arguments": self.arguments}
+        for part, captured, variables in self._surroundings():
+            if shown := captured.shown(variables):
+                payload[part] = shown
+            left_out |= variables.keys() - shown.keys()
+        return payload | ({"not_shown": sorted(left_out)} if left_out else {})
+
+    def repeats(self, earlier: Json) -> bool:
+        """Whether `earlier` is this call's payload, but for what changes between one call and its repetition."""
+        now = self.payload
+        for part, captured, _ in self._surroundings():
+            then = earlier.get(part, {})
+            now[part] = now.get(part, {})
+            now[part] |= {name: then[name] for name in captured.unstable(now[part]) if name in then}
+        parts = ("function", "arguments", "closure", "object")
+        return len({jsontext.digest([each.get(part, {}) for part in parts]) for each in (now, earlier)}) == 1
 
     def describe(self, text: str | Callable[..., str] | None) -> str | None:
         """`text`, or what it makes of the arguments."""
         return text(*self._bound.args, **self._bound.kwargs) if callable(text) else text
 
-    def make(self, frozen: Json) -> Any:
-        """Call the function with the values of a claimed payload."""
-        bound = inspect.BoundArguments(self._bound.signature, _shaped(frozen["arguments"], self._arguments))
-        return self._function(*bound.args, **bound.kwargs)
+    def bound_to(self, frozen: Json) -> Callable[[], Any]:
+        """The function with the values of a claimed payload. Raises ProposalError if that no longer describes it."""
+        now = self.payload
+        for part in ("closure", "object"):
+            for name in (name for name, value in frozen.get(part, {}).items() if now.get(part, {}).get(name) != value):
+                raise ProposalError(
+                    f"Nothing ran: {name} has changed since the request. If it is no setting, name it in not_shown."
+                )
+        thawed = {name: each.thaw(frozen["arguments"][name]) for name, each in self._frozen.items()}
+        arguments: Any = self._bound.arguments | thawed
+        bound = inspect.BoundArguments(self._bound.signature, arguments)
+        return partial(self._function.function, *bound.args, **bound.kwargs)
+
+    def _surroundings(self) -> list[tuple[str, Captured, Json]]:
+        function = self._function
+        found = [("closure", function.closure, closure_of(function.function))]
+        if function.receiver and function.receiver not in function.not_shown:
+            owner = self._bound.arguments[function.receiver]
+            found.append(("object", function.attributes(owner), attributes_of(owner)))
+        return found
 
 
-def result_of(value: object) -> Json:
-    """A return value as a run's result. Raises ValueError unless a replay would get it back as it is."""
-    result = {"value": _copy(value, "the value")}
-    check_result(result)
-    if tokens.find(jsontext.dump(result).decode()):
-        raise ValueError("it holds what looks like a reply token")
-    return result
+def summary_of(name: str, arguments: Json) -> str:
+    listed = ", ".join(f"{key}={jsontext.canonical(value).decode()}" for key, value in arguments.items())
+    return one_line(f"Call {name}({listed})", 200)
 
 
-def _copy(value: Any, place: str, depth: int = 0) -> Any:
-    """Types must match exactly: an enum or a named tuple would come back from JSON as something else."""
-    kind = type(value)
-    if depth > limits.PROPOSAL_DEPTH:
-        raise ValueError(f"{place[:60]} is nested more than {limits.PROPOSAL_DEPTH} levels deep")
-    if kind is dict:
-        if any(type(key) is not str for key in value):
-            raise ValueError(f"{place[:80]} has a key that is not a string")
-        return {key: _copy(item, f"{place}.{key}", depth + 1) for key, item in value.items()}
-    if kind in (list, tuple):
-        return kind(_copy(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value))
-    if value is None or kind in (str, int, float, bool):
-        return value
-    raise ValueError(f"{place[:80]} is of type {kind.__name__}, which JSON cannot hold")
-
-
-def _shaped(frozen: Any, given: Any) -> Any:
-    """The frozen values, with a tuple wherever the caller gave one."""
-    if isinstance(given, dict):
-        return {key: _shaped(item, given[key]) for key, item in frozen.items()}
-    if isinstance(given, list | tuple):
-        return type(given)(_shaped(*pair) for pair in zip(frozen, given, strict=True))
-    return frozen
+def _module_of(function: Callable[..., Any]) -> str:
+    """The name by which its module is imported, also when that runs as a script."""
+    module = sys.modules.get(name := function.__module__)
+    if name not in ("__main__", "__mp_main__") or not (file := getattr(module, "__file__", None)):
+        return name
+    if spec := getattr(module, "__spec__", None):
+        return str(spec.name)
+    path = Path(file).resolve()
+    packages = [folder.name for folder in takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
+    return ".".join([*reversed(packages), path.stem])

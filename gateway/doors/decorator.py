@@ -1,34 +1,32 @@
 """`requires_approval`: a function that runs only once a person has approved this very call."""
 
-import asyncio
 import functools
 import inspect
-import logging
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from types import MethodType
 from typing import Any, ParamSpec, TypeVar, cast
 
-from gateway.client.endings import ResultLost, done
+from gateway.client.backend import Backend
+from gateway.client.claim import Claim, Errors, ask
+from gateway.client.endings import AlreadyDone, ResultLost
 from gateway.client.intake import with_environment
-from gateway.client.report import Ending
-from gateway.client.timeouts import is_timeout
-from gateway.client.waiting import Claimant
-from gateway.core.errors import GatewayError
+from gateway.core import jsontext
+from gateway.core.errors import ConfigError, Damaged, ProposalError
+from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Proposal, make_proposal
-from gateway.core.text import one_line
+from gateway.core.states import UNCLAIMED
+from gateway.doors import values
 from gateway.doors.api import Gateway
-from gateway.doors.calls import Call, result_of
-
-log = logging.getLogger(__name__)
+from gateway.doors.calls import Call, Function, summary_of
+from gateway.doors.gate import Gate, NoClaim
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Text = str | Callable[..., str] | None
-_Errors = type[Exception] | tuple[type[Exception], ...]
 
 
 def requires_approval(
@@ -39,13 +37,15 @@ def requires_approval(
     key: _Text = None,
     expires_in: str | timedelta | None = None,
     timeout: float | None = None,
-    failed_on: _Errors = (),
+    failed_on: Errors = (),
+    not_shown: Collection[str] = (),
     gateway: Gateway | None = None,
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Make each call of a function, sync or async, wait for approval in a scope whose executor is `caller`.
 
     The function's name and all its arguments are frozen and mailed, and it is called with the frozen values, at most
-    once per approval. If it is not approved, the call raises a kind of NotDone.
+    once per approval. If it is not approved, the call raises a kind of NotDone. What it closes over, and a method's
+    object, are shown too. `not_shown` names parameters, such as a context, and variables that are to be left out.
 
     `summary` and `key` are strings, or functions of the same arguments. With a `key`, a repeated call asks nobody and
     runs nothing: it returns what the first returned, or raises for the way in which the first ended. Other arguments
@@ -58,24 +58,36 @@ def requires_approval(
         raise TypeError('requires_approval needs a scope: write @requires_approval("scope")')
     fields = {"decision_scope": scope, "risks": risks, "expires_in": expires_in}
 
+    gate = Gate(gateway, timeout, failed_on)
+
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        if inspect.ismethod(function):
+            return cast(Callable[_P, _R], MethodType(decorate(function.__func__), function.__self__))
+        if isinstance(function, staticmethod | classmethod):
+            return cast(Callable[_P, _R], type(function)(decorate(function.__func__)))
         lazy = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
         if lazy or not inspect.isfunction(function):
-            # A generator acts after it has returned. A bound method or a partial has state that no approver sees.
-            raise TypeError("requires_approval needs a plain function: no generator, bound method, partial or class")
-        if _is_method(function):
-            # Left out of the plan, it would let a yes for one account's `pay(10)` be used on another's.
-            raise TypeError(
-                f"requires_approval cannot freeze the object of the method {function.__qualname__}. "
-                "Decorate a function or a staticmethod that takes the object's id, and call that from the method."
-            )
-        guard = _Guard(function, fields, summary or f"Call {function.__name__}", key, timeout, failed_on, gateway)
+            # A generator acts after it has returned. A partial has arguments that no approver sees.
+            raise TypeError("requires_approval needs a plain function or a method: no generator, partial or class")
+        known = Function(function, [not_shown] if isinstance(not_shown, str) else not_shown)
+
+        def errand_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Errand:
+            call = Call(known, args, kwargs)
+            given = call.describe(summary)
+            shown = given if summary else summary_of(function.__name__, call.arguments)
+            own = {"summary": shown, "key": call.describe(key), "payload": call.payload}
+            proposal = with_environment(make_proposal(fields | own))
+            return _Errand(known, call, proposal, proposal.summary if summary else f"Call {function.__name__}")
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
-            return await guard.call_async(Call(function, args, kwargs))
+            async def act(claim: Claim) -> Any:
+                return errand.keep(claim, await errand.ready(claim)())
+
+            return await gate.call_async(errand := errand_of(args, kwargs), act)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            return guard.call(Call(function, args, kwargs))
+            errand = errand_of(args, kwargs)
+            return gate.call(errand, lambda claim: errand.keep(claim, errand.ready(claim)()))
 
         wrapper = call_async if inspect.iscoroutinefunction(function) else call
         return cast(Callable[_P, _R], functools.wraps(function)(wrapper))
@@ -83,101 +95,64 @@ def requires_approval(
     return decorate
 
 
-def _is_method(function: Callable[..., Any]) -> bool:
-    owner = function.__qualname__.rpartition(".")[0]
-    in_a_class = bool(owner) and not owner.endswith("<locals>")
-    return in_a_class and next(iter(inspect.signature(function).parameters), None) in ("self", "cls")
-
-
 @dataclass(frozen=True)
-class _Guard:
-    function: Callable[..., Any]
-    fields: Json
-    summary: _Text
-    key: _Text
-    timeout: float | None
-    failed_on: _Errors
-    gateway: Gateway | None
+class _Errand:
+    known: Function
+    call: Call
+    proposal: Proposal
+    bare_summary: str  # As version 0.1.0 worded it.
 
-    def call(self, call: Call) -> Any:
-        proposal, visit = self._proposal(call), _Visit(self.gateway)
+    def ask(self, backend: Backend) -> str:
+        # A gateway of version 0.1.0 cannot be asked for a key. Any other such trouble shows again at the proposal.
+        with suppress(ConfigError, Damaged):
+            for run in self._candidates(backend):
+                if self._was_this_call(backend.show(run["run_id"])):
+                    return str(run["run_id"])
+        return ask(backend, self.proposal)
+
+    def ready(self, claim: Claim) -> Callable[[], Any]:
         try:
-            claimant = visit.propose(proposal, self.timeout)
-            claimant.wait()
-            if claimant.claim is None:
-                return self._recorded(claimant.status)
-            with visit.acting(self.failed_on):
-                return visit.returning(call.make(claimant.claim["payload"]))
-        finally:
-            visit.end()
-
-    async def call_async(self, call: Call) -> Any:
-        proposal, visit = self._proposal(call), _Visit(self.gateway)
-        try:
-            claimant = await asyncio.to_thread(visit.propose, proposal, self.timeout)
-            await claimant.wait_async()
-            if claimant.claim is None:
-                return self._recorded(claimant.status)
-            with visit.acting(self.failed_on):
-                return visit.returning(await call.make(claimant.claim["payload"]))
-        finally:  # Shielded: the outcome is stored even if the task is cancelled again.
-            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, visit.end))
-
-    def _proposal(self, call: Call) -> Proposal:
-        own = {"summary": call.describe(self.summary), "key": call.describe(self.key), "payload": call.payload}
-        return with_environment(make_proposal(self.fields | own))
-
-    def _recorded(self, status: Json) -> Any:
-        """What another call of the same run returned."""
-        run = done(status)
-        if run.result and "value" in run.result:
-            return run.result["value"]
-        if inspect.signature(self.function).return_annotation not in (None, "None"):
-            raise ResultLost(run)
-        return None
-
-
-class _Visit:
-    """One call's dealings with the gateway. However the call ends, `end` leaves no claim unanswered."""
-
-    def __init__(self, shared: Gateway | None) -> None:
-        self._shared = shared
-        self._own: Gateway | None = None
-        self._claimant: Claimant | None = None
-        self._proposing = threading.Lock()  # A cancelled coroutine's thread may still be at it.
-        self._outcome: tuple[Ending, str, Json] = ("failed", "The caller was interrupted before it began.", {})
-
-    def propose(self, proposal: Proposal, timeout: float | None) -> Claimant:
-        with self._proposing:
-            if (gateway := self._shared) is None:
-                gateway = self._own = Gateway()
-            self._claimant = Claimant.propose(gateway._backend, proposal, timeout)
-            return self._claimant
-
-    @contextmanager
-    def acting(self, failed_on: _Errors) -> Iterator[None]:
-        self._outcome = ("unknown", "The function was interrupted.", {})
-        try:
-            yield
-        except Exception as error:
-            state: Ending = "failed" if isinstance(error, failed_on) and not is_timeout(error) else "unknown"
-            self._outcome = (state, one_line(f"The function raised {type(error).__name__}: {error}", 500), {})
+            return self.call.bound_to(claim.payload)
+        except (ProposalError, ValueError) as error:
+            claim.settle("failed", str(error))
             raise
 
-    def returning(self, value: _R) -> _R:
+    def keep(self, claim: Claim, value: _R) -> _R:
         try:
-            self._outcome = ("done", "", result_of(value))
+            claim.result = self.known.result_of(value)
         except ValueError as error:
-            self._outcome = ("done", one_line(f"What the function returned was not kept: {error}."), {})
+            claim.detail = f"What the function returned was not kept: {error}."
         return value
 
-    def end(self) -> None:
-        with self._proposing:
-            try:
-                if self._claimant and self._claimant.stop():
-                    self._claimant.report(*self._outcome)
-            except (GatewayError, OSError) as error:  # Raising this after the effect would invite a second call.
-                log.error("The call ended as %s, but its run will say unknown: %s", self._outcome[0], error)
-            finally:
-                if self._own:
-                    self._own.close()
+    def instead(self, backend: Backend, cause: NoClaim) -> Any:
+        """What another call of the same run returned."""
+        if not isinstance(cause, AlreadyDone):
+            raise cause
+        match cause.run.result:
+            case {"value": value}:
+                return value
+            case {"typed_value": value} if kind := self.known.annotation("return"):
+                with suppress(ValueError):
+                    return values.rebuild(value, kind)
+        if self.known.signature.return_annotation not in (None, "None"):
+            raise ResultLost(cause.run) from None
+        return None
+
+    def _candidates(self, backend: Backend) -> list[Json]:
+        """Runs that may be this call's, though the gateway would not know the proposal for theirs."""
+        scope = self.proposal.decision_scope
+        if self.proposal.key:
+            return [*backend.find(scope, self.proposal.key)]
+        waiting = Filter(tuple(UNCLAIMED), (scope,), proposer=backend.proposer, limit=None)
+        return [run for run in backend.list(waiting) if run["summary"] == self.bare_summary][:20]
+
+    def _was_this_call(self, run: Json) -> bool:
+        function, payload = self.known.function, run["payload"]
+        if not payload or run["risks"] != [*self.proposal.risks]:
+            return False
+        # Version 0.1.0 froze only this much. Since then, a function with a closure or an object always says so.
+        bare = {"function": f"{function.__module__}.{function.__qualname__}", "arguments": self.call.arguments}
+        if jsontext.canonical(payload) == jsontext.canonical(bare) and run["summary"] == self.bare_summary:
+            return True
+        # Nothing starts from such a run, so this can only replay an ending.
+        return run["state"] not in UNCLAIMED and run["summary"] == self.proposal.summary and self.call.repeats(payload)

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from gateway.core import limits
 from gateway.core.errors import GatewayError
@@ -25,6 +25,8 @@ RETRY = "Repeat exactly the same call later to pick up the answer; do not try it
 class Decision(NamedTuple):
     allow: bool
     reason: str
+    input: dict[str, Any] | None = None  # What was approved.
+    defer: bool = False
 
 
 def answer_within(seconds: float, decide: Callable[[bytes, float], Decision]) -> NoReturn:
@@ -42,7 +44,7 @@ def answer_within(seconds: float, decide: Callable[[bytes, float], Decision]) ->
 
     decision = Decision(False, f"The approval gateway did not answer in time. {RETRY}")
     try:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in (signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(number, lambda *_: decisions.put(Decision(False, f"The wait was interrupted. {RETRY}")))
         threading.Thread(target=work, daemon=True).start()
         decision = decisions.get(timeout=seconds)
@@ -54,11 +56,13 @@ def answer(decision: Decision) -> NoReturn:
     """Exits at once, whatever other threads are doing. If the decision cannot be printed, status 2 blocks the call."""
     status = 2
     try:
-        output = {
+        output: dict[str, Any] = {
             "hookEventName": "PreToolUse",
-            "permissionDecision": "allow" if decision.allow else "deny",
+            "permissionDecision": "allow" if decision.allow else "defer" if decision.defer else "deny",
             "permissionDecisionReason": redact(decision.reason),
         }
+        if decision.input is not None:
+            output["updatedInput"] = decision.input
         sys.stdout.write(json.dumps({"hookSpecificOutput": output}) + "\n")
         sys.stdout.flush()
         status = 0

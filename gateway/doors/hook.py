@@ -1,41 +1,58 @@
 """A PreToolUse hook for Claude Code: the tool call is mailed, and allowed only on a claim of its approval."""
 
 import time
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection
 from typing import Any
 
-import platformdirs
-
 from gateway.client.backend import Backend
+from gateway.client.claim import Claimant, ask
+from gateway.client.endings import AlreadyDone, NotDone, StillOpen
 from gateway.client.intake import with_environment
-from gateway.client.waiting import Claimant, silence
+from gateway.client.notes import Note
+from gateway.client.waiting import silence
 from gateway.core import jsontext, limits
-from gateway.core.errors import ConfigError, Damaged, NotFound, ProposalError
+from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER
 from gateway.core.proposal import Proposal, make_proposal
+from gateway.core.states import UNCLAIMED
 from gateway.core.text import decode, one_line
 from gateway.doors.failsafe import RETRY, Decision
 
 _USUAL_SCOPE = "claude_code"
+_DECLINED = ("rejected", "changes_requested")
+# Their `description` is a caption, which Claude words anew at each try. In any other tool it may be content.
+_CAPTIONED = ("Bash", "PowerShell", "Monitor")
 
 
-def decide(event: bytes, backend: Backend, scope: str | None, *, until: float) -> Decision:
+def decide(event: bytes, backend: Backend, scope: str | None, *, until: float, defer: bool = False) -> Decision:
     """Ask about one tool call, and wait `until` that reading of the monotonic clock."""
-    proposal = _proposal(_obvious_scope(backend) if scope is None else scope, event)
-    note = _Note(proposal)
-    if declined := note.declined(backend):
+    call = _parse(event)
+    tool, given = call["tool_name"], call["tool_input"]
+    caption = {"description": given["description"]} if tool in _CAPTIONED and "description" in given else {}
+    scope = _obvious_scope(backend) if scope is None else scope
+    note = Note(proposal := _proposal(scope, call, without=caption))
+    as_first_asked = Note(_proposal(scope, call, without=()))  # Version 0.1.0 froze the caption too.
+    noted = note.status(backend) or as_first_asked.status(backend)
+    heard = noted and (noted["state"] in UNCLAIMED or noted["words"] or noted["state"] in _DECLINED)
+    note.keep(run := noted["run_id"] if noted and heard else ask(backend, proposal))
+    if caption:
+        as_first_asked.forget()
+    defer = False
+    claimant = Claimant(backend, run, 0 if defer else until - time.monotonic())
+    try:
+        claim = claimant.take()
+    except StillOpen:
+        denial = _denial(backend, claimant.status)
+        return denial._replace(defer=defer and claimant.status["state"] in UNCLAIMED)
+    except (NotDone, AlreadyDone):
         note.forget()
-        return _denial(backend, declined)
-    claimant = Claimant.propose(backend, proposal, until - time.monotonic())
-    note.keep(claimant.status["run_id"])
-    status = claimant.wait()
-    if claimant.claim or status["ended_at"]:
-        note.forget()
-    if claimant.claim is None:
-        return _denial(backend, status)
-    claimant.report("done", "Claude Code was allowed to make the call. The gateway does not see its result.")
-    return Decision(True, f"Approved by {', '.join(claimant.status['decided_by'])} in run {status['run_id']}.")
+        return _denial(backend, claimant.status)
+    note.forget()
+    ended = claim.report("done", "Claude Code was allowed to make the call. The gateway does not see its result.")
+    # Of the hooks that give an input, the last to end wins. Without one here, any other hook's would run.
+    approved = caption | claim.payload["input"]
+    return Decision(True, f"Approved by {', '.join(ended.decided_by)} in run {claim.run_id}.", approved)
 
 
 def _obvious_scope(backend: Backend) -> str:
@@ -47,8 +64,7 @@ def _obvious_scope(backend: Backend) -> str:
     return _USUAL_SCOPE if _USUAL_SCOPE in names else names[0]
 
 
-def _proposal(scope: str, data: bytes) -> Proposal:
-    """Nothing that differs between two tries of one call, such as `tool_use_id`, is part of it."""
+def _parse(data: bytes) -> Json:
     if len(data) > limits.PROPOSAL_BYTES:
         raise ProposalError(f"The tool call is larger than {limits.in_words(limits.PROPOSAL_BYTES)}.")
     try:
@@ -56,12 +72,18 @@ def _proposal(scope: str, data: bytes) -> Proposal:
     except ValueError as error:
         raise ProposalError(f"The hook's input was refused: {error}.") from None
     match event:
-        case {"hook_event_name": "PreToolUse", "tool_name": str(tool), "tool_input": dict(given), "cwd": str(cwd)}:
-            gist = next((given[name] for name in ("command", "file_path", "url") if name in given), "")
-            summary = one_line(f"Claude Code: {tool} {gist}", 200)
-            payload = {"tool": tool, "input": given, "cwd": cwd}
-            return with_environment(make_proposal({"decision_scope": scope, "summary": summary, "payload": payload}))
+        case {"hook_event_name": "PreToolUse", "tool_name": str(), "tool_input": dict(), "cwd": str()}:
+            return dict(event)
     raise ProposalError("The hook's input is not a PreToolUse event with tool_name, tool_input and cwd.")
+
+
+def _proposal(scope: str, call: Json, without: Collection[str]) -> Proposal:
+    """Nothing that differs between two tries of one call, such as `tool_use_id`, is part of it."""
+    given = {name: value for name, value in call["tool_input"].items() if name not in without}
+    gist = next((given[name] for name in ("command", "file_path", "url") if name in given), "")
+    summary = one_line(f"Claude Code: {call['tool_name']} {gist}", 200)
+    payload = {"tool": call["tool_name"], "input": given, "cwd": call["cwd"]}
+    return with_environment(make_proposal({"decision_scope": scope, "summary": summary, "payload": payload}))
 
 
 def _denial(backend: Backend, status: dict[str, Any]) -> Decision:
@@ -74,30 +96,3 @@ def _denial(backend: Backend, status: dict[str, Any]) -> Decision:
         said = status["words"] and f"{', '.join(status['decided_by'])} wrote: {status['words']}"
         parts = [f"The call was not approved: run {run_id} is {state}.", status["detail"], said]
     return Decision(False, " ".join(filter(None, parts)))
-
-
-class _Note:
-    """Which run a call last waited for, so that a no that comes between two tries is heard, and not asked again.
-
-    A note can only lead to a denial, and losing one only costs a second request.
-    """
-
-    def __init__(self, proposal: Proposal) -> None:
-        name = jsontext.digest([proposal.decision_scope, proposal.payload])
-        self._path: Path = platformdirs.user_cache_path("gateway") / "hook" / name
-
-    def declined(self, backend: Backend) -> dict[str, Any] | None:
-        with suppress(OSError, UnicodeError, NotFound, Damaged):
-            status = backend.status(self._path.read_text())
-            if status["words"] or status["state"] in ("rejected", "changes_requested"):
-                return status
-        return None
-
-    def keep(self, run_id: str) -> None:
-        with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.write_text(run_id)
-
-    def forget(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()

@@ -15,6 +15,7 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
+from gateway.flow import lease
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
@@ -46,7 +47,7 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
     """Read every channel to its end, check everything again, and claim. A run that fails a check is ended.
 
     The claim's worker lock is held: release it after `record`. A leased claim is for a worker on another machine,
-    which can hold no lock here, and counts as alive for the scope's timeout.
+    which can hold no lock here, and counts as alive for the scope's timeout, or as `lease` extends that.
     """
     context = inbox.context
     folder = context.store.folder(run_id)
@@ -61,9 +62,9 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
         with folder.edit() as change:
             verdict = authorize(case_of(context, folder, change))
             if isinstance(verdict, Approval):
-                lease = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
+                until = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
                 change.record(
-                    events.Claimed(by=verdict.by, ticket_sha256=sha256(ticket.encode()), lease=lease, rules=2)
+                    events.Claimed(by=verdict.by, ticket_sha256=sha256(ticket.encode()), lease=until, rules=2)
                 )
             elif isinstance(verdict, Refusal):
                 change.record(decide.called_off(verdict))
@@ -103,6 +104,7 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
             change.record(ending(detail=outcome.detail, result=outcome.result, reason="late_result"))
     if run.ending and run.ending.reason == "resolved" and "late_result" not in run.last:
         run = _record_after_resolve(context, run_id, outcome)
+    lease.forget(context, run_id)
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)
     return run
 
@@ -131,7 +133,7 @@ def notice_lost_worker(context: Context, run_id: str) -> Run:
     vacancy = folder.worker_lock()
     try:
         with folder.edit() as change:
-            if change.run.state is State.RUNNING and (cause := _lost(change, locked=vacancy is None)):
+            if change.run.state is State.RUNNING and (cause := _lost(context, change, locked=vacancy is None)):
                 change.record(ENDINGS[State.UNKNOWN](reason="worker_lost", detail=cause))
                 log.warning("%s is unknown: %s Settle it with `gateway resolve`.", run_id, cause)
     finally:
@@ -140,10 +142,11 @@ def notice_lost_worker(context: Context, run_id: str) -> Run:
     return change.run
 
 
-def _lost(change: Change, *, locked: bool) -> str | None:
+def _lost(context: Context, change: Change, *, locked: bool) -> str | None:
     claimed, policy = change.run.of_type(events.Claimed)[-1], change.run.terms.policy
-    if lease := claimed.lease:
-        return "The caller did not report back in time." if change.now >= datetime.fromisoformat(lease) else None
+    if claimed.lease:
+        alive = change.now < datetime.fromisoformat(claimed.lease) or lease.is_extended(context, change.run, change.now)
+        return None if alive else "The caller did not report back in time."
     if not locked:
         return "The worker stopped before it recorded a result."
     # A script that outlived its service has nobody to time it out.

@@ -72,11 +72,11 @@ def test_callable_that_could_act_unseen_is_refused():
     def generator():
         yield
 
-    for function in (generator, functools.partial(print, "hidden"), Path("hidden").unlink):
+    for function in (generator, functools.partial(print, "hidden"), Path):
         with pytest.raises(TypeError, match="plain function"):
             requires_approval("refund")(function)
-    with pytest.raises(TypeError, match="call that from the method"):
-        requires_approval("refund")(Path.unlink)
+    with pytest.raises(TypeError, match="not_shown names 'ctxt'"):
+        requires_approval("refund", not_shown=["ctxt"])(lambda ctx: None)
     with pytest.raises(TypeError, match="needs a scope"):
         requires_approval(generator)
 

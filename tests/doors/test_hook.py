@@ -56,10 +56,10 @@ def test_two_identical_calls_get_one_allow(site, ask):
 
 
 def test_words_written_between_two_tries_reach_claude(site, ask):
-    allow, reason = ask()
+    allow, reason, *_ = ask()
     assert (allow, pending(site) in reason, "gateway serve" in reason) == (False, True, True)
     answer(site, "Push to the staging branch instead")
-    allow, reason = ask()
+    allow, reason, *_ = ask()
     assert (allow, "Push to the staging branch instead" in reason, len(site.run_ids())) == (False, True, 1)
 
 
@@ -118,3 +118,34 @@ def test_broken_install_does_not_let_the_call_through(site, tmp_path, library):
     finished = site.cli("hook", input=tool_call(), env={"PYTHONPATH": str(tmp_path)})
     assert "half upgraded" in finished.stdout + finished.stderr
     assert finished.returncode == 2 or decision_in(finished.stdout)[0] == "deny"
+
+
+def test_reworded_description_picks_up_the_yes_and_only_the_approved_input_runs(site, ask):
+    def push(description):
+        return tool_call(tool_input={"command": "git push", "description": description})
+
+    ask(push("Push the branch"))
+    answer(site)
+    decision = ask(push("Push it again"))
+    assert (decision.allow, decision.input) == (True, {"command": "git push", "description": "Push it again"})
+    ask(push("Push once more"))
+    answer(site, "No")
+    assert ("is rejected" in ask(push("Try to push")).reason, len(site.run_ids())) == (True, 2)
+
+
+def test_description_that_is_content_needs_its_own_approval(site, ask):
+    def ticket(description):
+        return tool_call(tool_name="mcp__tracker__create", tool_input={"description": description})
+
+    ask(ticket("The login is slow"))
+    answer(site)
+    assert not ask(ticket("Fire everyone")).allow
+
+
+def test_note_that_names_another_calls_run_allows_nothing(site, ask, tmp_path):
+    ask(tool_call("ls"))
+    approved = answer(site)
+    ask(tool_call("rm -r build"))
+    for note in (tmp_path / "home/gateway/hook").iterdir():
+        note.write_text(approved)
+    assert (ask(tool_call("rm -r build")).allow, site.state(approved)) == (False, "approved")

@@ -154,18 +154,21 @@ def test_openapi_describes_every_answer_as_it_is(site, client):
         model["additionalProperties"] = False
 
     def ask(method, path, body=None, run=None):
-        answered = http.request(method, path.format(run=run, name="refund"), json=body).raise_for_status().json()
+        query = {"key": "k"} if path.endswith("{name}/runs") else None
+        answered = http.request(method, path.format(run=run, name="refund"), json=body, params=query)
+        answered = answered.raise_for_status().json()
         schema = spec["paths"][path][method]["responses"]["200"]["content"]["application/json"]["schema"]
         assert schema, path
         jsonschema.Draft202012Validator(schema | {"components": spec["components"]}).validate(answered)
         described.add((method, path))
         return answered
 
-    run = ask("post", "/v1/runs", REFUND | {"files": {"a.txt": "aGk="}})["run_id"]
+    run = ask("post", "/v1/runs", REFUND | {"files": {"a.txt": "aGk="}, "key": "k"})["run_id"]
     ask("post", "/v1/runs/{run}/cancel", run=run)
     run = ask("post", "/v1/runs/{run}/renew", run=run)["run_id"]
     answer(site)
     ticket = ask("post", "/v1/runs/{run}/claim", run=run)["ticket"]
+    ask("post", "/v1/runs/{run}/extend", {"ticket": ticket}, run)
     ask("post", "/v1/runs/{run}/report", {"ticket": ticket, "state": "done"}, run)
     for path in (path for path, methods in spec["paths"].items() if "get" in methods):
         ask("get", path, run=run)

@@ -59,6 +59,8 @@ def routes(proposal):
     return {("GET", path): None for path in (*reads, "/v1/runs/{run}/timeline")} | {
         ("POST", "/v1/runs"): proposal,
         ("POST", "/v1/runs/{run}/claim"): None,
+        ("GET", "/v1/scopes/{name}/runs"): None,
+        ("POST", "/v1/runs/{run}/extend"): {"ticket": ""},
         ("POST", "/v1/runs/{run}/report"): {"ticket": "", "state": "done"},
         ("POST", "/v1/runs/{run}/cancel"): {"reason": "approve"},
         ("POST", "/v1/runs/{run}/renew"): {"reason": "approve"},
@@ -129,9 +131,10 @@ def test_nothing_shows_a_token_or_the_requests_id_and_nothing_approves(site, cli
 
     with Gateway() as python:
         methods = {name.removesuffix("_async") for name in dir(Gateway) if not name.startswith("_")}
-        assert methods == {"propose", "status", "wait", "cancel", "close"}
+        assert methods == {"propose", "find", "status", "wait", "claim", "cancel", "close"}
         for run, proposal in by_hand["p"]:
-            for method, *arguments in (("propose", proposal), ("status", run), ("wait", run, 0), ("cancel", run)):
+            looks = [("find", "refund", proposal["key"]), ("status", run), ("wait", run, 0), ("claim", run, 0)]
+            for method, *arguments in (("propose", proposal), *looks, ("cancel", run)):
                 try:
                     seen.append(str(asdict(getattr(python, method)(*arguments))))
                 except GatewayError as error:
@@ -140,7 +143,8 @@ def test_nothing_shows_a_token_or_the_requests_id_and_nothing_approves(site, cli
     assert served(application(site.app)) == set(routes({}))
     for run, proposal in by_key:
         for (method, path), body in routes(proposal).items():
-            response = http.request(method, path.format(run=run, name="refund"), json=body)
+            query = {"key": proposal["key"]} if path.endswith("{name}/runs") else None
+            response = http.request(method, path.format(run=run, name="refund"), json=body, params=query)
             assert response.status_code in (200, 409, 503), path
             seen += [response.text, str(response.headers)]
 

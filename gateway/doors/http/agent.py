@@ -29,7 +29,7 @@ class Agent(Local):
         scopes = tuple(name for name in self._key.scopes if name in (filter.scopes or self._key.scopes))
         if not scopes:
             return []
-        return super().list(replace(filter, proposer=self._proposer, scopes=scopes))
+        return super().list(replace(filter, proposer=self.proposer, scopes=scopes))
 
     def censor(self, value: Any) -> Any:
         """`value` without the ids of others' runs, such as the one that made a mail a duplicate."""
@@ -51,7 +51,7 @@ class Agent(Local):
         raise NotFound(f"There is no run {one_line(run, 60)!r}. See `gateway list`.")
 
     def _own(self, run: str) -> str | None:
-        own = (row for row in self.app.store.named(one_line(run)) if row.proposer == self._proposer)
+        own = (row for row in self.app.store.named(one_line(run)) if row.proposer == self.proposer)
         found = [row.run_id for row in own if row.decision_scope in self._key.scopes]
         return found[0] if len(found) == 1 else None
 

@@ -115,3 +115,5 @@ class Claim(_Answer):
     plan_hash: str
     payload: dict[str, Any]
     files: list[FrozenFile]
+    lease_seconds: float
+    """Report or extend within this time."""

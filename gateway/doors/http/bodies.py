@@ -33,6 +33,10 @@ class Reason(Strict):
     reason: Annotated[str, StringConstraints(max_length=limits.WORDS_CHARS)] = ""
 
 
+class Ticket(Strict):
+    ticket: Annotated[str, StringConstraints(max_length=100)]
+
+
 def may_be_large(request: Request) -> bool:
     return "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > limits.MB
 

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from gateway.audit import dates
 from gateway.client.errors import BadKey
 from gateway.client.report import Report
-from gateway.core import jsontext
+from gateway.core import jsontext, limits
 from gateway.core.errors import GatewayError, NotFound
 from gateway.core.filter import PAGE, Filter
 from gateway.core.plan import CALLER
@@ -82,6 +82,12 @@ async def scope(door: Admitted, name: str) -> Response:
     return await door.answer(lambda agent: agent.scope(name))
 
 
+@router.get("/scopes/{name}/runs", response_model=list[answers.Status])
+async def find(door: Admitted, name: str, key: Annotated[str, Query(max_length=limits.KEY_CHARS)]) -> Response:
+    """The runs that were proposed with this `key`, newest first."""
+    return await door.answer(lambda agent: agent.find(name, key))
+
+
 @router.post("/runs", response_model=answers.Proposed, openapi_extra=bodies.documented(Proposal))
 async def propose(door: Admitted) -> Response:
     """Freeze a proposal and mail it. If it already has a run, that one comes back, with `is_new` false."""
@@ -144,9 +150,16 @@ async def renew(door: Admitted, run: str) -> Response:
 async def claim(door: Admitted, run: str) -> Response:
     """Take the one right to carry out an approved `caller` run. Act only on a 200, and on the `payload` in it.
 
-    Report with its `ticket` within the scope's `timeout`; after that the run is `unknown` until the report comes.
+    Report or extend with its `ticket` within `lease_seconds`; after that the run is `unknown` until the report comes.
     """
     return as_json(await door.ask(lambda agent: agent.claim(run), mails=True))
+
+
+@router.post("/runs/{run}/extend", response_model=answers.Status, openapi_extra=bodies.documented(bodies.Ticket))
+async def extend(door: Admitted, run: str) -> Response:
+    """Show that you are still at work, which starts the claim's lease anew."""
+    body = await bodies.receive(door.request, bodies.REASON_BYTES)
+    return await door.answer(lambda agent: agent.extend(run, bodies.read_model(bodies.Ticket, body).ticket))
 
 
 @router.post("/runs/{run}/report", response_model=answers.Status, openapi_extra=bodies.documented(Report))

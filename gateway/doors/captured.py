@@ -1,0 +1,119 @@
+"""What a function acts on besides its arguments: the variables that it closes over, or its object's attributes.
+
+Two closures from one factory, or two objects of one class, differ in nothing else. So this is frozen and shown too.
+It cannot be rebuilt, only compared: a call does not start if it has changed since the request.
+"""
+
+import dataclasses
+import dis
+import inspect
+import math
+from collections.abc import Callable, Collection, Set
+from contextlib import suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, SecretStr
+
+from gateway.core import jsontext
+from gateway.core.jsontext import Json
+from gateway.doors.masks import is_secret_name, looks_secret, mask
+
+_DEEPEST = 8
+_LONGEST = 4000  # Bytes of one variable. More is shown as a digest.
+
+
+class Captured:
+    """Made when the variables are first seen: at decoration, or at an object's first call."""
+
+    def __init__(self, variables: Json, not_shown: Collection[str]) -> None:
+        # A container that starts empty is where a function keeps its log or its cache. It changes with every call.
+        self._left_out = {name for name, value in variables.items() if _is_empty(value)} | {*not_shown}
+        self._first = self.shown(variables)
+
+    def shown(self, variables: Json) -> Json:
+        return {name: _bounded(_data(value, name)) for name, value in variables.items() if name not in self._left_out}
+
+    def unstable(self, shown: Json) -> set[str]:
+        """Those that need not be the same when one call is repeated: what has changed, and secrets, which rotate."""
+        return {name for name, value in shown.items() if value != self._first.get(name) or "<secret " in str(value)}
+
+
+def closure_of(function: Callable[..., Any]) -> Json:
+    variables = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It is not assigned yet.
+            variables[name] = cell.cell_contents
+    variables.pop("__class__", None)  # For `super()`.
+    return variables
+
+
+def rebound_by(function: Callable[..., Any]) -> set[str]:
+    """The `nonlocal` variables that the function itself assigns to."""
+    stored = {step.argval for step in dis.get_instructions(function) if step.opname == "STORE_DEREF"}
+    return stored & {*function.__code__.co_freevars}
+
+
+def attributes_of(owner: object) -> Json:
+    if isinstance(owner, type):
+        return {"class": owner}
+    if isinstance(owner, BaseModel):
+        return {"class": type(owner), **dict(owner), **(owner.__pydantic_private__ or {})}
+    state = object.__getstate__(owner)  # Its __dict__, or that and its slots.
+    parts: Any = state if isinstance(state, tuple) else [state]
+    return {"class": type(owner)} | {name: value for part in parts for name, value in (part or {}).items()}
+
+
+def _is_empty(value: object) -> bool:
+    return isinstance(value, list | dict | set) and not value
+
+
+def _bounded(data: Any) -> Any:
+    return data if len(jsontext.dump(data)) <= _LONGEST else f"<large, SHA-256 {jsontext.digest(data)[:16]}>"
+
+
+def _data(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Any:
+    """As JSON, whatever it is. What is not data is shown by its type alone: its state is no part of the plan."""
+
+    def inner(item: Any, key: str = name) -> Any:
+        return _data(item, name if is_secret_name(name) else key, (*within, id(value)))
+
+    if id(value) in within or len(within) > _DEEPEST:
+        return "<…>"
+    match value:
+        case None | bool():
+            return value
+        case Enum():
+            return f"{type(value).__name__}.{value.name}"
+        case SecretStr():
+            return mask(value.get_secret_value())
+        case bytes():
+            return mask(value.hex())
+        case str() | int() if is_secret_name(name) or looks_secret(str(value)):
+            return mask(str(value))
+        case str():
+            return value.encode(errors="backslashreplace").decode()
+        case int() | float():
+            return value if abs(value) < 2**53 and math.isfinite(value) else str(value)
+        case Decimal() | date() | time() | timedelta() | UUID() | PurePath():
+            return inner(str(value))
+        case dict():
+            return {str(_data(key)): inner(item, str(key)) for key, item in value.items()}
+        case list() | tuple():
+            return [inner(item) for item in value]
+        case Set():
+            return sorted(map(inner, value), key=jsontext.canonical)
+        case type():
+            return value.__qualname__
+        case _ if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+            return inner(attributes_of(value))
+        case _ if inspect.isfunction(value):  # A helper, or the function under another decorator.
+            held = {key: item for key, item in closure_of(value).items() if key not in rebound_by(value)}
+            return inner({"function": value.__qualname__} | held)
+        case _ if inspect.ismethod(value):
+            return {"method": value.__name__, "of": inner(value.__self__)}
+    return f"<{type(value).__qualname__}>"

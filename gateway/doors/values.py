@@ -1,0 +1,107 @@
+"""Python values as JSON, and back. A value is refused unless it comes back as it was given."""
+
+import json
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
+
+from gateway.core import jsontext, limits
+from gateway.core.text import one_line
+
+
+class _NotPlain(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Frozen:
+    json: Any
+    thaw: Callable[[Any], Any]  # Makes the value from JSON.
+    is_plain: bool
+
+
+def freeze(value: Any, annotation: Callable[[], Any], place: str) -> Frozen:
+    """Plain data goes as it is. Anything else goes by its annotation, which is None if there is none."""
+    try:
+        plain = _copy(value, place)
+    except _NotPlain as error:
+        if (kind := annotation()) is None:
+            raise ValueError(f"{error}, and it has no annotation to be rebuilt by") from None
+        return _typed(value, kind, place)
+    jsontext.check(plain, place)
+    return Frozen(json.loads(json.dumps(plain)), lambda frozen: _shaped(frozen, plain), is_plain=True)
+
+
+def rebuild(frozen: Any, kind: Any) -> Any:
+    return TypeAdapter(kind).validate_json(json.dumps(frozen), strict=False)
+
+
+def _typed(value: Any, kind: Any, place: str) -> Frozen:
+    name = type(value).__name__
+    try:
+        adapter = TypeAdapter(kind)
+        options: Any = {"by_alias": True, "round_trip": True, "warnings": "error"}
+        frozen = _ordered(adapter.dump_python(value, mode="json", **options), adapter.dump_python(value, **options))
+        model = rebuild(frozen, kind)
+    except (ValueError, TypeError, PydanticUserError) as error:
+        cause = one_line(str(error).partition("\n")[0], 80).rstrip(".:")
+        raise ValueError(f"{place} is of type {name}, which cannot be frozen by its annotation ({cause})") from None
+    jsontext.check(frozen, place)
+    _mark_as_set(model, value)
+    if type(model) is not type(value):
+        raise ValueError(f"{place} is of type {name}, which its annotation would turn into {type(model).__name__}")
+    if model != value:
+        raise ValueError(f"{place} would not come back the same from JSON: part of this {name} is secret or altered")
+    return Frozen(frozen, lambda frozen: _mark_as_set(rebuild(frozen, kind), model), is_plain=False)
+
+
+def _ordered(frozen: Any, given: Any) -> Any:
+    """A set's order differs between processes, and one call must always be the same plan."""
+    if isinstance(given, Set) and isinstance(frozen, list):
+        return sorted(frozen, key=json.dumps)
+    if isinstance(given, dict) and isinstance(frozen, dict):
+        return {key: _ordered(frozen[key], item) for key, item in zip(frozen, given.values(), strict=True)}
+    if isinstance(given, list | tuple) and isinstance(frozen, list):
+        return [_ordered(*pair) for pair in zip(frozen, given, strict=True)]
+    return frozen
+
+
+def _mark_as_set(rebuilt: Any, given: Any) -> Any:
+    """The approver sees defaults too. They must not count as set, or an update by `exclude_unset` would write them."""
+    if isinstance(rebuilt, BaseModel) and isinstance(given, BaseModel):
+        rebuilt.model_fields_set.intersection_update(given.model_fields_set)
+        _mark_as_set(vars(rebuilt), vars(given))
+    elif isinstance(rebuilt, dict) and isinstance(given, dict):
+        for key in rebuilt.keys() & given.keys():
+            _mark_as_set(rebuilt[key], given[key])
+    elif isinstance(rebuilt, list | tuple) and isinstance(given, list | tuple):
+        for pair in zip(rebuilt, given, strict=False):
+            _mark_as_set(*pair)
+    return rebuilt
+
+
+def _copy(value: Any, place: str, depth: int = 0) -> Any:
+    """Types must match exactly: an enum or a named tuple would come back from JSON as something else."""
+    kind = type(value)
+    if depth > limits.PROPOSAL_DEPTH:
+        raise ValueError(f"{place[:60]} is nested more than {limits.PROPOSAL_DEPTH} levels deep")
+    if kind is dict:
+        if any(type(key) is not str for key in value):
+            raise _NotPlain(f"{place[:80]} has a key that is not a string")
+        return {key: _copy(item, f"{place}.{key}", depth + 1) for key, item in value.items()}
+    if kind in (list, tuple):
+        return kind(_copy(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value))
+    if value is None or kind in (str, int, float, bool):
+        return value
+    raise _NotPlain(f"{place[:80]} is of type {kind.__name__}, which JSON cannot hold")
+
+
+def _shaped(frozen: Any, given: Any) -> Any:
+    """The frozen values, with a tuple wherever the caller gave one."""
+    if isinstance(given, dict):
+        return {key: _shaped(item, given[key]) for key, item in frozen.items()}
+    if isinstance(given, list | tuple):
+        return type(given)(_shaped(*pair) for pair in zip(frozen, given, strict=True))
+    return frozen

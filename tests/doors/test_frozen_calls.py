@@ -1,0 +1,219 @@
+"""What a decorated call freezes: typed arguments, its closure, its object and its name."""
+
+import asyncio
+import enum
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+
+import pytest
+from pydantic import BaseModel, Field, SecretStr
+
+import gateway
+from gateway import requires_approval
+from tests.doors.support import answer, pending, started
+from tests.site import text_of
+
+
+class Currency(enum.Enum):
+    ARS = "ars"
+
+
+@dataclass
+class Line:
+    sku: str
+    price: Decimal
+
+
+class Order(BaseModel):
+    id: UUID
+    lines: list[Line]
+    tags: set[str]
+    note: str | None = Field(None, alias="customerNote")
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+class RushOrder(Order):
+    courier: str = "bike"
+
+
+ORDER = {"id": UUID(int=7), "lines": [Line("b", Decimal("0.10"))], "tags": {"gift", "big", "late"}}
+
+
+def asked(function, *args):
+    """The id of the run that a call with no time to wait leaves open."""
+    with pytest.raises(gateway.StillOpen) as still:
+        function(*args)
+    return still.value.run.run_id
+
+
+def test_typed_arguments_are_shown_rebuilt_and_replayed(site, local):
+    @requires_approval("refund", key="k", gateway=local)
+    def refund(order: Order, currency: "Currency", *days: date, **more: datetime | Path) -> tuple[Order, Currency]:
+        assert (days, more) == ((date(2026, 8, 9),), {"at": datetime(2026, 8, 9, tzinfo=UTC), "to": Path("a/b")})
+        assert "note" not in order.model_dump(exclude_unset=True)
+        return order, currency
+
+    def call(order):
+        return refund(order, Currency.ARS, date(2026, 8, 9), at=datetime(2026, 8, 9, tzinfo=UTC), to=Path("a/b"))
+
+    first = started(call, given := Order(**ORDER))
+    plan = site.plan(pending(site))
+    given.lines.clear()
+    answer(site)
+    assert first.result(30) == call(Order(**ORDER)) == (Order(**ORDER), Currency.ARS)
+    assert plan["payload"]["arguments"]["order"] == {
+        "id": str(UUID(int=7)),
+        "lines": [{"sku": "b", "price": "0.10"}],
+        "tags": ["big", "gift", "late"],
+        "customerNote": None,
+    }
+    assert plan["summary"].startswith('Call refund(order={"customerNote":null,')
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (Order, RushOrder(**ORDER)),
+        (Login, Login(password="hunter2")),
+        (list, [Decimal(1)]),
+        (int, enum.IntEnum("Size", "S").S),
+        (subprocess.CompletedProcess, subprocess.CompletedProcess([], 0)),
+        (Order, Path("a")),
+    ],
+)
+def test_value_that_would_come_back_as_another_is_refused(site, local, kind, value):
+    @requires_approval("refund", gateway=local, timeout=0)
+    def refund(order: kind): ...
+
+    with pytest.raises(gateway.ProposalError, match="cannot be frozen: order"):
+        refund(value)
+
+
+def test_context_is_passed_on_and_named_as_not_shown(site, local):
+    @requires_approval("refund", not_shown=["ctx"], gateway=local, timeout=0)
+    def refund(ctx: "OnlyForTypeCheckers", cents: Decimal):  # noqa: F821
+        return ctx
+
+    payload = site.plan(asked(refund, object(), Decimal(5)))["payload"]
+    assert (payload["arguments"], payload["not_shown"]) == ({"cents": "5"}, ["ctx"])
+    answer(site)
+    assert refund(context := object(), Decimal(5)) is context
+
+
+def payer(door, account, **options):
+    @requires_approval("refund", summary="Pay", gateway=door, timeout=0, **options)
+    def pay(cents):
+        return f"paid from {account}"
+
+    return pay
+
+
+def helper(account):
+    return lambda: account
+
+
+class Account:
+    __slots__ = ("_name",)
+
+    def __init__(self, name):
+        self._name = name
+
+
+@pytest.mark.parametrize("shape", [str, lambda name: {"env": [name]}, lambda name: Line(name, Decimal(1)), helper])
+def test_closures_of_one_factory_do_not_share_an_approval(site, local, shape):
+    sandbox, production = (payer(local, shape(name)) for name in ("sandbox", "production"))
+    run = asked(sandbox, 10)
+    assert "sandbox" in text_of(site.request(run))
+    answer(site)
+    assert asked(production, 10) != run
+    assert sandbox(10).startswith("paid")
+
+
+def test_objects_of_one_class_do_not_share_an_approval(site, local):
+    class Bank(Account):
+        @requires_approval("refund", gateway=local, timeout=0)
+        async def pay(self, cents: int):
+            return self._name
+
+        def refund(self, cents): ...
+
+    run = asked(asyncio.run, Bank("sandbox").pay(10))
+    answer(site)
+    assert asked(asyncio.run, Bank("production").pay(10)) != run
+    assert asyncio.run(Bank("sandbox").pay(10)) == "sandbox"
+    bound = requires_approval("refund", gateway=local, timeout=0)(Bank("other").refund)
+    assert site.plan(asked(bound, 1))["payload"]["object"]["_name"] == "other"
+
+
+def test_secrets_in_a_closure_are_not_mailed_and_still_tell_two_apart(site, local, monkeypatch):
+    monkeypatch.setenv("BANK_TOKEN", "correct horse")
+    held = {"api_key": "hunter2", "db": "postgres://me:hunter2@db/x", "x": "sk_test_hunter2", "y": "correct horse"}
+    runs = [asked(payer(local, held | {"auth": {"user": user}, "client": Account("a")}), 1) for user in ("Ana", "Bea")]
+    stored = b"".join(path.read_bytes() for path in (site.runs / runs[0]).rglob("*") if path.is_file())
+    assert (runs[0] != runs[1], b"hunter2" in stored, b"horse" in stored) == (True, False, False)
+    assert site.plan(runs[0])["payload"]["closure"]["account"]["client"] == "<Account>"
+
+
+def test_closure_that_changed_during_the_wait_runs_nothing(site, local):
+    settings = {"account": "sandbox"}
+    call = started(requires_approval("refund", gateway=local)(lambda: settings["account"]))
+    run = pending(site)
+    settings["account"] = "production"
+    answer(site)
+    assert ("settings has changed" in str(call.exception(30)), site.state(run)) == (True, "failed")
+
+
+def test_functions_own_bookkeeping_does_not_break_its_key(site, local):
+    count, totals = 0, {"cents": 0}
+
+    @requires_approval("refund", key="k", gateway=local, timeout=0)
+    def pay(cents):
+        nonlocal count
+        count += 1
+        totals["cents"] += cents
+        return count
+
+    asked(pay, 10)
+    answer(site)
+    assert (pay(10), pay(10), totals) == (1, 1, {"cents": 10})
+
+
+def test_key_does_not_replay_one_accounts_payment_for_another(site, local):
+    asked(payer(local, "sandbox", key="k"), 10)
+    answer(site)
+    payer(local, "sandbox", key="k")(10)
+    with pytest.raises(gateway.ProposalError, match="other content"):
+        payer(local, "production", key="k")(10)
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+def test_run_that_was_frozen_without_its_closure_is_still_picked_up(site, door, key):
+    pay = payer(door, "sandbox", key=key)
+    payload = {"function": f"{pay.__module__}.{pay.__qualname__}", "arguments": {"cents": 10}}
+    run = door.propose("refund", "Pay", payload, key=key).run_id
+    answer(site)
+    assert (pay(10), site.run_ids()) == ("paid from sandbox", [run])
+    assert pay(10) == "paid from sandbox" if key else asked(pay, 10) != run
+
+
+def test_script_and_import_freeze_one_name(site):
+    (site.folder / "shop").mkdir()
+    (site.folder / "shop/__init__.py").touch()
+    (site.folder / "shop/tools.py").write_text(
+        "import contextlib, gateway\n"
+        "@gateway.requires_approval('refund', key='k', timeout=0)\n"
+        "def pay(cents): ...\n"
+        "with contextlib.suppress(gateway.StillOpen): pay(1)\n"
+    )
+    for how in (["shop/tools.py"], ["-c", "import shop.tools"]):
+        subprocess.run([sys.executable, *how], cwd=site.folder, check=True)
+    assert [json.dumps(site.plan(run)["payload"]["function"]) for run in site.run_ids()] == ['"shop.tools.pay"']
