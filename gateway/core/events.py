@@ -186,6 +186,18 @@ class ReplyRefused(Judged, name="reply_refused"):
     reason: str
 
 
+class Additions(Event, name="additions"):
+    """Lines of a reply that its writer's mail system may have added. Each is a pair: where it stood, and its text."""
+
+    file: str
+    unknown: Sequence[Sequence[str]]  # They are asked about these.
+    ignored: Sequence[Sequence[str]]  # They had confirmed these, and the reply was read without them.
+
+    @classmethod
+    def about(cls, reply: Judged, log: Sequence[Event]) -> "Additions | None":
+        return next((event for event in log if isinstance(event, cls) and event.file == reply.file), None)
+
+
 class DkimKeys(Event, name="dkim_keys"):
     file: str
     keys: Mapping[str, str]  # By DNS name.

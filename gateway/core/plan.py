@@ -64,6 +64,7 @@ class Policy(_Stored):
     escalate_after: float | None = None
     escalate_to: tuple[Approver, ...] = ()
     duplicate_window: float | None = None
+    yes_phrases: tuple[str, ...] = ()
 
     @property
     def everyone(self) -> tuple[Approver, ...]:

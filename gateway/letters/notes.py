@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda
+from gateway.core import agenda, events
+from gateway.core.additions import Addition, additions_in, lines_code
 from gateway.core.agenda import Due
 from gateway.core.run import Run
 from gateway.core.text import one_line
@@ -21,6 +22,7 @@ class Text:
     buttons: tuple[str, ...] = ()
     facts: list[tuple[str, str]] = field(default_factory=list)
     tone: str = "plain"
+    lines: list[Addition] = field(default_factory=list)  # The person's own, which the buttons are about.
 
 
 def note(say: Wording, run: Run, due: Due) -> Text:
@@ -63,4 +65,8 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "not_counted" if reply:
             holds = reply in run.doubts
             return Text(headline, [say(f"cause.{reply.reason}"), *[say("note.held")] * holds, expires], _ANSWERS)
+        case "help" | "withdrawn" if reply and (noted := events.Additions.about(reply, run.events)) and noted.unknown:
+            lines = additions_in(noted.unknown)
+            paragraphs = [say("note.lines"), say("note.lines_typed", code=lines_code(lines)), expires]
+            return Text(say("headline.lines"), paragraphs, ("signature", "meant", "reject"), lines=lines)
     return Text(headline, [say(f"note.{due.kind}"), expires], _ANSWERS)
