@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
-# Publishes one approved post on DEV.to. Its config is devto/gateway.toml. Needs curl and jq.
+# Publishes or updates one approved post on DEV.to. Its config is devto/gateway.toml. Needs curl and jq.
 #
-#   standard input   the approved plan; its payload has the title and the tags
-#   $1               the post, in Markdown
+#   publish_devto.sh POST            after the yes
+#   publish_devto.sh --check POST    before anyone is asked: refuses what would not appear as it was shown
+#
+#   standard input   the plan; its payload has the title and the tags, and `id` to update a post
 #   DEVTO_API_KEY    from the scope's env_file
 #   DEVTO_URL        optional: another Forem site
 #
-# Exit 0: it was created, and the last line printed is {"url": ..., "id": ...}.
-# Exit 75: it may have been created. DEV.to has no idempotency key, so the request is never repeated.
-# Any other exit: it was not created.
+# Exit 0: it was saved, and the last line printed is {"url": ..., "id": ...}.
+# Exit 75: it may have been saved. DEV.to has no idempotency key, so the request is never repeated.
+# Any other exit: it was not saved.
 set -euo pipefail
 
 readonly FAILED=1 UNKNOWN=75
@@ -19,37 +21,58 @@ stop() {
   exit "$1"
 }
 
+only_check=false
+[[ ${1:-} != --check ]] || { only_check=true && shift; }
 post=${1:-} site=${DEVTO_URL:-https://dev.to}
 [[ -f $post ]] || stop $FAILED "There is no post. Attach it to the proposal as ${post##*/}."
-[[ -n ${DEVTO_API_KEY:-} ]] || stop $FAILED "DEVTO_API_KEY is not set. Put it in the scope's env_file."
 for program in curl jq; do
   command -v $program >/dev/null || stop $FAILED "$program is not installed."
 done
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+cat >"$work/plan"
 
-jq --rawfile body "$post" '{article: ({published: true} + .payload + {body_markdown: $body})}' >"$work/request"
+# Front matter calls the picture cover_image, and the API main_image.
+jq --rawfile body "$post" '.payload | del(.id) | with_entries(.key |= sub("^cover_image$"; "main_image"))
+  | {article: ({published: true} + . + {body_markdown: $body})}' "$work/plan" >"$work/request"
 
 # jq replaces bytes that are not UTF-8, and that would be another post than the approved one.
 jq -j .article.body_markdown "$work/request" | cmp -s - "$post" ||
   stop $FAILED "The post is not UTF-8. Save it as UTF-8 and propose it again."
 
-# DEV.to lets front matter override the title, the tags and even `published`.
-jq -e '.article.body_markdown | test("\\A[\\s\ufeff]*---") | not' "$work/request" >/dev/null ||
-  stop $FAILED "The post starts with front matter, which would override the approved plan. Move it to the payload."
+faults=$(jq -r --rawfile body "$post" --arg name "${post##*/}" '
+  # Code is matched first, so that an image in it is passed over.
+  def images: scan("(?i)```[\\s\\S]*?```|~~~[\\s\\S]*?~~~|`[^`\\n]*`|!\\[[^\\]]*\\]\\(\\s*<?([^)>\\s]*)"
+    + "|<img\\s[^>]*?src=[\"\u0027]?([^\"\u0027\\s>]*)|\\]:[ \\t]*<?(\\S+\\.(?:png|jpe?g|gif|webp|svg))\\b")[] | strings;
+  ($body | images | select(test("^(https?:)?//"; "i") | not)
+    | "The image \(.[:80]) is not on the web, and DEV.to would drop it. Upload it, and link to its URL."),
+  (.files[].name | select(. != $name) | "The file \(.) would not be published: only \($name) is."),
+  (.payload | select((.tags | length) > 4) | "DEV.to takes at most 4 tags."),
+  (.payload | select(.cover_image and .main_image) | "Give cover_image or main_image, not both."),
+  ($body | select(test("\\S") | not) | "The post is empty."),
+  ($body | select(utf8bytelength > 800 * 1024) | "The post is over 800 kB, which is the most that DEV.to takes."),
+  # DEV.to lets front matter override the title, the tags and even `published`.
+  ($body | select(test("\\A[\\s\ufeff]*---")) | "The post starts with front matter, which would override the plan.")
+' "$work/plan")
+[[ -z $faults ]] || stop $FAILED "$faults"
+! $only_check || exit 0
+
+[[ -n ${DEVTO_API_KEY:-} ]] || stop $FAILED "DEVTO_API_KEY is not set. Put it in the scope's env_file."
+id=$(jq -r '.payload.id // empty | tonumber' "$work/plan")
+[[ -n $id ]] && method=PUT || method=POST
 
 # The key goes through a pipe, since anyone on the machine can read a command line. -q ignores ~/.curlrc,
 # where a `retry` would post twice.
 trouble=0
 status=$(
   printf 'api-key: %s\n' "$DEVTO_API_KEY" | curl -q --silent --show-error --connect-timeout 20 --max-time 90 \
-    --header @- \
+    --request $method --header @- \
     --header 'Content-Type: application/json' \
     --header 'Accept: application/vnd.forem.api-v1+json' \
     --user-agent 'email-approval-gateway' \
     --data-binary "@$work/request" --output "$work/response" --write-out '%{http_code}' \
-    "${site%/}/api/articles"
+    "${site%/}/api/articles${id:+/$id}"
 ) || trouble=$?
 
 case $trouble in

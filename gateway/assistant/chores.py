@@ -12,6 +12,7 @@ from gateway.assistant.board import Board
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import PROPOSER, Stage, TaskOutcome, turn_of
 from gateway.assistant.worker import Worker
+from gateway.core import agenda
 from gateway.core.errors import GatewayError
 from gateway.flow.ports import Chore, Context
 from gateway.letters.wording import Wording
@@ -54,7 +55,10 @@ class _Watch:
     def _open_revision(self, run_id: str) -> None:
         """A name proves nothing: a run is the assistant's own only if a task on the board leads to it."""
         store, settings = self._context.store, self._context.settings
-        key = store.folder(run_id).read().terms.key or ""
+        run = store.folder(run_id).read()
+        if agenda.wants_renewal(run):
+            return  # The gateway itself asks again.
+        key = run.terms.key or ""
         if self._board.find(turn_of(key)):
             with self._board.edit(turn_of(key)) as turn:
                 task = next((task for task in turn.tasks if task.key == key), None)

@@ -7,7 +7,7 @@ under its task's key, so proposing it again finds the run that exists.
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from gateway.assistant import claude, outcomes, prompt, twins
@@ -16,9 +16,11 @@ from gateway.assistant.contacts import Contacts
 from gateway.assistant.report import describe
 from gateway.assistant.tasks import PROPOSER, Stage, Task, TaskDraft, TaskOutcome, Turn, turn_of
 from gateway.core.errors import GatewayError, ProposalError, RateLimited
-from gateway.core.proposal import make_proposal
+from gateway.core.jsontext import Json
+from gateway.core.proposal import Files, Proposal, make_proposal
+from gateway.core.states import State
 from gateway.core.text import one_line
-from gateway.flow.freeze import key_digest
+from gateway.flow import freeze
 from gateway.flow.ports import Context
 from gateway.flow.propose import propose
 from gateway.letters.wording import Wording
@@ -26,6 +28,8 @@ from gateway.store.locks import Lock
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
+
+_UNCHANGED = "It is the same as `frozen_draft`. Make the requested changes in the content itself."
 
 
 def proposing_lock(board: Board, task_id: str) -> Lock:
@@ -81,7 +85,7 @@ class Worker:
 
     def _draft(self, turn: Turn, task: Task) -> None:
         try:
-            found = self._consult(turn, task)
+            found = self._revise(turn, task) if task.revises else self._consult(turn, task)
         except claude.Stopped:
             raise  # The task stays as it is, for the next worker.
         except Exception as error:  # Left to be worked on, it would be sent to the model for ever.
@@ -101,6 +105,34 @@ class Worker:
                 if left_out:
                     outcome.note = Wording(self._context.settings)("assistant.left_out", tasks="; ".join(left_out))
                 mine.reach(outcome)
+
+    def _revise(self, turn: Turn, task: Task) -> list[twins.Found]:
+        """A draft that changes nothing is never proposed. The model is told so once, and then the person is asked."""
+        for _attempt in range(2):
+            found = self._consult(turn, task)
+            outcome, _ = twins.one_for(turn, task, found)
+            if not (outcome.draft and self._changes_nothing(turn, task, outcome.draft)):
+                return found
+            task = task.model_copy(update={"outcome": TaskOutcome(text=_UNCHANGED, sketch=outcome.sketch)})
+        question = Wording(self._context.settings)("assistant.unchanged")
+        return [(task.text, TaskOutcome(stage=Stage.QUESTION, text=question, sketch=task.outcome.sketch))]
+
+    def _changes_nothing(self, turn: Turn, task: Task, draft: TaskDraft) -> bool:
+        def effect(payload: Json, files: Iterable[Json]) -> object:
+            trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in payload.items()}
+            return trimmed, {file["name"]: file["sha256"] for file in files}
+
+        folder = self._context.store.folder(task.revises or "")
+        old = folder.plan(folder.read())
+        with suppress(ProposalError):  # Proposing it will say so.
+            new = freeze.draft(self._context, *self._proposal(turn, task, draft), PROPOSER)
+            return effect(new.proposal.payload, new.listing) == effect(old.payload, map(dict, old.files))
+        return False
+
+    def _proposal(self, turn: Turn, task: Task, draft: TaskDraft) -> tuple[Proposal, Files]:
+        fields = draft.model_dump(include={"summary", "risks", "payload"})
+        proposal = make_proposal(fields | {"decision_scope": draft.scope, "key": task.key, "revises": task.revises})
+        return proposal, {name: self._board.file(turn, name) for name in draft.files}
 
     def _consult(self, turn: Turn, task: Task) -> list[twins.Found]:
         settings = self._context.settings
@@ -128,21 +160,23 @@ class Worker:
 
     def _freeze(self, turn: Turn, task: Task, draft: TaskDraft) -> tuple[str | None, TaskOutcome]:
         outcome = task.outcome.model_copy(update={"stage": Stage.PROPOSED, "text": ""})
-        fields = draft.model_dump(include={"summary", "risks", "payload"})
         try:
-            proposal = make_proposal(fields | {"decision_scope": draft.scope, "key": task.key, "revises": task.revises})
-            files = {name: self._board.file(turn, name) for name in draft.files}
-            proposed = propose(self._context, proposal, files, PROPOSER)
+            proposed = propose(self._context, *self._proposal(turn, task, draft), PROPOSER)
         except Exception as error:
             outcome.text = _reason(error)
             # The run may exist all the same, as when the config changed between a kill and this attempt.
-            for run_id in self._context.store.find(Mark.KEY, key_digest(PROPOSER, draft.scope, task.key), limit=1):
+            for run_id in self._context.store.find(
+                Mark.KEY, freeze.key_digest(PROPOSER, draft.scope, task.key), limit=1
+            ):
                 return run_id, outcome
             outcome.stage = Stage.FAILED
             if isinstance(error, ProposalError) and not isinstance(error, RateLimited):
                 outcome.draft = None  # The fault is the draft's own, so a retry needs another.
             return None, outcome
-        outcome.text = proposed.warning or ""
+        if proposed.run.state is State.FROZEN:  # That warning is shown only until the request has left.
+            outcome.text = proposed.warning or ""
+        else:
+            outcome.note = f"{outcome.note} {proposed.warning or ''}".strip()
         return proposed.run.id, outcome
 
     def _tell(self, turn: Turn, task: Task) -> None:

@@ -4,6 +4,7 @@ Nothing is queued in memory. After any kill the same log gives the same agenda, 
 has a key, nobody is told the same thing twice.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -22,6 +23,7 @@ QUESTIONS = frozenset(
     {"request", "reminder", "escalation", "hold", "doubt", "recount"}
     | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
 )
+_SEND_AGAIN = re.compile(r"[\w :]{0,40}\(allow_duplicate\)\s*")  # What that button writes, in any language.
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,16 @@ def contradiction(run: Run) -> LateResult | None:
 
 
 def wants_renewal(run: Run) -> bool:
-    settled = run.successor or "not_renewed" in run.last or run.terms.renewed_by_gateway
-    return not settled and read_too_late(run)
+    """The gateway itself is to ask again, as a new run."""
+    settled = run.successor or "not_renewed" in run.last
+    return not settled and (wants_duplicate(run) or (read_too_late(run) and not run.terms.renewed_by_gateway))
+
+
+def wants_duplicate(run: Run) -> bool:
+    """An approver pressed "Send again" under a mail that the duplicate lock would hold back, and added nothing."""
+    terms, words = run.terms, run.ending.words if run.ending else None
+    may = run.state is State.CHANGES_REQUESTED and terms.policy.action.is_mail and not terms.allow_duplicate
+    return may and "delivered" not in run.last and bool(_SEND_AGAIN.fullmatch(words or ""))
 
 
 def unsaved_keys(run: Run) -> list[ReplyAccepted]:

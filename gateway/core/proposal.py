@@ -18,7 +18,7 @@ from pydantic import (
 
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError
-from gateway.core.text import decode, one_line
+from gateway.core.text import decode, one_line, visible
 from gateway.core.validation import OneOrMany, PositiveDuration, Strict, explain, suggestion
 
 Files = Mapping[str, bytes]
@@ -120,7 +120,7 @@ def check_files(files: Files) -> None:
         raise ProposalError(f"The files are too large: the limit is {limits.FILES} files and {size} in all.")
     seen: set[str] = set()
     for name in files:
-        plain = name == one_line(name) and not any(part in name for part in ("/", "\\", "=?"))
+        plain = name == visible(name).strip() and not any(part in name for part in (*"/\\\t\n", "=?"))
         if not plain or name in ("", ".", "..") or len(name.encode()) > 200:
             raise ProposalError(f"The file name {one_line(name, 80)!r} is not a plain name. Rename the file.")
         folded = unicodedata.normalize("NFC", name).casefold()

@@ -18,6 +18,12 @@ def decided_by(run: Run) -> list[str]:
     return [run.stances[person].sender for person in people]
 
 
+def partly_sent(run: Run) -> Json | None:
+    """The last try's result, for a mail that has reached some recipients while others were put off."""
+    released = run.latest(events.Released)
+    return released.result if released and "delivered" in run.last and run.state not in states.CLAIMED else None
+
+
 def result_document(run: Run) -> Json:
     def time_of(type: str) -> str | None:
         return stamp(run.last[type].at) if type in run.last else None
@@ -40,7 +46,7 @@ def result_document(run: Run) -> Json:
         "detail": ending.detail,
         "words": ending.words or "",
         "by": ending.by,
-        "result": ending.result,
+        "result": ending.result if ending.result is not None else partly_sent(run),
     }
 
 

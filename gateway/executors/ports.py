@@ -17,6 +17,7 @@ class Prepared:
     name: str  # The plan's `executor`.
     content: Json = field(default_factory=dict)  # The plan's `prepared`.
     recipients: tuple[str, ...] = ()  # If the plan is a mail.
+    warning: str = ""  # For the proposer.
 
 
 @dataclass(frozen=True)

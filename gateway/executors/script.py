@@ -4,7 +4,7 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,45 +65,63 @@ class Script(Executor):
         for path, digest in action.scripts.items():
             if digest == MISSING:
                 raise ConfigError(f"Cannot read the script {locate(folder, path)}. Check the scope's `command`.")
-        program = program_path(folder, action.command[0])
-        if (found := shutil.which(program)) is None:
-            cause = "is not executable: run `chmod +x` on it" if "/" in program else "is not on PATH: give its path"
-            raise ConfigError(f"The scope's command {program} {cause}.")
-        search_path = _read_env_file(folder, action.env_file).get("PATH", os.environ.get("PATH", os.defpath))
-        if fault := why_it_cannot_start(Path(found), folder, search_path):
-            raise ConfigError(f"The script {found} {fault}.")
+        require_startable(action.command, folder, "command", _read_env_file(folder, action.env_file).get("PATH"))
         return action
 
     def run(self, job: Job) -> Outcome:
-        plan, folder = job.approval.plan, self._settings().folder
-        action = plan.policy.action
-        # The script gets copies of the checked bytes, so it cannot be handed other ones, nor spoil the evidence.
-        files = self._scratch / plan.run_id
+        approval, folder = job.approval, self._settings().folder
+        plan, copies = approval.plan, self._scratch / approval.plan.run_id
+        action, timeout = plan.policy.action, plan.policy.timeout
         try:
             try:
                 own = _read_env_file(folder, action.env_file)
-                shutil.rmtree(files, ignore_errors=True)
+                shutil.rmtree(copies, ignore_errors=True)
                 durable.make_folder(self._scratch)
-                files.mkdir(mode=0o700)
-                for name, content in job.approval.files.items():
-                    durable.write(files / name, content, synced=False)
+                copies.mkdir(mode=0o700)
             except (ConfigError, OSError) as error:
                 raise NotStarted(str(error)) from None
-            ours = {"GATEWAY_RUN_ID": plan.run_id, "GATEWAY_PLAN_HASH": plan.plan_hash, "GATEWAY_FILES": str(files)}
-            program, *arguments = (part.replace("{files}", str(files)) for part in action.command)
-            exit = run_process(
-                [program_path(folder, program), *arguments],
-                stdin=job.approval.hashed,
-                cwd=folder,
-                env={name: os.environ[name] for name in INHERITED if name in os.environ} | own | ours,
-                timeout=plan.policy.timeout,
-                keep=[job.worker.descriptor],
-            )
+            keep = [job.worker.descriptor]
+            exit = launch(action.command, folder, plan, approval.hashed, approval.files, copies, own, timeout, keep)
         except NotStarted as error:
             return Outcome(State.FAILED, f"The script did not start: {error}")
         finally:
-            shutil.rmtree(files, ignore_errors=True)
+            shutil.rmtree(copies, ignore_errors=True)
         return _outcome(plan, exit, [value for name, value in own.items() if _SECRET_NAME.search(name)])
+
+
+def require_startable(command: Sequence[str], folder: Path, key: str, search_path: str | None = None) -> None:
+    program = program_path(folder, command[0])
+    if (found := shutil.which(program)) is None:
+        cause = "is not on PATH: give its path"
+        if "/" in program:
+            cause = "is not executable: run `chmod +x` on it" if Path(program).exists() else "does not exist"
+        raise ConfigError(f"The scope's {key} {program} {cause}.")
+    if fault := why_it_cannot_start(Path(found), folder, search_path or os.environ.get("PATH", os.defpath)):
+        raise ConfigError(f"The script {found} {fault}.")
+
+
+def launch(
+    command: Sequence[str],
+    folder: Path,
+    plan: Plan,
+    hashed: bytes,
+    files: Files,
+    copies: Path,
+    variables: dict[str, str],
+    timeout: float,
+    keep: Sequence[int] = (),
+) -> Exit:
+    """The program gets copies of the checked bytes, so it cannot be handed other ones, nor spoil the evidence."""
+    try:
+        for name, content in files.items():
+            durable.write(copies / name, content, synced=False)
+    except OSError as error:
+        raise NotStarted(str(error)) from None
+    ours = {"GATEWAY_RUN_ID": plan.run_id, "GATEWAY_PLAN_HASH": plan.plan_hash, "GATEWAY_FILES": str(copies)}
+    env = {name: os.environ[name] for name in INHERITED if name in os.environ} | variables | ours
+    program, *arguments = (part.replace("{files}", str(copies)) for part in command)
+    words = [program_path(folder, program), *arguments]
+    return run_process(words, stdin=hashed, cwd=folder, env=env, timeout=timeout, keep=keep)
 
 
 def _outcome(plan: Plan, exit: Exit, secrets: list[str]) -> Outcome:

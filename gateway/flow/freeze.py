@@ -1,6 +1,6 @@
 """Turning a proposal into a run folder: checked, prepared, hashed, and on disk whole before anyone is asked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import events, jsontext, states, tokens
@@ -11,10 +11,12 @@ from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.run import Run
 from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
+from gateway.executors.check import run_check
 from gateway.executors.ports import Prepared
+from gateway.flow import front_matter
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of
-from gateway.flow.schemas import check_payload
+from gateway.flow.schemas import check_payload, labels_of, properties_of
 from gateway.store import folder
 from gateway.store.rows import Mark
 from gateway.store.runs import new_run_id
@@ -31,6 +33,7 @@ class Draft:
     proposer: str
     policy: Policy
     prepared: Prepared
+    labels: Json
     listing: list[Json]
     effect_digest: str  # Of what would happen, whatever it is called.
     proposal_digest: str  # Of everything that was proposed, and by whom.
@@ -38,6 +41,7 @@ class Draft:
     asked: events.Asked
     renews: str | None = None
     renewed_by_gateway: bool = False
+    document: Json | None = None  # The plan, if the scope's check has seen it.
 
 
 def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> Draft:
@@ -51,8 +55,11 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
     if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold:
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     check_files(files)
-    _refuse_tokens(context, proposal, files)
     scope = settings.scopes[name]
+    if scope.front_matter:
+        payload, files = front_matter.lift(scope.front_matter, proposal.payload, files, properties_of(scope))
+        proposal = proposal.model_copy(update={"payload": payload})
+    _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
     prepared = context.executor(scope.executor).prepare(scope, proposal, files)
 
@@ -67,12 +74,22 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         proposer,
         policy,
         prepared,
+        labels_of(scope),
         listing,
         effect_digest=effect,
         proposal_digest=jsontext.digest([proposer, effect, details]),
         key_digest=key_digest(proposer, name, proposal.key) if proposal.key else None,
         asked={"by": proposer},
     )
+
+
+def checked(context: Context, draft: Draft) -> Draft:
+    """Run the scope's check on the very bytes that will be frozen. It may be slow, so hold no lock."""
+    scope = context.settings.scopes.get(draft.proposal.decision_scope)
+    if not (scope and scope.check):
+        return draft
+    run_check(scope, context.settings.folder, document := _document(draft), draft.files)
+    return replace(draft, document=document)
 
 
 def key_digest(proposer: str, scope_name: str, key: str) -> str:
@@ -82,7 +99,7 @@ def key_digest(proposer: str, scope_name: str, key: str) -> str:
 
 def freeze(context: Context, draft: Draft) -> Run:
     """Call this under the `propose` lock."""
-    store, document = context.store, _document(draft)
+    store, document = context.store, draft.document or _document(draft)
     frozen = events.Frozen(
         terms=terms_of(document),
         token_sha256=tokens.fingerprint(document["reply_token"]),
@@ -119,6 +136,7 @@ def _document(draft: Draft) -> Json:
         "payload": proposal.payload,
         "files": draft.listing,
         "prepared": draft.prepared.content,
+        **({"labels": draft.labels} if draft.labels else {}),
         "allow_duplicate": proposal.allow_duplicate,
         "key": proposal.key,
         "revises": proposal.revises,
@@ -134,6 +152,8 @@ def _supersede(context: Context, run_id: str, by: str) -> None:
     with context.store.folder(run_id).edit() as change:
         if change.run.state in states.CLAIMED:
             raise WrongState(f"Run {run_id} is {change.run.state}: it has started, so it cannot be revised.")
+        if "delivered" in change.run.last:
+            raise WrongState(f"The mail of run {run_id} has reached some recipients, so it cannot be revised.")
         if change.run.is_open:
             change.record(events.ENDINGS[states.State.SUPERSEDED](by=by))
 

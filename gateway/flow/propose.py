@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class Proposed:
     run: Run
     is_new: bool
-    warning: str | None = None  # Why the request has not left yet.
+    warning: str | None = None  # Why the request has not left yet, or what will hold its action back.
 
 
 def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -> Proposed:
@@ -50,7 +50,10 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
             _refuse_flood(context, proposer)
         return admitted
 
-    return _freeze_and_ask(context, admit)
+    proposed = _freeze_and_ask(context, admit)
+    if draft.prepared.warning and proposed.run.is_open and "claimed" not in proposed.run.last:
+        return replace(proposed, warning=f"{draft.prepared.warning} {proposed.warning or ''}".strip())
+    return proposed
 
 
 def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
@@ -60,6 +63,8 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
         run = review(context, run_id)
     if run.state not in states.RENEWABLE:
         raise WrongState(f"Run {run_id} is {run.state}. Only an expired, cancelled or failed run can be renewed.")
+    if "delivered" in run.last:
+        raise WrongState(f"The mail of run {run_id} has reached some recipients. Propose it anew for the others.")
     draft = replace(_draft_again(context, run), asked={"by": by, "reason": reason})
 
     def admit() -> Draft:
@@ -74,7 +79,7 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
 
 
 def renew_unprompted(context: Context, run: Run) -> None:
-    """The gateway's own renewal, for a yes that it read too late. The outbox mails it."""
+    """The gateway's own renewal, for a yes that it read too late or a mail that is to go again. The outbox mails it."""
     store = context.store
     with store.lock("propose"):
         for child in store.find(Mark.PARENT, run.id):
@@ -82,19 +87,21 @@ def renew_unprompted(context: Context, run: Run) -> None:
         if not agenda.wants_renewal(store.folder(run.id).read()):
             return
         try:
-            asked: events.Asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
-            draft = replace(_draft_again(context, run), renewed_by_gateway=True, asked=asked)
+            draft = _draft_again(context, run)
+            if agenda.wants_duplicate(run):
+                proposal = draft.proposal.model_copy(update={"allow_duplicate": True, "revises": run.id})
+                asked: events.Asked = {"by": "gateway", "reason": "An approver asked to send it again on purpose."}
+                draft = replace(draft, proposal=proposal, renews=None, asked=asked)
+            else:
+                asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
+                draft = replace(draft, renewed_by_gateway=True, asked=asked)
             if (latest := store.find(Mark.PROPOSAL, draft.proposal_digest)[0]) != run.id:
                 raise WrongState(f"The same proposal was already made again, as run {latest}.")
         except (ProposalError, ConfigError, WrongState, Damaged) as error:
             with store.folder(run.id).edit() as change:
                 change.record(events.NotRenewed(detail=str(error)))
         else:
-            log.info(
-                "%s was approved in time but read too late; asking again as %s",
-                run.id,
-                freeze.freeze(context, draft).id,
-            )
+            log.info("%s is asked again as %s. %s", run.id, freeze.freeze(context, draft).id, asked["reason"])
 
 
 def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Proposed:
@@ -104,12 +111,13 @@ def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Propo
         with context.store.lock("propose"):  # Or a twin that is frozen meanwhile would pass for a rival successor.
             run, is_new = admit(), False
         if isinstance(run, Draft):
+            first, checked = run, freeze.checked(context, run)
             with suppress(Unavailable):
                 post.connect()  # A wrong password fails here, before there is a run. An outage does not.
             with context.store.lock("propose"):
                 run = admit()  # Again: others could come between while we connected.
                 if isinstance(run, Draft):
-                    run, is_new = freeze.freeze(context, run), True
+                    run, is_new = freeze.freeze(context, checked if run == first else run), True
         if run.state is not states.State.FROZEN:
             return Proposed(run, is_new)
         try:

@@ -26,6 +26,18 @@ def schema_of(context: Context, scope: Scope) -> Json:
     return declared_schema(scope) or context.executor(scope.executor).payload_schema
 
 
+def properties_of(scope: Scope) -> Json:
+    properties = (declared_schema(scope) or {}).get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def labels_of(scope: Scope) -> Json:
+    """What the request needs to show a payload in the schema's words."""
+    described = ((key, field) for key, field in properties_of(scope).items() if isinstance(field, dict))
+    labels = {key: {word: field[word] for word in ("title", "default") if word in field} for key, field in described}
+    return {key: label for key, label in labels.items() if label}
+
+
 def check_payload(scope: Scope, payload: Json) -> None:
     schema = declared_schema(scope)
     if schema is None:

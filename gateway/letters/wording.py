@@ -41,6 +41,14 @@ class Wording:
         section, name = key.split(".")
         return str(_phrases(self.language)[section][name]).format(**values)
 
+    def has(self, key: str) -> bool:
+        section, name = key.split(".")
+        return name in _phrases(self.language)[section]
+
+    def logged(self, detail: str) -> str:
+        """A sentence from the log. Those are in English, so a mail in another language goes without."""
+        return detail if self.language == "en" else ""
+
     def moment(self, at: datetime) -> str:
         local, names = at.astimezone(self._zone), _phrases(self.language)["time"]
         zone = local.tzname() or ""

@@ -11,7 +11,8 @@ from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
-from gateway.executors.script import Script
+from gateway.executors.command import pins_its_code
+from gateway.executors.script import Script, require_startable
 from gateway.flow.schemas import check_payload
 
 
@@ -26,6 +27,9 @@ def check_scopes(settings: Settings) -> Iterator[Finding]:
             continue
         people = ", ".join(person.id for person in settings.approvers(scope.approvers))
         yield ok("scope", f"{name}: {scope.executor}, approved by {scope.quorum} of {people}.")
+        if scope.command and not pins_its_code(scope.command, scope.pin, settings.folder):
+            remedy = "Name the script in `command` itself, or list its files in `pin`."
+            yield warning("scope", f"{name}: its code is not pinned, so it could change after a yes.", remedy)
         if scope.env_file:
             yield from check_private("scope", settings.folder / os.path.expanduser(scope.env_file))  # noqa: PTH111
 
@@ -58,5 +62,7 @@ def check_private(check: str, path: Path) -> Iterator[Finding]:
 def _check_executor(settings: Settings, scope: Scope) -> None:
     if scope.executor == "script":
         Script(lambda: settings, settings.runs).check(scope)
+    if scope.check:
+        require_startable(scope.check, settings.folder, "check")
     with suppress(ProposalError):  # An empty payload need not fit. A schema that cannot be used is a ConfigError.
         check_payload(scope, {})

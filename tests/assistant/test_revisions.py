@@ -53,6 +53,18 @@ def test_redraft_comes_from_the_frozen_plan_and_the_words_and_keeps_the_files(si
     assert len(site.run_ids()) == 3
 
 
+def test_draft_that_changes_nothing_is_never_proposed_as_a_correction(site, office, model):
+    model.will(mail())
+    [task] = office.ask()
+    model.will(mail(summary="Corregido"))
+    model.will(mail(summary="Ahora sí"))
+    assert ask_for_changes(site, office)["state"] == "question"
+    assert "It is the same as" in model.saw() and site.run_ids() == [task["run_id"]]
+    model.will(mail())
+    model.will(mail(subject="Otro"))
+    assert office.payload(office.answer(task, "poné Otro"))["subject"] == "Otro"
+
+
 def test_two_services_redraft_once(site, office, model):
     model.will(mail())
     [task] = office.ask()

@@ -33,6 +33,10 @@ class Articles(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body.encode())
 
+    def do_PUT(self):
+        self.server.updates += 1
+        self.do_POST()
+
     def log_message(self, *_):
         pass
 
@@ -45,6 +49,7 @@ def devto(site):
     site.scope("publish_post", **scope)
     with HTTPServer(("127.0.0.1", 0), Articles) as server:
         server.requests, server.answer = [], (201, json.dumps({"id": 7, "url": URL, "title": "x"}))
+        server.updates = 0
         point_at(site, server.server_port)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -87,18 +92,47 @@ def test_key_is_on_no_command_line(site, devto, monkeypatch):
     assert "/api/articles" in arguments and KEY not in arguments
 
 
+def test_front_matter_is_shown_and_hashed_as_the_payload_and_an_id_updates_that_post(site, devto):
+    post = "---\ntitle: 1984\ntags: llm, email\nid: 7\nseries:\ncover_image: https://a.example/c.png\n"
+    post += "---\n\nAño `![a](b)`\n"
+    files = {"post.md": post.replace("\n", "\r\n").encode("utf-8-sig")}
+    run = site.propose(files, decision_scope="publish_post", payload={"ai_disclosure_level": "some_ai"})
+    for shown in ('Title: "1984"', "Tags: llm, email", "Public: yes (by default)", "Replaces post: 7", "| Año"):
+        assert shown in text_of(site.request(run))
+    assert site.approve(run) == "done"
+    [(path, _, body)] = devto.requests
+    assert (path, devto.updates) == ("/api/articles/7", 1)
+    assert json.loads(body)["article"] == {
+        "title": "1984",
+        "tags": ["llm", "email"],
+        "published": True,
+        "main_image": "https://a.example/c.png",
+        "ai_disclosure_level": "some_ai",
+        "body_markdown": "Año `![a](b)`\r\n",
+    }
+
+
 @pytest.mark.parametrize(
     ("post", "cause"),
     [
-        (b"---\npublished: true\n---\nHello", "front matter"),
-        (b"\xef\xbb\xbf\r\n  ---\r\ntitle: Other\r\n---\r\nHello", "front matter"),
-        (b"Ma\xf1ana", "not UTF-8"),
+        (b"---\ntitle: Other\n---\nHello", "disagree about 'title'"),
+        (b"---\nseries: One: two\n---\nHello", "line 2; put quotes"),
+        (b"---\npublished: false\nHello", "no closing line"),
+        (b"---\n---\n---\npublished: true\n---\nHello", "second block"),
+        (b"---\ntags: &a [x]\nseries: *a\n---\nHello", "starts with"),
+        (b"---\ntags: a, b, c, d, e\n---\nHello", "too long"),
+        (b"-----\nHello", "starts with front matter"),
+        (b"Ma\xf1ana", "not valid UTF-8"),
+        (b"![ok](https://a.example/a.png) ![chart](./chart.png)", "proposal: The image ./chart.png is not on the web"),
+        (b"<img alt=a src='chart.png'>", "chart.png is not"),
+        (b"![a][1]\n\n[1]: img/chart.PNG", "chart.PNG is not"),
+        (b"\n", "empty"),
     ],
 )
-def test_post_that_would_not_appear_as_approved_is_never_sent(site, devto, post, cause):
-    result = publish(site, post)
-    assert (result["status"], devto.requests) == ("failed", [])
-    assert cause in result["detail"]
+def test_post_that_would_not_appear_as_shown_is_refused_before_anyone_is_asked(site, devto, post, cause):
+    with pytest.raises(ProposalError, match=cause):
+        publish(site, post)
+    assert (site.run_ids(), site.bench.accepted) == ([], [])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,10 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway.core import duplicates
+from gateway.core.proposal import make_proposal
 from gateway.flow import execute
+from gateway.flow.propose import propose
+from tests.loop.test_letters import press
 from tests.send_email.office import attachments
 from tests.site import GABRIEL, GAMA, SOFI, eventually, html_of, text_of
 
@@ -133,6 +137,32 @@ def test_window_ends_but_a_config_change_cannot_shorten_it(office, site, frozen,
     site.scope("mail", duplicate_window=today)
     eventually(lambda: (datetime.now(UTC) - sent_at).total_seconds() > 1)
     assert site.approve(run) == state
+
+
+@pytest.mark.parametrize(("language", "label"), [("en", "Send again"), ("es", "Repetir envío")])
+def test_mail_that_the_lock_will_block_says_so_and_its_button_asks_again_on_purpose(office, site, language, label):
+    site.configure(language=language)
+    office.send({"march.pdf": b"3"})
+    proposal, files = make_proposal(office.proposal() | {"key": "k"}), {"april.pdf": b"4"}
+    proposed = propose(site.app, proposal, files, "agent")
+    assert SOFI in proposed.warning and "allow_duplicate" in proposed.warning
+    preview = site.request(run := proposed.run.id)
+    assert re.search(r"- \w+: march.pdf .*\n +\+ \w+: april.pdf", text_of(preview))
+    assert not re.search("Approve|Aprobar", html_of(preview))
+
+    press(site, preview, label)
+    again = site.run(run).successor
+    assert (site.state(again), site.plan(again)["allow_duplicate"], len(office.inbox())) == ("pending", True, 1)
+    assert propose(site.app, proposal, files, "agent").run.id == again
+    assert (len(site.mails(run)), site.approve(again), len(office.inbox())) == (1, "done", 2)
+    assert site.cli("verify", "--all").returncode == 0
+
+
+def test_further_words_after_the_send_again_button_go_to_the_agent(office, site):
+    office.send()
+    run = office.propose(to=[SOFI, GAMA])
+    press(site, site.request(run), "Send again to everyone", " but say Monday")
+    assert (site.state(run), site.run(run).successor) == ("changes_requested", None)
 
 
 def test_near_twin_is_found_behind_newer_mail_and_unrelated_mail_earns_no_warning(office, site):

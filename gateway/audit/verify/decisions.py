@@ -75,9 +75,16 @@ def _faults(run: Run, event: Event) -> Iterator[str]:
         case events.Reserved() | events.Delivered():
             if run.state not in (State.RUNNING, State.UNKNOWN):
                 yield "sends a mail without a claim"
+            if again := _reached(run) & set(event.recipients):
+                yield f"sends the mail to {min(again)} a second time"
         case events.Released():
-            if "delivered" in run.last:
+            tried = {address for reserved in run.of_type(events.Reserved) for address in reserved.recipients}
+            if tried and tried <= _reached(run):
                 yield "hands the claim back although the mail went out"
+
+
+def _reached(run: Run) -> set[str]:
+    return {address for sent in run.of_type(events.Delivered) for address in sent.recipients}
 
 
 def _quorum_faults(run: Run, people: Sequence[str]) -> Iterator[str]:

@@ -18,6 +18,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
 from gateway.letters.background import gather
+from gateway.letters.receipt import only_repeats
 from gateway.mail.ports import Mailbox, Transport
 from gateway.store.folder import RunFolder
 
@@ -36,10 +37,10 @@ class MailChannel(Channel):
         self._searched_at = -math.inf
 
     def carries(self, run: Run, due: Due) -> bool:
-        return bool(due.to or self._archive(due))
+        return bool(_readers(run, due) or self._archive(due))
 
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
-        to, archive = agenda.addresses(due.to), self._archive(due)
+        to, archive = _readers(run, due), self._archive(due)
         known = gather(self._context.store, run) if due.kind in ("request", "escalation") else letters.Background()
         letter = letters.write(self._context.settings, folder, run, due, to or archive, known)
         return Composed(letter.raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
@@ -91,3 +92,7 @@ class MailChannel(Channel):
             if time.monotonic() - began > 10:
                 backoff.forget("idle")
             stop.wait(backoff.failed("idle"))
+
+
+def _readers(run: Run, due: Due) -> list[str]:
+    return agenda.addresses(person for person in due.to if not (due.kind == "receipt" and only_repeats(run, person.id)))

@@ -39,6 +39,8 @@ class Scope(Strict):
     executor: ExecutorKind
     description: str = ""
     payload_schema: Annotated[dict[str, Any] | ConfigPath | None, Field(alias="schema")] = None
+    front_matter: str | None = None
+    check: Command | None = None
     expires_in: PositiveDuration = timedelta(hours=24)
     timeout: PositiveDuration = timedelta(minutes=10)
 

@@ -11,6 +11,7 @@ from gateway.core.settings.scope import Scope
 from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.send_email.deliver import deliver
 from gateway.executors.send_email.payload import PAYLOAD_SCHEMA
+from gateway.letters.lookalikes import already_served
 from gateway.mail.ports import Transport
 from gateway.store.runs import Store
 
@@ -34,7 +35,12 @@ class SendEmail(Executor):
         from gateway.executors.send_email.compose import compose  # noqa: PLC0415 (library)
 
         mail = compose(proposal.payload, files, self._settings(), self._store)
-        return Prepared(SEND_EMAIL, mail.model_dump(mode="json"), mail.recipients)
+        served = {} if proposal.allow_duplicate else already_served(self._store, mail, scope.duplicate_window)
+        warning = (
+            f"The duplicate lock will skip {', '.join(served)}: the same words already went there, in run "
+            f"{max(served.values(), default='')}. To send them again on purpose, propose with allow_duplicate."
+        )
+        return Prepared(SEND_EMAIL, mail.model_dump(mode="json"), mail.recipients, warning if served else "")
 
     def run(self, job: Job) -> Outcome:
         plan = job.approval.plan

@@ -2,47 +2,57 @@
 
 Under one lock for all runs and processes: see who already has this body, reserve the rest on disk, send once, and
 record what came of it. A kill at any point leaves the reservation standing, so doubt never leads to a second copy.
+
+Recipients whom the server puts off are proven not to have the mail. So the claim is handed back for them alone, and
+the next try passes every check again: a stop or an expiry in between holds.
 """
 
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
-from gateway.core import duplicates, events
+from gateway.core import events
 from gateway.core.approval import Outcome
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.jsontext import Json, sha256
 from gateway.core.outgoing import Outgoing
+from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
 from gateway.executors.ports import Job
 from gateway.executors.send_email import wire
 from gateway.letters.envelope import new_message_id
+from gateway.letters.lookalikes import already_served
 from gateway.mail.ports import Delivery, Session, Transport
 from gateway.store import durable
-from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
+_PUT_OFF = "put_off"
 _Fates = dict[str, Json]  # By recipient: a status and a detail.
 
 
 def deliver(job: Job, store: Store, transport: Transport, window: timedelta) -> Outcome:
     plan = job.approval.plan
-    mail = Outgoing.model_validate(plan.prepared)
+    mail, result = Outgoing.model_validate(plan.prepared), Json()
     with ExitStack() as held:
         try:
+            result = _so_far(job.folder.read())
             session = held.enter_context(transport.open())
             held.enter_context(store.lock("send"))
-            skipped = {} if plan.allow_duplicate else _already_served(store, mail, window)
-            recipients = [address for address in mail.recipients if address not in skipped]
+            served = {} if plan.allow_duplicate else already_served(store, mail, window)
+            settled = {address: {"status": "duplicate", "detail": f"run {id}"} for address, id in served.items()}
+            settled |= {to: fate for to, fate in result.get("recipients", {}).items() if fate["status"] != _PUT_OFF}
+            recipients = [address for address in mail.recipients if address not in settled]
             if not recipients:
-                return Outcome(State.DUPLICATE, "", {"recipients": skipped})
+                return Outcome(State.DONE if result else State.DUPLICATE, "", result | {"recipients": settled})
             raw, message_id = _reserve(job, mail, recipients)
         except (GatewayError, OSError) as error:
-            return Outcome(State.APPROVED, redact(str(error)))
+            return Outcome(State.APPROVED, redact(str(error)), result)
 
         state, detail, fates, delivery = _send(session, raw, recipients, plan.expires_at)
-        result: Json = {"recipients": {address: (skipped | fates)[address] for address in mail.recipients}}
+        if result and state is State.FAILED:  # As if the server had refused these at the first try.
+            state = State.DONE
+        result = result | {"recipients": {address: (settled | fates)[address] for address in mail.recipients}}
         # Still under the lock: the next sender must not take a reservation that came to nothing for a sent mail.
         if delivery:
             result["message_id"] = delivery.message_id or message_id
@@ -52,21 +62,21 @@ def deliver(job: Job, store: Store, transport: Transport, window: timedelta) -> 
     return Outcome(state, detail, result)
 
 
+def _so_far(run: Run) -> Json:
+    """The result of the earlier tries, if any of them reached somebody. Who has the mail is read off the log."""
+    sent = {to: {"status": "sent", "detail": ""} for event in run.of_type(events.Delivered) for to in event.recipients}
+    if not sent:
+        return {}
+    result = next((event.result for event in reversed(run.of_type(events.Released)) if event.result), {})
+    return result | {"recipients": result.get("recipients", {}) | sent}
+
+
 def _note(job: Job, fate: events.Event) -> None:
     def store() -> None:
         with job.folder.edit() as change:
             change.record(fate)
 
     durable.insist(store, f"The mail of {job.approval.plan.run_id} is {fate.type}")
-
-
-def _already_served(store: Store, mail: Outgoing, window: timedelta) -> _Fates:
-    since = datetime.now(UTC) - window
-    return {
-        address: {"status": "duplicate", "detail": f"run {run_id}"}
-        for address in mail.recipients
-        for run_id in store.find(Mark.SENT, duplicates.fingerprint(address, mail.body_sha256), since, limit=1)
-    }
 
 
 def _reserve(job: Job, mail: Outgoing, recipients: list[str]) -> tuple[bytes, str]:
@@ -96,21 +106,20 @@ def _send(
         return state, detail, {address: {"status": status, "detail": detail} for address in recipients}, None
 
     if datetime.now(UTC) >= expires_at:  # Connecting, and waiting for the lock, take time.
-        return for_all(State.APPROVED, "refused", "The request expired before the mail could be sent.")
+        return for_all(State.APPROVED, _PUT_OFF, "The request expired before the mail could be sent.")
     try:
         delivery = session.send(raw, recipients)
     except OutcomeUnknown as error:
         return for_all(State.UNKNOWN, "unknown", error)
     except (Unavailable, ConfigError) as error:
-        return for_all(State.APPROVED, "refused", error)
+        return for_all(State.APPROVED, _PUT_OFF, error)
     except Undeliverable as error:
         return for_all(State.FAILED, "refused", error)
 
     fates = {address: {"status": "sent", "detail": ""} for address in delivery.accepted}
-    fates |= {address: {"status": "refused", "detail": rebuff.text} for address, rebuff in delivery.refused.items()}
+    for address, rebuff in delivery.refused.items():
+        fates[address] = {"status": _PUT_OFF if rebuff.temporary else "refused", "detail": rebuff.text}
     refusals = "; ".join(f"{address} ({rebuff.text})" for address, rebuff in delivery.refused.items())
-    detail = refusals and f"The mail server refused {refusals}."
-    if delivery.accepted:
-        return State.DONE, detail, fates, delivery
     may_pass = any(rebuff.temporary for rebuff in delivery.refused.values())
-    return State.APPROVED if may_pass else State.FAILED, detail, fates, None
+    state = State.APPROVED if may_pass else State.DONE if delivery.accepted else State.FAILED
+    return state, refusals and f"The mail server refused {refusals}.", fates, delivery if delivery.accepted else None

@@ -39,6 +39,12 @@ _TAG_NAME = re.compile(r"<([a-zA-Z][a-zA-Z0-9:-]*)")
 _BARRED_URL = re.compile(r"""\b(href|src)=["']?((?:javascript|data|cid|file):)""")  # nh3 drops these without a word.
 _FORMATTING = re.compile(r"<(/?)(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.IGNORECASE)
 _ATTRIBUTE_COLOUR = re.compile(r"#[0-9a-f]{3}|#[0-9a-f]{6}|[a-z]+")  # Browsers read any other by older rules.
+_VALUE = re.compile(r"""=\s*(?:"[^"]*"|'[^']*')""")
+_TAG = re.compile(rf"<!--.*?(?:--!?>|\Z)|<(/?)([a-zA-Z][^\s/>]*+)((?:{_VALUE.pattern}|[^>])*+)", re.DOTALL)
+_ATTRIBUTE_END = re.compile(r"[\s/]+")
+_SELF_CLOSING = {"p", "br", "hr", "img", "li", "dt", "dd", "tr", "td", "th", "thead", "tbody", "meta", "link", "col"}
+_MOST_OPEN = 1000
+_MOST_ATTRIBUTES = 200
 _MOST_TAGS = 10_000
 _MOST_UNCLOSED = 50
 _MOST_PASSES = 6
@@ -88,8 +94,27 @@ def _refuse_costly(html: str) -> None:
     """Parsing deep nesting takes quadratic time, and each unclosed <b> is copied into every later paragraph."""
     if len(_TAG_NAME.findall(html)) > _MOST_TAGS:
         raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
-    if max(accumulate(-1 if closes else 1 for closes in _FORMATTING.findall(html)), default=0) > _MOST_UNCLOSED:
+    unclosed = max(accumulate(-1 if closes else 1 for closes in _FORMATTING.findall(html)), default=0)
+    if unclosed > _MOST_UNCLOSED or _is_tangled(html):
         raise ProposalError("The mail's HTML leaves too many elements open. Close each element in order.")
+
+
+def _is_tangled(html: str) -> bool:
+    """The parser searches the open elements at each tag, and a tag's attributes at each attribute."""
+    opened: list[str] = []
+    for count, tag in enumerate(_TAG.finditer(html)):
+        closes, name, attributes = tag[1], (tag[2] or "p").lower(), tag[3] or ""
+        if name in _SELF_CLOSING:
+            pass
+        elif not closes:
+            opened.append(name)
+        elif opened[-1:] == [name]:  # One that is out of order may close nothing.
+            opened.pop()
+        if count > 3 * _MOST_TAGS or len(opened) > _MOST_OPEN:
+            return True
+        if len(_ATTRIBUTE_END.findall(_VALUE.sub(" ", attributes))) > _MOST_ATTRIBUTES:
+            return True
+    return False
 
 
 def _writes_to(link: str, address: str) -> bool:

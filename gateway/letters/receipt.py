@@ -1,0 +1,107 @@
+"""What the mail at a run's end says, and who has no need of it."""
+
+import re
+
+from gateway.core import agenda, events
+from gateway.core.checks import Code
+from gateway.core.jsontext import Json
+from gateway.core.result import decided_by, partly_sent
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.text import one_line
+from gateway.letters.notes import Text
+from gateway.letters.wording import Wording
+
+_TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
+_MARKS = {State.DONE: "✅", State.FAILED: "❌", State.UNKNOWN: "❓", State.TAMPERED: "❌", State.EXPIRED: "⌛"}
+_MOST_FACTS = 60
+_SERVERS_WORDS = re.compile(r"(?:^|: )([45]\d\d\b.*)")
+
+
+def only_repeats(run: Run, person: str) -> bool:
+    """They plainly declined it themselves, before it could start.
+
+    That a stop came in time is news, and so is that free words were taken as a request for changes.
+    """
+    if not (run.ending and run.ending.by == person and person in run.stances) or "approved" in run.last:
+        return False
+    used_button = run.stances[person].reading == "changes_button" and "not_renewed" not in run.last
+    return run.state is State.REJECTED or (run.state is State.CHANGES_REQUESTED and used_button)
+
+
+def is_routine(run: Run) -> bool:
+    """Whether the run's ending calls for nobody's attention."""
+    if run.ending and run.state is State.DONE:
+        return all(fate["status"] == "sent" for fate in _fates(run.ending.result or {}).values())
+    return run.state in (State.REJECTED, State.CANCELLED) and "approved" not in run.last
+
+
+def receipt(say: Wording, run: Run) -> Text:
+    assert run.ending is not None
+    ending: events.Explained = run.ending
+    story, commands = run.state.value, {}
+    if agenda.read_too_late(run):
+        story = "read_late_renewed" if run.successor else "read_late"
+        commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
+    elif partly_sent(run):
+        story = "partly_sent"
+    elif run.state is State.EXPIRED and (released := run.latest(events.Released)):
+        story, ending = "never_got_through", released
+    elif run.state is State.UNKNOWN:
+        commands = {"if_done": f"resolve {run.id} done", "if_failed": f"resolve {run.id} failed"}
+    headline = f"{_MARKS.get(run.state, '🚫')} {say(f'headline.{run.state}')}"
+    text = Text(headline, [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
+
+    result = ending.result or partly_sent(run) or {}
+    facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]
+    if ending.words is None:
+        facts.append((say("fact.settled_by"), ending.by or ""))
+    if run.state is State.EXPIRED and run.yeses and len(run.counted) < run.terms.policy.quorum:
+        facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
+    if run.state is State.CHANGES_REQUESTED:
+        facts.append((say("fact.words"), ending.words or ""))
+    facts += [(say("fact.detail"), _why(say, ending, result)), *_result_facts(say, result)]
+    if not _fates(result):  # A later try was cut short, and left no result.
+        facts += [(to, say("recipient.sent")) for sent in run.of_type(events.Delivered) for to in sent.recipients]
+    facts += [(say(f"fact.{name}"), f"gateway {command}") for name, command in commands.items()]
+    facts.append((say("fact.when"), say.moment(run.ending.at)))
+    text.facts = [(one_line(name, 80), one_line(value, 500)) for name, value in facts if value]
+    return text
+
+
+def _why(say: Wording, ending: events.Explained, result: Json) -> str:
+    if ending.reason in ("withdrawn", "resolved") or not ending.detail:  # A person's own words.
+        return ending.detail
+    if ending.reason == Code.EXPIRED or _fates(result):
+        return ""
+    if detail := say.logged(ending.detail):
+        return detail
+    if isinstance(code := result.get("exit_code"), int):
+        return say("why.cut_short") if code <= 0 else f"{say('why.exit', code=code)} {_last_line(result, 'stderr')}"
+    key = f"why.{ending.reason}"
+    return say(key if say.has(key) else "why.other")
+
+
+def _result_facts(say: Wording, result: Json) -> list[tuple[str, str]]:
+    """What an executor reported. The whole of it is in publish-result.json."""
+
+    def fate_of(fate: Json) -> str:
+        answer = _SERVERS_WORDS.search(detail := fate.get("detail", ""))
+        detail = answer[1] if answer else say.logged(detail) or say("why.other")
+        return say(f"recipient.{fate['status']}", detail=detail)
+
+    if fates := _fates(result):
+        return [(address, fate_of(fate)) for address, fate in fates.items()]
+    if isinstance(output := result.get("output"), dict):
+        plain = [(key, value) for key, value in output.items() if isinstance(value, str | int | float)]
+        words = {True: say("value.yes"), False: say("value.no")}
+        return [(key, words[value] if isinstance(value, bool) else str(value)) for key, value in plain[:_MOST_FACTS]]
+    return [(say("fact.output"), _last_line(result, "stdout"))]
+
+
+def _fates(result: Json) -> dict[str, Json]:
+    return recipients if isinstance(recipients := result.get("recipients"), dict) else {}
+
+
+def _last_line(result: Json, stream: str) -> str:
+    return str(result.get(stream, "")).strip().rpartition("\n")[2]
