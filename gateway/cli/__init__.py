@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from typer.main import get_group
 
 from gateway.cli import common
+from gateway.client import slim
 from gateway.core.errors import GatewayError
 
 # In the order of --help. Each is a function, or a Typer with commands of its own.
@@ -34,17 +35,22 @@ COMMANDS = {
     "ask": "assistant:ask",
     "board": "assistant:board",
     "delegate": "assistant:delegate",
+    "run": "run:run",
     "mcp": "mcp:mcp",
     "hook": "hook:hook",
     "key": "keys:commands",
 }
+# What works through GATEWAY_URL, and so in the slim distribution.
+_REMOTE = {"propose", "wait", "cancel", "renew", "list", "show", "run", "mcp", "hook"}
 
 
 class _Commands(Mapping[str, object]):
     def __getitem__(self, name: str) -> object:
-        found = resolve_name(f"gateway.cli.{COMMANDS[name]}")
-        holder = typer.Typer(rich_markup_mode=None)
-        if isinstance(found, typer.Typer):
+        place, holder = COMMANDS[name], typer.Typer(rich_markup_mode=None)
+        if name not in _REMOTE and slim.is_slim():
+            anything = {"allow_extra_args": True, "ignore_unknown_options": True}
+            holder.command(name, help="Needs the full install.", context_settings=anything)(_lacking)
+        elif isinstance(found := resolve_name(f"gateway.cli.{place}"), typer.Typer):
             holder.add_typer(found, name=name)
         else:
             holder.command(name)(found)
@@ -55,6 +61,10 @@ class _Commands(Mapping[str, object]):
 
     def __len__(self) -> int:
         return len(COMMANDS)
+
+
+def _lacking(context: typer.Context) -> None:
+    raise slim.lacks(f"`gateway {context.info_name}`")
 
 
 class _Group(TyperGroup):
@@ -87,6 +97,9 @@ def main() -> None:
         place = f" ({error.filename})" if error.filename else ""
         common.complain(f"{error.strerror or error}{place}. Check the disk and its permissions, then try again.")
         sys.exit(1)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        if isinstance(error, ImportError) and slim.is_slim():
+            common.complain(str(slim.lacks("This", f"It lacks {error.name}.")))
+        else:
+            traceback.print_exc()
         sys.exit(2 if "hook" in sys.argv else 1)  # Of all failures, only status 2 makes Claude Code block the call.

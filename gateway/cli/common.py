@@ -2,11 +2,13 @@
 
 import json
 import logging
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gateway.client import slim
 from gateway.core.errors import GatewayError
 from gateway.core.text import visible
 from gateway.core.times import parse_duration
@@ -33,9 +35,7 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run id, or it
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version  # noqa: PLC0415 (importlib.metadata)
-
-        typer.echo(version("email-approval-gateway"))
+        typer.echo(metadata.version(slim.SLIM if slim.is_slim() else slim.FULL))
         raise typer.Exit
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.audit import dates, export
+from gateway.audit import dates
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
 from gateway.client.backend import Backend
 from gateway.client.connect import connect
@@ -49,6 +49,8 @@ def list_runs(
     if as_json:
         say_json(entries)
     elif as_csv:
+        from gateway.audit import export  # noqa: PLC0415 (fcntl)
+
         typer.echo(export.as_csv(entries).encode(errors="replace"), nl=False)
     elif not entries:
         complain("There are no runs yet." if filter == Filter(limit=filter.limit) else "No run matches.")

@@ -1,6 +1,7 @@
 """`gateway show`. Only our own words start a line: whatever an agent or a stranger wrote is indented behind them."""
 
 import json
+import os.path
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -8,14 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.audit.places import is_run_folder
-from gateway.audit.timeline import describe
 from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.cli.listing import local_time
 from gateway.client.connect import connect
 from gateway.core.limits import in_words
 from gateway.core.text import one_line
-from gateway.store.folder import RunFolder
 
 _MOST_LINES = 40
 _LONGEST_LINE = 1000
@@ -27,9 +25,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Tell one run's story: the plan, each reply and why it did or did not count, and the result."""
-    if is_run_folder(Path(run)):
-        story = describe(RunFolder(Path(run).absolute()))
-    else:
+    if (story := _from_folder(run)) is None:
         with closing(connect(config)) as gateway:
             story = gateway.show(run)
     if as_json:
@@ -37,6 +33,15 @@ def show(
     else:
         sections = (_facts(story), _payload(story), _timeline(story), _outcome(story))
         say("\n\n".join(filter(None, map("\n".join, sections))))
+
+
+def _from_folder(name: str) -> dict[str, Any] | None:
+    if not os.path.isdir(name):  # noqa: PTH112 (pathlib raises on a long name)
+        return None
+    from gateway.audit import places, timeline  # noqa: PLC0415 (fcntl)
+    from gateway.store.folder import RunFolder  # noqa: PLC0415 (fcntl)
+
+    return timeline.describe(RunFolder(Path(name).absolute())) if places.is_run_folder(Path(name)) else None
 
 
 def _facts(story: dict[str, Any]) -> Iterator[str]:

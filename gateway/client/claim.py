@@ -45,6 +45,7 @@ class Claim:
         self.files: list[Json] = granted["files"]  # The name, size and SHA-256 of each.
         self.result: Json = {}
         self.detail = ""
+        self.outcome: Ending = "done"  # What the end of a `with` reports, if there is no exception.
         self._backend, self._ticket, self._failed_on = backend, granted["ticket"], failed_on
         self._reported = threading.Event()
         if lease := granted.get("lease_seconds"):
@@ -85,7 +86,7 @@ class Claim:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:
-            self.settle("done", self.detail, self.result)
+            self.settle(self.outcome, self.detail, self.result)
         elif isinstance(error, Exception):
             nothing_happened = isinstance(error, self._failed_on) and not is_timeout(error)
             detail = one_line(f"The function raised {type(error).__name__}: {error}", 500)
@@ -166,15 +167,16 @@ class Claimant(Waiter):
 
 def ask(backend: Backend, proposal: Proposal) -> str:
     """Propose something that this process will carry out. Returns the run's id."""
-    # First, or an approval of this call would start the scope's own executor.
-    if backend.scope(proposal.decision_scope)["executor"] != CALLER:
-        raise ProposalError(
-            f'The gateway itself carries out the scope {proposal.decision_scope}. Use one with executor = "caller".'
-        )
+    check_is_callers(backend, proposal.decision_scope)  # First, or an approval would start the scope's own executor.
     status = backend.propose(proposal, {})
     if status["warning"]:
         log.warning("%s", status["warning"])
     return str(status["run_id"])
+
+
+def check_is_callers(backend: Backend, scope: str) -> None:
+    if backend.scope(scope)["executor"] != CALLER:
+        raise ProposalError(f'The gateway itself carries out the scope {scope}. Use one with executor = "caller".')
 
 
 async def to_its_end(work: Callable[[], _T]) -> _T:

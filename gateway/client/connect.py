@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from gateway.client import slim
 from gateway.client.backend import Backend
 from gateway.core.errors import ConfigError
 
@@ -17,6 +18,9 @@ def connect(config: Path | str | None = None, url: str | None = None, api_key: s
         return Remote(url, api_key or os.environ.get("GATEWAY_API_KEY", ""))
     if api_key:
         raise ConfigError("There is an API key but no URL. Pass `url`, or set GATEWAY_URL.")
+
+    if slim.is_slim():
+        raise slim.lacks("A gateway on this machine", "To reach one over HTTP, set GATEWAY_URL and GATEWAY_API_KEY.")
 
     from gateway.client.local import open_local  # noqa: PLC0415 (sqlite3, fcntl: an agent's machine may lack them)
 

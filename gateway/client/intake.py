@@ -5,6 +5,7 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
+from gateway.client.backend import Backend
 from gateway.core import limits
 from gateway.core.errors import ProposalError
 from gateway.core.proposal import Proposal, check_files
@@ -16,6 +17,12 @@ def with_environment(proposal: Proposal) -> Proposal:
     if os.environ.get("PLANT_MAIL_IGUAL", "").strip() == "1":
         return proposal.model_copy(update={"allow_duplicate": True})
     return proposal
+
+
+def child_environment(backend: Backend) -> dict[str, str]:
+    """Ours, without what would let the child ask, claim or approve."""
+    secrets = {*backend.secret_variables, "GATEWAY_API_KEY"}
+    return {name: value for name, value in os.environ.items() if name not in secrets}
 
 
 def read_files(paths: Sequence[str | Path], beside: Path | None = None) -> dict[str, bytes]:

@@ -27,7 +27,7 @@ _SEGMENT = re.compile(r"\w[\w.-]{0,63}")
 
 class Remote:
     proposer = None
-    secret_variables = ("GATEWAY_API_KEY",)
+    secret_variables = ()
 
     def __init__(self, url: str, api_key: str) -> None:
         self._url = _parse_url(url)

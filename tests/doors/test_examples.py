@@ -65,3 +65,20 @@ def test_langgraph_resumed_after_a_crash_in_the_action_does_not_run_it_again(sit
         assert process.communicate(timeout=60)[0].startswith(f"Resuming\nRun {run} is unknown.")
     assert (site.folder / "refunds.log").read_text() == "A-1001 4200\n"
     assert site.run_ids() == [run]
+
+
+def test_claim_in_a_later_process(site, here):
+    def output():
+        with example("claim_later.py", **here) as process:
+            return process.communicate(timeout=60)[0]
+
+    assert "is pending" in output()
+    answer(site)
+    assert (output(), "is done" in output()) == ("Paying 4200 cents\n", True)
+
+
+def test_retried_ci_step_runs_once(site, elsewhere):
+    approved(site, "gated_command.sh", **elsewhere)
+    with example("gated_command.sh", **elsewhere) as again:
+        assert again.wait(60) == 0
+    assert ((elsewhere["cwd"] / "refunds.log").read_text(), len(site.run_ids())) == ("A-1001 4200\n", 1)

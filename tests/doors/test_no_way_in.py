@@ -41,6 +41,7 @@ COMMANDS = {
     "key add": ["other --scope refund", "other --rotate --json"],
     "key list": ["", "--json"],
     "key revoke": ["other", "other --json"],
+    "run": ["--scope refund --timeout 0 -- true"],
     "cancel": ["{run} --json", "{run}"],
     "renew": ["{run} --json", "{run}"],
 }

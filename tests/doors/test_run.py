@@ -1,0 +1,51 @@
+"""`gateway run`: a command that starts only on a claim."""
+
+import signal
+
+import pytest
+
+from tests.doors.support import answer, invoke, pending
+from tests.site import eventually, text_of
+
+
+@pytest.fixture
+def run(site, monkeypatch):
+    """One try in this process, with no waiting."""
+    monkeypatch.chdir(site.folder)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)}
+    yield lambda *command: invoke("run", "--scope", "refund", "--key", "k", "--timeout", "0", "--", *command)
+    for pair in handlers.items():
+        signal.signal(*pair)
+
+
+def test_command_is_shown_gets_no_password_and_gives_its_exit_status(site, run):
+    command = ["sh", "-c", 'echo "$1 [$GATEWAY_PASSWORD]" >> seen; exit 7', "-", "it's $HOME"]
+    assert run(*command).exit_code == 125
+    assert all(part in text_of(site.request(pending(site))) for part in ("exit 7", site.folder.name))
+    approved = answer(site)
+    assert (run(*command).exit_code, site.state(approved), run(*command).exit_code) == (7, "failed", 125)
+    assert (site.folder / "seen").read_text() == "it's $HOME []\n"
+
+
+def test_refused_or_missing_command_does_not_run(site, run):
+    assert ("no program" in run("echo hello | wc").output, site.run_ids()) == (True, [])
+    run("touch", "seen")
+    answer(site, "No, not today")
+    refused = run("touch", "seen")
+    assert (refused.exit_code, "not today" in refused.output, (site.folder / "seen").exists()) == (125, True, False)
+
+
+def test_script_that_was_edited_during_the_wait_does_not_run(site):
+    process = site.spawn("run", "--scope", "refund", "--", "./deploy.sh")
+    run = pending(site)
+    site.script("echo other >> effects.log")
+    answer(site)
+    assert (process.wait(30), site.state(run), site.effects()) == (125, "failed", [])
+
+
+def test_cancelled_job_ends_its_command_and_is_unknown(site):
+    process = site.spawn("run", "--scope", "refund", "--", "sh", "-c", "sleep 0.2; touch began; exec sleep 60")
+    run = answer(site)
+    eventually((site.folder / "began").exists)
+    process.terminate()
+    assert (process.wait(30), site.state(run)) == (143, "unknown")
