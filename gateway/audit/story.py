@@ -116,6 +116,10 @@ def _other(run: Run, event: Event) -> list[str]:
             return ["A reply is stored, but could not be judged yet.", event.detail, f"Stored as {event.file}"]
         case events.Bounced():
             return ["A mail bounced.", _labelled("Report", event.detail)]
+        case events.Additions():
+            unknown, ignored = (" / ".join(text for _, text in lines) for lines in (event.unknown, event.ignored))
+            said = [_labelled("Not known", unknown), _labelled("Ignored, as confirmed earlier", ignored)]
+            return [f"{event.file} has lines that a mail system may have added.", *said]
         case events.DkimKeys():
             return [f"{'The' if event.keys else 'No'} DKIM key for {event.file} was saved."]
         case events.Succeeded():

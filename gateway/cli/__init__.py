@@ -32,6 +32,7 @@ COMMANDS = {
     "show": "show:show",
     "verify": "verify:verify",
     "read-reply": "read_reply:read_reply_command",
+    "signatures": "signatures:signatures",
     "ask": "assistant:ask",
     "board": "assistant:board",
     "delegate": "assistant:delegate",

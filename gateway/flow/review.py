@@ -34,6 +34,7 @@ def policy_of(context: Context, scope_name: str) -> Policy | None:
         timeout=scope.timeout.total_seconds(),
         action=action,
         unknown_exit_codes=scope.unknown_exit_codes,
+        yes_phrases=scope.yes_phrases,
         hold=scope.hold.total_seconds(),
         remind_after=seconds(scope.remind_after),
         escalate_after=seconds(scope.escalate_after),

@@ -1,5 +1,6 @@
 """Every mail after the request: the receipt, help, reminders and answers to late replies. All are in its thread."""
 
+from gateway.core.additions import lines_code
 from gateway.core.agenda import Due
 from gateway.core.headers import Headers
 from gateway.core.run import Run
@@ -25,7 +26,7 @@ def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: 
         "text": text,
         "run": run,
         "summary": one_line(run.terms.summary),
-        "buttons": say.buttons(subject, *text.buttons),
+        "buttons": say.buttons(subject, *text.buttons, code=lines_code(text.lines) if text.lines else ""),
         "head": run.events[-1] if due.kind == "receipt" else None,
     }
     message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})

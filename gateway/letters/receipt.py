@@ -64,6 +64,9 @@ def receipt(say: Wording, run: Run) -> Text:
     if not _fates(result):  # A later try was cut short, and left no result.
         facts += [(to, say("recipient.sent")) for sent in run.of_type(events.Delivered) for to in sent.recipients]
     facts += [(say(f"fact.{name}"), f"gateway {command}") for name, command in commands.items()]
+    for yes in run.yeses.values():
+        if noted := events.Additions.about(yes, run.events):
+            facts.append((say("fact.ignored", person=yes.person), " / ".join(line for _, line in noted.ignored)))
     facts.append((say("fact.when"), say.moment(run.ending.at)))
     text.facts = [(one_line(name, 80), one_line(value, 500)) for name, value in facts if value]
     return text

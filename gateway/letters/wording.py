@@ -61,12 +61,12 @@ class Wording:
             zone=zone if zone.isalpha() else f"UTC{zone}",
         )
 
-    def buttons(self, subject: str, *kinds: str) -> list[Button]:
+    def buttons(self, subject: str, *kinds: str, code: str = "") -> list[Button]:
         """Each opens a reply that needs only to be sent (RFC 6068).
 
         Roundcube decodes a link twice, and some apps not at all. So it holds no agent's text, and no & % or + of ours.
         """
-        ours = " ".join(["Re:", *_OUR_PARTS.findall(subject)])
+        ours = " ".join(["Re:", *_OUR_PARTS.findall(subject), code]).strip()
         start = f"mailto:{quote(self._address, safe='@+')}?subject={quote(ours, safe='')}&body="
         return [Button(k, self(f"button.{k}"), start + quote(self(f"button_text.{k}"), safe="")) for k in kinds]
 

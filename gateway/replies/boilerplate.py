@@ -7,6 +7,8 @@ the known words of such notices, and the first and the last must be known formul
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
+from operator import attrgetter
 
 from gateway.replies.contact_lines import CODE, LINK, WORD
 from gateway.replies.phrases import Match
@@ -22,6 +24,7 @@ _ARMOUR = re.compile(
         (?:[\w+/=]{60,76}\n)+(?:[\w+/=]{4,76}\n)?(?:=[\w+/]{4}\n)?-----END\ PGP\ SIGNATURE-----""",
     re.VERBOSE,
 )
+_AFTER_LINK = re.compile(r"((?:https?://|www\.)\S{1,999}) (?=[A-Z])")  # A sentence may end in a link, and have no stop.
 _FORMULAS = frozenset({Kind.NOTICE, Kind.NOTICE_STATEMENT})
 _QUALIFIERS = frozenset({Kind.NEGATION, Kind.CONDITION, Kind.YES_OR_IF})
 _HANDLE = re.compile(r"(?<=\s)@[a-z]\w{2,29}$", re.IGNORECASE)  # "Follow us on Instagram @nordwind".
@@ -47,8 +50,6 @@ def without_boilerplate(
         notice = _armour(lines, number) or _notice_among(run, vocabulary)
         if notice:
             _drop_heading(kept, vocabulary)
-        elif _is_wrapped_footer(run, names, vocabulary):
-            notice = run
         elif line.key and _resembles_notice(run, vocabulary) and not _stands_above_notice(run, vocabulary):
             suspects += (notice := run)
         elif line.key and _is_footer(line.text, names, vocabulary):
@@ -69,24 +70,26 @@ def _armour(lines: Sequence[Line], at: int) -> list[Line]:
 
 
 def _wrapped(lines: Sequence[Line], at: int) -> list[Line]:
-    """This line and those into which its sentence runs on."""
+    """This line and those into which its paragraph may run on."""
     run = [lines[at]]
-    for line in lines[at + 1 : at + 30]:
-        pushed = len(run) > 1 and line.text.endswith(">")  # A long link leaves the line above it short.
-        if (len(run[-1].text) < _WRAPPED and not pushed) or not line.key or run[-1].text.endswith(_ENDS):
+    for line in takewhile(attrgetter("key"), lines[at + 1 : at + 40]):
+        # A long link leaves the line above it short, and so does wrapping twice.
+        pushed = len(run) > 1 and (
+            line.text.endswith(">") or (line.text[0].islower() and not run[-1].text.endswith(_ENDS))
+        )
+        if len(run[-1].text) < _WRAPPED and not pushed:
             break
         run.append(line)
     return run
 
 
 def _notice_among(run: list[Line], vocabulary: Vocabulary) -> list[Line]:
+    """The most lines that are a notice. One that is unfinished must not swallow a short line typed under it."""
     if len(run[0].key) < 8:
         return []
-    # An unfinished notice must not swallow a short line that was typed under it.
-    finished = run[-1].text.endswith(_ENDS) or LINK.search(run[-1].text)
-    if len(run) > 1 and finished and _is_notice(" ".join(line.text for line in run), vocabulary):
-        return run
-    return run[:1] if _is_notice(run[0].text, vocabulary) else []
+    ends = [n for n, line in enumerate(run, 1) if n == 1 or line.text.endswith(_ENDS) or LINK.search(line.text)]
+    texts = ((end, " ".join(line.text for line in run[:end])) for end in reversed(ends[:12]))
+    return next((run[:end] for end, text in texts if _is_notice(text, vocabulary)), [])
 
 
 def _resembles_notice(run: list[Line], vocabulary: Vocabulary) -> bool:
@@ -112,7 +115,9 @@ def _drop_heading(kept: list[Line], vocabulary: Vocabulary) -> None:
 @lru_cache(maxsize=256)
 def _is_notice(text: str, vocabulary: Vocabulary) -> bool:
     opened = closed = False
-    for sentence in _SENTENCE_END.split(CODE.sub(" ", LINK.sub(" ", text))):
+    for sentence in _SENTENCE_END.split(
+        CODE.sub(" ", LINK.sub(" ", _AFTER_LINK.sub(r"\1 . ", text.replace("(s)", ""))))
+    ):
         said = words(sentence)
         if vocabulary.cover(said, {Kind.NOTICE_HEADING, Kind.COURTESY}, _ORNAMENTS) is not None:
             closed = closed or (not opened and _is_formula(said, vocabulary))
@@ -125,6 +130,7 @@ def _is_notice(text: str, vocabulary: Vocabulary) -> bool:
     return closed
 
 
+@lru_cache(maxsize=256)
 def _is_formula(said: Words, vocabulary: Vocabulary) -> bool:
     kinds = vocabulary.found(said)
     if Kind.NOTICE in kinds or Kind.NOTICE_STATEMENT not in kinds:
@@ -144,6 +150,7 @@ def _in_phrases(matches: Sequence[Match]) -> set[int]:
     return {number for start, end, kinds in matches if Kind.NOTICE_PHRASE in kinds for number in range(start, end)}
 
 
+@lru_cache(maxsize=256)
 def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     said = words(sentence)
     if any(not word[0].isalnum() and word not in _ORNAMENTS for word in said):
@@ -176,21 +183,10 @@ def _is_impersonal(sentence: str, vocabulary: Vocabulary) -> bool:
     return len(strange) <= len(written) // 6 and all(number + 1 not in strange for number in strange)
 
 
-def _is_wrapped_footer(run: list[Line], names: frozenset[str], vocabulary: Vocabulary) -> bool:
-    """A footer that is whole on its first line does not take in the line under it."""
-    if len(run) < 2 or not run[-1].text.endswith(_ENDS) or _is_footer(run[0].text, names, vocabulary):
-        return False
-    return _is_footer(" ".join(line.text for line in run), names, vocabulary)
-
-
 def _is_footer(text: str, names: frozenset[str], vocabulary: Vocabulary) -> bool:
     if len(text) > 400:
         return False
     said = words(_HANDLE.sub(" ", LINK.sub(" ", text)))
-    numbers = {word for word in said if any(char.isdigit() for char in word)}
-    hours = len(said) > 4 and vocabulary.starts(said, Kind.HOURS)
-    if hours and vocabulary.cover(said, {Kind.HOURS, Kind.DATE_WORDS, Kind.LINK_WORDS}, numbers):
-        return True
-    models = {word for word in numbers if not _CLOCK.fullmatch(word)}
+    models = {word for word in said if any(map(str.isdigit, word)) and not _CLOCK.fullmatch(word)}
     path = vocabulary.cover(said, {Kind.FOOTER, Kind.FOOTER_WORDS, Kind.LINK_WORDS}, names | models | _ORNAMENTS)
     return any(Kind.FOOTER in match.kinds for match in path or ())

@@ -27,14 +27,20 @@ _CAPITAL = re.compile(
     r"\b(?:au capital(?: social)? de|cap(?:itale?|\.) soc(?:iale?|\.)):? (?:€ ?)?\d[\d .,]{2,16}(?:€|euros?)?",
     re.IGNORECASE,
 )
+_EXTENSION = re.compile(r"\b(?:x|ext\.?) ?-?\d{3,6}\b", re.IGNORECASE)
+_LONE_PHONE = re.compile(
+    rf"(?:\+\d|\(?\d{{2,4}}\)|\d{{3}}[-.]\d{{3}}[-.])[\d ()./-]{{4,20}}|{_EXTENSION.pattern}", re.IGNORECASE
+)
+# A footnote's number, and the target that Gmail writes behind a telephone number.
+_NOISE = re.compile(r"\[\d{1,3}\](?= <)|<(?:tel:)?[%+(\d][%\dA-F()+. -]{6,60}>")
 _PICTURE = re.compile(r"\[image: ([^\[\]]*)\]")
 _ODD_SYMBOL = re.compile(r"[?¿!$€£%\u0370-\u1dff\u2e80-\ud7ff👎❌⛔🚫🛑✋⚠❓❗⏸⏳🤔✖✗✘🙅]|\.\.\.|…")
 _ABBREVIATION = re.compile(r"(?<=\b\w)\.(?=\w\b)")
 _VERB_ENDING = re.compile(r"...(?:ed|ing|[ai]do|ato|iert|ntly|lly|bly|mente)$", re.IGNORECASE)
 _SET_APART = re.compile(r"[,|\d]| [-–] [A-Z]{2}$")
-_LIST = re.compile(r"[:\d]")
+_TOWN = re.compile(r"\b\d{4,5},? [A-Z]\w\w|^[\w ]+, [A-Z]{2}\.?$")  # With its postcode or its state.
+_SENTENCE = re.compile(r"(?:\w{5}|\d)\.$")
 _SEPARATOR = re.compile(r"[,|/–·-]")
-_SLOGAN = re.compile(r"\b(?:since|desde|depuis|seit|dal) (?:1[89]|20)\d\d\W*$", re.IGNORECASE)
 _INTRODUCED = re.compile(r"([^\W\d]{2,20}):? <?([\w.+-]{1,64})@")
 # A link that is written out; the target behind a label, in angle brackets, is a signature's own business.
 _DOCUMENT = re.compile(
@@ -48,9 +54,7 @@ class Shape(Enum):
     TITLE = auto()
     """A post, a company or a place, by some known word."""
     LOOSE = auto()
-    """Perhaps a street and its number, a slogan, or a post with a word or two unknown. It passes only within a card."""
-    NAME = auto()
-    """Capitalised words, of which nothing is known."""
+    """A few words of which nothing is known, such as a street or a firm. It passes only within a card."""
 
 
 @lru_cache(maxsize=512)
@@ -58,30 +62,34 @@ def shape_of(text: str, sender: Sender, vocabulary: Vocabulary) -> Shape | None:
     """None for a line that cannot be on a visiting card."""
     if len(text) > 300 and not LINK.search(text):
         return None
-    rest, contacts = LINK.subn(" | ", _PICTURE.sub(r"\1", text))
-    rest = _ABBREVIATION.sub("", _CAPITAL.sub(" | ", rest))
-    rest, codes = CODE.subn(" | ", rest)
+    rest, contacts = LINK.subn(" | ", _PICTURE.sub(r"\1", _NOISE.sub(" ", " ".join(text.split()))))
+    rest, codes = CODE.subn(" | ", _ABBREVIATION.sub("", _CAPITAL.sub(" | ", rest)))
     rest, phones = _PHONE.subn(" | ", rest)
+    rest, extensions = _EXTENSION.subn(" | ", rest)
     if _ODD_SYMBOL.search(rest) or _warns(rest, sender, vocabulary) or _points_elsewhere(text, sender, vocabulary):
         return None
-    if _SLOGAN.search(rest) and not contacts:
-        return Shape.LOOSE
-    written = WORD.findall(rest)
-    kinds = [_kinds(word, sender, vocabulary) for word in written]
-    if misfits := [number for number in range(len(written)) if not _fits(written, kinds, number, sender)]:
-        post = written[0][0].isupper() and any(
-            _vouches(mine) and len(word) > 2 for word, mine in zip(written, kinds, strict=True)
-        )
-        return Shape.LOOSE if post and misfits[0] and len(misfits) <= min(2, len(written) // 2) else None
-    known = any(Kind.CARD_WORDS in mine and len(word) > 1 for word, mine in zip(written, kinds, strict=True))
-    dated = any(Kind.DATE_WORDS in mine and len(word) > 3 for word, mine in zip(written, kinds, strict=True))
-    if contacts or codes or phones:
-        return Shape.CONTACT
-    if known or re.search(r"\b\d{4,5},? [A-Z]\w\w", rest):  # A postcode and its town.
+    written = [(word, _kinds(word, sender, vocabulary)) for word in WORD.findall(rest)]
+    if any(
+        Kind.PREPOSITION_WORDS in kinds and (not n or word.istitle()) for n, (word, kinds) in enumerate(written[:-1])
+    ):
+        return None  # "For the Sales Team" is no post, and "Check With Legal" only wears capitals.
+    strange = (word for word, kinds in written if not kinds & {Kind.CARD_WORDS, Kind.LINK_WORDS})
+    unknown = [word for word in strange if len(word) > 1 and word.isalpha() and fold(word) not in sender.names]
+    vouched = [len(word) > 1 and Kind.CARD_WORDS in kinds and Kind.TOPIC_WORDS not in kinds for word, kinds in written]
+    is_contact = contacts or codes or phones or extensions
+    if lower := sum(map(str.islower, unknown)):  # Sentences give themselves away by unknown words in lower case.
+        return Shape.LOOSE if lower < 3 and any(vouched) and (is_contact or text[0].isupper()) else None
+    if is_contact or not written:
+        return Shape.CONTACT if is_contact else None
+    if not unknown and any(Kind.CARD_WORDS in kinds for _, kinds in written):
         return Shape.TITLE
-    if dated or not 0 < len(written) <= 6:
-        return None
-    return Shape.LOOSE if any(char.isdigit() for char in rest) else Shape.NAME
+    # A post or a company has its known word first or last: "Head of Customer Delight", "Blue Harbor Studio".
+    framed = vouched[0] or vouched[-1] or (any(vouched) and _SET_APART.search(text)) or _TOWN.search(rest)
+    few = all(sum(word in unknown for word in WORD.findall(part)) <= 2 for part in _SEPARATOR.split(rest))
+    if unknown and framed and few and not (_SENTENCE.search(rest) or _VERB_ENDING.search(unknown[-1])):
+        return Shape.TITLE
+    dated = any(Kind.DATE_WORDS in kinds and len(word) > 3 for word, kinds in written)
+    return Shape.LOOSE if any(vouched) or (len(unknown) <= 6 and not dated) else None
 
 
 def _warns(text: str, sender: Sender, vocabulary: Vocabulary) -> bool:
@@ -108,43 +116,10 @@ def _kinds(written: str, sender: Sender, vocabulary: Vocabulary) -> frozenset[st
     return vocabulary.kinds_of(written)
 
 
-def _vouches(kinds: frozenset[str]) -> bool:
-    return Kind.CARD_WORDS in kinds and Kind.TOPIC_WORDS not in kinds
-
-
-def _fits(written: list[str], kinds: list[frozenset[str]], number: int, sender: Sender) -> bool:
-    """Whether a word may stand on a card: sentences give themselves away by unknown words in lower case."""
-    word = written[number]
-    if Kind.PREPOSITION_WORDS in kinds[number] and (not number or word[0].isupper()) and len(written) > number + 1:
-        return False  # "For the Sales Team" is no post, and "Check With Legal" only wears capitals.
-    if Kind.CARD_WORDS in kinds[number] or len(word) == 1 or word[0].isdigit() or fold(word) in sender.names:
-        return True
-    if Kind.LINK_WORDS in kinds[number]:
-        return True
-    field_of_work = number > 1 and Kind.CARD_WORDS in kinds[0] and Kind.LINK_WORDS in kinds[number - 1]
-    return not word.islower() or (field_of_work and written[0].istitle() and number == len(written) - 1)
-
-
-def may_be_remark(text: str, sender: Sender, vocabulary: Vocabulary, last: bool) -> bool:
-    """The end of a card is where a remark is added, so there capitals alone do not carry unknown words."""
-    written = [word for word in WORD.findall(text) if len(word) > 1 and word.isalpha()]
-    kinds = [_kinds(word, sender, vocabulary) for word in written]
-    unknown = [
-        word
-        for word, mine in zip(written, kinds, strict=True)
-        if not mine & {Kind.CARD_WORDS, Kind.LINK_WORDS} and fold(word) not in sender.names
-    ]
-    if not unknown:
-        return False
-    # A post or a company has its known word first or last: "Head of Customer Delight", "Blue Harbor Studio".
-    framed = _vouches(kinds[0]) or _vouches(kinds[-1]) or bool(_SET_APART.search(text))
-    if last and not framed and any(Kind.TOPIC_WORDS in mine for mine in kinds):
-        return True  # "Bigger Logo", "Copy Legal".
-    # An address or a list of directors has many unknown words, but few between two commas.
-    parts = _SEPARATOR.split(text) if _vouches(kinds[0]) and _LIST.search(text) else [text]
-    most = max(sum(word in unknown for word in WORD.findall(part)) for part in parts)
-    return bool(_VERB_ENDING.search(unknown[-1])) or most > (3 if not last else 2 if framed else 1)
-
-
 def has_contact(text: str) -> bool:
     return bool(LINK.search(text) or _PHONE.search(text))
+
+
+def is_phone(text: str) -> bool:
+    """Whether the line is a number as only telephones have them, and nothing else."""
+    return bool(_LONE_PHONE.fullmatch(text))

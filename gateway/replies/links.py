@@ -71,9 +71,13 @@ def inline_footnotes(lines: Sequence[Line], is_ours: Callable[[Line], bool]) -> 
     return result
 
 
+def without_targets(text: str) -> str:
+    """A text part writes the target of a link behind its label."""
+    return _TARGET.sub("", text)
+
+
 def bare_key(line: Line) -> str:
-    """The key of a line without the targets that a text part writes behind the labels of links."""
-    return key(_TARGET.sub("", line.text)) if "<" in line.text else line.key
+    return key(without_targets(line.text)) if "<" in line.text else line.key
 
 
 def without_descriptions(lines: Sequence[Line], alts: Collection[str]) -> list[Line]:

@@ -6,7 +6,7 @@ cues, since a wrong guess among them runs nothing.
 
 import re
 from collections.abc import Collection, Set
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies.phrases import Match
@@ -26,18 +26,27 @@ _QUERY = re.compile(r"\?(?=\w{1,99}=)")  # The question mark in a link asks noth
 _SMILE = re.compile(r"(?<!\S)(?:[:;]-?[)D]|A\+{1,2})(?!\w)")  # "A+" is a French goodbye and an English top mark.
 
 
-def read_words(text: str, vocabulary: Vocabulary, names: Collection[str] = ()) -> Reading:
-    """Read text that holds no quote or signature. `names` are the writer's, and may stand beside a yes."""
+def read_words(text: str, vocabulary: Vocabulary, names: Collection[str] = (), job: Words = ()) -> Reading:
+    """Read text without quote or signature. `names` are the writer's, and `job` is the words of the plan's summary."""
     # A line break is no pause, for it may be the client's: "Si\nestá bien, mandalo" is a condition.
-    said = words(_SMILE.sub(",", text).replace("\n\n", " , "))
+    # Folded, a company's stamp "Pública" would be the order "publicá".
+    said = words(_SMILE.sub(",", text).replace("\n\n", " , ").replace("ública", "úblico"))
     names = {name for name in names if name in said and not vocabulary.kinds(name) & (WARNINGS | _AGREEMENT)}
     said = _without_preamble(said, names, vocabulary)
-    verdict, reason = _harmless(said, names, vocabulary) or _otherwise(text, said, names, vocabulary)
+    verdict, reason = _harmless(said, names, vocabulary) or _otherwise(text, said, names, job, vocabulary)
     return Reading(verdict, reason, text)
 
 
 def is_harmless(reading: Reading) -> bool:
     return reading.verdict is Verdict.APPROVE or reading.reason in ("empty", "only_courtesy")
+
+
+def opens_remark(said: Words, vocabulary: Vocabulary) -> bool:
+    """Whether the words open as no signature does: "but", "P.S.", "first change"."""
+    if vocabulary.starts(said, Kind.PROVISO) or vocabulary.starts(said, Kind.POSTSCRIPT):
+        return True
+    leads_in = vocabulary.kinds(*said[:1]) & {Kind.CONDITION, Kind.TIME, Kind.DOUBT}
+    return bool(leads_in) and vocabulary.starts(said[1:], Kind.EDIT)
 
 
 def _without_preamble(said: Words, names: Collection[str], vocabulary: Vocabulary) -> Words:
@@ -94,7 +103,9 @@ def _has_second_reading(said: Words, path: list[Match], vocabulary: Vocabulary) 
     return "?" in said[next((match.start for match in path if match.kinds & _AGREEMENT), 0) :]
 
 
-def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocabulary) -> tuple[Verdict, str]:
+def _otherwise(
+    text: str, said: Words, names: Collection[str], job: Words, vocabulary: Vocabulary
+) -> tuple[Verdict, str]:
     if vocabulary.starts(said, Kind.CHANGES_BUTTON):
         return Verdict.CHANGES, "changes_button"
     sentences = [words(sentence) for sentence in _SENTENCE_END.split(_QUERY.sub("/", text))]
@@ -113,9 +124,12 @@ def _otherwise(text: str, said: Words, names: Collection[str], vocabulary: Vocab
     if refuses and not questions and vocabulary.cover(said, _PLEASANTRY | {Kind.NO}, names):
         return Verdict.REJECT, "no"
     requests = [question for question in questions if Kind.REQUEST in vocabulary.found(question)]
-    if any(_asks_for_edit(part, vocabulary) for part in (stated, *requests)):
+    edits = [rest for part in (stated, *requests) for rest in _undenied(part, Kind.EDIT, vocabulary)]
+    if any(Kind.CONDITION in kinds or not _may_be_the_job(edit, agrees, job, vocabulary) for edit in edits):
         return Verdict.CHANGES, "edit_request"
-    if any(_corrects(clause, vocabulary) for clause in clauses[1:]) or (Kind.FAULT in kinds and not refuses):
+    if any(_corrects(clause, vocabulary) for clause in clauses[1:]) or (
+        not refuses and _undenied(stated, Kind.FAULT, vocabulary)
+    ):
         return Verdict.CHANGES, "correction"
     if Kind.DEFERRAL in kinds or any(_consists_of(clause, {Kind.HALT}, names, vocabulary) for clause in clauses):
         return Verdict.UNCLEAR, "deferral"
@@ -139,8 +153,8 @@ def _consists_of(clause: Words, kinds: Set[Kind], names: Collection[str], vocabu
     return any(match.kinds & kinds for match in vocabulary.cover(clause, _PLEASANTRY | kinds, names) or ())
 
 
-def _asks_for_edit(said: Words, vocabulary: Vocabulary) -> bool:
-    """Whether there is a word of editing that is not denied, as it is in "no changes"."""
+def _undenied(said: Words, kind: Kind, vocabulary: Vocabulary) -> list[Words]:
+    """Each phrase of this kind with the rest of its clause, unless it is denied as in "no changes"."""
     matches = vocabulary.scan(said)
     denied = {
         match.end + step
@@ -148,7 +162,14 @@ def _asks_for_edit(said: Words, vocabulary: Vocabulary) -> bool:
         for step in range(3)
         if Kind.NEGATION in match.kinds and PAUSE not in said[match.end : match.end + step]
     }
-    return any(Kind.EDIT in match.kinds and match.start not in denied for match in matches)
+    starts = [match.start for match in matches if kind in match.kinds and match.start not in denied]
+    return [tuple(takewhile(PAUSE.__ne__, said[start : start + 8])) for start in starts]
+
+
+def _may_be_the_job(edit: Words, agrees: bool, job: Words, vocabulary: Vocabulary) -> bool:
+    """Whether a word of editing may name the action itself, as in "Yes, delete them". It takes two signs of three."""
+    has_no_object = vocabulary.cover(edit[1:], _PLEASANTRY | {Kind.PRONOUN}) is not None
+    return agrees + has_no_object + any(word[:4] == edit[0][:4] for word in job) > 1
 
 
 def _corrects(clause: Words, vocabulary: Vocabulary) -> bool:

@@ -44,6 +44,8 @@ class Remainder:
     """Targets that links of ours came back with."""
     ours: bool = False
     """Whether any mail of ours is quoted."""
+    whole: bool = False
+    """Whether one is quoted from its first line to its last."""
     excerpt: list[Line] = field(default_factory=list)
     """The lines of ours that the person picked out, if they did not quote from the start."""
     deletion: bool = False
@@ -60,7 +62,7 @@ def subtract(lines: Sequence[Line], attributions: Attributions) -> Remainder:
         if quote is None:
             break
         top, first = min(top, quote.quoted[0]), min(first, quote.quoted[0])
-        _keep(remainder, lines[:top], place, attributions)
+        _keep(remainder, attributions.without_subject(lines[:top]), place, attributions)
         gap = [line for line in lines[first : quote.quoted[0]] if not only_decoration(line, quote.mail) or not line.key]
         _keep(remainder, gap, Place.TYPED if quote.marked else Place.FOREIGN, attributions)
         _keep_inner(remainder, lines, quote)
@@ -137,6 +139,7 @@ def _below(lines: Sequence[Line], quote: Alignment) -> tuple[list[Line], Place]:
 
 def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -> None:
     remainder.ours = True
+    remainder.whole |= quote.complete and not quote.start
     remainder.deletion |= quote.has_deletion
     if quote.start and not quote.most:
         remainder.excerpt += [lines[number] for number in quote.quoted[:_MAX_LINES]]

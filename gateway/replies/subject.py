@@ -5,13 +5,18 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from gateway.core.additions import LINES_CODE
 from gateway.replies.text import key, words
 from gateway.replies.vocabulary import Kind, Vocabulary
 
-# The token and the hash, which a client may have cut short.
-REFERENCE = re.compile(r"\[?approve_[a-z0-9]*(?:\s+[0-9a-f]{8,64}\b|\s+[0-9a-f]+(?=\.\.\.|…|$))?\]?", re.IGNORECASE)
-_PIECE = re.compile(r"[^\s\[\]:]*[\[\]:]|[^\s\[\]:]+")
-_PREFIX = re.compile(r"(?<![^\s\]:*])([^\W\d]{1,15})(?:\[\d+\]|\(\d+\)|\^?\d|\.)?\s?:")
+# The token and the hash, which a client may have cut short; and the code of the lines that a help mail asked about.
+REFERENCE = re.compile(
+    rf"\[?approve_[a-z0-9]*(?:\s+[0-9a-f]{{8,64}}\b|\s+[0-9a-f]+(?=\.\.\.|…|$))?\]?|{LINES_CODE.pattern}", re.IGNORECASE
+)
+_PIECE = re.compile(r"[^\s\[\]:：]*[\[\]:：]|[^\s\[\]:：]+")
+_PREFIX = re.compile(
+    r"(?<![^\s\]:：*])([^\s\d:：()\[\].*^]{1,15}(?: [^\W\d]{3}(?=:))??)(?:\[\d+\]|\(\d+\)|\^?\d|\.)?\s?[:：]"
+)
 _TAG = re.compile(r"[\[({*]+([^\[\](){}*]{1,40})[\])}*]+:?|\b([A-Z]{3,10})\b(?!:)")
 _CUT = re.compile(r"(\.\.\.|…)\]?\s*$")
 
@@ -29,7 +34,11 @@ def read_subject(subject: str, ours: Iterable[str], vocabulary: Vocabulary) -> S
 
     def drop_prefix(found: re.Match[str]) -> str:
         kinds.update(mine := vocabulary.kinds(*words(found[1])))
-        return " " if mine & {Kind.REPLY_PREFIX, Kind.FORWARD_PREFIX, Kind.SUBJECT_TAG} else found[0]
+        return (
+            " "
+            if mine & {Kind.REPLY_PREFIX, Kind.FORWARD_PREFIX, Kind.REPLY_OR_FORWARD_PREFIX, Kind.SUBJECT_TAG}
+            else found[0]
+        )
 
     def drop_tag(found: re.Match[str]) -> str:
         return " " if vocabulary.cover(words((found[1] or found[2]).rstrip("?")), {Kind.SUBJECT_TAG}) else found[0]

@@ -1,97 +1,170 @@
-"""Account for every line that is left of one rendering of a reply, and reach its verdict."""
+"""Account for every line that is left of one rendering of a reply, and reach its verdict.
 
-from collections.abc import Callable, Sequence
+Around a yes, a line that we cannot account for is not guessed at. It is noted in the memory, to be asked about.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile
 
+from gateway.core.additions import Addition, Where
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies.boilerplate import without_boilerplate
-from gateway.replies.habits import is_button_word, is_habitual
+from gateway.replies.contact_lines import has_contact
 from gateway.replies.mail import Sender
-from gateway.replies.markings import without_markings
-from gateway.replies.meaning import THANKS, is_harmless, read_words
+from gateway.replies.meaning import THANKS, is_harmless, opens_remark, read_words
+from gateway.replies.memory import Memory
 from gateway.replies.quote import Block, Place, Remainder
-from gateway.replies.signature import Signed, is_remark, split_signature
+from gateway.replies.signature import split_signature
 from gateway.replies.subject import REFERENCE
-from gateway.replies.text import Line, words
+from gateway.replies.text import Line, Words, words
 from gateway.replies.vocabulary import Kind, Vocabulary
+
+_REMARK = 200  # Characters. Disclaimers are longer.
+_WRAPPED = 50  # A line of this length may run on into the next.
 
 
 @dataclass
 class Tally:
     sender: Sender
     vocabulary: Vocabulary
-    earlier: Callable[[], Sequence[Signed]] = tuple
-    """The person's earlier replies, which are parsed only if they are needed."""
-    own: Signed = field(default_factory=Signed)
-    """What the person added outside our text."""
-    _edits: list[str] = field(default_factory=list)
+    memory: Memory
+    job: Words
+    _seen: list[Line] = field(default_factory=list)
+    _message: list[Line] = field(default_factory=list)
+    _strays: list[Line] = field(default_factory=list)
+    """Lines in or under a signature that are not part of a visiting card."""
+    _suspects: list[Line] = field(default_factory=list)
+    """Lines that look like a banner or a disclaimer, but hold something that such notices do not."""
     _foreign: list[Line] = field(default_factory=list)
-
-    def add(self, block: Block) -> None:
-        lines, suspects = without_boilerplate(block.lines, self.sender.names, self.vocabulary)
-        if block.place in (Place.TYPED, Place.FOREIGN):
-            lines, markings = without_markings(lines, self.sender, self.vocabulary)
-            suspects += markings
-        # A name written into our text is an edit like any other.
-        signed = Signed(lines) if block.place is Place.INSIDE else split_signature(lines, self.sender, self.vocabulary)
-        # A yes under the signature does no harm, but may be part of it, and so never counts.
-        signed.strays = [line for line in signed.strays if not is_harmless(self._read([line]))]
-        signed.suspects = suspects
-        if block.place is Place.FOREIGN:
-            self._foreign += [*signed.message, Line(""), *signed.strays, Line("")]
-            self.own.suspects += suspects
-            return
-        if block.place is not Place.TYPED:
-            note = self._read(signed.message)
-            answers = block.place is Place.BETWEEN and is_harmless(note) and not self._offers_refusal(block.context)
-            if note.words and not answers:
-                self._edits.append(f"> {block.context}\n{note.words}")
-                signed.message = []
-            elif not self._covers_all(note, block.context):
-                signed.message = []
-        self.own.extend(signed)
+    _edits: list[str] = field(default_factory=list)
 
     def settle(self, remainder: Remainder, subject: str) -> Reading:
         """The verdict on a remainder and on what was added to the subject."""
         for block in remainder.blocks:
-            self.add(block)
+            self._add(block)
         self._edits += [f"Struck out: {text}" for text in remainder.struck]
-        # A yes in the subject may be a filter's or a voting button's, so it too is harmless and does not count.
-        heading = [] if is_harmless(self._read([Line(subject)])) else [Line(subject), Line("")]
-        loose = (line for line in self.own.strays if line not in self.own.embedded)
-        remarks = list(dropwhile(lambda line: not is_remark(line, self.vocabulary), loose))
-        typed = [*heading, *self.own.message, *remarks]
+        # A yes in the subject may be a filter's or a voting button's, so it is harmless and does not count.
+        subject = (
+            "" if is_harmless(self._read([Line(subject)])) or self.memory.knows(subject, Where.SUBJECT) else subject
+        )
+        above, typed, below = self._around_yes()
+        if self._is_remark(strays := self._strays):
+            typed, strays = [*typed, *strays], []
         reading = self._read(typed)
-        unknown = "\n".join(line.text for line in [*self.own.strays, *self.own.suspects] if line not in remarks)
+        if reading.reason == "mixed" and len(reading.words) > _REMARK and self._read(typed[:1]).reason == "no":
+            reading = replace(reading, verdict=Verdict.REJECT, reason="no")  # Its "if" is a disclaimer's.
+        if subject and reading.verdict is not Verdict.APPROVE:
+            reading, subject = self._read([Line(subject), Line(""), *typed]), ""
+        everything = _paragraphs(subject, _text(above), reading.words, _text(below), _text(strays))
 
         if remainder.forward:
             return Reading(Verdict.UNCLEAR, "forward", reading.words)
         if any(line.hidden or line.struck for line in typed):
             return Reading(Verdict.UNCLEAR, "hidden_text", reading.words)
         if self._edits:
-            return self._with_edits(reading)
-        if (unknown or reading.verdict is not Verdict.APPROVE) and not heading and (button := self._button(reading)):
-            reading, unknown = button, ""
-        if reading.verdict is Verdict.CHANGES:
-            return replace(reading, words=_paragraphs(reading.words, unknown))
+            return self._with_edits(replace(reading, words=everything))
+        unknown = [Addition(Where.SUBJECT, subject)] if subject else []
+        unknown += self._additions(above, Where.ABOVE, typed)
+        unknown += self._additions([*below, *strays, *self._suspects], Where.BELOW, [*above, *typed])
+        foreign = self._read(self._foreign)
+        if remainder.whole and not is_harmless(foreign):
+            unknown += self._additions(self._foreign, Where.QUOTE, [])
+        self.memory.unknown = unknown or self.memory.unknown
         if not (is_harmless(reading) or reading.reason in THANKS):
-            return reading
-        if not is_harmless(foreign := self._read(self._foreign)):
+            return replace(reading, words=everything)
+        if not is_harmless(foreign):
             # An edit to the first or last line of our text has nothing of ours on one side.
-            edited = foreign.verdict is Verdict.CHANGES and remainder.ours
+            edited = foreign.verdict is Verdict.CHANGES and remainder.ours and not remainder.whole
             verdict, reason = (Verdict.CHANGES, "inline_edit") if edited else (Verdict.UNCLEAR, "unknown_quote")
-            return Reading(verdict, reason, _paragraphs(reading.words, foreign.words))
-        if remainder.relinked:  # By the person, or by a filter that we do not know: so it does not end the run.
-            return Reading(Verdict.UNCLEAR, "quote_altered", _paragraphs(reading.words, *remainder.relinked))
+            return Reading(verdict, reason, _paragraphs(everything, foreign.words))
         if unknown:
-            return Reading(Verdict.UNCLEAR, "unknown_signature", _paragraphs(reading.words, unknown))
-        excerpt = " ".join(line.text for line in remainder.excerpt)
-        if remainder.deletion or (
-            excerpt and (self._offers_refusal(excerpt) or not self._covers_all(reading, excerpt))
-        ):
-            return Reading(Verdict.UNCLEAR, "quote_altered", reading.words)
+            return Reading(Verdict.UNCLEAR, "unknown_signature", _paragraphs(everything, _text(self._suspects)))
+        excerpt = _text(remainder.excerpt)
+        picked = excerpt and (self._offers_refusal(excerpt) or not self._covers_all(reading, excerpt))
+        # A link may have been changed by a filter that we do not know, so that does not end the run.
+        if picked or remainder.deletion or remainder.relinked:
+            return Reading(Verdict.UNCLEAR, "quote_altered", _paragraphs(reading.words, *remainder.relinked))
         return reading
+
+    def _add(self, block: Block) -> None:
+        lines = self._without_known(block)
+        self._seen += [*lines, Line("")]
+        is_known = lines != block.lines
+        lines, suspects = without_boilerplate(lines, self.sender.names, self.vocabulary)
+        # A name written into our text is an edit like any other.
+        message, strays = lines, list[Line]()
+        if block.place is not Place.INSIDE:
+            message, strays = split_signature(lines, self.sender, self.vocabulary, strict=is_known)
+        # A yes under the signature does no harm, but may be part of it, and so never counts.
+        strays = [line for line in strays if not is_harmless(self._read([line]))]
+        if block.place is Place.FOREIGN:
+            self._foreign += [*message, Line(""), *strays, Line(""), *suspects]
+            return
+        if block.place is not Place.TYPED:
+            note = self._read([*message, *strays, *suspects])
+            answers = block.place is Place.BETWEEN and is_harmless(note) and not self._offers_refusal(block.context)
+            if note.words and not answers and self._read(message).words:
+                self._edits.append(f"> {block.context}\n{note.words}")
+                return
+            message = message if self._covers_all(note, block.context) else []
+        self._message += [*message, Line("")]
+        self._strays += strays
+        self._suspects += suspects
+
+    def _without_known(self, block: Block) -> list[Line]:
+        lines, subtract = block.lines, self.memory.subtract
+        if block.place is Place.FOREIGN:
+            return subtract(lines, Where.QUOTE)
+        if block.place is Place.INSIDE:
+            return lines
+        if (yes := self._first_yes(lines)) is None:
+            return subtract(subtract(lines, Where.BELOW), Where.ABOVE)
+        return [*subtract(lines[:yes], Where.ABOVE), *subtract(lines[yes:], Where.BELOW)]
+
+    def _first_yes(self, lines: Sequence[Line]) -> int | None:
+        return next((number for number, line in enumerate(lines[:40]) if self._is_yes([line])), None)
+
+    def _is_yes(self, lines: Sequence[Line]) -> bool:
+        return self._read(lines).verdict is Verdict.APPROVE
+
+    def _around_yes(self) -> tuple[list[Line], list[Line], list[Line]]:
+        """The message as a yes and what stands unexplained above and below it; or whole, if it is to be read so."""
+        lines = self._message
+        if (start := self._first_yes(lines)) is None or is_harmless(whole := self._read(lines)):
+            return [], lines, []
+        end = next(end for end in range(start + 12, start, -1) if self._is_yes(lines[start:end]))
+        # A signature's own "Go for it" must be remembered with it, or it could pass for a yes one day.
+        if any(line.text for line in lines[end : end + 1]):
+            end = next((n for n in range(end - 1, start, -1) if not lines[n].text), end)
+        above = [] if is_harmless(self._read(lines[:start])) else lines[:start]
+        below = [line for line in lines[end:] if self._is_unexplained(line)]
+        # A sentence that the client wrapped is read whole.
+        seams = [lines[n - 1 : n + 1] for n in (start, end) if 0 < n < len(lines)]
+        runs_on = any(a.text and b.text[:1].islower() and not has_contact(b.text) for a, b in seams)
+        is_meant = runs_on or self._is_remark(below) or self._read(above).reason == "no"
+        if is_meant and whole.verdict is not Verdict.UNCLEAR:
+            return [], lines, []
+        return (above, lines[start:end], below) if above or below else ([], lines, [])
+
+    def _is_unexplained(self, line: Line) -> bool:
+        if Kind.APPROVE_BUTTON in self.vocabulary.kinds(*words(line.text)):
+            return False
+        return self._read([line]).reason not in ("empty", "only_courtesy")
+
+    def _is_remark(self, lines: Sequence[Line]) -> bool:
+        """Whether the lines are so plainly addressed to us that to read them is no guess."""
+        text = _text(lines)
+        return len(text) < _REMARK and not has_contact(text) and opens_remark(words(text), self.vocabulary)
+
+    def _additions(self, lines: Sequence[Line], where: Where, others: Sequence[Line]) -> Iterator[Addition]:
+        """The lines in their order, each with the rest of its paragraph if that may be wrapped otherwise next time."""
+        wanted, barred, run = set(map(id, lines)), set(map(id, others)), list[Line]()
+        for line in self._seen:
+            run += [line] if line.text and id(line) not in barred else []
+            if len(line.text) < _WRAPPED:
+                if not wanted.isdisjoint(map(id, run)):
+                    yield from (Addition(where, REFERENCE.sub("", other.text).strip()) for other in run)
+                run = []
 
     def _offers_refusal(self, ours: str) -> bool:
         """Whether these lines of ours speak of refusing and not of approving, so that a yes to them may be a no."""
@@ -118,23 +191,13 @@ class Tally:
             return replace(notes, words=text)
         return Reading(Verdict.CHANGES, "inline_edit", text)
 
-    def _button(self, reading: Reading) -> Reading | None:
-        """The button's word alone, if all that stands under it is a signature seen before."""
-        if not self.earlier():
-            return None
-        first = next((line for line in self.own.message if line.text), Line(""))
-        if is_button_word(first.text, self.vocabulary):
-            button = Reading(Verdict.APPROVE, "yes_known_signature", first.text)
-        elif reading.verdict is not Verdict.UNCLEAR or (button := self._read([first])).verdict is not Verdict.REJECT:
-            return None
-        return button if is_habitual(self.own, self.earlier(), self.sender, self.vocabulary) else None
-
     def _read(self, lines: Sequence[Line]) -> Reading:
-        text = _paragraphs(*"\n".join(line.text for line in lines).split("\n\n"))
-        if not text:
-            return Reading(Verdict.UNCLEAR, "empty")
-        reading = read_words(REFERENCE.sub(" ", text), self.vocabulary, self.sender.names)
-        return Reading(reading.verdict, reading.reason, text)
+        text = _text(lines)
+        return replace(read_words(REFERENCE.sub(" ", text), self.vocabulary, self.sender.names, self.job), words=text)
+
+
+def _text(lines: Sequence[Line]) -> str:
+    return _paragraphs(*"\n".join(line.text for line in lines).split("\n\n"))
 
 
 def _paragraphs(*texts: str) -> str:

@@ -10,8 +10,8 @@ PAUSE = ","
 
 Words = tuple[str, ...]
 
-# Zero-width characters, soft hyphens, emoji variation selectors and skin tones, and Apple's image placeholder.
-_INVISIBLE = re.compile("[\u00ad\u034f\u200b-\u200f\u2060\ufe0e\ufe0f\ufeff\ufffc\U0001f3fb-\U0001f3ff]")
+# Zero-width and direction marks, soft hyphens, emoji variation selectors and skin tones, and Apple's image placeholder.
+_INVISIBLE = re.compile("[\u00ad\u034f\u200b-\u200f\u202a-\u202c\u2060\ufe0e\ufe0f\ufeff\ufffc\U0001f3fb-\U0001f3ff]")
 _APOSTROPHE = re.compile("['`´‘’ʼ]")
 # A last accent is kept, for it can be the whole meaning: "sí" (yes) and "si" (if), "envié" (I sent) and "envie",
 # "autorizó" (someone authorised) and "autorizo".

@@ -7,9 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from gateway.replies.phrases import Index, Match, Pattern, parse
-from gateway.replies.text import PAUSE, Words, fold
+from gateway.replies.text import PAUSE, Words, fold, words
 
 _BUILT_IN = Path(__file__).with_name("languages")
+_RETIRED = ("hours", "marking", "marking_heading")  # An operator's file may still have them.
 _GAP = " ... "
 
 
@@ -34,7 +35,9 @@ class Kind(StrEnum):
 
     NEGATION = auto()
     CONDITION = auto()
+    PROVISO = auto()
     EDIT = auto()
+    PRONOUN = auto()
     REQUEST = auto()
     CORRECTION = auto()
     FAULT = auto()
@@ -47,9 +50,6 @@ class Kind(StrEnum):
 
     FOOTER = auto()
     FOOTER_WORDS = auto()
-    HOURS = auto()
-    MARKING = auto()
-    MARKING_HEADING = auto()
     CARD_WORDS = auto()
     CARD_PHRASE = auto()
     TOPIC_WORDS = auto()
@@ -65,6 +65,7 @@ class Kind(StrEnum):
     ATTRIBUTION_START = auto()
     WROTE = auto()
     DATE_WORDS = auto()
+    ATTRIBUTION_WORDS = auto()
     FROM_LABEL = auto()
     DATE_LABEL = auto()
     SUBJECT_LABEL = auto()
@@ -73,6 +74,7 @@ class Kind(StrEnum):
     FORWARDED_MESSAGE = auto()
     REPLY_PREFIX = auto()
     FORWARD_PREFIX = auto()
+    REPLY_OR_FORWARD_PREFIX = auto()
     SUBJECT_TAG = auto()
 
     AUTO_REPLY = auto()
@@ -96,8 +98,9 @@ _FORMULAS = frozenset(
 class Vocabulary:
     """Finds known phrases in folded words. Get one from `load_vocabulary`."""
 
-    def __init__(self, files: Iterable[Path]) -> None:
-        patterns: dict[str, Pattern] = {}
+    def __init__(self, files: Iterable[Path], yes_phrases: Iterable[str] = ()) -> None:
+        yeses: Pattern = [[word for word in words(phrase) if word != PAUSE] for phrase in yes_phrases]
+        patterns: dict[str, Pattern] = {Kind.APPROVE: yeses}
         self._formulas: dict[str, list[tuple[Kind, list[str]]]] = {}
         for number, file in enumerate(files):
             for kind, parts in _read_file(file):
@@ -170,7 +173,12 @@ def _read_file(file: Path) -> list[tuple[Kind, dict[str, Pattern]]]:
         terms: dict[str, Pattern] = {}
         for name, value in definitions.items():
             terms[name] = parse("|".join(_patterns(name, value)), terms)
-        return [_entry(name, source, terms) for name, value in table.items() for source in _patterns(name, value)]
+        return [
+            _entry(name, source, terms)
+            for name, value in table.items()
+            if name not in _RETIRED
+            for source in _patterns(name, value)
+        ]
     except OSError as error:
         raise ValueError(f"Cannot read the vocabulary file {file}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
@@ -196,11 +204,11 @@ def _patterns(name: str, value: object) -> list[str]:
     return patterns
 
 
-def load_vocabulary(extra: Sequence[Path] = ()) -> Vocabulary:
+def load_vocabulary(extra: Sequence[Path] = (), yes_phrases: Sequence[str] = ()) -> Vocabulary:
     """The built-in languages plus `extra`, loaded once. Raises ValueError, naming the file, for a bad one."""
-    return _load(tuple(extra))
+    return _load(tuple(extra), tuple(yes_phrases))
 
 
-@lru_cache(maxsize=8)
-def _load(extra: tuple[Path, ...]) -> Vocabulary:
-    return Vocabulary([*sorted(_BUILT_IN.glob("*.toml")), *extra])
+@lru_cache(maxsize=32)
+def _load(extra: tuple[Path, ...], yes_phrases: tuple[str, ...]) -> Vocabulary:
+    return Vocabulary([*sorted(_BUILT_IN.glob("*.toml")), *extra], yes_phrases)

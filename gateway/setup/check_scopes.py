@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.channels.vocabulary import vocabulary_of
+from gateway.channels.vocabulary import can_mean_yes, vocabulary_of
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.settings import Settings
@@ -38,6 +38,10 @@ def check_vocabulary(settings: Settings) -> Iterator[Finding]:
     vocabulary_of(settings)
     further = "".join(f", and {path.name}" for path in settings.vocabulary)
     yield ok("vocabulary", f"Replies are read with the built-in words{further}.")
+    for name, scope in settings.scopes.items():
+        for phrase in (phrase for phrase in scope.yes_phrases if not can_mean_yes(phrase)):
+            detail = f"{name}: {phrase!r} in `yes_phrases` reads as a stop or as nothing, so it never approves."
+            yield failure("vocabulary", detail, "Choose words that nobody would use to refuse.")
 
 
 def check_notify_command(settings: Settings) -> Iterator[Finding]:

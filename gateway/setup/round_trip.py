@@ -1,6 +1,7 @@
 """`doctor --round-trip`: one harmless request through the real flow, and how the real reply was judged.
 
-It shares the mailbox with the installation and nothing else. Its runs folder is a temporary one, and its only scope
+It shares the mailbox and the known signatures with the installation, and nothing else.
+ Its runs folder is a temporary one, and its only scope
 has no executor, so there is nothing that it could start. A service on the same mailbox finds no run for the reply,
 and leaves it alone.
 """
@@ -15,6 +16,7 @@ from pathlib import Path
 from gateway.app import App
 from gateway.channels.mail.channel import MailChannel
 from gateway.core import events
+from gateway.core.additions import additions_in
 from gateway.core.checks import Code
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.findings import Finding, failure, ok
@@ -23,6 +25,7 @@ from gateway.core.proposal import Proposal
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
+from gateway.core.text import one_line
 from gateway.core.times import format_duration
 from gateway.executors.caller import Caller
 from gateway.executors.ports import Executor
@@ -33,6 +36,7 @@ from gateway.flow.propose import propose
 from gateway.setup.check_mail import end_of
 from gateway.setup.explain import explain_reply
 from gateway.store.runs import Store
+from gateway.store.signatures import Signatures
 
 _SCOPE = "round_trip"
 _SUMMARY = {
@@ -54,16 +58,17 @@ class _Rehearsal:
 
 
 def round_trip(real: App, to: str | None, timeout: timedelta) -> Iterator[Finding]:
-    address = _approver(real.settings, to).emails[0]
+    person, signatures = _approver(real.settings, to), Signatures(real.store)
     scope = Scope(
-        approvers=(address,), executor="caller", expires_in=min(timeout, timedelta(days=7)) + timedelta(hours=1)
+        approvers=person.emails[:1], executor="caller", expires_in=min(timeout, timedelta(days=7)) + timedelta(hours=1)
     )
     with tempfile.TemporaryDirectory(prefix="gateway-round-trip-") as folder:
         store = Store(Path(folder))
         settings = real.settings.model_copy(update={"runs": store.root, "scopes": {_SCOPE: scope}})
         with closing(store.index):
             store.remember("cursor", end_of(real.mailbox))  # Older mail cannot be the reply.
-            yield from _ask(_Rehearsal(real, settings, store), address, timeout)
+            Signatures(store).add(person.id, signatures.of(person.id))
+            yield from _ask(_Rehearsal(real, settings, store), person.emails[0], timeout, signatures)
 
 
 def _approver(settings: Settings, name: str | None) -> Approver:
@@ -79,7 +84,7 @@ def _approver(settings: Settings, name: str | None) -> Approver:
     return person
 
 
-def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding]:
+def _ask(context: Context, address: str, timeout: timedelta, signatures: Signatures) -> Iterator[Finding]:
     summary = _SUMMARY[context.settings.language]
     proposal = Proposal(decision_scope=_SCOPE, summary=summary, payload={"action": "none"})
     proposed = propose(context, proposal, {}, "doctor")
@@ -94,7 +99,7 @@ def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding
     outage = _wait(context, proposed.run.id, timeout)
     run = folder.read()
     if reply := _answer(run):
-        yield from explain_reply(context.settings, reply, folder.stored(run, reply.file))
+        yield from _explain(context, run, reply, signatures)
     elif deferred := next(iter(run.unjudged.values()), None):
         yield failure("reply", f"A reply came, but could not be judged. {deferred.detail}")
     elif outage:
@@ -106,6 +111,22 @@ def _ask(context: Context, address: str, timeout: timedelta) -> Iterator[Finding
             f"No reply came within {patience}.{robots}",
             "Look for the request in Spam. If a filter moves replies out of the inbox, name that folder in "
             "mailbox.folders. --timeout waits longer.",
+        )
+
+
+def _explain(context: Context, run: Run, reply: events.Judged, signatures: Signatures) -> Iterator[Finding]:
+    """The person was asked for one word, so whatever else came with their yes is their mail system's."""
+    noted = events.Additions.about(reply, run.events)
+    learns = noted and noted.unknown and not reply.reason and reply.reading != "unknown_words"
+    for finding in explain_reply(context.settings, reply, context.store.folder(run.id).stored(run, reply.file)):
+        if not (learns and finding.check == "verdict"):
+            yield finding
+    if learns and noted and reply.person:
+        signatures.add(reply.person, lines := additions_in(noted.unknown))
+        shown = one_line(" / ".join(line.text for line in lines), 2000)
+        undo = f"If they were typed, run `gateway signatures {reply.person} --forget`."
+        yield ok(
+            "verdict", f'It reads as approve without these lines, which are ignored from now on: "{shown}". {undo}'
         )
 
 

@@ -183,6 +183,11 @@ def test_no_doubt_passes_for_mere_thanks(thanks):
         ("mandalo si todo bien", "changes", "condition"),
         ("enviar si aprobado", "changes", "condition"),
         ("aprobado si procede", "changes", "condition"),
+        ("listo", "approve", "yes"),
+        ("publicá", "approve", "yes"),
+        ("Pública", "unclear", "unknown_words"),
+        ("no hace falta", "reject", "no"),
+        ("no hace falta cambiar nada", "unclear", "negation"),
         ("envié", "unclear", "unknown_words"),
         ("a\u0336p\u0336prove", "unclear", "unknown_words"),
         ("> approve", "unclear", "unknown_words"),
@@ -193,3 +198,21 @@ def test_no_doubt_passes_for_mere_thanks(thanks):
 def test_a_chat_message_is_not_misread(text, verdict, reason):
     reading = read_text(text)
     assert (reading.verdict, reading.reason) == (verdict, reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "summary", "verdict"),
+    [
+        ("Yes, delete them", "Prune old branches", "unclear"),
+        ("Yes, delete the stale branches", "Delete 14 stale branches", "unclear"),
+        ("Delete them", "Delete 14 stale branches", "unclear"),
+        ("Sí, borralas", "Limpiar ramas viejas", "unclear"),
+        ("Ok, update the record", "Update the DNS record", "unclear"),
+        ("Yes, but delete only the merged ones", "Delete 14 stale branches", "changes"),
+        ("Yes, delete the last paragraph", "Publish the post", "changes"),
+    ],
+)
+def test_a_yes_in_the_words_of_the_job_does_not_end_the_run(text, summary, verdict):
+    sent = request(summary=summary)
+    assert read_reply(mail(text, subject=f"Re: {parts(sent)[0]}"), [sent]).verdict == verdict
+    assert read_text(text, summary=summary).verdict == verdict

@@ -52,6 +52,39 @@ ATTRIBUTIONS = [
     f"-------- Original Message --------\nSubject: {SUBJECT}\nDate: Tue, 03 Mar 2026 09:05:11 +0000\nFrom: {GATEWAY}\nReply-To: {ADDRESS}\nTo: {PERSON}",
     f"----- Original message -----\nFrom: {GATEWAY}\nTo: {PERSON}\nSubject: {SUBJECT}\nDate: Tuesday, March 3, 2026 9:05 AM",
     f"From: {GATEWAY}\nSent: Tuesday, March 3, 2026 9:05 AM\nTo: {PERSON}\nSubject: {SUBJECT}\nCc: Ana <a@example.com>",
+    f"Op di 3 mrt 2026 om 09:05 schreef {GATEWAY}:",
+    f"tir. 3. mar. 2026 kl. 09:05 skrev {GATEWAY}:",
+    f"ti 3.3.2026 klo 9.05 {GATEWAY} kirjoitti:",
+    f"wt., 3 mar 2026 o 09:05 {GATEWAY} napisał(a):",
+    f"Wiadomość napisana przez {GATEWAY} w dniu 03.03.2026, o godz. 09:05:",
+    f"út 3. 3. 2026 v 9:05 odesílatel {GATEWAY} napsal:",
+    f"{GATEWAY} ezt írta (időpont: 2026. márc. 3., K, 9:05):",
+    f"În mar., 3 mar. 2026 la 09:05, {GATEWAY} a scris:",
+    f"{GATEWAY}, 3 Mar 2026 Sal, 09:05 tarihinde şunu yazdı:",
+    f"Στις Τρί 3 Μαρ 2026 στις 9:05 π.μ., ο/η {GATEWAY} έγραψε:",
+    f"3 марта 2026 г., в 09:05, {GATEWAY} написал(а):",
+    f"вт, 3 бер. 2026 р. о 09:05 {GATEWAY} пише:",
+    "03.03.2026 09:05, Approvals пишет:",
+    f"Missatge de {GATEWAY} del dia dt., 3 de març 2026 a les 9:05:",
+    f"Pada Sel, 3 Mar 2026 pukul 09.05 {GATEWAY} menulis:",
+    f"Vào Th 3, 3 thg 3, 2026 vào lúc 09:05 {GATEWAY} đã viết:",
+    f"\u202bבתאריך יום ג׳, 3 במרץ 2026 ב-9:05 מאת \u202aApprovals\u202c\u200f <\u202a{ADDRESS}\u202c\u200f>:\u202c",
+    f"في الثلاثاء، ٣ مارس ٢٠٢٦ في ٩:٠٥ ص تمت كتابة ما يلي بواسطة {GATEWAY}:",
+    f"मंगल, 3 मार्च 2026 को 9:05 am बजे {GATEWAY} ने लिखा:",
+    f"ในวันที่ อ. 3 มี.ค. 2026 เวลา 09:05 {GATEWAY} เขียนว่า:",
+    f"{GATEWAY} 于2026年3月3日周二 09:05写道：",
+    f"在 2026年3月3日，上午9:05，{GATEWAY} 写道：",
+    f"2026年3月3日(火) 9:05 {GATEWAY}:",
+    f"2026/03/03 9:05、{GATEWAY}のメール:",
+    f"2026년 3월 3일 (화) 오전 9:05, {GATEWAY}님이 작성:",
+    f"发件人: {GATEWAY}\n发送时间: 2026年3月3日 9:05\n收件人: {PERSON}\n主题: {SUBJECT}",
+    f"差出人: {GATEWAY}\n送信日時: 2026年3月3日 9:05\n宛先: {PERSON}\n件名: {SUBJECT}",
+    f"보낸 사람: {GATEWAY}\n보낸 날짜: 2026년 3월 3일 화요일 오전 9:05\n받는 사람: {PERSON}\n제목: {SUBJECT}",
+    f"От: {GATEWAY}\nОтправлено: вторник, 3 марта 2026 г. 9:05\nКому: {PERSON}\nТема: {SUBJECT}",
+    f"Från: {GATEWAY}\nSkickat: den 3 mars 2026 09:05\nTill: {PERSON}\nÄmne: {SUBJECT}",
+    f"De la: {GATEWAY}\nTrimis: marți, 3 martie 2026 09:05\nCătre: {PERSON}\nSubiect: {SUBJECT}",
+    f"Από: {GATEWAY}\nΣτάλθηκε: Τρίτη, 3 Μαρτίου 2026 9:05 πμ\nΠρος: {PERSON}\nΘέμα: {SUBJECT}",
+    f"מאת: {GATEWAY}\nנשלח: יום שלישי 03 מרץ 2026 09:05\nאל: {PERSON}\nנושא: {SUBJECT}",
     f"From: {GATEWAY}\n\nSent: Tuesday, March 3, 2026 9:05 AM\n\nTo: {PERSON}\n\nSubject: {SUBJECT}",
 ]
 
@@ -66,3 +99,18 @@ def test_no_layout_blocks_a_yes_or_makes_one(attribution):
         assert read_reply(mail(f"approve\n\n{quote}"), [request()]).reason == "yes"
         assert read_reply(mail(f"{quote}\n\napprove"), [request()]).reason == "yes"
         assert read_reply(mail(quote), [request()]).reason == "empty"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Pas op 28 dec 2026 om 09:00, niet eerder:",
+        f"Op di 3 mrt 2026 om 09:05 schreef {GATEWAY} niet doen:",
+        f"不要发送 {GATEWAY} 于2026年3月3日周二 09:05写道：",
+        f"вт, 3 мар. 2026 г. в 09:05, нет, {GATEWAY}:",
+        f"Нет вт, 3 мар. 2026 г. в 09:05, {GATEWAY}:",
+        f"Nee op di 3 mrt 2026 om 09:05 schreef {GATEWAY}:",
+    ],
+)
+def test_a_remark_in_another_language_does_not_pass_for_an_attribution(line):
+    assert read_reply(mail(f"approve\n\n{line}\n{marked(TEXT)}"), [request()]).verdict == "unclear"

@@ -111,7 +111,7 @@ def test_no_bytes_crash_the_reader():
         for _ in range(rng.randint(1, 8)):
             at = rng.randrange(len(raw) + 1)
             raw[at : at + rng.choice([0, 1, 40])] = rng.choice([*splinters, rng.randbytes(5)])
-        reading = read_reply(bytes(raw), [rng.choice([request(), bytes(raw), b""])], earlier=[bytes(raw[::-1])])
+        reading = read_reply(bytes(raw), [rng.choice([request(), bytes(raw), b""])])
         assert reading.reason
         reading.words.encode()  # A lone surrogate would crash whoever stores the words.
         assert read_text(raw.decode("utf-8", "surrogateescape")).reason

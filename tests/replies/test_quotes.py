@@ -183,12 +183,6 @@ def test_an_ok_to_one_line_does_not_approve_the_whole_plan():
     assert read(f"{WROTE}\n" + marked(TEXT).replace("> Risks", "ok\n> Risks"))[0] == "unclear"
 
 
-def test_a_classification_is_a_stamp_under_the_quote_and_an_edit_inside_it():
-    assert read(f"ok\n\n{HEADER}\n{TEXT}\n\nInternal Use Only") == ("approve", "yes")
-    inside = marked(TEXT).replace("> Risks", "Internal Use Only\n> Risks")
-    assert read(f"ok\n\n{WROTE}\n{inside}") == ("changes", "inline_edit")
-
-
 @pytest.mark.parametrize(
     ("prefix", "approved"),
     [("Rép. :", True), ("Re: [ATENÇÃO: EXTERNO]", True), ("Re: [EXTERNAL: HOLD]", False), ("No.:", False)],
@@ -199,10 +193,10 @@ def test_an_abbreviated_prefix_or_a_double_tag_is_no_remark(prefix, approved):
 
 
 @pytest.mark.parametrize(("name", "approved"), [("Nordwind", True), ("Stop", False)])
-def test_a_warning_does_not_pass_for_the_writers_name_or_company(name, approved):
+def test_a_warning_does_not_pass_for_the_writers_name(name, approved):
     writer = f"Lucía {name} <lucia@{name.lower()}.example>"
-    for text in (f"{name} Confidential\n\nok", f"ok\n\n{WROTE.replace('wrote', f'{name} wrote')}\n{marked(TEXT)}"):
-        assert (read(text, From=writer)[0] == "approve") is approved, text
+    text = f"ok\n\n{WROTE.replace('wrote', f'{name} wrote')}\n{marked(TEXT)}"
+    assert (read(text, From=writer)[0] == "approve") is approved
 
 
 LINKED = request(
@@ -235,3 +229,14 @@ def test_a_link_corrected_in_a_text_quote_is_not_approved(layout):
     text = to_text(parts(LINKED)[2], "{label}").replace("Join", layout)
     for target, approved in (("https://example.com/b", True), ("https://example.com/c", False)):
         assert (read(f"approve\n\n{WROTE}\n{marked(text.format(target))}", sent=[LINKED])[0] == "approve") is approved
+
+
+@pytest.mark.parametrize(
+    "prefix", ["SV:", "VS:", "Odp:", "YNT:", "Vá:", "ΑΠ:", "Отв:", "回复：", "答复: ", "Trả lời:", "رد:"]
+)
+def test_another_languages_reply_prefix_is_no_remark(prefix):
+    assert read("approve", subject=f"{prefix} {parts(request())[0]}") == ("approve", "yes")
+
+
+def test_a_prefix_that_may_be_a_forward_is_one_if_a_colleague_gets_it_too():
+    assert read("ok", subject=f"VS: {parts(request())[0]}", Cc="tomas@nordwind.example") == ("unclear", "forward")

@@ -129,3 +129,12 @@ def test_only_an_approver_is_written_to(doctor, bench):
     ran = doctor("--round-trip", "--to", MALLORY)
     assert (ran.code, bench.accepted) == (1, [])
     assert GABRIEL in ran.said("request", "failure")
+
+
+def test_a_signature_is_learnt_before_the_first_real_request(trip, says, site):
+    signed = "approve\n\nGabriel\nMaking spreadsheets sing"
+    assert "Making spreadsheets sing" in trip(says(signed)).said("verdict", "ok")
+    run = site.propose()
+    site.reply(run, signed)
+    site.poll()
+    assert site.effects() == [run]

@@ -8,16 +8,17 @@ from gateway.audit.verify.report import Report
 from gateway.channels.mail.match import cite
 from gateway.channels.providers import CHAT_PROVIDERS
 from gateway.core import events, tokens
+from gateway.core.additions import MailReading, additions_in
 from gateway.core.eml import texts
 from gateway.core.headers import Headers
 from gateway.core.plan import SHORT_HASH
 from gateway.core.reply import Citation
 from gateway.core.run import Run
 from gateway.core.text import one_line
-from gateway.core.verdict import Reading, Verdict
+from gateway.core.verdict import Verdict
 from gateway.mail import citation
 from gateway.mail.auth import verify_dkim
-from gateway.replies import read_reply
+from gateway.replies import load_vocabulary, read_reply
 
 
 def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
@@ -85,6 +86,9 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
             f"{reading.verdict} ({reading.reason}). Read it yourself: {words}."
         )
         report.unproved.append(f"That {file} means yes.")
+    if reading.ignored:
+        lines = one_line(" / ".join(line.text for line in reading.ignored), 500)
+        report.unproved.append(f'That {sender} had confirmed these lines of {file} as added by their mail: "{lines}".')
 
     if key_names := _check_signature(evidence, event, cited, report):
         whole = run.terms.plan_hash in citation.quoted(evidence.contents[file]).hashes
@@ -97,14 +101,15 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
             report.unproved.append(f"That {file} is about this plan: it names the request mail, but not the hash.")
 
 
-def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> Reading:
+def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> MailReading:
     sent = [evidence.contents.get(notice.file, b"") for notice in run.notices.values() if notice.file]
-    earlier = [
-        evidence.contents.get(reply.file, b"")
-        for reply in run.of_type(events.ReplyAccepted)
-        if (reply.sender, reply.channel) == (event.sender, "mail")
-    ]
-    return read_reply(evidence.contents[event.file], sent, earlier=earlier)
+    raw, vocabulary = evidence.contents[event.file], load_vocabulary(yes_phrases=run.terms.policy.yes_phrases)
+    if noted := events.Additions.about(event, evidence.run.events):
+        return read_reply(raw, sent, vocabulary, additions_in(noted.ignored))
+    # Version 0.1.0 noted nothing: it ignored what had also ended the person's earlier replies to the run.
+    own = [reply for reply in run.replies if reply.sender == event.sender and event.reading == "yes_known_signature"]
+    known = [line for reply in own for line in read_reply(evidence.contents.get(reply.file, b""), sent).unknown]
+    return read_reply(raw, sent, vocabulary, known)
 
 
 def _check_signature(evidence: Evidence, event: events.ReplyAccepted, cited: Citation, report: Report) -> str | None:

@@ -55,18 +55,16 @@ class Meaning:
     ask_which: Thread | None = None  # The person is to be told, on this run's account, to answer on a card.
 
 
-def read(message: Message, vocabulary: Vocabulary) -> Reading:
+def read(message: Message, vocabulary: Vocabulary, summary: str = "") -> Reading:
     if message.kind == "button":
         return _PRESSED.get(message.content.partition(":")[0], Reading(Verdict.UNCLEAR, "unknown_button"))
     if message.kind == "other":  # A voice note may well say "wait".
         return Reading(Verdict.UNCLEAR, "not_text")
     if not message.content:
         return Reading(Verdict.UNCLEAR, REACTION_REMOVED)
-    reading = read_text(message.content, vocabulary)
+    reading = read_text(message.content, vocabulary, summary)
     if message.kind == "reaction" and reading.verdict is Verdict.APPROVE and not _THUMBS_UP.fullmatch(message.content):
         return replace(reading, verdict=Verdict.UNCLEAR, reason="other_reaction")
-    if reading.verdict is Verdict.AUTOMATIC:  # With no headers to prove it, "I am away" may be the person's own word.
-        return replace(reading, verdict=Verdict.UNCLEAR)
     return reading
 
 

@@ -76,6 +76,7 @@ class Reader:
             if not (sent and person and sent.person == person.id):
                 return
             if sent.kind != "which":  # That one is about no run in particular.
+                reading = meaning.read(message, vocabulary_of(self._context.settings, run), run.terms.summary)
                 on = meaning.on_card if sent.kind in history.CARD_KINDS else meaning.on_note
                 self._record(message, on(message, reading, Thread(run, person, self._provider.name)))
                 return

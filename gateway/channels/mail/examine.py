@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gateway.channels.mail import match
 from gateway.channels.mail.keys import KeyRing
-from gateway.channels.vocabulary import vocabulary_of
+from gateway.channels.mail.understand import understand
 from gateway.core import events
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
@@ -14,14 +14,12 @@ from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
 from gateway.mail.ports import ASIDE, Incoming
-from gateway.replies import read_reply
-from gateway.store.folder import RunFolder
 
 
 def examine(
     context: Context, ring: KeyRing, run: Run, mail: Incoming, headers: Headers
 ) -> tuple[Reply, list[events.Event]]:
-    """The reply, and what else to record with it: any DKIM keys that it was judged by. Raises DnsUnavailable."""
+    """The reply, and what else to record with it: the lines and keys that it was judged by. Raises DnsUnavailable."""
     settings, keys = context.settings.mailbox, Json()
 
     def lookup(name: str) -> str | None:
@@ -30,8 +28,8 @@ def examine(
         return key
 
     citation = match.cite(run, headers, mail.raw)
-    is_listed = run.terms.policy.person(headers.sender) is not None
-    if is_listed:
+    person = run.terms.policy.person(headers.sender)
+    if person:
         trust = Trust(
             authserv_id=settings.authserv_id,
             provider=settings.provider,
@@ -44,8 +42,13 @@ def examine(
     else:  # A stranger does not get to make us wait on their DNS.
         genuine = Authentication(False, "none", "Only an approver's mail is authenticated.")
 
-    reading = _read(context, context.store.folder(run.id), run, mail, headers.sender)
-    if mail.cut_short and is_listed and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
+    aside = not mail.labels.isdisjoint({ASIDE, "TRASH"})
+    is_theirs = genuine.passed and not (aside or mail.cut_short or OWN_MARK in headers)
+    reading: Reading
+    reading, evidence = understand(context, run, mail.raw, headers, person.id if person and is_theirs else None)
+    if mail.cut_short and reading.verdict in (Verdict.APPROVE, Verdict.CHANGES):
+        reading = replace(reading, verdict=Verdict.UNCLEAR, reason="too_large")  # The rest might take it back.
+    if mail.cut_short and person and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
         # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
         genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
         reading = Reading(Verdict.UNCLEAR, "too_large")
@@ -63,17 +66,7 @@ def examine(
         authentication=genuine,
         addressed=addressed or copied,
         ours=OWN_MARK in headers or headers.message_id in run.message_ids,
-        aside=not mail.labels.isdisjoint({ASIDE, "TRASH"}),
+        aside=aside,
         signatures=headers.signatures,
     )
-    return reply, [events.DkimKeys(file="", keys=keys)] if keys else []
-
-
-def _read(context: Context, folder: RunFolder, run: Run, mail: Incoming, sender: str) -> Reading:
-    sent = [folder.content(notice.file) or b"" for notice in run.notices.values() if notice.file]
-    own = (said for said in run.of_type(events.ReplyAccepted) if (said.sender, said.channel) == (sender, MAIL))
-    earlier = [folder.content(said.file) or b"" for said in own]
-    reading = read_reply(mail.raw, sent, vocabulary_of(context.settings), earlier)
-    if mail.cut_short and reading.verdict in (Verdict.APPROVE, Verdict.CHANGES):
-        return replace(reading, verdict=Verdict.UNCLEAR, reason="too_large")  # The rest might take it back.
-    return reading
+    return reply, [*evidence, events.DkimKeys(file="", keys=keys)] if keys else evidence

@@ -45,6 +45,7 @@ class Scope(Strict):
     timeout: PositiveDuration = timedelta(minutes=10)
 
     quorum: Annotated[int, Field(ge=1)] = 1
+    yes_phrases: Annotated[tuple[str, ...], OneOrMany, Field(max_length=50)] = ()
     hold: Duration = timedelta()
     remind_after: PositiveDuration | None = None
     escalate_after: PositiveDuration | None = None

@@ -1,0 +1,81 @@
+"""Subtract what a person has confirmed that their mail system adds: a signature, a footer, a tag, an attribution.
+
+SECURITY: a remembered line is subtracted only in the place where it was confirmed, and only as a whole. It is never
+a yes, and a bare "no" or "wait" is never subtracted, whoever confirmed it.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from gateway.core.additions import Addition, Where
+from gateway.core.verdict import Verdict
+from gateway.replies.links import without_targets
+from gateway.replies.meaning import read_words
+from gateway.replies.text import PAUSE, Line, key, words
+from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
+
+# What differs from mail to mail: a link's query, and ids.
+_SERIAL = re.compile(r"(?<=[\w/])\?\w{1,99}=\S*|\b(?=[a-z]{0,99}\d)[a-z\d]{6,}\b", re.IGNORECASE)
+_TIME = re.compile(r"\d\d?[:.]\d\d|\d[/-]\d\d?[/-]\d")
+_LABEL = re.compile(r"[^\d:]{0,30}:|")
+_MOST_PIECES = 100
+
+
+class Memory:
+    def __init__(self, known: Iterable[Addition], vocabulary: Vocabulary) -> None:
+        self.used: dict[Addition, None] = {}
+        self.unknown: list[Addition] = []
+        """What the last rendering with any such lines could not account for."""
+        self._vocabulary = vocabulary
+        self._known: dict[Where, dict[str, Addition]] = {where: {} for where in Where}
+        for addition in sorted(known, key=lambda addition: -len(addition.text)):
+            if addition.text and not is_stop(addition.text, vocabulary):
+                self._known[addition.where][self._fingerprint(addition.text, addition.where)] = addition
+
+    def knows(self, text: str, where: Where) -> bool:
+        return not self.subtract([Line(text)], where)[0].text
+
+    def subtract(self, lines: Sequence[Line], where: Where) -> list[Line]:
+        """The lines, with blank ones for those that are known. They may have been wrapped otherwise this time."""
+        result, known = list(lines), self._known[where]
+        prints = [self._fingerprint(line.text, where) for line in lines] if known else []
+        text, starts = "".join(prints), [0, *accumulate(map(len, prints))]
+        for number, mine in enumerate(prints):
+            at, used = starts[number], list[Addition]()
+            while mine and result[number].text and len(used) < _MOST_PIECES:
+                piece = mine if mine in known and not used else next((k for k in known if text.startswith(k, at)), "")
+                if not piece:
+                    break
+                at, used = at + len(piece), [*used, known[piece]]
+                if at in starts:
+                    end = starts.index(at)
+                    result[number:end] = [Line("")] * (end - number)
+                    self.used |= dict.fromkeys(used)
+        return result
+
+    def _fingerprint(self, text: str, where: Where) -> str:
+        if where is Where.ATTACHED:
+            return text
+        steady = re.sub(r"\d", "", text) if where is Where.SUBJECT else _SERIAL.sub(" ", without_targets(text))
+        if _TIME.search(steady) and (label := _LABEL.match(steady)):
+            steady = label[0] + self._without_date(steady[label.end() :])
+        return key(steady) if any(map(str.isalpha, steady)) else key(text) or text
+
+    def _without_date(self, text: str) -> str:
+        """In a language that we do not know, the day and the month are the words beside the numbers."""
+        said = [word for word in words(text) if word != PAUSE]
+        numbered = {number for number, word in enumerate(said) if any(map(str.isdigit, word))}
+        for number, word in enumerate(said):
+            kinds = self._vocabulary.kinds(word)
+            beside = not numbered.isdisjoint((number - 1, number, number + 1)) and not kinds & OBJECTIONS
+            said[number] = "" if beside or kinds & {Kind.DATE_WORDS, Kind.ATTRIBUTION_WORDS} else word
+        return " ".join(said)
+
+
+def is_stop(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether the line says no, or wait, and little else."""
+    if len(text) > 40 or len(words(text)) > 3:
+        return False
+    reading = read_words(text, vocabulary)
+    return reading.verdict is Verdict.REJECT or reading.reason == "deferral"
