@@ -30,9 +30,9 @@ def test_command_is_shown_gets_no_password_and_gives_its_exit_status(site, run):
 def test_refused_or_missing_command_does_not_run(site, run):
     assert ("no program" in run("echo hello | wc").output, site.run_ids()) == (True, [])
     run("touch", "seen")
-    answer(site, "No, not today")
+    answer(site, "No, that was paid")
     refused = run("touch", "seen")
-    assert (refused.exit_code, "not today" in refused.output, (site.folder / "seen").exists()) == (125, True, False)
+    assert (refused.exit_code, "that was paid" in refused.output, (site.folder / "seen").exists()) == (125, True, False)
 
 
 def test_script_that_was_edited_during_the_wait_does_not_run(site):
