@@ -1,0 +1,1 @@
+"""One line for an agent framework. Each module needs its framework, which the gateway does not install."""

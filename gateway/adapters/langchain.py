@@ -1,0 +1,69 @@
+"""LangChain: `create_agent(model, tools, middleware=[EmailApproval("refund")])`."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import ToolMessage
+from langgraph.types import interrupt
+
+from gateway.adapters.tool_calls import Answer, Options, Terms, ToolCall, Waiting, keep
+from gateway.client.claim import Claim
+
+
+class EmailApproval(AgentMiddleware):
+    """Puts every tool but those named in `exempt` behind approval. List it last, so that it is nearest to the tool.
+
+    With `pause=True` the graph is interrupted while the person thinks. Resume it with any value.
+    """
+
+    def __init__(self, scope: str, *, exempt: Collection[str] = (), **options: Unpack[Options]) -> None:
+        super().__init__()
+        self._terms, self._exempt = Terms(scope, **options), {exempt} if isinstance(exempt, str) else {*exempt}
+
+    @property
+    def name(self) -> str:
+        return f"EmailApproval[{self._terms.scope}]"  # LangChain refuses two of one name.
+
+    def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        if (call := self._call(request)).tool in self._exempt:
+            return handler(request)
+
+        def act(claim: Claim) -> Any:
+            return _noted(claim, handler(request))
+
+        while isinstance(outcome := call.refusal() or self._terms.gate.call(call, act), Waiting):
+            interrupt(outcome.about)  # It returns once for each resumption so far, and then pauses again.
+        return _message(request, outcome)
+
+    async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        if (call := self._call(request)).tool in self._exempt:
+            return await handler(request)
+
+        async def act(claim: Claim) -> Any:
+            return _noted(claim, await handler(request))
+
+        if refusal := call.refusal():
+            return _message(request, refusal)
+        while isinstance(outcome := await self._terms.gate.call_async(call, act), Waiting):
+            interrupt(outcome.about)
+        return _message(request, outcome)
+
+    def _call(self, request: Any) -> ToolCall:
+        call, thread = request.tool_call, request.runtime.config.get("configurable", {}).get("thread_id")
+        return ToolCall(self._terms, call["name"], call["args"], [str(thread), call["id"]], lambda: request.state)
+
+
+def _noted(claim: Claim, result: Any) -> Any:
+    if isinstance(result, ToolMessage):
+        keep(claim, result.content)
+        if result.status == "error":  # LangChain has caught the tool's exception.
+            claim.outcome, claim.detail = "unknown", f"The tool ended with an error: {result.content}"
+    return result
+
+
+def _message(request: Any, outcome: Any) -> Any:
+    if not isinstance(outcome, Answer):
+        return outcome
+    call, status = request.tool_call, "error" if outcome.is_error else "success"
+    return ToolMessage(outcome.content, name=call["name"], tool_call_id=call["id"], status=status)
