@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict
 
 from gateway.core.jsontext import Json, canonical, sha256
 
-FORMAT = 1
+LATEST_FORMAT = 2
 SHORT_HASH = 12
+_LATER_KEYS = ("yes_phrases",)
 
 ExecutorKind = Literal["script", "send_email", "caller"]
 SEND_EMAIL: Final = "send_email"
@@ -73,6 +74,10 @@ class Policy(_Stored):
     def person(self, sender: str) -> Approver | None:
         return next((person for person in self.everyone if person.answers_from(sender)), None)
 
+    def stored(self) -> Json:
+        """As a plan holds it: without the keys that came after version 0.1.0, unless they say something."""
+        return self.model_dump(mode="json", exclude={key for key in _LATER_KEYS if not getattr(self, key)})
+
 
 class FrozenFile(_Stored):
     name: str
@@ -116,6 +121,16 @@ class Plan(Terms):
     def tag(self) -> str:
         """The end of every subject."""
         return f"[{self.reply_token} {self.plan_hash[:SHORT_HASH]}]"
+
+
+def format_of(document: Json) -> int:
+    """2 if version 0.1.0, which skips keys that it does not know, would run the plan too early or on too few approvals.
+
+    That version refuses format 2. Every other plan stays format 1, which it can open and answer.
+    """
+    too_early = document.get("not_before")
+    too_few = document["policy"].get("rule")
+    return 2 if too_early or too_few else 1
 
 
 def hashed_bytes(document: Json) -> bytes:

@@ -9,7 +9,7 @@ from gateway.core import events, states
 from gateway.core.errors import Damaged, WrongState
 from gateway.core.events import Event, Judged, ReplyAccepted
 from gateway.core.jsontext import sha256
-from gateway.core.plan import FORMAT, Approver, Terms
+from gateway.core.plan import LATEST_FORMAT, Approver, Terms
 from gateway.core.states import State
 from gateway.core.verdict import HARMLESS, Verdict
 
@@ -56,7 +56,7 @@ class Run:
             raise Damaged("events.jsonl does not start with the freeze")
         event: Event = frozen
         try:
-            if frozen.terms["format"] > FORMAT:
+            if frozen.terms["format"] > LATEST_FORMAT:
                 raise Damaged("it was written by a later version of the gateway; upgrade to open it")
             run = cls(frozen, Terms.model_validate(frozen.terms))
             for event in log:

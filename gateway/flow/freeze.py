@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from gateway.core import events, jsontext, states, tokens
 from gateway.core.errors import ProposalError, WrongState
 from gateway.core.jsontext import Json
-from gateway.core.plan import FORMAT, Policy, plan_hash, terms_of
+from gateway.core.plan import Policy, format_of, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.run import Run
 from gateway.core.times import format_duration, stamp
@@ -122,7 +122,6 @@ def freeze(context: Context, draft: Draft) -> Run:
 def _document(draft: Draft) -> Json:
     proposal, now = draft.proposal, datetime.now(UTC)
     document = {
-        "format": FORMAT,
         "run_id": new_run_id(now),
         "plan_hash": "",
         "decision_scope": proposal.decision_scope,
@@ -143,8 +142,9 @@ def _document(draft: Draft) -> Json:
         **proposal.additions(),
         "renews": draft.renews,
         "renewed_by_gateway": draft.renewed_by_gateway,
-        "policy": draft.policy.model_dump(mode="json"),
+        "policy": draft.policy.stored(),
     }
+    document = {"format": format_of(document), **document}
     return document | {"plan_hash": plan_hash(document)}
 
 
