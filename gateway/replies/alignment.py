@@ -110,7 +110,7 @@ def _follow(line: Line, mail: Sent, stream: str, at: int) -> int | None:
 
 
 def is_decoration(text: str, mail: Sent) -> bool:
-    return bool(_ALWAYS_ADDED.fullmatch(text)) or key(text.removeprefix("[image:")) in mail.asides
+    return bool(_ALWAYS_ADDED.fullmatch(text)) or key(text.removeprefix("[image:")) in mail.html.asides
 
 
 def only_decoration(line: Line, mail: Sent) -> bool:

@@ -51,7 +51,8 @@ def without_boilerplate(
         if notice:
             _drop_heading(kept, vocabulary)
         elif line.key and _resembles_notice(run, vocabulary) and not _stands_above_notice(run, vocabulary):
-            suspects += (notice := run)
+            is_cut = len(run) > 1 and run[-2].text.endswith(_ENDS)  # Then its last line may be the person's answer.
+            suspects += (notice := run[:-1] if is_cut else run)
         elif line.key and _is_footer(line.text, names, vocabulary):
             notice = [line]
         kept.append(Line("") if notice else line)

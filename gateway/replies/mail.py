@@ -30,7 +30,6 @@ class Sender:
     """The words of the display name and of the address, and the initials."""
     company: frozenset[str] = frozenset()
     """The labels of the address's domain."""
-    has_display_name: bool = False
 
 
 @lru_cache(maxsize=64)
@@ -41,7 +40,7 @@ def sender(header: str) -> Sender:
     parts = display or local
     initials = [part[0] for part in parts]
     monograms = ["".join(initials), "".join(initials[:2]), "".join(initials[1::-1])]  # Also for "Ferrando, Gabriel".
-    return Sender(frozenset([*display, *local, *initials, *monograms]) - {""}, frozenset(domain[:-1]), bool(display))
+    return Sender(frozenset([*display, *local, *initials, *monograms]) - {""}, frozenset(domain[:-1]))
 
 
 def _name_words(text: str) -> list[str]:
@@ -63,15 +62,13 @@ def view_lines(parts: Iterable[Message], limit: int, alts: set[str] | None = Non
         elif text.count("\n") > _MAX_LINES:
             raise eml.OverLimit("too_large")
         else:
-            lines += plain_lines(text, delete_space="delsp=yes" in _unquoted(part.get("Content-Type")))
+            lines += plain_lines(
+                text, delete_space="delsp=yes" in str(part.get("Content-Type")).lower().replace('"', "")
+            )
     return lines
 
 
-def _unquoted(value: object) -> str:
-    return str(value).lower().replace('"', "")
-
-
-class _Rendered(NamedTuple):
+class Rendered(NamedTuple):
     streams: tuple[str, ...]
     asides: frozenset[str]
     struck: str
@@ -104,34 +101,26 @@ class Sent:
     def streams(self) -> Iterator[str]:
         """The key of its whole text, for each way in which a client may have rendered it."""
         yield from self._text_streams
-        yield from self._html.streams
-
-    @property
-    def asides(self) -> frozenset[str]:
-        return self._html.asides
-
-    @property
-    def struck(self) -> str:
-        return self._html.struck
+        yield from self.html.streams
 
     @cached_property
     def _destinations(self) -> frozenset[str]:
         """Of its links, and of what a client may make a link of."""
         written = {destination(word) for text in self._written for word in re.split(r"[\s<>]", text) if "." in word}
-        return frozenset(written | {to for _, to in self._html.links})
+        return frozenset(written | {to for _, to in self.html.links})
 
     def foreign_links(self, line: Line) -> list[str]:
         """The targets in a quoted line of this mail that are neither ours, nor made of our words by a client."""
         found = [to for to in _WRITTEN_TARGET.findall(line.text) if not leads_to(to, self._destinations)]
         for label, to in line.links:
-            ours = {destination(label), *(mine for text, mine in self._html.links if key(label) in text)}
+            ours = {destination(label), *(mine for text, mine in self.html.links if key(label) in text)}
             found += (
                 [to] if key(label) and to.lower().startswith(("http", "mailto:")) and not leads_to(to, ours) else []
             )
         return [to for to in found if not to.startswith(_MAPS)]
 
     @cached_property
-    def _html(self) -> _Rendered:
+    def html(self) -> Rendered:
         renderings: list[list[Line]] = []
         asides: set[str] = set()
         with suppress(eml.OverLimit):
@@ -145,7 +134,7 @@ class Sent:
                     renderings += [render(html, show_hidden=shown, show_alts=True).lines for shown in (True, False)]
         struck = "".join(key(line.struck) for lines in renderings for line in lines if line.struck)
         links = {(key(label), destination(to)) for lines in renderings for line in lines for label, to in line.links}
-        return _Rendered(self._streams_of(renderings), frozenset(asides), struck, frozenset(links))
+        return Rendered(self._streams_of(renderings), frozenset(asides), struck, frozenset(links))
 
     def _streams_of(self, renderings: list[list[Line]]) -> tuple[str, ...]:
         streams = ["".join(line.key for line in lines) for lines in renderings]

@@ -133,7 +133,7 @@ def _below(lines: Sequence[Line], quote: Alignment) -> tuple[list[Line], Place]:
     """What follows a quote, and whether a yes in it can be believed."""
     kept = [line for line in lines if line.text in ("", "--") or not only_decoration(line, quote.mail)]
     # Without marks, only the end of our text shows where the quote ends and the person starts.
-    sure = quote.marked or (quote.complete and not any(line.key in quote.mail.asides for line in kept if line.key))
+    sure = quote.marked or (quote.complete and not any(line.key in quote.mail.html.asides for line in kept if line.key))
     return kept, Place.TYPED if sure else Place.FOREIGN
 
 
@@ -145,7 +145,7 @@ def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -
         remainder.excerpt += [lines[number] for number in quote.quoted[:_MAX_LINES]]
     for above, below in zip(quote.quoted, [*quote.quoted[1:], 0], strict=True):
         line = lines[above]
-        if line.struck and len(remainder.struck) < _MAX_LINES and key(line.struck) not in quote.mail.struck:
+        if line.struck and len(remainder.struck) < _MAX_LINES and key(line.struck) not in quote.mail.html.struck:
             remainder.struck.append(line.struck.strip())
         if len(remainder.relinked) < _MAX_LINES:
             remainder.relinked += quote.mail.foreign_links(line)

@@ -150,7 +150,7 @@ def _remainders(
         mails = [prepare(mail, legacy_charset(part)) for mail in sent]
         if alts and part.get_content_subtype() == "plain":
             # Descriptions of our own pictures are left for the subtraction, which expects them.
-            theirs = [alt for alt in alts if not any(key(alt) in mail.asides for mail in mails)]
+            theirs = [alt for alt in alts if not any(key(alt) in mail.html.asides for mail in mails)]
             lines = without_descriptions(lines, theirs)
         attributions = Attributions(mails, people.union(*(mail.names for mail in mails)), vocabulary)
         remainders.append(subtract(inline_footnotes(lines, attributions.is_ours), attributions))

@@ -31,10 +31,8 @@ class Tally:
     job: Words
     _seen: list[Line] = field(default_factory=list)
     _message: list[Line] = field(default_factory=list)
-    _strays: list[Line] = field(default_factory=list)
-    """Lines in or under a signature that are not part of a visiting card."""
-    _suspects: list[Line] = field(default_factory=list)
-    """Lines that look like a banner or a disclaimer, but hold something that such notices do not."""
+    _strays: list[Line] = field(default_factory=list)  # In or under a signature, and no part of a visiting card.
+    _suspects: list[Line] = field(default_factory=list)  # Like a banner or a disclaimer, but not quite.
     _foreign: list[Line] = field(default_factory=list)
     _edits: list[str] = field(default_factory=list)
 
@@ -44,18 +42,15 @@ class Tally:
             self._add(block)
         self._edits += [f"Struck out: {text}" for text in remainder.struck]
         # A yes in the subject may be a filter's or a voting button's, so it is harmless and does not count.
-        subject = (
-            "" if is_harmless(self._read([Line(subject)])) or self.memory.knows(subject, Where.SUBJECT) else subject
-        )
+        if is_harmless(self._read([Line(subject)])) or self.memory.knows(subject, Where.SUBJECT):
+            subject = ""
         above, typed, below = self._around_yes()
-        if self._is_remark(strays := self._strays):
-            typed, strays = [*typed, *strays], []
         reading = self._read(typed)
         if reading.reason == "mixed" and len(reading.words) > _REMARK and self._read(typed[:1]).reason == "no":
             reading = replace(reading, verdict=Verdict.REJECT, reason="no")  # Its "if" is a disclaimer's.
         if subject and reading.verdict is not Verdict.APPROVE:
             reading, subject = self._read([Line(subject), Line(""), *typed]), ""
-        everything = _paragraphs(subject, _text(above), reading.words, _text(below), _text(strays))
+        everything = _paragraphs(subject, _text(above), reading.words, _text(below), _text(self._strays))
 
         if remainder.forward:
             return Reading(Verdict.UNCLEAR, "forward", reading.words)
@@ -64,8 +59,7 @@ class Tally:
         if self._edits:
             return self._with_edits(replace(reading, words=everything))
         unknown = [Addition(Where.SUBJECT, subject)] if subject else []
-        unknown += self._additions(above, Where.ABOVE, typed)
-        unknown += self._additions([*below, *strays, *self._suspects], Where.BELOW, [*above, *typed])
+        unknown += self._additions([*above, *below, *self._strays, *self._suspects], Where.ABOVE, typed)
         foreign = self._read(self._foreign)
         if remainder.whole and not is_harmless(foreign):
             unknown += self._additions(self._foreign, Where.QUOTE, [])
@@ -91,10 +85,9 @@ class Tally:
         self._seen += [*lines, Line("")]
         is_known = lines != block.lines
         lines, suspects = without_boilerplate(lines, self.sender.names, self.vocabulary)
-        # A name written into our text is an edit like any other.
-        message, strays = lines, list[Line]()
-        if block.place is not Place.INSIDE:
-            message, strays = split_signature(lines, self.sender, self.vocabulary, strict=is_known)
+        message, strays = split_signature(lines, self.sender, self.vocabulary, strict=is_known)
+        if block.place is Place.INSIDE:  # A name written into our text is an edit like any other.
+            message, strays = lines, []
         # A yes under the signature does no harm, but may be part of it, and so never counts.
         strays = [line for line in strays if not is_harmless(self._read([line]))]
         if block.place is Place.FOREIGN:
@@ -141,7 +134,9 @@ class Tally:
         # A sentence that the client wrapped is read whole.
         seams = [lines[n - 1 : n + 1] for n in (start, end) if 0 < n < len(lines)]
         runs_on = any(a.text and b.text[:1].islower() and not has_contact(b.text) for a, b in seams)
-        is_meant = runs_on or self._is_remark(below) or self._read(above).reason == "no"
+        text = _text(below)
+        is_remark = len(text) < _REMARK and not has_contact(text) and opens_remark(words(text), self.vocabulary)
+        is_meant = runs_on or is_remark or self._read(above).reason == "no"
         if is_meant and whole.verdict is not Verdict.UNCLEAR:
             return [], lines, []
         return (above, lines[start:end], below) if above or below else ([], lines, [])
@@ -151,20 +146,16 @@ class Tally:
             return False
         return self._read([line]).reason not in ("empty", "only_courtesy")
 
-    def _is_remark(self, lines: Sequence[Line]) -> bool:
-        """Whether the lines are so plainly addressed to us that to read them is no guess."""
-        text = _text(lines)
-        return len(text) < _REMARK and not has_contact(text) and opens_remark(words(text), self.vocabulary)
-
-    def _additions(self, lines: Sequence[Line], where: Where, others: Sequence[Line]) -> Iterator[Addition]:
+    def _additions(self, lines: Sequence[Line], where: Where, typed: Sequence[Line]) -> Iterator[Addition]:
         """The lines in their order, each with the rest of its paragraph if that may be wrapped otherwise next time."""
-        wanted, barred, run = set(map(id, lines)), set(map(id, others)), list[Line]()
+        wanted, barred, run = set(map(id, lines)), set(map(id, typed)), list[Line]()
         for line in self._seen:
             run += [line] if line.text and id(line) not in barred else []
-            if len(line.text) < _WRAPPED:
+            is_typed = bool(line.text) and id(line) in barred
+            if is_typed or len(line.text) < _WRAPPED:
                 if not wanted.isdisjoint(map(id, run)):
                     yield from (Addition(where, REFERENCE.sub("", other.text).strip()) for other in run)
-                run = []
+                run, where = [], Where.BELOW if is_typed else where
 
     def _offers_refusal(self, ours: str) -> bool:
         """Whether these lines of ours speak of refusing and not of approving, so that a yes to them may be a no."""

@@ -27,6 +27,7 @@ ODD_SIGNATURES = [
     "-- \nLucía Benítez\nIf it is urgent, ring the front desk",
     "Lucía Benítez\nHelping authors publish\n+1 617 555 0188",
     "Carpe diem",
+    "Lucía\n\nP.S. If you like this, visit our shop",
     "Be the change you want to see",
     "Internal Use Only",
     "If it is urgent, ring the front desk",
@@ -84,6 +85,18 @@ def test_a_known_notice_is_known_however_it_is_wrapped(width):
 def test_a_known_line_excuses_only_itself_and_only_in_its_place(typed):
     name, motto = ODD_SIGNATURES[0].split("\n")
     assert read(typed.format(name=name, motto=motto), confirmed(ODD_SIGNATURES[0])).verdict != "approve"
+
+
+def test_an_odd_banner_above_the_answer_does_not_lock_a_person_out():
+    raw = mail(html=divs("CAUTION: this message came from an external sender, so wait and ponder.\napprove"))
+    assert read_reply(raw, [request()], known=asked_about(raw)).verdict == "approve"
+
+
+def test_a_disclaimer_does_not_blur_a_refusal():
+    assert (
+        read("reject\n\nIf we have erred, tell us before noon. " + "Nordwind sails far and wide. " * 7).verdict
+        == "reject"
+    )
 
 
 def test_a_yes_in_a_known_signature_approves_nothing():
