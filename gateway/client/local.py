@@ -152,6 +152,7 @@ def _proposed(proposed: Proposed) -> Json:
 
 
 def _status(run: Run) -> Json:
-    """`asked_again` tells a waiter that this expiry is not the end: the gateway renews a yes that it read too late."""
+    """`asked_again` tells a waiter that this is not the end: a yes was read too late, or a mail is to go again."""
     renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and agenda.read_too_late(run)
-    return dict(conceal(run, result.status(run))) | {"asked_again": bool(renewed or agenda.wants_renewal(run))}
+    asked_again = bool(renewed or agenda.wants_renewal(run) or (successor and agenda.wants_duplicate(run)))
+    return dict(conceal(run, result.status(run))) | {"asked_again": asked_again}

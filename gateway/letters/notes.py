@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from gateway.core import agenda, events
 from gateway.core.additions import Addition, additions_in, lines_code
 from gateway.core.agenda import Due
+from gateway.core.events import Delivered
+from gateway.core.result import partly_sent
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.letters.wording import Wording
@@ -27,6 +29,9 @@ class Text:
 
 def note(say: Wording, run: Run, due: Due) -> Text:
     text = _note(say, run, due)
+    if partly_sent(run):
+        reached = ", ".join(to for sent in run.of_type(Delivered) for to in sent.recipients)
+        text.paragraphs.insert(0, say("note.partly_sent", people=reached))
     if due.is_last:
         text.paragraphs.append(say("note.last"))
     return text
@@ -37,11 +42,14 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
     expires = say("request.expires", when=say.moment(run.terms.expires_at))
     match due.kind:
         case "late":
-            successor = [say("note.successor", run_id=run.successor)] if run.successor else []
-            return Text(headline, [say("note.late", state=say(f"state.{run.state}")), *successor])
+            text = Text(headline, [say("note.late", state=say(f"state.{run.state}"))])
+            if run.successor:
+                text.paragraphs.append(say("card.successor"))
+                text.facts.append((say("fact.successor"), run.successor))
+            return text
         case "late_result" if late := agenda.contradiction(run):
             said = say("note.late_result", settled=say(f"headline.{run.state}"), reported=say(f"headline.{late.state}"))
-            facts = [(say("fact.detail"), one_line(late.detail, 500))] if late.detail else []
+            facts = [(say("fact.detail"), one_line(late.detail, 500))] if say.logged(late.detail) else []
             return Text(headline, [said], facts=facts, tone="bad")
         case "hold":  # It runs from when this has left.
             start = datetime.now(UTC) + timedelta(seconds=policy.hold)
@@ -58,7 +66,7 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             ]
             return Text(headline, [say("note.doubt"), expires], _ANSWERS, facts, "bad")
         case "unauthenticated" if reply:
-            facts = [(say("fact.cause"), one_line(reply.detail, 300))]
+            facts = [(say("fact.cause"), one_line(reply.detail, 300))] if say.logged(reply.detail) else []
             return Text(headline, [say("note.unauthenticated"), expires], _ANSWERS, facts, "bad")
         case "other_address" if reply:
             return Text(headline, [say("note.other_address", sender=reply.sender), expires], _ANSWERS)

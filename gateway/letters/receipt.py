@@ -13,7 +13,14 @@ from gateway.letters.notes import Text
 from gateway.letters.wording import Wording
 
 _TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
-_MARKS = {State.DONE: "✅", State.FAILED: "❌", State.UNKNOWN: "❓", State.TAMPERED: "❌", State.EXPIRED: "⌛"}
+_MARKS = {
+    State.DONE: "✅",
+    State.FAILED: "❌",
+    State.UNKNOWN: "❓",
+    State.TAMPERED: "❌",
+    State.EXPIRED: "⌛",
+    State.CHANGES_REQUESTED: "✏️",
+}
 _MOST_FACTS = 60
 _SERVERS_WORDS = re.compile(r"(?:^|: )([45]\d\d\b.*)")
 
@@ -31,7 +38,7 @@ def only_repeats(run: Run, person: str) -> bool:
 
 def is_routine(run: Run) -> bool:
     """Whether the run's ending calls for nobody's attention."""
-    if run.ending and run.state is State.DONE:
+    if run.ending and run.state is State.DONE and State.UNKNOWN not in run.last:
         return all(fate["status"] == "sent" for fate in _fates(run.ending.result or {}).values())
     return run.state in (State.REJECTED, State.CANCELLED) and "approved" not in run.last
 

@@ -98,12 +98,14 @@ def test_rounds_run_out_and_that_is_said_once(site, office, model):
     site.configure(assistant={"rounds": 1})
     model.will(mail())
     office.ask()
+    model.will(mail(subject="Otro"))
     assert ask_for_changes(site, office)["state"] == "pending"
     task = ask_for_changes(site, office)
     site.poll()
     assert office.ask() == [task]
     assert (task["state"], len(model.requests)) == ("out_of_rounds", 2)
     assert [event["state"] for event in office.heard()] == ["pending", "pending", "out_of_rounds"]
+    model.will(mail(subject="Tercero"))
     assert office.answer(task)["state"] == "pending"
 
 
@@ -136,6 +138,7 @@ def test_board_and_redrafts_follow_a_renewal(site, office, model):
     manage.cancel(site.app, task["run_id"], "gabriel", "")
     assert office.board()[0]["state"] == "cancelled"
     renewed = renew(site.app, task["run_id"], "gabriel").run.id
+    model.will(mail(subject="Otro"))
     assert site.plan(ask_for_changes(site, office)["run_id"])["revises"] == renewed
 
 

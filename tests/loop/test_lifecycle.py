@@ -233,7 +233,7 @@ def test_unanswered_request_expires_with_one_notice(site):
     site.poll()
     site.poll()
     assert site.result(run)["status"] == "expired"
-    assert [text_of(mail).split()[0] for mail in site.mails(run)[1:]] == ["Expired"]
+    assert [text_of(mail).split()[1] for mail in site.mails(run)[1:]] == ["Expired"]
 
 
 def test_wait_does_not_hang_past_expiry_when_no_service_runs(site):

@@ -22,7 +22,7 @@ def long_ago(monkeypatch):
     monkeypatch.setattr(labels, "_RECENT", timedelta(0))
 
 
-def test_only_a_runs_own_mail_is_filed_and_its_receipt_stays_unread(gmail):
+def test_only_a_runs_own_mail_is_filed_and_its_routine_receipt_is_read(gmail):
     gmail.be_own_approver()
     gmail.configure(mailbox={"label": "Aprobación"})
     other = gmail.account.receive(compose(MALLORY, GATEWAY, "Lunch?", "At one."))
@@ -33,7 +33,15 @@ def test_only_a_runs_own_mail_is_filed_and_its_receipt_stays_unread(gmail):
     gmail.poll()
     preview, receipt = gmail.sent(run)
     assert gmail.account.under("Aprobación") == [preview, reply, receipt]
-    assert unread(gmail) == [other, stranger, twin, receipt]
+    assert unread(gmail) == [other, stranger, twin]
+
+
+def test_receipt_of_a_failure_stays_unread(gmail):
+    gmail.be_own_approver()
+    gmail.script("exit 1")
+    gmail.self_reply(run := gmail.propose())
+    gmail.poll()
+    assert unread(gmail) == gmail.sent(run)[1:] != []
 
 
 @pytest.mark.parametrize(

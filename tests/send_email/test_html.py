@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from gateway.core.errors import ProposalError
 from gateway.executors.send_email.appearance import read
 from gateway.executors.send_email.findings import findings_in
 from gateway.executors.send_email.sanitise import sanitise
@@ -156,3 +157,18 @@ def test_text_part_keeps_the_structure(office):
     markdown = "# Plan\n\nOne\ntwo\n\n3. a\n   - b\n4. c\n\n> said\n\n|x|y|\n|-|-|\n|1|2|\n\n    if a:\n        b"
     expected = "Plan\n\nOne\ntwo\n\n3. a\n  - b\n4. c\n\n> said\n\nx | y\n1 | 2\n\nif a:\n    b\n"
     assert office.prepare(markdown=markdown).text == expected
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<span>" * 9900 + "x" + "</x>" * 110_000,
+        "<b>" + '<span title="></span>"><!-- </span> -->' * 5000 + "&lt;" * 50_000,
+        "<p>" + "</p>" * 100_000,
+        "<p " + " ".join(f"a{number}" for number in range(60_000)) + ">",
+    ],
+    ids=["stray ends", "false ends", "empty paragraphs", "attributes"],
+)
+def test_html_that_is_slow_to_parse_is_refused_unparsed(html):
+    with pytest.raises(ProposalError, match="too many"):
+        sanitise(html, "gateway@example.org")

@@ -74,9 +74,9 @@ def test_encoded_words_are_short_and_people_have_their_names(office, site):
 
 @pytest.mark.parametrize("subject", ["ℹ️ Hoy‼️ ©️ 🙂‍↔️ 🏴󠁧󠁢󠁳󠁣󠁴󠁿", "نامه\u200cها"])
 def test_ordinary_spelling_is_not_taken_for_hidden_text(office, site, subject):
-    run = office.send({f"{subject}.txt": b"1"}, subject=subject)
+    run = office.send({f"{subject}  1.txt": b"1"}, subject=subject)
     [mail] = office.inbox()
-    assert (mail["Subject"], list(attachments(mail))) == (subject, [f"{subject}.txt"])
+    assert (mail["Subject"], list(attachments(mail))) == (subject, [f"{subject}  1.txt"])
     assert "⚠" not in text_of(site.request(run))
 
 

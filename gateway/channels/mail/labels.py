@@ -18,6 +18,7 @@ from gateway.core.run import MAIL, Run
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.states import State
 from gateway.flow.ports import Chore, Context
+from gateway.letters.receipt import is_routine
 from gateway.mail.account import open_labeller
 from gateway.mail.filing import Filing, Labeller
 
@@ -34,7 +35,7 @@ def labelling_chores(context: Context) -> list[Chore]:
 
 
 def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
-    """Receipts are never marked read: they may tell of a failure. Mail from strangers is left as it is."""
+    """A receipt that has news stays unread. Mail from strangers is left as it is."""
     marks = mailbox.marks_read != "never"
     decided = marks and run.state not in (State.FROZEN, State.PENDING)
     closed = marks and run.state not in states.UNCLAIMED  # Until then, a hold notice still wants attention.
@@ -42,6 +43,8 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
         notice = run.notices[sent.key]
         if notice.kind in _PREVIEWS:
             read = decided or mailbox.marks_read == "sent"
+        elif notice.kind == "receipt":
+            read = marks and is_routine(run)
         else:
             read = closed and notice.kind in agenda.QUESTIONS
         for message_id in sent.message_ids or notice.message_ids[:1]:
