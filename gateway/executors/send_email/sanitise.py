@@ -96,7 +96,7 @@ def _refuse_costly(html: str) -> None:
         raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
     unclosed = max(accumulate(-1 if closes else 1 for closes in _FORMATTING.findall(html)), default=0)
     if unclosed > _MOST_UNCLOSED or _is_tangled(html):
-        raise ProposalError("The mail's HTML has too many open elements, stray ends or attributes. Simplify it.")
+        raise ProposalError("The mail's HTML has too many elements open, stray ends or attributes. Simplify it.")
 
 
 def _is_tangled(html: str) -> bool:
