@@ -48,6 +48,8 @@ def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[s
 def _lookalike(say: Wording, plan: Plan, mail: Outgoing, other: Lookalike) -> tuple[str, list[changes.Change]]:
     """The warning, and how this mail differs from that one."""
     differences = changes.compare(_outline(say, other.run.terms, other.mail), _outline(say, plan, mail))
+    if not differences and other.mail.html != mail.html:
+        differences = [changes.Change("+", say("field.html"), [(say("preview.other_look"), False)])]
     is_same = other.mail.body_sha256 == mail.body_sha256
     key = ("same" if is_same else "alike") + ("_sent" if other.sent_at else "_open")
     when = say.moment(other.sent_at) if other.sent_at else ""
