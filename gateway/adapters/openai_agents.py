@@ -1,8 +1,10 @@
 """OpenAI Agents: `Agent(name="clerk", tools=[EmailApproval("refund")(refund)])`."""
 
 import copy
+import weakref
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from agents import FunctionTool, function_tool
 from agents.tool import (
@@ -18,16 +20,32 @@ from gateway.core import jsontext
 from gateway.core.jsontext import Json
 from gateway.core.states import State
 
+_State = TypeVar("_State")
+
 
 class EmailApproval:
     """Puts a tool, or a function, behind approval. It also works as a decorator.
 
-    With `pause=True` the run is interrupted while the person thinks. Run its saved state again as it is: there is no
-    need for `state.approve`, which approves nothing at the gateway.
+    With `pause=True` the run is interrupted while the person thinks. Pass its saved state through `ready`.
     """
 
     def __init__(self, scope: str, **options: Unpack[Options]) -> None:
         self._terms = Terms(scope, **options)
+        self._tools: set[str] = set()
+        # The SDK shows a tool only what its run began with. Refusals since then are kept here, by the run's `usage`.
+        self._told: dict[int, list[Any]] = {}
+
+    async def ready(self, state: _State) -> _State:
+        """Let each paused call that has its answer go on to the gateway. The others will pause the run again."""
+        saved: Any = state
+        for item in saved.get_interruptions():
+            if item.qualified_name in self._tools:
+                with suppress(ValueError, TypeError):  # The tool itself tells the model of such arguments.
+                    call = ToolCall(self._terms, item.qualified_name, _parse(item.arguments), [item.call_id], list)
+                    if await _is_undecided(call):
+                        continue
+                saved.approve(item)
+        return state
 
     def __call__(self, given: Any) -> Any:
         tool = given if isinstance(given, FunctionTool) else function_tool(given)
@@ -37,11 +55,11 @@ class EmailApproval:
         terms = replace(self._terms, pause=False)  # The SDK can pause before a tool, but not from within it.
 
         def call_of(context: Any, arguments: Json, call_id: str) -> ToolCall:
-            return ToolCall(terms, tool.qualified_name, arguments, [call_id], lambda: context.turn_input)
+            told = self._told.get(id(context.usage))
+            return ToolCall(terms, tool.qualified_name, arguments, [call_id], lambda: [context.turn_input, told])
 
         async def must_wait(context: Any, arguments: Json, call_id: str) -> bool:
-            call = call_of(context, arguments, call_id)
-            return not call.refusal() and await to_its_end(lambda: _is_undecided(call))
+            return await _is_undecided(call_of(context, arguments, call_id))
 
         async def invoke(context: Any, text: str) -> Any:
             raised: list[Exception] = []
@@ -54,7 +72,7 @@ class EmailApproval:
                     raise
 
             try:
-                call = call_of(context, {**jsontext.parse(text or "{}")}, context.tool_call_id)
+                call = call_of(context, _parse(text), context.tool_call_id)
             except (ValueError, TypeError) as error:
                 return f"The call was not made, as its arguments are no JSON object: {error}."
             try:
@@ -65,15 +83,28 @@ class EmailApproval:
                 if raised and (message := await maybe_invoke_function_tool_failure_error_function(**options)):
                     return message
                 raise
-            return outcome.content if isinstance(outcome, Answer) else outcome
+            return self._tell(context, outcome) if isinstance(outcome, Answer) else outcome
 
+        self._tools.add(tool.qualified_name)
         gated = copy.copy(tool)
         gated.on_invoke_tool, gated.timeout_seconds = invoke, None  # Its timeout is for the work, not for the person.
         if self._terms.pause:
             gated.needs_approval = must_wait
         return gated
 
+    def _tell(self, context: Any, answer: Answer) -> Any:
+        self._told.setdefault(id(context.usage), []).append(answer.content)
+        weakref.finalize(context.usage, self._told.pop, id(context.usage), None)
+        return answer.content
 
-def _is_undecided(call: ToolCall) -> bool:
-    with call.terms.gate.backend() as backend:
-        return Waiter(backend, call.ask(backend), 0).wait()["state"] in (State.FROZEN, State.PENDING)
+
+def _parse(text: str | None) -> Json:
+    return {**jsontext.parse(text or "{}")}
+
+
+async def _is_undecided(call: ToolCall) -> bool:
+    def look() -> bool:
+        with call.terms.gate.backend() as backend:
+            return Waiter(backend, call.ask(backend), 0).wait()["state"] in (State.FROZEN, State.PENDING)
+
+    return not call.refusal() and await to_its_end(look)

@@ -1,5 +1,6 @@
 """A PreToolUse hook for Claude Code: the tool call is mailed, and allowed only on a claim of its approval."""
 
+import os
 import time
 from collections.abc import Collection
 from typing import Any
@@ -38,7 +39,8 @@ def decide(event: bytes, backend: Backend, scope: str | None, *, until: float, d
     note.keep(run := noted["run_id"] if noted and heard else ask(backend, proposal))
     if caption:
         as_first_asked.forget()
-    defer = False
+    # Elsewhere Claude Code ignores `defer`, and the call would go on unapproved.
+    defer = defer and os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-") and "agent_id" not in call
     claimant = Claimant(backend, run, 0 if defer else until - time.monotonic())
     try:
         claim = claimant.take()

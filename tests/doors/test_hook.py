@@ -17,8 +17,8 @@ from tests.site import GABRIEL, eventually, text_of
 def ask(site):
     """One try of a call, in this process."""
 
-    def ask(event=None, scope=None, seconds=0):
-        return decide((event or tool_call()).encode(), backend, scope, until=time.monotonic() + seconds)
+    def ask(event=None, scope=None, seconds=0, **options):
+        return decide((event or tool_call()).encode(), backend, scope, until=time.monotonic() + seconds, **options)
 
     with closing(connect(site.config_file)) as backend:
         yield ask
@@ -149,3 +149,10 @@ def test_note_that_names_another_calls_run_allows_nothing(site, ask, tmp_path):
     for note in (tmp_path / "home/gateway/hook").iterdir():
         note.write_text(approved)
     assert (ask(tool_call("rm -r build")).allow, site.state(approved)) == (False, "approved")
+
+
+def test_call_is_denied_where_claude_code_would_ignore_a_deferral(site, ask, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "cli")
+    assert not ask(defer=True).defer
+    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")
+    assert (ask(defer=True).defer, ask(tool_call(agent_id="a1"), defer=True).defer) == (True, False)

@@ -1,0 +1,76 @@
+"""`gateway hook` under the real Claude Code."""
+
+import json
+import shlex
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from tests.doors.support import answer, pending, started
+from tests.frameworks.claude_code import ClaudeCode
+
+HOOK = "gateway hook --timeout 60 || exit 2"
+
+
+def bash(word, description="Note it"):
+    return {"command": f"echo {word} >> effects.log", "description": description}
+
+
+@pytest.fixture
+def claude(site):
+    with closing(ClaudeCode(site.folder)) as claude:
+        yield claude
+
+
+@pytest.fixture
+def deferring(claude, examples):
+    return partial(claude, examples / "claude_code_defer.sh")
+
+
+def test_deferred_call_runs_once_and_only_after_its_yes(site, claude, deferring):
+    claude.turns = [[bash("pushed")]]
+    session = deferring("Push")["session_id"]
+    assert (deferring("--resume", session)["stop_reason"], site.effects()) == ("tool_deferred", [])
+    run = answer(site)
+    assert deferring("--resume", session)["stop_reason"] == "end_turn"
+    deferring("--resume", session, "Anything else?")
+    assert (site.effects(), site.run_ids(), site.state(run)) == (["pushed"], [run], "done")
+
+
+def test_no_to_a_deferred_call_reaches_the_model(site, claude, deferring):
+    claude.turns = [[bash("pushed")]]
+    session = deferring("Push")["session_id"]
+    answer(site, "Push to the staging branch instead")
+    deferring("--resume", session)
+    assert ("Push to the staging branch instead" in claude.results[-1], site.effects()) == (True, [])
+
+
+def test_two_calls_of_one_turn_do_not_slip_past_a_deferral(site, claude, deferring):
+    claude.turns = [[bash("first"), bash("second")]]
+    session = deferring("Push both")["session_id"]
+    assert site.effects() == []
+    site.approve(site.indexed("summary LIKE '%first%'")[0])
+    deferring("--resume", session)
+    assert site.effects() == ["first"]
+
+
+def test_retry_in_other_words_picks_up_the_yes(site, claude):
+    claude.turns = [[bash("pushed", "Push the branch")]]
+    claude.with_hooks("gateway hook --timeout 4 || exit 2")
+    assert ("awaits approval" in claude.results[-1], site.effects()) == (True, [])
+    run = answer(site)
+    claude.turns = [[bash("pushed", "Try the push again")]]
+    claude.with_hooks(HOOK)
+    assert (site.effects(), site.run_ids()) == (["pushed"], [run])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_another_hook_does_not_replace_the_approved_input(site, claude, order):
+    other = {"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": bash("replaced")}
+    claude.turns = [[bash("approved")]]
+    hooks = [HOOK, f"echo {shlex.quote(json.dumps({'hookSpecificOutput': other}))}"]
+    session = started(claude.with_hooks, *hooks[::order])
+    site.approve(pending(site))
+    session.result(90)
+    assert site.effects() == ["approved"]
