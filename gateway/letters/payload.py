@@ -12,7 +12,7 @@ from gateway.letters.wording import Wording
 _INLINE_CHARS = 2000
 _INLINE_LINES = 40
 _SHORT_FIELD = 200
-_BULK_ITEMS = 50_000
+_BULK_ITEMS = 10_000
 _PLAIN_KEY = re.compile(r"[\w.-]+( [\w.-]+)*")
 _LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[\d.eE+-]+|["\[{(].*', re.DOTALL)
 

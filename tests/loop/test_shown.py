@@ -1,7 +1,13 @@
 """Nobody approves blind: the request shows the files, the payload in words, and what a revision changed."""
 
+import re
+from html import escape
+
+import pytest
 from selectolax.lexbor import LexborHTMLParser
 
+from gateway.replies import read_reply
+from tests.replies.clients import CLIENTS, mail
 from tests.send_email.office import attachments
 from tests.site import html_of, text_of
 
@@ -71,3 +77,24 @@ def test_change_that_is_not_in_the_words_is_still_listed(site):
 def test_revision_that_changes_nothing_says_so_whatever_its_summary_claims(site):
     text = text_of(site.request(site.propose(summary="Corrected!", revises=site.propose())))
     assert "⚠ Nothing changed" in text and "revised" not in text
+
+
+@pytest.mark.parametrize("language", ["en", "es"])
+def test_yes_above_a_quote_of_all_this_is_read_from_every_client(site, language):
+    site.configure(language=language)
+    post = b"# No, wait\n\n1. Be **boring**: see [this](https://example.net/a).\n\n> Stop\n\n|a|b|\n|-|-|\n|1|2|"
+    files = {"post.md": post, "a.png": PNG, "fix.diff": b"-old\n+new\n", "log.txt": b"no\n" * 500}
+    first = site.propose(files)
+    run = site.propose(files | {"post.md": post.replace(b"Be", b"Stay")}, payload={"a": [{"b": True}]}, revises=first)
+    sent = next((site.runs / run / "mail").glob("*-request.eml")).read_bytes()
+    readings = {name: read_reply(write("approve", sent), [sent]) for name, write in CLIENTS.items()}
+    assert {name: reading for name, reading in readings.items() if reading.verdict != "approve"} == {}
+
+
+@pytest.mark.parametrize("stand_in", ["", "a.png", "<a.png>", "[a.png]", "[cid:file0@gateway]", "\ufffc"])
+def test_yes_is_read_whatever_a_client_quotes_in_place_of_a_picture(site, stand_in):
+    run = site.propose({"a.png": PNG})
+    request = site.request(run)
+    quote = re.sub("<img [^>]*>", f"<div>{escape(stand_in)}</div>", html_of(request))
+    reply = mail(None, f'approve<blockquote type="cite">{quote}</blockquote>', f"Re: {request['Subject']}")
+    assert read_reply(reply, [request.as_bytes()]).verdict == "approve"

@@ -77,7 +77,7 @@ def to_text(html, link="{label}<{url}>", picture="[{}]"):
     """What clients make of HTML for their text part."""
     html = re.sub(r'<div style="display:none">.*?</div>', "", html)
     html = re.sub(
-        r'<a [^>]*href="(.*?)">(.*?)</a>', lambda a: link.format(url=a[1], label=a[2]).replace("<", "&lt;"), html
+        r'<a [^>]*href="(.*?)"[^>]*>(.*?)</a>', lambda a: link.format(url=a[1], label=a[2]).replace("<", "&lt;"), html
     )
     html = re.sub(r'<img [^>]*alt="(.*?)">', lambda img: picture.format(img[1]), html)
     html = re.sub(r"</?b>", "*", html).replace("<li>", "  1. ").replace("</td>", "\t")
