@@ -4,13 +4,20 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test roundcube lint benchmark soak
+.PHONY: demo test frameworks paid-twice roundcube lint benchmark soak
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
 
 test: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+
+frameworks: .venv/.synced
+	.tools/bin/uv sync --frozen --quiet --inexact --compile-bytecode --group frameworks
+	$(BIN)/pytest -q tests/frameworks $(or $(ARGS),-n 2)
+
+paid-twice:
+	$(MAKE) --silent frameworks ARGS="-s -k paid_twice"
 
 roundcube: .venv/.synced | .venv/roundcube
 	.tools/bin/uv sync --frozen --quiet --inexact --group roundcube
