@@ -10,6 +10,14 @@ def running_bench():
         yield bench
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """The record's copy goes to the user's state folder, and must not go to that of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def bench(running_bench):
     running_bench.reset()

@@ -46,7 +46,7 @@ def _explained(event: events.Explained) -> list[str]:
             return [f"Resolved as {kind} by {by}.", _labelled("Why", detail)]
         case "done" | "failed" if reason == "late_result":
             return [f"A late result came: {kind}.", detail]
-        case "unknown":
+        case "unknown" | "may_have_run":
             return ["It is not known whether the action took effect.", detail]
         case "duplicate":
             return ["Not sent: it would have been a duplicate.", detail]
@@ -125,7 +125,9 @@ def _other(run: Run, event: Event) -> list[str]:
         case events.Succeeded():
             return [f"{event.how.capitalize()} as run {event.run_id} by {event.by}.", _labelled("Why", event.reason)]
         case events.LateResult():
-            return [f"After it was resolved, its worker reported {event.state}.", event.detail]
+            return [f"After it was settled, it was reported {event.state}.", event.detail]
+        case events.RolledBack():
+            return [f"The folder was found to be an earlier copy: it lacks {len(event.heads)} recorded step(s)."]
         case events.NotRenewed():
             return ["A yes was read too late, and the gateway could not ask again.", event.detail]
         case events.Reserved():

@@ -57,9 +57,9 @@ def _about_the_run(run: Run) -> Iterator[Due]:
     elif run.state is State.APPROVED and (key := hold_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
         yield Due(key, "hold", tuple(person for person in run.asked if not answers.is_spent(run, person.id)))
-    elif run.ending and not wants_renewal(run):
+    elif run.ending and not (wants_renewal(run) or contradiction(run)):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
-        quiet = "mailed" not in run.last or run.state is State.SUPERSEDED
+        quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
         yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
     if contradiction(run):
         yield Due("late_result", "late_result", run.asked)
@@ -99,7 +99,7 @@ def contradiction(run: Run) -> LateResult | None:
 
 def wants_renewal(run: Run) -> bool:
     """The gateway itself is to ask again, as a new run."""
-    settled = run.successor or "not_renewed" in run.last
+    settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
     return not settled and (wants_duplicate(run) or (read_too_late(run) and not run.terms.renewed_by_gateway))
 
 

@@ -247,8 +247,18 @@ ENDINGS: dict[str, type[Ended]] = {
 }
 
 
+class RolledBack(Event, name="rolled_back"):
+    """The folder was put back from an earlier copy."""
+
+    heads: Sequence[str]  # The events that the record has, and this log has lost.
+
+
+class MayHaveRun(Ended, name="may_have_run"):
+    """By the record, it was claimed in a part of the log that is lost. The run is `unknown`."""
+
+
 class LateResult(Event, name="late_result"):
-    """The worker's own report, after a person had settled its run. The state stays as they settled it."""
+    """What the worker or the record says, after the run had been settled without it. The state stays as it is."""
 
     state: str
     detail: str

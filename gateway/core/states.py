@@ -28,6 +28,7 @@ def _into(*states: State) -> dict[str, State]:
 
 
 _CALLED_OFF = _into(State.EXPIRED, State.CANCELLED, State.SUPERSEDED, State.TAMPERED)
+_CALLED_OFF["may_have_run"] = State.UNKNOWN  # Its folder is from a backup, and the record has a claim that it lacks.
 _DECLINED = _into(State.REJECTED, State.CHANGES_REQUESTED)
 
 NEXT: dict[State, dict[str, State]] = {

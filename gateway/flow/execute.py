@@ -2,24 +2,25 @@
 
 import logging
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gateway.core import decide, events
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
 from gateway.core.checks import Refusal
-from gateway.core.errors import WrongState
+from gateway.core.errors import GatewayError, NotFound, WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
-from gateway.flow import lease
+from gateway.flow import lease, restore
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
-from gateway.store.folder import Change
+from gateway.store.folder import Change, RunFolder
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
     context = inbox.context
     folder = context.store.folder(run_id)
     inbox.read(thorough=True)
-    if not inbox.settle(folder.read()):
+    if not inbox.settle(restore.mend(context, run_id)):
         return NotYet.UNREAD
     worker = folder.worker_lock()
     if worker is None:
@@ -73,11 +74,22 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
                 change.record(events.Withdrawn(reason="recount", detail="Too few of its approvals still count."))
         if not isinstance(verdict, Approval):
             return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
+        _witness(context, folder)
         claimed = True
         return Claim(verdict, folder, worker, ticket)
     finally:
         if leased or not claimed:
             worker.release()
+
+
+def _witness(context: Context, folder: RunFolder) -> None:
+    """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again."""
+    try:
+        context.store.append()
+    except (GatewayError, OSError) as error:
+        with suppress(OSError), folder.edit() as change:
+            change.record(events.Released(detail=f"The claim could not be recorded: {error}", result={}))
+        raise
 
 
 def act(context: Context, claim: Claim) -> Outcome:
@@ -115,7 +127,8 @@ def _record_after_resolve(context: Context, run_id: str, outcome: Outcome) -> Ru
     with store.lock("propose"):  # No renewal comes between.
         parent = run_id
         while state is not State.FAILED and (renewals := store.find(Mark.PARENT, parent, limit=1)):
-            with store.folder(parent := renewals[0]).edit() as change:
+            parent = renewals[0]
+            with suppress(NotFound), store.folder(parent).edit() as change:
                 if change.run.state in UNCLAIMED:
                     detail = f"Run {run_id}, which it asks for again, has now reported that it is {state}."
                     change.record(ENDINGS[State.CANCELLED](by="gateway", reason="late_result", detail=detail))

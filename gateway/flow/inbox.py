@@ -16,6 +16,7 @@ from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.verdict import HARMLESS, Verdict
 from gateway.flow.ports import Context, Inbox
+from gateway.flow.restore import take_stock
 from gateway.flow.review import case_of
 from gateway.store.locks import Lock
 
@@ -42,6 +43,8 @@ class LockedInbox(Inbox):
 
     def read(self, *, thorough: bool = False) -> None:
         """Read every channel to its end, unless that was done a moment ago. A claim needs a thorough reading."""
+        if self._read_at[False] == -math.inf:
+            take_stock(self.context)
         for depth in (False, True) if thorough else (False,):
             if time.monotonic() - self._read_at[depth] > FRESH_FOR:
                 troubles = [channel.drain(self, thorough=depth) for channel in self.context.channels]

@@ -20,7 +20,7 @@ from gateway.core.errors import (
 )
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
-from gateway.flow import freeze, outbox
+from gateway.flow import freeze, outbox, restore
 from gateway.flow.freeze import Draft
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, review
@@ -41,6 +41,7 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
     if proposal.revises:
         proposal = proposal.model_copy(update={"revises": context.store.resolve(proposal.revises)})
     draft = freeze.draft(context, proposal, files, proposer)
+    restore.take_stock(context)
 
     def admit() -> Run | Draft:
         admitted = _under_key(context, draft) if draft.key_digest else _open_twin(context, draft) or draft
@@ -58,7 +59,8 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
 
 def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
     """Ask again for the same plan, as a new run. No approval carries over."""
-    run = context.store.folder(run_id).read()
+    restore.take_stock(context)
+    run = restore.mend(context, run_id)
     if run.state in states.UNCLAIMED and datetime.now(UTC) >= run.terms.expires_at:
         run = review(context, run_id)
     if run.state not in states.RENEWABLE:
@@ -83,7 +85,8 @@ def renew_unprompted(context: Context, run: Run) -> None:
     store = context.store
     with store.lock("propose"):
         for child in store.find(Mark.PARENT, run.id):
-            link_to_parent(context, store.folder(child).read())
+            with suppress(NotFound):
+                link_to_parent(context, store.folder(child).read())
         if not agenda.wants_renewal(store.folder(run.id).read()):
             return
         try:
@@ -95,6 +98,7 @@ def renew_unprompted(context: Context, run: Run) -> None:
             else:
                 asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
                 draft = replace(draft, renewed_by_gateway=True, asked=asked)
+            _refuse_second_successor(context, run.id)
             if (latest := store.find(Mark.PROPOSAL, draft.proposal_digest)[0]) != run.id:
                 raise WrongState(f"The same proposal was already made again, as run {latest}.")
         except (ProposalError, ConfigError, WrongState, Damaged) as error:
@@ -142,7 +146,14 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
     store = context.store
     if not (found := store.find(Mark.KEY, draft.key_digest, limit=1)):
         return draft
-    latest = store.folder(found[0]).read()
+    try:
+        latest = store.folder(found[0]).read()
+    except NotFound:
+        state = store.steps_of(found[0])[-1].state
+        raise WrongState(
+            f"This key was already used, in run {found[0]}, which was {state} when its folder was pruned or lost. "
+            "For another action, use a new key."
+        ) from None
     if latest.frozen.proposal_sha256 == draft.proposal_digest:
         return latest
     awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
@@ -192,7 +203,7 @@ def _refuse_blind_renewal(context: Context, run_id: str) -> None:
         run = context.store.folder(run_id).read()
         if late := agenda.contradiction(run):
             raise WrongState(
-                f"Run {run_id} was settled as {run.state}, but its worker then reported {late.state}, so it may have "
+                f"Run {run_id} was settled as {run.state}, but was then reported {late.state}, so it may have "
                 "taken effect. To do it a second time all the same, make a new proposal."
             )
         if run.terms.parent:

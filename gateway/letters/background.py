@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from gateway.core.errors import Damaged, NotFound
+from gateway.core.events import Event
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
@@ -22,6 +23,7 @@ class Background:
     twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
     lookalikes: list[Lookalike] = field(default_factory=list)  # For a mail, in place of twins.
     blocked: list[str] = field(default_factory=list)  # Its recipients whom the duplicate lock would skip.
+    last_entry: Event | None = None  # For a receipt: the record's head, which the approver's mailbox then witnesses.
 
 
 def gather(store: Store, run: Run) -> Background:

@@ -42,7 +42,10 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
     expires = say("request.expires", when=say.moment(run.terms.expires_at))
     match due.kind:
         case "late":
-            text = Text(headline, [say("note.late", state=say(f"state.{run.state}"))])
+            # After a restore, "nothing ran" is more than we know.
+            is_unsure = agenda.contradiction(run) or (run.ending and run.ending.reason == "restored")
+            state = "state.closed" if is_unsure else f"state.{run.state}"
+            text = Text(headline, [say("note.late", state=say(state))])
             if run.successor:
                 text.paragraphs.append(say("card.successor"))
                 text.facts.append((say("fact.successor"), run.successor))

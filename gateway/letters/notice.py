@@ -2,6 +2,7 @@
 
 from gateway.core.additions import lines_code
 from gateway.core.agenda import Due
+from gateway.core.events import Event
 from gateway.core.headers import Headers
 from gateway.core.run import Run
 from gateway.core.settings import Settings
@@ -15,7 +16,9 @@ from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
 
-def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str]) -> Letter:
+def write_notice(
+    settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], entry: Event | None
+) -> Letter:
     say = Wording(settings)
     request = run.notices.get("request")
     raw = folder.content(request.file) if request and request.file else None
@@ -27,6 +30,7 @@ def write_notice(settings: Settings, folder: RunFolder, run: Run, due: Due, to: 
         "run": run,
         "summary": one_line(run.terms.summary),
         "buttons": say.buttons(subject, *text.buttons, code=lines_code(text.lines) if text.lines else ""),
+        "entry": entry,
         "head": run.events[-1] if due.kind == "receipt" else None,
     }
     message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})

@@ -38,6 +38,8 @@ def only_repeats(run: Run, person: str) -> bool:
 
 def is_routine(run: Run) -> bool:
     """Whether the run's ending calls for nobody's attention."""
+    if run.ending and run.ending.reason == "restored":
+        return False
     if run.ending and run.state is State.DONE and State.UNKNOWN not in run.last:
         return all(fate["status"] == "sent" for fate in _fates(run.ending.result or {}).values())
     return run.state in (State.REJECTED, State.CANCELLED) and "approved" not in run.last
@@ -56,6 +58,8 @@ def receipt(say: Wording, run: Run) -> Text:
         story, ending = "never_got_through", released
     elif run.state is State.UNKNOWN:
         commands = {"if_done": f"resolve {run.id} done", "if_failed": f"resolve {run.id} failed"}
+    if ending.reason == "restored":
+        story = f"restored_{run.state}"
     headline = f"{_MARKS.get(run.state, '🚫')} {say(f'headline.{run.state}')}"
     text = Text(headline, [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
 
@@ -82,7 +86,7 @@ def receipt(say: Wording, run: Run) -> Text:
 def _why(say: Wording, ending: events.Explained, result: Json) -> str:
     if ending.reason in ("withdrawn", "resolved") or not ending.detail:  # A person's own words.
         return ending.detail
-    if ending.reason == Code.EXPIRED or _fates(result):
+    if ending.reason in (Code.EXPIRED, "restored") or _fates(result):
         return ""
     if detail := say.logged(ending.detail):
         return detail

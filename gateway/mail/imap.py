@@ -14,17 +14,18 @@ from imapclient.exceptions import IMAPClientError
 
 from gateway.core import limits
 from gateway.core.errors import Unavailable
-from gateway.core.headers import OWN_MARK, Headers
+from gateway.core.headers import OWN_MARK, RECORD_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
 from gateway.core.times import stamp
 from gateway.mail.imap_connection import Connection, cause_of, may_pass
-from gateway.mail.imap_folders import Folder, folders, special_folder
+from gateway.mail.imap_folders import RECORD_FOLDER, Folder, folders, record_folder, special_folder
 from gateway.mail.ports import ASIDE, UNFETCHED, Credentials, Incoming, News
 
-_HEADERS = f"BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES CONTENT-TYPE {OWN_MARK})]"
+_OURS = f"{OWN_MARK} {RECORD_MARK}"
+_HEADERS = f"BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES CONTENT-TYPE {_OURS})]"
 _HEADERS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2 * limits.MB
 _KEPT_OF_OVERSIZED = 256 * limits.KB
@@ -93,6 +94,10 @@ class Imap:
         finally:
             connection.close()
 
+    def deposit(self, raw: bytes) -> None:
+        with self._connection.use() as client:
+            client.append(record_folder(client), raw, flags=[b"\\Seen"])
+
     def close(self) -> None:
         self._connection.close()
 
@@ -141,12 +146,13 @@ class Imap:
             validity, top = selected[b"UIDVALIDITY"], selected.get(b"UIDNEXT", 1) - 1
         seen = known[1] if known and known[0] == validity else None
         criteria: list[object] = [] if seen is None else ["UID", f"{seen + 1}:*"]
-        if seen is None or ASIDE in folder.labels:  # Months of filing may lie between two looks at such a folder.
+        # Months of filing may lie between two looks at a folder aside. The record's notes matter whatever their age.
+        if (seen is None and not folder.name.endswith(RECORD_FOLDER)) or ASIDE in folder.labels:
             criteria += ["SINCE", (since() - timedelta(days=1)).date()]  # SINCE goes by the server's own midnight.
         with self._connection.use() as client:
             self._select(client, folder)
             # RFC 3501 section 6.4.8: "n:*" matches the last message even when n is higher.
-            uids = sorted(uid for uid in client.search(criteria) if uid > (seen or 0))
+            uids = sorted(uid for uid in client.search(criteria or "ALL") if uid > (seen or 0))
         return validity, max(top, seen or 0, *uids), uids
 
     def _sift(

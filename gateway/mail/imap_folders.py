@@ -13,6 +13,8 @@ from gateway.mail.ports import ASIDE
 
 Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
 
+RECORD_FOLDER = "Approval gateway record"
+
 _NAMES = {
     f"\\{use}".encode(): {name.lower() for name in names}
     for use, names in tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text(encoding="utf-8")).items()
@@ -34,6 +36,7 @@ def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool
     found = [Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
     found += [Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
     found += [] if everything else [Folder(name) for name in _special_folders(listing, b"\\Archive")]
+    found += [] if everything else [Folder(name) for _, name in _selectable(listing) if name.endswith(RECORD_FOLDER)]
     for name in further:
         if not any(name == listed for _, _, listed in listing):
             raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")
@@ -46,6 +49,15 @@ def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool
         rest = _special_folders(listing, b"\\Trash") if everything else [name for _, name in _selectable(listing)]
         found += [Folder(name, frozenset({ASIDE})) for name in rest if name.lower() not in taken]
     return found
+
+
+def record_folder(client: IMAPClient) -> str:
+    """It is made on first use."""
+    if found := [name for _, name in _selectable(client.list_folders()) if name.endswith(RECORD_FOLDER)]:
+        return found[0]
+    personal = client.namespace().personal if client.has_capability("NAMESPACE") else None
+    client.create_folder(name := (personal[0][0] if personal else "") + RECORD_FOLDER)  # Some keep all under "INBOX.".
+    return name
 
 
 def special_folder(listing: Listing, use: bytes) -> str | None:

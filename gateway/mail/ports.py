@@ -52,6 +52,9 @@ class Mailbox(Protocol):
     def file_sent(self, raw: bytes, message_id: str) -> None:
         """See that Sent holds this mail, once."""
 
+    def deposit(self, raw: bytes) -> None:
+        """Keep a note of ours where `news` finds it, and its owner is not bothered by it."""
+
     def close(self) -> None: ...
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from gateway.core import agenda
 from gateway.core.states import UNCLAIMED, State
-from gateway.flow import execute, propose
+from gateway.flow import execute, propose, restore
 from gateway.flow.inbox import LockedInbox
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own, review
@@ -50,7 +50,7 @@ def _step(inbox: LockedInbox, run_id: str, workers: Workers) -> None:
     if startable and isinstance(claim := execute.claim(inbox, run_id), execute.Claim):
         workers.start(claim)
         return
-    if run.state in UNCLAIMED:
+    if (run := restore.mend(context, run_id)).state in UNCLAIMED:
         run = review(context, run_id)
     if agenda.wants_renewal(run):
         propose.renew_unprompted(context, run)

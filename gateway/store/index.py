@@ -7,25 +7,31 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from gateway.core.errors import Damaged, Unavailable
-from gateway.store import durable, rows
+from gateway.core.events import Event
+from gateway.core.record import RunStep
+from gateway.store import durable, recorded, rows
 from gateway.store.folder import RunFolder
 from gateway.store.journal import Journal
 from gateway.store.locks import Lock
+from gateway.store.record import Record
 
 log = logging.getLogger(__name__)
 
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
+_STEPS_AT_ONCE = 5000
 _FILE = f"index-{rows.VERSION}.sqlite"
 
 
 class Index:
-    def __init__(self, root: Path, journal: Journal) -> None:
+    def __init__(self, root: Path, journal: Journal, record: Record) -> None:
         self._root = root
-        self._journal = journal
+        self._journal, self._record = journal, record
+        self._record_stamp: object = None  # Of the file, when we last read it.
         self._path = root / ".cache" / _FILE
         self._guard = threading.RLock()
         self._db: sqlite3.Connection | None = None
@@ -34,20 +40,13 @@ class Index:
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """Never call this while holding a run's lock: catching up takes those locks."""
         with self._held():
-            try:
-                return self._ask(sql, values)
-            except (sqlite3.DatabaseError, LookupError, ValueError) as error:
-                self.close()
-                if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
-                    raise Unavailable(f"The disk that holds {self._root} is full. Free some space.") from error
-                log.warning("The index cannot be used (%s); rebuilding it from the run folders.", error)
-            for suffix in ("-wal", "-shm", ""):
-                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-            try:
-                return self._ask(sql, values)
-            except sqlite3.DatabaseError as error:
-                self.close()
-                raise Unavailable(f"Cannot write the index in {self._path.parent}: {error}. Check the disk.") from error
+            return self._query(sql, values)
+
+    def append(self, entries: Sequence[Event]) -> None:
+        """Add to the record, after the steps that runs have taken. With no entries, just see that those are in it."""
+        with self._held():
+            self._query("SELECT 1", ())
+            self._append(self._connect(), entries)
 
     @contextmanager
     def adding(self, run_id: str) -> Iterator[None]:
@@ -75,6 +74,22 @@ class Index:
         """It changes whenever a run folder is added or removed."""
         return self._root.stat().st_mtime_ns
 
+    def _query(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        try:
+            return self._ask(sql, values)
+        except (sqlite3.DatabaseError, LookupError, ValueError) as error:
+            self.close()
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
+                raise Unavailable(f"The disk that holds {self._root} is full. Free some space.") from error
+            log.warning("The index cannot be used (%s); rebuilding it from the run folders.", error)
+        for suffix in ("-wal", "-shm", ""):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        try:
+            return self._ask(sql, values)
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise Unavailable(f"Cannot write the index in {self._path.parent}: {error}. Check the disk.") from error
+
     def _ask(self, sql: str, values: Sequence[Any]) -> list[Any]:
         db = self._connect()
         self._catch_up(db)
@@ -92,30 +107,53 @@ class Index:
             self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
             # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + rows.SCHEMA)
+            self._db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + rows.SCHEMA + recorded.SCHEMA
+            )
         return self._db
 
     def _catch_up(self, db: sqlite3.Connection) -> None:
         position, listing = db.execute("SELECT journal, listing FROM progress").fetchall()[0]
         now_listing = self._listing_stamp()
         changed, now_position = self._journal.since(position)
-        if (now_position, now_listing) == (position, listing):
+        if (now_position, now_listing, self._stamp_record()) == (position, listing, self._record_stamp):
             return
         db.execute("BEGIN")
         with db:
+            if not recorded.is_continued(db, self._record):
+                db.execute("DELETE FROM record")
+                db.execute("DELETE FROM kept")
+                changed = None
+            recovered = recorded.read_on(db, self._record)
             if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
                 present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
                 known = {run_id for (run_id,) in db.execute("SELECT run_id FROM runs")}
                 changed = sorted(present | known if changed is None else (present ^ known).union(changed))
-            self._read_again(db, changed)
+            steps = self._read_again(db, dict.fromkeys([*changed, *recovered]))
+            while batch := list(islice(steps, _STEPS_AT_ONCE)):
+                self._append(db, batch)
+                recorded.read_on(db, self._record)
             db.execute("UPDATE progress SET journal = ?, listing = ?", (now_position, now_listing))
+        self._record_stamp = self._stamp_record()
 
-    def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> None:
+    def _stamp_record(self) -> object:
+        with suppress(FileNotFoundError):
+            status = self._record.path.stat()
+            return status.st_ino, status.st_size, status.st_ctime_ns
+        return None
+
+    def _append(self, db: sqlite3.Connection, entries: Sequence[Event]) -> None:
+        if entries:
+            self._record.append(recorded.last_entry(db, self._record), recorded.end_of(db), entries)
+
+    def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> Iterator[RunStep]:
+        """Yields the steps that the record lacks. That is how it gets every step, and how it adopts older runs."""
         for run_id in filter(RUN_ID.fullmatch, run_ids):
             folder = RunFolder(self._root / run_id)
             try:
                 with folder.edit() as change:  # Editing also clears up after a kill.
                     rows.put(db, change.run)
+                yield from recorded.reconcile(db, change.run)
             except FileNotFoundError:
                 if folder.path.is_dir():
                     raise

@@ -14,9 +14,11 @@ from datetime import UTC, datetime
 
 from gateway.core.errors import ConfigError, NotFound
 from gateway.core.jsontext import dump
+from gateway.core.record import KeyChange
 from gateway.core.text import one_line
 from gateway.core.times import stamp
 from gateway.store import durable
+from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
@@ -51,11 +53,13 @@ class Keys:
         """Oldest first, revoked ones too."""
         try:
             stored = json.loads(self._path.read_bytes())["keys"]
-            return [Key(**{field: entry[field] for field in Key.__dataclass_fields__}) for entry in stored]
+            keys = [Key(**{field: entry[field] for field in Key.__dataclass_fields__}) for entry in stored]
         except FileNotFoundError:
             return []
         except (ValueError, KeyError, TypeError):
             raise ConfigError("The gateway's .state/keys.json is damaged. Restore it, or remove it.") from None
+        revoked = self._store.kept(Mark.REVOKED)  # The record's word holds, should this file be from a backup.
+        return [replace(key, revoked_at=key.revoked_at or revoked.get(key.sha256)) for key in keys]
 
     def find(self, secret: str) -> Key | None:
         digest = _digest(secret)
@@ -75,20 +79,26 @@ class Keys:
                 raise ConfigError(f"There is already a key {name!r}. Choose another name, or replace it with --rotate.")
             agent, scopes = (earlier.agent, scopes or earlier.scopes) if rotate and earlier else (_new_agent(), scopes)
             key = Key(name, agent, sorted(set(scopes)), _digest(secret), stamp(datetime.now(UTC)))
-            self._save([*_revoking(keys, name), key])
+            self._save(keys, [*_revoking(keys, name), key])
         return key, secret
 
     def revoke(self, name: str) -> Key:
         with self._store.lock("keys"):
-            keys = _revoking(self.all(), name)
+            keys = _revoking(before := self.all(), name)
             named = [key for key in keys if key.name == name]
             if not named:
                 raise NotFound(f"There is no key {one_line(name, 60)!r}. See `gateway key list`.")
-            self._save(keys)
+            self._save(before, keys)
         return named[-1]
 
-    def _save(self, keys: list[Key]) -> None:
+    def _save(self, before: list[Key], keys: list[Key]) -> None:
+        self._store.append(*(_change(key) for key in keys if key not in before))
         durable.replace(self._path, dump({"keys": [asdict(key) for key in keys]}, indent=2) + b"\n")
+
+
+def _change(key: Key) -> KeyChange:
+    change = "revoked" if key.revoked_at else "added"
+    return KeyChange(change=change, proposer=key.proposer, scopes=key.scopes, sha256=key.sha256)
 
 
 def _revoking(keys: list[Key], name: str) -> list[Key]:

@@ -5,11 +5,17 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from gateway.core import states
+from gateway.core.events import Event
 from gateway.core.filter import Filter
+from gateway.core.record import RunStep, unwrapped
+from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
 from gateway.store.index import Index
+from gateway.store.record import Record
 from gateway.store.rows import DAMAGED, Mark
+
+_OUTLIVE_THEIR_RUN = (Mark.KEY, Mark.PARENT, Mark.SENT)
 
 
 class Row(NamedTuple):
@@ -27,11 +33,16 @@ class Questions:
     """Answers come oldest first, unless they say otherwise."""
 
     index: Index
+    record: Record
 
     def find(self, kind: Mark, value: str, since: datetime = LONG_AGO, *, limit: int = 20) -> list[str]:
-        """The runs with this mark, newest first."""
+        """The runs with this mark, newest first. A key, a parent or a sent mail may lead to a run that is gone."""
         value = value.encode(errors="replace").decode()  # It may come from anyone, and SQLite takes only whole text.
-        sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? AND at >= ? ORDER BY at DESC LIMIT ?"
+        marked = "SELECT run_id, at FROM {} WHERE kind = ?1 AND value = ?2 AND at >= ?3"
+        sql = f"SELECT run_id FROM ({marked.format('marks')}) ORDER BY at DESC LIMIT ?4"
+        if kind in _OUTLIVE_THEIR_RUN:
+            both = f"{marked.format('marks')} UNION ALL {marked.format('kept')}"
+            sql = f"SELECT run_id FROM ({both}) GROUP BY run_id ORDER BY min(at) DESC LIMIT ?4"
         return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
 
     def marked(
@@ -115,6 +126,29 @@ class Questions:
         )
         limit = -1 if wanted.limit is None else wanted.limit
         return self.index.query(sql, [*(value for values in used.values() for value in values), limit])
+
+    def steps_of(self, run_id: str) -> list[RunStep]:
+        """What the record has of one run, recovered steps too."""
+        places = self.index.query("SELECT start FROM record WHERE run_id = ? ORDER BY start", (run_id,))
+        entries = (unwrapped(entry) for (start,) in places if (entry := self.record.at(start)))
+        return [entry for entry in entries if isinstance(entry, RunStep)]
+
+    def last_entry(self) -> Event | None:
+        places = self.index.query("SELECT start FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1")
+        return self.record.at(places[0][0]) if places else None
+
+    def has_recorded(self, entry: Event) -> bool:
+        return bool(self.index.query("SELECT 1 FROM record WHERE hash = ?", (entry.hash,)))
+
+    def kept(self, kind: Mark) -> dict[str, str]:
+        """Each value of a mark from the record, with its time."""
+        return dict(map(tuple, self.index.query("SELECT value, at FROM kept WHERE kind = ?", (kind,))))
+
+    def predates_restore(self, run: Run) -> bool:
+        """Whether the run was there while something happened that a restore lost, or repeats a key that it lost."""
+        sql = "SELECT 1 FROM kept WHERE (kind = ? OR (kind = ? AND value = ?)) AND at >= ? LIMIT 1"
+        marks = Mark.RESTORE, Mark.LOST_KEY, run.frozen.key_sha256
+        return bool(self.index.query(sql, (*marks, stamp(run.terms.created_at))))
 
     def _rows(self, condition: str, *values: object) -> list[Row]:
         found = self.index.query(f"SELECT {', '.join(Row._fields)} FROM runs WHERE {condition}", values)

@@ -13,7 +13,7 @@ from gateway.core.result import result_document
 from gateway.core.run import Run
 from gateway.core.times import stamp
 
-VERSION = 1
+VERSION = 2
 DAMAGED = "damaged"  # Stands in the state column. It is no state: such a run has none that can be trusted.
 
 SCHEMA = """
@@ -50,6 +50,12 @@ class Mark(StrEnum):
     APPROVER = "approver"  # A name, an address or a phone number.
     RECIPIENT = "recipient"  # Of a mail that may yet go out, or went.
     SENT = "sent"  # A recipient and a body, for the duplicate lock.
+    # These come from the record alone.
+    LOST_KEY = "lost_key"  # Of a run that a restore had lost, dated when that was found.
+    RESTORE = "restore"  # Each entry that was recovered.
+    REVOKED = "revoked"  # An API key's digest.
+    POLICY = "policy"  # The digest of the latest.
+    PRUNED = "pruned"
 
 
 def put(db: sqlite3.Connection, run: Run) -> None:

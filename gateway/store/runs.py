@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from gateway.core.errors import ConfigError, NotFound
+from gateway.core.events import Event
 from gateway.core.jsontext import Json, dump
 from gateway.core.text import one_line
 from gateway.store import durable
@@ -17,6 +18,7 @@ from gateway.store.index import RUN_ID, Index
 from gateway.store.journal import Journal
 from gateway.store.locks import Lock
 from gateway.store.questions import Questions
+from gateway.store.record import Record
 
 _ROOM = 16 * 1024
 
@@ -35,7 +37,8 @@ class Store(Questions):
         except OSError as error:
             raise ConfigError(f"Cannot use {root} for runs: {error.strerror}. Check `runs` in the config.") from None
         self._journal = Journal(self.state / "journal")
-        self.index = Index(root, self._journal)
+        self.record = Record(self.state)
+        self.index = Index(root, self._journal, self.record)
 
     def folder(self, run_id: str) -> RunFolder:
         if not RUN_ID.fullmatch(run_id) or not (self.root / run_id).is_dir():
@@ -49,6 +52,10 @@ class Store(Questions):
             found = self.named(name)
             name = found[0].run_id if len(found) == 1 else name
         return self.folder(name).path.name
+
+    def append(self, *entries: Event) -> None:
+        """Add to the record. The steps of runs need no adding: any question sees to those, and so does this."""
+        self.index.append(entries)
 
     def touch(self, run_id: str) -> None:
         """Have the index read a run again, as when it turned out to be damaged."""

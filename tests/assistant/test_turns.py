@@ -124,7 +124,8 @@ def test_kill_after_the_freeze_is_resumed_by_the_service_or_by_ask_without_propo
     notes.unlink()
     [frozen] = site.run_ids()
     assert [(task["state"], task["run_id"]) for task in office.board()] == [("working", None)] * 2
-    shutil.copytree(site.runs, as_killed := site.folder / "as-killed")
+    # Without the record it is another installation, and not this one gone back in time.
+    shutil.copytree(site.runs, as_killed := site.folder / "as-killed", ignore=shutil.ignore_patterns("record*"))
 
     with Board(site.app.store).attend(office.board()[0]["turn_id"]):  # As `ask` does, before it takes the work.
         site.poll()

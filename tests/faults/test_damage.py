@@ -216,7 +216,7 @@ def test_run_is_not_claimed_past_a_parked_reply(site):
     site.approve(run)
     stop = Incoming(bytes(site.draft_reply(run, "stop")), datetime.now(UTC))
     with open_inbox(site.app) as inbox:
-        inbox.read()
+        inbox.read(thorough=True)
         parked.park(site.app.store, run, stop)
         assert execute.claim(inbox, run) is NotYet.UNREAD
 

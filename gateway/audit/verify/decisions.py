@@ -29,6 +29,8 @@ def claims_follow_from_replies(evidence: Evidence, report: Report) -> None:
         for before, event in evidence.history()
         for fault in _faults(before, event)
     ]
+    if "rolled_back" in run.last:
+        faults.append("The run was rolled back: its folder was put back from an earlier copy, and has lost events.")
     report.problems += faults
     if faults:
         return

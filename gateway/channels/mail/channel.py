@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 
 from gateway import letters
-from gateway.channels.mail import labels
+from gateway.channels.mail import labels, witness
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.read import Reader
 from gateway.channels.mail.send import MailOutlet
@@ -25,6 +26,7 @@ from gateway.store.folder import RunFolder
 log = logging.getLogger(__name__)
 
 _SEARCH_EVERY = 60.0  # Seconds.
+_WITNESS_EVERY = 0.5
 
 
 class MailChannel(Channel):
@@ -41,9 +43,16 @@ class MailChannel(Channel):
 
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
         to, archive = _readers(run, due), self._archive(due)
-        known = gather(self._context.store, run) if due.kind in ("request", "escalation") else letters.Background()
+        store, witnessed = self._context.store, list[bytes]()
+        known = gather(store, run) if due.kind in ("request", "escalation") else letters.Background()
+        if due.kind == "receipt":
+            witnessed = witness.header_for(
+                store, [step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash]
+            )
+            known = letters.Background(last_entry=store.last_entry())
         letter = letters.write(self._context.settings, folder, run, due, to or archive, known)
-        return Composed(letter.raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
+        raw = b"".join([*witnessed, letter.raw])
+        return Composed(raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
 
     def outlet(self) -> AbstractContextManager[Outlet]:
         return closing(MailOutlet(self._context.store, self._mailbox, self._transport, self._keys))
@@ -73,7 +82,8 @@ class MailChannel(Channel):
             stop.set()
 
     def chores(self) -> Sequence[Chore]:
-        return labels.labelling_chores(self._context)
+        deposit = Chore("witness", partial(witness.deposit, self._context, self._mailbox), _WITNESS_EVERY)
+        return [deposit, *labels.labelling_chores(self._context)]
 
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []

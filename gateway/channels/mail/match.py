@@ -5,10 +5,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+from gateway.channels.mail.witness import lost_in
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import tokens
 from gateway.core.errors import Damaged, NotFound
-from gateway.core.headers import OWN_MARK, Headers
+from gateway.core.headers import OWN_MARK, RECORD_MARK, Headers
 from gateway.core.plan import SHORT_HASH
 from gateway.core.reply import Citation
 from gateway.core.run import Run
@@ -29,6 +30,8 @@ _MOST_TOKENS = 20
 def is_wanted(context: Context, headers: Headers) -> bool:
     """Whether to fetch the body, judging by the headers alone."""
     store, settings = context.store, context.settings
+    if RECORD_MARK in headers and lost_in(context, headers):
+        return True
     if OWN_MARK in headers and headers.sender in settings.mailbox.addresses:
         ours = (Mark.MESSAGE, Mark.EXECUTED)
         if any(store.find(kind, headers.message_id) for kind in ours):

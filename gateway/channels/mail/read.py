@@ -9,6 +9,7 @@ from functools import partial
 from gateway.channels.mail import match, parked
 from gateway.channels.mail.examine import examine
 from gateway.channels.mail.keys import KeyRing
+from gateway.channels.mail.witness import lost_in
 from gateway.core import events
 from gateway.core.errors import Damaged, GatewayError, NotFound, Unavailable
 from gateway.core.headers import Headers
@@ -16,6 +17,7 @@ from gateway.core.run import Run
 from gateway.core.times import stamp
 from gateway.flow.inbox import FRESH_FOR
 from gateway.flow.ports import Context, Inbox
+from gateway.flow.restore import recover
 from gateway.mail.auth import DnsUnavailable
 from gateway.mail.ports import UNFETCHED, Incoming, Mailbox
 
@@ -75,6 +77,9 @@ class Reader:
     def _take_or_park(self, mail: Incoming) -> None:
         try:
             headers = Headers(mail.raw)
+            if lost := lost_in(self._context, headers):
+                recover(self._context, lost)
+                return
             run_ids = match.locate(self._context, headers, mail)
         except (GatewayError, OSError):
             raise

@@ -48,6 +48,9 @@ class GmailMailbox:
     def file_sent(self, raw: bytes, message_id: str) -> None:
         """Gmail does it by itself."""
 
+    def deposit(self, raw: bytes) -> None:
+        """Reading and sending are all that we ask leave for. The receipts in Sent are the only witness here."""
+
     def close(self) -> None:
         self._api.close()
 

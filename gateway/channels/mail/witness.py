@@ -1,0 +1,71 @@
+"""The mailbox as a witness of the record, for a restore on a machine that shares nothing else with the old one.
+
+Entries ride in a header: on each receipt, and on small notes that are put in a folder of their own. Gmail shows us the
+receipts that we sent, so there only a change of keys needs a note.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+
+from gateway.core import record
+from gateway.core.events import Event
+from gateway.core.headers import RECORD_MARK, Headers
+from gateway.flow.ports import Context
+from gateway.flow.restore import is_lost
+from gateway.letters.envelope import new_message_id
+from gateway.mail.ports import Mailbox
+from gateway.store.record import entries_in
+from gateway.store.runs import Store
+
+_HEADER_BYTES = 60_000  # Servers refuse a mail with more than about 100 kB of headers.
+_ADOPTED = timedelta(days=1)  # A step that is recorded this late is older than any backup that has the record.
+
+
+def header_for(store: Store, entries: Iterable[Event]) -> list[bytes]:
+    def folded(text: str) -> str:
+        return "\r\n ".join(text[start : start + 900] for start in range(0, len(text), 900))
+
+    return [f"{RECORD_MARK}: {folded(store.record.seal(entry))}\r\n".encode() for entry in entries]
+
+
+def lost_in(context: Context, headers: Headers) -> list[Event]:
+    """The entries that this mail bears and the record lacks."""
+    entries = map(context.store.record.unseal, headers.all(RECORD_MARK.lower()))
+    return [entry for entry in entries if entry and is_lost(context, entry)]
+
+
+def deposit(context: Context, mailbox: Mailbox) -> None:
+    """Leave what is new in the record with the mailbox. A proposal alone can wait for the next step."""
+    store, settings = context.store, context.settings.mailbox
+    store.append()
+    while True:
+        start = end = store.recall("witnessed").get("to", 0)
+        fields: list[bytes] = []
+        is_due = False
+        for _, end, entry in entries_in(store.record.path, start):  # noqa: B007 (the last `end` is kept)
+            if isinstance(entry, record.KeyChange) or (_is_fresh_step(entry) and settings.provider != "gmail"):
+                assert entry
+                fields += header_for(store, [entry])
+                is_due |= not (isinstance(entry, record.RunStep) and entry.step == "frozen")
+                if sum(map(len, fields)) > _HEADER_BYTES:
+                    is_due = True
+                    break
+        if end == start or (fields and not is_due):
+            return
+        if fields:
+            mailbox.deposit(b"".join(fields) + _note(settings.address))
+        store.remember("witnessed", {"to": end})
+
+
+def _is_fresh_step(entry: Event | None) -> bool:
+    return isinstance(entry, record.RunStep) and entry.at - datetime.fromisoformat(entry.happened_at) < _ADOPTED
+
+
+def _note(address: str) -> bytes:
+    return (
+        f"From: {address}\r\nSubject: Record of the approval gateway\r\nDate: {format_datetime(datetime.now(UTC))}\r\n"
+        f"Message-ID: {new_message_id(address)}\r\nAuto-Submitted: auto-generated\r\n\r\n"
+        "If the gateway is ever restored from a backup, this note tells it what had already run.\r\n"
+        "Notes that are older than your oldest backup can be deleted.\r\n"
+    ).encode()

@@ -1,0 +1,87 @@
+"""The record on disk, and its two witnesses outside the runs folder, which a restore does not take back in time.
+
+One is a copy in the user's state folder. The other is the mailbox: entries travel in a header, sealed with a key that
+only this runs folder and its backups have, so that no stranger can feign a restore.
+"""
+
+import base64
+import hmac
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import platformdirs
+
+from gateway.core import eventlog
+from gateway.core.events import Event
+from gateway.core.jsontext import sha256
+from gateway.store import durable
+
+RECORD = "record.jsonl"
+
+
+def entries_in(path: Path, offset: int = 0) -> Iterator[tuple[int, int, Event | None]]:
+    """Each whole line from `offset` on: where it begins and ends, and its entry unless it is garbled."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(offset)
+        for line in file:
+            if line.endswith(b"\n"):
+                yield offset, (offset := offset + len(line)), next(iter(eventlog.salvage(line)), None)
+
+
+class Record:
+    """Only the index appends, under its lock, and only once it has read the file to its end."""
+
+    def __init__(self, state: Path) -> None:
+        self.path = state / RECORD
+        self._key_file = state / "record.key"
+
+    def at(self, offset: int) -> Event | None:
+        return next((entry for _, _, entry in entries_in(self.path, offset)), None)
+
+    def append(self, last: Event | None, end: int, entries: Sequence[Event]) -> None:
+        """`end` is where the last whole line ends. What follows it was torn by a power cut."""
+        now, lines = datetime.now(UTC), []
+        for entry in entries:
+            lines.append((last := eventlog.follow(last, now, entry)).line + b"\n")
+        if not self._key_file.exists():
+            durable.replace(self._key_file, secrets.token_hex(32).encode())
+        if not self.path.exists():
+            durable.replace(self.path, b"")
+        if self.path.stat().st_size > end:
+            os.truncate(self.path, end)
+        durable.append(self.path, b"".join(lines))
+        with suppress(OSError, RuntimeError):  # A service may have no home, or one that it cannot write.
+            if copy := self.copy:
+                copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # The newline comes first as well, to close a line that was cut short.
+                durable.write(copy, b"".join([b"\n", *lines]), flags=os.O_CREAT | os.O_APPEND, synced=False)
+
+    @property
+    def copy(self) -> Path | None:
+        """It is named after the key, so it is found again when the runs folder has moved."""
+        key = self._key()
+        return platformdirs.user_state_path("gateway") / "records" / f"{sha256(key)[:16]}.jsonl" if key else None
+
+    def seal(self, entry: Event) -> str:
+        return base64.b64encode(self._mac(entry.line) + entry.line).decode()
+
+    def unseal(self, sealed: str) -> Event | None:
+        try:
+            content = base64.b64decode(sealed)
+        except ValueError:
+            return None
+        is_ours = self._key() and hmac.compare_digest(content[:32], self._mac(content[32:]))
+        return next(iter(eventlog.salvage(content[32:])), None) if is_ours else None
+
+    def _mac(self, line: bytes) -> bytes:
+        return hmac.digest(self._key(), line, "sha256")
+
+    def _key(self) -> bytes:
+        try:
+            return self._key_file.read_bytes()
+        except FileNotFoundError:
+            return b""

@@ -1,0 +1,81 @@
+"""What the index keeps of the record: where each entry lies, and the marks that outlive a run's folder."""
+
+import sqlite3
+from contextlib import suppress
+
+from gateway.core import record
+from gateway.core.events import Event
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.times import LONG_AGO, stamp
+from gateway.store.record import Record, entries_in
+from gateway.store.rows import Mark
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS record (start INTEGER PRIMARY KEY, stop INTEGER, hash TEXT, run_id TEXT, head TEXT);
+CREATE INDEX IF NOT EXISTS by_hash ON record (hash);
+CREATE INDEX IF NOT EXISTS by_run ON record (run_id);
+CREATE TABLE IF NOT EXISTS kept (
+    kind TEXT, value TEXT, run_id TEXT, at TEXT, PRIMARY KEY (kind, value, run_id)
+) WITHOUT ROWID;
+"""
+
+
+def end_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT coalesce((SELECT stop FROM record ORDER BY start DESC LIMIT 1), 0)").fetchone()[0])
+
+
+def last_entry(db: sqlite3.Connection, file: Record) -> Event | None:
+    row = db.execute("SELECT start FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1").fetchone()
+    return file.at(row[0]) if row else None
+
+
+def is_continued(db: sqlite3.Connection, file: Record) -> bool:
+    """False if the file is no longer the one that was read: it was restored, and the index was not."""
+    row = db.execute("SELECT start, hash FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1").fetchone()
+    return not row or ((entry := file.at(row[0])) is not None and record.unwrapped(entry).hash == row[1])
+
+
+def read_on(db: sqlite3.Connection, file: Record) -> set[str]:
+    """Take in the new entries. Returns the runs that they show to have got further than their logs may say."""
+    recovered: set[str] = set()
+    for start, stop, outer in entries_in(file.path, end_of(db)):
+        entry = outer and record.unwrapped(outer)
+        step = entry if isinstance(entry, record.RunStep) else None
+        db.execute("INSERT INTO record (start, stop, hash) VALUES (?, ?, ?)", (start, stop, entry and entry.hash))
+        with suppress(AttributeError, TypeError, sqlite3.ProgrammingError):  # An altered entry is for `verify` to name.
+            if step:
+                db.execute("UPDATE record SET run_id = ?, head = ? WHERE start = ?", (step.run_id, step.head, start))
+                recovered |= {step.run_id} if entry is not outer else set()
+            if outer and entry:
+                _keep(db, outer, entry)
+    return recovered
+
+
+def _keep(db: sqlite3.Connection, outer: Event, entry: Event) -> None:
+    kept: list[tuple[Mark, str | None, str, str]] = []
+    match entry:
+        case record.RunStep(run_id=run_id, happened_at=at):
+            if entry.state == State.FAILED:  # It may have been `unknown`, and counted as sent.
+                db.execute("DELETE FROM kept WHERE kind = ? AND run_id = ?", (Mark.SENT, run_id))
+            kept += [(Mark.KEY, entry.key_sha256, run_id, at), (Mark.PARENT, entry.parent, run_id, at)]
+            kept += [(Mark.SENT, sent, run_id, at) for sent in entry.sent]
+            kept += [(Mark.LOST_KEY, entry.key_sha256, run_id, stamp(outer.at))] if entry is not outer else []
+        case record.KeyChange(change="revoked"):
+            kept.append((Mark.REVOKED, entry.sha256, "", stamp(entry.at)))
+        case record.PolicyChange():
+            db.execute("DELETE FROM kept WHERE kind = ?", (Mark.POLICY,))
+            kept.append((Mark.POLICY, entry.sha256, "", stamp(entry.at)))
+        case record.Pruned():
+            kept.append((Mark.PRUNED, entry.run_id, entry.run_id, stamp(entry.at)))
+    if entry is not outer:
+        kept.append((Mark.RESTORE, entry.hash, "", stamp(entry.at)))
+    db.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", [row for row in kept if row[1]])
+
+
+def reconcile(db: sqlite3.Connection, run: Run) -> list[record.RunStep]:
+    """The run's steps that the record has yet to get. A run that is behind the record is due at once, to be mended."""
+    heads = {head for (head,) in db.execute("SELECT head FROM record WHERE run_id = ?", (run.id,))}
+    if record.unaccounted(run, heads):
+        db.execute("UPDATE runs SET act_at = ?, tell_at = NULL WHERE run_id = ?", (stamp(LONG_AGO), run.id))
+    return list(record.steps_of(run, heads))
