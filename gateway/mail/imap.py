@@ -89,7 +89,11 @@ class Imap:
                 if sent is None:
                     client.create_folder(sent := "Sent")
                 client.select_folder(sent, readonly=True)
-                if not client.search(["HEADER", "Message-ID", message_id]):
+                if client.search(["HEADER", "Message-ID", message_id]):
+                    return
+                if client.has_capability("MULTIAPPEND"):  # `append` rewrites every line end, at five times the size.
+                    client.multiappend(sent, [{"msg": raw, "flags": [b"\\Seen"]}])
+                else:
                     client.append(sent, raw, flags=[b"\\Seen"])
         finally:
             connection.close()

@@ -84,7 +84,7 @@ class Sent:
         headers, texts = Headers(raw), []
         # A payload beyond the limits cannot be subtracted, but must not stop a reply that does not quote it.
         with suppress(eml.OverLimit):
-            for view in mime.contents(eml.parse(raw)).views:
+            for view in mime.contents(eml.parse(_without_files(raw))).views:
                 if len(view) == 1 and view[0].get_content_type() == "text/html":
                     self._sources.append(eml.body(view[0]))
                 else:
@@ -141,6 +141,14 @@ class Sent:
         if charset := self._charset:
             streams += ["".join(key(_narrow(line.text, charset)) for line in lines) for lines in renderings]
         return tuple(dict.fromkeys(filter(None, streams)))
+
+
+def _without_files(raw: bytes) -> bytes:
+    """They come last, and parsing one takes seven times its size. No encoded body holds such a line."""
+    found = re.search(
+        rb"\n--=[_=].*\n(?:Content-Type: image/|(?:[^\r\n]+\r\n){1,5}Content-Disposition: attachment)", raw
+    )
+    return raw[: found.start()] if found else raw
 
 
 _prepared: dict[tuple[bytes, str | None], Sent] = {}

@@ -1,6 +1,7 @@
 """From an approved preview to one real mail."""
 
 import re
+import tracemalloc
 from datetime import UTC, datetime
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from gateway.core import events
 from gateway.core.headers import Headers
 from gateway.core.states import State
+from gateway.letters.envelope import Mail
+from gateway.replies import read_reply
 from tests.bench import GATEWAY
 from tests.bench.smtp import Submission
 from tests.send_email.office import attachments
@@ -85,6 +88,19 @@ def test_text_attachment_names_its_charset_or_is_not_called_text(office):
     office.send(files | {"empty.txt": b""})
     read = [part.get_content() for part in office.inbox()[0].iter_attachments()]
     assert read == ["Muñoz", "Muñoz", files["cp1252.csv"], ""]
+
+
+def test_attachment_is_not_copied_a_dozen_times(office, site):
+    run = office.propose({"scan.pdf": bytes(2_000_000)})
+    reply, request = site.draft_reply(run).as_bytes(), next((site.runs / run / "mail").iterdir()).read_bytes()
+    assert read_reply(reply, [request]).verdict == "approve"
+    tracemalloc.start()
+    try:
+        read_reply(reply, [request + b"\r\n"])
+        Mail("Hello", None, {"scan.pdf": bytes(2_000_000)}).as_bytes()
+        assert tracemalloc.get_traced_memory()[1] < 5 * 2_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_new_from_address_stops_an_open_run(office, site):
