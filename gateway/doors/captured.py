@@ -7,7 +7,6 @@ It cannot be rebuilt, only compared: a call does not start if it has changed sin
 import dataclasses
 import dis
 import inspect
-import math
 from collections.abc import Callable, Collection, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -36,7 +35,7 @@ class Captured:
         self._first = self.shown(variables)
 
     def shown(self, variables: Json) -> Json:
-        return {name: _bounded(_data(value, name)) for name, value in variables.items() if name not in self._left_out}
+        return {name: _shown(value, name) for name, value in variables.items() if name not in self._left_out}
 
     def unstable(self, shown: Json) -> set[str]:
         """Those that need not be the same when one call is repeated: what has changed, and secrets, which rotate."""
@@ -72,15 +71,28 @@ def _is_empty(value: object) -> bool:
     return isinstance(value, list | dict | set) and not value
 
 
-def _bounded(data: Any) -> Any:
-    return data if len(jsontext.dump(data)) <= _LONGEST else f"<large, SHA-256 {jsontext.digest(data)[:16]}>"
+def _shown(value: Any, name: str) -> Any:
+    """Its size is taken first, since masking is slow on purpose."""
+    if len(bare := jsontext.canonical(_data(value, name, _as_it_is))) > _LONGEST:
+        return f"<large, SHA-256 {jsontext.sha256(bare)[:16]}>"
+    return _data(value, name, _masked)
 
 
-def _data(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Any:
+def _as_it_is(value: str | int, name: str) -> str | int:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    return value if abs(value) < 2**53 else str(value)
+
+
+def _masked(value: str | int, name: str) -> str | int:
+    return mask(str(value)) if is_secret_name(name) or looks_secret(str(value)) else _as_it_is(value, name)
+
+
+def _data(value: Any, name: str, leaf: Callable[[str | int, str], str | int], within: tuple[int, ...] = ()) -> Any:
     """As JSON, whatever it is. What is not data is shown by its type alone: its state is no part of the plan."""
 
     def inner(item: Any, key: str = name) -> Any:
-        return _data(item, name if is_secret_name(name) else key, (*within, id(value)))
+        return _data(item, key if key == name or not is_secret_name(name) else name, leaf, (*within, id(value)))
 
     if id(value) in within or len(within) > _DEEPEST:
         return "<…>"
@@ -90,19 +102,17 @@ def _data(value: Any, name: str = "", within: tuple[int, ...] = ()) -> Any:
         case Enum():
             return f"{type(value).__name__}.{value.name}"
         case SecretStr():
-            return mask(value.get_secret_value())
+            return leaf(value.get_secret_value(), "secret")
         case bytes():
-            return mask(value.hex())
-        case str() | int() if is_secret_name(name) or looks_secret(str(value)):
-            return mask(str(value))
-        case str():
-            return value.encode(errors="backslashreplace").decode()
-        case int() | float():
-            return value if abs(value) < 2**53 and math.isfinite(value) else str(value)
+            return leaf(value.hex(), "secret")
+        case str() | int():
+            return leaf(value, name)
+        case float():
+            return value if abs(value) < 2**53 else str(value)  # Also for NaN.
         case Decimal() | date() | time() | timedelta() | UUID() | PurePath():
             return inner(str(value))
         case dict():
-            return {str(_data(key)): inner(item, str(key)) for key, item in value.items()}
+            return {str(_data(key, "", leaf)): inner(item, str(key)) for key, item in [*value.items()]}
         case list() | tuple():
             return [inner(item) for item in value]
         case Set():

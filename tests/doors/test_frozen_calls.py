@@ -163,6 +163,13 @@ def test_secrets_in_a_closure_are_not_mailed_and_still_tell_two_apart(site, loca
     assert site.plan(runs[0])["payload"]["closure"]["account"]["client"] == "<Account>"
 
 
+@pytest.mark.timeout(30)
+def test_large_or_odd_closure_is_frozen_quickly_and_still_told_apart(site, local):
+    hashes, loop = [f"{number:040x}" for number in range(20_000)], [float("nan"), 2**70, "\ud800", {(1, 2): b"\xff"}]
+    loop.append(loop)
+    assert len({asked(payer(local, held), 1) for held in (hashes, hashes[1:], loop)}) == 3
+
+
 def test_closure_that_changed_during_the_wait_runs_nothing(site, local):
     settings = {"account": "sandbox"}
     call = started(requires_approval("refund", gateway=local)(lambda: settings["account"]))
