@@ -10,7 +10,8 @@ from typing import Self
 
 from gateway.channels.notify import NotifyCommand
 from gateway.channels.providers import chat_providers
-from gateway.config import Config, find_config
+from gateway.config import Config, find_config, runs_despite
+from gateway.core.errors import ConfigError
 from gateway.core.plan import ExecutorKind
 from gateway.core.settings import Settings
 from gateway.executors.caller import Caller
@@ -26,9 +27,16 @@ from gateway.store.runs import Store
 class App:
     """The flow's `Context`. Scopes and people follow the file as it changes; the mailbox and `runs` need a restart."""
 
-    def __init__(self, config: Path | str | None = None) -> None:
+    def __init__(self, config: Path | str | None = None, *, even_broken: bool = False) -> None:
+        """`even_broken` is for looking and stopping. `settings` still raises for as long as the file does not load."""
         self._config = Config(find_config(config))
-        self.store = Store(self.settings.runs)
+        try:
+            runs = self.settings.runs
+        except ConfigError as error:
+            if not even_broken:
+                raise
+            runs = runs_despite(self._config.path, error)
+        self.store = Store(runs)
         self.backoff = Backoff()
 
     @property

@@ -1,6 +1,8 @@
 """Finding and reading gateway.toml."""
 
+import logging
 import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -13,8 +15,10 @@ from gateway.core.settings import Settings
 from gateway.core.text import decode, one_line
 from gateway.core.validation import UnknownKey, explain
 
+log = logging.getLogger(__name__)
+
 FILE_NAME = "gateway.toml"
-_SECTIONS = {"mailbox", "people", "scopes", "assistant", "whatsapp", "http"}
+_SECTIONS = {"mailbox", "people", "groups", "scopes", "assistant", "whatsapp", "http"}
 
 
 def user_config() -> Path:
@@ -65,17 +69,32 @@ def _misplaced(error: ValidationError) -> str | None:
     return None
 
 
+def runs_despite(path: Path, error: ConfigError) -> Path:
+    """The runs folder by a file that does not load: stopping needs nothing else of it. Raises `error` if in doubt."""
+    try:
+        with path.open("rb") as file:
+            top = re.split(r"(?m)^[ \t]*\[", decode(file.read(limits.CONFIG_BYTES)))[0]
+        lines = [line for line in top.splitlines() if re.match(r"""\s*["']?runs\b""", line)]
+        folder: Path = path.parent / os.path.expanduser(tomllib.loads("\n".join(lines)).get("runs", "runs"))  # noqa: PTH111
+    except (OSError, ValueError, TypeError):
+        raise error from None
+    if not (folder / ".state").is_dir():
+        raise error
+    log.warning("%s Going on with the runs in %s.", str(error).rstrip(".?") + ".", folder)
+    return folder
+
+
 class Config:
     """The settings as the file has them now. Removing an approver must not wait for a restart."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._loaded = (self._version(), load_settings(path))
+        self._loaded: tuple[object, Settings] | None = None
 
     def current(self) -> Settings:
         """Raises ConfigError while the file is broken, so that nothing runs under rules that may be outdated."""
         version = self._version()
-        if version != self._loaded[0]:
+        if self._loaded is None or version != self._loaded[0]:
             self._loaded = (version, load_settings(self.path))
         return self._loaded[1]
 

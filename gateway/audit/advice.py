@@ -23,6 +23,11 @@ def next_step(run: Run, now: datetime) -> str | None:
         return f"A reply is waiting to be judged, and nothing starts before that. {_SERVICE} will try again."
     if run.state in states.RENEWABLE:
         return f"To ask again: `gateway renew {run.id}`."
+    if at := agenda.give_up_at(run):
+        return (
+            "Under today's config, those who were asked can no longer approve it. Unless that is put right by "
+            f"{stamp(at)}, {_SERVICE} ends it and, if no doubt stands, asks again under today's policy."
+        )
     match run.state:
         case State.FROZEN:
             return f"The request has not left yet. {_SERVICE} will mail it."
@@ -50,9 +55,10 @@ def next_step(run: Run, now: datetime) -> str | None:
 
 
 def _waiting(run: Run) -> str:
-    needed = max(run.terms.policy.quorum - len(run.counted), 1)
-    people = ", ".join(person.id for person in run.missing)
-    who = people if needed >= len(run.missing) else f"{needed} of {people}"
+    who = "; also from ".join(
+        ("" if places >= len(people) else f"{places} of ") + (", ".join(people) or "those in `escalate_to`")
+        for places, people in run.shortfalls
+    )
     doubters = f"A doubt from {run.doubts[-1].person} stands. " if run.doubts else ""
     return (
         f'{doubters}Waiting for a plain "approve" from {who}. A reply that is not listed here has not been read: '

@@ -37,7 +37,7 @@ def _explained(event: events.Explained) -> list[str]:
         case "changes_requested":
             return [f"Changes requested by {by}."]
         case "cancelled" if reason == "stopped":
-            return [f"Stopped by {by} during the hold."]
+            return [f"Stopped by {by}.", detail] if detail else [f"Stopped by {by} during the hold."]
         case "cancelled":
             return [f"Cancelled by {by or 'gateway'}.", _labelled("Why", detail)]
         case "superseded":
@@ -109,7 +109,14 @@ def _other(run: Run, event: Event) -> list[str]:
         case events.Mailed():
             return ["The request is out: an answer to it came." if event.proof else "Waiting for a reply."]
         case events.Approved():
-            return [f"Approved by {', '.join(event.by)}."]
+            stood_in = (f"{one} stood in for {', '.join(away)}." for one, away in event.stood_in.items())
+            return [f"Approved by {', '.join(event.by)}.", *stood_in]
+        case events.Recounted():
+            fate = "can no longer" if event.stranded else "can"
+            void = _labelled("No longer counted", ", ".join(event.void))
+            return [f"The config changed. Those who were asked {fate} approve it.", void]
+        case events.Paused():
+            return [f"It waits, since {event.by} has paused the gateway.", _labelled("Why", event.reason)]
         case events.Claimed():
             return ["Started, by a caller on another machine." if event.lease else "Started."]
         case events.ReplyDeferred():
@@ -129,7 +136,7 @@ def _other(run: Run, event: Event) -> list[str]:
         case events.RolledBack():
             return [f"The folder was found to be an earlier copy: it lacks {len(event.heads)} recorded step(s)."]
         case events.NotRenewed():
-            return ["A yes was read too late, and the gateway could not ask again.", event.detail]
+            return ["The gateway could not ask again.", event.detail]
         case events.Reserved():
             return [f"About to send the mail to {', '.join(event.recipients)}.", f"Stored as {event.file}"]
         case events.Delivered():

@@ -72,7 +72,7 @@ def wait(
 
 def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Withdraw a run that has not started."""
-    with closing(connect(config)) as gateway:
+    with closing(connect(config, even_broken=True)) as gateway:
         print_status(gateway.cancel(run, reason), as_json)
 
 

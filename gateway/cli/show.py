@@ -13,6 +13,7 @@ from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.cli.listing import local_time
 from gateway.client.connect import connect
 from gateway.core.limits import in_words
+from gateway.core.rule import Rule, spelt_out
 from gateway.core.text import one_line
 
 _MOST_LINES = 40
@@ -26,7 +27,7 @@ def show(
 ) -> None:
     """Tell one run's story: the plan, each reply and why it did or did not count, and the result."""
     if (story := _from_folder(run)) is None:
-        with closing(connect(config)) as gateway:
+        with closing(connect(config, even_broken=True)) as gateway:
             story = gateway.show(run)
     if as_json:
         say_json(story)
@@ -46,20 +47,32 @@ def _from_folder(name: str) -> dict[str, Any] | None:
 
 def _facts(story: dict[str, Any]) -> Iterator[str]:
     yield f"Run {story['run_id']} is {story['state']}"
-    needed = f" ({story['quorum']} needed)" if len(story["approvers"]) > 1 else ""
     facts = [
         ("Summary", story["summary"]),
         *(("Risk", risk) for risk in story["risks"]),
         ("Scope", f"{story['decision_scope']}, run by {story['executor']}"),
         ("Proposer", story["proposer"]),
-        ("Approvers", ", ".join(story["approvers"]) + needed),
+        ("For", story.get("requested_by") and f"{story['requested_by']}, says the proposer"),
+        *_needs(story),
         ("Decided by", ", ".join(map(str, story["decided_by"]))),
+        *(("Stood in", f"{one} for {', '.join(away)}") for one, away in story.get("stood_in", {}).items()),
         ("Expires", "" if story["started_at"] else local_time(story["expires_at"])),
         *(("File", f"{file['name']} ({in_words(file['size'])})") for file in story["files"]),
         ("Plan hash", story["plan_hash"]),
         *(("ALTERED", f"{path} is no longer what was frozen") for path in story["altered"]),
     ]
     yield from (f"  {name:<12}{one_line(value)}" for name, value in facts if value)
+
+
+def _needs(story: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    rule = Rule.model_validate(story["rule"]) if "rule" in story else None  # An older gateway sends none.
+    is_plain = rule is None or rule.is_plain
+    needed = f" ({story['quorum']} needed)" if is_plain and len(story["approvers"]) > 1 else ""
+    yield "Approvers", ", ".join(story["approvers"]) + needed
+    if rule and not is_plain:
+        yield from (("Needs", spelt_out(table)) for table in rule.tables)
+        yield from (("Away", f"{away}; {', '.join(others)} may stand in") for away, others in rule.stand_ins.items())
+        yield "Not counted", ", ".join(rule.barred) and f"{', '.join(rule.barred)}, who asked for it"
 
 
 def _payload(story: dict[str, Any]) -> Iterator[str]:

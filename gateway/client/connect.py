@@ -8,7 +8,9 @@ from gateway.client.backend import Backend
 from gateway.core.errors import ConfigError
 
 
-def connect(config: Path | str | None = None, url: str | None = None, api_key: str | None = None) -> Backend:
+def connect(
+    config: Path | str | None = None, url: str | None = None, api_key: str | None = None, *, even_broken: bool = False
+) -> Backend:
     """What is passed wins over the environment, and there GATEWAY_URL wins over any config file."""
     if config and (url or api_key):
         raise ConfigError("Give either a config file, or a URL and an API key.")
@@ -24,4 +26,4 @@ def connect(config: Path | str | None = None, url: str | None = None, api_key: s
 
     from gateway.client.local import open_local  # noqa: PLC0415 (sqlite3, fcntl: an agent's machine may lack them)
 
-    return open_local(config)
+    return open_local(config, even_broken=even_broken)

@@ -18,7 +18,7 @@ from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
-from gateway.core.states import CLAIMED, State
+from gateway.core.states import CLAIMED, UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import no_such_scope
@@ -31,6 +31,7 @@ from gateway.flow.schemas import schema_of
 from gateway.service.health import health
 from gateway.store.keys import is_key_proposer
 from gateway.store.locks import Lock
+from gateway.store.pause import standing_pause
 from gateway.store.rows import Mark
 
 
@@ -101,7 +102,11 @@ class Local:
                 worker.release()
 
     def show(self, run: str) -> Json:
-        return describe(self.app.store.folder(self._find(run)))
+        story = describe(self.app.store.folder(self._find(run)))
+        if story["state"] in UNCLAIMED and (pause := standing_pause(self.app.store)):
+            after = "" if story["state"] == State.APPROVED else f" {story['next']}"
+            story["next"] = f"{pause} Nothing starts until `gateway resume`.{after}"
+        return story
 
     def list(self, filter: Filter) -> Sequence[Json]:
         return listing(self.app.store, filter)
@@ -126,8 +131,8 @@ class Local:
             raise ProposalError(no_such_scope(name, [*known]))
 
 
-def open_local(config: Path | str | None) -> Local:
-    return Local(App(config), local_user())
+def open_local(config: Path | str | None, *, even_broken: bool = False) -> Local:
+    return Local(App(config, even_broken=even_broken), local_user())
 
 
 def local_user() -> str:
@@ -152,7 +157,8 @@ def _proposed(proposed: Proposed) -> Json:
 
 
 def _status(run: Run) -> Json:
-    """`asked_again` tells a waiter that this is not the end: a yes was read too late, or a mail is to go again."""
-    renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and agenda.read_too_late(run)
+    """`asked_again` tells a waiter that this is not the end: the gateway itself makes a new run of it."""
+    goes_on = agenda.read_too_late(run) or agenda.was_stranded(run)
+    renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and goes_on
     asked_again = bool(renewed or agenda.wants_renewal(run) or (successor and agenda.wants_duplicate(run)))
     return dict(conceal(run, result.status(run))) | {"asked_again": asked_again}

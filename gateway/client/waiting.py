@@ -27,10 +27,14 @@ _LAST_READING = 5.0
 
 
 def silence(backend: Backend) -> str | None:
-    """A warning, if no reply would be heard just now."""
+    """A warning, if waiting would be in vain just now."""
     health = backend.health()
+    if health.get("paused"):
+        return "The gateway is paused: replies are read, and nothing starts until `gateway resume`."
     if health["ok"]:
         return None
+    if health.get("reading"):
+        return "Requests cannot leave the gateway just now. See `gateway doctor`."
     since = f"since {health['last_good_poll']}" if health.get("last_good_poll") else "yet"
     return (
         f"The mailbox has not been read {since}, so no reply is heard. Start `gateway serve`, or see `gateway doctor`."

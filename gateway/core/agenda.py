@@ -12,17 +12,21 @@ from datetime import datetime, timedelta
 from gateway.core import answers, states
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
-from gateway.core.events import DkimKeys, Judged, LateResult, ReplyAccepted, Withdrawn
+from gateway.core.events import DkimKeys, Judged, LateResult, Paused, Recounted, ReplyAccepted, Withdrawn
+from gateway.core.pause import PAUSED, Pause
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.core.states import State
-from gateway.core.times import LONG_AGO
+from gateway.core.times import LONG_AGO, stamp
+from gateway.core.verdict import HARMLESS, Verdict
 
 # These ask for an answer, so they are pointless once the run is claimed or over.
 QUESTIONS = frozenset(
-    {"request", "reminder", "escalation", "hold", "doubt", "recount"}
+    {"request", "reminder", "escalation", "hold", "doubt", "recount", "paused"}
     | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
 )
+POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
+STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
 _SEND_AGAIN = re.compile(r"[\w :]{0,40}\(allow_duplicate\)\s*")  # What that button writes, in any language.
 
 
@@ -52,7 +56,7 @@ def _about_the_run(run: Run) -> Iterator[Due]:
             yield Due("reminder", "reminder", tuple(run.missing), mailed + timedelta(seconds=policy.remind_after))
         if policy.escalate_after is not None:
             yield Due("escalation", "escalation", policy.escalate_to, mailed + timedelta(seconds=policy.escalate_after))
-        if (back := run.latest(Withdrawn)) and back.reason == "recount":
+        if back := _fell_short(run):
             yield Due(f"recount:{back.seq}", "recount", tuple(person for person in run.asked if person.id in run.yeses))
     elif run.state is State.APPROVED and (key := hold_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
@@ -61,10 +65,23 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
         yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
+    if run.state is State.APPROVED and (paused := run.latest(Paused)):
+        yield Due(f"paused:{paused.seq}", "paused", tuple(person for person in run.asked if person.id in run.yeses))
     if contradiction(run):
         yield Due("late_result", "late_result", run.asked)
     if "bounced" in run.last:
         yield Due("bounce", "bounce", ())
+
+
+def _fell_short(run: Run) -> Withdrawn | Recounted | None:
+    """The change of config since which the run's yeses need another to set them going."""
+    if run.is_stranded:
+        return None
+    if (back := run.latest(Withdrawn)) and back.reason == "recount":
+        return back
+    recounted, yeses = run.latest(Recounted), run.counted
+    is_after = recounted and all(yes.seq < recounted.seq for yes in yeses.values())
+    return recounted if is_after and run.rule.is_met(yeses) else None
 
 
 def _about_replies(run: Run) -> Iterator[Due]:
@@ -78,7 +95,7 @@ def _about_replies(run: Run) -> Iterator[Due]:
 
 def read_too_late(run: Run) -> bool:
     """A yes came in time, and the run expired only because the gateway was not there to act on it."""
-    if run.state is not State.EXPIRED or "claimed" in run.last:
+    if run.state is not State.EXPIRED or "claimed" in run.last or (run.ending and run.ending.reason == PAUSED):
         return False
     heard = [event for event in run.replies if event.is_genuine]
     if any(event.verdict in ("reject", "changes") for event in heard):
@@ -100,7 +117,30 @@ def contradiction(run: Run) -> LateResult | None:
 def wants_renewal(run: Run) -> bool:
     """The gateway itself is to ask again, as a new run."""
     settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
-    return not settled and (wants_duplicate(run) or (read_too_late(run) and not run.terms.renewed_by_gateway))
+    read_late = read_too_late(run) and not run.terms.renewed_by_gateway
+    return not settled and (wants_duplicate(run) or read_late or (was_stranded(run) and not is_objected_to(run)))
+
+
+def give_up_at(run: Run) -> datetime | None:
+    """When a run that nobody can approve any more is ended."""
+    return run.last["recounted"].at + STRANDED_FOR if run.is_stranded else None
+
+
+def was_stranded(run: Run) -> bool:
+    return bool(run.ending and run.ending.reason == POLICY_CHANGED)
+
+
+def is_objected_to(run: Run) -> bool:
+    """A new run would start with a clean slate, so the gateway makes none over a doubt, or a stop that came late."""
+    late = (reply for reply in run.replies if run.ending and reply.seq > run.ending.seq and reply.is_genuine)
+    objections = (reply for reply in late if reply.verdict != Verdict.APPROVE and reply.reading not in HARMLESS)
+    return bool(run.doubts or any(objections))
+
+
+def knows_of(run: Run, pause: Pause) -> bool:
+    """Its log already says that this pause holds it back."""
+    paused = run.latest(Paused)
+    return bool(paused and paused.since == stamp(pause.since))
 
 
 def wants_duplicate(run: Run) -> bool:
@@ -126,9 +166,10 @@ def act_at(run: Run) -> datetime | None:
     """When the run next needs a step that must follow a reading of the mailbox."""
     if run.unjudged or wants_renewal(run):
         return LONG_AGO
+    ends_at = min(run.terms.expires_at, give_up_at(run) or run.terms.expires_at)
     if run.state is State.APPROVED and not run.terms.policy.action.is_callers:
-        return min(held_until(run), run.terms.expires_at)
-    return run.terms.expires_at if run.state in states.UNCLAIMED else None
+        return min(held_until(run), ends_at)
+    return ends_at if run.state in states.UNCLAIMED else None
 
 
 def tell_at(run: Run) -> datetime | None:

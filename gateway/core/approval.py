@@ -38,6 +38,7 @@ class NotYet(StrEnum):
     NO_QUORUM = "too few of its approvals still count"
     UNREAD = "a later reply has yet to be judged"
     HELD = "it is on hold"
+    PAUSED = "the gateway is paused"
 
 
 def authorize(case: Case) -> Approval | Refusal | NotYet:
@@ -53,6 +54,8 @@ def authorize(case: Case) -> Approval | Refusal | NotYet:
         return NotYet.UNREAD
     if case.now < held_until(run, case.current.hold if case.current else 0):
         return NotYet.HELD
+    if case.pause and case.pause.until is None:
+        return NotYet.PAUSED
     plan = Plan.model_validate(case.document)
     files = {file.name: case.contents[f"files/{file.name}"] for file in plan.files}
     return Approval(plan, case.hashed, files, decide.approvers(case))

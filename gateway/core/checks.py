@@ -13,6 +13,7 @@ from functools import cached_property
 
 from gateway.core import states, tokens
 from gateway.core.jsontext import Json, sha256
+from gateway.core.pause import Pause
 from gateway.core.plan import SHORT_HASH, Approver, Policy, hashed_bytes
 from gateway.core.reply import Reply
 from gateway.core.run import Run
@@ -30,6 +31,7 @@ class Code(StrEnum):
     NOT_ADDRESSED = "not_addressed"
     FILED_AWAY = "filed_away"
     NOT_APPROVER = "not_approver"
+    SELF_APPROVAL = "self_approval"
     UNAUTHENTICATED = "unauthenticated"
     REPLAYED = "replayed"
     ALREADY_DECIDED = "already_decided"
@@ -53,8 +55,9 @@ class Case:
 
     run: Run
     now: datetime
-    current: Policy | None  # The scope's policy today; None if the scope is gone.
+    current: Policy | None  # The scope's policy for this plan today; None if the scope is gone.
     contents: Mapping[str, bytes]  # plan.json, files/ and the standing approvals, as they are on disk.
+    pause: Pause | None = None  # The latest, which may be over.
 
     @cached_property
     def document(self) -> Json:
@@ -73,6 +76,10 @@ class Case:
 
     def asked(self, sender: str) -> Approver | None:
         return next((person for person in self.run.asked if person.answers_from(sender)), None)
+
+    def is_barred(self, sender: str) -> bool:
+        policies = filter(None, (self.run.terms.policy, self.current))
+        return any((person := policy.person(sender)) and person.id in policy.needs().barred for policy in policies)
 
 
 def not_automatic(case: Case, reply: Reply) -> Refusal | None:
@@ -113,6 +120,8 @@ def sender_is_approver(case: Case, reply: Reply) -> Refusal | None:
     unlisted = case.current is not None and case.current.person(reply.sender) is None
     if case.asked(reply.sender) is None or (unlisted and reply.reading.verdict is Verdict.APPROVE):
         return Refusal(Code.NOT_APPROVER, f"{reply.sender or 'Its sender'} is not an approver of this run.")
+    if reply.reading.verdict is Verdict.APPROVE and case.is_barred(reply.sender):
+        return Refusal(Code.SELF_APPROVAL, f"{reply.sender} asked for this, and so cannot approve it.")
     return None
 
 

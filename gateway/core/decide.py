@@ -13,6 +13,7 @@ from gateway.core import events, limits, states
 from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
+from gateway.core.pause import PAUSED
 from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -32,6 +33,11 @@ _ENDS_AS = {
 
 def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     """The caller records each step before it takes the next, so `case.run` is current throughout."""
+    yield from _judge(case, reply, file)
+    yield from recount(case)
+
+
+def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     run, verdict = case.run, reply.reading.verdict
     identity = {check.__name__: check(case, reply) for check in IDENTITY}
     timing = {check.__name__: check(case, reply) for check in TIMING}
@@ -76,7 +82,7 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
         if reply.reading.reason == "bounce" and (identity["token_matches"] is None or "delivered" in run.last):
             yield events.Bounced(file=file, detail=_bounce_detail(run, reply.reading.words))
         if verified and fault and run.state in states.UNCLAIMED:
-            yield called_off(fault)
+            yield called_off(case, fault)
         elif genuine and verdict is not Verdict.APPROVE and run.state is State.APPROVED and not has_quorum(case):
             yield events.Withdrawn(**said)
         return
@@ -89,7 +95,7 @@ def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     elif verdict is Verdict.REJECT:
         yield ENDINGS[State.REJECTED](**said)
     elif run.state is State.PENDING and has_quorum(case):
-        yield events.Approved(by=approvers(case))
+        yield events.Approved(**carried_by(case))
     elif run.state is State.APPROVED and not has_quorum(case):
         yield events.Withdrawn(**said)
 
@@ -105,24 +111,67 @@ def second_thoughts(run: Run) -> Event | None:
 
 
 def approvers(case: Case) -> list[str]:
-    """Whose yes counts. Two addresses that today's config gives to one person count once."""
-    distinct: dict[str, str] = {}
-    for person, yes in case.run.counted.items():
-        today = case.current.person(yes.sender) if case.current else None
-        if today:
-            distinct.setdefault(today.id, person)
-    return list(distinct.values())
+    """Whose yes counts."""
+    return list(_as_of_today(case, _yeses(case)).values())
+
+
+def carried_by(case: Case) -> Json:
+    """For the log: whose yes counts, and for whom."""
+    by = approvers(case)
+    return {"by": by} | ({"stood_in": stood_in} if (stood_in := case.run.rule.stood_in(by)) else {})
+
+
+def recount(case: Case) -> Iterator[Event]:
+    """What today's config means for an open run, if the log does not say so yet."""
+    run, policy = case.run, case.run.terms.policy
+    if case.current is None or run.state not in states.UNCLAIMED:
+        return
+    everyone = [*_yeses(case), *((person.id, email) for person in policy.everyone for email in person.emails)]
+    able = (*_as_of_today(case, everyone).values(), *run.rule.barred)
+    void = [person.id for person in policy.everyone if person.id not in able]
+    stranded = not _are_enough(case, everyone, escalated=policy.escalate_after is not None)
+    known = run.latest(events.Recounted) or events.Recounted(void=[], stranded=False)
+    if (void, stranded) != (list(known.void), known.stranded):
+        yield events.Recounted(void=void, stranded=stranded)
 
 
 def has_quorum(case: Case) -> bool:
-    return case.current is not None and len(approvers(case)) >= max(case.run.terms.policy.quorum, case.current.quorum)
+    return _are_enough(case, _yeses(case), escalated=case.run.is_escalated)
+
+
+def _yeses(case: Case) -> list[tuple[str, str]]:
+    return [(person, yes.sender) for person, yes in case.run.counted.items()]
+
+
+def _are_enough(case: Case, senders: list[tuple[str, str]], *, escalated: bool) -> bool:
+    """A config change only narrows: the frozen rule must be met, and today's too."""
+    people = _as_of_today(case, senders)
+    frozen = case.run.terms.policy.needs(escalated=escalated)
+    return bool(
+        case.current and case.current.needs(escalated=escalated).is_met(people) and frozen.is_met(people.values())
+    )
+
+
+def _as_of_today(case: Case, senders: list[tuple[str, str]]) -> dict[str, str]:
+    """By today's id, the frozen one of each who still counts. Two that today's config makes one person count once."""
+    distinct: dict[str, str] = {}
+    for person, sender in senders:
+        today = case.current.person(sender) if case.current else None
+        if today and not case.is_barred(sender) and person not in distinct.values():
+            distinct.setdefault(today.id, person)
+    return distinct
 
 
 def standing_fault(case: Case) -> Refusal | None:
     return next((found for check in STANDING if (found := check(case))), None)
 
 
-def called_off(fault: Refusal) -> Event:
+def called_off(case: Case, fault: Refusal) -> Event:
+    was_paused = case.pause and case.pause.covered(case.deadline)
+    if fault.code is Code.EXPIRED and case.run.state is State.APPROVED and was_paused:
+        return ENDINGS[State.EXPIRED](
+            reason=PAUSED, detail="It was approved, and expired while the gateway was paused."
+        )
     return ENDINGS[_ENDS_AS[fault.code]](reason=fault.code, detail=fault.detail)
 
 

@@ -70,6 +70,21 @@ class Succeeded(Event, name="succeeded"):
     reason: str = ""
 
 
+class Recounted(Event, name="recounted"):
+    """The config has changed who can approve this run."""
+
+    void: Sequence[str]  # Those of the plan's people whose yes no longer counts.
+    stranded: bool  # The others are not enough.
+
+
+class Paused(Event, name="paused"):
+    """It would have started, but for a pause."""
+
+    since: str
+    by: str
+    reason: str
+
+
 class NotRenewed(Event, name="not_renewed"):
     detail: str
 
@@ -213,10 +228,12 @@ class Mailed(Event, name="mailed"):
 
 class Approved(Event, name="approved"):
     by: Sequence[str]
+    stood_in: Mapping[str, Sequence[str]] = {}  # By stand-in, for whom their yes counted.
 
 
 class Claimed(Event, name="claimed"):
     by: Sequence[str]
+    stood_in: Mapping[str, Sequence[str]] = {}
     ticket_sha256: str
     lease: str | None  # Until when a worker on another machine counts as alive.
     rules: int = 1  # Since 2, a colleague's doubt holds a run, and a hold runs from its notice.

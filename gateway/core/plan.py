@@ -6,10 +6,14 @@ from typing import Any, Final, Literal
 from pydantic import BaseModel, ConfigDict
 
 from gateway.core.jsontext import Json, canonical, sha256
+from gateway.core.rule import Need, Rule
 
 LATEST_FORMAT = 2
 SHORT_HASH = 12
-_LATER_KEYS = ("yes_phrases",)
+_LATER_KEYS = (
+    "rule",
+    "yes_phrases",
+)
 
 ExecutorKind = Literal["script", "send_email", "caller"]
 SEND_EMAIL: Final = "send_email"
@@ -54,7 +58,7 @@ class Action(_Stored):
 class Policy(_Stored):
     """A scope's rules at one moment. Durations are in seconds."""
 
-    approvers: tuple[Approver, ...]
+    approvers: tuple[Approver, ...]  # Everyone who is asked at first.
     quorum: int
     expires_in: float
     timeout: float
@@ -66,6 +70,12 @@ class Policy(_Stored):
     escalate_to: tuple[Approver, ...] = ()
     duplicate_window: float | None = None
     yes_phrases: tuple[str, ...] = ()
+    rule: Rule | None = None  # Unless `quorum` says it all. Ask `needs`.
+
+    def needs(self, *, escalated: bool = False) -> Rule:
+        first, further = (tuple(person.id for person in people) for people in (self.approvers, self.escalate_to))
+        rule = self.rule or Rule(tables=((Need(count=self.quorum, people=first, on_escalation=further),),))
+        return rule.escalated() if escalated else rule
 
     @property
     def everyone(self) -> tuple[Approver, ...]:
@@ -102,6 +112,7 @@ class Terms(_Stored):
     allow_duplicate: bool = False
     key: str | None = None
     revises: str | None = None
+    requested_by: str | None = None
     renews: str | None = None
     renewed_by_gateway: bool = False
 

@@ -29,6 +29,7 @@ _Risks = Annotated[tuple[_Risk, ...], OneOrMany, Field(max_length=limits.RISKS)]
 _Paths = Annotated[tuple[str, ...], OneOrMany, Field(max_length=limits.FILES)]
 _Summary = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.SUMMARY_CHARS)]
 _Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_CHARS)]
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARS)]
 _Lifetime = Annotated[
     PositiveDuration, PlainSerializer(lambda span: f"{span.total_seconds():f}s"), WithJsonSchema({"type": "string"})
 ]
@@ -57,6 +58,7 @@ class Proposal(Strict):
     key: _Key | None = Field(None, description="The same key always returns the same run.")
     allow_duplicate: StrictBool = Field(False, description="Send a mail that was already sent lately.")
     revises: str | None = Field(None, description="The run_id of the proposal that this replaces.")
+    requested_by: _Name | None = Field(None, description="Who asked you for this: a person's name or mail address.")
 
     def given(self) -> jsontext.Json:
         """As JSON, without what was left out. An older gateway takes that, unless it uses a newer field."""
@@ -73,7 +75,7 @@ class Proposal(Strict):
 
     @classmethod
     def hint(cls, key: str, known: list[str]) -> str:
-        if key in ("approver", "approvers", "executor", "command", "quorum"):
+        if key in ("approver", "approvers", "executor", "command", "quorum", "require", "rules", "self_approval"):
             return "; the scope decides that, not the proposal"
         return suggestion(key, known)
 
@@ -86,6 +88,7 @@ class Options(TypedDict, total=False):
     expires_in: str | timedelta | None
     key: str | None
     allow_duplicate: bool
+    requested_by: str | None
 
 
 def parse_proposal(data: bytes) -> Proposal:

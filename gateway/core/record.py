@@ -41,6 +41,12 @@ class PolicyChange(Event, name="policy_change"):
     policy: Json  # The config's people, groups and scopes.
 
 
+class PauseChange(Event, name="pause_change"):
+    paused: bool
+    by: str
+    reason: str
+
+
 class Pruned(Event, name="pruned"):
     run_id: str
     by: str

@@ -18,6 +18,12 @@ def decided_by(run: Run) -> list[str]:
     return [run.stances[person].sender for person in people]
 
 
+def stood_in(run: Run) -> Json:
+    """By stand-in, for whom their yes counted."""
+    yes = run.latest(events.Claimed) if run.state in states.CLAIMED else run.latest(events.Approved)
+    return dict(yes.stood_in) if yes and run.state in (*states.CLAIMED, states.State.APPROVED) else {}
+
+
 def partly_sent(run: Run) -> Json | None:
     """The last try's result, for a mail that has reached some recipients while others were put off."""
     released = run.latest(events.Released)
@@ -37,6 +43,8 @@ def result_document(run: Run) -> Json:
         "executor": run.terms.executor,
         "status": run.state.value,
         "decided_by": decided_by(run),
+        "stood_in": stood_in(run),
+        "requested_by": run.terms.requested_by,
         "created_at": stamp(run.terms.created_at),
         "expires_at": stamp(run.terms.expires_at),
         "approved_at": time_of("approved") if claimed or run.state is states.State.APPROVED else None,
@@ -62,6 +70,7 @@ def status(run: Run) -> Json:
         **document,
         "approvers": [person.id for person in run.asked],
         "quorum": terms.policy.quorum,
+        "rule": run.rule.model_dump(mode="json"),
         "waiting_for": [person.id for person in run.missing] if run.state is states.State.PENDING else [],
         "bounced": (bounce.detail or "A mail could not be delivered.") if bounce else None,
         "revises": terms.revises,

@@ -10,6 +10,7 @@ from gateway.core.errors import Damaged, WrongState
 from gateway.core.events import Event, Judged, ReplyAccepted
 from gateway.core.jsontext import sha256
 from gateway.core.plan import LATEST_FORMAT, Approver, Terms
+from gateway.core.rule import Rule, Shortfall
 from gateway.core.states import State
 from gateway.core.verdict import HARMLESS, Verdict
 
@@ -163,11 +164,38 @@ class Run:
     def asked(self) -> tuple[Approver, ...]:
         """The approvers, and after an escalation the further ones."""
         policy = self.terms.policy
-        return policy.everyone if "escalation" in self.notices else policy.approvers
+        return policy.everyone if self.is_escalated else policy.approvers
+
+    @property
+    def is_escalated(self) -> bool:
+        return "escalation" in self.notices
+
+    @property
+    def rule(self) -> Rule:
+        """The frozen one. Today's config may ask for more."""
+        return self.terms.policy.needs(escalated=self.is_escalated)
+
+    @property
+    def is_stranded(self) -> bool:
+        """When it was last recounted, today's config left nobody who could approve it."""
+        recounted = self.latest(events.Recounted)
+        return bool(recounted and recounted.stranded and self.state in states.UNCLAIMED)
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        """What a run that is not approved still lacks, as far as its log tells."""
+        rule, recounted = self.rule, self.latest(events.Recounted)
+        able = [one.id for one in self.asked if one.id not in (*rule.barred, *(recounted.void if recounted else ()))]
+        counted = [person for person in self.counted if person in able]
+        others = tuple(person for person in able if person not in counted)
+        # If the frozen rule is met, today's is not, or was not at the last yes. Any further yes has them counted anew.
+        return rule.shortfalls(counted, others) or [Shortfall(1, others or tuple(able))]
 
     @property
     def missing(self) -> list[Approver]:
-        return [person for person in self.asked if person.id not in self.counted]
+        """Those whose yes would bring it nearer."""
+        wanted = {person for shortfall in self.shortfalls for person in shortfall.people}
+        return [person for person in self.asked if person.id in wanted]
 
     @property
     def successor(self) -> str | None:

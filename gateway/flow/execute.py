@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import decide, events
+from gateway.core import agenda, decide, events
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
 from gateway.core.checks import Refusal
 from gateway.core.errors import GatewayError, NotFound, WrongState
@@ -20,6 +20,7 @@ from gateway.flow import lease, restore
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
+from gateway.store import pause
 from gateway.store.folder import Change, RunFolder
 from gateway.store.rows import Mark
 
@@ -40,6 +41,8 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | N
         raise WrongState(f"Run {run_id} is carried out by the gateway itself. Wait for it instead.")
     if run.state is not State.APPROVED:
         return NotYet.NOT_APPROVED
+    if (standing := pause.standing_pause(context.store)) and agenda.knows_of(run, standing):
+        return NotYet.PAUSED  # Callers ask every second, and each time every folder would be searched.
     with open_inbox(context) as inbox:
         return claim(inbox, run_id, leased=leased)
 
@@ -60,18 +63,24 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
         return NotYet.NOT_APPROVED
     ticket, claimed = secrets.token_hex(16), False
     try:
-        with folder.edit() as change:
-            verdict = authorize(case_of(context, folder, change))
+        with context.store.lock(pause.LOCK), folder.edit() as change:
+            verdict = authorize(case := case_of(context, folder, change))
             if isinstance(verdict, Approval):
                 until = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
                 change.record(
-                    events.Claimed(by=verdict.by, ticket_sha256=sha256(ticket.encode()), lease=until, rules=2)
+                    events.Claimed(
+                        **decide.carried_by(case), ticket_sha256=sha256(ticket.encode()), lease=until, rules=2
+                    )
                 )
             elif isinstance(verdict, Refusal):
-                change.record(decide.called_off(verdict))
+                change.record(decide.called_off(case, verdict))
                 log.info("%s is %s: %s", run_id, change.run.state, verdict.detail)
             elif verdict is NotYet.NO_QUORUM:
                 change.record(events.Withdrawn(reason="recount", detail="Too few of its approvals still count."))
+                for event in decide.recount(case):
+                    change.record(event)
+            elif verdict is NotYet.PAUSED and case.pause and not agenda.knows_of(change.run, case.pause):
+                change.record(events.Paused(since=stamp(case.pause.since), by=case.pause.by, reason=case.pause.reason))
         if not isinstance(verdict, Approval):
             return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
         _witness(context, folder)

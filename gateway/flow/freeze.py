@@ -8,6 +8,7 @@ from gateway.core.errors import ProposalError, WrongState
 from gateway.core.jsontext import Json
 from gateway.core.plan import Policy, format_of, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
+from gateway.core.roster import Occasion, refuse_unjudgeable
 from gateway.core.run import Run
 from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
@@ -46,14 +47,8 @@ class Draft:
 
 def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> Draft:
     name, settings = proposal.decision_scope, context.settings
-    policy = policy_of(context, name)
-    if policy is None:
+    if name not in settings.scopes:
         raise ProposalError(no_such_scope(name, list(settings.scopes)))
-    if proposal.expires_in and proposal.expires_in.total_seconds() > policy.expires_in:
-        longest = format_duration(policy.expires_in)
-        raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")
-    if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold:
-        raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     check_files(files)
     scope = settings.scopes[name]
     if scope.front_matter:
@@ -61,6 +56,16 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         proposal = proposal.model_copy(update={"payload": payload})
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
+    occasion = Occasion(proposal.payload, proposer, proposal.requested_by, datetime.now(UTC))
+    refuse_unjudgeable(settings, name, occasion)
+    policy = policy_of(context, name, occasion)
+    if policy is None:
+        raise ProposalError(f"The scope {name} has just been removed from the config.")
+    if proposal.expires_in and proposal.expires_in.total_seconds() > policy.expires_in:
+        longest = format_duration(policy.expires_in)
+        raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")
+    if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold:
+        raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     prepared = context.executor(scope.executor).prepare(scope, proposal, files)
 
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from gateway.core import decide, limits
+from gateway.core import agenda, decide, limits
 from gateway.core.errors import GatewayError, NotFound
 from gateway.core.events import Event
 from gateway.core.reply import Citation, Reply
@@ -16,6 +16,7 @@ from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.verdict import HARMLESS, Verdict
 from gateway.flow.ports import Context, Inbox
+from gateway.flow.recount import stop_in_its_place
 from gateway.flow.restore import take_stock
 from gateway.flow.review import case_of
 from gateway.store.locks import Lock
@@ -87,9 +88,11 @@ class LockedInbox(Inbox):
         )
         is_new = all(not judged.is_genuine or judged.message_id != reply.message_id for judged in run.replies)
         if objects and is_new and reply.authentication.passed:
+            stop_in_its_place(self.context, run, reply)
             with suppress(NotFound):
                 later = self.context.store.folder(successor).read()
                 in_time = reply.arrived_at + timedelta(seconds=1) > later.terms.created_at
+                in_time = in_time or agenda.was_stranded(run)  # No person saw it before asking again.
                 if in_time and (later.is_open or later.successor):
                     self.submit(
                         successor, replace(reply, citation=Citation(reply.citation.tied_by)), raw, suffix=suffix

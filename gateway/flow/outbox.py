@@ -10,7 +10,7 @@ from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
 from gateway.flow.ports import Context, Outlet
-from gateway.flow.review import link_to_parent, policy_of, review
+from gateway.flow.review import link_to_parent, review
 from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -41,10 +41,11 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
             continue
         if due.kind == "request":
             link_to_parent(context, run)
-        if today := policy_of(context, run.terms.decision_scope):
+        if scope := context.settings.scopes.get(run.terms.decision_scope):
             # Someone who was removed hears no more, unless they have written: then they learn what came of it.
             wrote = {reply.person for reply in run.replies if reply.is_genuine}
-            due = replace(due, to=tuple(one for one in due.to if today.person(one.emails[0]) or one.id in wrote))
+            listed = {email for person in context.settings.everyone_in(scope) for email in person.emails}
+            due = replace(due, to=tuple(one for one in due.to if one.emails[0] in listed or one.id in wrote))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
         try:
             composed = next(filter(None, (channel.compose(folder, run, due) for channel in carriers)), None)

@@ -81,7 +81,7 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
 
 
 def renew_unprompted(context: Context, run: Run) -> None:
-    """The gateway's own renewal, for a yes that it read too late or a mail that is to go again. The outbox mails it."""
+    """The gateway's own renewal, for whatever `agenda.wants_renewal` names. The outbox mails it."""
     store = context.store
     with store.lock("propose"):
         for child in store.find(Mark.PARENT, run.id):
@@ -96,7 +96,8 @@ def renew_unprompted(context: Context, run: Run) -> None:
                 asked: events.Asked = {"by": "gateway", "reason": "An approver asked to send it again on purpose."}
                 draft = replace(draft, proposal=proposal, renews=None, asked=asked)
             else:
-                asked = {"by": "gateway", "reason": "A yes arrived in time but was read too late."}
+                late, stranded = "A yes arrived in time but was read too late.", "Who must approve it has changed."
+                asked = {"by": "gateway", "reason": stranded if agenda.was_stranded(run) else late}
                 draft = replace(draft, renewed_by_gateway=True, asked=asked)
             _refuse_second_successor(context, run.id)
             if (latest := store.find(Mark.PROPOSAL, draft.proposal_digest)[0]) != run.id:

@@ -1,5 +1,6 @@
 """Gathering the facts that the checks judge, and ending a run that can no longer stand."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +9,19 @@ from datetime import timedelta
 from gateway.core import decide, events, states
 from gateway.core.checks import Case
 from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.jsontext import sha256
 from gateway.core.plan import Policy
+from gateway.core.roster import Occasion, roster
 from gateway.core.run import Run
 from gateway.flow.ports import Context
 from gateway.store.folder import PLAN, Change, RunFolder
+from gateway.store.pause import latest_pause
 
 log = logging.getLogger(__name__)
 
 
-def policy_of(context: Context, scope_name: str) -> Policy | None:
-    """The scope's rules as the config has them now."""
+def policy_of(context: Context, scope_name: str, occasion: Occasion) -> Policy | None:
+    """The scope's rules for one proposal, as the config has them now."""
 
     def seconds(duration: timedelta | None) -> float | None:
         return None if duration is None else duration.total_seconds()
@@ -27,8 +31,10 @@ def policy_of(context: Context, scope_name: str) -> Policy | None:
     if scope is None:
         return None
     action = context.executor(scope.executor).action(scope)
+    first, further, rule = roster(settings, scope, occasion)
     return Policy(
-        approvers=settings.approvers(scope.approvers),
+        approvers=first,
+        rule=None if rule.is_plain else rule,
         quorum=scope.quorum,
         expires_in=scope.expires_in.total_seconds(),
         timeout=scope.timeout.total_seconds(),
@@ -38,7 +44,7 @@ def policy_of(context: Context, scope_name: str) -> Policy | None:
         hold=scope.hold.total_seconds(),
         remind_after=seconds(scope.remind_after),
         escalate_after=seconds(scope.escalate_after),
-        escalate_to=settings.approvers(scope.escalate_to),
+        escalate_to=further,
         duplicate_window=seconds(scope.duplicate_window) if action.is_mail else None,
     )
 
@@ -47,17 +53,22 @@ def case_of(context: Context, folder: RunFolder, change: Change) -> Case:
     run = change.run
     paths = [PLAN, *(f"files/{file.name}" for file in run.terms.files), *(e.file for e in run.yeses.values())]
     contents = {path: content for path in paths if (content := folder.content(path)) is not None}
-    current = policy_of(context, run.terms.decision_scope)
+    terms, payload = run.terms, {}
+    if sha256(plan := contents.get(PLAN, b"")) == run.files.get(PLAN):  # A ruined plan fails a check of its own.
+        payload = json.loads(plan)["payload"]
+    occasion = Occasion(payload, terms.proposer, terms.requested_by, terms.created_at)
+    current = policy_of(context, terms.decision_scope, occasion)
     change.read_clock()  # Last, since reading and hashing take time.
-    return Case(run, change.now, current, contents)
+    return Case(run, change.now, current, contents, latest_pause(context.store))
 
 
 def review(context: Context, run_id: str) -> Run:
     """End the run if it has expired, was altered, or has lost its scope or executor."""
     folder = context.store.folder(run_id)
     with folder.edit() as change:
-        if change.run.state in states.UNCLAIMED and (fault := decide.standing_fault(case_of(context, folder, change))):
-            change.record(decide.called_off(fault))
+        case = case_of(context, folder, change) if change.run.state in states.UNCLAIMED else None
+        if case and (fault := decide.standing_fault(case)):
+            change.record(decide.called_off(case, fault))
             log.info("%s is %s: %s", run_id, change.run.state, fault.detail)
     return change.run
 

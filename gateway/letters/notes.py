@@ -10,6 +10,7 @@ from gateway.core.events import Delivered
 from gateway.core.result import partly_sent
 from gateway.core.run import Run
 from gateway.core.text import one_line
+from gateway.letters import needs
 from gateway.letters.wording import Wording
 
 _ANSWERS = ("approve", "changes", "reject")
@@ -60,8 +61,10 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "goes_ahead":
             return Text(headline, [say("note.goes_ahead")], ("stop",))
         case "progress":
-            count, missing = policy.quorum - len(run.counted), ", ".join(person.id for person in run.missing)
-            return Text(headline, [say("note.progress", count=max(count, 1), people=missing), expires])
+            return Text(headline, [*needs.progress(say, run), expires])
+        case "paused" if paused := run.latest(events.Paused):
+            facts = [(say("fact.cause"), paused.reason)] if paused.reason else []
+            return Text(headline, [say("note.paused", person=paused.by), expires], ("stop",), facts)
         case "doubt":
             facts = [
                 (say("fact.wrote", person=doubt.person), one_line(doubt.words, _QUOTED_CHARS) or say("fact.no_words"))

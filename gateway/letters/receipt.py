@@ -5,7 +5,8 @@ import re
 from gateway.core import agenda, events
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
-from gateway.core.result import decided_by, partly_sent
+from gateway.core.pause import PAUSED
+from gateway.core.result import decided_by, partly_sent, stood_in
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
@@ -38,7 +39,7 @@ def only_repeats(run: Run, person: str) -> bool:
 
 def is_routine(run: Run) -> bool:
     """Whether the run's ending calls for nobody's attention."""
-    if run.ending and run.ending.reason == "restored":
+    if run.ending and run.ending.reason in ("restored", agenda.POLICY_CHANGED):
         return False
     if run.ending and run.state is State.DONE and State.UNKNOWN not in run.last:
         return all(fate["status"] == "sent" for fate in _fates(run.ending.result or {}).values())
@@ -54,6 +55,9 @@ def receipt(say: Wording, run: Run) -> Text:
         commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
     elif partly_sent(run):
         story = "partly_sent"
+    elif ending.reason in (PAUSED, agenda.POLICY_CHANGED):
+        story = f"{ending.reason}_renewed" if run.successor else ending.reason
+        commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
     elif run.state is State.EXPIRED and (released := run.latest(events.Released)):
         story, ending = "never_got_through", released
     elif run.state is State.UNKNOWN:
@@ -65,10 +69,14 @@ def receipt(say: Wording, run: Run) -> Text:
 
     result = ending.result or partly_sent(run) or {}
     facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]
+    facts += [(say("needs.stood_in", person=one), ", ".join(away)) for one, away in stood_in(run).items()]
     if ending.words is None:
         facts.append((say("fact.settled_by"), ending.by or ""))
-    if run.state is State.EXPIRED and run.yeses and len(run.counted) < run.terms.policy.quorum:
+    if run.state is State.EXPIRED and run.yeses and not run.rule.is_met(run.counted):
         facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
+    if agenda.was_stranded(run):
+        facts += [(say("fact.wrote", person=doubt.person), doubt.words) for doubt in run.doubts[-_MOST_FACTS:]]
+        facts += [(say("fact.cause"), say.logged(event.detail)) for event in run.of_type(events.NotRenewed)]
     if run.state is State.CHANGES_REQUESTED:
         facts.append((say("fact.words"), ending.words or ""))
     facts += [(say("fact.detail"), _why(say, ending, result)), *_result_facts(say, result)]
@@ -86,7 +94,7 @@ def receipt(say: Wording, run: Run) -> Text:
 def _why(say: Wording, ending: events.Explained, result: Json) -> str:
     if ending.reason in ("withdrawn", "resolved") or not ending.detail:  # A person's own words.
         return ending.detail
-    if ending.reason in (Code.EXPIRED, "restored") or _fates(result):
+    if ending.reason in (Code.EXPIRED, "restored", PAUSED, agenda.POLICY_CHANGED) or _fates(result):
         return ""
     if detail := say.logged(ending.detail):
         return detail

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from gateway.core import limits
+from gateway.core import agenda, limits
 from gateway.core.errors import Damaged
 from gateway.core.jsontext import Json, digest
 from gateway.core.outgoing import Outgoing
@@ -19,7 +19,7 @@ from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
-from gateway.letters import changes, envelope, payload, preview
+from gateway.letters import changes, envelope, needs, payload, preview
 from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
 from gateway.letters.exhibits import exhibits, text_of
@@ -47,7 +47,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
         "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject"),
         "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
-        "terms": [say("request.how_blocked" if is_futile else "request.how"), *_terms(say, plan)],
+        "terms": [say("request.how_blocked" if is_futile else "request.how"), *_terms(say, run, plan)],
         **_changes(say, plan, files, background, attachments),
         **(preview.preview(say, plan, mail, background) if mail else _action(say, plan, attachments)),
     }
@@ -75,7 +75,7 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
         key = "twin_open" if twin.state in UNCLAIMED else "twin_ran" if twin.state is State.DONE else "twin_maybe_ran"
         at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
         found.append(say(f"warning.{key}", when=say.moment(at), summary=one_line(twin.terms.summary, 100)))
-    if payload.hides_any([plan.summary, *plan.risks, plan.payload]):
+    if payload.hides_any([plan.summary, *plan.risks, plan.payload, plan.requested_by]):
         found.append(say("warning.hidden"))
     hiding = (name for name, content in files.items() if payload.hides_any(_inspected(content)))
     return list(dict.fromkeys([*found, *(say("warning.hidden_in_file", name=name) for name in hiding)]))
@@ -84,18 +84,20 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
 def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
     if run.state is not State.FROZEN:
         return say("request.lead_escalated", proposer=plan.proposer)
+    if plan.renews and background.parent and agenda.was_stranded(background.parent[1]):
+        return say("request.lead_policy_changed")
     if plan.renews:
         return say("request.lead_read_late" if plan.renewed_by_gateway else "request.lead_renewed")
     is_revised = plan.revises and not _changes_nothing(run, background)
     return say("request.lead_revised" if is_revised else "request.lead", proposer=plan.proposer)
 
 
-def _terms(say: Wording, plan: Plan) -> Iterator[str]:
+def _terms(say: Wording, run: Run, plan: Plan) -> Iterator[str]:
     """Who decides, and when it would run: a sentence each."""
     policy = plan.policy
     yield say("request.expires", when=say.moment(plan.expires_at))
-    if policy.quorum > 1:
-        yield say("request.quorum", count=policy.quorum, people=", ".join(p.id for p in policy.approvers))
+    yield from needs.requester(say, plan)
+    yield from needs.needs(say, run.rule)
     if policy.hold:
         yield say("request.hold", duration=format_duration(policy.hold))
 
@@ -147,6 +149,7 @@ def _outline(say: Wording, plan: Plan, files: dict[str, bytes], others: dict[str
     lines = [(say("field.scope"), plan.decision_scope), (say("field.summary"), plan.summary)]
     lines += [(say("field.risk"), risk) for risk in plan.risks]
     lines += [(say("field.allow_duplicate"), say("value.yes"))] if plan.allow_duplicate else []
+    lines += [(say("needs.requester"), plan.requested_by)] if plan.requested_by else []
     entries = sorted(payload.entries(say, plan), key=lambda entry: entry.name)
     if plan.policy.action.is_mail:
         entries = [replace(e, name=say(f"field.{e.name}")) if e.name in _MAIL_FIELDS else e for e in entries]

@@ -1,28 +1,32 @@
 """One pass: read every channel to its end, then start, expire or renew whatever is due."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from gateway.core import agenda
+from gateway.core.errors import GatewayError
 from gateway.core.states import UNCLAIMED, State
-from gateway.flow import execute, propose, restore
+from gateway.flow import execute, propose, recount, restore
 from gateway.flow.inbox import LockedInbox
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own, review
 from gateway.service.workers import Workers
+from gateway.store.pause import standing_pause
 from gateway.store.questions import Row
 
 
 def due(context: Context) -> list[Row]:
     """Starts come first: the rest may wait on DNS."""
     rows = sorted(context.store.to_act_on(datetime.now(UTC)), key=lambda row: row.state != State.APPROVED)
-    return [row for row in rows if context.backoff.ready(f"act {row.run_id}")]
+    return [row for row in rows if context.backoff.ready(f"act {row.run_id}") and not _is_paused(context, row.run_id)]
 
 
 def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = lambda: True) -> bool:
     """Returns false if it stopped early, for want of a free worker or because it was told to."""
     context = inbox.context
     inbox.read()
+    recount.follow_config(context)
     for row in due(context):
         if not (workers.has_room and go_on()):
             return False
@@ -52,8 +56,22 @@ def _step(inbox: LockedInbox, run_id: str, workers: Workers) -> None:
         return
     if (run := restore.mend(context, run_id)).state in UNCLAIMED:
         run = review(context, run_id)
+    if (at := agenda.give_up_at(run)) and at <= datetime.now(UTC):
+        inbox.read(thorough=True)
+        if inbox.settle(folder.read()):
+            run = recount.end_if_stranded(context, run_id)
     if agenda.wants_renewal(run):
         propose.renew_unprompted(context, run)
         run = folder.read()
-    still_due = (at := agenda.act_at(run)) is not None and at <= datetime.now(UTC)
+    still_due = (at := agenda.act_at(run)) is not None and at <= datetime.now(UTC) and not _is_paused(context, run_id)
     (context.backoff.failed if still_due else context.backoff.forget)(f"act {run_id}")
+
+
+def _is_paused(context: Context, run_id: str) -> bool:
+    """It waits for nothing but `resume`. To try it meanwhile would search every mail folder, time after time."""
+    if pause := standing_pause(context.store):
+        with suppress(GatewayError, OSError):
+            run = context.store.folder(run_id).read()
+            waits = run.state is State.APPROVED and not run.unjudged and not run.is_stranded
+            return waits and agenda.knows_of(run, pause) and datetime.now(UTC) < run.terms.expires_at
+    return False

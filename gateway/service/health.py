@@ -7,28 +7,38 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
+from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.tokens import redact
 from gateway.flow.ports import Context
+from gateway.store.pause import standing_pause
 
 log = logging.getLogger(__name__)
 
 _MISSED_POLLS = 4
 _LEAST_PATIENCE = timedelta(seconds=10)
-_PARTS = ("reading", "sending")
+PARTS = ("reading", "sending")
 
 
 def health(context: Context) -> Json:
-    """`ok` is false when the last good poll is stale, or there has been none."""
+    """`ok` is false when the last good poll is stale or there has been none, or when requests cannot leave."""
     last = context.store.recall("poll").get("at")
     age = abs(datetime.now(UTC) - datetime.fromisoformat(last)) if last else None
     stale_after = max(_LEAST_PATIENCE, _MISSED_POLLS * context.settings.mailbox.poll_every)
+    reading = age is not None and age <= stale_after
+    unsent = context.store.in_state(State.FROZEN)
+    overdue = unsent and unsent[0].created_at < stamp(datetime.now(UTC) - stale_after)
+    sending = not (overdue or (unsent and outage_of(context, "sending")))
     return {
-        "ok": age is not None and age <= stale_after,
+        "ok": reading and sending,
+        "reading": reading,
+        "sending": sending,
+        "unsent_requests": len(unsent),
+        "paused": standing_pause(context.store) is not None,
         "last_good_poll": last,
         "age_seconds": None if age is None else round(age.total_seconds(), 1),
         "stale_after_seconds": stale_after.total_seconds(),
-        "outages": {part: outage for part in _PARTS if (outage := outage_of(context, part))},
+        "outages": {part: outage for part in PARTS if (outage := outage_of(context, part))},
     }
 
 

@@ -14,6 +14,7 @@ from gateway.core.settings.scope import Scope
 from gateway.executors.command import pins_its_code
 from gateway.executors.script import Script, require_startable
 from gateway.flow.schemas import check_payload
+from gateway.setup.check_policy import check_policy
 
 
 def check_scopes(settings: Settings) -> Iterator[Finding]:
@@ -25,8 +26,7 @@ def check_scopes(settings: Settings) -> Iterator[Finding]:
         except ConfigError as error:
             yield failure("scope", f"{name}: {error}")
             continue
-        people = ", ".join(person.id for person in settings.approvers(scope.approvers))
-        yield ok("scope", f"{name}: {scope.executor}, approved by {scope.quorum} of {people}.")
+        yield from check_policy(settings, name, scope)
         if scope.command and not pins_its_code(scope.command, scope.pin, settings.folder):
             remedy = "Name the script in `command` itself, or list its files in `pin`."
             yield warning("scope", f"{name}: its code is not pinned, so it could change after a yes.", remedy)

@@ -4,7 +4,7 @@ The transition table has already been applied, so there is no second claim unles
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 
 from gateway.audit.verify.folder import Evidence
@@ -13,6 +13,7 @@ from gateway.core import events
 from gateway.core.approval import held_until
 from gateway.core.events import Event
 from gateway.core.result import RESULT_FILE, result_document
+from gateway.core.rule import spelt_out
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
@@ -56,9 +57,9 @@ def _faults(run: Run, event: Event) -> Iterator[str]:
             if event.verdict == Verdict.APPROVE and set(event.checks.values()) != {"pass"}:
                 yield "counts a yes that failed a check"
         case events.Approved():
-            yield from _quorum_faults(run, event.by)
+            yield from _quorum_faults(run, event)
         case events.Claimed():
-            yield from _quorum_faults(run, event.by)
+            yield from _quorum_faults(run, event)
             if event.at >= run.terms.expires_at:
                 yield "comes after the request expired"
             hold = timedelta(seconds=run.terms.policy.hold)
@@ -89,12 +90,19 @@ def _reached(run: Run) -> set[str]:
     return {address for sent in run.of_type(events.Delivered) for address in sent.recipients}
 
 
-def _quorum_faults(run: Run, people: Sequence[str]) -> Iterator[str]:
+def _quorum_faults(run: Run, event: events.Approved | events.Claimed) -> Iterator[str]:
+    people, rule = event.by, run.rule
     for person in people:
         if person not in run.yeses:
             yield f"names {person}, who had no standing yes"
-    if len(set(people)) < max(run.terms.policy.quorum, 1):
+        if person in rule.barred:
+            yield f"names {person}, who asked for it"
+    if rule.is_plain and not rule.is_met(people):
         yield f"rests on {len(set(people))} of the {run.terms.policy.quorum} approval(s) that the plan needs"
+    for table in () if rule.is_plain else rule.unmet(people):
+        yield f"rests on {', '.join(people) or 'nobody'}, while the plan needs {spelt_out(table)}"
+    if event.stood_in != rule.stood_in(people):
+        yield "does not say truly who stood in for whom"
     for reply in run.of_type(events.ReplyAccepted):
         if reply.verdict in _DECLINED_BY.values():
             yield f"passes over {reply.file}, which ended the run"

@@ -6,7 +6,7 @@ from gateway.core.plan import Plan
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.letters import Background, payload
+from gateway.letters import Background, needs, payload
 from gateway.letters.notice import in_brief
 from gateway.letters.request import frozen_files, warnings
 from gateway.letters.wording import Wording
@@ -91,8 +91,12 @@ def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: 
 
 
 def _closing(say: Wording, plan: Plan) -> list[str]:
-    quorum = say("card.quorum", count=plan.policy.quorum) if plan.policy.quorum > 1 else ""
-    return [quorum, say("request.expires", when=say.moment(plan.expires_at)), say("card.see_mail")]
+    return [
+        *needs.requester(say, plan, 40),
+        needs.in_brief(say, plan.policy.needs()),
+        say("request.expires", when=say.moment(plan.expires_at)),
+        say("card.see_mail"),
+    ]
 
 
 def _length(text: str) -> int:

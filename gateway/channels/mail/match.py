@@ -42,8 +42,7 @@ def is_wanted(context: Context, headers: Headers) -> bool:
         return True
     if not is_for_us(settings, headers, "to", "cc"):
         return False
-    people = (settings.approvers(scope.approvers + scope.escalate_to) for scope in settings.scopes.values())
-    listed = any(headers.sender in person.emails for group in people for person in group)
+    listed = any(headers.sender in person.emails for person in settings.everyone_asked)
     return listed or bool(store.asked_of([headers.sender], datetime.now(UTC)))
 
 

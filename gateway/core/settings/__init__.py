@@ -1,12 +1,14 @@
 """gateway.toml, as types. Secrets never stand in it: it only says where to find them."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
+from gateway.core import limits
 from gateway.core.plan import Approver
 from gateway.core.settings.assistant import AssistantSettings
 from gateway.core.settings.http import HttpSettings
@@ -27,6 +29,7 @@ class Settings(Strict):
     vocabulary: Annotated[tuple[ConfigPath, ...], OneOrMany] = ()
     mailbox: MailboxSettings
     people: dict[str, Person] = {}
+    groups: dict[str, Annotated[tuple[str, ...], OneOrMany, Field(max_length=limits.GROUP)]] = {}
     scopes: dict[str, Scope] = {}
     assistant: AssistantSettings = Field(default_factory=AssistantSettings)
     whatsapp: WhatsAppSettings | None = None
@@ -53,18 +56,31 @@ class Settings(Strict):
 
     @property
     def everyone_asked(self) -> tuple[Approver, ...]:
-        """In any scope, at first or on escalation."""
-        return self.approvers(
-            tuple(one for scope in self.scopes.values() for one in scope.approvers + scope.escalate_to)
-        )
+        """In any scope, for any proposal."""
+        return self.everyone_in(*self.scopes.values())
+
+    def everyone_in(self, *scopes: Scope) -> tuple[Approver, ...]:
+        """At first, on escalation, by a rule or as a stand-in."""
+        named = tuple(entry for scope in scopes for entry in scope.named)
+        listed = (self.people[one.id] for one in self.approvers(named) if one.id in self.people)
+        return self.approvers((*named, *(one.stand_in for one in listed if one.stand_in and one.away_until)))
 
     def approvers(self, entries: tuple[str, ...]) -> tuple[Approver, ...]:
-        """The distinct people behind a list of names and addresses."""
+        """The distinct people behind a list of names, groups and addresses."""
         found: dict[str, Approver] = {}
-        for entry in entries:
-            person = self._approver(entry)
+        for person in map(self._approver, self._without_groups(entries, set())):
             found.setdefault(person.id, person)
         return tuple(found.values())
+
+    def _without_groups(self, entries: tuple[str, ...], opened: set[str]) -> Iterator[str]:
+        """Each group is opened once, so groups may hold each other."""
+        for entry in entries:
+            group = next((name for name in self.groups if name.casefold() == entry.strip().casefold()), None)
+            if group is None:
+                yield entry
+            elif group not in opened:
+                opened.add(group)
+                yield from self._without_groups(self.groups[group], opened)
 
     def _approver(self, entry: str) -> Approver:
         address = parse_address(entry) if "@" in entry else None
@@ -75,7 +91,8 @@ class Settings(Strict):
                 emails = sorted(person.emails, key=lambda email: email != address)
                 return Approver(id=name, emails=tuple(emails), whatsapp=person.whatsapp)
         if address is None:
-            raise ValueError(f"{entry!r} is neither an address nor in [people]{suggestion(entry, list(self.people))}")
+            hint = suggestion(entry, [*self.people, *self.groups])
+            raise ValueError(f"{entry!r} is neither an address nor in [people] or [groups]{hint}")
         return Approver(id=address, emails=(address,))
 
     @field_validator("timezone")
@@ -97,6 +114,24 @@ class Settings(Strict):
         return self
 
     @model_validator(mode="after")
+    def _each_name_is_known(self) -> Self:
+        taken = {name.casefold() for name in self.people}
+        for name in self.groups:
+            if name.casefold() in taken or not re.fullmatch(r"\w[\w .-]{0,63}", name):
+                raise ValueError(f"groups: {name!r} must be a plain name that no person or other group has")
+            taken.add(name.casefold())
+        lists = {f"groups.{name}": members for name, members in self.groups.items()}
+        lists |= {f"people.{name}.stand_in": (one.stand_in,) for name, one in self.people.items() if one.stand_in}
+        for place, entries in lists.items():
+            try:
+                found = self.approvers(entries)
+            except ValueError as error:
+                raise ValueError(f"{place}: {error}") from None
+            if [f"people.{person.id}.stand_in" for person in found] == [place]:
+                raise ValueError(f"{place}: nobody stands in for themselves")
+        return self
+
+    @model_validator(mode="after")
     def _each_scope_can_be_approved(self) -> Self:
         for name, scope in self.scopes.items():
             if not re.fullmatch(r"\w[\w.-]{0,63}", name):
@@ -104,6 +139,7 @@ class Settings(Strict):
             try:
                 first = {person.id for person in self.approvers(scope.approvers)}
                 further = {person.id for person in self.approvers(scope.escalate_to)}
+                self.approvers(scope.named)
             except ValueError as error:
                 raise ValueError(f"scopes.{name}: {error}") from None
             if first & further:

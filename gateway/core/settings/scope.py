@@ -1,11 +1,12 @@
 """[scopes.NAME] and [people.NAME]: who may approve what, and what then runs."""
 
 import re
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
+from gateway.core import conditions, limits
 from gateway.core.plan import ExecutorKind
 from gateway.core.settings.types import Command, ConfigPath
 from gateway.core.validation import Address, Duration, OneOrMany, PositiveDuration, Strict
@@ -18,12 +19,31 @@ _ONLY_FOR = {
     "duplicate_window": "send_email",
 }
 
+_Require = Annotated[
+    dict[str, Annotated[int, Field(ge=1, le=limits.GROUP, strict=True)]], Field(max_length=limits.NEEDS)
+]
+
 
 class Person(Strict):
     emails: Annotated[tuple[Address, ...], OneOrMany] = ()
     whatsapp: str | None = None
     name: str | None = None
     aliases: Annotated[tuple[str, ...], OneOrMany] = ()
+    away_until: date | None = None  # Their last day away.
+    stand_in: str | None = None
+
+    @property
+    def known_as(self) -> list[str]:
+        """Every name, address and chat number that they have."""
+        values = (value for key, value in self if value and key not in ("away_until", "stand_in"))
+        return [str(one) for value in values for one in (value if isinstance(value, tuple) else [value])]
+
+    @field_validator("away_until", mode="before")
+    @classmethod
+    def _a_day(cls, value: object) -> object:
+        if not re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
+            raise ValueError("write their last day away, such as 2027-01-10")
+        return value
 
     @field_validator("whatsapp")
     @classmethod
@@ -32,6 +52,11 @@ class Person(Strict):
         if not re.fullmatch(r"\+[1-9][0-9]{6,14}", compact):
             raise ValueError('write the number with its country code, such as "+15555550142"')
         return compact
+
+
+class PayloadRule(Strict):
+    when: Annotated[dict[str, Any], AfterValidator(conditions.usable)]
+    require: Annotated[_Require, Field(min_length=1)]
 
 
 class Scope(Strict):
@@ -45,6 +70,9 @@ class Scope(Strict):
     timeout: PositiveDuration = timedelta(minutes=10)
 
     quorum: Annotated[int, Field(ge=1)] = 1
+    require: _Require = {}
+    rules: Annotated[tuple[PayloadRule, ...], Field(max_length=limits.RULES)] = ()
+    self_approval: StrictBool = True
     yes_phrases: Annotated[tuple[str, ...], OneOrMany, Field(max_length=50)] = ()
     hold: Duration = timedelta()
     remind_after: PositiveDuration | None = None
@@ -56,6 +84,12 @@ class Scope(Strict):
     env_file: str | None = None
     unknown_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
     duplicate_window: PositiveDuration = timedelta(hours=12)
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """Every person and group that some proposal could call on."""
+        tables = (self.require, *(rule.require for rule in self.rules))
+        return (*self.approvers, *self.escalate_to, *(group for table in tables for group in table))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from gateway.audit.listing import FIELDS
 from gateway.core.plan import ExecutorKind, FrozenFile
+from gateway.core.rule import Rule
 from gateway.core.states import State
 
 
@@ -24,6 +25,11 @@ class Error(_Answer):
 class Health(_Answer):
     ok: bool
     last_good_poll: datetime | None
+    reading: bool | None = None
+    sending: bool | None = None
+    """False while requests cannot leave."""
+    unsent_requests: int | None = None
+    paused: bool | None = None
     age_seconds: float | None = None
     stale_after_seconds: float | None = None
     outages: dict[str, dict[str, str]] | None = None
@@ -48,8 +54,13 @@ class _Run(_Answer):
     executor: str
     approvers: list[str]
     quorum: int
+    rule: Rule
+    """Whose yeses are enough, as frozen in the plan."""
     waiting_for: list[str]
     decided_by: list[str]
+    stood_in: dict[str, list[str]]
+    """By stand-in, for whom their yes counted."""
+    requested_by: str | None
     created_at: datetime
     expires_at: datetime
     approved_at: datetime | None

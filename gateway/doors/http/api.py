@@ -61,7 +61,7 @@ def application(app: App) -> FastAPI:
     for kind in (GatewayError, OSError, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)
 
-    stale = {"model": Health, "description": "The last good poll is stale."}
+    stale = {"model": Health, "description": "The last good poll is stale, or requests cannot leave."}
 
     @api.get("/health", name="health", response_model=Health, responses={503: stale})
     def check_health(bearer: Bearer) -> Response:

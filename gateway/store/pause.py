@@ -1,0 +1,49 @@
+"""The latest pause, in .state/pause.json. It is read at every claim, so it needs no restart and outlasts one."""
+
+from datetime import UTC, datetime
+
+from gateway.core.pause import Pause
+from gateway.core.record import PauseChange
+from gateway.store import durable
+from gateway.store.runs import Store
+
+LOCK = "pause"  # A claim holds it too, so none is made after `pause` has returned.
+_FILE = "pause.json"
+
+
+def latest_pause(store: Store) -> Pause | None:
+    """It may be over. A file that cannot be understood is a pause."""
+    path = store.state / _FILE
+    try:
+        return Pause.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        return Pause(since=datetime.fromtimestamp(path.stat().st_mtime, UTC), by=f"a damaged {_FILE}")
+
+
+def standing_pause(store: Store) -> Pause | None:
+    return latest if (latest := latest_pause(store)) and latest.until is None else None
+
+
+def pause(store: Store, by: str, reason: str) -> tuple[Pause, bool]:
+    """Returns the pause, and whether it is new. The brake goes on before it is recorded."""
+    with store.lock(LOCK):
+        if standing := standing_pause(store):
+            return standing, False
+        _save(store, new := Pause(since=datetime.now(UTC), by=by, reason=reason))
+    store.append(PauseChange(paused=True, by=by, reason=reason))
+    return new, True
+
+
+def resume(store: Store, by: str, reason: str) -> bool:
+    """Returns whether it was paused. The brake comes off after that is recorded."""
+    with store.lock(LOCK):
+        if standing := standing_pause(store):
+            store.append(PauseChange(paused=False, by=by, reason=reason))
+            _save(store, standing.model_copy(update={"until": datetime.now(UTC)}))
+    return standing is not None
+
+
+def _save(store: Store, pause: Pause) -> None:
+    durable.replace(store.state / _FILE, pause.model_dump_json(indent=2).encode() + b"\n")
