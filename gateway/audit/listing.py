@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
+from gateway.audit import places
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.filter import PAGE, Filter
 from gateway.core.jsontext import Json
@@ -14,6 +16,7 @@ from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
 from gateway.store.rows import DAMAGED
 from gateway.store.runs import Store
+from gateway.store.snapshot import Snapshot
 
 STATES = [*(state.value for state in State), DAMAGED]
 FIELDS = (
@@ -39,10 +42,7 @@ _BLANK: Json = dict.fromkeys(FIELDS)
 
 def listing(store: Store, filter: Filter) -> list[Json]:
     """One object a run, with the keys in `FIELDS`. A damaged run has the cause as its summary."""
-    for state in filter.states:
-        if state not in STATES:
-            raise GatewayError(f"There is no state {one_line(state, 40)!r}{suggestion(state, STATES)}")
-    rows = store.listed(filter)
+    rows = store.listed(_checked(filter))
     # The index hears of every change that the gateway makes, but not of a file that was edited or restored by hand.
     # Reading every folder would be slow, so that is left to `verify --all`; the first page is worth it.
     if stale := [row["run_id"] for row in rows[:PAGE] if _state_on_disk(store, row["run_id"]) != row["state"]]:
@@ -50,6 +50,19 @@ def listing(store: Store, filter: Filter) -> list[Json]:
             store.touch(run_id)
         rows = store.listed(filter)
     return [_entry(row) for row in rows]
+
+
+def listing_of_copy(root: Path, filter: Filter) -> list[Json]:
+    """The same for any folder of runs, with no config and no write."""
+    with closing(Snapshot(places.runs_in(root))) as snapshot:
+        return [_entry(row) for row in snapshot.listed(_checked(filter))]
+
+
+def _checked(filter: Filter) -> Filter:
+    for state in filter.states:
+        if state not in STATES:
+            raise GatewayError(f"There is no state {one_line(state, 40)!r}{suggestion(state, STATES)}")
+    return filter
 
 
 def _state_on_disk(store: Store, run_id: str) -> str:

@@ -1,6 +1,7 @@
 """Finding run folders without the index, so that nothing is written and a copy needs no config."""
 
 import os
+import re
 from pathlib import Path
 
 from gateway.config import find_config, load_settings
@@ -8,6 +9,7 @@ from gateway.core.errors import ConfigError, NotFound
 from gateway.core.text import one_line
 from gateway.store.folder import HEAD, LOG, PLAN
 from gateway.store.index import RUN_ID
+from gateway.store.record import RECORD
 
 
 def is_run_folder(path: Path) -> bool:
@@ -21,6 +23,16 @@ def is_collection(name: str) -> bool:
     return os.path.isdir(name) and not is_run_folder(Path(name))  # noqa: PTH112 (pathlib raises on a long name)
 
 
+def is_within(run_id: str, since: str | None, until: str | None) -> bool:
+    """A period goes by the second in the run's id, which is known even of a run that is gone."""
+    proposed = re.sub(r"(....)(..)(..T..)(..)(..).*", r"\1-\2-\3:\4:\5.000Z", run_id)
+    return (since or "")[:19] <= proposed and (until is None or proposed < until)
+
+
+def has_record(root: Path) -> bool:
+    return any(os.path.isfile(folder / RECORD) for folder in (root, root / ".state"))  # noqa: PTH113 (as above)
+
+
 def runs_in(root: Path) -> list[Path]:
     return sorted(path for path in root.iterdir() if not path.name.startswith(".") and is_run_folder(path))
 
@@ -31,7 +43,7 @@ def runs_root(config: Path | None) -> Path:
         path = find_config(config)
     except ConfigError:
         for root in (Path("runs"), Path()):
-            if root.is_dir() and runs_in(root):
+            if root.is_dir() and (runs_in(root) or has_record(root)):
                 return root
         if os.environ.get("GATEWAY_URL"):
             raise NotFound("Run folders cannot be read through GATEWAY_URL. Give a copy's path, or --config.") from None

@@ -31,6 +31,8 @@ COMMANDS = {
     "list": "listing:list_runs",
     "show": "show:show",
     "verify": "verify:verify",
+    "export": "record:export",
+    "prune": "record:prune",
     "read-reply": "read_reply:read_reply_command",
     "signatures": "signatures:signatures",
     "ask": "assistant:ask",

@@ -1,6 +1,8 @@
 """`gateway verify`."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +10,12 @@ import typer
 
 from gateway.audit import places
 from gateway.audit.verify import Report, verify_run
-from gateway.audit.verify.receipt import read_head, read_receipt
+from gateway.audit.verify.receipt import read_head, read_receipt, read_receipts
+from gateway.audit.verify.record import UNRECORDED, Collection
 from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.core.errors import GatewayError
 from gateway.core.text import one_line
+from gateway.store.record import RECORD
 
 
 def verify(
@@ -23,41 +27,64 @@ def verify(
         Path | None, typer.Option(metavar="FILE.eml", help="The approver's copy of the receipt, to check the log by.")
     ] = None,
     head: Annotated[str | None, typer.Option(metavar="HASH", help="The log head that a receipt names.")] = None,
+    receipts: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Approvers' copies of receipts, to check many runs and the record by."),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail a yes that cannot be proved again.")] = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check the evidence, offline and without writing. Exits 1 if anything was altered."""
-    if names := runs or []:
-        folders = [folder for name in names for folder in places.locate(name, config)]
-    elif everything:
-        root = places.runs_root(config)
-        folders = places.runs_in(root) if root.exists() else []
-    else:
+    names, kept = runs or [], read_receipts(receipts) if receipts else []
+    if not names and not everything:
         raise GatewayError("Nothing to verify. Name a run or a folder, or pass --all.")
+    roots = [Path(name) for name in names if places.is_collection(name)] if names else [places.runs_root(config)]
+    # An export of a quiet month holds no run, and is still evidence.
+    folders = [folder for name in names if not places.has_record(Path(name)) for folder in places.locate(name, config)]
+    folders = [folder for folder in folders if folder.parent not in roots]
     heads = [] if head is None else [read_head(head)]
     heads += [read_receipt(receipt)] if receipt else []
-    if heads and len(folders) != 1:
-        raise GatewayError("A receipt or a head belongs to one run. Name that run alone.")
+    if heads:
+        folders, roots = folders + [folder for root in roots if root.exists() for folder in places.runs_in(root)], []
+        if len(folders) != 1:
+            raise GatewayError("A receipt or a head belongs to one run. Name that run alone, or use --receipts.")
 
     # The shape of the output follows from what was asked, never from how many runs there happen to be.
     alone = not everything and len(names) == 1 and not places.is_collection(names[0])
+    collections = [Collection(root, kept) for root in roots if root.exists()]
+    singles = (verify_run(one, heads + [each.head for each in kept if each.run_id == one.name]) for one in folders)
     reports = []
-    for folder in folders:
-        reports.append(report := verify_run(folder, heads))
+    for report in chain(singles, *(collection.reports() for collection in collections)):
+        reports.append(report)
+        if strict:
+            report.be_strict()
         if not as_json:
             say("\n".join(_lines(report, in_full=alone)))
-    failed = sum(not report.ok for report in reports)
     if as_json:
         say_json(reports[0].as_json() if alone else [report.as_json() for report in reports])
     elif not alone:
-        say(f"{len(reports)} checked, {failed} failed. Verify a run alone to see what is proved of it.")
-    raise typer.Exit(1 if failed else 0)
+        say("\n".join(_summary(reports, collections)))
+    raise typer.Exit(0 if all(report.ok for report in reports) else 1)
+
+
+def _summary(reports: list[Report], collections: list[Collection]) -> Iterator[str]:
+    failed, checked = sum(not report.ok for report in reports), sum(report.path.name != RECORD for report in reports)
+    yield f"{checked} checked, {failed} failed. Verify a run alone to see what is proved of it."
+    if weak := Counter(kind for report in reports for kind in report.weak):
+        yield f"Weak, and failing --strict: {', '.join(f'{count} {kind}' for kind, count in weak.items())}."
+    for collection in collections:
+        yield from collection.whole.proved if not failed else ()
+        yield from [f"{collection.pruned} more were pruned."] if collection.pruned else ()
 
 
 def _lines(report: Report, *, in_full: bool) -> Iterator[str]:
     name = one_line(str(report.path) if report.path.name != report.run_id else report.path.name)
-    yield f"{'ok' if report.ok else 'FAILED'}  {name}" + (f"  {report.state}" if report.state else "")
-    sections = {"Problems": report.problems, "Left by an interrupted write": report.interrupted, "Notes": report.notes}
+    yield f"{'FAILED' if not report.ok else 'weak' if report.weak.keys() - {UNRECORDED} else 'ok'}  {name}" + (
+        f"  {report.state}" if report.state else ""
+    )
+    sections = {"Problems": report.problems, "Left by an interrupted write": report.interrupted}
+    sections["Notes"] = report.notes + [text for kind, text in report.weak.items() if report.ok and kind != UNRECORDED]
     if in_full and report.ok:
         sections |= {"Proved": report.proved, "Rests on the gateway's word": report.unproved}
     for title, findings in sections.items():

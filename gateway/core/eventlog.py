@@ -36,6 +36,11 @@ def salvage(log: bytes) -> list[Event]:
     return events
 
 
+def follows(event: Event, seq: int, prev: str) -> bool:
+    """For an event that was salvaged."""
+    return event.seq == seq and json.loads(event.line)["prev"] == prev
+
+
 def _read(line: bytes, seq: int, prev: str) -> Event:
     try:
         fields = json.loads(line)

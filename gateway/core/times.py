@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 
+_YEAR = 366 * 86400  # Seconds. At its longest, so that nothing that must be kept for years goes a day early.
 _SECONDS = {
     name: seconds
     for seconds, names in {
@@ -14,11 +15,11 @@ _SECONDS = {
         3600: "h hr hrs hour hours hora horas",
         86400: "d day days dia dias día días",
         604800: "w week weeks semana semanas",
+        _YEAR: "y year years año años",
     }.items()
     for name in names.split()
 }
 _PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)\s*([^\W\d]+)[\s,]*")
-_LONGEST = timedelta(days=366)
 
 
 def stamp(moment: datetime) -> str:
@@ -26,7 +27,7 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def parse_duration(value: object) -> timedelta:
+def parse_duration(value: object, *, longest_years: int = 1) -> timedelta:
     """Read "90m", "1 day" or "1h 30m". A bare number is refused: nobody can tell its unit."""
     if isinstance(value, timedelta):
         return value
@@ -37,8 +38,8 @@ def parse_duration(value: object) -> timedelta:
     if not parts or _PART.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f'{text[:40]!r} is not a duration; write a number and a unit, such as "90m" or "1 day"')
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-    if seconds > _LONGEST.total_seconds():
-        raise ValueError(f"{text!r} is longer than a year")
+    if seconds > longest_years * _YEAR:
+        raise ValueError(f"{text!r} is longer than {'a year' if longest_years == 1 else f'{longest_years} years'}")
     return timedelta(seconds=seconds)
 
 

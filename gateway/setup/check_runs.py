@@ -3,20 +3,24 @@
 import os
 import shutil
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gateway.core import limits, states
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.findings import Finding, failure, ok, warning
+from gateway.core.times import stamp
 from gateway.flow.ports import Context
+from gateway.flow.restore import take_stock
 from gateway.service.health import health
 from gateway.store.questions import Row
-from gateway.store.rows import DAMAGED
+from gateway.store.rows import DAMAGED, Mark
 from gateway.store.runs import Store
 
 # A run keeps its files twice: frozen, and encoded in the request.
 _ROOM_FOR_A_RUN = 3 * limits.FILES_BYTES
 _COMFORTABLE = 500 * limits.MB
+_RESTORED_LATELY = timedelta(days=30)
 _RECENT_RUNS = 200
 _NAMED_RUNS = 5
 
@@ -49,7 +53,9 @@ def check_space(root: Path) -> Iterator[Finding]:
         yield ok("disk", f"{free / 1024 / limits.MB:.1f} GB is free.")
     else:
         report = failure if free < _ROOM_FOR_A_RUN else warning
-        yield report("disk", f"Only {limits.in_words(free)} is free.", "Free some space, or archive ended runs.")
+        yield report(
+            "disk", f"Only {limits.in_words(free)} is free.", "Free some space, or `gateway prune` ended runs."
+        )
 
 
 def check_runs(store: Store) -> Iterator[Finding]:
@@ -60,12 +66,23 @@ def check_runs(store: Store) -> Iterator[Finding]:
             f"Damaged, and left alone: {_listed(damaged)}.",
             "See `gateway verify RUN`. Restore the folder from a backup, or move it out of the runs folder.",
         )
+    if missing := store.missing():
+        remedy = "Put them back, or see `gateway verify --all`. `gateway prune` writes off old ones."
+        yield warning("record", f"{len(missing)} run(s) of the record have no folder, such as {missing[-1]}.", remedy)
     if unknown := store.in_state(states.State.UNKNOWN):
         yield warning(
             "unknown",
             f"Started, with no known outcome: {_listed(unknown)}.",
             "Find out whether it took effect, then run `gateway resolve RUN done` or `gateway resolve RUN failed`.",
         )
+
+
+def check_record(context: Context) -> Iterator[Finding]:
+    take_stock(context)
+    lost_at = max(context.store.kept(Mark.RESTORE).values(), default="")
+    if lost_at > stamp(datetime.now(UTC) - _RESTORED_LATELY):
+        remedy = "`gateway verify --all` names what was lost. Check `gateway key list` for keys that you had revoked."
+        yield warning("record", f"The runs folder was restored, and lacks what happened up to {lost_at}.", remedy)
 
 
 def check_polling(context: Context) -> Iterator[Finding]:

@@ -44,6 +44,7 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
     for provider in chat_providers(app):
         yield from _check(provider.name, provider.diagnose())
     yield from _check("disk", check_runs.check_space(app.store.root))
+    yield from _check("record", check_runs.check_record(app))
     yield from _check("runs", check_runs.check_runs(app.store))
     yield from _check("http", check_extras.check_http(app.settings, app.store))
     mail_works = yield from _check("secrets", check_mail.check_passwords(app.settings))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from gateway.core import states
 from gateway.core.events import Event
@@ -11,7 +11,6 @@ from gateway.core.record import RunStep, unwrapped
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
-from gateway.store.index import Index
 from gateway.store.record import Record
 from gateway.store.rows import DAMAGED, Mark
 
@@ -29,10 +28,14 @@ class Row(NamedTuple):
     changed_at: str
 
 
+class _Index(Protocol):
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]: ...
+
+
 class Questions:
     """Answers come oldest first, unless they say otherwise."""
 
-    index: Index
+    index: _Index
     record: Record
 
     def find(self, kind: Mark, value: str, since: datetime = LONG_AGO, *, limit: int = 20) -> list[str]:
@@ -132,6 +135,14 @@ class Questions:
         places = self.index.query("SELECT start FROM record WHERE run_id = ? ORDER BY start", (run_id,))
         entries = (unwrapped(entry) for (start,) in places if (entry := self.record.at(start)))
         return [entry for entry in entries if isinstance(entry, RunStep)]
+
+    def missing(self) -> list[str]:
+        """The runs that the record has, that have no folder, and that were not pruned."""
+        sql = "SELECT run_id FROM record WHERE run_id NOTNULL EXCEPT SELECT run_id FROM runs "
+        return [
+            run_id
+            for (run_id,) in self.index.query(sql + "EXCEPT SELECT value FROM kept WHERE kind = ?", (Mark.PRUNED,))
+        ]
 
     def last_entry(self) -> Event | None:
         places = self.index.query("SELECT start FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1")

@@ -4,7 +4,7 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Store(Questions):
             raise ConfigError(f"Cannot use {root} for runs: {error.strerror}. Check `runs` in the config.") from None
         self._journal = Journal(self.state / "journal")
         self.record = Record(self.state)
-        self.index = Index(root, self._journal, self.record)
+        self.index: Index = Index(root, self._journal, self.record)
 
     def folder(self, run_id: str) -> RunFolder:
         if not RUN_ID.fullmatch(run_id) or not (self.root / run_id).is_dir():
@@ -80,6 +80,13 @@ class Store(Questions):
         with self.index.adding(run_id):
             staged.rename(self.root / run_id)
             durable.sync_folder(self.root)
+
+    def remove(self, run_id: str) -> None:
+        """Take a run away whole, if it is there."""
+        with self.lock("propose"), self.staging() as away, suppress(FileNotFoundError):
+            with Lock(self.root / run_id):
+                (self.root / run_id).rename(away)
+            self.touch(run_id)
 
     def check_room(self) -> None:
         """Raise OSError if the disk is full. It really writes, since quotas do not show in the free space."""

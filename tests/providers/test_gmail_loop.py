@@ -4,6 +4,7 @@ import pytest
 
 from gateway.mail.account import account_advice
 from tests.bench import GATEWAY, compose
+from tests.record.moves import back_up
 from tests.site import GABRIEL, MALLORY
 
 
@@ -112,3 +113,15 @@ def test_hidden_all_mail_is_pointed_out_and_the_inbox_still_works(app_password):
     app_password.poll()
     assert app_password.effects() == [run]
     assert len(app_password.account.under()) == 3
+
+
+def test_receipt_in_sent_keeps_a_restore_on_a_new_machine_from_running_twice(gmail, tmp_path, monkeypatch):
+    run = gmail.propose()
+    gmail.poll()
+    restore = back_up(gmail.site)
+    gmail.reply(run)
+    gmail.poll()
+    restore()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "new machine"))
+    gmail.poll()
+    assert (gmail.effects(), gmail.state(run)) == ([run], "done")

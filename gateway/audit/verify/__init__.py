@@ -12,6 +12,7 @@ from gateway.audit.verify import decisions, plan, receipt, replies, sent
 from gateway.audit.verify.folder import examine
 from gateway.audit.verify.report import Report
 from gateway.core.errors import Damaged
+from gateway.core.record import RunStep, unaccounted
 
 __all__ = ["Report", "verify_run"]
 
@@ -27,8 +28,8 @@ _CHECKS = (
 )
 
 
-def verify_run(path: Path | str, heads: Sequence[str] = ()) -> Report:
-    """Check one run folder. `heads` are hashes, kept elsewhere, that its log must contain."""
+def verify_run(path: Path | str, heads: Sequence[str] = (), steps: Sequence[RunStep] = ()) -> Report:
+    """Check one run folder. `heads` are hashes, kept elsewhere, that its log must contain, as it must `steps`."""
     report = Report(Path(path))
     try:
         evidence = examine(report.path, report)
@@ -46,6 +47,11 @@ def verify_run(path: Path | str, heads: Sequence[str] = ()) -> Report:
                 f"events.jsonl or plan.json is not as the gateway writes it ({check.__name__}: {error!r})."
             )
     receipt.log_contains(heads, evidence, report)
+    if lost := unaccounted(evidence.run, (step.head for step in steps)):
+        last = [step for step in steps if step.head in lost][-1]
+        report.problems.append(
+            f"It was rolled back or rewritten: the record has it as {last.state}, by an event that it lacks."
+        )
     for findings in (report.problems, report.notes, report.proved, report.unproved):
         findings[:] = conceal(evidence.run, findings)
     return report

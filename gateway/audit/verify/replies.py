@@ -37,10 +37,19 @@ def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
             chat.check_message(CHAT_PROVIDERS[channel], before, event, evidence.contents[file], report)
         else:
             report.unproved.append(f"All about {file}: this version does not know the channel {channel}.")
+        if not file.endswith(".eml") and event.verdict == Verdict.APPROVE:
+            _note_weakness(event, report)
     judged = {*run.unjudged, *(event.file for event in run.replies)}
     for file in run.files:
         if file.startswith("mail/") and "-reply." in file and file not in judged:
             report.problems.append(f"{file} is a reply of which the log does not say what became.")
+
+
+def _note_weakness(yes: events.ReplyAccepted, report: Report) -> None:
+    if yes.authentication["method"] == "unchecked":
+        report.weak["not authenticated"] = f"The yes in {yes.file} was never authenticated."
+    else:
+        report.weak["not checkable"] = f"The yes in {yes.file} bears no signature that can be checked again."
 
 
 def _check_mail(evidence: Evidence, run: Run, event: events.ReplyAccepted, report: Report) -> None:
@@ -99,6 +108,8 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
         report.unproved.append(f"That the saved key is the one that was published at {key_names}; DNS may still tell.")
         if not about:
             report.unproved.append(f"That {file} is about this plan: it names the request mail, but not the hash.")
+    else:
+        _note_weakness(event, report)
 
 
 def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> MailReading:

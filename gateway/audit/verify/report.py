@@ -19,10 +19,15 @@ class Report:
     notes: list[str] = field(default_factory=list)  # Worth a person's look, but no sign of tampering.
     proved: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)  # It rests on the gateway's word.
+    weak: dict[str, str] = field(default_factory=dict)  # By kind, what makes it fail `--strict`.
+    entries: list[str] = field(default_factory=list)  # The heads of the record that its receipts name.
 
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def be_strict(self) -> None:
+        self.problems += self.weak.values()
 
     def as_json(self) -> Json:
         return {"ok": self.ok, **asdict(self), "path": str(self.path)}

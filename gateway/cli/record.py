@@ -1,0 +1,58 @@
+"""`export` and `prune`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gateway.app import App
+from gateway.audit import export as exporting
+from gateway.audit import prune as pruning
+from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
+from gateway.cli.listing import Since, Until, period
+from gateway.client.local import local_user
+from gateway.core.errors import GatewayError
+from gateway.core.times import parse_duration
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
+    since: Since = None,
+    until: Until = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a period's evidence: its ended runs, the record, and a table for a spreadsheet."""
+    start, end = period(since, until)
+    with App(config) as app:
+        done = exporting.export(app.store, folder, start, end, local_user())
+    if as_json:
+        say_json({"folder": str(folder), "runs": done.runs, "still_open": done.still_open})
+        return
+    say(f"Wrote {len(done.runs)} run(s) to {folder}. Check it anywhere with `gateway verify {folder} --strict`.")
+    if done.still_open:
+        complain(f"Left out, since they are still open: {' '.join(done.still_open)}")
+
+
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help='Runs that have not changed for this long: "400d".')],
+    yes: Annotated[bool, typer.Option("--yes", help="Remove them. Without it, they are only listed.")] = False,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove ended runs. The record keeps proof that they were there, and their keys stay used."""
+    try:
+        before = datetime.now(UTC) - parse_duration(older_than, longest_years=100)
+    except ValueError as error:
+        raise GatewayError(f"--older-than: {error}.") from None
+    with App(config) as app:
+        runs = list(pruning.prunable(app.store, before))
+        for run_id in runs if yes else ():
+            pruning.prune(app.store, run_id, local_user())
+    if as_json:
+        say_json({"runs": runs, "removed": yes})
+    elif yes:
+        say(f"Removed {len(runs)} run(s).")
+    else:
+        say("\n".join([*runs, f"{len(runs)} run(s) would be removed. Export them first, then add --yes."]))

@@ -1,0 +1,146 @@
+"""A restore never runs anything twice, and nothing else is taken for one."""
+
+import pytest
+
+from gateway.core.errors import WrongState
+from gateway.flow import manage
+from gateway.flow.propose import renew
+from gateway.store.keys import Keys
+from tests.bench import GATEWAY, compose
+from tests.record.moves import back_up, verify_all
+from tests.send_email.office import Office
+from tests.site import ANA, GABRIEL, MALLORY, text_of
+from tests.stops.moves import last_told, say
+
+
+@pytest.fixture
+def new_home(tmp_path_factory, monkeypatch):
+    return lambda: monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(params=["same machine", "new machine"])
+def back_up_all(request, site, new_home):
+    """Each witness alone: on the same machine the mailbox has lost its notes, and a new one has no copy."""
+
+    def make():
+        restore = back_up(site)
+
+        def restore_with_one_witness():
+            restore()
+            if request.param == "new machine":
+                new_home()
+            else:
+                with site.bench.imap(GATEWAY) as client:
+                    client.delete_folder("Approval gateway record")
+
+        return restore_with_one_witness
+
+    return make
+
+
+def test_restored_run_that_has_run_since_does_not_run_again_and_people_are_told_so(site, back_up_all):
+    run = site.propose()
+    restore = back_up_all()
+    site.approve(run)
+    restore()
+    site.poll()
+    assert (site.effects(), site.state(run)) == ([run], "done")
+    assert any("had already run before that" in text_of(mail) for mail in site.mails(run))
+    assert "rolled back" in verify_all(site)[1]
+    assert site.approve(site.propose(payload={"n": 2})) == "done"
+
+
+def test_restored_open_run_starts_on_no_old_yes(site, back_up_all):
+    site.scope(approvers=[GABRIEL, ANA], quorum=2)
+    waiting, other = site.propose(), site.propose(payload={"n": 2})
+    site.approve(waiting)
+    restore = back_up_all()
+    say(site, other, "no")
+    restore()
+    site.reply(waiting, "approve", ANA)
+    site.poll()
+    assert (site.state(waiting), site.effects()) == ("cancelled", [])
+    assert "may be missing" in "".join(map(text_of, site.mails(waiting)))
+
+
+def test_restore_forgets_neither_a_sent_mail_nor_a_key_nor_a_revocation(site, back_up_all):
+    office = Office(site)
+    _, secret = Keys(site.app.store).add("bot", ["deploy"])
+    restore = back_up_all()
+    office.send()
+    site.approve(site.propose(key="refund-77"))
+    Keys(site.app.store).revoke("bot")
+    site.poll()
+    restore()
+    site.poll()
+    assert Keys(site.app.store).find(secret) is None
+    with pytest.raises(WrongState, match="was done"):
+        site.propose(key="refund-77")
+    office.send()
+    assert len(office.inbox()) == 1
+
+
+def test_key_proposed_again_before_the_mailbox_told_of_the_restore_does_not_run_twice(site, new_home):
+    site.propose(payload={"n": 0})
+    restore = back_up(site)
+    site.approve(first := site.propose(key="refund-77"))
+    restore()
+    new_home()
+    assert (site.approve(site.propose(key="refund-77")), site.effects()) == ("cancelled", [first])
+
+
+def test_cancel_after_a_restore_does_not_say_that_nothing_ran(site, back_up_all):
+    run = site.propose()
+    restore = back_up_all()
+    site.approve(run)
+    restore()
+    manage.cancel(site.app, run, "operator")
+    site.poll()
+    assert not any("othing ran" in text_of(mail) for mail in site.mails(run))
+    assert any("come to light" in text_of(mail) for mail in site.mails(run))
+    with pytest.raises(WrongState, match="reported done"):
+        renew(site.app, run, "operator")
+
+
+def test_one_folder_put_back_from_before_its_claim_is_not_claimed_again(site):
+    site.scope(executor="caller", command=None)
+    run = site.propose()
+    site.approve(run)
+    restore = back_up(site, run)
+    site.claim(run).worker.release()
+    restore()
+    assert not hasattr(site.claim(run), "ticket")
+    site.poll()
+    assert (site.state(run), "may have taken effect" in last_told(site, run)) == ("unknown", True)
+
+
+def test_one_folder_put_back_from_before_a_wait_does_not_start(site):
+    site.scope(executor="caller", command=None)
+    run = site.propose()
+    site.approve(run)
+    restore = back_up(site, run)
+    say(site, run, "Wait!")
+    restore()
+    assert not hasattr(site.claim(run), "ticket")
+
+
+def test_restart_fresh_home_and_moved_folder_are_no_restore(site, new_home):
+    site.approve(site.propose())
+    run = site.propose(payload={"n": 2})
+    site.restart()
+    new_home()
+    site.runs = site.runs.rename(site.folder / "moved")
+    site.configure(runs="moved")
+    site.app.store.remember("cursor", {})
+    assert site.approve(run) == "done"
+    assert verify_all(site, "--strict")[0] == 0
+
+
+def test_stranger_cannot_feign_a_restore(site):
+    site.approve(done := site.propose())
+    run = site.propose(payload={"n": 2})
+    sealed = str(site.mails(done)[-1]["X-Approval-Record"]).replace(" ", "")
+    forged = compose(MALLORY, GATEWAY, "Record", "")
+    forged["X-Approval-Record"] = sealed[:200] + ("A" if sealed[200] != "A" else "B") + sealed[201:]
+    site.bench.send(forged, MALLORY)
+    assert site.approve(run) == "done"
