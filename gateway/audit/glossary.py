@@ -98,6 +98,8 @@ NOTICES = {
     "doubt": "note on a colleague's doubt",
     "recount": "note that too few approvals still count",
     "paused": "note on the pause",
+    "approved": "news of the approval",
+    "unclaimed": "note that the agent has not started it",
     "goes_ahead": "note that the run goes ahead",
     "not_counted": "note on why a reply did not count",
     "other_address": "note on a reply from an unlisted address",

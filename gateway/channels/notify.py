@@ -1,4 +1,4 @@
-"""`notify_command`: each request, ending and outage, as JSON on a program's standard input."""
+"""`notify_command`: each request, approval, ending and outage, as JSON on a program's standard input."""
 
 import logging
 import os
@@ -21,7 +21,13 @@ from gateway.store.folder import RunFolder
 log = logging.getLogger(__name__)
 
 _TIMEOUT = 30
-_EVENTS = {"request": "request", "receipt": "ending", "bounce": "bounce"}
+_EVENTS = {
+    "request": "request",
+    "approved": "approved",
+    "unclaimed": "unclaimed",
+    "receipt": "ending",
+    "bounce": "bounce",
+}
 
 
 class NotifyCommand(Channel, Outlet):

@@ -22,7 +22,7 @@ from gateway.core.verdict import HARMLESS, Verdict
 
 # These ask for an answer, so they are pointless once the run is claimed or over.
 QUESTIONS = frozenset(
-    {"request", "reminder", "escalation", "hold", "doubt", "recount", "paused"}
+    {"request", "reminder", "escalation", "hold", "doubt", "recount", "unclaimed", "paused"}
     | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
 )
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
@@ -67,6 +67,8 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
     if run.state is State.APPROVED and (paused := run.latest(Paused)):
         yield Due(f"paused:{paused.seq}", "paused", tuple(person for person in run.asked if person.id in run.yeses))
+    if run.state is State.APPROVED and policy.action.is_callers:
+        yield from _about_the_claim(run)
     if contradiction(run):
         yield Due("late_result", "late_result", run.asked)
     if "bounced" in run.last:
@@ -82,6 +84,15 @@ def _fell_short(run: Run) -> Withdrawn | Recounted | None:
     recounted, yeses = run.latest(Recounted), run.counted
     is_after = recounted and all(yes.seq < recounted.seq for yes in yeses.values())
     return recounted if is_after and run.rule.is_met(yeses) else None
+
+
+def _about_the_claim(run: Run) -> Iterator[Due]:
+    """The service never starts a `caller` run. So the agent's side hears when it may, and people if it does not."""
+    approved = run.last["approved"]
+    claimable = max(approved.at, held_until(run))
+    yield Due(f"approved:{approved.seq}", "approved", (), claimable)
+    # Once for the run, not for each approval: an absence notice in answer must not lead to another.
+    yield Due("unclaimed", "unclaimed", run.asked, claimable + timedelta(seconds=run.terms.policy.timeout))
 
 
 def _about_replies(run: Run) -> Iterator[Due]:
@@ -112,6 +123,12 @@ def contradiction(run: Run) -> LateResult | None:
     """The worker's report, if it came after a person had settled the run, and says otherwise."""
     late = run.latest(LateResult)
     return late if late and late.state != run.state else None
+
+
+def never_claimed(run: Run) -> bool:
+    """It expired with all its approvals, because its caller did not come back."""
+    moves = [event.type for event in run.events if event.type in states.TRANSITIONS]
+    return moves[-2:] == [State.APPROVED, State.EXPIRED] and run.terms.policy.action.is_callers
 
 
 def wants_renewal(run: Run) -> bool:

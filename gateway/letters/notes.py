@@ -58,6 +58,8 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "hold":  # It runs from when this has left.
             start = datetime.now(UTC) + timedelta(seconds=policy.hold)
             return Text(headline, [say("note.hold", when=say.moment(start))], ("stop",))
+        case "unclaimed":
+            return Text(headline, [say("note.unclaimed"), expires], ("stop",))
         case "goes_ahead":
             return Text(headline, [say("note.goes_ahead")], ("stop",))
         case "progress":

@@ -53,6 +53,8 @@ def receipt(say: Wording, run: Run) -> Text:
     if agenda.read_too_late(run):
         story = "read_late_renewed" if run.successor else "read_late"
         commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
+    elif agenda.never_claimed(run):
+        story = "never_claimed"
     elif partly_sent(run):
         story = "partly_sent"
     elif ending.reason in (PAUSED, agenda.POLICY_CHANGED):

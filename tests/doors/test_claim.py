@@ -1,12 +1,14 @@
 """Ask now, act later: find by key, wait for the approval, claim and report."""
 
 import asyncio
+import json
 import time
 
 import pytest
 
 import gateway
 from tests.doors.support import answer, invoke, new_key
+from tests.site import text_of
 
 
 def refund(door, **options):
@@ -72,3 +74,19 @@ def test_wait_command_can_return_at_the_approval(site, local):
     assert invoke(*command).exit_code == 4
     answer(site)
     assert invoke(*command).exit_code == 0
+
+
+def test_approved_run_that_nobody_claims_is_not_met_with_silence(site, local):
+    site.script("cat >> told", "tell.sh")
+    site.configure(notify_command=["./tell.sh"])
+    site.scope("refund", timeout="1ms")
+    run = refund(local, expires_in="4s").run_id
+    answer(site)
+    site.poll()
+    assert "has not come back" in text_of(site.mails(run)[-1])
+    with pytest.raises(gateway.Expired):
+        local.wait(run)
+    site.poll()
+    assert "never came back" in text_of(site.mails(run)[-1])
+    told = [json.loads(line)["event"] for line in (site.folder / "told").read_text().splitlines()]
+    assert told == ["request", "approved", "unclaimed", "ending"]
