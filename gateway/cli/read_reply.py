@@ -1,5 +1,6 @@
 """`gateway read-reply`: how replies would be read. It needs no config and checks no token."""
 
+import errno
 import json
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -7,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from gateway.cli.common import complain, say
+from gateway.core import eml
 from gateway.replies import load_vocabulary, read_reply
 
 
@@ -23,7 +25,7 @@ def read_reply_command(
     """Show how replies would be read."""
     try:
         known = load_vocabulary(vocabulary or ())
-        sent = [path.read_bytes() for path in request]
+        sent = [_read(path) for path in request]
     except OSError as error:
         _fail(_cannot_read(error))
     except ValueError as error:
@@ -32,7 +34,7 @@ def read_reply_command(
     unread = []
     for path in files:
         try:
-            raw = path.read_bytes()
+            raw = _read(path)
         except OSError as error:
             unread.append(_cannot_read(error))
             continue
@@ -46,6 +48,14 @@ def read_reply_command(
                 say(f"    {line}")
     if unread:
         _fail("\n".join(unread))
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        raw = file.read(eml.MAX_BYTES + 1)
+    if len(raw) > eml.MAX_BYTES:
+        raise OSError(errno.EFBIG, f"it is larger than {eml.MAX_BYTES // 10**6} MB, which no mail is", str(path))
+    return raw
 
 
 def _cannot_read(error: OSError) -> str:

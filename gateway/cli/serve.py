@@ -1,6 +1,7 @@
 """`serve` and `poll`."""
 
 import logging
+import resource
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,8 @@ from gateway.service.loop import Service
 
 log = logging.getLogger(__name__)
 
+_DESCRIPTORS = 1024
+
 
 def serve(config: ConfigOption = None) -> None:
     """Read replies and run what is approved, until stopped. Running actions are let finish."""
@@ -19,6 +22,7 @@ def serve(config: ConfigOption = None) -> None:
     with App(config) as app:
         service = app.service()
         _stop_on_signals(service)
+        _make_room_for_actions()
         with listening(app, service):
             log.info("Starting, with the mailbox %s and the runs in %s", app.settings.mailbox.address, app.store.root)
             service.serve()
@@ -32,6 +36,7 @@ def poll(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     with App(config) as app:
         service = app.service()
         _stop_on_signals(service)
+        _make_room_for_actions()
         service.poll()
         if as_json:
             changed = app.store.changed_since(began)
@@ -57,3 +62,12 @@ def _stop_on_signals(service: Service) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, stop)
+
+
+def _make_room_for_actions() -> None:
+    """Each running script takes five descriptors, and macOS starts a process with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS if hard < 0 else min(_DESCRIPTORS, hard), hard))

@@ -1,6 +1,8 @@
 """Running a child process with a deadline, keeping a bounded part of what it prints."""
 
+import errno
 import os
+import select
 import selectors
 import signal
 import subprocess
@@ -14,11 +16,17 @@ from pathlib import Path
 from gateway.core import limits
 
 _QUICK = 0.1  # Seconds.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)  # Of descriptors, processes or memory.
+_DRAIN = "exec 3<&1 4<&2; cat <&3 >/dev/null & cat <&4 >/dev/null &"
 _GRACE = 3  # Seconds between SIGTERM and SIGKILL.
 
 
 class NotStarted(Exception):
     """The program never ran."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(getattr(cause, "strerror", None) or str(cause))
+        self.may_pass = getattr(cause.__cause__ or cause, "errno", None) in _SHORTAGES
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ def run_process(
                     start_new_session=True,  # Ctrl-C on the service must not cut an action short.
                 )
         except (OSError, ValueError) as error:
-            raise NotStarted(getattr(error, "strerror", None) or str(error)) from None
+            raise NotStarted(error) from None
         captures = {out: _Capture(), err: _Capture()}
         finished = _collect(child, captures, min(timeout, _QUICK))
         if not finished:
@@ -85,6 +93,7 @@ def run_process(
             _signal(child, signal.SIGTERM)
             _collect(child, captures, _GRACE)
             _signal(child, signal.SIGKILL)
+        _leave_a_reader(out, err)
         return Exit(child.wait(), not finished, captures[out].text(), captures[err].text())
 
 
@@ -98,21 +107,36 @@ def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[int, int]:
 @contextmanager
 def _stand_in_reader(out: int, err: int) -> Iterator[None]:
     """A shell that sleeps until we die, and then empties both pipes, so that the child never blocks on a full one."""
-    drain = "read -r _; exec 3<&1 4<&2; cat <&3 >/dev/null & cat <&4 >/dev/null"
     with ExitStack() as stack:
         with suppress(OSError):
             shell = subprocess.Popen(
-                ["/bin/sh", "-c", drain], stdin=subprocess.PIPE, stdout=out, stderr=err, start_new_session=True
+                ["/bin/sh", "-c", f"read -r _; {_DRAIN}"],
+                stdin=subprocess.PIPE,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
             )
             stack.enter_context(shell)
             stack.callback(shell.kill)
         yield
 
 
+def _leave_a_reader(out: int, err: int) -> None:
+    """Something that the child left running may still print, and would freeze on a full pipe."""
+    ends = select.poll()
+    for end in (out, err):
+        ends.register(end, 0)
+    if len(ends.poll(0)) < 2:  # Only a pipe with no writer left is reported.
+        with suppress(OSError):
+            subprocess.run(
+                ["/bin/sh", "-c", _DRAIN], stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+            )
+
+
 def _collect(child: subprocess.Popen[bytes], captures: dict[int, _Capture], timeout: float) -> bool:
     """Read until the child exits, even if something that it left running keeps the pipes open. False on timeout."""
     deadline = time.monotonic() + timeout
-    with selectors.DefaultSelector() as selector:
+    with selectors.PollSelector() as selector:  # It takes no descriptor, of which there may be none to spare.
         for descriptor in captures:
             selector.register(descriptor, selectors.EVENT_READ)
         while selector.get_map() and time.monotonic() < deadline:

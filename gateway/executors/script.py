@@ -79,11 +79,12 @@ class Script(Executor):
                 durable.make_folder(self._scratch)
                 copies.mkdir(mode=0o700)
             except (ConfigError, OSError) as error:
-                raise NotStarted(str(error)) from None
+                raise NotStarted(error) from None
             keep = [job.worker.descriptor]
             exit = launch(action.command, folder, plan, approval.hashed, approval.files, copies, own, timeout, keep)
         except NotStarted as error:
-            return Outcome(State.FAILED, f"The script did not start: {error}")
+            state = State.APPROVED if error.may_pass else State.FAILED  # Then it waits for its turn.
+            return Outcome(state, f"The script did not start: {error}")
         finally:
             shutil.rmtree(copies, ignore_errors=True)
         return _outcome(plan, exit, [value for name, value in own.items() if _SECRET_NAME.search(name)])
@@ -116,7 +117,7 @@ def launch(
         for name, content in files.items():
             durable.write(copies / name, content, synced=False)
     except OSError as error:
-        raise NotStarted(str(error)) from None
+        raise NotStarted(error) from None
     ours = {"GATEWAY_RUN_ID": plan.run_id, "GATEWAY_PLAN_HASH": plan.plan_hash, "GATEWAY_FILES": str(copies)}
     env = {name: os.environ[name] for name in INHERITED if name in os.environ} | variables | ours
     program, *arguments = (part.replace("{files}", str(copies)) for part in command)
@@ -160,13 +161,18 @@ def _last_line(text: str) -> str:
 def _read_env_file(folder: Path, name: str | None) -> dict[str, str]:
     if name is None:
         return {}
-    from dotenv import dotenv_values  # noqa: PLC0415 (library)
+    from dotenv.parser import parse_stream  # noqa: PLC0415 (library)
 
     path = locate(folder, name)
     try:
         # No interpolation: ${GATEWAY_PASSWORD} must not be a way to the gateway's secrets.
-        values = dotenv_values(stream=io.StringIO(decode(path.read_bytes()), newline=None), interpolate=False)
+        lines = list(parse_stream(io.StringIO(decode(path.read_bytes()), newline=None)))
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise ConfigError(f"Cannot read {path}: {cause}. Check the scope's `env_file`.") from None
-    return {name: value for name, value in values.items() if value is not None}
+        raise ConfigError(f"Cannot read {path}: {cause}. Check the scope's `env_file`.") from error
+    for line in lines:
+        if line.error or (line.key and line.value is None):  # It is not quoted, since it may hold a secret.
+            text = line.original.string
+            number = line.original.line + text[: -len(text.lstrip())].count("\n")
+            raise ConfigError(f"Cannot read line {number} of {path}. Write it as NAME=value, with any quote closed.")
+    return {line.key: line.value for line in lines if line.key and line.value is not None}

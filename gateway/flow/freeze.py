@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import events, jsontext, states, tokens
-from gateway.core.errors import ProposalError, WrongState
+from gateway.core import events, jsontext, tokens
+from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.plan import Policy, format_of, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
@@ -16,7 +16,7 @@ from gateway.executors.check import run_check
 from gateway.executors.ports import Prepared
 from gateway.flow import front_matter
 from gateway.flow.ports import Context
-from gateway.flow.review import link_to_parent, policy_of
+from gateway.flow.review import link_to_parent, policy_of, refuse_revision
 from gateway.flow.schemas import check_payload, labels_of, properties_of
 from gateway.store import folder
 from gateway.store.rows import Mark
@@ -117,7 +117,7 @@ def freeze(context: Context, draft: Draft) -> Run:
     with store.staging() as staged:
         folder.build(staged, jsontext.dump(document, indent=2) + b"\n", dict(draft.files), frozen)
         if draft.proposal.revises:
-            _supersede(context, draft.proposal.revises, draft.proposer)  # First: both must never be open at once.
+            refuse_revision(store.folder(draft.proposal.revises).read())
         store.publish(staged, document["run_id"])
     run = store.folder(document["run_id"]).read()
     link_to_parent(context, run)
@@ -151,16 +151,6 @@ def _document(draft: Draft) -> Json:
     }
     document = {"format": format_of(document), **document}
     return document | {"plan_hash": plan_hash(document)}
-
-
-def _supersede(context: Context, run_id: str, by: str) -> None:
-    with context.store.folder(run_id).edit() as change:
-        if change.run.state in states.CLAIMED:
-            raise WrongState(f"Run {run_id} is {change.run.state}: it has started, so it cannot be revised.")
-        if "delivered" in change.run.last:
-            raise WrongState(f"The mail of run {run_id} has reached some recipients, so it cannot be revised.")
-        if change.run.is_open:
-            change.record(events.ENDINGS[states.State.SUPERSEDED](by=by))
 
 
 def _refuse_tokens(context: Context, proposal: Proposal, files: Files) -> None:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from gateway.core import decide, events, states
 from gateway.core.checks import Case
-from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.errors import Damaged, GatewayError, NotFound, WrongState
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Policy
 from gateway.core.roster import Occasion, roster
@@ -74,15 +74,37 @@ def review(context: Context, run_id: str) -> Run:
 
 
 def link_to_parent(context: Context, run: Run) -> None:
-    """Note in a renewed or revised run which one follows it. Safe to repeat."""
-    if run.terms.parent:
-        try:
-            with context.store.folder(run.terms.parent).edit() as change:
-                if change.run.successor is None:
-                    how = "renewed" if run.terms.renews else "revised"
-                    change.record(events.Succeeded(run_id=run.id, how=how, **run.frozen.asked))
-        except (NotFound, Damaged) as error:
-            log.warning("%s", error)
+    """Note in a renewed or revised run which one follows it, and end it if it is open. Safe to repeat.
+
+    It comes before the new run's request is written, so the two can never both be approved, whenever a kill falls.
+    """
+    if not run.terms.parent:
+        return
+    try:
+        with context.store.folder(run.terms.parent).edit() as change:
+            if run.terms.revises and change.run.successor is None:
+                refuse_revision(change.run)
+                if change.run.is_open:
+                    change.record(events.ENDINGS[states.State.SUPERSEDED](by=run.terms.proposer))
+            if change.run.successor is None:
+                how = "renewed" if run.terms.renews else "revised"
+                change.record(events.Succeeded(run_id=run.id, how=how, **run.frozen.asked))
+    except WrongState as error:
+        with context.store.folder(run.id).edit() as change:
+            if change.run.is_open:
+                change.record(
+                    events.ENDINGS[states.State.CANCELLED](by="gateway", reason="withdrawn", detail=str(error))
+                )
+        raise
+    except (NotFound, Damaged) as error:
+        log.warning("%s", error)
+
+
+def refuse_revision(run: Run) -> None:
+    if run.state in states.CLAIMED:
+        raise WrongState(f"Run {run.id} is {run.state}: it has started, so it cannot be revised.")
+    if "delivered" in run.last:
+        raise WrongState(f"The mail of run {run.id} has reached some recipients, so it cannot be revised.")
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from tests.bench.accounts import HOST
 
 
 class LossyFront:
-    """The next `lose` FETCH commands are answered with OK and no data."""
+    """The next `lose` FETCH commands are answered with OK and no data, as is any that names the UID `withheld`."""
 
     def __init__(self, bench):
-        self.lose = 0
+        self.lose, self.withheld = 0, None
         self._upstream = HOST, bench.imap_port
         self._listener = socket.create_server((HOST, 0))
         self.url = f"imap://{HOST}:{self._listener.getsockname()[1]}"
@@ -33,8 +33,9 @@ class LossyFront:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._answers, args=(server, client), daemon=True).start()
             for line in client.makefile("rb"):
-                if self.lose and b" FETCH " in line:
-                    self.lose -= 1
+                uids = line.partition(b" FETCH ")[2].partition(b" ")[0]
+                if uids and (self.lose or str(self.withheld).encode() in uids.split(b",")):
+                    self.lose = max(0, self.lose - 1)
                     client.sendall(line.split()[0] + b" OK FETCH completed.\r\n")
                 else:
                     server.sendall(line)

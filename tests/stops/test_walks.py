@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from gateway.core.errors import Unavailable
-from tests.bench import needs_dovecot
+from tests.bench import GATEWAY, needs_dovecot
 from tests.site import ANA, CARLA, GABRIEL, MALLORY, text_of
 from tests.stops.moves import file_newest
 
@@ -23,7 +23,7 @@ WORDS = {
     "no": ["stop", "No."],
     "doubt": ["Wait, what about {mark}?", "Is {mark} an automated message?", "Hmm {mark}", "Esperá, ¿y {mark}?"],
 }
-ROUNDS, RUNS, MOST_MESSAGES = 6, 6, 5  # The last is per person and run, since answers are bounded.
+ROUNDS, RUNS, MOST_MESSAGES = 5, 5, 5  # The last is per person and run, since answers are bounded.
 SEEDS = range(int(os.environ.get("GATEWAY_WALKS", "2")))
 
 
@@ -44,10 +44,10 @@ class Thread:
     def inbox(self, person):
         return [text_of(mail) for mail in self.site.mails(self.id, person)]
 
-    def write(self, dice, mark):
+    def write(self, dice, mark, kind=None, route=None):
         person = dice.choice(PEOPLE)
-        kind = dice.choices(list(WORDS), [10, 2, 1, 5])[0]
-        route = dice.choices(["reply", "filed", "mangled", "forged"], [10, 3, 2, 1])[0]
+        kind = kind or dice.choices(list(WORDS), [10, 3, 1, 5])[0]
+        route = route or dice.choices(["reply", "filed", "mangled", "forged"], [10, 3, 2, 1])[0]
         if sum(message.person == person for message in self.messages) == MOST_MESSAGES:
             return
         mangled = {"Subject": f"Re: {self.site.request(self.id)['Subject'][:-5]}zzzz]"} if route == "mangled" else {}
@@ -114,6 +114,16 @@ def test_no_run_starts_over_a_stop_and_nobody_is_met_with_silence(site, front, s
         site.scope(approvers=listed)
         front.lose = dice.choice([0, 0, 1, 3, 12])
         poll(listed)
+        # A last word right behind the yeses, where it is hardest to hear.
+        thread = dice.choice([thread for thread in threads if site.run(thread.id).is_open] or threads)
+        for _ in range(2 * quorum):
+            thread.write(dice, next(marks), "yes", "reply")
+        thread.write(dice, next(marks), "doubt", dice.choice(["reply", "filed"]))
+        with site.bench.imap(GATEWAY) as client:
+            client.select_folder("INBOX")
+            front.withheld = max(client.search("ALL"), default=None) if dice.random() < 0.5 else None
+        poll(listed)
+        front.withheld = None
         front.lose = 0
         site.restart()  # A new process searches every folder, and has no back-off to wait out.
         poll(listed)

@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 from pathlib import Path
 
+from gateway.core import limits
 from gateway.core.jsontext import Json, dump
 from gateway.core.times import stamp
 from gateway.mail.ports import Incoming
@@ -20,11 +21,24 @@ def incoming(raw: bytes, facts: Json) -> Incoming:
     return Incoming(raw, datetime.fromisoformat(facts["arrived_at"]), frozenset(facts["labels"]), facts["cut_short"])
 
 
-def park(store: Store, run_id: str, mail: Incoming) -> None:
-    """One file: a line of facts, then the mail."""
-    number = 1 + max((int(path.name.split(".")[0]) for _, path in parked(store)), default=0)
-    path = durable.make_folder(store.state / "parked") / f"{number:06}.{run_id}.reply"
-    durable.replace(path, dump(facts_of(mail)) + b"\n" + mail.raw)
+def park(store: Store, run_id: str, mail: Incoming, *, from_approver: bool = True) -> bool:
+    """One file: a line of facts, then the mail. False if the run has as many as it may, and this one was not kept.
+
+    Nothing can be authenticated here, so a flood may bear an approver's name. A stop that it pushes out is not known,
+    and so the run is then marked never to start.
+    """
+    waiting, folder = parked(store), durable.make_folder(store.state / "parked")
+    if sum(run == run_id for run, _ in waiting) >= limits.REFUSED_REPLIES_PER_RUN * (10 if from_approver else 1):
+        if from_approver:
+            durable.replace(folder / f"{run_id}.overflow", b"")
+        return False
+    number = 1 + max((int(path.name.split(".")[0]) for _, path in waiting), default=0)
+    durable.replace(folder / f"{number:06}.{run_id}.reply", dump(facts_of(mail)) + b"\n" + mail.raw)
+    return True
+
+
+def holds(store: Store, run_id: str) -> bool:
+    return any(run == run_id for run, _ in parked(store)) or (store.state / "parked" / f"{run_id}.overflow").exists()
 
 
 def parked(store: Store) -> list[tuple[str, Path]]:

@@ -20,6 +20,7 @@ from gateway.flow.ports import Context, Inbox
 from gateway.flow.restore import recover
 from gateway.mail.auth import DnsUnavailable
 from gateway.mail.ports import UNFETCHED, Incoming, Mailbox
+from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +54,7 @@ class Reader:
                 run = self._submit(run, mail, Headers(mail.raw))
             except DnsUnavailable:
                 return False
-        is_parked = any(run.id == run_id for run_id, _ in parked.parked(self._store))
-        return not is_parked and not self._unfetched(stamp(run.terms.created_at))
+        return not parked.holds(self._store, run.id) and not self._unfetched(stamp(run.terms.created_at))
 
     def trouble(self) -> Unavailable | None:
         """A mail that the server does not give holds back the runs that it could be about: those that are older."""
@@ -90,9 +90,11 @@ class Reader:
             try:
                 self._take(run_id, mail, headers)
             except (Damaged, NotFound) as error:
-                parked.park(self._store, run_id, mail)
-                self._store.touch(run_id)
-                log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
+                listed = any(headers.sender in person.emails for person in self._context.settings.everyone_asked)
+                asked = bool(self._store.find(Mark.APPROVER, headers.sender, limit=1))
+                if parked.park(self._store, run_id, mail, from_approver=listed or asked):
+                    self._store.touch(run_id)
+                    log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
 
     def _take(self, run_id: str, mail: Incoming, headers: Headers) -> None:
         folder = self._store.folder(run_id)
