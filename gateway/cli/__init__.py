@@ -27,6 +27,8 @@ COMMANDS = {
     "wait": "runs:wait",
     "cancel": "runs:cancel",
     "renew": "runs:renew",
+    "pause": "pause:pause",
+    "resume": "pause:resume",
     "resolve": "resolve:resolve",
     "list": "listing:list_runs",
     "show": "show:show",

@@ -7,6 +7,7 @@ import typer
 from gateway.app import App
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
 from gateway.core.errors import ConfigError
+from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED
 from gateway.core.validation import no_such_scope
 from gateway.store.keys import Key, Keys
@@ -21,6 +22,8 @@ commands = typer.Typer(help="Manage the keys with which agents use the HTTP API.
 def add_key(
     name: Name,
     scope: Annotated[list[str] | None, typer.Option(help="A scope that it may propose in. Repeat for more.")] = None,
+    requested_by: Annotated[str | None, typer.Option(help="The person on whose behalf it always asks.")] = None,
+    metrics: Annotated[bool, typer.Option("--metrics", help="Let it read the counts of everyone's runs.")] = False,
     rotate: Annotated[bool, typer.Option("--rotate", help="Replace this agent's key, keeping its runs.")] = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -28,11 +31,12 @@ def add_key(
     """Make a key and print it, this once."""
     with App(config) as app:
         known = list(app.settings.scopes)
-        if not scope and not rotate:
+        if not (scope or rotate or metrics):
             raise ConfigError(f"Say what the key is for with --scope. The scopes are: {', '.join(known) or 'none'}.")
         for unknown in (each for each in scope or () if each not in known):
             raise ConfigError(no_such_scope(unknown, known))
-        key, secret = Keys(app.store).add(name, scope or (), rotate=rotate)
+        person = None if requested_by is None else _one_person(app.settings, requested_by)
+        key, secret = Keys(app.store).add(name, scope or (), rotate=rotate, requested_by=person, metrics=metrics)
         is_served = app.settings.http is not None
     if as_json:
         say_json(_described(key) | {"key": secret})
@@ -56,7 +60,9 @@ def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         width = max(len(key.proposer) for key in keys)
         for key in keys:
             standing = f"revoked {key.revoked_at[:10]}" if key.revoked_at else f"added   {key.created_at[:10]}"
-            say(f"{key.proposer:<{width}}  {standing}  {', '.join(key.scopes)}")
+            uses = ", ".join([*key.scopes, *["/metrics"] * key.metrics])
+            behalf = f"  for {key.requested_by}" if key.requested_by else ""
+            say(f"{key.proposer:<{width}}  {standing}  {uses}{behalf}")
 
 
 @commands.command("revoke")
@@ -73,5 +79,16 @@ def revoke_key(name: Name, config: ConfigOption = None, as_json: JsonOption = Fa
         say(f"Its open runs can still be approved, unless you `gateway cancel` them: {' '.join(still_open)}")
 
 
+def _one_person(settings: Settings, entry: str) -> str:
+    try:
+        people = settings.approvers((entry,))
+    except ValueError as error:
+        raise ConfigError(f"--requested-by: {error}") from None
+    if len(people) != 1:
+        raise ConfigError(f"--requested-by: {entry!r} is a group. Name one person.")
+    return people[0].id
+
+
 def _described(key: Key) -> dict[str, object]:
-    return {field: getattr(key, field) for field in ("name", "proposer", "scopes", "created_at", "revoked_at")}
+    fields = ("name", "proposer", "scopes", "requested_by", "metrics", "created_at", "revoked_at")
+    return {field: getattr(key, field) for field in fields}

@@ -31,6 +31,7 @@ def list_runs(
     state: Annotated[list[str] | None, typer.Option(help="Only in this state. Repeat it, or use commas.")] = None,
     scope: Annotated[list[str] | None, typer.Option(help="Only of this scope. Repeat it, or use commas.")] = None,
     approver: Annotated[str | None, typer.Option(help="Only where this person, by name or address, was asked.")] = None,
+    decided_by: Annotated[str | None, typer.Option(help="Only where this person's reply decided it.")] = None,
     since: Since = None,
     until: Until = None,
     everything: Annotated[bool, typer.Option("--all", help="Every match, instead of the newest 50.")] = False,
@@ -46,6 +47,7 @@ def list_runs(
         states=tuple(name.lower().replace("-", "_") for name in _split(state)),
         scopes=_split(scope),
         approver=approver,
+        decided_by=decided_by,
         since=start,
         until=end,
         limit=None if everything or as_csv else PAGE,  # An export that stopped at 50 would pass for the whole record.
@@ -78,7 +80,7 @@ def _ask(folder: Path | None, config: Path | None, filter: Filter) -> tuple[Sequ
     """The entries, and a hint for each scope that may be misspelt."""
     if folder is None:
         try:
-            gateway = connect(config)
+            gateway = connect(config, even_broken=True)
         except ConfigError:
             if not Path("record.jsonl").exists():
                 raise

@@ -10,7 +10,9 @@ class Filter:
     states: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
     approver: str | None = None
+    decided_by: str | None = None
     proposer: str | None = None
     since: str | None = None  # RFC 3339, inclusive.
     until: str | None = None  # RFC 3339, exclusive.
+    before: str | None = None  # The last run of the page before.
     limit: int | None = PAGE

@@ -33,6 +33,7 @@ class KeyChange(Event, name="key_change"):
     change: str  # "added" or "revoked".
     proposer: str
     scopes: Sequence[str]
+    requested_by: str | None = None
     sha256: str
 
 

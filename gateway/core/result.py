@@ -10,12 +10,15 @@ RESULT_FILE = "publish-result.json"
 
 def decided_by(run: Run) -> list[str]:
     """The addresses whose replies decided the run."""
+    return [run.stances[person].sender for person in deciders(run)]
+
+
+def deciders(run: Run) -> list[str]:
+    """The people behind those."""
     yes = run.latest(events.Claimed) if run.state in states.CLAIMED else run.latest(events.Approved)
     if yes and (run.state in states.CLAIMED or run.state is states.State.APPROVED):
-        people = yes.by
-    else:
-        people = [run.ending.by] if run.ending and run.ending.by and run.ending.words is not None else []
-    return [run.stances[person].sender for person in people]
+        return list(yes.by)
+    return [run.ending.by] if run.ending and run.ending.by and run.ending.words is not None else []
 
 
 def stood_in(run: Run) -> Json:

@@ -13,6 +13,7 @@ from gateway.core.times import stamp
 from gateway.flow.ports import Context
 from gateway.flow.restore import take_stock
 from gateway.service.health import health
+from gateway.store.pause import standing_pause
 from gateway.store.questions import Row
 from gateway.store.rows import DAMAGED, Mark
 from gateway.store.runs import Store
@@ -59,6 +60,8 @@ def check_space(root: Path) -> Iterator[Finding]:
 
 
 def check_runs(store: Store) -> Iterator[Finding]:
+    if pause := standing_pause(store):
+        yield warning("paused", f"{pause} Nothing starts.", "Run `gateway resume`.")
     _read_again(store)
     if damaged := store.in_state(DAMAGED):
         yield failure(
@@ -94,11 +97,14 @@ def check_polling(context: Context) -> Iterator[Finding]:
         yield warning("poll", f"The service has never read the mailbox.{unheard}", start)
     else:
         last = f"The last good poll was {_roughly(state['age_seconds'])} ago, at {state['last_good_poll']}"
-        if state["ok"]:
+        if state["reading"]:
             yield ok("poll", f"{last}.")
         else:
             remedy = f"{start} If cron runs `gateway poll`, set mailbox.poll_every to its interval."
             yield failure("poll", f"{last}: that is stale, and replies go unread.", remedy)
+    if not state["sending"]:
+        detail = f"{state['unsent_requests']} request(s) have not left, so nobody has been asked."
+        yield failure("unsent", detail, "See `gateway list --state frozen`, and `gateway show` for the cause.")
     for part, outage in state["outages"].items():
         detail = f"{part.capitalize()} mail has failed since {outage['since']}: {outage['detail']}"
         yield warning("outage", detail, "The service keeps trying, and clears this when it succeeds.")

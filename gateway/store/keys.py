@@ -37,6 +37,8 @@ class Key:
     sha256: str
     created_at: str
     revoked_at: str | None = None
+    requested_by: str | None = None  # Every proposal is on this person's behalf, whatever the agent says.
+    metrics: bool = False  # At /metrics it counts everyone's runs.
 
     @property
     def proposer(self) -> str:
@@ -53,7 +55,9 @@ class Keys:
         """Oldest first, revoked ones too."""
         try:
             stored = json.loads(self._path.read_bytes())["keys"]
-            keys = [Key(**{field: entry[field] for field in Key.__dataclass_fields__}) for entry in stored]
+            keys = [
+                Key(**{field: entry[field] for field in Key.__dataclass_fields__ if field in entry}) for entry in stored
+            ]
         except FileNotFoundError:
             return []
         except (ValueError, KeyError, TypeError):
@@ -65,7 +69,15 @@ class Keys:
         digest = _digest(secret)
         return next((key for key in self.all() if hmac.compare_digest(key.sha256, digest) and not key.revoked_at), None)
 
-    def add(self, name: str, scopes: Sequence[str], *, rotate: bool = False) -> tuple[Key, str]:
+    def add(
+        self,
+        name: str,
+        scopes: Sequence[str],
+        *,
+        rotate: bool = False,
+        requested_by: str | None = None,
+        metrics: bool = False,
+    ) -> tuple[Key, str]:
         """A key and its secret. With `rotate` it is for the agent that last had the name, whose old key ends."""
         if not _NAME.fullmatch(name):
             raise ConfigError(f"{one_line(name, 60)!r} is no name for a key. Use up to 40 of a-z, 0-9, '.', '_', '-'.")
@@ -77,8 +89,12 @@ class Keys:
                 raise NotFound(f"There is no key {name!r} to rotate. See `gateway key list`.")
             if earlier and not earlier.revoked_at and not rotate:
                 raise ConfigError(f"There is already a key {name!r}. Choose another name, or replace it with --rotate.")
-            agent, scopes = (earlier.agent, scopes or earlier.scopes) if rotate and earlier else (_new_agent(), scopes)
-            key = Key(name, agent, sorted(set(scopes)), _digest(secret), stamp(datetime.now(UTC)))
+            agent = _new_agent()
+            if rotate and earlier:
+                agent, scopes = earlier.agent, scopes or earlier.scopes
+                requested_by, metrics = requested_by or earlier.requested_by, metrics or earlier.metrics
+            now = stamp(datetime.now(UTC))
+            key = Key(name, agent, sorted(set(scopes)), _digest(secret), now, None, requested_by, metrics)
             self._save(keys, [*_revoking(keys, name), key])
         return key, secret
 
@@ -98,7 +114,9 @@ class Keys:
 
 def _change(key: Key) -> KeyChange:
     change = "revoked" if key.revoked_at else "added"
-    return KeyChange(change=change, proposer=key.proposer, scopes=key.scopes, sha256=key.sha256)
+    return KeyChange(
+        change=change, proposer=key.proposer, scopes=key.scopes, sha256=key.sha256, requested_by=key.requested_by
+    )
 
 
 def _revoking(keys: list[Key], name: str) -> list[Key]:

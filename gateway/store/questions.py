@@ -106,6 +106,14 @@ class Questions:
         sql = "SELECT count(*) FROM runs WHERE proposer = ? AND created_at > ?"
         return int(self.index.query(sql, (proposer, stamp(since)))[0][0])
 
+    def tally(self, proposer: str | None = None) -> list[tuple[str, str, int, str]]:
+        """For each scope and state, how many runs there are and when the oldest was proposed."""
+        sql = (
+            "SELECT coalesce(decision_scope, ''), state, count(*), min(created_at) FROM runs "
+            "WHERE ? IS NULL OR proposer = ? GROUP BY 1, 2"
+        )
+        return [tuple(row) for row in self.index.query(sql, (proposer, proposer))]
+
     def first_unclaimed_at(self) -> str | None:
         sql = f"SELECT min(created_at) FROM runs WHERE state IN {_any(states.UNCLAIMED)}"
         return self.index.query(sql, tuple(states.UNCLAIMED))[0][0] or None
@@ -114,10 +122,13 @@ class Questions:
         """For `list`: whole rows, newest first."""
         # An approver's marks are dated like their runs, so their index gives the newest without a sort.
         source, age = ("marks JOIN runs USING (run_id)", "at") if wanted.approver else ("runs", "created_at")
+        decider = wanted.decided_by.strip().lower() if wanted.decided_by else None
         conditions: dict[str, tuple[str | None, ...]] = {
             f"state IN {_any(wanted.states)}": wanted.states,
             f"decision_scope IN {_any(wanted.scopes)}": wanted.scopes,
             "kind = ? AND value = ?": (Mark.APPROVER, wanted.approver.strip().lower()) if wanted.approver else (),
+            "run_id IN (SELECT run_id FROM marks WHERE kind = ? AND value = ?)": (Mark.DECIDER, decider),
+            "(created_at, run_id) < (SELECT created_at, run_id FROM runs WHERE run_id = ?)": (wanted.before,),
             "proposer = ?": (wanted.proposer,),
             "created_at >= ?": (wanted.since,),
             "created_at < ?": (wanted.until,),

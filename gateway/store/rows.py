@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from gateway.core import agenda, duplicates, events, states, tokens
 from gateway.core.plan import SHORT_HASH
-from gateway.core.result import result_document
+from gateway.core.result import deciders, result_document
 from gateway.core.run import Run
 from gateway.core.times import stamp
 
@@ -48,6 +48,7 @@ class Mark(StrEnum):
     KEY = "key"
     PARENT = "parent"
     APPROVER = "approver"  # A name, an address or a phone number.
+    DECIDER = "decider"  # The same, of someone whose reply decided the run.
     RECIPIENT = "recipient"  # Of a mail that may yet go out, or went.
     SENT = "sent"  # A recipient and a body, for the duplicate lock.
     # These come from the record alone.
@@ -129,6 +130,8 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
     for person in run.asked:
         for name in filter(None, (person.id.lower(), *person.emails, person.whatsapp)):
             yield Mark.APPROVER, name
+            if person.id in deciders(run):
+                yield Mark.DECIDER, name
 
 
 def _mail_marks(run: Run) -> Iterator[tuple[Mark, str, datetime]]:

@@ -35,6 +35,7 @@ COMMANDS = {
     "show": ["{run}", "{run} --json", "{folder}"],
     "verify": ["{run}", "{run} --json", "--all"],
     "read-reply": ["{reply} --request {request}", "{reply} --request {request} --json"],
+    "signatures": [""],
     "ask": ["approve {run}"],
     "board": ["--all", "--json"],
     "delegate": ["{run}"],
@@ -42,6 +43,8 @@ COMMANDS = {
     "key list": ["", "--json"],
     "key revoke": ["other", "other --json"],
     "run": ["--scope refund --timeout 0 -- true"],
+    "pause": ["", "--json"],
+    "resume": ["", "--json"],
     "cancel": ["{run} --json", "{run}"],
     "renew": ["{run} --json", "{run}"],
 }
@@ -56,7 +59,7 @@ def tools(run, proposal):
 
 
 def routes(proposal):
-    reads = ("/health", "/openapi.json", "/v1/scopes", "/v1/scopes/{name}", "/v1/runs", "/v1/runs/{run}")
+    reads = ("/health", "/metrics", "/openapi.json", "/v1/scopes", "/v1/scopes/{name}", "/v1/runs", "/v1/runs/{run}")
     return {("GET", path): None for path in (*reads, "/v1/runs/{run}/timeline")} | {
         ("POST", "/v1/runs"): proposal,
         ("POST", "/v1/runs/{run}/claim"): None,

@@ -8,10 +8,11 @@ from typing import Any
 from gateway.app import App
 from gateway.client.errors import OutOfScope
 from gateway.client.local import Local
-from gateway.core.errors import NotFound
+from gateway.core.errors import NotFound, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER
+from gateway.core.proposal import Files, Proposal
 from gateway.core.text import one_line
 from gateway.core.validation import suggestion
 from gateway.store.index import RUN_ID
@@ -23,13 +24,21 @@ class Agent(Local):
 
     def __init__(self, app: App, key: Key) -> None:
         super().__init__(app, key.proposer)
-        self._key = key
+        self.key = key
+
+    def propose(self, proposal: Proposal, files: Files) -> Json:
+        if fixed := self.key.requested_by:
+            if (proposal.requested_by or fixed).casefold() != fixed.casefold():
+                raise ProposalError(f"This API key always asks on behalf of {fixed}. Leave out `requested_by`.")
+            proposal = proposal.model_copy(update={"requested_by": fixed})
+        return super().propose(proposal, files)
 
     def list(self, filter: Filter) -> Sequence[Json]:
-        scopes = tuple(name for name in self._key.scopes if name in (filter.scopes or self._key.scopes))
+        scopes = tuple(name for name in self.key.scopes if name in (filter.scopes or self.key.scopes))
         if not scopes:
             return []
-        return super().list(replace(filter, proposer=self.proposer, scopes=scopes))
+        before = filter.before and self._find(filter.before)
+        return super().list(replace(filter, before=before, proposer=self.proposer, scopes=scopes))
 
     def censor(self, value: Any) -> Any:
         """`value` without the ids of others' runs, such as the one that made a mail a duplicate."""
@@ -52,11 +61,11 @@ class Agent(Local):
 
     def _own(self, run: str) -> str | None:
         own = (row for row in self.app.store.named(one_line(run)) if row.proposer == self.proposer)
-        found = [row.run_id for row in own if row.decision_scope in self._key.scopes]
+        found = [row.run_id for row in own if row.decision_scope in self.key.scopes]
         return found[0] if len(found) == 1 else None
 
     def _scope_names(self) -> Collection[str]:
-        return [name for name in super()._scope_names() if name in self._key.scopes]
+        return [name for name in super()._scope_names() if name in self.key.scopes]
 
     def _check_scope(self, name: str) -> None:
         if name not in (known := self._scope_names()):

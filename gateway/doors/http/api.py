@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import anyio
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 from starlette.exceptions import HTTPException
 
 from gateway.app import App
@@ -20,7 +22,8 @@ from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.doors.http.answers import Error, Health
-from gateway.doors.http.routes import Bearer, as_json, router
+from gateway.doors.http.metrics import Metrics
+from gateway.doors.http.routes import Admitted, Bearer, as_json, router
 from gateway.service.health import health
 from gateway.store.keys import Keys
 
@@ -73,6 +76,12 @@ def application(app: App) -> FastAPI:
         except (GatewayError, OSError):
             found = {"ok": False, "last_good_poll": None}
         return as_json(found, 200 if found["ok"] else 503)
+
+    @api.get("/metrics", name="metrics", response_class=PlainTextResponse)
+    async def metrics(door: Admitted) -> Response:
+        """For Prometheus. It counts this key's runs, or everyone's for a key that was added with `--metrics`."""
+        text = await door.ask(lambda agent: generate_latest(Metrics(app, agent.key)))
+        return Response(text, media_type="text/plain; version=0.0.4")
 
     return api
 

@@ -101,6 +101,8 @@ class Wanted(BaseModel, extra="forbid"):  # A misspelt filter would otherwise ma
     state: list[str] = Field([], max_length=50)
     scope: list[str] = Field([], max_length=50)
     approver: str | None = None
+    decided_by: str | None = None
+    before: str | None = Field(None, description="The last `run_id` of the page before.")
     since: Annotated[str, AfterValidator(dates.since)] | None = Field(None, description="RFC 3339, inclusive.")
     until: Annotated[str, AfterValidator(dates.until)] | None = Field(None, description="RFC 3339, exclusive.")
     limit: int = Field(PAGE, ge=0, le=10**9, description="0 for all.")
@@ -108,10 +110,15 @@ class Wanted(BaseModel, extra="forbid"):  # A misspelt filter would otherwise ma
 
 @router.get("/runs", response_model=answers.Entries)
 async def runs(door: Admitted, wanted: Annotated[Wanted, Query()]) -> Response:
-    """This key's runs, newest first."""
-    span = {"since": wanted.since, "until": wanted.until}
-    filter = Filter(tuple(wanted.state), tuple(wanted.scope), wanted.approver, **span, limit=wanted.limit or None)
-    return await door.answer(lambda agent: agent.list(filter))
+    """This key's runs, newest first. If there are more, the `Link` header has the next page."""
+    same = wanted.model_dump(exclude={"state", "scope", "limit"})
+    filter = Filter(tuple(wanted.state), tuple(wanted.scope), **same, limit=wanted.limit + 1 if wanted.limit else None)
+    found = await door.ask(lambda agent: agent.censor(agent.list(filter)))
+    response = as_json(page := found[: wanted.limit or None])
+    if len(found) > len(page):  # RFC 8288. It is relative, since a proxy may stand between.
+        following = door.request.url.include_query_params(before=page[-1]["run_id"])
+        response.headers["Link"] = f'<runs?{following.query}>; rel="next"'
+    return response
 
 
 @router.get("/runs/{run}", response_model=answers.Status)
