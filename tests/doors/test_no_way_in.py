@@ -36,6 +36,8 @@ COMMANDS = {
     "verify": ["{run}", "{run} --json", "--all"],
     "read-reply": ["{reply} --request {request}", "{reply} --request {request} --json"],
     "signatures": [""],
+    "export": ["evidence-{run}"],
+    "prune": ["--older-than 400d"],
     "ask": ["approve {run}"],
     "board": ["--all", "--json"],
     "delegate": ["{run}"],
