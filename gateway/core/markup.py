@@ -14,7 +14,7 @@ _UNSHOWN = {"head", "title", "style", "script", "template", "xml", "-comment"}
 
 
 def parse(html: str) -> "LexborHTMLParser":
-    from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborHTMLParser  # noqa: PLC0415 (library)
 
     return LexborHTMLParser(html)
 

@@ -21,8 +21,8 @@ _GIVE_UP_AFTER = timedelta(days=3)
 def tell(context: Context, run_id: str, via: str, outlet: Outlet, *, wait: bool = False) -> str | None:
     """Write what the run owes, and send one channel's share. Returns what held something back, if anything did."""
     folder = context.store.folder(run_id)
-    # A run's other channels have locks of their own, shared with a few other runs, so that they never hold its mail.
-    lock = folder.outbox_lock(wait=wait) if via == MAIL else context.store.lock(f"outbox-{via}-{run_id[-1]}")
+    # A run's other channels have locks of their own, so that they never hold its mail.
+    lock = folder.outbox_lock(wait=wait) if via == MAIL else context.store.lock_for(f"outbox-{via}", run_id, wait=wait)
     if lock is None:
         return None
     with lock:

@@ -12,7 +12,7 @@ from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.settings import Settings
 from gateway.setup import env_file
 from gateway.setup.secrets import required_variables, uses_keyring
-from gateway.setup.units import Job, Launchd, Manager, Systemd
+from gateway.setup.units import Launch, Launchd, Manager, Systemd
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
@@ -32,7 +32,7 @@ class Unit:
         if user and uses_keyring(settings):
             raise ConfigError("A system service has no keyring. Set password_command or password_env in [mailbox].")
         self._settings, self._name = settings, name
-        self._job = Job.serving(settings, env_file.place_for(settings) if settings.secret_variables else None, user)
+        self._job = Launch.serving(settings, env_file.place_for(settings) if settings.secret_variables else None, user)
         self._manager: Manager = Launchd(self._job) if launchd else Systemd(self._job)
         self.text = self._manager.unit(name)
 

@@ -23,7 +23,7 @@ _PACKAGE_PARENT = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)
-class Job:
+class Launch:
     """What either manager is to run."""
 
     command: tuple[str, ...]
@@ -64,7 +64,7 @@ class Manager(Protocol):
 
 @dataclass(frozen=True)
 class Systemd:
-    job: Job
+    job: Launch
 
     def unit(self, name: str) -> str:
         job = self.job
@@ -94,7 +94,7 @@ class Systemd:
 
 @dataclass(frozen=True)
 class Launchd:
-    job: Job
+    job: Launch
 
     def unit(self, name: str) -> str:
         job, command = self.job, list(self.job.command)

@@ -63,7 +63,15 @@ class Store(Questions):
 
     def lock(self, name: str) -> Lock:
         """A lock on one kind of work, across processes. Take it before any run's lock, never after."""
-        return Lock(durable.make_folder(durable.make_folder(self.state / "locks") / name))
+        return Lock(self._lock_place(name))
+
+    def lock_for(self, name: str, run_id: str, *, wait: bool) -> Lock | None:
+        """The same for one run, and for the few others whose id ends alike."""
+        place = self._lock_place(f"{name}-{run_id[-1]}")
+        return Lock(place) if wait else Lock.if_free(place)
+
+    def _lock_place(self, name: str) -> Path:
+        return durable.make_folder(durable.make_folder(self.state / "locks") / name)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
