@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test frameworks paid-twice roundcube lint benchmark soak
+.PHONY: demo test frameworks paid-twice power-cut roundcube lint benchmark soak
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
@@ -18,6 +18,9 @@ frameworks: .venv/.synced
 
 paid-twice:
 	$(MAKE) --silent frameworks ARGS="-s -k paid_twice"
+
+power-cut: .venv/.synced
+	$(BIN)/pytest -q tests/power_cut $(or $(ARGS),-n 2)
 
 roundcube: .venv/.synced | .venv/roundcube
 	.tools/bin/uv sync --frozen --quiet --inexact --group roundcube

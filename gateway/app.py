@@ -49,7 +49,7 @@ class App:
         if self.settings.notify_command:
             channels.append(NotifyCommand(self.settings))
         for provider in chat_providers(self):
-            from gateway.channels.chat.channel import ChatChannel  # noqa: PLC0415 (jinja2)
+            from gateway.channels.chat.channel import ChatChannel
 
             channels.append(ChatChannel(self, provider))
         return channels
