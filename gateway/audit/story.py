@@ -7,7 +7,7 @@ from gateway.core.events import Event
 from gateway.core.run import MAIL, Run
 
 # Their detail would only repeat the sentence, or the lines on authentication and on the reading.
-_SAID_IN_FULL = (Code.NOT_APPROVER, Code.UNAUTHENTICATED, Code.AUTOMATIC, Code.OWN_MAIL)
+_SAID_IN_FULL = (Code.NOT_APPROVER, Code.SELF_APPROVAL, Code.UNAUTHENTICATED, Code.AUTOMATIC, Code.OWN_MAIL)
 
 
 def tell(run: Run, event: Event) -> list[str]:

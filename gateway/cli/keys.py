@@ -42,7 +42,8 @@ def add_key(
         say_json(_described(key) | {"key": secret})
     else:
         say(secret)
-        complain(f"Give this to {key.name} as GATEWAY_API_KEY. It is not stored, and cannot be shown again.")
+        how = "GATEWAY_API_KEY" if key.scopes else "its bearer token"
+        complain(f"Give this to {key.name} as {how}. It is not stored, and cannot be shown again.")
     if not is_served:
         complain("The API is off. Add an [http] section to the config, and restart `gateway serve`.")
 

@@ -72,7 +72,7 @@ def _needs(story: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if rule and not is_plain:
         yield from (("Needs", spelt_out(table)) for table in rule.tables)
         yield from (("Away", f"{away}; {', '.join(others)} may stand in") for away, others in rule.stand_ins.items())
-        yield "Not counted", ", ".join(rule.barred) and f"{', '.join(rule.barred)}, who asked for it"
+        yield "Barred", ", ".join(rule.barred) and f"{', '.join(rule.barred)}, who asked for it"
 
 
 def _payload(story: dict[str, Any]) -> Iterator[str]:

@@ -135,7 +135,8 @@ def wants_renewal(run: Run) -> bool:
     """The gateway itself is to ask again, as a new run."""
     settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
     read_late = read_too_late(run) and not run.terms.renewed_by_gateway
-    return not settled and (wants_duplicate(run) or read_late or (was_stranded(run) and not is_objected_to(run)))
+    stranded = was_stranded(run) and "delivered" not in run.last and not is_objected_to(run)
+    return not settled and (wants_duplicate(run) or read_late or stranded)
 
 
 def give_up_at(run: Run) -> datetime | None:

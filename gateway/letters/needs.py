@@ -42,7 +42,8 @@ def progress(say: Wording, run: Run) -> list[str]:
         say("needs.more", count=places, people=", ".join(people)) if people else say("needs.further")
         for places, people in run.shortfalls
     ]
-    whole = [] if run.rule.is_plain else [" ".join(needs(say, run.rule))]
+    is_simple = run.rule.is_plain or all(shortfall.places == 1 for shortfall in run.shortfalls)
+    whole = [] if is_simple else [" ".join([say("needs.whole"), *needs(say, run.rule)])]  # Not any two will do.
     return [" ".join([say("needs.not_yet"), *dict.fromkeys(lacking)]), *whole]
 
 

@@ -9,7 +9,7 @@ from gateway.core.roster import Roster, is_away, roster_of
 from gateway.core.rule import Table, spelt_out
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
-from gateway.flow.schemas import declared_schema
+from gateway.flow.schemas import declared_schema, properties_of
 
 
 def check_policy(settings: Settings, name: str, scope: Scope) -> Iterator[Finding]:
@@ -24,6 +24,10 @@ def check_policy(settings: Settings, name: str, scope: Scope) -> Iterator[Findin
         faults = list(_check_tables(settings, scope, place, roster, added, now))
         for field in conditions.undeclared(rule.when, declared_schema(scope)):
             faults.append(failure("policy", f"{place} tests {field}, which the schema lacks.", "Check its spelling."))
+        optional = [field for field in rule.when.get("required", ()) if field not in rule.when.get("properties", {})]
+        if optional and not properties_of(scope):
+            detail = f"{place} applies only if payload.{optional[0]} is there, and nothing checks that name's spelling."
+            faults.append(warning("policy", detail, "List the payload's fields in the scope's `schema`."))
         yield from faults or [ok("policy", f"{place} adds {spelt_out(added[0]) if added else 'nothing'}.")]
 
 
