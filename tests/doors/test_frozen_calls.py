@@ -224,3 +224,12 @@ def test_script_and_import_freeze_one_name(site):
     for how in (["shop/tools.py"], ["-c", "import shop.tools"]):
         subprocess.run([sys.executable, *how], cwd=site.folder, check=True)
     assert [json.dumps(site.plan(run)["payload"]["function"]) for run in site.run_ids()] == ['"shop.tools.pay"']
+
+
+def test_other_secret_may_replay_a_keys_ending_but_not_use_its_approval(site, local):
+    first, rotated = (payer(local, secret, key="k") for secret in ("sk_test_1", "sk_live_2"))
+    asked(first, 10)
+    answer(site)
+    with pytest.raises(gateway.ProposalError, match="other content"):
+        rotated(10)
+    assert first(10) == rotated(10) == "paid from sk_test_1"
