@@ -6,6 +6,7 @@ import pytest
 
 from gateway.client.local import Local
 from gateway.core import agenda
+from gateway.flow.recount import end_if_stranded
 from tests.site import ANA, CARLA, GABRIEL, GAMA, text_of
 
 
@@ -71,3 +72,20 @@ def test_it_ends_with_the_cause_if_nobody_could_approve_it_today_either(team, st
     team.poll()
     assert (team.state(stranded), team.run_ids()) == ("cancelled", [stranded])
     assert "Nobody could approve this" in text_of(team.mails(stranded, ANA)[-1])
+
+
+def test_a_stop_that_comes_between_the_ending_and_the_new_request_prevents_it(team, stranded, no_patience):
+    assert end_if_stranded(team.app, stranded).state == "cancelled"  # As if the service were killed here.
+    team.answer(stranded, CARLA, text="stop")
+    assert team.run_ids() == [stranded]
+
+
+def test_yeses_that_a_slip_kept_from_adding_up_are_not_left_waiting_in_silence(team):
+    run = team.refund()
+    team.answer(run, GABRIEL)
+    team.configure(groups={"managers": ["gama"]})
+    team.answer(run, ANA)
+    team.configure(groups={"managers": ["gabriel"]})
+    team.poll()
+    assert "Approve once more" in text_of(team.mails(run, ANA)[-1])
+    assert team.answer(run, ANA) == "done"

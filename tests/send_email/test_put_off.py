@@ -1,7 +1,10 @@
 """A server that takes some recipients and puts others off."""
 
+from datetime import timedelta
+
 import pytest
 
+from gateway.core import agenda
 from gateway.core.errors import WrongState
 from gateway.flow import manage
 from gateway.flow.propose import renew
@@ -83,3 +86,12 @@ def test_mail_that_reached_some_is_not_renewed_for_all(office, site, answers):
     manage.cancel(site.app, run, "agent")
     with pytest.raises(WrongState, match="reached some"):
         renew(site.app, run, "agent")
+
+
+def test_a_change_of_policy_does_not_ask_again_for_a_mail_that_some_have(office, site, answers, monkeypatch):
+    monkeypatch.setattr(agenda, "STRANDED_FOR", timedelta())
+    answers |= {GAMA: ["451 Greylisted"]}
+    run = office.send(to=[SOFI, GAMA])
+    site.scope(site.plan(run)["decision_scope"], approvers=[ANA])
+    try_again(site)
+    assert (site.result(run)["reason"], site.run_ids()) == ("policy_changed", [run])

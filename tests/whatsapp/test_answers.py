@@ -7,7 +7,7 @@ import time
 import pytest
 
 from gateway.flow.inbox import open_inbox
-from tests.site import ANA, eventually
+from tests.site import ANA, GABRIEL, eventually
 from tests.whatsapp.cloud import GABRIEL_PHONE, Sent
 
 YESES = {
@@ -221,3 +221,12 @@ def test_damaged_run_hears_its_no_once_restored_and_holds_up_no_other(site, gabr
     head.write_bytes(intact)
     site.poll()
     assert site.state(run) == "rejected"
+
+
+def test_the_requester_cannot_approve_on_the_card_either(site, gabriel):
+    site.scope(approvers=[GABRIEL, ANA], self_approval=False)
+    run = site.propose(requested_by=GABRIEL)
+    assert "on behalf of" in gabriel.card(run).text
+    gabriel.press(gabriel.card(run))
+    site.poll()
+    assert (site.refusals(run), site.effects()) == (["self_approval"], [])
