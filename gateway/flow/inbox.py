@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from gateway.core import agenda, decide, limits
+from gateway.core.asks import asker_of
 from gateway.core.errors import GatewayError, NotFound
 from gateway.core.events import Event
 from gateway.core.reply import Citation, Reply
@@ -19,6 +20,7 @@ from gateway.flow.ports import Context, Inbox
 from gateway.flow.recount import stop_in_its_place
 from gateway.flow.restore import take_stock
 from gateway.flow.review import case_of
+from gateway.store.asks import Asks
 from gateway.store.locks import Lock
 
 log = logging.getLogger(__name__)
@@ -53,8 +55,12 @@ class LockedInbox(Inbox):
                 self._read_at[False] = self._read_at[depth] = time.monotonic()
 
     def settle(self, run: Run) -> bool:
-        """Whether no channel is left with a reply to this run that it could not submit."""
-        return all([channel.settle(self, run) for channel in self.context.channels])  # noqa: C419 (each gets its turn)
+        """Whether no channel is left with a reply to this run that it could not submit.
+
+        A message that the assistant has yet to understand may be about any draft of its writer's, so those wait too.
+        """
+        settled, asker = [channel.settle(self, run) for channel in self.context.channels], asker_of(run)
+        return all(settled) and not (asker and Asks(self.context.store).is_waiting(asker))
 
     def submit(self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml") -> Run:
         context = self.context

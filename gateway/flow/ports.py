@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gateway.core.agenda import Due
+from gateway.core.asks import Answer, Origin
 from gateway.core.errors import GatewayError
-from gateway.core.events import Event, NoticeSent
+from gateway.core.events import Event, Judged, NoticeSent
 from gateway.core.jsontext import Json
 from gateway.core.plan import ExecutorKind
 from gateway.core.reply import Reply
@@ -93,6 +94,14 @@ class Channel(Protocol):
     def settle(self, inbox: Inbox, run: Run) -> bool:
         """Submit what waits for this one run, and was left by `drain`. False keeps the run from starting."""
         return True
+
+    def answer(self, answer: Answer) -> None:
+        """Send the assistant's answer to an `Origin` of this channel's making. It raises as `Outlet.deliver` does."""
+        return
+
+    def origin_of(self, run: Run, reply: Judged) -> Origin | None:
+        """Where the assistant can talk with whoever asked for changes. Mail serves if no other channel does."""
+        return None
 
     def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
         """While the block lasts, call `wake` whenever a reply may have come."""

@@ -141,6 +141,12 @@ def seal(
     mail.people("Reply-To", [Party(address=address, name=name)])  # A provider may rewrite From to the login.
     mail.people("To", [Party(address=each, name=name_of(settings, each)) for each in to])
     mail.subject(subject)
+    mark(mail, settings, run.id, message_id, thread, is_reply=subject.startswith("Re: "))
+    return Letter(mail.as_bytes(), message_id)
+
+
+def mark(mail: Mail, settings: Settings, about: str, message_id: str, thread: Sequence[str], *, is_reply: bool) -> None:
+    """Thread it, and say that it is ours and automatic."""
     mail["Date"] = format_datetime(datetime.now(UTC))
     mail["Message-ID"] = message_id
     if thread:
@@ -148,11 +154,10 @@ def seal(
     # Outlook.com and some relays replace the Message-ID, but not this copy of it. Gmail's API tells us the new one.
     if references := [*thread, *([] if settings.mailbox.uses_gmail_api else [message_id])]:
         mail["References"] = " ".join(references)
-    mail["Auto-Submitted"] = "auto-replied" if subject.startswith("Re: ") else "auto-generated"  # RFC 3834.
+    mail["Auto-Submitted"] = "auto-replied" if is_reply else "auto-generated"  # RFC 3834.
     mail["X-Auto-Response-Suppress"] = "DR, RN, NRN, OOF, AutoReply"
     mail["X-MS-Reactions"] = "disallow"  # An Outlook reaction reaches us as prose, or not at all.
-    mail[OWN_MARK] = run.id
-    return Letter(mail.as_bytes(), message_id)
+    mail[OWN_MARK] = about
 
 
 def request_id(run: Run) -> list[str]:

@@ -9,13 +9,15 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from gateway import letters
-from gateway.channels.mail import labels, witness
+from gateway.channels.mail import asking, labels, witness
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.read import Reader
 from gateway.channels.mail.send import MailOutlet
 from gateway.core import agenda
 from gateway.core.agenda import Due
+from gateway.core.asks import Answer, Origin
 from gateway.core.errors import GatewayError
+from gateway.core.events import Judged
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
 from gateway.letters.background import gather
@@ -71,6 +73,12 @@ class MailChannel(Channel):
 
     def settle(self, inbox: Inbox, run: Run) -> bool:
         return Reader(self._context, inbox, self._mailbox, self._keys).settle(run)
+
+    def answer(self, answer: Answer) -> None:
+        asking.send(self._context, self._transport, answer)
+
+    def origin_of(self, run: Run, reply: Judged) -> Origin | None:
+        return asking.origin_of(run, reply)
 
     @contextmanager
     def listen(self, wake: Callable[[], None]) -> Iterator[None]:

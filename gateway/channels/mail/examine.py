@@ -10,17 +10,29 @@ from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
 from gateway.core.run import MAIL, Run
+from gateway.core.settings import Settings
 from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
 from gateway.mail.ports import ASIDE, Incoming
 
 
+def trust_of(settings: Settings) -> Trust:
+    mailbox = settings.mailbox
+    return Trust(
+        authserv_id=mailbox.authserv_id,
+        provider=mailbox.provider,
+        exchange_internal=mailbox.trust_exchange_internal,
+        own_addresses=mailbox.addresses,
+        required=not mailbox.accept_unauthenticated,
+    )
+
+
 def examine(
     context: Context, ring: KeyRing, run: Run, mail: Incoming, headers: Headers
 ) -> tuple[Reply, list[events.Event]]:
     """The reply, and what else to record with it: the lines and keys that it was judged by. Raises DnsUnavailable."""
-    settings, keys = context.settings.mailbox, Json()
+    keys = Json()
 
     def lookup(name: str) -> str | None:
         if (key := ring.look_up(name)) is not None:
@@ -30,13 +42,7 @@ def examine(
     citation = match.cite(run, headers, mail.raw)
     person = run.terms.policy.person(headers.sender)
     if person:
-        trust = Trust(
-            authserv_id=settings.authserv_id,
-            provider=settings.provider,
-            exchange_internal=settings.trust_exchange_internal,
-            own_addresses=settings.addresses,
-            required=not settings.accept_unauthenticated,
-        )
+        trust = trust_of(context.settings)
         labels = mail.labels - {"TRASH"}  # From there it can only stop, and a stop must not be lost.
         genuine = authenticate(mail.raw, headers.sender, trust, lookup, labels=labels, tied_by=citation.tied_by)
     else:  # A stranger does not get to make us wait on their DNS.

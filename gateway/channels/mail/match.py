@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+from gateway.channels.asking import needs_no_more, says_stop
 from gateway.channels.mail.witness import lost_in
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import tokens
@@ -20,7 +21,7 @@ from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
 from gateway.mail import citation
 from gateway.mail.ports import Incoming
-from gateway.replies import read_reply, read_text
+from gateway.replies import read_reply
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
@@ -47,19 +48,20 @@ def is_wanted(context: Context, headers: Headers) -> bool:
 
 
 def is_for_us(settings: Settings, headers: Headers, *fields: str) -> bool:
-    return any(not settings.mailbox.addresses.isdisjoint(headers.addresses(field)) for field in fields)
+    ours = {*settings.mailbox.addresses, settings.assistant.ask_address}
+    return any(not ours.isdisjoint(headers.addresses(field)) for field in fields)
 
 
 def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
-    """Each run whose token is in the subject; or the one that the best clue leads to; or those that it may stop."""
+    """Each run whose token is in the subject; or the one that the best clue leads to."""
     store = context.store
     marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
     named = [run_id for mark in marks for run_id in store.find(Mark.TOKEN, mark, limit=1)]
     found = (run_id for kind, value in _clues(headers, mail.raw) for run_id in store.find(kind, value, limit=1))
-    return list(dict.fromkeys([*named, *islice(found, 1)])) or _may_stop(context, headers, mail)
+    return list(dict.fromkeys([*named, *islice(found, 1)]))
 
 
-def _may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
+def may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
     """A fresh mail that says just "stop" or "wait" is meant for whatever of its writer's is about to start."""
     if OWN_MARK in headers or not is_for_us(context.settings, headers, "to"):
         return []
@@ -69,8 +71,7 @@ def _may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
         return []
     vocabulary = vocabulary_of(context.settings)
     reading = read_reply(mail.raw, [], vocabulary)
-    said = [reading, *(read_text(text, vocabulary) for text in (headers.subject, *reading.words.splitlines()[:2]))]
-    stops = any(one.verdict is Verdict.REJECT or one.reason == "deferral" for one in said)
+    stops = says_stop(reading, vocabulary, headers.subject)
     if not stops or reading.verdict in (Verdict.APPROVE, Verdict.AUTOMATIC) or reading.reason == "forward":
         return []
     # Where nothing can start without a yes that they have yet to give, one answer is enough.
@@ -81,7 +82,7 @@ def _needs_no_more(store: Store, run_id: str, sender: str) -> bool:
     with suppress(Damaged, NotFound):
         run = store.folder(run_id).read()
         person = run.terms.policy.person(sender)
-        return person is not None and (person.id in run.yeses or len(run.terms.policy.everyone) > 1)
+        return person is not None and needs_no_more(run, person.id)
     return True
 
 

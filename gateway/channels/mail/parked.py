@@ -1,4 +1,7 @@
-"""Replies to a run whose folder is damaged or away. They wait in .state/parked, in order, for it to be restored."""
+"""Replies to a run whose folder is damaged or away. They wait in .state/parked, in order, for it to be restored.
+
+So does a mail to the assistant, while DNS is down.
+"""
 
 import json
 from datetime import datetime

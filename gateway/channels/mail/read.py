@@ -4,13 +4,13 @@ import logging
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 
-from gateway.channels.mail import match, parked
+from gateway.channels.mail import asking, match, parked
 from gateway.channels.mail.examine import examine
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.witness import lost_in
 from gateway.core import events
+from gateway.core.asks import Ask, asker_of
 from gateway.core.errors import Damaged, GatewayError, NotFound, Unavailable
 from gateway.core.headers import Headers
 from gateway.core.run import Run
@@ -20,9 +20,12 @@ from gateway.flow.ports import Context, Inbox
 from gateway.flow.restore import recover
 from gateway.mail.auth import DnsUnavailable
 from gateway.mail.ports import UNFETCHED, Incoming, Mailbox
+from gateway.store.asks import Asks
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
+
+_ASK = "ask"  # In place of a run, for a mail to the assistant that waits for DNS.
 
 
 class Reader:
@@ -35,9 +38,7 @@ class Reader:
         cursor, busy = self._store.recall("cursor"), True
         while busy:  # Until a look finds nothing: more may have come while we were reading.
             began = time.monotonic()
-            news = self._mailbox.news(
-                cursor, self._since, partial(match.is_wanted, self._context), everywhere=everywhere
-            )
+            news = self._mailbox.news(cursor, self._since, self._is_wanted, everywhere=everywhere)
             everywhere = False
             busy = news.cursor != cursor and time.monotonic() - began > FRESH_FOR  # Much mail, though none of it ours.
             for mail in news.mail:
@@ -54,7 +55,8 @@ class Reader:
                 run = self._submit(run, mail, Headers(mail.raw))
             except DnsUnavailable:
                 return False
-        return not parked.holds(self._store, run.id) and not self._unfetched(stamp(run.terms.created_at))
+        is_parked = parked.holds(self._store, run.id) or (asker_of(run) and parked.holds(self._store, _ASK))
+        return not is_parked and not self._unfetched(stamp(run.terms.created_at))
 
     def trouble(self) -> Unavailable | None:
         """A mail that the server does not give holds back the runs that it could be about: those that are older."""
@@ -64,6 +66,9 @@ class Reader:
                 "If this lasts, delete the mail that your mail app cannot open, and empty Trash."
             )
         return None
+
+    def _is_wanted(self, headers: Headers) -> bool:
+        return match.is_wanted(self._context, headers) or bool(asking.writer(self._context, headers))
 
     def _unfetched(self, since: str) -> list[str]:
         missed = self._store.recall("cursor").get(UNFETCHED, {}).values()
@@ -81,6 +86,7 @@ class Reader:
                 recover(self._context, lost)
                 return
             run_ids = match.locate(self._context, headers, mail)
+            ask, run_ids = (None, run_ids) if run_ids else self._about_no_run(mail, headers)
         except (GatewayError, OSError):
             raise
         except Exception:  # Anyone can send us anything. It stays in the mailbox, and the polling goes on.
@@ -95,6 +101,18 @@ class Reader:
                 if parked.park(self._store, run_id, mail, from_approver=listed or asked):
                     self._store.touch(run_id)
                     log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
+        if ask:  # Last, so that whatever it may stop is stopped first.
+            Asks(self._store).hand_in(ask)
+
+    def _about_no_run(self, mail: Incoming, headers: Headers) -> tuple[Ask | None, list[str]]:
+        """What it asks of the assistant, if anything, and the runs that it may stop."""
+        try:
+            if found := asking.examine(self._context, self._keys, mail, headers):
+                return found
+        except DnsUnavailable as error:
+            log.warning("A mail to the assistant will be judged later. %s", error)
+            parked.park(self._store, _ASK, mail, from_approver=False)
+        return None, match.may_stop(self._context, headers, mail)
 
     def _take(self, run_id: str, mail: Incoming, headers: Headers) -> None:
         folder = self._store.folder(run_id)
@@ -125,8 +143,11 @@ class Reader:
     def _unpark(self) -> None:
         """A run that was restored from a backup hears what it missed before it can start."""
         for run_id, path in parked.parked(self._store):
-            with suppress(Damaged, NotFound):
-                self._store.folder(run_id).read()
-                mail = parked.load(path)
-                self._take(run_id, mail, Headers(mail.raw))
+            with suppress(Damaged, NotFound, DnsUnavailable):
+                if run_id == _ASK:
+                    asking.examine(self._context, self._keys, mail := parked.load(path), Headers(mail.raw))
+                    self._take_or_park(mail)
+                else:
+                    self._store.folder(run_id).read()
+                    self._take(run_id, mail := parked.load(path), Headers(mail.raw))
                 path.unlink()

@@ -59,6 +59,10 @@ class Settings(Strict):
         """In any scope, for any proposal."""
         return self.everyone_in(*self.scopes.values())
 
+    @property
+    def assistant_users(self) -> tuple[Approver, ...]:
+        return self.approvers(self.assistant.users)
+
     def everyone_in(self, *scopes: Scope) -> tuple[Approver, ...]:
         """At first, on escalation, by a rule or as a stand-in."""
         named = tuple(entry for scope in scopes for entry in scope.named)
@@ -122,6 +126,7 @@ class Settings(Strict):
             taken.add(name.casefold())
         lists = {f"groups.{name}": members for name, members in self.groups.items()}
         lists |= {f"people.{name}.stand_in": (one.stand_in,) for name, one in self.people.items() if one.stand_in}
+        lists["assistant.users"] = self.assistant.users
         for place, entries in lists.items():
             try:
                 found = self.approvers(entries)
@@ -129,6 +134,16 @@ class Settings(Strict):
                 raise ValueError(f"{place}: {error}") from None
             if [f"people.{person.id}.stand_in" for person in found] == [place]:
                 raise ValueError(f"{place}: nobody stands in for themselves")
+        return self
+
+    @model_validator(mode="after")
+    def _requests_can_be_told_apart(self) -> Self:
+        address, own = self.assistant.ask_address, self.mailbox.addresses
+        if address and not self.assistant_users:
+            raise ValueError("assistant.users: name who may write to `ask_address`")
+        if address in own and any(own.intersection(user.emails) for user in self.assistant_users):
+            plus = self.mailbox.address.replace("@", "+assistant@")
+            raise ValueError(f"assistant.ask_address: each note to yourself would be a request; use one such as {plus}")
         return self
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gateway.core.settings.types import PrivateUrl, VariableName
-from gateway.core.validation import Duration, OneOrMany, PositiveDuration, Strict
+from gateway.core.validation import Address, Duration, OneOrMany, PositiveDuration, Strict
 
 
 class AssistantSettings(Strict):
@@ -21,3 +21,7 @@ class AssistantSettings(Strict):
     instructions: str = ""
     rounds: Annotated[int, Field(ge=0)] = 3
     repeat_window: Duration = timedelta(minutes=10)
+
+    ask_address: Address | None = None
+    users: Annotated[tuple[str, ...], OneOrMany] = ()
+    turns_per_hour: Annotated[int, Field(ge=1)] = 30

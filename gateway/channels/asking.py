@@ -1,0 +1,66 @@
+"""What holds on every channel for a user's message that answers no run.
+
+The channel makes an `Ask` of it, submits it as a reply to each run that `stopped_by` names, and then gives it to
+`Asks.hand_in`. The assistant's answer comes to `Channel.answer`.
+"""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from gateway.channels.vocabulary import vocabulary_of
+from gateway.core.asks import PROPOSER, Ask, turn_of
+from gateway.core.errors import Damaged, NotFound
+from gateway.core.plan import Approver
+from gateway.core.run import Run
+from gateway.core.states import UNCLAIMED
+from gateway.core.verdict import Reading, Verdict
+from gateway.flow.ports import Context
+from gateway.replies import Vocabulary, read_text
+from gateway.replies.text import words
+from gateway.replies.vocabulary import Kind
+from gateway.store.asks import Asks
+
+_OBJECTIONS = {Kind.NO, Kind.NEGATION, Kind.EDIT, Kind.FAULT, Kind.DEFERRAL, Kind.HALT}
+
+
+def stopped_by(context: Context, user: Approver, ask: Ask, reading: Reading) -> list[str]:
+    """The runs that could start with no further word from the user, and that this message may be meant to stop.
+
+    In a conversation that has drafts, any objection is about those. Otherwise only "stop" or "wait" is, about all.
+    """
+    asks, vocabulary = Asks(context.store), vocabulary_of(context.settings)
+    runs = _open_runs(context, user, ask.at)
+    drafts = (run for run in runs if run.terms.proposer == PROPOSER)
+    own = [run for run in drafts if asks.conversation_of(turn_of(run.terms.key or "")) == ask.origin.conversation]
+    if reading.verdict is Verdict.APPROVE:
+        return []
+    if own:
+        objects = reading.verdict is not Verdict.UNCLEAR or vocabulary.found(words(reading.words)) & _OBJECTIONS
+        meant = own if objects or ask.flaw else []
+    else:
+        is_answer = ask.origin.conversation != ask.id and _is_plain_no(reading.words, vocabulary)
+        meant = runs if says_stop(reading, vocabulary) and not is_answer else []
+    return [run.id for run in meant if needs_no_more(run, user.id)]
+
+
+def says_stop(reading: Reading, vocabulary: Vocabulary, subject: str = "") -> bool:
+    opening = [subject, *list(filter(None, reading.words.splitlines()))[:2]]
+    said = [reading, *(read_text(text, vocabulary) for text in opening)]
+    return any(one.verdict is Verdict.REJECT or one.reason == "deferral" for one in said)
+
+
+def needs_no_more(run: Run, person: str) -> bool:
+    """It has their yes, or could do without it."""
+    return person in run.yeses or len(run.terms.policy.everyone) > 1
+
+
+def _is_plain_no(text: str, vocabulary: Vocabulary) -> bool:
+    return vocabulary.cover(words(text), {Kind.NEGATION, Kind.COURTESY}) is not None
+
+
+def _open_runs(context: Context, user: Approver, before: datetime) -> list[Run]:
+    runs = []
+    for row in context.store.asked_of(user.emails, datetime.now(UTC)):
+        with suppress(Damaged, NotFound):  # Such a run never starts.
+            runs += [context.store.folder(row.run_id).read()] if row.state in UNCLAIMED else []
+    return [run for run in runs if run.terms.created_at < before + timedelta(seconds=1)]

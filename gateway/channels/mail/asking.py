@@ -1,0 +1,103 @@
+"""Mail to the assistant, and its answers. Only mail that is about no run comes here."""
+
+import logging
+
+from gateway.channels.asking import stopped_by
+from gateway.channels.mail.examine import trust_of
+from gateway.channels.mail.keys import KeyRing
+from gateway.channels.vocabulary import vocabulary_of
+from gateway.core import eml
+from gateway.core.asks import Answer, Ask, Origin, ask_id
+from gateway.core.errors import Unavailable, Undeliverable
+from gateway.core.events import Judged
+from gateway.core.headers import OWN_MARK, Headers, message_ids
+from gateway.core.jsontext import sha256
+from gateway.core.plan import Approver
+from gateway.core.run import MAIL, Run
+from gateway.core.verdict import Verdict
+from gateway.flow.ports import Context
+from gateway.letters.answer import write_answer
+from gateway.mail import citation
+from gateway.mail.auth import authenticate
+from gateway.mail.ports import Incoming, Transport
+from gateway.replies import read_reply
+from gateway.replies.asking import Asked, read_ask
+from gateway.store.asks import Asks
+from gateway.store.rows import Mark
+
+log = logging.getLogger(__name__)
+
+_THREAD = 20  # Message-IDs in an answer's References.
+
+
+def writer(context: Context, headers: Headers) -> Approver | None:
+    """The user from whom this would be a request, going by its headers."""
+    settings, to = context.settings, headers.addresses("to")
+    user = next((user for user in settings.assistant_users if headers.sender in user.emails), None)
+    if not (user and settings.assistant.ask_address) or OWN_MARK in headers:
+        return None
+    if citation.subject_tag(headers.subject).token or context.store.find(Mark.EXECUTED, headers.message_id):
+        return None
+    # Gmail ignores Reply-To on a mail from one's own account.
+    follows = not to.isdisjoint(settings.mailbox.addresses) and _conversation(context, user, headers)
+    return user if settings.assistant.ask_address in to or follows else None
+
+
+def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -> tuple[Ask, list[str]] | None:
+    """The request, and the runs that it may stop. None if it is no request. Raises DnsUnavailable."""
+    if not (user := writer(context, headers)):
+        return None
+    vocabulary = vocabulary_of(context.settings)
+    if read_reply(mail.raw, [], vocabulary).verdict is Verdict.AUTOMATIC:
+        return None
+    # To must be signed, or any mail that the user ever wrote could be sent on to us.
+    trust = trust_of(context.settings)
+    genuine = authenticate(mail.raw, headers.sender, trust, ring.look_up, labels=mail.labels, tied_by="to")
+    if not genuine.passed or "TRASH" in mail.labels:
+        log.warning("A mail from %s to the assistant is ignored. %s", headers.sender, genuine.detail)
+        return None
+    id = ask_id(MAIL, user.id, headers.message_id or sha256(mail.raw))
+    known = _conversation(context, user, headers)
+    thread = [*message_ids(headers.get("references"))[-_THREAD:], headers.message_id]
+    ask = Ask(id=id, origin=_origin(user.id, known or id, headers.sender, headers.subject, thread), at=mail.arrived_at)
+    try:
+        asked = Asked() if mail.cut_short else read_ask(mail.raw, vocabulary)
+        ask.flaw = "too_large" if mail.cut_short else None
+    except Exception as error:  # The email package raises many kinds.
+        asked, ask.flaw = Asked(), "too_large" if isinstance(error, eml.OverLimit) else "unreadable"
+    ask.text, ask.is_yes = asked.words, asked.reading.verdict is Verdict.APPROVE
+    ask.forwarded, ask.files = asked.forwarded, asked.files
+    ask.material = [asked.quoted] if asked.quoted and not known else []  # Else it is the conversation, again.
+    is_new = Asks(context.store).conversation_of(id) is None
+    reading = read_reply(mail.raw, [], vocabulary) if ask.flaw else asked.reading
+    return ask, stopped_by(context, user, ask, reading) if is_new else []
+
+
+def origin_of(run: Run, reply: Judged) -> Origin | None:
+    """Under their reply, yet with nothing of the request: what they write back is for the assistant, not the reader."""
+    if not (person := next((one for one in run.terms.policy.everyone if one.id == reply.person), None)):
+        return None
+    address, thread = (reply.sender, [reply.message_id]) if reply.channel == MAIL else (person.emails[0], [])
+    return _origin(person.id, ask_id(MAIL, person.id, run.id), address, run.terms.summary, thread)
+
+
+def send(context: Context, transport: Transport, answer: Answer) -> None:
+    origin, asks = answer.origin, Asks(context.store)
+    letter = write_answer(context.settings, answer)
+    asks.link(ask_id(MAIL, origin.person, letter.message_id), origin.conversation)
+    with transport.open() as session:
+        delivery = session.send(letter.raw, [origin.place["to"]])
+    for rebuff in delivery.refused.values():
+        raise (Unavailable if rebuff.temporary else Undeliverable)(f"The mail server refused it: {rebuff.text}")
+    if delivery.message_id:
+        asks.link(ask_id(MAIL, origin.person, delivery.message_id), origin.conversation)
+
+
+def _origin(person: str, conversation: str, address: str, subject: str, thread: list[str]) -> Origin:
+    place = {"to": address, "subject": subject, "thread": list(filter(None, thread))}
+    return Origin(channel=MAIL, person=person, conversation=conversation, place=place)
+
+
+def _conversation(context: Context, user: Approver, headers: Headers) -> str | None:
+    found = (Asks(context.store).conversation_of(ask_id(MAIL, user.id, id)) for _, id in headers.references)
+    return next(filter(None, found), None)

@@ -1,0 +1,85 @@
+"""What passes between a channel and the assistant: a user's message that answers no run, and the answer to it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.core import jsontext
+from gateway.core.jsontext import Json
+from gateway.core.run import Run
+
+PROPOSER = "assistant"
+WORDS_CHARS = 20_000  # Typed in one message.
+MATERIAL_CHARS = 100_000  # Forwarded or quoted in one message.
+
+
+class _Kept(BaseModel):
+    model_config = ConfigDict(extra="ignore", defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Origin(_Kept):
+    """Who wrote, and where they are answered."""
+
+    channel: str
+    person: str  # An `Approver`'s id.
+    conversation: str  # From `ask_id`.
+    place: Json  # Whatever the channel needs to answer there.
+
+
+class Forwarded(_Kept):
+    """Somebody else's mail. The addresses are from its headers, never from its text."""
+
+    author: str = ""  # Its From, name and all.
+    reply_to: list[str] = []
+    to: list[str] = []
+    cc: list[str] = []
+    date: str = ""
+    subject: str = ""
+    text: str = ""
+    thread: list[str] = []  # Message-IDs, oldest first, and its own last.
+    files: list[str] = []
+
+
+class Ask(_Kept):
+    id: str  # From `ask_id`. It is also the id of its turn.
+    origin: Origin
+    at: datetime  # When it arrived.
+    text: str = ""  # Typed by the person. All the rest is material.
+    is_yes: bool = False  # The reader finds a yes in it, and nothing else.
+    material: list[str] = []
+    forwarded: Forwarded | None = None
+    files: dict[str, bytes] = {}
+    flaw: Literal["too_large", "unreadable"] | None = None
+
+
+class Point(_Kept):
+    """What is said of one task."""
+
+    text: str
+    about: str = ""
+    hint: str = ""
+
+
+class Answer(_Kept):
+    id: str  # One id is one answer, however often it is stored.
+    origin: Origin
+    points: list[Point]
+    maybe_sent: int = 0
+
+
+def ask_id(channel: str, person: str, name: str) -> str:
+    """For a message or a conversation, from the channel's name for it.
+
+    Nothing random goes into it, so a message that is read again, even after a restore, proposes under the same keys.
+    """
+    return jsontext.digest([channel, person, name])[:10]
+
+
+def turn_of(task_id_or_key: str) -> str:
+    return task_id_or_key.partition("-")[0]
+
+
+def asker_of(run: Run) -> str | None:
+    """The person for whom the assistant drafted it."""
+    return run.terms.requested_by if run.terms.proposer == PROPOSER else None

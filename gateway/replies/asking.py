@@ -1,0 +1,193 @@
+"""Take apart a mail to the assistant: what its writer typed, what they quote or forward, and its files.
+
+SECURITY: only typed words are instructions, and vouch for an address. Whatever cannot be told apart is material.
+"""
+
+import mimetypes
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from email.message import EmailMessage, Message
+from email.utils import collapse_rfc2231_value
+from itertools import count
+
+from gateway.core import eml
+from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Forwarded
+from gateway.core.headers import Headers, message_ids
+from gateway.core.text import one_line
+from gateway.core.verdict import Reading, Verdict
+from gateway.replies import mime
+from gateway.replies.attribution import Attributions
+from gateway.replies.mail import sender, view_lines
+from gateway.replies.reader import read_reply
+from gateway.replies.subject import read_subject
+from gateway.replies.text import Line, words
+from gateway.replies.vocabulary import Kind, Vocabulary
+
+_SOURCE_CHARS = 2_000_000
+_BLOCK_LINES = 60
+_FIELD = re.compile(r"\*?([^\W\d][^:：*]{0,24}?)\s?\*?[:：]\*?\s*(.*)")
+_LABELS = {Kind.FROM_LABEL: "from", Kind.DATE_LABEL: "date", Kind.SUBJECT_LABEL: "subject"}
+# The vocabulary has these as one kind, since a reply's verdict does not depend on them.
+_ADDRESS_LABELS = {
+    "to": {"to", "para", "a", "an", "pour"},
+    "cc": {"cc", "kopie", "copie", "copia"},
+    "reply-to": {"reply to", "responder a", "responder para", "antwort an", "repondre a", "rispondi a"},
+}
+_MAILTO = re.compile(r"<mailto:[^<>]*>")
+_OUTLOOK_ADDRESS = re.compile(r"\[mailto:([^\[\]]*)\]")
+
+
+@dataclass
+class Asked:
+    words: str = ""
+    quoted: str = ""
+    forwarded: Forwarded | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    reading: Reading = field(default_factory=lambda: Reading(Verdict.UNCLEAR, "empty"))
+    """Of the words, without signature."""
+
+
+def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
+    """Raises OverLimit, and on a malformed mail whatever the email package does."""
+    headers, contents = Headers(raw), mime.contents(eml.parse(raw))
+    subject = read_subject(headers.text("subject"), (), vocabulary)
+    names = sender(headers.text("from")).names | sender(headers.text("to")).names
+    attributions, lines = Attributions((), names, vocabulary), _lines(contents)
+    starts = (n for n in range(len(lines)) if _opens_quote(lines, n, attributions))
+    is_forward = Kind.FORWARD_PREFIX in subject.prefixes or "x-forwarded-message-id" in headers
+    enclosed = next((part for part in contents.attachments if part.get_content_type() == "message/rfc822"), None)
+    start = next(starts, 0 if is_forward and enclosed is None else len(lines))
+    typed, rest = lines[:start], lines[start:]
+    is_forward |= any(attributions.is_rule(line, Kind.FORWARDED_MESSAGE) for line in rest[:1])
+
+    asked = Asked(files=_files([part for part in contents.attachments if part is not enclosed], {}))
+    if enclosed is not None:
+        asked.forwarded = _enclosed(enclosed, asked.files)
+    elif is_forward:
+        asked.forwarded = _inline(rest, headers, attributions)
+        asked.forwarded.subject = asked.forwarded.subject or subject.added
+        asked.forwarded.files = list(asked.files)
+    if not is_forward or enclosed is not None:
+        asked.quoted = _text(rest)
+        if not (_text(typed) or asked.forwarded):
+            typed = list(_below_quote(rest))
+    # People put a short request in the subject. That of a reply or a forward is not theirs.
+    own_subject = "" if subject.prefixes or asked.forwarded or headers.references else headers.text("subject")
+    asked.words = f"{own_subject}\n\n{_text(typed)}".strip()
+    material = asked.quoted + (asked.forwarded.text if asked.forwarded else "")
+    if len(asked.words) > WORDS_CHARS or len(material) > MATERIAL_CHARS:
+        raise eml.OverLimit("too_large")
+    asked.reading = _reading(asked.words, headers, vocabulary)
+    return asked
+
+
+def _lines(contents: mime.Contents) -> list[Line]:
+    """Of the first rendering that has any: plain text, which spells out links, unless there is only HTML."""
+    views = (view_lines(view, _SOURCE_CHARS) for view in contents.views)
+    return next((lines for lines in views if _text(lines)), [])
+
+
+def _text(lines: Sequence[Line]) -> str:
+    return "\n".join(line.text for line in lines).strip("\n_ ")
+
+
+def _opens_quote(lines: Sequence[Line], at: int, attributions: Attributions) -> bool:
+    line = lines[at]
+    if not line.key:
+        return False
+    if line.marked or attributions.is_rule(line, Kind.FORWARDED_MESSAGE) or attributions.length(lines, at):
+        return True
+    fields, _ = _header_block(lines[at : at + _BLOCK_LINES], attributions.vocabulary)
+    return {"from", "date"} <= fields.keys()
+
+
+def _below_quote(lines: Sequence[Line]) -> Sequence[Line]:
+    marked = [number for number, line in enumerate(lines) if line.marked]
+    return lines[marked[-1] + 1 :] if marked else []
+
+
+def _header_block(lines: Sequence[Line], vocabulary: Vocabulary) -> tuple[dict[str, str], int]:
+    """The fields that a client wrote here, and how many lines. The first gap ends them: a body may mimic them."""
+    fields: dict[str, str] = {}
+    name = ""
+    for number, line in enumerate(lines[:_BLOCK_LINES]):
+        found = _FIELD.fullmatch(line.text[: eml.MAX_HEADER])
+        label = _label(found[1], vocabulary) if found else ""
+        if found and label and label not in fields:
+            fields[name := label] = found[2]
+        elif line.text and name and not label and (name == "subject" or "@" in line.text):  # It was wrapped.
+            fields[name] += f" {line.text}"
+        else:
+            return fields, number
+    return fields, min(len(lines), _BLOCK_LINES)
+
+
+def _label(written: str, vocabulary: Vocabulary) -> str:
+    said = words(written)
+    kinds = vocabulary.kinds(*said)
+    known = [name for kind, name in _LABELS.items() if kind in kinds]
+    known += [name for name, labels in _ADDRESS_LABELS.items() if " ".join(said) in labels]
+    return known[0] if known else written if Kind.OTHER_LABEL in kinds else ""
+
+
+def _inline(lines: Sequence[Line], headers: Headers, attributions: Attributions) -> Forwarded:
+    rules = (Kind.FORWARDED_MESSAGE, Kind.ORIGINAL_MESSAGE)
+    content = (n for n, line in enumerate(lines) if line.key and not any(attributions.is_rule(line, k) for k in rules))
+    lines = lines[next(content, len(lines)) :]
+    fields, length = _header_block(lines, attributions.vocabulary)
+    written = (_OUTLOOK_ADDRESS.sub(r"<\1>", _MAILTO.sub("", f"{name}: {value}\r\n")) for name, value in fields.items())
+    # Clients name the original in a forward as they do in a reply.
+    own = message_ids(headers.get("x-forwarded-message-id") or headers.get("in-reply-to"))[:1]
+    thread = [*message_ids(headers.get("references")), *own]
+    return _forwarded(Headers("".join(written).encode()), _text(lines[length:]), thread)
+
+
+def _enclosed(part: Message, files: dict[str, bytes]) -> Forwarded:
+    inner = next(iter(list(part.walk())[1:]))
+    head = "".join(f"{name}: {value}\r\n" for name, value in inner.raw_items())
+    headers, contents = Headers(head.encode(errors="surrogateescape")), mime.contents(inner)
+    thread = [*message_ids(headers.get("references")), headers.message_id] if headers.message_id else []
+    forwarded, own = _forwarded(headers, _text(_lines(contents)), thread), set(files)
+    forwarded.files = [name for name in _files(contents.attachments, files) if name not in own]
+    return forwarded
+
+
+def _forwarded(headers: Headers, text: str, thread: list[str]) -> Forwarded:
+    return Forwarded(
+        author=headers.text("from"),
+        reply_to=sorted(headers.addresses("reply-to")) or list(filter(None, [headers.sender])),
+        to=sorted(headers.addresses("to")),
+        cc=sorted(headers.addresses("cc")),
+        date=headers.text("date"),
+        subject=headers.text("subject"),
+        text=text,
+        thread=list(reversed(dict.fromkeys(reversed(thread))))[-50:],
+    )
+
+
+def _files(parts: Sequence[Message], files: dict[str, bytes]) -> dict[str, bytes]:
+    """Add each to `files`, under a plain name of its own."""
+    for part in parts:
+        content = part.get_payload(decode=True)
+        if not isinstance(content, bytes):
+            content = b"".join(inner.as_bytes() for inner in list(part.walk())[1:2])
+        taken = {name.casefold() for name in files}
+        files[next(name for name in _names(part) if name.casefold() not in taken)] = content
+    return files
+
+
+def _names(part: Message) -> Iterator[str]:
+    written = collapse_rfc2231_value(part.get_filename(""))
+    name = Headers(f"Name: {' '.join(written.split())}".encode(errors="replace")).text("name")
+    name = re.sub(r"[/\\]|=\?", "_", one_line(name)).encode()[-180:].decode(errors="ignore").strip(". ")
+    name = name or f"file{mimetypes.guess_extension(part.get_content_type()) or ''}"
+    yield name
+    yield from (f"{number}-{name}" for number in count(2))
+
+
+def _reading(typed: str, headers: Headers, vocabulary: Vocabulary) -> Reading:
+    """As a mail of these words alone, so that "Sent from my phone" and a signature are left out as in any reply."""
+    alone = EmailMessage()
+    alone.set_content(typed)
+    return read_reply(f"From: {headers.get('from')}\n".encode() + alone.as_bytes(), [], vocabulary)
