@@ -3,6 +3,8 @@
 A file's bytes, and a folder's names, are safe once that very file or folder has been synced. Anything else may be on
 the disk or not, each on its own, and a file may be half written. Between two syncs nothing becomes safe, so the moment
 before each sync, and before each effect on the world, stands for all those since the one before.
+
+One thing is taken on trust, as on any journalling file system: a rename between two folders never loses the file.
 """
 
 import os
@@ -47,9 +49,11 @@ class Disk:
             if isinstance(new := now[inode], bytes) and len(new) != len(old := self._safe.get(inode, b"")):
                 torn = new[: (len(old) + len(new)) // 2]  # A write in place, within one sector, is whole or absent.
                 choices += [choices[1] | {inode: torn}, choices[1] | {inode: torn.ljust(len(new), b"\0")}]
+        lasting = _names(self._top, self._safe) & _names(self._top, now)
         for written in choices:
             tree = tuple(self._tree(self._top, Path(), self._safe | written))
-            self.cuts.setdefault((tree, world), Cut(where, tree, world))
+            if lasting <= _names(self._top, self._safe | written):
+                self.cuts.setdefault((tree, world), Cut(where, tree, world))
 
     def _fsync(self, descriptor):
         frame = sys._getframe(1)
@@ -85,3 +89,9 @@ class Disk:
             yield at / name, None if is_folder else disk.get(inode, b"")
             if is_folder:
                 yield from self._tree(inode, at / name, disk)
+
+
+def _names(folder, disk):
+    """The inodes that have a name, in `folder` or below it."""
+    entries = disk.get(folder, {}).values()
+    return {inode for inode, _ in entries}.union(*(_names(inode, disk) for inode, is_folder in entries if is_folder))

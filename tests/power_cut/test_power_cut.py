@@ -93,12 +93,7 @@ def faults_after(site, run, index, cut, monkeypatch, number):
     yield from (
         problem for report in Collection(site.runs).reports() for problem in report.problems + report.interrupted
     )
-    if (
-        exists
-        and not site.indexed("state = 'damaged'")
-        and cut.world.replied
-        and site.state(run) not in ("done", "unknown")
-    ):
+    if exists and cut.world.replied and run not in site.indexed("state IN ('done', 'unknown')"):
         yield "the reply was lost"
 
 
