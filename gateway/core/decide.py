@@ -146,10 +146,9 @@ def _yeses(case: Case) -> list[tuple[str, str]]:
 def _are_enough(case: Case, senders: list[tuple[str, str]], *, escalated: bool) -> bool:
     """A config change only narrows: the frozen rule must be met, and today's too."""
     people = _as_of_today(case, senders)
-    frozen = case.run.terms.policy.needs(escalated=escalated)
-    return bool(
-        case.current and case.current.needs(escalated=escalated).is_met(people) and frozen.is_met(people.values())
-    )
+    if case.current is None or not case.current.needs(escalated=escalated).is_met(people):
+        return False
+    return case.run.terms.policy.needs(escalated=escalated).is_met(people.values())
 
 
 def _as_of_today(case: Case, senders: list[tuple[str, str]]) -> dict[str, str]:

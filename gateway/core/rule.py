@@ -108,9 +108,7 @@ def spelt_out(table: Table) -> str:
 
     def need_of(need: Need) -> str:
         people = ", ".join(need.people) or "nobody"
-        return (
-            f"{need.count} of {people}" if need.group in (None, people) else f"{need.count} of {need.group} ({people})"
-        )
+        return f"{need.count} of " + (people if need.group in (None, people) else f"{need.group} ({people})")
 
     return " and another ".join(map(need_of, table))
 

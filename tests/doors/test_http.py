@@ -170,6 +170,7 @@ def test_openapi_describes_every_answer_as_it_is(site, client):
     ticket = ask("post", "/v1/runs/{run}/claim", run=run)["ticket"]
     ask("post", "/v1/runs/{run}/extend", {"ticket": ticket}, run)
     ask("post", "/v1/runs/{run}/report", {"ticket": ticket, "state": "done"}, run)
+    assert list(spec["paths"].pop("/metrics")["get"]["responses"]["200"]["content"]) == ["text/plain"]
     for path in (path for path, methods in spec["paths"].items() if "get" in methods):
         ask("get", path, run=run)
     assert described == {(method, path) for path, methods in spec["paths"].items() for method in methods}
