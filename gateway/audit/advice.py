@@ -35,6 +35,8 @@ def next_step(run: Run, now: datetime) -> str | None:
             return _waiting(run)
         case State.APPROVED if held_until(run) == run.terms.expires_at:
             return f"Its hold begins once the notice of it has left. {_SERVICE} will mail that."
+        case State.APPROVED if now < held_until(run) == run.terms.not_before:
+            return f'It is scheduled for {stamp(held_until(run))}. Until then, a reply of "stop" cancels it.'
         case State.APPROVED if now < held_until(run):
             return f'It is on hold until {stamp(held_until(run))}. A reply of "stop" cancels it.'
         case State.APPROVED if run.terms.policy.action.is_callers:

@@ -93,6 +93,7 @@ NOTICES = {
     "help": "help on how to answer",
     "progress": "note on who is still missing",
     "hold": "note on the hold",
+    "scheduled": "note on when it will run",
     "withdrawn": "note that a yes no longer stands",
     "unauthenticated": "warning about an unauthenticated reply",
     "doubt": "note on a colleague's doubt",

@@ -15,7 +15,7 @@ def tell(run: Run, event: Event) -> list[str]:
     try:
         match event:
             case events.Explained():
-                return _explained(event)
+                return _explained(run, event)
             case events.Judged():
                 return _reply(run, event)
             case events.NoticeEvent():
@@ -25,7 +25,7 @@ def tell(run: Run, event: Event) -> list[str]:
         return [f"Event {event.type}, in a form that this version does not know."]
 
 
-def _explained(event: events.Explained) -> list[str]:
+def _explained(run: Run, event: events.Explained) -> list[str]:
     kind, by, reason, detail = event.type, event.by, event.reason, event.detail
     match kind:
         case "withdrawn":
@@ -37,7 +37,8 @@ def _explained(event: events.Explained) -> list[str]:
         case "changes_requested":
             return [f"Changes requested by {by}."]
         case "cancelled" if reason == "stopped":
-            return [f"Stopped by {by}.", detail] if detail else [f"Stopped by {by} during the hold."]
+            wait = "before it started" if run.terms.not_before else "during the hold"
+            return [f"Stopped by {by}.", detail] if detail else [f"Stopped by {by} {wait}."]
         case "cancelled":
             return [f"Cancelled by {by or 'gateway'}.", _labelled("Why", detail)]
         case "superseded":

@@ -25,6 +25,7 @@ def run(
     summary: Annotated[str | None, typer.Option(help="One line for the approver. Default: the command.")] = None,
     risk: Annotated[list[str] | None, typer.Option(help="What could go wrong. Repeat for more.")] = None,
     expires_in: Annotated[str | None, typer.Option(help='Such as "90m". Default: the scope\'s.')] = None,
+    not_before: Annotated[str | None, typer.Option(help='When to run it, such as "2027-01-05T09:00".')] = None,
     timeout: Annotated[str | None, typer.Option(help="Stop waiting after this long. The request stays open.")] = None,
     config: ConfigOption = None,
 ) -> None:
@@ -32,7 +33,8 @@ def run(
     try:
         seconds, payload = None if timeout is None else seconds_in(timeout), payload_of(command)
         fields = {"decision_scope": scope, "summary": summary or one_line(f"Run {payload['command']}", 200)}
-        proposal = make_proposal(fields | {"payload": payload, "risks": risk, "key": key, "expires_in": expires_in})
+        options = {"risks": risk, "key": key, "expires_in": expires_in, "not_before": not_before}
+        proposal = make_proposal(fields | {"payload": payload} | options)
         with closing(connect(config)) as gateway:
             complain(f"Its approval is run {(run_id := ask(gateway, with_environment(proposal)))}.")
             status = carry_out(gateway, Claimant(gateway, run_id, seconds).take())

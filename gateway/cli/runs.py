@@ -82,8 +82,9 @@ def _print_proposed(status: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json(status)
         return
-    for key in ("run_id", "plan_hash", "state", "expires_at"):
-        say(f"{key:<11}{status[key]}")
+    for key in ("run_id", "plan_hash", "state", "not_before", "expires_at"):
+        if value := status.get(key):
+            say(f"{key:<11}{value}")
     if not status["is_new"]:
         complain("This was already proposed, so no new run was made.")
 

@@ -56,6 +56,7 @@ def _facts(story: dict[str, Any]) -> Iterator[str]:
         *_needs(story),
         ("Decided by", ", ".join(map(str, story["decided_by"]))),
         *(("Stood in", f"{one} for {', '.join(away)}") for one, away in story.get("stood_in", {}).items()),
+        ("Not before", story.get("not_before") and local_time(story["not_before"])),
         ("Expires", "" if story["started_at"] else local_time(story["expires_at"])),
         *(("File", f"{file['name']} ({in_words(file['size'])})") for file in story["files"]),
         ("Plan hash", story["plan_hash"]),

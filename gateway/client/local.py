@@ -58,6 +58,8 @@ class Local:
             "description": scope.description,
             "executor": scope.executor,
             "expires_in_seconds": scope.expires_in.total_seconds(),
+            "schedule_ahead_seconds": scope.furthest_start.total_seconds(),
+            "timezone": self.app.settings.timezone,
             "schema": schema_of(self.app, scope),
         }
 

@@ -22,7 +22,7 @@ from gateway.core.verdict import HARMLESS, Verdict
 
 # These ask for an answer, so they are pointless once the run is claimed or over.
 QUESTIONS = frozenset(
-    {"request", "reminder", "escalation", "hold", "doubt", "recount", "unclaimed", "paused"}
+    {"request", "reminder", "escalation", "hold", "doubt", "recount", "unclaimed", "paused", "scheduled"}
     | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
 )
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
@@ -58,9 +58,10 @@ def _about_the_run(run: Run) -> Iterator[Due]:
             yield Due("escalation", "escalation", policy.escalate_to, mailed + timedelta(seconds=policy.escalate_after))
         if back := _fell_short(run):
             yield Due(f"recount:{back.seq}", "recount", tuple(person for person in run.asked if person.id in run.yeses))
-    elif run.state is State.APPROVED and (key := hold_notice(run)):
+    elif run.state is State.APPROVED and (key := hold_notice(run) or _schedule_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
-        yield Due(key, "hold", tuple(person for person in run.asked if not answers.is_spent(run, person.id)))
+        to = tuple(person for person in run.asked if not answers.is_spent(run, person.id))
+        yield Due(key, key.partition(":")[0], to)
     elif run.ending and not (wants_renewal(run) or contradiction(run)):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
@@ -73,6 +74,12 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         yield Due("late_result", "late_result", run.asked)
     if "bounced" in run.last:
         yield Due("bounce", "bounce", ())
+
+
+def _schedule_notice(run: Run) -> str | None:
+    """Its key, if the run was approved ahead of its time."""
+    approved, start = run.last["approved"], run.terms.not_before
+    return f"scheduled:{approved.seq}" if start and approved.at < start and "claimed" not in run.last else None
 
 
 def _fell_short(run: Run) -> Withdrawn | Recounted | None:

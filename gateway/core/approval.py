@@ -37,7 +37,7 @@ class NotYet(StrEnum):
     NOT_APPROVED = "it is not approved"
     NO_QUORUM = "too few of its approvals still count"
     UNREAD = "a later reply has yet to be judged"
-    HELD = "it is on hold"
+    HELD = "it is on hold, or its time has not come"
     PAUSED = "the gateway is paused"
 
 
@@ -62,6 +62,11 @@ def authorize(case: Case) -> Approval | Refusal | NotYet:
 
 
 def held_until(run: Run, hold_today: float = 0) -> datetime:
+    """The first moment at which an approved run may start."""
+    return max(run.terms.not_before or LONG_AGO, hold_ends(run, hold_today))
+
+
+def hold_ends(run: Run, hold_today: float = 0) -> datetime:
     """A hold runs from when its notice has left by mail. Until then the run can only expire."""
     approved, hold = run.last["approved"], timedelta(seconds=max(run.terms.policy.hold, hold_today))
     if not hold:  # The approval's time then plays no part: a clock that was set back must not delay the start.

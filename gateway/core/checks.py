@@ -72,7 +72,7 @@ class Case:
         terms = self.run.terms
         if self.current is None or self.current.expires_in >= terms.policy.expires_in:
             return terms.expires_at
-        return min(terms.expires_at, terms.created_at + timedelta(seconds=self.current.expires_in))
+        return min(terms.expires_at, terms.due_at + timedelta(seconds=self.current.expires_in))
 
     def asked(self, sender: str) -> Approver | None:
         return next((person for person in self.run.asked if person.answers_from(sender)), None)

@@ -90,7 +90,7 @@ def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     yield events.ReplyAccepted(**record)
     if verdict is Verdict.CHANGES:
         yield ENDINGS[State.CHANGES_REQUESTED](**said)
-    elif verdict is Verdict.REJECT and run.state is State.APPROVED and run.terms.policy.hold:
+    elif verdict is Verdict.REJECT and run.state is State.APPROVED and (run.terms.policy.hold or run.terms.not_before):
         yield ENDINGS[State.CANCELLED](**said, reason="stopped")
     elif verdict is Verdict.REJECT:
         yield ENDINGS[State.REJECTED](**said)

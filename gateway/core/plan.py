@@ -113,12 +113,18 @@ class Terms(_Stored):
     key: str | None = None
     revises: str | None = None
     requested_by: str | None = None
+    not_before: datetime | None = None
     renews: str | None = None
     renewed_by_gateway: bool = False
 
     @property
     def parent(self) -> str | None:
         return self.renews or self.revises
+
+    @property
+    def due_at(self) -> datetime:
+        """From when its `expires_in` counts."""
+        return self.not_before or self.created_at
 
 
 class Plan(Terms):

@@ -2,11 +2,12 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from pydantic import (
+    BeforeValidator,
     Field,
     PlainSerializer,
     StrictBool,
@@ -16,7 +17,7 @@ from pydantic import (
     field_validator,
 )
 
-from gateway.core import jsontext, limits
+from gateway.core import jsontext, limits, schedule
 from gateway.core.errors import ProposalError
 from gateway.core.text import decode, one_line, visible
 from gateway.core.validation import OneOrMany, PositiveDuration, Strict, explain, suggestion
@@ -33,6 +34,7 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 _Lifetime = Annotated[
     PositiveDuration, PlainSerializer(lambda span: f"{span.total_seconds():f}s"), WithJsonSchema({"type": "string"})
 ]
+_Moment = Annotated[str, BeforeValidator(schedule.as_written)]
 _ORIGINAL = {
     "decision_scope",
     "summary",
@@ -59,6 +61,10 @@ class Proposal(Strict):
     allow_duplicate: StrictBool = Field(False, description="Send a mail that was already sent lately.")
     revises: str | None = Field(None, description="The run_id of the proposal that this replaces.")
     requested_by: _Name | None = Field(None, description="Who asked you for this: a person's name or mail address.")
+    not_before: _Moment | None = Field(
+        None,
+        description='When to run it, if not at once: RFC 3339, or local to the gateway, such as "2027-01-05T09:00".',
+    )
 
     def given(self) -> jsontext.Json:
         """As JSON, without what was left out. An older gateway takes that, unless it uses a newer field."""
@@ -89,6 +95,7 @@ class Options(TypedDict, total=False):
     key: str | None
     allow_duplicate: bool
     requested_by: str | None
+    not_before: str | datetime | None
 
 
 def parse_proposal(data: bytes) -> Proposal:
@@ -106,7 +113,7 @@ def make_proposal(fields: object) -> Proposal:
     if not isinstance(fields, dict):
         raise ProposalError("A proposal is a JSON object with decision_scope, summary and payload.")
     try:
-        content = {key: value for key, value in fields.items() if not isinstance(value, timedelta | datetime)}
+        content = {key: value for key, value in fields.items() if not isinstance(value, timedelta | date)}
         jsontext.check(content)
         if len(jsontext.dump(content)) > 2 * limits.PROPOSAL_BYTES:  # Twice: the dump adds spaces.
             raise ProposalError(TOO_LARGE)

@@ -49,6 +49,7 @@ def result_document(run: Run) -> Json:
         "stood_in": stood_in(run),
         "requested_by": run.terms.requested_by,
         "created_at": stamp(run.terms.created_at),
+        "not_before": run.terms.not_before and stamp(run.terms.not_before),
         "expires_at": stamp(run.terms.expires_at),
         "approved_at": time_of("approved") if claimed or run.state is states.State.APPROVED else None,
         "started_at": time_of("claimed") if claimed else None,

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from types import MethodType
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -36,6 +36,7 @@ def requires_approval(
     risks: Sequence[str] = (),
     key: _Text = None,
     expires_in: str | timedelta | None = None,
+    not_before: str | datetime | Callable[..., str | datetime | None] | None = None,
     timeout: float | None = None,
     failed_on: Errors = (),
     not_shown: Collection[str] = (),
@@ -50,6 +51,8 @@ def requires_approval(
     `summary` and `key` are strings, or functions of the same arguments. With a `key`, a repeated call asks nobody and
     runs nothing: it returns what the first returned, or raises for the way in which the first ended. Other arguments
     under the same key are refused, except after a request for changes: then they are asked as its revision.
+
+    `not_before` is a time, or a function of the same arguments. Once approved, the call waits until then.
 
     An exception from the function is passed on, and leaves the run `unknown`, since it may have come after the effect.
     `failed_on` names those that prove that nothing happened; they leave it `failed`, which can be renewed.
@@ -75,7 +78,8 @@ def requires_approval(
             call = Call(known, args, kwargs)
             given = call.describe(summary)
             shown = given if summary else summary_of(function.__name__, call.arguments)
-            own = {"summary": shown, "key": call.describe(key), "payload": call.payload}
+            own: Json = {"summary": shown, "key": call.describe(key), "payload": call.payload}
+            own["not_before"] = not_before(*args, **kwargs) if callable(not_before) else not_before
             proposal = with_environment(make_proposal(fields | own))
             return _Errand(known, call, proposal, proposal.summary if summary else f"Call {function.__name__}")
 
@@ -153,6 +157,6 @@ class _Errand:
         # Version 0.1.0 froze only this much. Since then, a function with a closure or an object always says so.
         bare = {"function": f"{function.__module__}.{function.__qualname__}", "arguments": self.call.arguments}
         if jsontext.canonical(payload) == jsontext.canonical(bare) and run["summary"] == self.bare_summary:
-            return True
+            return not (self.proposal.not_before or run.get("not_before"))
         # Nothing starts from such a run, so this can only replay an ending.
         return run["state"] not in UNCLAIMED and run["summary"] == self.proposal.summary and self.call.repeats(payload)

@@ -4,9 +4,9 @@ import logging
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, decide, events
+from gateway.core import agenda, decide, events, schedule
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
 from gateway.core.checks import Refusal
 from gateway.core.errors import GatewayError, NotFound, WrongState
@@ -41,8 +41,11 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | N
         raise WrongState(f"Run {run_id} is carried out by the gateway itself. Wait for it instead.")
     if run.state is not State.APPROVED:
         return NotYet.NOT_APPROVED
+    # Callers ask every second, and each time every folder would be searched.
+    if schedule.time_to_go(run.terms.not_before, datetime.now(UTC)):
+        return NotYet.HELD
     if (standing := pause.standing_pause(context.store)) and agenda.knows_of(run, standing):
-        return NotYet.PAUSED  # Callers ask every second, and each time every folder would be searched.
+        return NotYet.PAUSED
     with open_inbox(context) as inbox:
         return claim(inbox, run_id, leased=leased)
 

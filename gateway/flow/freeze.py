@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import events, jsontext, tokens
+from gateway.core import events, jsontext, schedule, tokens
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.plan import Policy, format_of, plan_hash, terms_of
@@ -44,6 +44,17 @@ class Draft:
     renewed_by_gateway: bool = False
     document: Json | None = None  # The plan, if the scope's check has seen it.
 
+    @property
+    def start(self) -> datetime | None:
+        return datetime.fromisoformat(self.proposal.not_before) if self.proposal.not_before else None
+
+    @property
+    def lifetime(self) -> timedelta:
+        """From its start, or else from the freeze."""
+        return self.proposal.expires_in or (
+            schedule.WINDOW if self.start else timedelta(seconds=self.policy.expires_in)
+        )
+
 
 def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> Draft:
     name, settings = proposal.decision_scope, context.settings
@@ -54,6 +65,9 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
     if scope.front_matter:
         payload, files = front_matter.lift(scope.front_matter, proposal.payload, files, properties_of(scope))
         proposal = proposal.model_copy(update={"payload": payload})
+    if proposal.not_before:  # However it was spelt, the same instant makes the same proposal.
+        start = schedule.instant(proposal.not_before, settings.timezone)
+        proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
     occasion = Occasion(proposal.payload, proposer, proposal.requested_by, datetime.now(UTC))
@@ -64,7 +78,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
     if proposal.expires_in and proposal.expires_in.total_seconds() > policy.expires_in:
         longest = format_duration(policy.expires_in)
         raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")
-    if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold:
+    if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold and not proposal.not_before:
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     prepared = context.executor(scope.executor).prepare(scope, proposal, files)
 
@@ -86,6 +100,14 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         key_digest=key_digest(proposer, name, proposal.key) if proposal.key else None,
         asked={"by": proposer},
     )
+
+
+def refuse_untimely(context: Context, draft: Draft) -> None:
+    """This is no part of drafting, since a retry must find its run when the time has passed."""
+    if draft.start and (scope := context.settings.scopes.get(draft.proposal.decision_scope)):
+        schedule.refuse_untimely(
+            draft.start, datetime.now(UTC), scope.furthest_start, draft.policy.hold, draft.lifetime
+        )
 
 
 def checked(context: Context, draft: Draft) -> Draft:
@@ -132,7 +154,7 @@ def _document(draft: Draft) -> Json:
         "decision_scope": proposal.decision_scope,
         "reply_token": tokens.new_token(),
         "created_at": stamp(now),
-        "expires_at": stamp(now + (proposal.expires_in or timedelta(seconds=draft.policy.expires_in))),
+        "expires_at": stamp((draft.start or now) + draft.lifetime),
         "executor": draft.prepared.name,
         "proposer": draft.proposer,
         "summary": proposal.summary,

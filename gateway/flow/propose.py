@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events, states
+from gateway.core import agenda, events, schedule, states
 from gateway.core.errors import (
     ConfigError,
     Damaged,
@@ -44,8 +44,9 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
     restore.take_stock(context)
 
     def admit() -> Run | Draft:
-        admitted = _under_key(context, draft) if draft.key_digest else _open_twin(context, draft) or draft
+        admitted = _under_key(context, draft) if draft.key_digest else _twin(context, draft) or draft
         if isinstance(admitted, Draft):
+            freeze.refuse_untimely(context, admitted)
             if admitted.proposal.revises:
                 _refuse_second_successor(context, admitted.proposal.revises)
             _refuse_flood(context, proposer)
@@ -171,6 +172,15 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
     )
 
 
+def _twin(context: Context, draft: Draft) -> Run | None:
+    """Once its time has passed, a scheduled proposal can only be a retry. So it finds a run that has ended, too."""
+    twin = _open_twin(context, draft)
+    if not twin and draft.start and draft.start <= datetime.now(UTC):
+        for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):
+            return context.store.folder(run_id).read()
+    return twin
+
+
 def _open_twin(context: Context, draft: Draft) -> Run | None:
     for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=3):
         with suppress(Damaged):  # A damaged run never starts.
@@ -180,15 +190,21 @@ def _open_twin(context: Context, draft: Draft) -> Run | None:
 
 
 def _draft_again(context: Context, run: Run) -> Draft:
+    """A scheduled plan keeps its time if that is still to come, and is otherwise to run at once."""
     folder = context.store.folder(run.id)
     plan = folder.plan(run)
     scope = context.settings.scopes.get(plan.decision_scope)
-    lifetime = plan.expires_at - plan.created_at
+    lifetime = plan.expires_at - plan.due_at
     asked_for_less = scope and lifetime < min(scope.expires_in, timedelta(seconds=plan.policy.expires_in))
     same = plan.model_dump(include=Proposal.model_fields.keys() - {"files", "revises"})
-    proposal = Proposal(**same, expires_in=lifetime if asked_for_less else None)
+    if schedule.time_to_go(plan.not_before, datetime.now(UTC)):
+        same["expires_in"] = min(lifetime, scope.expires_in) if scope and lifetime != schedule.WINDOW else None
+    else:
+        same |= {"not_before": None, "expires_in": lifetime if asked_for_less and not plan.not_before else None}
+    proposal = Proposal(**same)
     files = {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
     draft = freeze.draft(context, proposal, files, plan.proposer)
+    freeze.refuse_untimely(context, draft)
     return replace(draft, renews=run.id, proposal_digest=run.frozen.proposal_sha256)
 
 

@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
+from gateway.core import schedule
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.events import Event
 from gateway.core.outgoing import Outgoing
@@ -37,6 +38,7 @@ def gather(store: Store, run: Run) -> Background:
         with suppress(Damaged):  # Writing the request finds that too, and ends the run.
             mail = Outgoing.model_validate(store.folder(run.id).plan(run).prepared)
             window = timedelta(seconds=run.terms.policy.duplicate_window or 0)
+            window -= schedule.time_to_go(run.terms.not_before, datetime.now(UTC))  # As the lock will stand then.
             known.lookalikes = lookalikes(store, run, mail, window)
             known.blocked = [] if run.terms.allow_duplicate else list(already_served(store, mail, window))
     else:

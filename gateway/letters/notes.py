@@ -56,8 +56,11 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             facts = [(say("fact.detail"), one_line(late.detail, 500))] if say.logged(late.detail) else []
             return Text(headline, [said], facts=facts, tone="bad")
         case "hold":  # It runs from when this has left.
-            start = datetime.now(UTC) + timedelta(seconds=policy.hold)
+            start = max(datetime.now(UTC) + timedelta(seconds=policy.hold), run.terms.due_at)
+            headline = say("headline.scheduled") if start == run.terms.not_before else headline
             return Text(headline, [say("note.hold", when=say.moment(start))], ("stop",))
+        case "scheduled":
+            return Text(headline, [say("note.scheduled", when=say.moment(run.terms.due_at))], ("stop",))
         case "unclaimed":
             return Text(headline, [say("note.unclaimed"), expires], ("stop",))
         case "goes_ahead":

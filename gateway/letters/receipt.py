@@ -51,7 +51,7 @@ def receipt(say: Wording, run: Run) -> Text:
     ending: events.Explained = run.ending
     story, commands = run.state.value, {}
     if agenda.read_too_late(run):
-        story = "read_late_renewed" if run.successor else "read_late"
+        story = ("slept" if run.terms.not_before else "read_late") + ("_renewed" if run.successor else "")
         commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
     elif agenda.never_claimed(run):
         story = "never_claimed"

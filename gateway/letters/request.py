@@ -13,7 +13,7 @@ from gateway.core import agenda, limits
 from gateway.core.errors import Damaged
 from gateway.core.jsontext import Json, digest
 from gateway.core.outgoing import Outgoing
-from gateway.core.plan import Plan
+from gateway.core.plan import Plan, Terms
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
@@ -42,6 +42,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "plan": plan,
         "lead": _lead(say, run, plan, background),
         "summary": one_line(plan.summary),
+        "schedule": scheduled_for(say, plan),
         "risks": [one_line(risk) for risk in plan.risks],
         "warnings": warnings(say, run, plan, files, background),
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
@@ -61,6 +62,10 @@ def request_subject(say: Wording, title: str, tag: str) -> str:
     # Nothing that an agent wrote may pass for a token, even after a client has cut ours off.
     title = re.sub(r"(?i)(approve)_", r"\1-", envelope.header_text(title, _SUBJECT_CHARS))
     return f"[{say('request.tag')}] {title} {tag}".rstrip()
+
+
+def scheduled_for(say: Wording, terms: Terms) -> str:
+    return say("request.scheduled", when=say.moment(terms.not_before)) if terms.not_before else ""
 
 
 def frozen_files(folder: RunFolder, run: Run) -> dict[str, bytes]:
@@ -86,6 +91,8 @@ def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
         return say("request.lead_escalated", proposer=plan.proposer)
     if plan.renews and background.parent and agenda.was_stranded(background.parent[1]):
         return say("request.lead_policy_changed")
+    if plan.renews and background.parent and (missed := background.parent[1].terms.not_before) and not plan.not_before:
+        return say("request.lead_slept" if plan.renewed_by_gateway else "request.lead_missed", when=say.moment(missed))
     if plan.renews:
         return say("request.lead_read_late" if plan.renewed_by_gateway else "request.lead_renewed")
     is_revised = plan.revises and not _changes_nothing(run, background)
@@ -95,6 +102,8 @@ def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
 def _terms(say: Wording, run: Run, plan: Plan) -> Iterator[str]:
     """Who decides, and when it would run: a sentence each."""
     policy = plan.policy
+    if plan.not_before or not policy.hold:
+        yield say("request.until_then" if plan.not_before else "request.at_once")
     yield say("request.expires", when=say.moment(plan.expires_at))
     yield from needs.requester(say, plan)
     yield from needs.needs(say, run.rule)
@@ -124,7 +133,8 @@ def _changes_nothing(run: Run, background: Background) -> bool:
     """Whatever its summary now claims."""
     if not (run.terms.revises and background.parent):
         return False
-    old, new = ((each.frozen.effect_sha256, each.terms.allow_duplicate) for each in (background.parent[1], run))
+    both = (background.parent[1], run)
+    old, new = ((each.frozen.effect_sha256, each.terms.allow_duplicate, each.terms.not_before) for each in both)
     return old == new
 
 
@@ -150,6 +160,7 @@ def _outline(say: Wording, plan: Plan, files: dict[str, bytes], others: dict[str
     lines += [(say("field.risk"), risk) for risk in plan.risks]
     lines += [(say("field.allow_duplicate"), say("value.yes"))] if plan.allow_duplicate else []
     lines += [(say("needs.requester"), plan.requested_by)] if plan.requested_by else []
+    lines.append((say("field.when"), say.moment(plan.not_before) if plan.not_before else say("value.at_once")))
     entries = sorted(payload.entries(say, plan), key=lambda entry: entry.name)
     if plan.policy.action.is_mail:
         entries = [replace(e, name=say(f"field.{e.name}")) if e.name in _MAIL_FIELDS else e for e in entries]

@@ -10,7 +10,7 @@ from datetime import timedelta
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.core import events
-from gateway.core.approval import held_until
+from gateway.core.approval import hold_ends
 from gateway.core.events import Event
 from gateway.core.result import RESULT_FILE, result_document
 from gateway.core.rule import spelt_out
@@ -62,10 +62,10 @@ def _faults(run: Run, event: Event) -> Iterator[str]:
             yield from _quorum_faults(run, event)
             if event.at >= run.terms.expires_at:
                 yield "comes after the request expired"
+            if run.terms.not_before and event.at < run.terms.not_before:
+                yield "comes before the time for which it was scheduled"
             hold = timedelta(seconds=run.terms.policy.hold)
-            if hold and stamp(event.at) < stamp(
-                held_until(run) if event.rules >= 2 else run.last["approved"].at + hold
-            ):
+            if hold and stamp(event.at) < stamp(hold_ends(run) if event.rules >= 2 else run.last["approved"].at + hold):
                 yield "comes before the hold was over"
             for person in set(event.by) & (run.yeses.keys() - run.counted.keys()) if event.rules >= 2 else ():
                 yield f"names {person}, whose yes was given unaware of a doubt"

@@ -8,7 +8,7 @@ from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.letters import Background, needs, payload
 from gateway.letters.notice import in_brief
-from gateway.letters.request import frozen_files, warnings
+from gateway.letters.request import frozen_files, scheduled_for, warnings
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
@@ -94,6 +94,7 @@ def _closing(say: Wording, plan: Plan) -> list[str]:
     return [
         *needs.requester(say, plan, 40),
         needs.in_brief(say, plan.policy.needs()),
+        scheduled_for(say, plan),
         say("request.expires", when=say.moment(plan.expires_at)),
         say("card.see_mail"),
     ]

@@ -67,6 +67,7 @@ class Scope(Strict):
     front_matter: str | None = None
     check: Command | None = None
     expires_in: PositiveDuration = timedelta(hours=24)
+    schedule_ahead: Duration | None = None
     timeout: PositiveDuration = timedelta(minutes=10)
 
     quorum: Annotated[int, Field(ge=1)] = 1
@@ -84,6 +85,11 @@ class Scope(Strict):
     env_file: str | None = None
     unknown_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
     duplicate_window: PositiveDuration = timedelta(hours=12)
+
+    @property
+    def furthest_start(self) -> timedelta:
+        """How far off `not_before` may be."""
+        return self.expires_in if self.schedule_ahead is None else self.schedule_ahead
 
     @property
     def named(self) -> tuple[str, ...]:

@@ -41,6 +41,9 @@ class Scope(_Answer):
     description: str
     executor: ExecutorKind
     expires_in_seconds: float
+    schedule_ahead_seconds: float
+    timezone: str | None
+    """In which a `not_before` without an offset is read."""
     payload_schema: dict[str, Any] = Field(alias="schema")
 
 
@@ -62,6 +65,7 @@ class _Run(_Answer):
     """By stand-in, for whom their yes counted."""
     requested_by: str | None
     created_at: datetime
+    not_before: datetime | None
     expires_at: datetime
     approved_at: datetime | None
     started_at: datetime | None

@@ -1,8 +1,9 @@
 """The `send_email` executor: the mail is rendered once, before the hash, and that very mail is sent."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
+from gateway.core import schedule
 from gateway.core.approval import Outcome
 from gateway.core.plan import SEND_EMAIL, Action
 from gateway.core.proposal import Files, Proposal
@@ -35,7 +36,8 @@ class SendEmail(Executor):
         from gateway.executors.send_email.compose import compose  # noqa: PLC0415 (library)
 
         mail = compose(proposal.payload, files, self._settings(), self._store)
-        served = {} if proposal.allow_duplicate else already_served(self._store, mail, scope.duplicate_window)
+        window = scope.duplicate_window - schedule.time_to_go(proposal.not_before, datetime.now(UTC))
+        served = {} if proposal.allow_duplicate else already_served(self._store, mail, window)
         warning = (
             f"The duplicate lock will skip {', '.join(served)}: the same words already went there, in run "
             f"{max(served.values(), default='')}. To send them again on purpose, propose with allow_duplicate."
