@@ -14,9 +14,11 @@ from gateway.core.text import one_line
 
 def with_environment(proposal: Proposal) -> Proposal:
     """PLANT_MAIL_IGUAL=1 asks for a duplicate. It is read here, once, so that it is frozen and shown like the rest."""
-    if os.environ.get("PLANT_MAIL_IGUAL", "").strip() == "1":
-        return proposal.model_copy(update={"allow_duplicate": True})
-    return proposal
+    return proposal.model_copy(update={"allow_duplicate": True}) if wants_duplicate() else proposal
+
+
+def wants_duplicate() -> bool:
+    return os.environ.get("PLANT_MAIL_IGUAL", "").strip() == "1"
 
 
 def child_environment(backend: Backend) -> dict[str, str]:

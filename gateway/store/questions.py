@@ -166,6 +166,12 @@ class Questions:
         """Each value of a mark from the record, with its time."""
         return dict(map(tuple, self.index.query("SELECT value, at FROM kept WHERE kind = ?", (kind,))))
 
+    def lost_anything_since(self, at: datetime) -> bool:
+        """Whether something happened after `at` that a restore lost."""
+        return bool(
+            self.index.query("SELECT 1 FROM kept WHERE kind = ? AND at >= ? LIMIT 1", (Mark.RESTORE, stamp(at)))
+        )
+
     def predates_restore(self, run: Run) -> bool:
         """Whether the run was there while something happened that a restore lost, or repeats a key that it lost."""
         sql = "SELECT 1 FROM kept WHERE (kind = ? OR (kind = ? AND value = ?)) AND at >= ? LIMIT 1"
