@@ -77,7 +77,10 @@ def test_reply_to_the_login_counts_when_the_address_is_an_alias(site):
     assert say(site, site.propose(), "approve", To=GATEWAY) == "done"
 
 
-@pytest.mark.parametrize(("subject", "text"), [("STOP", ""), ("the deploy", "Wait!"), ("", "no")])
+@pytest.mark.parametrize(
+    ("subject", "text"),
+    [("STOP", ""), ("the deploy", "Wait!"), ("", "no"), ("Urgent: please cancel the deploy", ""), ("", "Frená todo")],
+)
 def test_fresh_mail_that_says_stop_holds_what_its_writer_approved(site, subject, text):
     run = site.propose()
     site.reply(run)
@@ -89,6 +92,6 @@ def test_fresh_mail_that_says_stop_holds_what_its_writer_approved(site, subject,
 def test_fresh_mail_about_something_else_is_left_alone(site):
     run = site.propose()
     site.reply(run)
-    site.bench.send(compose(GABRIEL, GATEWAY, "Shopping", "Milk, and no sugar this time"), GABRIEL)
+    site.bench.send(compose(GABRIEL, GATEWAY, "Bus stop", "Milk, no sugar this time"), GABRIEL)
     site.poll()
     assert (site.effects(), len(site.run(run).replies)) == ([run], 1)
