@@ -11,6 +11,7 @@ from gateway.core import limits
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
+from gateway.flow.restore import take_stock
 from gateway.store import pause as brake
 
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the record. Approvers and agents may see it.")]
@@ -32,6 +33,7 @@ def pause(reason: Reason = "", config: ConfigOption = None, as_json: JsonOption 
 def resume(reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """End a pause. What is approved and has not expired then starts."""
     with App(config) as app:
+        take_stock(app)  # Or a pause that a restore had lost would come back after this.
         approved = [row.run_id for row in app.store.in_state(State.APPROVED)]
         was_paused = brake.resume(app.store, local_user(), _clean(reason))
     if as_json:

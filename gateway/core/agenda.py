@@ -57,7 +57,8 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         if policy.escalate_after is not None:
             yield Due("escalation", "escalation", policy.escalate_to, mailed + timedelta(seconds=policy.escalate_after))
         if back := _fell_short(run):
-            yield Due(f"recount:{back.seq}", "recount", tuple(person for person in run.asked if person.id in run.yeses))
+            to = tuple(person for person in run.asked if person.id in run.counted)  # The rest are shown a doubt.
+            yield Due(f"recount:{back.seq}", "recount", to)
     elif run.state is State.APPROVED and (key := hold_notice(run) or _schedule_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
         to = tuple(person for person in run.asked if not answers.is_spent(run, person.id))

@@ -10,8 +10,10 @@ from gateway.core import states
 from gateway.core.checks import Code
 from gateway.core.events import Judged
 from gateway.core.plan import Approver
+from gateway.core.record import RESTORED
 from gateway.core.run import Notice, Run
 from gateway.core.states import State
+from gateway.core.times import stamp
 from gateway.core.verdict import Verdict
 
 # For one person about one run. The last says that it is the last. Anyone can forge a mail, so that earns only one.
@@ -82,15 +84,15 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
         fell_short = came_after_approval or "approved" not in run.last
         return "progress" if run.state is State.PENDING and fell_short and reply.person in run.counted else None
     if run.state is State.APPROVED:  # What came before is answered by the notice of the hold, or by the receipt.
-        return "goes_ahead" if came_after_approval else None
+        return "goes_ahead" if came_after_approval and reply not in run.doubts else None
     return "withdrawn" if withdraws else "help"
 
 
 def _too_late(run: Run, reply: Judged) -> str | None:
     """A reply that was refused while the run was open is answered by its receipt."""
     came_late = reply.reason == Code.EXPIRED or reply.checks["still_undecided"] != "pass"
-    covered = (
-        reply.reason == Code.EXPIRED and reply.in_time and reply.verdict == Verdict.APPROVE
-    )  # By the expiry notice.
+    # The notice of an expiry covers a yes that came in time, and that of a restore all that is read again after it.
+    covered = reply.reason == Code.EXPIRED and reply.in_time and reply.verdict == Verdict.APPROVE
+    covered |= bool(run.ending and run.ending.reason == RESTORED and reply.arrived_at < stamp(run.ending.at))
     for_us = reply.checks["addressed_to_gateway"] == "pass" and reply.reading != "only_courtesy"
     return "late" if came_late and for_us and not covered else None

@@ -13,6 +13,8 @@ from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.verdict import Verdict
 
+RESTORED = "restored"  # The reason of an ending that a restore brought about.
+
 
 class RunStep(Event, name="run_step"):
     """A run was proposed, was objected to, was claimed, or ended."""
@@ -67,6 +69,9 @@ class Recovered(Event, name="recovered"):
     """An entry that a restore had lost, and that a witness outside the runs folder still had."""
 
     entry: str
+
+
+Witnessed = RunStep | KeyChange | PauseChange  # To lose one of these is to have gone back in time.
 
 
 def unwrapped(entry: Event) -> Event:

@@ -10,16 +10,17 @@ from collections.abc import Iterable
 from gateway.core import events, record
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import dump, sha256
+from gateway.core.record import RESTORED
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own
+from gateway.store import pause
 from gateway.store.record import entries_in
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
-RESTORED = "restored"
 _POLICY = {"people", "groups", "scopes"}
 _WHAT_IS_KNOWN = {
     None: "It had not started, as far as the record shows; the last moments may be missing from that.",
@@ -54,7 +55,7 @@ def _compare_with_copy(context: Context) -> None:
 
 def is_lost(context: Context, entry: Event) -> bool:
     entry = record.unwrapped(entry)
-    return isinstance(entry, record.RunStep | record.KeyChange) and not context.store.has_recorded(entry)
+    return isinstance(entry, record.Witnessed) and not context.store.has_recorded(entry)
 
 
 def recover(context: Context, witnessed: Iterable[Event]) -> None:
@@ -62,6 +63,9 @@ def recover(context: Context, witnessed: Iterable[Event]) -> None:
     if not lost:
         return
     is_news = not context.backoff.is_failing(RESTORED)  # The mailbox gives its entries a few at a time.
+    for entry in lost.values():
+        if isinstance(entry, record.PauseChange):
+            pause.put_back(context.store, entry)
     context.store.append(*(record.Recovered(entry=entry.line.decode()) for entry in lost.values()))
     for row in context.store.in_state(*UNCLAIMED):
         with on_its_own(context, row.run_id, RESTORED):

@@ -21,8 +21,8 @@ from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
 from gateway.core.times import stamp
 from gateway.mail.imap_connection import Connection, cause_of, may_pass
-from gateway.mail.imap_folders import RECORD_FOLDER, Folder, folders, record_folder, special_folder
-from gateway.mail.ports import ASIDE, UNFETCHED, Credentials, Incoming, News
+from gateway.mail.imap_folders import Folder, folders, record_folder, special_folder
+from gateway.mail.ports import ASIDE, NOTES, UNFETCHED, Credentials, Incoming, News
 
 _OURS = f"{OWN_MARK} {RECORD_MARK}"
 _HEADERS = f"BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES CONTENT-TYPE {_OURS})]"
@@ -151,7 +151,7 @@ class Imap:
         seen = known[1] if known and known[0] == validity else None
         criteria: list[object] = [] if seen is None else ["UID", f"{seen + 1}:*"]
         # Months of filing may lie between two looks at a folder aside. The record's notes matter whatever their age.
-        if (seen is None and not folder.name.endswith(RECORD_FOLDER)) or ASIDE in folder.labels:
+        if (seen is None and NOTES not in folder.labels) or ASIDE in folder.labels:
             criteria += ["SINCE", (since() - timedelta(days=1)).date()]  # SINCE goes by the server's own midnight.
         with self._connection.use() as client:
             self._select(client, folder)

@@ -9,7 +9,7 @@ from pathlib import Path
 from imapclient import IMAPClient
 
 from gateway.core.errors import ConfigError
-from gateway.mail.ports import ASIDE
+from gateway.mail.ports import ASIDE, NOTES
 
 Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
 
@@ -36,7 +36,8 @@ def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool
     found = [Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
     found += [Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
     found += [] if everything else [Folder(name) for name in _special_folders(listing, b"\\Archive")]
-    found += [] if everything else [Folder(name) for _, name in _selectable(listing) if name.endswith(RECORD_FOLDER)]
+    notes = [name for _, name in _selectable(listing) if name.endswith(RECORD_FOLDER)]
+    found += [] if everything else [Folder(name, frozenset({NOTES})) for name in notes]
     for name in further:
         if not any(name == listed for _, _, listed in listing):
             raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")

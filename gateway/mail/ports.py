@@ -11,6 +11,7 @@ from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 
 ASIDE = "ASIDE"  # Our own label, for mail in a folder where replies do not usually lie.
+NOTES = "NOTES"  # And for the folder in which the gateway leaves notes of its record.
 UNFETCHED = (
     "unfetched"  # In a cursor: by place, the `arrived_at` and `detail` of each mail that the server would not give.
 )

@@ -9,6 +9,7 @@ from gateway.store.runs import Store
 
 LOCK = "pause"  # A claim holds it too, so none is made after `pause` has returned.
 _FILE = "pause.json"
+_PUT_BACK = " (before the restore)"
 
 
 def latest_pause(store: Store) -> Pause | None:
@@ -43,6 +44,16 @@ def resume(store: Store, by: str, reason: str) -> bool:
             store.append(PauseChange(paused=False, by=by, reason=reason))
             _save(store, standing.model_copy(update={"until": datetime.now(UTC)}))
     return standing is not None
+
+
+def put_back(store: Store, lost: PauseChange) -> None:
+    """What a restore had lost. It never lifts a pause that the operator may have seen since, and be relying on."""
+    with store.lock(LOCK):
+        latest, standing = latest_pause(store), standing_pause(store)
+        if lost.paused and not (latest and (latest.until is None or latest.until > lost.at)):
+            _save(store, Pause(since=lost.at, by=lost.by + _PUT_BACK, reason=lost.reason))
+        elif not lost.paused and standing and standing.by.endswith(_PUT_BACK) and standing.since <= lost.at:
+            _save(store, standing.model_copy(update={"until": lost.at}))
 
 
 def _save(store: Store, pause: Pause) -> None:

@@ -69,13 +69,14 @@ class Record:
     def seal(self, entry: Event) -> str:
         return base64.b64encode(self._mac(entry.line) + entry.line).decode()
 
-    def unseal(self, sealed: str) -> Event | None:
+    def unseal(self, sealed: str) -> tuple[Event | None, bool]:
+        """The entry, and whether the seal is ours."""
         try:
             content = base64.b64decode(sealed)
         except ValueError:
-            return None
-        is_ours = self._key() and hmac.compare_digest(content[:32], self._mac(content[32:]))
-        return next(iter(eventlog.salvage(content[32:])), None) if is_ours else None
+            return None, False
+        is_ours = bool(self._key()) and hmac.compare_digest(content[:32], self._mac(content[32:]))
+        return next(iter(eventlog.salvage(content[32:])), None), is_ours
 
     def _mac(self, line: bytes) -> bytes:
         return hmac.digest(self._key(), line, "sha256")

@@ -1,10 +1,15 @@
 """A restore never runs anything twice, and nothing else is taken for one."""
 
+import base64
+import shutil
+import textwrap
+
 import pytest
 
 from gateway.core.errors import WrongState
 from gateway.flow import manage
 from gateway.flow.propose import renew
+from gateway.store import pause
 from gateway.store.keys import Keys
 from tests.bench import GATEWAY, compose
 from tests.record.moves import back_up, verify_all
@@ -46,6 +51,7 @@ def test_restored_run_that_has_run_since_does_not_run_again_and_people_are_told_
     site.poll()
     assert (site.effects(), site.state(run)) == ([run], "done")
     assert any("had already run before that" in text_of(mail) for mail in site.mails(run))
+    assert not any("changed nothing" in text_of(mail) for mail in site.mails(run))
     assert "rolled back" in verify_all(site)[1]
     assert site.approve(site.propose(payload={"n": 2})) == "done"
 
@@ -139,8 +145,42 @@ def test_restart_fresh_home_and_moved_folder_are_no_restore(site, new_home):
 def test_stranger_cannot_feign_a_restore(site):
     site.approve(done := site.propose())
     run = site.propose(payload={"n": 2})
-    sealed = str(site.mails(done)[-1]["X-Approval-Record"]).replace(" ", "")
+    step = site.app.store.steps_of(done)[-1]
+    line = step.line.replace(done.encode(), run.encode())
+    line = line.replace(step.plan_hash.encode(), site.plan(run)["plan_hash"].encode())
     forged = compose(MALLORY, GATEWAY, "Record", "")
-    forged["X-Approval-Record"] = sealed[:200] + ("A" if sealed[200] != "A" else "B") + sealed[201:]
+    forged["X-Approval-Record"] = " ".join(textwrap.wrap(base64.b64encode(bytes(32) + line).decode(), 70))
     site.bench.send(forged, MALLORY)
     assert site.approve(run) == "done"
+
+
+def test_backup_without_the_record_or_its_key_runs_nothing_twice(site):
+    run = site.propose()
+    restore = back_up(site)
+    site.approve(run)
+    restore()
+    shutil.rmtree(site.runs / ".state")  # As after `cp -r backup/* runs`, or a backup from before an upgrade.
+    site.poll()
+    assert (site.effects(), site.state(run)) == ([run], "done")
+
+
+def test_state_folder_that_is_lost_alone_is_no_restore(site):
+    site.approve(site.propose())
+    run = site.propose(payload={"n": 2})
+    site.restart()
+    shutil.rmtree(site.runs / ".state")
+    assert site.approve(run) == "done"
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_restore_neither_lifts_a_pause_nor_revives_one(site, back_up_all, resumed):
+    site.poll()
+    restore = back_up_all()
+    pause.pause(site.app.store, "ana", "The provider is down")
+    site.poll()
+    if resumed:
+        pause.resume(site.app.store, "ana", "")
+        site.poll()
+    restore()
+    site.poll()
+    assert site.approve(site.propose()) == ("done" if resumed else "approved")

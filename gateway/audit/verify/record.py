@@ -85,7 +85,7 @@ class Collection:
     def _copy_on_this_machine(self) -> list[Event]:
         copy = None if self._is_export else Record(self.whole.path.parent).copy
         entries = (record.unwrapped(entry) for _, _, entry in entries_in(copy) if entry) if copy else ()
-        return [entry for entry in entries if isinstance(entry, record.RunStep | record.KeyChange)]
+        return [entry for entry in entries if isinstance(entry, record.Witnessed)]
 
     def _period(self) -> record.Exported | None:
         if not self._is_export:

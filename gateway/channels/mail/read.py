@@ -82,7 +82,7 @@ class Reader:
     def _take_or_park(self, mail: Incoming) -> None:
         try:
             headers = Headers(mail.raw)
-            if lost := lost_in(self._context, headers):
+            if lost := lost_in(self._context, headers, mail.labels):
                 recover(self._context, lost)
                 return
             run_ids = match.locate(self._context, headers, mail)

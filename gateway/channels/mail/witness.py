@@ -1,20 +1,22 @@
 """The mailbox as a witness of the record, for a restore on a machine that shares nothing else with the old one.
 
 Entries ride in a header: on each receipt, and on small notes that are put in a folder of their own. Gmail shows us the
-receipts that we sent, so there only a change of keys needs a note.
+receipts that we sent, so there only a change of keys or a pause needs a note.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 from gateway.core import record
+from gateway.core.errors import Damaged, NotFound
 from gateway.core.events import Event
 from gateway.core.headers import RECORD_MARK, Headers
 from gateway.flow.ports import Context
 from gateway.flow.restore import is_lost
 from gateway.letters.envelope import new_message_id
-from gateway.mail.ports import Mailbox
+from gateway.mail.ports import NOTES, Mailbox
 from gateway.store.record import entries_in
 from gateway.store.runs import Store
 
@@ -29,10 +31,27 @@ def header_for(store: Store, entries: Iterable[Event]) -> list[bytes]:
     return [f"{RECORD_MARK}: {folded(store.record.seal(entry))}\r\n".encode() for entry in entries]
 
 
-def lost_in(context: Context, headers: Headers) -> list[Event]:
-    """The entries that this mail bears and the record lacks."""
+def lost_in(context: Context, headers: Headers, labels: frozenset[str] | None = None) -> list[Event]:
+    """The entries that this mail bears and the record lacks. Without its labels, those that it may prove.
+
+    A backup from before the record, or without `.state/`, lacks the key to the seal. So where only the account itself
+    can have put the mail, a step of one of our runs needs none.
+    """
+    is_own = labels is None or not labels.isdisjoint({NOTES, "SENT"})
     entries = map(context.store.record.unseal, headers.all(RECORD_MARK.lower()))
-    return [entry for entry in entries if entry and is_lost(context, entry)]
+    return [
+        entry
+        for entry, is_sealed in entries
+        if entry and (is_sealed or (is_own and _is_ahead_of_its_run(context.store, entry))) and is_lost(context, entry)
+    ]
+
+
+def _is_ahead_of_its_run(store: Store, entry: Event) -> bool:
+    with suppress(Damaged, NotFound, AttributeError, TypeError):  # Anyone can write such a header.
+        if isinstance(entry, record.RunStep):
+            run = store.folder(entry.run_id).read()
+            return run.terms.plan_hash == entry.plan_hash and bool(record.unaccounted(run, [entry.head]))
+    return False
 
 
 def deposit(context: Context, mailbox: Mailbox) -> None:
@@ -44,7 +63,8 @@ def deposit(context: Context, mailbox: Mailbox) -> None:
         fields: list[bytes] = []
         is_due = False
         for _, end, entry in entries_in(store.record.path, start):  # noqa: B007 (the last `end` is kept)
-            if isinstance(entry, record.KeyChange) or (_is_fresh_step(entry) and settings.provider != "gmail"):
+            is_change = isinstance(entry, record.KeyChange | record.PauseChange)
+            if is_change or (_is_fresh_step(entry) and settings.provider != "gmail"):
                 assert entry
                 fields += header_for(store, [entry])
                 is_due |= not (isinstance(entry, record.RunStep) and entry.step == "frozen")
