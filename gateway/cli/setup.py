@@ -30,6 +30,12 @@ def init(
     ] = None,
     password_env: Annotated[str | None, typer.Option(help="The variable, for env. Default: GATEWAY_PASSWORD.")] = None,
     username: Annotated[str | None, typer.Option(help="The login, if it is not the address.")] = None,
+    assistant: Annotated[
+        bool, typer.Option("--assistant", help="Let the approvers ask the assistant by mail.")
+    ] = False,
+    ask_address: Annotated[str | None, typer.Option(help="Where they write. Default: ADDRESS+assistant.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Madrid. Sending later needs it.")] = None,
+    contact: Annotated[list[str] | None, typer.Option(help='"Sofía Pérez <sofi@example.net>"; repeatable.')] = None,
     client_id: Annotated[str | None, typer.Option(help="Microsoft: the id of your app registration.")] = None,
     tenant: Annotated[str | None, typer.Option(help="Microsoft: the directory of a single-tenant app.")] = None,
     colleagues: Annotated[

@@ -23,6 +23,8 @@ def check_assistant(settings: Settings) -> Iterator[Finding]:
         yield warning("assistant", "It has no scope to propose in.", "Give it a script or send_email scope.")
     else:
         yield ok("assistant", f"{variable} is set, and was not tried. It may propose in: {', '.join(scopes)}.")
+    if settings.assistant.ask_address and not settings.timezone:
+        yield warning("assistant", "It cannot send anything later, since no time zone is set.", "Set `timezone`.")
 
 
 def check_http(settings: Settings, store: Store) -> Iterator[Finding]:

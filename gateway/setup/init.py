@@ -46,6 +46,9 @@ def init(target: Path | None, flags: Flags, tell: Callable[[str], None], *, forc
         mailbox=answers.mailbox,
         approvers=answers.approvers,
         language=answers.language,
+        timezone=answers.timezone,
+        ask_address=answers.ask_address,
+        contacts=answers.contacts,
         store=answers.password_store,
         password_command=["cat", str(password_file)],
     )
@@ -112,5 +115,6 @@ def _next_steps(answers: Answers, path: Path, sample: Path) -> str:
         sample=sample.name if here else shlex.quote(str(sample)),
         variable=variable,
         app_password=variable and APP_PASSWORDS.get(str(answers.mailbox.get("provider"))),
+        ask_address=answers.ask_address,
         oauth=answers.password_store is None,
     ).rstrip()

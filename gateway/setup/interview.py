@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from zoneinfo import available_timezones
 
 from gateway.core.errors import GatewayError
 from gateway.core.settings.mailbox import Server
@@ -45,6 +46,10 @@ class Flags:
     authserv_id: str | None = None
     ca_file: Path | None = None
     dns_server: str | None = None
+    assistant: bool = False
+    ask_address: str | None = None
+    timezone: str | None = None
+    contact: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,9 @@ class Answers:
     language: str
     password_store: str | None = None  # None with OAuth.
     password: str | None = field(default=None, repr=False)
+    ask_address: str | None = None
+    timezone: str | None = None
+    contacts: Mapping[str, str] = field(default_factory=dict)  # Address → name.
 
 
 def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
@@ -66,7 +74,10 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
     language = questions.ask(
         "--language", flags.language, "Language of the mails, en or es", one_of("en", "es"), default="en"
     )
-    answers = partial(Answers, mailbox, list(dict.fromkeys(approvers.split())), language)
+    ask_address, timezone = _assistant(flags, questions, mailbox["address"])
+    contacts = {parsed("--contact", entry, parse_address): _name_in(entry) for entry in flags.contact or ()}
+    people = list(dict.fromkeys(approvers.split()))
+    answers = partial(Answers, mailbox, people, language, ask_address=ask_address, timezone=timezone, contacts=contacts)
 
     provider = mailbox.get("provider", "")
     if provider == "microsoft":
@@ -112,6 +123,33 @@ def _account(flags: Flags, questions: Questions) -> dict[str, str]:
         "dns_server": flags.dns_server,
     }
     return mailbox | {key: str(value) for key, value in further.items() if value}
+
+
+def _assistant(flags: Flags, questions: Questions, address: str) -> tuple[str | None, str | None]:
+    """Its address and the time zone, without which "tomorrow at 9" means nothing."""
+    if not (flags.assistant or flags.ask_address):
+        return None, flags.timezone and parsed("--timezone", flags.timezone, _zone)
+    plus = re.sub(r"(\+.*)?@", "+assistant@", address, count=1)
+    question = "Address at which to write to the assistant; it must reach this mailbox"
+    ask_address = questions.ask("--ask-address", flags.ask_address, question, parse_address, default=plus)
+    here = str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
+    default = here if "/" in here and not here.startswith("Etc/") else None  # A server's UTC is nobody's own time.
+    question = "Your time zone, such as America/Argentina/Buenos_Aires"
+    return ask_address, questions.ask("--timezone", flags.timezone, question, _zone, default=default)
+
+
+def _zone(answer: str) -> str:
+    zones = {zone.casefold(): zone for zone in available_timezones()}
+    if (name := answer.replace(" ", "_").casefold()) not in zones:
+        near = sorted(zone for key, zone in zones.items() if key.endswith(f"/{name}")) or ["Europe/Madrid"]
+        raise ValueError(f"{answer[:40]!r} is not a time zone; write one such as {near[0]}")
+    return zones[name]
+
+
+def _name_in(contact: str) -> str:
+    if not (name := contact.rpartition("<")[0].strip().strip('"')):
+        raise GatewayError('--contact needs a name too, as in "Sofía Pérez <sofi@example.net>".')
+    return name
 
 
 def _are_colleagues(flags: Flags, questions: Questions, address: str, approvers: list[str]) -> bool:
