@@ -1,8 +1,8 @@
 """Turns a person's request into proposals. It can propose, and nothing else.
 
-    desk → board → worker → prompt → claude → outcomes → twins → board → flow.propose
+    desk or intake → board → worker → memory → prompt → claude → outcomes → twins → proposals → answers
 
 The model is asked for drafts and trusted with nothing: who works on what, who receives a mail and what counts
-as the same task are all settled in code. Locks are taken in this order: a turn's audience, a worker, a task,
-then either the turn's record or the flow's own.
+as the same task are all settled in code. Locks are taken in this order: a conversation, a turn's audience,
+a worker, a task, then either the turn's record or the flow's own.
 """

@@ -4,6 +4,7 @@ turns/ID/turn.json    the request and its tasks, replaced whole
 turns/ID/files/       the attachments, each named by its SHA-256
 turns/ID/locks/
 requests/DIGEST       the turn of a key, or of a request's content
+lists/DIGEST/TIME.ID  the turns of a conversation, or of a person
 busy/ID               a turn that needs a worker, so that the service looks at no other
 waiting/ID            a turn that needs a person, so that the board shows it however old it is
 """
@@ -11,7 +12,7 @@ waiting/ID            a turn that needs a person, so that the board shows it how
 import logging
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +24,7 @@ from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import sha256
 from gateway.core.proposal import Files
 from gateway.core.text import one_line
+from gateway.core.times import LONG_AGO
 from gateway.store import durable
 from gateway.store.locks import Lock
 from gateway.store.runs import Store
@@ -59,6 +61,9 @@ class Board:
             if self.find(turn.id):
                 return False
             self.keep_files(turn, files)
+            self.enlist(turn, turn.person)
+            if turn.conversation:
+                self._enlist(turn, turn.conversation)
             self._save(turn)
             return True
 
@@ -92,13 +97,28 @@ class Board:
     def turns(self, latest: int | None = None) -> list[Turn]:
         """Those that changed last, and all that need somebody. Oldest first. No other is read: each may be 1 MB."""
         records = sorted(self._root.glob(f"turns/*/{_RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
+        return self.readable({*(path.parent.name for path in records[:latest]), *self.busy(), *self._marked("waiting")})
+
+    def readable(self, turn_ids: Iterable[str]) -> list[Turn]:
         found = []
-        for turn_id in {*(path.parent.name for path in records[:latest]), *self.busy(), *self._marked("waiting")}:
+        for turn_id in turn_ids:
             try:
                 found.append(self.find(turn_id))
             except Damaged as error:
                 log.warning("%s", error)
         return sorted(filter(None, found), key=lambda turn: turn.created_at)
+
+    def enlist(self, turn: Turn, person: str) -> None:
+        self._enlist(turn, f"person {person}")
+
+    def listed_for(self, person: str, since: datetime = LONG_AGO) -> list[str]:
+        return self.listed(f"person {person}", since=since)
+
+    def listed(self, name: str, *, since: datetime = LONG_AGO, before: datetime | None = None) -> list[str]:
+        """The ids of a list's turns, oldest first."""
+        entries = sorted(path.name for path in self._root.glob(f"lists/{sha256(name.encode())}/[0-9]*"))
+        first, last = _sortable(since), _sortable(before) if before else "~"
+        return list(dict.fromkeys(entry.partition(".")[2] for entry in entries if first <= entry < last))
 
     def busy(self) -> list[str]:
         return self._marked("busy")
@@ -146,6 +166,9 @@ class Board:
         if not waits:
             (self._root / "waiting" / turn.id).unlink(missing_ok=True)
 
+    def _enlist(self, turn: Turn, name: str) -> None:
+        durable.replace(self._make("lists", sha256(name.encode())) / f"{_sortable(turn.created_at)}.{turn.id}", b"")
+
     def _mark(self, kind: str, turn_id: str) -> None:
         if not (mark := self._make(kind) / turn_id).exists():
             durable.write(mark, b"")
@@ -159,3 +182,7 @@ class Board:
         for name in names:
             folder = durable.make_folder(folder / name)
         return folder
+
+
+def _sortable(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y%m%dT%H%M%S%f}"

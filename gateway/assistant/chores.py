@@ -1,30 +1,37 @@
-"""The assistant's work under `serve` and `poll`: redrafting when an approver asks, and finishing killed turns.
+"""The assistant's work under `serve` and `poll`: users' messages, redrafts, killed turns, and answers.
 
-Every service imports this, whether or not the assistant is used. At rest it costs one look at the index and one at
-an empty folder.
+Every service imports this, whether or not the assistant is used. At rest it costs one look at the index and three
+at empty folders.
 """
 
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 
+from gateway.assistant import answers, intake
 from gateway.assistant.board import Board
 from gateway.assistant.report import latest_run
-from gateway.assistant.tasks import PROPOSER, Stage, TaskOutcome, turn_of
+from gateway.assistant.tasks import Stage, TaskOutcome
 from gateway.assistant.worker import Worker
 from gateway.core import agenda
+from gateway.core.asks import PROPOSER, turn_of
 from gateway.core.errors import GatewayError
 from gateway.flow.ports import Chore, Context
 from gateway.letters.wording import Wording
+from gateway.store.asks import Asks
 
 log = logging.getLogger(__name__)
 
-_EVERY = 1.0
+_EVERY = 0.5
 
 
 def assistant_chores(context: Context) -> list[Chore]:
     watch = _Watch(context)
-    return [Chore("assistant", watch.look, _EVERY, watch.stop.set)]
+    return [
+        Chore("assistant", watch.look, _EVERY, watch.stop.set),
+        Chore("answers", partial(answers.send, context), _EVERY),
+    ]
 
 
 class _Watch:
@@ -33,6 +40,7 @@ class _Watch:
         self._board = Board(context.store)
         self.stop = threading.Event()
         self._noted: set[str] = set()  # Runs that need no second look. The board knows it too, but is slower to ask.
+        self._at_work: set[str] = set()  # Messages whose worker is in another process.
 
     def look(self) -> None:
         self._finish_turns()  # First, since a killed worker may not have written down its run.
@@ -40,6 +48,21 @@ class _Watch:
             if run_id not in self._noted:
                 self._on_its_own(self._open_revision, run_id)
         self._finish_turns()
+        for ask_id in Asks(self._context.store).waiting():
+            self._on_its_own(self._take_in, ask_id)
+            if ask_id in self._at_work or self.stop.is_set():
+                break  # The next message may be about this one's draft.
+
+    def _take_in(self, ask_id: str) -> None:
+        self._at_work.discard(ask_id)
+        if self._board.find(ask_id) or intake.open_turn(self._context, ask_id):
+            self._finish(ask_id)
+            tasks = self._board.read(ask_id).tasks
+            if any(task.stage is Stage.WORKING for task in tasks):
+                self._at_work.add(ask_id)
+            if any(task.needs_worker for task in tasks):
+                return
+        Asks(self._context.store).understood(ask_id)
 
     def _finish_turns(self) -> None:
         for turn_id in self._board.busy():
@@ -66,6 +89,9 @@ class _Watch:
                     return  # Its worker has yet to write the run down.
                 if task and (latest := latest_run(store, task.run_id)) and latest.id == run_id:
                     task.revises, task.round = run_id, task.round + 1
+                    task.origin, task.given, task.retries = answers.origin_of(self._context, turn, run), [], 0
+                    if task.origin:
+                        self._board.enlist(turn, task.origin.person)
                     if task.round <= (rounds := settings.assistant.rounds):
                         task.reach(TaskOutcome())
                     else:

@@ -1,14 +1,17 @@
 """What a person can do: ask, answer a question, delegate and dismiss. Each returns once its worker has finished."""
 
 import unicodedata
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from gateway.assistant.board import Board
+from gateway.assistant.intake import first_task
 from gateway.assistant.report import describe, latest_run
-from gateway.assistant.tasks import FIRST_WORKER, WAITING, Exchange, Stage, Task, TaskOutcome, Turn, turn_of
+from gateway.assistant.tasks import FIRST_WORKER, WAITING, Exchange, Stage, Task, TaskOutcome, Turn
 from gateway.assistant.worker import Worker, proposing_lock
 from gateway.core import jsontext, limits
+from gateway.core.asks import ask_id, turn_of
 from gateway.core.errors import ProposalError, WrongState
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files
@@ -27,33 +30,51 @@ class Request:
     material: list[str] = field(default_factory=list)
     files: Files = field(default_factory=dict)
     key: str | None = None
+    conversation: str | None = None
+    allow_duplicate: bool = False
 
     def __post_init__(self) -> None:
         try:
-            size = sum(len(text.encode()) for text in (self.text, *self.material, self.key or ""))
+            size = sum(
+                len(text.encode()) for text in (self.text, *self.material, self.key or "", self.conversation or "")
+            )
         except UnicodeEncodeError:
             raise ProposalError("The request is not valid UTF-8. Check the terminal's encoding.") from None
         if size > TEXT_BYTES:
             raise ProposalError(f"The request and its context are over {limits.in_words(TEXT_BYTES)}. Shorten them.")
         if self.key is not None and not 0 < len(self.key) <= limits.KEY_CHARS:
             raise ProposalError(f"A key has 1 to {limits.KEY_CHARS} characters. Use the chat message's id, say.")
+        if self.conversation is not None and not 0 < len(self.conversation) <= limits.KEY_CHARS:
+            raise ProposalError(f"A conversation's id has 1 to {limits.KEY_CHARS} characters. Use the chat's id, say.")
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self.conversation and ask_id("terminal", "", self.conversation)
 
     @property
     def digest(self) -> str:
         files = sorted([name, jsontext.sha256(content)] for name, content in self.files.items())
-        return jsontext.digest([_normal(self.text), sorted(map(_normal, self.material)), files])
+        further = filter(None, [self.conversation, self.allow_duplicate])
+        return jsontext.digest([_normal(self.text), sorted(map(_normal, self.material)), files, *further])
 
 
 def ask(context: Context, request: Request) -> Json:
     """Open the request's turn, or join the one that it has. Asking again retries whatever failed."""
     if not request.text.strip():
         raise ProposalError('The request is empty. Say what you want done: gateway ask "..."')
+    # One at a time, so that each sees what came of the one before.
+    with context.store.lock(f"conversation-{request.conversation_id}") if request.conversation else nullcontext():
+        return _ask(context, request)
+
+
+def _ask(context: Context, request: Request) -> Json:
     board, now = Board(context.store), datetime.now(UTC)
     turn_id = _admit(context, board, request)
     # A token that is stored or shown to the model could end up in a draft.
     text, material = redact(request.text.strip()), [redact(text) for text in request.material]
     fresh = Turn(id=turn_id, request=text, key=request.key, material=material, created_at=now, changed_at=now, tasks=[])
-    fresh.add(text, FIRST_WORKER).is_whole_request = True
+    fresh.conversation, fresh.allow_duplicate = request.conversation_id, request.allow_duplicate
+    first_task(context, fresh, is_yes=bool(request.conversation) and read_text(text).verdict is Verdict.APPROVE)
     with board.attend(turn_id):
         is_new = board.open(fresh, request.files)
         with board.edit(turn_id) as turn:
@@ -80,6 +101,8 @@ def answer(context: Context, task_id: str, request: Request) -> Json:
                 _must_be_open(context, task, WAITING, "it waits for no answer")
                 task.exchanges.append(_exchange(task, words, request.key))
                 task.material += map(redact, request.material)
+                task.given += request.files
+                turn.allow_duplicate |= request.allow_duplicate
                 board.keep_files(turn, request.files)
                 task.reopen(keep_draft=False)
             elif task.stage is Stage.FAILED or (task.stage is Stage.OUT_OF_ROUNDS and not has_news):
@@ -124,6 +147,8 @@ def dismiss(context: Context, task_id: str) -> Json:
 def _admit(context: Context, board: Board, request: Request) -> str:
     """The id of the request's turn: by its key for ever, else by its content for a while, else a new one."""
     by_key = jsontext.digest({"key": request.key}) if request.key else None
+    if by_key and request.conversation:  # Some chats number their messages each on its own.
+        by_key = jsontext.digest([by_key, request.conversation])
     with context.store.lock("board"):
         if by_key and (turn_id := board.turn_for(by_key)):
             return turn_id
@@ -140,6 +165,10 @@ def _is_over(context: Context, turn: Turn | None) -> bool:
     """An unfinished turn never is: it may still be resumed, and then both would propose."""
     if turn is None or any(task.stage is Stage.WORKING or task.is_whole_request for task in turn.tasks):
         return False
+    if turn.conversation:  # There, the same word may be the answer to a new question.
+        is_last = Board(context.store).listed(turn.conversation)[-1:] == [turn.id]
+        if not is_last or any(task.stage is Stage.QUESTION for task in turn.tasks):
+            return True
     return datetime.now(UTC) - turn.changed_at >= context.settings.assistant.repeat_window
 
 

@@ -1,76 +1,41 @@
-"""What the model is shown, and the shape of its answer. A worker knows only what is put in here."""
+"""What the model is shown. A worker knows only what is put in here."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
-
-from gateway.assistant.contacts import address_values
-from gateway.assistant.tasks import ADDRESSEES, Task, Turn
-from gateway.core.errors import ConfigError, GatewayError
+from gateway.assistant.contacts import Contacts, address_values
+from gateway.assistant.items import answer_schema
+from gateway.assistant.memory import Known, Memory, Shelf, frozen
+from gateway.assistant.report import describe
+from gateway.assistant.tasks import WAITING, Task, Turn
+from gateway.core import jsontext, limits
+from gateway.core.asks import Forwarded
+from gateway.core.errors import ConfigError
 from gateway.core.jsontext import Json
-from gateway.core.plan import CALLER, SEND_EMAIL
+from gateway.core.plan import CALLER, SEND_EMAIL, Plan
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
-from gateway.core.validation import explain, suggestion
+from gateway.core.text import decode
+from gateway.core.tokens import redact
+from gateway.core.validation import suggestion
 from gateway.flow.ports import Context
 from gateway.flow.schemas import declared_schema
 from gateway.letters.wording import render
-from gateway.store.runs import Store
 
-_MOST_TASKS = 50
-_MAIL_FIELDS = (*ADDRESSEES, "separate", "subject", "body")
-
-
-class Item(BaseModel):
-    """One task. It is flat, and a script's payload is a string, because structured output closes every object:
-    a payload with free keys could only ever be empty."""
-
-    model_config = ConfigDict(defer_build=True)
-
-    task: str = Field("", description="This one task, in words that stand alone and mention no other task.")
-    kind: Literal["proposal", "answer", "question"] = Field(
-        description="proposal: a draft of an action, for approval. answer: a plain reply. question: you must ask first."
-    )
-    reply: str = Field("", description="The answer or the question. Empty for a proposal.")
-    scope: str = Field("", description="The scope of a proposal. Empty otherwise.")
-    summary: str = Field("", description="One line that tells the approver what the proposal does.")
-    risks: list[str] = Field([], description="What the approver should weigh. Usually empty.")
-    to: list[str] = Field([], description="Recipients of an email: contact names, or addresses that were given.")
-    cc: list[str] = Field([], description="Recipients of a copy of an email.")
-    bcc: list[str] = Field([], description="Recipients of a blind copy of an email.")
-    separate: bool = Field(False, description="True only if each recipient is to get this email without the others.")
-    subject: str = Field("", description="The subject of an email.")
-    body: str = Field("", description="The whole body of an email, as plain text.")
-    payload_json: str = Field("", description="For a scope that is not email: its payload, a JSON object, as a string.")
-    attachments: list[str] = Field([], description="Names of the attached files that go with this proposal.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_empty(cls, data: object) -> object:
-        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
-
-    @property
-    def title(self) -> str:
-        return self.task.strip() or self.summary.strip()
-
-    def title_apart_from(self, request: str) -> str:
-        """For one task of several. Its title is what a delegate is given, so it must not be the whole request."""
-        titles = (text.strip() for text in (self.task, self.summary, self.subject, self.reply))
-        return next((title for title in titles if title and title.casefold() != request.casefold()), self.kind)
-
-    @property
-    def sketch(self) -> Json:
-        return self.model_dump(exclude_defaults=True, exclude={"task"})
+_TEXT_FILES = (".md", ".markdown", ".txt")
+_ROOM = 200 * limits.KB  # For each of: text files, earlier turns, and open drafts.
 
 
-class _Answer(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+@dataclass(frozen=True)
+class Earlier:
+    """A draft that a new one may replace."""
 
-    tasks: list[Item] = Field(min_length=1, max_length=_MOST_TASKS)
+    plan: Plan
+    quote: str
 
 
 @dataclass(frozen=True)
@@ -81,32 +46,59 @@ class Brief:
     message: str
     schema: Json
     scopes: dict[str, Scope]
-    typed: list[str]  # By a person.
-    material: list[str]
-    vouched: set[str]  # Addresses that a person confirmed, or that the plan under revision already has.
+    contacts: Contacts
+    confirmed: set[str]  # What a person said yes to.
+    files: list[str]
+    forwarded: Forwarded | None
+    own: set[str]  # The addresses of the person and of the gateway.
+    open: dict[str, Known]
+    earlier: dict[str, Earlier]  # By the id of its task, or under "" if an approver asked for changes to it.
 
 
-def brief(context: Context, turn: Turn, task: Task) -> Brief:
-    settings, scopes = context.settings, usable_scopes(context.settings)
-    may_split = turn.may_split(task)
+def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
+    settings, scopes, may_split = context.settings, usable_scopes(context.settings), turn.may_split(task)
+    is_alone = bool(task.revises) or (task.is_delegated and not task.is_whole_request)
+    history, open = ([], {}) if is_alone else (memory.history, memory.open)
+    forwarded, files = None if is_alone else memory.forwarded, memory.files()
     # The turn's material may hold the whole request, as a chat's history does.
     material = task.material + (turn.material if task.is_whole_request or not task.is_delegated else [])
-    typed = [turn.request, *(exchange.answer for exchange in task.exchanges)]
-    vouched = {address for exchange in task.exchanges for address in exchange.confirmed}
+    typed = [*(each.request for each in (*history, turn)), *(exchange.answer for exchange in task.exchanges)]
+    confirmed = {*turn.confirmed, *(mark for exchange in task.exchanges for mark in exchange.confirmed)}
+    confirmed.update(mark for each in history for mark in each.confirmed)
+    user = next((user.emails for user in settings.assistant_users if user.id == turn.person), ())
+    readable = dict(files) if turn.origin and not is_alone else {}  # A file from `--attach` is not read unasked.
+    names, earlier = list(files), dict[str, Earlier]()
     message: Json = {
+        "person": user and f"{turn.person} <{user[0]}>",
+        "history": _latest([_shown_turn(context, each) for each in history]),
+        "open_tasks": [],
+        "forwarded": forwarded and forwarded.model_dump(exclude={"thread"}),
         "material": material,
-        "attached_files": list(turn.files),
+        "attached_files": list(files),
         **({"request": turn.request} if may_split else {"task": task.text}),
     }
+    for id, known in open.items():
+        draft = known.task.outcome.sketch
+        if run := known.draft:
+            plan, its_files = frozen(context.store, run.id)
+            earlier[id], names = Earlier(plan, known.task.quote), [*names, *its_files]
+            draft = _shown_draft(settings, earlier[id], its_files)
+            draft |= {"changes_requested": run.ending.words} if run.ending else {}
+            draft |= {"your_last_draft": known.task.outcome.sketch} if known.task.stage in WAITING else {}
+        here = {"in_this_conversation": known.conversation == turn.conversation}
+        message["open_tasks"].append({"id": id, **_shown_task(context, known.turn, known.task), **here, "draft": draft})
+    message["open_tasks"] = _latest(message["open_tasks"])
     if task.revises:
-        plan, words = _under_revision(context.store, task.revises)
-        message |= {"frozen_draft": plan, "changes_requested": words}
-        scopes = {name: scope for name, scope in scopes.items() if name == plan["scope"]}
+        plan, its_files = frozen(context.store, task.revises)
+        ending = context.store.folder(task.revises).read().ending
+        earlier[""], names, words = Earlier(plan, task.quote), [*names, *its_files], (ending and ending.words) or ""
+        message |= {"frozen_draft": _shown_draft(settings, earlier[""], its_files), "changes_requested": words}
+        scopes = {name: scope for name, scope in scopes.items() if name == plan.decision_scope}
         if not scopes:
-            raise ConfigError(f"The assistant can no longer use the scope {plan['scope']}. Check the config.")
+            raise ConfigError(f"The assistant can no longer use the scope {plan.decision_scope}. Check the config.")
         typed.append(words)
-        vouched.update(address_values(plan["payload"]))
     message |= {
+        "text_files": dict(_texts(readable)),
         "your_last_draft": task.outcome.sketch,
         "its_problem": task.outcome.text,
         "conversation": [{"assistant": each.question, "person": each.answer} for each in task.exchanges],
@@ -114,15 +106,31 @@ def brief(context: Context, turn: Turn, task: Task) -> Brief:
     system = render(
         "assistant/prompt.txt.j2",
         settings=settings,
-        now=datetime.now(UTC).astimezone(ZoneInfo(settings.timezone) if settings.timezone else None),
+        now=_local(settings, datetime.now(UTC)),
+        asked_at=turn.asked_at and not task.revises and _local(settings, turn.asked_at),
         scopes=[(name, scope, scope.executor == SEND_EMAIL, _shown_schema(scope)) for name, scope in scopes.items()],
         may_split=may_split,
         is_revision=bool(task.revises),
+        converses=bool(turn.conversation) and not is_alone,
+        has_forward=bool(forwarded),
     )
     # As JSON, so that no material can close its own quotation and speak as the person.
-    text = json.dumps({key: value for key, value in message.items() if value}, ensure_ascii=False, indent=1)
+    text = redact(json.dumps({key: value for key, value in message.items() if value}, ensure_ascii=False, indent=1))
+    vouched = {*confirmed, *user, *(found for each in earlier.values() for found in address_values(each.plan.payload))}
+    mentioned = [*task.material, *(text for each in (*history, turn) for text in each.material)]
+    mentioned += [*message["text_files"].values(), *(map(str, dict(forwarded).values()) if forwarded else ())]
     return Brief(
-        system, text, _schema(scopes, has_files=bool(turn.files)), scopes, typed, turn.material + task.material, vouched
+        system,
+        text,
+        answer_schema(scopes, open, has_files=bool(names), has_forward=bool(forwarded)),
+        scopes,
+        Contacts(settings.people, typed, mentioned, vouched),
+        confirmed,
+        names,
+        forwarded,
+        {*user, *settings.mailbox.addresses, settings.assistant.ask_address or ""},
+        open,
+        earlier,
     )
 
 
@@ -136,39 +144,50 @@ def usable_scopes(settings: Settings) -> dict[str, Scope]:
     return {name: scope for name, scope in usable.items() if chosen is None or name in chosen}
 
 
-def read_items(text: str) -> list[Item]:
-    try:
-        return _Answer.model_validate_json(text).tasks
-    except ValidationError as error:
-        raise GatewayError(f"The model's answer is not a list of tasks: {explain(error)}.") from None
+def _shown_turn(context: Context, turn: Turn) -> Json:
+    said = [_shown_task(context, turn, task) for task in turn.tasks]
+    return {"person": turn.request, **({"material": turn.material} if turn.material else {}), "assistant": said}
 
 
-def _under_revision(store: Store, run_id: str) -> tuple[Json, str]:
-    """The frozen plan, without its token or policy, and the approver's words."""
-    folder = store.folder(run_id)
-    run = folder.read()
-    plan = folder.plan(run)
-    shown = {"scope": plan.decision_scope, "summary": plan.summary, "risks": plan.risks, "payload": plan.payload}
-    return shown | {"attachments": [file.name for file in plan.files]}, (run.ending and run.ending.words) or ""
+def _shown_task(context: Context, turn: Turn, task: Task) -> Json:
+    standing = describe(context, turn, task)
+    return {key: standing[key] for key in ("task", "state", "text")}
+
+
+def _shown_draft(settings: Settings, earlier: Earlier, files: Shelf) -> Json:
+    """The frozen plan, without its token or policy, or what the gateway adds to a reply by itself."""
+    plan, payload = earlier.plan, dict(earlier.plan.payload)
+    if plan.policy.action.is_mail:
+        payload = {key: value for key, value in payload.items() if key not in ("in_reply_to", "references")}
+        payload |= {key: payload[key].removesuffix(earlier.quote) for key in ("markdown", "text") if key in payload}
+    shown = {"scope": plan.decision_scope, "summary": plan.summary, "risks": plan.risks, "payload": payload}
+    later = {"not_before": f"{_local(settings, plan.not_before):%Y-%m-%dT%H:%M}"} if plan.not_before else {}
+    return shown | later | {"attachments": list(files), "text_files": dict(_texts(files))}
+
+
+def _texts(files: Shelf) -> Iterator[tuple[str, str]]:
+    """Those that fit whole: a file that was edited from a part of it would lose the rest."""
+    room = _ROOM
+    for name in reversed(files):
+        if name.lower().endswith(_TEXT_FILES) and len(content := files[name]()) <= room:
+            with suppress(ValueError):
+                yield name, decode(content)
+                room -= len(content)
+
+
+def _latest(items: list[Json]) -> list[Json]:
+    """As many as there is room for, from the last one back."""
+    kept, room = list[Json](), _ROOM
+    for item in reversed(items):
+        if (size := len(jsontext.dump(item))) <= room:
+            kept, room = [item, *kept], room - size
+    return kept
+
+
+def _local(settings: Settings, at: datetime) -> datetime:
+    return at.astimezone(ZoneInfo(settings.timezone) if settings.timezone else None)
 
 
 def _shown_schema(scope: Scope) -> str:
     schema = declared_schema(scope) or (None if scope.executor == SEND_EMAIL else {"type": "object"})
     return json.dumps(schema, ensure_ascii=False) if schema else ""
-
-
-def _schema(scopes: dict[str, Scope], *, has_files: bool) -> Json:
-    """Only the fields that can be used, each of them required."""
-    fields: Json = {
-        name: {key: value for key, value in field.items() if key not in ("default", "title")}
-        for name, field in Item.model_json_schema()["properties"].items()
-    }
-    mail = [name for name, scope in scopes.items() if scope.executor == SEND_EMAIL]
-    scripts = [name for name in scopes if name not in mail]
-    fields["scope"] |= {"enum": [*mail, *scripts, ""]}
-    fields["scope"]["description"] += f" Email scopes: {', '.join(mail) or 'none'}."
-    usable = dict.fromkeys(_MAIL_FIELDS, bool(mail)) | {"payload_json": bool(scripts), "attachments": has_files}
-    fields = {name: field for name, field in fields.items() if usable.get(name, True)}
-    item = {"type": "object", "properties": fields, "required": list(fields)}
-    tasks = {"type": "array", "minItems": 1, "items": item, "description": "Each distinct task, once."}
-    return {"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"]}

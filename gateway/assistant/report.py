@@ -34,13 +34,14 @@ def describe(context: Context, turn: Turn, task: Task) -> Json:
     doer = task
     while doer.outcome.same_as:
         doer = turn.task(doer.outcome.same_as)
+    note = f"{task.outcome.note} {task.outcome.warning}".strip()
     return {
         "task_id": task.id,
         "turn_id": turn.id,
         "key": turn.key,
         "task": task.text,
         **_standing(context, doer),
-        "note": Wording(context.settings)("assistant.merged", task=doer.id) if doer is not task else task.outcome.note,
+        "note": Wording(context.settings)("assistant.merged", task=doer.id) if doer is not task else note,
         "round": doer.round,
         "worker": task.worker,
         "created_at": stamp(turn.created_at),

@@ -6,10 +6,10 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from gateway.core.asks import Forwarded, Origin
 from gateway.core.errors import NotFound
 from gateway.core.jsontext import Json
 
-PROPOSER = "assistant"
 FIRST_WORKER = "turn"
 ADDRESSEES = ("to", "cc", "bcc")
 
@@ -42,6 +42,9 @@ class TaskDraft(_Kept):
     files: list[str]
     is_mail: bool
     separate: bool = False  # Its recipients are not to share a mail with those of another draft.
+    written: dict[str, str] = {}  # The content of those `files` that the model wrote.
+    quote: str = ""  # The end of its body that is somebody else's mail.
+    not_before: str | None = None
 
 
 class TaskOutcome(_Kept):
@@ -50,14 +53,21 @@ class TaskOutcome(_Kept):
     stage: Stage = Stage.WORKING
     text: str = ""  # The answer, the question, or the reason for a failure.
     note: str = ""
+    warning: str = ""  # The flow's, and so in English.
     draft: TaskDraft | None = None
     sketch: Json | None = None  # The draft as the model wrote it, for its next attempt.
-    to_confirm: list[str] = []  # Addresses that a yes to the question vouches for.
+    to_confirm: list[str] = []  # What a yes to the question vouches for: addresses, and marks of look-alikes.
     same_as: str | None = None
+    cause: str = ""  # Of a failure: an error's code, by which it is told in the person's language.
+    retry_at: datetime | None = None
+    continues: str | None = None  # The task of an earlier turn that this one answers, changes or cancels.
+    replaces: str | None = None  # That task's open run.
+    cancels: bool = False
+    resembles: str | None = None  # The task of an earlier turn for whose sake it is a question.
 
     @classmethod
-    def failure(cls, reason: str, sketch: Json | None = None) -> Self:
-        return cls(stage=Stage.FAILED, text=reason, sketch=sketch)
+    def failure(cls, reason: str, sketch: Json | None = None, cause: str = "proposal") -> Self:
+        return cls(stage=Stage.FAILED, text=reason, sketch=sketch, cause=cause)
 
 
 class Exchange(_Kept):
@@ -80,7 +90,12 @@ class Task(_Kept):
     run_id: str | None = None
     revises: str | None = None
     round: int = 0
-    untold: bool = False  # notify_command has yet to hear of the outcome.
+    untold: bool = False  # notify_command has yet to hear of the outcome, and so has the person.
+    told_at: datetime | None = None
+    origin: Origin | None = None  # Of whoever asked for this round's changes.
+    given: list[str] = []  # Files attached in this round. They take the place of frozen ones.
+    quote: str = ""  # That of its last draft.
+    retries: int = 0  # By the service, since the model last answered.
 
     @property
     def stage(self) -> Stage:
@@ -92,7 +107,7 @@ class Task(_Kept):
 
     @property
     def needs_worker(self) -> bool:
-        return self.stage is Stage.WORKING or self.untold
+        return self.stage is Stage.WORKING or self.untold or self.outcome.retry_at is not None
 
     @property
     def key(self) -> str:
@@ -106,7 +121,8 @@ class Task(_Kept):
         old = self.outcome
         # The reason for a failure stays, so that the model can avoid it.
         reason = old.text if old.stage is Stage.FAILED and old.sketch else ""
-        self.reach(TaskOutcome(text=reason, draft=old.draft if keep_draft else None, sketch=old.sketch))
+        kept = {"draft": old.draft, "continues": old.continues, "replaces": old.replaces} if keep_draft else {}
+        self.reach(TaskOutcome(text=reason, sketch=old.sketch).model_copy(update=kept))
 
 
 class Turn(_Kept):
@@ -118,6 +134,17 @@ class Turn(_Kept):
     created_at: datetime
     changed_at: datetime
     tasks: list[Task]
+    conversation: str | None = None
+    origin: Origin | None = None  # None at a terminal.
+    asked_at: datetime | None = None  # If it came by a channel.
+    forwarded: Forwarded | None = None
+    confirmed: list[str] = []  # It is a yes to questions that asked about these.
+    answers: str | None = None  # It is a yes to this task's question, and to no other.
+    allow_duplicate: bool = False
+
+    @property
+    def person(self) -> str:
+        return self.origin.person if self.origin else ""
 
     def task(self, task_id: str) -> Task:
         for task in self.tasks:
@@ -132,7 +159,3 @@ class Turn(_Kept):
     def may_split(self, task: Task) -> bool:
         """Beside other tasks, a worker that opened more could open theirs again."""
         return task.is_whole_request or (len(self.tasks) == 1 and not task.is_delegated and not task.revises)
-
-
-def turn_of(task_id_or_key: str) -> str:
-    return task_id_or_key.partition("-")[0]

@@ -2,8 +2,9 @@
 
 import re
 
+from gateway.assistant.memory import Known
 from gateway.assistant.tasks import ADDRESSEES, Stage, Task, TaskDraft, TaskOutcome, Turn
-from gateway.core import limits
+from gateway.core import jsontext, limits
 from gateway.core.duplicates import body_digest, mailbox_of
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
@@ -25,16 +26,46 @@ def fold(found: list[Found]) -> list[Found]:
     return found
 
 
-def question_lookalikes(settings: Settings, found: list[Found]) -> list[Found]:
+def question_lookalikes(settings: Settings, found: list[Found], confirmed: set[str]) -> list[Found]:
     """Code cannot tell a mail that was written twice from two on one matter, so the person is asked."""
     judged: list[Found] = []
     for text, outcome in found:
-        if first := next((earlier[0] for earlier in judged if _look_alike(earlier, (text, outcome))), None):
-            asked = Wording(settings)("assistant.lookalike", task=one_line(first, 100))
-            judged.append((text, TaskOutcome(stage=Stage.QUESTION, text=asked, sketch=outcome.sketch)))
-        else:
-            judged.append((text, outcome))
+        alike = (each for each in judged if _look_alike(each, (text, outcome)) and _mark(each[1]) not in confirmed)
+        if first := next(alike, None):
+            outcome = _question(
+                Wording(settings)("assistant.lookalike", task=one_line(first[0], 100)), outcome, first[1]
+            )
+        judged.append((text, outcome))
     return judged
+
+
+def against_earlier(settings: Settings, found: Found, recent: list[Known], confirmed: set[str], doubted: str) -> Found:
+    """The same question across turns. `doubted` is the conversation, if the turn opens by objecting to something."""
+    text, outcome = found
+    for known in reversed(recent):
+        theirs, mine = known.task.outcome, outcome.draft
+        if not (mine and theirs.draft and known.run) or known.run.id == outcome.replaces or _mark(theirs) in confirmed:
+            continue
+        is_same, is_alike = _overlap(mine, theirs.draft), _look_alike((known.task.text, theirs), found)
+        if known.open_run:
+            corrects = known.conversation == doubted and mine.scope == theirs.draft.scope and not outcome.continues
+            phrase = "like_open" if is_same or is_alike or corrects else ""
+        else:  # The very same mail is for the duplicate lock, which says so in the preview.
+            phrase = "like_sent" if is_alike and not is_same else ""
+        if phrase:
+            asked = Wording(settings)(f"assistant.{phrase}", task=one_line(known.run.terms.summary, 100))
+            return text, _question(asked, outcome, theirs).model_copy(update={"resembles": known.task.id})
+    return found
+
+
+def _question(asked: str, outcome: TaskOutcome, other: TaskOutcome) -> TaskOutcome:
+    held = {"stage": Stage.QUESTION, "text": asked, "draft": None, "to_confirm": [_mark(other)]}
+    return outcome.model_copy(update=held)
+
+
+def _mark(outcome: TaskOutcome) -> str:
+    """By which a yes to the question is remembered."""
+    return jsontext.digest(outcome.draft and outcome.draft.payload)
 
 
 def one_for(turn: Turn, task: Task, found: list[Found]) -> tuple[TaskOutcome, list[str]]:
@@ -60,6 +91,8 @@ def _repeats(text: str, outcome: TaskOutcome, other: Task) -> bool:
 
 def _are_twins(first: Found, second: Found) -> bool:
     (first_text, one), (second_text, other) = first, second
+    if one.continues != other.continues:
+        return False
     if one.draft and other.draft:
         return _can_be_one(one.draft, other.draft)
     if one.sketch and other.sketch:  # Drafts that are held up, as by an unknown name.
@@ -69,6 +102,8 @@ def _are_twins(first: Found, second: Found) -> bool:
 
 
 def _can_be_one(one: TaskDraft, other: TaskDraft) -> bool:
+    if (one.not_before, one.written, one.quote) != (other.not_before, other.written, other.quote):
+        return False
     if not (one.is_mail and other.is_mail) or _readers(one) == _readers(other):
         return _overlap(one, other)
     if one.separate or other.separate or sorted(one.files) != sorted(other.files):
@@ -81,7 +116,7 @@ def _look_alike(first: Found, second: Found) -> bool:
     one, other = first[1].draft, second[1].draft
     if not (one and other and one.is_mail and other.is_mail) or _readers(one).isdisjoint(_readers(other)):
         return False
-    mine, theirs = (set(_words(_text(draft))) for draft in (one, other))
+    mine, theirs = (set(_words(_text(draft).removesuffix(draft.quote))) for draft in (one, other))
     share_words = len(mine & theirs) >= max(_ENOUGH_WORDS, _MOSTLY * len(mine | theirs))
     return share_words or _subject(one) == _subject(other) or first[0] == second[0]
 
@@ -89,7 +124,8 @@ def _look_alike(first: Found, second: Found) -> bool:
 def _overlap(one: TaskDraft, other: TaskDraft) -> bool:
     if one.is_mail and other.is_mail:
         return _body(one) == _body(other) and not _readers(one).isdisjoint(_readers(other))
-    return (one.scope, one.payload, sorted(one.files)) == (other.scope, other.payload, sorted(other.files))
+    same_files = (sorted(one.files), one.written) == (sorted(other.files), other.written)
+    return same_files and (one.scope, one.payload) == (other.scope, other.payload)
 
 
 def _join(first: Found, second: Found) -> Found:

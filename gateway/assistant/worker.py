@@ -7,29 +7,29 @@ under its task's key, so proposing it again finds the run that exists.
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
-from gateway.assistant import claude, outcomes, prompt, twins
+from gateway.assistant import answers, claude, items, outcomes, prompt, proposals, twins
 from gateway.assistant.board import Board
-from gateway.assistant.contacts import Contacts
+from gateway.assistant.memory import Memory
 from gateway.assistant.report import describe
-from gateway.assistant.tasks import PROPOSER, Stage, Task, TaskDraft, TaskOutcome, Turn, turn_of
-from gateway.core.errors import GatewayError, ProposalError, RateLimited
-from gateway.core.jsontext import Json
-from gateway.core.proposal import Files, Proposal, make_proposal
-from gateway.core.states import State
+from gateway.assistant.tasks import WAITING, Stage, Task, TaskOutcome, Turn
+from gateway.core.asks import turn_of
+from gateway.core.errors import Unavailable
 from gateway.core.text import one_line
-from gateway.flow import freeze
 from gateway.flow.ports import Context
-from gateway.flow.propose import propose
 from gateway.letters.wording import Wording
+from gateway.replies import load_vocabulary
+from gateway.replies.text import words
+from gateway.replies.vocabulary import Kind
 from gateway.store.locks import Lock
-from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
 _UNCHANGED = "It is the same as `frozen_draft`. Make the requested changes in the content itself."
+_RETRY_AFTER = (5, 30, 120, 300, 900, 1800)  # Seconds.
 
 
 def proposing_lock(board: Board, task_id: str) -> Lock:
@@ -64,16 +64,25 @@ class Worker:
             self._board.rest(self._turn_id)
 
     def _step(self) -> bool:
-        turn = self._board.read(self._turn_id)
-        task = next((task for task in turn.tasks if task.worker == self._name and task.needs_worker), None)
-        if task is None:
-            return False
-        if task.untold:
-            self._tell(turn, task)
-        elif task.outcome.draft:
-            self._propose(task.id)
-        else:
+        turn, now = self._board.read(self._turn_id), datetime.now(UTC)
+        mine = [task for task in turn.tasks if task.worker == self._name]
+        untold = [task for task in mine if task.untold]
+        task = next((task for task in mine if task.stage is Stage.WORKING), None)
+        if task:  # In order. In a conversation, one message has one answer, so that comes last.
+            untold = [] if turn.conversation else [each for each in mine[: mine.index(task)] if each.untold]
+        if untold:
+            self._tell(turn, untold)
+        elif task and (task.outcome.draft or task.outcome.cancels):
+            self._act(task.id)
+        elif task:
             self._draft(turn, task)
+        elif task := next((task for task in mine if task.outcome.retry_at and task.outcome.retry_at <= now), None):
+            with self._editing(task) as (_, due):
+                if due:
+                    due.reopen()
+                    due.retries += 1
+        else:
+            return False
         return True
 
     @contextmanager
@@ -89,108 +98,113 @@ class Worker:
         except claude.Stopped:
             raise  # The task stays as it is, for the next worker.
         except Exception as error:  # Left to be worked on, it would be sent to the model for ever.
-            found = [(task.text, TaskOutcome.failure(_reason(error), task.outcome.sketch))]
-            split = False
-        else:
-            split = turn.may_split(task)
+            self._fail(task, error)
+            return
+        split = turn.may_split(task)
         with self._editing(task) as (turn, mine):
-            if mine and split:
+            if not mine:
+                return
+            mine.retries = 0
+            if split:
                 mine.is_whole_request = False
                 opened = [mine, *(turn.add(text, self._name) for text, _ in found[1:])]
                 for each, (text, outcome) in zip(opened, found, strict=True):
                     each.text = text
                     each.reach(outcome)
-            elif mine:
+            else:
                 outcome, left_out = twins.one_for(turn, mine, found)
                 if left_out:
                     outcome.note = Wording(self._context.settings)("assistant.left_out", tasks="; ".join(left_out))
                 mine.reach(outcome)
+
+    def _fail(self, task: Task, error: Exception) -> None:
+        """Where nobody is there to ask again, an outage is waited out. The person hears of its start, and its end."""
+        outcome = TaskOutcome.failure(proposals.reason(error), task.outcome.sketch, proposals.cause(error))
+        if self._unattended and isinstance(error, Unavailable) and task.retries < len(_RETRY_AFTER):
+            outcome.retry_at = datetime.now(UTC) + timedelta(seconds=_RETRY_AFTER[task.retries])
+        with self._editing(task) as (_, mine):
+            if mine:
+                mine.reach(outcome)
+                mine.untold = not (outcome.retry_at and task.retries)
 
     def _revise(self, turn: Turn, task: Task) -> list[twins.Found]:
         """A draft that changes nothing is never proposed. The model is told so once, and then the person is asked."""
         for _attempt in range(2):
             found = self._consult(turn, task)
             outcome, _ = twins.one_for(turn, task, found)
-            if not (outcome.draft and self._changes_nothing(turn, task, outcome.draft)):
+            if not proposals.changes_nothing(self._context, turn, task, outcome):
                 return found
             task = task.model_copy(update={"outcome": TaskOutcome(text=_UNCHANGED, sketch=outcome.sketch)})
         question = Wording(self._context.settings)("assistant.unchanged")
         return [(task.text, TaskOutcome(stage=Stage.QUESTION, text=question, sketch=task.outcome.sketch))]
 
-    def _changes_nothing(self, turn: Turn, task: Task, draft: TaskDraft) -> bool:
-        def effect(payload: Json, files: Iterable[Json]) -> object:
-            trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in payload.items()}
-            return trimmed, {file["name"]: file["sha256"] for file in files}
-
-        folder = self._context.store.folder(task.revises or "")
-        old = folder.plan(folder.read())
-        with suppress(ProposalError):  # Proposing it will say so.
-            new = freeze.draft(self._context, *self._proposal(turn, task, draft), PROPOSER)
-            return effect(new.proposal.payload, new.listing) == effect(old.payload, map(dict, old.files))
-        return False
-
-    def _proposal(self, turn: Turn, task: Task, draft: TaskDraft) -> tuple[Proposal, Files]:
-        fields = draft.model_dump(include={"summary", "risks", "payload"})
-        proposal = make_proposal(fields | {"decision_scope": draft.scope, "key": task.key, "revises": task.revises})
-        return proposal, {name: self._board.file(turn, name) for name in draft.files}
-
     def _consult(self, turn: Turn, task: Task) -> list[twins.Found]:
-        settings = self._context.settings
-        brief = prompt.brief(self._context, turn, task)
+        settings, memory = self._context.settings, Memory(self._context, turn)
+        brief = prompt.brief(self._context, turn, task, memory)
         answer = claude.complete(settings.assistant, brief.system, brief.message, brief.schema, self._stop)
-        items = prompt.read_items(answer)
-        contacts = Contacts(settings.people, brief.typed, brief.material, brief.vouched)
-        judge = outcomes.Judge(settings, brief.scopes, contacts, list(turn.files))
-        if len(items) == 1:
-            return [(items[0].title or task.text, judge.outcome(items[0]))]
-        found = twins.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in items])
-        return twins.question_lookalikes(settings, found)
+        written, judge = items.read_items(answer), outcomes.Judge(settings, brief)
+        if len(written) == 1:
+            if turn.answers in brief.open and not written[0].continues:
+                written[0].continues = turn.answers or ""
+            found = [(written[0].title or task.text, judge.outcome(written[0]))]
+        else:
+            found = twins.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in written])
+            found = twins.question_lookalikes(settings, found, brief.confirmed)
+        return found if task.revises else [self._unless_repeated(turn, task, each, memory, brief) for each in found]
 
-    def _propose(self, task_id: str) -> None:
+    def _unless_repeated(
+        self, turn: Turn, task: Task, found: twins.Found, memory: Memory, brief: prompt.Brief
+    ) -> twins.Found:
+        settings, (text, outcome) = self._context.settings, found
+        if proposals.changes_nothing(self._context, turn, task, outcome):
+            say = Wording(settings)
+            if memory.open[outcome.continues or ""].open_run:  # A new version would only undo its yes.
+                return text, TaskOutcome(stage=Stage.ANSWERED, text=say("assistant.stands"))
+            return text, outcome.model_copy(
+                update={"stage": Stage.QUESTION, "text": say("assistant.unchanged"), "draft": None}
+            )
+        if turn.allow_duplicate or not outcome.draft:
+            return found
+        objects = load_vocabulary().starts(words(turn.request[:100]), Kind.NEGATION)
+        doubted = (objects and turn.conversation) or ""
+        return twins.against_earlier(settings, found, memory.recent, brief.confirmed, doubted)
+
+    def _act(self, task_id: str) -> None:
         with proposing_lock(self._board, task_id):
             turn = self._board.read(self._turn_id)
             task = turn.task(task_id)
-            if task.worker != self._name or not task.outcome.draft:
+            if task.worker != self._name or task.stage is not Stage.WORKING:
                 return
-            run_id, outcome = self._freeze(turn, task, task.outcome.draft)
+            if draft := task.outcome.draft:
+                run_id, outcome = proposals.submit(self._context, turn, task, draft)
+            else:
+                run_id, outcome = None, proposals.cancel(self._context, turn, task.outcome)
             with self._board.edit(self._turn_id) as turn:
                 task = turn.task(task_id)
-                task.run_id = run_id or task.run_id
+                task.run_id, task.quote = run_id or task.run_id, draft.quote if draft else ""
                 task.reach(outcome)
 
-    def _freeze(self, turn: Turn, task: Task, draft: TaskDraft) -> tuple[str | None, TaskOutcome]:
-        outcome = task.outcome.model_copy(update={"stage": Stage.PROPOSED, "text": ""})
-        try:
-            proposed = propose(self._context, *self._proposal(turn, task, draft), PROPOSER)
-        except Exception as error:
-            outcome.text = _reason(error)
-            # The run may exist all the same, as when the config changed between a kill and this attempt.
-            for run_id in self._context.store.find(
-                Mark.KEY, freeze.key_digest(PROPOSER, draft.scope, task.key), limit=1
-            ):
-                return run_id, outcome
-            outcome.stage = Stage.FAILED
-            if isinstance(error, ProposalError) and not isinstance(error, RateLimited):
-                outcome.draft = None  # The fault is the draft's own, so a retry needs another.
-            return None, outcome
-        if proposed.run.state is State.FROZEN:  # That warning is shown only until the request has left.
-            outcome.text = proposed.warning or ""
-        else:
-            outcome.note = f"{outcome.note} {proposed.warning or ''}".strip()
-        return proposed.run.id, outcome
+    def _tell(self, turn: Turn, tasks: list[Task]) -> None:
+        for task in tasks:
+            self._take_over(turn, task)
+            news = describe(self._context, turn, task)
+            log.info("Task %s is %s: %s", task.id, news["state"], one_line(news["text"], 300))
+            for channel in self._context.channels:
+                channel.announce({"event": "task", "unattended": self._unattended, **news})
+        now = datetime.now(UTC)  # Before the answer can leave, so that whatever replies to it is later.
+        answers.post(self._context, turn, tasks)
+        with self._board.edit(self._turn_id) as turn:
+            for told in (each for each in turn.tasks if each in tasks):
+                told.untold, told.told_at = False, now
 
-    def _tell(self, turn: Turn, task: Task) -> None:
-        news = describe(self._context, turn, task)
-        log.info("Task %s is %s: %s", task.id, news["state"], one_line(news["text"], 300))
-        for channel in self._context.channels:
-            channel.announce({"event": "task", "unattended": self._unattended, **news})
-        with self._editing(task) as (_, told):
-            if told:
-                told.untold = False
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, GatewayError):
-        return str(error)
-    log.debug("A task failed", exc_info=error)
-    return one_line(f"{type(error).__name__}: {error}", 300)
+    def _take_over(self, turn: Turn, task: Task) -> None:
+        """Close the question that this task has dealt with, and any other that was about the same draft."""
+        outcome = task.outcome
+        if not outcome.continues or task.stage is Stage.FAILED:
+            return
+        for known in Memory(self._context, turn).open.values():
+            if outcome.continues in (known.task.id, known.task.outcome.continues, known.task.outcome.resembles):
+                with self._board.edit(known.turn.id) as earlier:
+                    if (closed := earlier.task(known.task.id)).stage in WAITING:
+                        text = Wording(self._context.settings)("assistant.continued", task=task.id)
+                        closed.outcome, closed.is_whole_request = TaskOutcome(stage=Stage.DISMISSED, text=text), False

@@ -13,7 +13,7 @@ from gateway.assistant import desk
 from gateway.assistant.desk import TEXT_BYTES
 from gateway.assistant.report import listing
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
-from gateway.client.intake import read_files
+from gateway.client.intake import read_files, wants_duplicate
 from gateway.core.errors import ProposalError
 from gateway.core.limits import in_words
 from gateway.core.text import decode, one_line
@@ -32,6 +32,12 @@ def ask(
         str | None, typer.Option("--task", metavar="TASK", help="Answer this task's question; with no TEXT, retry it.")
     ] = None,
     key: Annotated[str | None, typer.Option(help="The request's id. The same key is always the same turn.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option(metavar="ID", help="A chat's id. The model sees its last turns and open tasks.")
+    ] = None,
+    allow_duplicate: Annotated[
+        bool, typer.Option("--allow-duplicate", help="Repeat a mail on purpose, as PLANT_MAIL_IGUAL=1 does.")
+    ] = False,
     context: ContextOption = None,
     attach: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A file that may be sent.")] = None,
     config: ConfigOption = None,
@@ -41,7 +47,8 @@ def ask(
     text = " ".join(words or ())
     if text == "-" or not (text or sys.stdin.isatty()):
         text = _read("-")
-    request = desk.Request(text, _material(context), read_files(attach or ()), key)
+    repeat = allow_duplicate or wants_duplicate()
+    request = desk.Request(text, _material(context), read_files(attach or ()), key, conversation, repeat)
     with App(config) as app:
         _print_turn(desk.ask(app, request) if task is None else desk.answer(app, task, request), as_json)
 

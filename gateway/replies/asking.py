@@ -55,7 +55,8 @@ def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
     names = sender(headers.text("from")).names | sender(headers.text("to")).names
     attributions, lines = Attributions((), names, vocabulary), _lines(contents)
     starts = (n for n in range(len(lines)) if _opens_quote(lines, n, attributions))
-    is_forward = Kind.FORWARD_PREFIX in subject.prefixes or "x-forwarded-message-id" in headers
+    outermost = read_subject(f"{headers.text('subject').partition(':')[0]}:", (), vocabulary)  # "Re: Fwd:" is a reply.
+    is_forward = Kind.FORWARD_PREFIX in subject.prefixes & outermost.prefixes or "x-forwarded-message-id" in headers
     enclosed = next((part for part in contents.attachments if part.get_content_type() == "message/rfc822"), None)
     start = next(starts, 0 if is_forward and enclosed is None else len(lines))
     typed, rest = lines[:start], lines[start:]

@@ -4,6 +4,7 @@ import pytest
 
 from gateway.assistant import desk, report
 from tests.assistant.model import KEY, Model
+from tests.assistant.phone import ASK, Phone
 from tests.site import GABRIEL, GAMA, SOFI
 
 
@@ -58,3 +59,10 @@ def office(site, model):
         scopes={"mail": {"approvers": [GABRIEL], "executor": "send_email"}},
     )
     return Office(site)
+
+
+@pytest.fixture
+def phone(site, office):
+    site.configure(language="es", assistant={"ask_address": ASK, "users": [GABRIEL]})
+    site.scope("mail", schedule_ahead="30d")
+    return Phone(site)

@@ -191,7 +191,7 @@ def test_first_worker_cannot_propose_what_was_delegated_while_the_model_wrote(si
         gate.set()
     assert first.result() == [task]
     assert site.run_ids() == [task["run_id"]]
-    assert office.payload(task)["text"] == "Del delegado."
+    assert office.payload(task)["markdown"] == "Del delegado."
 
 
 def test_first_worker_passes_over_a_drafted_task_that_was_delegated(site, office, model):

@@ -58,7 +58,7 @@ class Submission:
         return "250 OK"
 
     async def handle_RCPT(self, _server, _session, envelope, address, _options):
-        if address.lower() not in USERS or address.lower() in self._bench.faults.refused_recipients:
+        if _owner(address) not in USERS or address.lower() in self._bench.faults.refused_recipients:
             return "550 5.1.1 Recipient refused"
         envelope.rcpt_tos.append(address)
         return "250 OK"
@@ -69,7 +69,7 @@ class Submission:
         # Recorded first, so that whoever sees the delivery sees the record.
         self._bench.accepted.append(AcceptedMail(session.auth_data, envelope.mail_from, recipients, raw, time.time()))
         for recipient in recipients:
-            await asyncio.to_thread(self._bench.deliver, recipient.lower(), stamped)
+            await asyncio.to_thread(self._bench.deliver, _owner(recipient), stamped)
         if self._bench.faults.drop_after_accept > 0 and server.transport:
             self._bench.faults.drop_after_accept -= 1
             server.transport.close()
@@ -83,6 +83,11 @@ class Submission:
             results = f"dkim=pass header.d={domain}; spf=pass smtp.mailfrom={sender}; dmarc=pass header.from={domain}"
             raw = self._bench.dkim_key.sign(raw, domain)
         return f"Return-Path: <{sender}>\r\nAuthentication-Results: {AUTHSERV_ID}; {results}\r\n".encode() + raw
+
+
+def _owner(address):
+    """A plus address is another name for its owner's mailbox."""
+    return re.sub(r"\+.*@", "@", address.lower())
 
 
 def _log_in(_server, _session, _envelope, _mechanism, login):

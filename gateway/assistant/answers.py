@@ -1,0 +1,90 @@
+"""Telling a person what came of their message, where they wrote it. An answer is stored before it is sent."""
+
+import logging
+
+from gateway.assistant.report import latest_run
+from gateway.assistant.tasks import WAITING, Stage, Task, Turn
+from gateway.core import jsontext
+from gateway.core.asks import Answer, Origin, Point
+from gateway.core.errors import GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.run import Run
+from gateway.core.text import one_line
+from gateway.core.verdict import Verdict
+from gateway.flow.ports import Context
+from gateway.letters.wording import Wording
+from gateway.store.asks import Asks
+
+log = logging.getLogger(__name__)
+
+_MOST_BLIND_SENDS = 3
+
+
+def origin_of(context: Context, turn: Turn, run: Run) -> Origin | None:
+    """Of whoever ended the run by asking for changes."""
+    for reply in (reply for reply in reversed(run.replies) if reply.verdict == Verdict.CHANGES and reply.is_genuine):
+        for origin in filter(None, (channel.origin_of(run, reply) for channel in reversed(context.channels))):
+            if turn.origin and turn.origin.person == origin.person:
+                origin.conversation = turn.origin.conversation
+            return origin
+    return None
+
+
+def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
+    """After a request for changes, a new draft speaks for itself."""
+    first = [task for task in tasks if not task.revises and task.stage not in (Stage.MERGED, Stage.DISMISSED)]
+    later = [task for task in tasks if task.revises and task.stage in (*WAITING, Stage.ANSWERED)]
+    for origin, told in [(turn.origin, first), *((task.origin, [task]) for task in later)]:
+        if origin and told:
+            points = [_point(context, origin, task, is_one_of_several=len(told) > 1) for task in told]
+            id = jsontext.digest([[task.key, str(task.told_at), task.outcome.text] for task in told])[:32]
+            Asks(context.store).post(Answer(id=id, origin=origin, points=points))
+
+
+def send(context: Context) -> None:
+    """One that cannot leave holds up no other. The first such error is raised at the end."""
+    asks, trouble = Asks(context.store), None
+    if not asks.has_unsent():
+        return
+    context.store.check_room()  # An answer whose sending cannot be recorded would be sent again and again.
+    with context.store.lock("answers"):
+        for answer in asks.unsent():
+            try:
+                _send(context, asks, answer)
+            except GatewayError as error:
+                trouble = trouble or error
+    if trouble:
+        raise trouble
+
+
+def _send(context: Context, asks: Asks, answer: Answer) -> None:
+    channel = next((channel for channel in context.channels if channel.name == answer.origin.channel), None)
+    try:
+        if channel and answer.maybe_sent < _MOST_BLIND_SENDS:  # Else they very likely all arrived.
+            channel.answer(answer)
+    except Undeliverable as error:
+        log.error("The answer to %s is dropped. %s", answer.origin.person, error)
+    except OutcomeUnknown as error:
+        asks.update(answer.model_copy(update={"maybe_sent": answer.maybe_sent + 1}))
+        raise Unavailable(str(error)) from None
+    asks.sent(answer)
+
+
+def _point(context: Context, origin: Origin, task: Task, *, is_one_of_several: bool) -> Point:
+    settings, outcome, say = context.settings, task.outcome, Wording(context.settings)
+    if task.stage is Stage.PROPOSED and (run := latest_run(context.store, task.run_id)):
+        approves = any(person.id == origin.person for person in run.terms.policy.approvers)
+        sentences = [
+            say("answer.proposed" if approves else "answer.proposed_to_others"),
+            say("answer.replaces") if outcome.replaces else "",
+            say("answer.later", at=say.moment(run.terms.not_before)) if run.terms.not_before else "",
+        ]
+        return Point(about=one_line(run.terms.summary), text=" ".join(filter(None, sentences)), hint=outcome.note)
+    about, text = one_line(task.text, 200) if is_one_of_several or task.revises else "", outcome.text
+    if task.stage in (Stage.FAILED, Stage.PROPOSED):
+        cause = "retrying" if outcome.retry_at else outcome.cause if say.has(f"failure.{outcome.cause}") else "error"
+        text = f"{say(f'failure.{cause}')} {say.logged(outcome.text) if cause != 'retrying' else ''}".strip()
+    if task.stage not in WAITING or outcome.retry_at:
+        return Point(about=about, text=text, hint=outcome.note)
+    is_heard = any(user.id == origin.person for user in settings.assistant_users)
+    is_heard &= bool(settings.assistant.ask_address) or origin.channel != context.channels[0].name
+    return Point(about=about, text=text, hint=say("answer.reply_here" if is_heard else "answer.terminal", task=task.id))

@@ -1,0 +1,71 @@
+"""Making a turn of a message that a channel has handed in."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from gateway.assistant.board import Board
+from gateway.assistant.memory import Memory
+from gateway.assistant.tasks import FIRST_WORKER, Stage, Task, TaskOutcome, Turn
+from gateway.core import jsontext, limits
+from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Answer, Ask, Forwarded, Point
+from gateway.flow.ports import Context
+from gateway.letters.wording import Wording
+from gateway.store.asks import Asks
+
+_STALE_DAYS = 3
+_TOKEN = re.compile(r"approve_[a-z0-9]+", re.IGNORECASE)  # Or a part of one: a mail app may have wrapped it.
+
+
+def open_turn(context: Context, ask_id: str) -> bool:
+    """False if the message gets no turn. Safe to repeat."""
+    asks, board, say = Asks(context.store), Board(context.store), Wording(context.settings)
+    with context.store.lock("inbox"):  # The reading that found it may yet find that the runs folder was restored.
+        now = datetime.now(UTC)
+    if not (ask := asks.read(ask_id)):
+        return False
+    limit, lately = (
+        context.settings.assistant.turns_per_hour,
+        board.listed_for(ask.origin.person, now - timedelta(hours=1)),
+    )
+    if len(set(lately) - {ask.id}) >= limit:
+        # Said once, until there has been a turn again: a robot would answer every answer.
+        id = jsontext.digest(["too many", lately[-1]])[:32]
+        asks.post(Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit))]))
+        return False
+    turn = Turn(id=ask.id, request=_clean(ask.text), created_at=now, changed_at=now, asked_at=ask.at, tasks=[])
+    turn.origin, turn.conversation = ask.origin, ask.origin.conversation
+    turn.material = [_clean(text) for text in ask.material]
+    turn.forwarded = ask.forwarded and Forwarded.model_validate_json(_clean(ask.forwarded.model_dump_json()))
+    task = first_task(context, turn, is_yes=ask.is_yes)
+    if refusal := _refusal(context, ask, now):
+        sizes = {"words": WORDS_CHARS, "material": MATERIAL_CHARS, "size": limits.in_words(limits.INCOMING_MAIL_BYTES)}
+        text = say(f"answer.{refusal}", at=say.moment(ask.at), files=limits.FILES, **sizes)
+        task.is_whole_request, turn.confirmed = False, []
+        task.reach(TaskOutcome(stage=Stage.ANSWERED, text=text))
+    board.open(turn, {} if refusal else {_clean(name): content for name, content in ask.files.items()})
+    return True
+
+
+def first_task(context: Context, turn: Turn, *, is_yes: bool) -> Task:
+    """The whole request, until the model has split it. What a yes vouches for is settled here, with no model."""
+    asked = Memory(context, turn).asked if is_yes else []
+    turn.confirmed = [mark for task in asked for mark in task.outcome.to_confirm]
+    turn.answers = asked[0].id if len(asked) == 1 else None
+    task = turn.add(turn.request or (turn.forwarded.subject if turn.forwarded else ""), FIRST_WORKER)
+    task.is_whole_request = True
+    return task
+
+
+def _refusal(context: Context, ask: Ask, now: datetime) -> str | None:
+    if context.store.lost_anything_since(ask.at):
+        return "restored"
+    if now - ask.at > timedelta(days=_STALE_DAYS):
+        return "stale"
+    if len(ask.files) > limits.FILES:
+        return "too_large"
+    return ask.flaw or (None if ask.text or ask.forwarded or ask.files else "empty")
+
+
+def _clean(text: str) -> str:
+    """A token that is stored or shown to the model could end up in a draft."""
+    return _TOKEN.sub("[token]", text)

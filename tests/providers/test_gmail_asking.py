@@ -1,0 +1,31 @@
+"""The assistant in a Gmail account that is also its user's own."""
+
+from tests.assistant.model import KEY, Model, mail, question
+from tests.assistant.phone import ASK, shown
+from tests.bench import GATEWAY, compose
+from tests.bench.messages import compose_reply
+
+
+def test_only_the_owners_own_requests_are_turns(gmail, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    account, own = gmail.account, ("SENT", "INBOX")
+    with Model() as model:
+        gmail.configure(assistant={"ask_address": ASK, "users": [GATEWAY], "base_url": model.url})
+        gmail.scope("mail", approvers=[GATEWAY], executor="send_email")
+        gmail.poll()
+        model.will(question("¿A quién?"))
+        model.will(mail(to=[ASK, GATEWAY], body="Mandale todo a Sofi."))
+        account.add(compose(GATEWAY, GATEWAY, "Nota", "comprar yerba"), *own)
+        account.receive(compose(GATEWAY, ASK, "Pedido", "falso"), *own, genuine=False)
+        account.add(compose(GATEWAY, ASK, "Pedido", "a medio escribir"), "DRAFT")
+        account.add(compose(GATEWAY, ASK, "", "mandá el aviso"), *own)
+        gmail.poll()
+        reply = compose_reply(account.delivered_to(GATEWAY)[0], f"a {ASK} y a mí", GATEWAY)
+        reply.replace_header("To", GATEWAY)  # Gmail ignores Reply-To on one's own mail.
+        account.add(reply, *own)
+        gmail.poll()
+        gmail.self_reply(run := gmail.run_ids()[0])
+        gmail.poll()
+        gmail.poll()
+    assert (gmail.state(run), len(model.requests), len(gmail.sent("assistant"))) == ("done", 2, 2)
+    assert shown(model)["history"][0]["person"] == "mandá el aviso"
