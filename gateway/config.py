@@ -18,7 +18,7 @@ from gateway.core.validation import UnknownKey, explain
 log = logging.getLogger(__name__)
 
 FILE_NAME = "gateway.toml"
-_SECTIONS = {"mailbox", "people", "groups", "scopes", "assistant", "whatsapp", "http"}
+_SECTIONS = {"mailbox", "people", "groups", "scopes", "assistant", "whatsapp", "bridge", "telegram", "http"}
 
 
 def user_config() -> Path:

@@ -45,6 +45,7 @@ READINGS = {
     "other_reaction": "of the reactions, only a thumbs-up approves",
     "reaction_removed": "a reaction was taken back",
     "not_text": "it is not the person's own text",
+    "unheard": "the chat was not heard for a while, so a stop may have been lost",
     "which_card": "it does not say which card it answers",
     "auto_reply": "an out-of-office or other automatic reply",
     "bounce": "a report that a mail was not delivered",

@@ -146,7 +146,13 @@ def _other(run: Run, event: Event) -> list[str]:
             return ["The mail was not sent.", event.detail]
         case events.ChatSent():
             doubt = "" if event.message_id else "The provider never confirmed it."
-            return [f"A chat message to {event.person} was handed over.", doubt, f"Stored as {event.file}"]
+            return [
+                f"A chat message to {event.person} went to {event.channel}.",
+                doubt,
+                f"Stored as {event.file}",
+            ]
+        case events.ChatMarked():
+            return [f"The card of {event.person} on {event.channel} now shows: {event.status}."]
         case events.ChatFailed():
             return [f"The chat could not deliver a message to {event.person} (error {event.code})."]
         case events.Filed() if event.detail:

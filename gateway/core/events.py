@@ -130,20 +130,31 @@ class Bounced(Event, name="bounced"):
     detail: str
 
 
-class ChatSent(Event, name="chat_sent"):
+class ChatEvent(Event):
+    channel: str = "whatsapp"  # Version 0.1.0 knew no other.
+    person: str
+
+
+class ChatSent(ChatEvent, name="chat_sent"):
     key: str
     kind: str
-    person: str
     form: str
     message_id: str | None  # None if the provider never confirmed it.
     file: str
+    known_as: str | None = None  # The address under which they will answer, if the provider named another.
 
 
-class ChatFailed(Event, name="chat_failed"):
+class ChatMarked(ChatEvent, name="chat_marked"):
+    """Their card was edited to show how it stands."""
+
+    status: str
+    has_buttons: bool
+
+
+class ChatFailed(ChatEvent, name="chat_failed"):
     """The provider took a message, and reported later that it could not be delivered."""
 
     message_id: str
-    person: str
     code: int | None
 
 

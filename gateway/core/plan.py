@@ -14,6 +14,7 @@ _LATER_KEYS = (
     "rule",
     "yes_phrases",
 )
+_LATER_CHATS = ("bridge", "telegram")
 
 ExecutorKind = Literal["script", "send_email", "caller"]
 SEND_EMAIL: Final = "send_email"
@@ -30,9 +31,17 @@ class Approver(_Stored):
     id: str
     emails: tuple[str, ...]
     whatsapp: str | None = None
+    bridge: str | None = None
+    telegram: int | None = None
+
+    @property
+    def chats(self) -> dict[str, str]:
+        """Their address by provider. A phone number stands alone; any other could pass for somebody else's."""
+        named = {name: f"{name}:{id}" for name in _LATER_CHATS if (id := getattr(self, name))}
+        return named | ({"whatsapp": self.whatsapp} if self.whatsapp else {})
 
     def answers_from(self, sender: str) -> bool:
-        return sender in self.emails or sender == self.whatsapp
+        return sender in self.emails or sender in self.chats.values()
 
 
 class Action(_Stored):
@@ -86,7 +95,12 @@ class Policy(_Stored):
 
     def stored(self) -> Json:
         """As a plan holds it: without the keys that came after version 0.1.0, unless they say something."""
-        return self.model_dump(mode="json", exclude={key for key in _LATER_KEYS if not getattr(self, key)})
+        stored = self.model_dump(mode="json", exclude={key for key in _LATER_KEYS if not getattr(self, key)})
+        for person in (*stored["approvers"], *stored["escalate_to"]):
+            for key in _LATER_CHATS:
+                if person[key] is None:
+                    del person[key]
+        return stored
 
 
 class FrozenFile(_Stored):
@@ -146,8 +160,11 @@ def format_of(document: Json) -> int:
     That version refuses format 2. Every other plan stays format 1, which it can open and answer.
     """
     too_early = document.get("not_before")
-    too_few = document["policy"].get("rule")
-    return 2 if too_early or too_few else 1
+    too_few = (policy := document["policy"]).get("rule")
+    # It would count a yes, and not hear the stop that followed in a chat that it does not know.
+    people = (*policy.get("approvers", ()), *policy.get("escalate_to", ()))
+    unheard = any(key in person for person in people for key in _LATER_CHATS)
+    return 2 if too_early or too_few or unheard else 1
 
 
 def hashed_bytes(document: Json) -> bytes:

@@ -10,7 +10,7 @@ from enum import StrEnum
 from gateway.core import agenda, duplicates, events, states, tokens
 from gateway.core.plan import SHORT_HASH
 from gateway.core.result import deciders, result_document
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.times import stamp
 
 VERSION = 2
@@ -41,7 +41,8 @@ class Mark(StrEnum):
     TOKEN = "token"  # Its fingerprint.
     HASH = "hash"  # As short as in the subject.
     MESSAGE = "message"  # The id of a mail that we sent.
-    CHAT = "chat"  # The id of a card, or of another chat message that we sent.
+    CHAT = "chat"  # The id of a card, or of another chat message that we sent. See `chat_mark`.
+    HEARD = "heard"  # The same, of a chat message that is among the replies.
     EXECUTED = "executed"  # The id of a mail that was the plan. Answers to it are not ours to read; bounces are.
     PROPOSAL = "proposal"  # A digest of everything that was proposed.
     EFFECT = "effect"  # A digest of scope, payload and files alone.
@@ -110,6 +111,10 @@ def _outcome(run: Run) -> str | None:
     return json.dumps({"approvers": [person.id for person in run.asked], "decided_at": decided_at, **copied})
 
 
+def chat_mark(channel: str, message_id: str) -> str:
+    return f"{channel} {message_id}"
+
+
 def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
     frozen = run.frozen
     yield Mark.TOKEN, run.token_fingerprint
@@ -122,13 +127,19 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
         yield Mark.PARENT, run.terms.parent
     for message_id in run.message_ids:
         yield Mark.MESSAGE, message_id
-    for message_id in filter(None, (event.message_id for event in run.of_type(events.ChatSent))):
-        yield Mark.CHAT, message_id
+    for sent in run.of_type(events.ChatSent):
+        if sent.message_id:
+            yield Mark.CHAT, chat_mark(sent.channel, sent.message_id)
+        if sent.known_as:
+            yield Mark.APPROVER, sent.known_as
+    for reply in run.replies:
+        if reply.channel != MAIL:
+            yield Mark.HEARD, chat_mark(reply.channel, reply.message_id)
     for event in run.events:
         if isinstance(event, events.Reserved | events.Delivered):
             yield Mark.EXECUTED, event.message_id
     for person in run.asked:
-        for name in filter(None, (person.id.lower(), *person.emails, person.whatsapp)):
+        for name in (person.id.lower(), *person.emails, *person.chats.values()):
             yield Mark.APPROVER, name
             if person.id in deciders(run):
                 yield Mark.DECIDER, name

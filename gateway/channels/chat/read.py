@@ -17,7 +17,7 @@ from gateway.core.reply import Citation, Reply
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context, Inbox
 from gateway.store.folder import Change
-from gateway.store.rows import Mark
+from gateway.store.rows import Mark, chat_mark
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class Reader:
             raise damage
 
     def _run_that_sent(self, message_id: str) -> str | None:
-        return next(iter(self._store.find(Mark.CHAT, message_id, limit=1)), None)
+        return next(iter(self._store.find(Mark.CHAT, chat_mark(self._provider.name, message_id), limit=1)), None)
 
     def _threads(self, message: Message) -> tuple[list[Thread], Damaged | None]:
         """The writer's runs that are open or ended lately, and the error if one of them cannot be read."""

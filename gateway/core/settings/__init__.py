@@ -11,9 +11,11 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from gateway.core import limits
 from gateway.core.plan import Approver
 from gateway.core.settings.assistant import AssistantSettings
+from gateway.core.settings.bridge import BridgeSettings
 from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.settings.scope import Person, Scope
+from gateway.core.settings.telegram import TelegramSettings
 from gateway.core.settings.types import Command, ConfigPath
 from gateway.core.settings.whatsapp import WhatsAppSettings
 from gateway.core.validation import Address, OneOrMany, Strict, parse_address, suggestion
@@ -33,6 +35,8 @@ class Settings(Strict):
     scopes: dict[str, Scope] = {}
     assistant: AssistantSettings = Field(default_factory=AssistantSettings)
     whatsapp: WhatsAppSettings | None = None
+    bridge: BridgeSettings | None = None
+    telegram: TelegramSettings | None = None
     http: HttpSettings | None = None
 
     _path: Path = PrivateAttr()
@@ -93,7 +97,13 @@ class Settings(Strict):
                 if not person.emails:
                     raise ValueError(f"people.{name} needs an address in `emails` to be an approver")
                 emails = sorted(person.emails, key=lambda email: email != address)
-                return Approver(id=name, emails=tuple(emails), whatsapp=person.whatsapp)
+                return Approver(
+                    id=name,
+                    emails=tuple(emails),
+                    whatsapp=person.whatsapp,
+                    bridge=person.bridge if self.bridge else None,
+                    telegram=person.telegram if self.telegram else None,
+                )
         if address is None:
             hint = suggestion(entry, [*self.people, *self.groups])
             raise ValueError(f"{entry!r} is neither an address nor in [people] or [groups]{hint}")
@@ -112,7 +122,8 @@ class Settings(Strict):
     def _each_address_is_one_person(self) -> Self:
         owners: dict[str, str] = {}
         for name, person in self.people.items():
-            for address in filter(None, (*person.emails, person.whatsapp)):
+            chats = Approver(id=name, emails=(), **person.model_dump(include={"whatsapp", "bridge", "telegram"})).chats
+            for address in (*person.emails, *chats.values()):
                 if owners.setdefault(address, name) != name:
                     raise ValueError(f"people: {address} is given to both {owners[address]} and {name}")
         return self

@@ -14,8 +14,11 @@ def _host_and_port(value: object) -> tuple[str, int]:
     return host_and_port(f":{text}" if text.isdecimal() else text, problem, host="127.0.0.1")
 
 
+Endpoint = Annotated[tuple[str, int], BeforeValidator(_host_and_port)]
+
+
 class HttpSettings(Strict):
-    listen: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] = ("127.0.0.1", 8470)
+    listen: Endpoint = ("127.0.0.1", 8470)
     tls_cert: ConfigPath | None = None
     tls_key: ConfigPath | None = None
 

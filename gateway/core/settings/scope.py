@@ -27,6 +27,8 @@ _Require = Annotated[
 class Person(Strict):
     emails: Annotated[tuple[Address, ...], OneOrMany] = ()
     whatsapp: str | None = None
+    bridge: str | None = None
+    telegram: int | None = None
     name: str | None = None
     aliases: Annotated[tuple[str, ...], OneOrMany] = ()
     away_until: date | None = None  # Their last day away.
@@ -52,6 +54,20 @@ class Person(Strict):
         if not re.fullmatch(r"\+[1-9][0-9]{6,14}", compact):
             raise ValueError('write the number with its country code, such as "+15555550142"')
         return compact
+
+    @field_validator("bridge", mode="before")
+    @classmethod
+    def _as_the_bridge_has_it(cls, id: object) -> str:
+        if type(id) not in (str, int) or not re.fullmatch(r"[^\x00-\x1f]{1,200}", str(id).strip()):
+            raise ValueError('write what the bridge calls them, such as "5491155550142"')
+        return str(id).strip()
+
+    @field_validator("telegram", mode="before")
+    @classmethod
+    def _a_user_id(cls, id: object) -> int:
+        if not re.fullmatch(r"[1-9][0-9]{0,15}", str(id)) or int(str(id)) >= 2**53:
+            raise ValueError("must be their numeric id, not a username or a phone; `gateway pair` finds it")
+        return int(str(id))
 
 
 class PayloadRule(Strict):

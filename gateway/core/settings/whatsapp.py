@@ -12,6 +12,7 @@ _NO_ENDPOINT = 'write a host and a port, such as "127.0.0.1:8791"'
 
 class WhatsAppSettings(Strict):
     phone_number_id: str
+    business_account_id: str | None = None
     token_env: VariableName = "WHATSAPP_TOKEN"
     app_secret_env: VariableName = "WHATSAPP_APP_SECRET"
     verify_token_env: VariableName = "WHATSAPP_VERIFY_TOKEN"
@@ -29,6 +30,13 @@ class WhatsAppSettings(Strict):
     def _an_id(cls, value: object) -> str:
         if not re.fullmatch(r"[0-9]{1,30}", str(value)):
             raise ValueError("must be the digits that Meta shows as Phone number ID, which are not the phone number")
+        return str(value)
+
+    @field_validator("business_account_id", mode="before")
+    @classmethod
+    def _an_account(cls, value: object) -> str:
+        if not re.fullmatch(r"[0-9]{1,30}", str(value)):
+            raise ValueError("must be the digits that Meta shows as WhatsApp Business Account ID")
         return str(value)
 
     @field_validator("listen", mode="before")
