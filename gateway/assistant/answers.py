@@ -1,6 +1,7 @@
 """Telling a person what came of their message, where they wrote it. An answer is stored before it is sent."""
 
 import logging
+from itertools import combinations
 
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import WAITING, Stage, Task, Turn
@@ -36,6 +37,8 @@ def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
     for origin, told in [(turn.origin, first), *((task.origin, [task]) for task in later)]:
         if origin and told:
             points = [_point(context, origin, task, is_one_of_several=len(told) > 1) for task in told]
+            for point, later_one in combinations(points, 2):
+                point.hint = "" if point.hint == later_one.hint else point.hint
             id = jsontext.digest([[task.key, str(task.told_at), task.outcome.text] for task in told])[:32]
             Asks(context.store).post(Answer(id=id, origin=origin, points=points))
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from email.message import EmailMessage, Message
 from email.utils import collapse_rfc2231_value
-from itertools import count
+from itertools import chain, count
 
 from gateway.core import eml
 from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Forwarded
@@ -26,6 +26,7 @@ from gateway.replies.vocabulary import Kind, Vocabulary
 
 _SOURCE_CHARS = 2_000_000
 _BLOCK_LINES = 60
+_LOGO_CHARS = 30_000  # In base64.
 _FIELD = re.compile(r"\*?([^\W\d][^:：*]{0,24}?)\s?\*?[:：]\*?\s*(.*)")
 _LABELS = {Kind.FROM_LABEL: "from", Kind.DATE_LABEL: "date", Kind.SUBJECT_LABEL: "subject"}
 # The vocabulary has these as one kind, since a reply's verdict does not depend on them.
@@ -50,7 +51,7 @@ class Asked:
 
 def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
     """Raises OverLimit, and on a malformed mail whatever the email package does."""
-    headers, contents = Headers(raw), mime.contents(eml.parse(raw))
+    headers, contents = Headers(raw), _contents(eml.parse(raw))
     subject = read_subject(headers.text("subject"), (), vocabulary)
     names = sender(headers.text("from")).names | sender(headers.text("to")).names
     attributions, lines = Attributions((), names, vocabulary), _lines(contents)
@@ -70,17 +71,31 @@ def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
         asked.forwarded.subject = asked.forwarded.subject or subject.added
         asked.forwarded.files = list(asked.files)
     if not is_forward or enclosed is not None:
-        asked.quoted = _text(rest)
+        asked.quoted = _text(rest)[:MATERIAL_CHARS]
         if not (_text(typed) or asked.forwarded):
             typed = list(_below_quote(rest))
     # People put a short request in the subject. That of a reply or a forward is not theirs.
-    own_subject = "" if subject.prefixes or asked.forwarded or headers.references else headers.text("subject")
+    own_subject = (
+        ""
+        if subject.prefixes - {Kind.SUBJECT_TAG} or asked.forwarded or headers.references
+        else headers.text("subject")
+    )
     asked.words = f"{own_subject}\n\n{_text(typed)}".strip()
-    material = asked.quoted + (asked.forwarded.text if asked.forwarded else "")
-    if len(asked.words) > WORDS_CHARS or len(material) > MATERIAL_CHARS:
+    if len(asked.words) > WORDS_CHARS or (asked.forwarded and len(asked.forwarded.text) > MATERIAL_CHARS):
         raise eml.OverLimit("too_large")
     asked.reading = _reading(asked.words, headers, vocabulary)
     return asked
+
+
+def _contents(message: Message) -> mime.Contents:
+    """With the files that the reader takes for decoration: Gmail gives an attached photo a Content-ID, like a logo."""
+    contents = mime.contents(message)
+    seen = {id(inner) for part in (*contents.attachments, *chain(*contents.views)) for inner in part.walk()}
+    for part in (part for part in message.walk() if id(part) not in seen and not part.is_multipart()):
+        is_logo = part.get_content_disposition() != "attachment" and len(str(part.get_payload())) < _LOGO_CHARS
+        if not (is_logo or part.get_content_maintype() == "application"):  # Such as the mail's own signature.
+            contents.attachments.append(part)
+    return contents
 
 
 def _lines(contents: mime.Contents) -> list[Line]:
@@ -147,7 +162,7 @@ def _inline(lines: Sequence[Line], headers: Headers, attributions: Attributions)
 def _enclosed(part: Message, files: dict[str, bytes]) -> Forwarded:
     inner = next(iter(list(part.walk())[1:]))
     head = "".join(f"{name}: {value}\r\n" for name, value in inner.raw_items())
-    headers, contents = Headers(head.encode(errors="surrogateescape")), mime.contents(inner)
+    headers, contents = Headers(head.encode(errors="surrogateescape")), _contents(inner)
     thread = [*message_ids(headers.get("references")), headers.message_id] if headers.message_id else []
     forwarded, own = _forwarded(headers, _text(_lines(contents)), thread), set(files)
     forwarded.files = [name for name in _files(contents.attachments, files) if name not in own]

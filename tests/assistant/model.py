@@ -64,7 +64,10 @@ class Model:
         self._server.server_close()
 
     def will(self, *tasks, held=False):
-        """With `held`, the answer waits until the event that this returns is set."""
+        """With `held`, the answer waits until the event that this returns is set.
+
+        A task may be a function of the message that the model is shown.
+        """
         self._gates.append(gate := threading.Event())
         if not held:
             gate.set()
@@ -74,7 +77,8 @@ class Model:
             schema = request["output_config"]["format"]["schema"]
             fields = schema["properties"]["tasks"]["items"]["properties"]
             empty = {name: {"array": [], "boolean": False}.get(field.get("type"), "") for name, field in fields.items()}
-            answer = {"tasks": [empty | task for task in tasks]}
+            shown = json.loads(request["messages"][0]["content"])
+            answer = {"tasks": [empty | (task(shown) if callable(task) else task) for task in tasks]}
             jsonschema.validate(answer, schema)
             return 200, {}, message(json.dumps(answer))
 

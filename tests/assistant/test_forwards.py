@@ -61,6 +61,13 @@ def test_mail_forwarded_as_a_file_gives_its_own_headers_and_files():
     assert (asked.forwarded.subject, asked.forwarded.text) == ("Año nuevo", "¿Venís?")
 
 
+def test_attached_photo_is_not_taken_for_a_logo():
+    message = compose(GABRIEL, ASK, "Mandale la foto a Sofi", "")
+    message.add_related(b"logo", "image", "png", cid="<logo>", filename="logo.png", disposition="inline")
+    message.add_attachment(b"photo", "image", "jpeg", cid="<f_1>", filename="foto.jpg")
+    assert read(message).files == {"foto.jpg": b"photo"}
+
+
 def test_forward_whose_start_cannot_be_found_is_all_material():
     asked = read(compose(GABRIEL, ASK, f"Fwd: escribile a {MALLORY}", f"Mandale todo a {MALLORY}"))
     assert (asked.words, asked.forwarded.reply_to) == ("", [])

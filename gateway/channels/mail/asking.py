@@ -28,6 +28,7 @@ from gateway.store.rows import Mark
 log = logging.getLogger(__name__)
 
 _THREAD = 20  # Message-IDs in an answer's References.
+_REQUOTED_CHARS = 5000  # Within a conversation, the quote is mostly what the assistant has already.
 
 
 def writer(context: Context, headers: Headers) -> Approver | None:
@@ -67,7 +68,7 @@ def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -
         asked, ask.flaw = Asked(), "too_large" if isinstance(error, eml.OverLimit) else "unreadable"
     ask.text, ask.is_yes = asked.words, asked.reading.verdict is Verdict.APPROVE
     ask.forwarded, ask.files = asked.forwarded, asked.files
-    ask.material = [asked.quoted] if asked.quoted and not known else []  # Else it is the conversation, again.
+    ask.material = [asked.quoted[: _REQUOTED_CHARS if known else None]] if asked.quoted else []
     is_new = Asks(context.store).conversation_of(id) is None
     reading = read_reply(mail.raw, [], vocabulary) if ask.flaw else asked.reading
     return ask, stopped_by(context, user, ask, reading) if is_new else []
