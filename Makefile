@@ -4,13 +4,16 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test frameworks paid-twice power-cut roundcube lint benchmark soak
+.PHONY: demo test slow frameworks paid-twice roundcube lint benchmark soak
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
 
 test: .venv/.synced
-	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(ARGS)
+
+slow: .venv/.synced
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow $(ARGS)
 
 frameworks: .venv/.synced
 	.tools/bin/uv sync --frozen --quiet --inexact --compile-bytecode --group frameworks
@@ -18,9 +21,6 @@ frameworks: .venv/.synced
 
 paid-twice:
 	$(MAKE) --silent frameworks ARGS="-s -k paid_twice"
-
-power-cut: .venv/.synced
-	$(BIN)/pytest -q tests/power_cut $(or $(ARGS),-n 2)
 
 roundcube: .venv/.synced | .venv/roundcube
 	.tools/bin/uv sync --frozen --quiet --inexact --group roundcube

@@ -35,6 +35,7 @@ class Tally:
     _suspects: list[Line] = field(default_factory=list)  # Like a banner or a disclaimer, but not quite.
     _foreign: list[Line] = field(default_factory=list)
     _edits: list[str] = field(default_factory=list)
+    _readings: dict[str, Reading] = field(default_factory=dict, init=False)  # Several rules ask about the same lines.
 
     def settle(self, remainder: Remainder, subject: str) -> Reading:
         """The verdict on a remainder and on what was added to the subject."""
@@ -183,8 +184,10 @@ class Tally:
         return Reading(Verdict.CHANGES, "inline_edit", text)
 
     def _read(self, lines: Sequence[Line]) -> Reading:
-        text = _text(lines)
-        return replace(read_words(REFERENCE.sub(" ", text), self.vocabulary, self.sender.names, self.job), words=text)
+        if (text := _text(lines)) not in self._readings:
+            reading = read_words(REFERENCE.sub(" ", text), self.vocabulary, self.sender.names, self.job)
+            self._readings[text] = replace(reading, words=text)
+        return self._readings[text]
 
 
 def _text(lines: Sequence[Line]) -> str:

@@ -57,6 +57,7 @@ def test_http(site, elsewhere):
     assert (site.runs / run / "files/notes.txt").read_text() == "Fixes the login page."
 
 
+@pytest.mark.slow
 def test_langgraph_resumed_after_a_crash_in_the_action_does_not_run_it_again(site, here):
     with example("langgraph_refund.py", "--crash", **here) as process:
         run = answer(site)

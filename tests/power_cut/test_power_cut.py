@@ -1,4 +1,4 @@
-"""A power cut at any point of a proposal, an approval and a start. Run with `make power-cut`."""
+"""A power cut at any point of a proposal, an approval and a start."""
 
 import shutil
 import smtplib
@@ -15,6 +15,7 @@ from tests.bench import GATEWAY, needs_dovecot
 from tests.power_cut.disk import Disk
 
 pytestmark = [
+    pytest.mark.slow,
     needs_dovecot,
     pytest.mark.skipif(sys.platform != "linux", reason="needs /proc"),
     pytest.mark.timeout(900),

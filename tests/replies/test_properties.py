@@ -149,6 +149,7 @@ FLOODS = {
 
 
 @pytest.mark.parametrize("name", FLOODS)
+@pytest.mark.slow
 def test_no_flood_takes_quadratic_time(name):
     """At these sizes a linear pass takes under half a second and a quadratic one many seconds."""
     for size in (18_000, 200_000):

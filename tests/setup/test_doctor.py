@@ -78,7 +78,7 @@ def test_a_broken_setting_fails_with_its_remedy(doctor, site, changes, check, na
     ],
 )
 def test_a_weak_setting_is_pointed_out_and_does_not_fail(doctor, site, changes, check, named):
-    (site.folder / "open.env").write_text(PASSWORD)
+    (site.folder / "open.env").write_text(PASSWORD if check == "secrets" else "API_KEY=abc")
     (site.folder / "open.env").chmod(0o644)
     site.configure(**changes)
     ran = doctor()
