@@ -47,6 +47,10 @@ READINGS = {
     "not_text": "it is not the person's own text",
     "unheard": "the chat was not heard for a while, so a stop may have been lost",
     "which_card": "it does not say which card it answers",
+    "not_named": "it names no number of the digest",
+    "which_item": "it does not say which number of the digest it means",
+    "no_such_item": "it names a number that the digest lacks",
+    "several_tokens": "its subject names several requests",
     "auto_reply": "an out-of-office or other automatic reply",
     "bounce": "a report that a mail was not delivered",
     "delivery_delay": "a report that a mail is delayed",
@@ -59,6 +63,8 @@ REFUSALS: dict[str, str] = {
     Code.OWN_MAIL: "it is the gateway's own mail",
     Code.WRONG_TOKEN: "it does not carry this run's token",
     Code.WRONG_HASH: "it does not name this run's plan",
+    Code.NOT_NAMED: "it does not say which number of the digest it approves",
+    Code.NOT_SHOWN: "the digest did not show this plan whole",
     Code.NOT_ADDRESSED: "it was not addressed to the gateway",
     Code.FILED_AWAY: "it was found outside the usual folders",
     Code.NOT_APPROVER: "the sender is not an approver",
@@ -86,7 +92,20 @@ REMEDIES: dict[str, str] = {
     Code.OVERTAKEN: "To go ahead, approve once more.",
 }
 
+WISHES = {
+    "renew": "ask again",
+    "done": "record that it took effect",
+    "failed": "record that it did not take effect",
+    "duplicate": "ask again with allow_duplicate",
+    "edit": "change some words and ask again",
+}
+
 NOTICES = {
+    "digest": "digest",
+    "digest_receipt": "receipt for the reply to a digest",
+    "digest_help": "help on how to answer a digest",
+    "digest_warning": "warning about a reply to a digest",
+    "not_granted": "note on why a wish was not granted",
     "request": "request",
     "receipt": "receipt",
     "reminder": "reminder",

@@ -1,6 +1,6 @@
 """Each event in plain words: a sentence, then any details. Text from outside only ever follows a label of ours."""
 
-from gateway.audit.glossary import NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS
+from gateway.audit.glossary import NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS, WISHES
 from gateway.core import events, states
 from gateway.core.checks import Code
 from gateway.core.events import Event
@@ -21,7 +21,7 @@ def tell(run: Run, event: Event) -> list[str]:
             case events.NoticeEvent():
                 return _notice(run, event)
         return _other(run, event)
-    except (KeyError, TypeError, AttributeError):  # A later version may shape an event differently.
+    except (KeyError, TypeError, AttributeError, ValueError):  # A later version may shape an event differently.
         return [f"Event {event.type}, in a form that this version does not know."]
 
 
@@ -96,6 +96,8 @@ def _notice(run: Run, event: events.NoticeEvent) -> list[str]:
                 "The server never confirmed it." if event.unconfirmed else "",
                 *(f"Refused for {address}: {cause}" for address, cause in event.refused.items()),
             ]
+        case events.NoticeWritten() if event.heads and not event.via:
+            return [f"The {name} was written, and leaves with another run's mail."]
         case events.NoticeWritten() if not event.via:
             return [f"Nobody needs the {name}."]
     return [f"The {name} was written."]
@@ -128,6 +130,17 @@ def _other(run: Run, event: Event) -> list[str]:
             unknown, ignored = (" / ".join(text for _, text in lines) for lines in (event.unknown, event.ignored))
             said = [_labelled("Not known", unknown), _labelled("Ignored, as confirmed earlier", ignored)]
             return [f"{event.file} has lines that a mail system may have added.", *said]
+        case events.Listed():
+            number = 1 + [item[0] for item in event.items].index(run.id)
+            return [f"Listed as number {number} of {len(event.items)} in a digest for {event.person}."]
+        case events.Chosen():
+            approved, rejected = (", ".join(map(str, numbers)) for numbers in (event.approve, event.reject))
+            return [f"{event.file} answers a digest.", _labelled("Approves", approved), _labelled("Rejects", rejected)]
+        case events.Wished():
+            edits = (_labelled("Edit", f"{old} -> {new}") for old, new in event.edits)
+            return [f"{event.person} asks the gateway to {WISHES.get(event.wish, event.wish)}.", *edits]
+        case events.NotGranted():
+            return [f"The gateway could not do what {event.file} asks.", event.detail]
         case events.DkimKeys():
             return [f"{'The' if event.keys else 'No'} DKIM key for {event.file} was saved."]
         case events.Succeeded():

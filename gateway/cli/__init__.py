@@ -27,6 +27,7 @@ COMMANDS = {
     "wait": "runs:wait",
     "cancel": "runs:cancel",
     "renew": "runs:renew",
+    "digest": "digest:digest",
     "pause": "pause:pause",
     "resume": "pause:resume",
     "resolve": "resolve:resolve",

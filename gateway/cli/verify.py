@@ -44,11 +44,11 @@ def verify(
     folders = [folder for name in names if not places.has_record(Path(name)) for folder in places.locate(name, config)]
     folders = [folder for folder in folders if folder.parent not in roots]
     heads = [] if head is None else [read_head(head)]
-    heads += [read_receipt(receipt)] if receipt else []
-    if heads:
+    if heads or receipt:
         folders, roots = folders + [folder for root in roots if root.exists() for folder in places.runs_in(root)], []
         if len(folders) != 1:
             raise GatewayError("A receipt or a head belongs to one run. Name that run alone, or use --receipts.")
+        heads += [read_receipt(receipt, folders[0].name)] if receipt else []
 
     # The shape of the output follows from what was asked, never from how many runs there happen to be.
     alone = not everything and len(names) == 1 and not places.is_collection(names[0])

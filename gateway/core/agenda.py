@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import answers, states
+from gateway.core import answers, digest, states
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
 from gateway.core.events import DkimKeys, Judged, LateResult, Paused, Recounted, ReplyAccepted, Withdrawn
@@ -25,6 +25,7 @@ QUESTIONS = frozenset(
     {"request", "reminder", "escalation", "hold", "doubt", "recount", "unclaimed", "paused", "scheduled"}
     | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
 )
+_NEWS = ("receipt", "scheduled")  # These wait for the answer to a reply to a digest, which may say the same.
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
 _SEND_AGAIN = re.compile(r"[\w :]{0,40}\(allow_duplicate\)\s*")  # What that button writes, in any language.
@@ -43,7 +44,14 @@ class Due:
 def notices(run: Run) -> list[Due]:
     """Those not yet written, each with the time from which it is due."""
     due = {item.key: item for item in (*_about_the_run(run), *_about_replies(run))}
-    return [item for key, item in due.items() if key not in run.notices]
+    later = _NEWS if any(digest.owed(run)) else ()
+    return [item for key, item in due.items() if key not in run.notices and item.kind not in later]
+
+
+def is_old_news(run: Run, due: Due, person: str) -> bool:
+    """The answer to their reply to a digest has told them."""
+    news = run.ending if due.kind == "receipt" else run.last.get("approved")
+    return due.kind in _NEWS and digest.has_told(run, person, news)
 
 
 def _about_the_run(run: Run) -> Iterator[Due]:
@@ -200,7 +208,8 @@ def act_at(run: Run) -> datetime | None:
 
 def tell_at(run: Run) -> datetime | None:
     """When the run next needs paperwork."""
-    if any(notice.unsent for notice in run.notices.values()) or unsaved_keys(run) or unfiled(run):
+    unsent = any(notice.unsent for notice in run.notices.values())
+    if unsent or unsaved_keys(run) or unfiled(run) or any(digest.owed(run)):
         return LONG_AGO
     return min((due.at for due in notices(run)), default=None)
 

@@ -6,7 +6,7 @@ Robots and strangers get no answer. A robot with no headers to show it passes fo
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.core import states
+from gateway.core import digest, states
 from gateway.core.checks import Code
 from gateway.core.events import Judged
 from gateway.core.plan import Approver
@@ -37,7 +37,8 @@ def answers(run: Run) -> Iterator[Answer]:
     earned: dict[tuple[str, Approver], Judged] = {}
     said_yes: set[str | None] = set()
     for reply in run.replies:
-        if kind := _earned(run, reply, withdraws=reply.person in said_yes):
+        # A reply to a digest gets one answer for all its runs: see `digest.owed`.
+        if not digest.is_by_mail(reply) and (kind := _earned(run, reply, withdraws=reply.person in said_yes)):
             earned |= {(kind, person): reply for person in run.asked if reply.person in (person.id, None)}
         if not reply.reason:
             (said_yes.add if reply.verdict == Verdict.APPROVE else said_yes.discard)(reply.person)

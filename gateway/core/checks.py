@@ -28,6 +28,8 @@ class Code(StrEnum):
     OWN_MAIL = "own_mail"
     WRONG_TOKEN = "wrong_token"
     WRONG_HASH = "wrong_hash"
+    NOT_NAMED = "not_named"
+    NOT_SHOWN = "not_shown"
     NOT_ADDRESSED = "not_addressed"
     FILED_AWAY = "filed_away"
     NOT_APPROVER = "not_approver"
@@ -108,6 +110,10 @@ def hash_matches(case: Case, reply: Reply) -> Refusal | None:
         return Refusal(Code.WRONG_HASH, "It names another plan hash than this run's.")
     if len(cited) < SHORT_HASH and not reply.citation.answers_us:
         return Refusal(Code.WRONG_HASH, "It does not name the plan hash.")
+    if reply.reading.verdict is Verdict.APPROVE and reply.reading.reason == Code.NOT_NAMED:
+        return Refusal(Code.NOT_NAMED, "It answers a list, and names no number.")
+    if reply.reading.verdict is Verdict.APPROVE and reply.citation.in_part:
+        return Refusal(Code.NOT_SHOWN, "It answers a list that did not show this plan whole.")
     return None
 
 

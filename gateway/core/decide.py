@@ -69,6 +69,7 @@ def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
         "reading": reply.reading.reason,
         "words": redact(reply.reading.words)[: limits.WORDS_CHARS] if heard else "",
         "tied_by": reply.citation.tied_by,
+        **({"digest": reply.citation.digest} if reply.citation.digest else {}),
         "signed": bool(reply.signatures),
         "signatures": reply.signatures,
         "authentication": asdict(reply.authentication),

@@ -103,6 +103,17 @@ class NoticeWritten(NoticeEvent, name="notice"):
     message_id: str | None
     head: str  # The log's hash when it was worded.
     file: str | None
+    heads: Mapping[str, str] = {}  # By run, if the same mail is a notice of several.
+
+
+class Listed(Event, name="listed"):
+    """A digest lists the run, so a reply to that may decide it."""
+
+    digest: str  # The hash of its token's and its items.
+    person: str
+    token_sha256: str
+    items: Sequence[Sequence[Any]]  # See `digest.Item`.
+    occasion: str | None  # What it was sent for, in the run that sends it.
 
 
 class NoticeSent(NoticeEvent, name="notice_sent"):
@@ -192,6 +203,7 @@ class Judged(Event):
     reading: str  # Why it was read so.
     words: str
     tied_by: str
+    digest: str | None = None  # The one that it answers.
     signed: bool
     signatures: Sequence[str] = ()
     authentication: Proof
@@ -222,6 +234,28 @@ class Additions(Event, name="additions"):
     @classmethod
     def about(cls, reply: Judged, log: Sequence[Event]) -> "Additions | None":
         return next((event for event in log if isinstance(event, cls) and event.file == reply.file), None)
+
+
+class Chosen(Event, name="chosen"):
+    """The numbers that a reply to a digest names."""
+
+    file: str
+    approve: Sequence[int]
+    reject: Sequence[int]
+
+
+class Wished(Event, name="wished"):
+    """A reply asks the gateway itself for something, and has all the proof that a yes needs. See `wishes`."""
+
+    file: str
+    person: str
+    wish: str
+    edits: Sequence[Sequence[str]] = ()  # Each is the old words and the new.
+
+
+class NotGranted(Event, name="not_granted"):
+    file: str
+    detail: str
 
 
 class DkimKeys(Event, name="dkim_keys"):

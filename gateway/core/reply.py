@@ -14,6 +14,8 @@ class Citation:
     token: str | None = None
     plan_hash: str | None = None  # Its first digits, or all of them.
     answers_us: bool = False  # It names a message that we sent for this run, which stands in for both.
+    digest: str | None = None  # That message is a digest, and this is its hash.
+    in_part: bool = False  # That digest did not show the plan whole.
 
 
 @dataclass(frozen=True)

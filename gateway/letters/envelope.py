@@ -129,7 +129,7 @@ def name_of(settings: Settings, address: str) -> str:
 
 
 def seal(
-    mail: Mail, settings: Settings, run: Run, to: Sequence[str], subject: str, thread: Sequence[str], news: str = ""
+    mail: Mail, settings: Settings, about: str, to: Sequence[str], subject: str, thread: Sequence[str], news: str = ""
 ) -> Letter:
     """Address one of the gateway's own mails. `thread` holds the ids of those that it follows, oldest first.
 
@@ -141,7 +141,7 @@ def seal(
     mail.people("Reply-To", [Party(address=address, name=name)])  # A provider may rewrite From to the login.
     mail.people("To", [Party(address=each, name=name_of(settings, each)) for each in to])
     mail.subject(subject)
-    mark(mail, settings, run.id, message_id, thread, is_reply=subject.startswith("Re: "))
+    mark(mail, settings, about, message_id, thread, is_reply=subject.startswith("Re: "))
     return Letter(mail.as_bytes(), message_id)
 
 

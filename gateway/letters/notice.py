@@ -35,7 +35,7 @@ def write_notice(
     }
     message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
     news = text.headline.partition(":")[0] if due.kind == "receipt" else ""
-    return envelope.seal(message, settings, run, to, f"Re: {subject}", envelope.request_id(run), news)
+    return envelope.seal(message, settings, run.id, to, f"Re: {subject}", envelope.request_id(run), news)
 
 
 def in_brief(say: Wording, run: Run, kind: str) -> list[str]:

@@ -50,12 +50,12 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
         "terms": [say("request.how_blocked" if is_futile else "request.how"), *_terms(say, run, plan)],
         **_changes(say, plan, files, background, attachments),
-        **(preview.preview(say, plan, mail, background) if mail else _action(say, plan, attachments)),
+        **(preview.preview(say, plan, mail, background) if mail else action(say, plan, attachments)),
     }
     text, html = say.render("request.txt.j2", **values), say.render("request.html.j2", **values)
     message = envelope.Mail(text, html, attachments, [exhibit.picture for exhibit in shown if exhibit.picture])
     earlier = envelope.request_id(background.parent[1]) if background.parent else []
-    return envelope.seal(message, settings, run, to, subject, earlier + envelope.request_id(run))
+    return envelope.seal(message, settings, run.id, to, subject, earlier + envelope.request_id(run))
 
 
 def request_subject(say: Wording, title: str, tag: str) -> str:
@@ -111,7 +111,8 @@ def _terms(say: Wording, run: Run, plan: Plan) -> Iterator[str]:
         yield say("request.hold", duration=format_duration(policy.hold))
 
 
-def _action(say: Wording, plan: Plan, attachments: dict[str, bytes]) -> Json:
+def action(say: Wording, plan: Plan, attachments: dict[str, bytes]) -> Json:
+    """What a script or a caller would be given. A payload that does not fit is added to `attachments`."""
     shown, is_whole = payload.inline_entries(say, plan)
     command = shlex.join(part.replace("{files}/", "") for part in plan.policy.action.command)
     notes = [say("request.unpinned")] if plan.prepared.get("unpinned") else []

@@ -95,7 +95,8 @@ class Sent:
         self.subjects = tuple(dict.fromkeys([subject, _narrow(subject, "cp1252"), _narrow(subject, "ascii")]))
         """As it was sent, and as a legacy charset would have it."""
         self.names = frozenset(_name_words(f"{headers.text('from')} {headers.text('to')}"))
-        """The words of its From and To."""
+        self.names |= set(words(headers.text("from").partition("<")[0])) - {PAUSE}
+        """The words of its From and To, and the marks that a receipt puts before the sender's name."""
 
     @property
     def streams(self) -> Iterator[str]:

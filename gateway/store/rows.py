@@ -43,6 +43,7 @@ class Mark(StrEnum):
     MESSAGE = "message"  # The id of a mail that we sent.
     CHAT = "chat"  # The id of a card, or of another chat message that we sent. See `chat_mark`.
     HEARD = "heard"  # The same, of a chat message that is among the replies.
+    DIGEST = "digest"  # A person and an occasion for which one was written.
     EXECUTED = "executed"  # The id of a mail that was the plan. Answers to it are not ours to read; bounces are.
     PROPOSAL = "proposal"  # A digest of everything that was proposed.
     EFFECT = "effect"  # A digest of scope, payload and files alone.
@@ -125,6 +126,9 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
         yield Mark.KEY, frozen.key_sha256
     if run.terms.parent:
         yield Mark.PARENT, run.terms.parent
+    for listed in run.of_type(events.Listed):
+        yield Mark.TOKEN, listed.token_sha256
+        yield from [(Mark.DIGEST, listed.occasion)] if listed.occasion else []
     for message_id in run.message_ids:
         yield Mark.MESSAGE, message_id
     for sent in run.of_type(events.ChatSent):

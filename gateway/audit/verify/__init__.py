@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.audit.conceal import conceal
-from gateway.audit.verify import decisions, plan, receipt, replies, sent
+from gateway.audit.verify import decisions, digest, plan, receipt, replies, sent
 from gateway.audit.verify.folder import examine
 from gateway.audit.verify.report import Report
 from gateway.core.errors import Damaged
@@ -19,6 +19,7 @@ __all__ = ["Report", "verify_run"]
 _CHECKS = (
     plan.plan_is_as_frozen,
     plan.request_names_the_plan,
+    digest.digests_list_the_plan,
     decisions.claims_follow_from_replies,
     decisions.result_follows_from_log,
     decisions.gateway_saw_no_tampering,

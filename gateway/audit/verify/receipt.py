@@ -18,6 +18,8 @@ from gateway.store.index import RUN_ID
 _HEAD = re.compile(r"\(\w+[\s>]+\d+\):[\s>]*([0-9a-f]{64})\b")
 # "Record #12: 5f0c…", which stands just before it.
 _ENTRY = re.compile(r"#(\d{1,12}):[\s>]*([0-9a-f]{64})\b")
+# "Runs: [3]", which ends a receipt for several, after the last head. No agent can write there.
+_SEVERAL = re.compile(r"[\s>·]*\w+:[\s>]*\[(\d{1,2})\]")
 _MOST_RECEIPTS = 1_000_000
 
 
@@ -41,19 +43,27 @@ def read_receipts(folder: Path) -> list[Receipt]:
             raw = file.read(limits.INCOMING_MAIL_BYTES)
         if len(re.findall(rb"(?m)^From \S+ +\w{3} \w{3} ", raw)) > 1:
             raise GatewayError(f"{path} is an mbox with many mails. Save each receipt as a file of its own.")
-        found += filter(None, [_receipt_in(raw, path.name)])
+        found += _receipts_in(raw, path.name)
     if not found:
         raise GatewayError(f"There is no receipt in {folder}. Save the mails that told how runs ended there, as .eml.")
     return found
 
 
-def _receipt_in(raw: bytes, name: str) -> Receipt | None:
+def _receipts_in(raw: bytes, name: str) -> list[Receipt]:
+    """One for each run that it covers. Ours are the last: what an agent wrote stands above, and might imitate them."""
+    found = []
     for text in texts(raw):
-        if (heads := list(_HEAD.finditer(text))) and (runs := RUN_ID.findall(text[: heads[-1].start()])):
-            footer = text[text.rindex(runs[-1], 0, heads[-1].start()) : heads[-1].start()]
-            entry = _ENTRY.search(footer)
-            return Receipt(name, runs[-1], heads[-1][1], int(entry[1]) if entry else 0, entry[2] if entry else None)
-    return None
+        heads = list(_HEAD.finditer(text))
+        several = heads and _SEVERAL.match(text, heads[-1].end())
+        for head in heads[-(int(several[1]) if several else 1) :]:
+            if runs := RUN_ID.findall(text[: head.start()]):
+                entry = _ENTRY.search(text, text.rindex(runs[-1], 0, head.start()), head.start())
+                found.append(
+                    Receipt(name, runs[-1], head[1], int(entry[1]) if entry else 0, entry[2] if entry else None)
+                )
+        if found:
+            break
+    return found
 
 
 def read_head(text: str) -> str:
@@ -62,30 +72,27 @@ def read_head(text: str) -> str:
     return head
 
 
-def read_receipt(path: Path) -> str:
+def read_receipt(path: Path, run_id: str) -> str:
+    """The head that it names for this run, or else its last, which the run's log will lack."""
     try:
         with path.open("rb") as file:
-            head = _head_in(file.read(limits.INCOMING_MAIL_BYTES))
+            heads = {one.run_id: one.head for one in _receipts_in(file.read(limits.INCOMING_MAIL_BYTES), path.name)}
     except OSError as error:
         raise GatewayError(f"Cannot read {path}: {error.strerror}. Give the receipt, saved as an .eml file.") from None
-    if head is None:
+    if not heads:
         raise GatewayError(f"{path} names no log head. Give the mail that told how the run ended, or use --head.")
-    return head
-
-
-def _head_in(raw: bytes) -> str | None:
-    # Ours is the last: what an agent or a script wrote stands above it, and might imitate it.
-    return next((found[-1] for text in texts(raw) if (found := _HEAD.findall(text))), None)
+    return heads.get(run_id) or heads.popitem()[1]
 
 
 def notices_name_this_log(evidence: Evidence, report: Report) -> None:
     earlier: set[str] = set()
     for event in evidence.run.events:
         if isinstance(event, NoticeWritten):
-            raw = evidence.contents.get(event.file or "") if event.kind == "receipt" else None
-            if raw and (receipt := _receipt_in(raw, "")) and receipt.entry:
-                report.entries.append(receipt.entry)
-            if event.head not in earlier or (raw and _head_in(raw) not in earlier):
+            is_receipt = event.kind == "receipt" or (evidence.run.id in event.heads and event.kind == "digest_receipt")
+            raw = evidence.contents.get(event.file or "") if is_receipt else None
+            own = [one for one in _receipts_in(raw, "") if one.run_id == evidence.run.id] if raw else []
+            report.entries += [one.entry for one in own if one.entry]
+            if event.head not in earlier or (raw and not any(one.head in earlier for one in own)):
                 place = event.file or f"events.jsonl line {event.seq}"
                 report.problems.append(f"{place} was written for another log: events.jsonl was rewritten before it.")
         earlier.add(event.hash)

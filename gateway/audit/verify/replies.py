@@ -5,10 +5,12 @@ import re
 from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
+from gateway.channels.mail.digest_reply import choices_in
 from gateway.channels.mail.match import cite
 from gateway.channels.providers import CHAT_PROVIDERS
-from gateway.core import events, tokens
+from gateway.core import digest, events, tokens
 from gateway.core.additions import MailReading, additions_in
+from gateway.core.checks import Code
 from gateway.core.eml import texts
 from gateway.core.headers import Headers
 from gateway.core.plan import SHORT_HASH
@@ -60,7 +62,7 @@ def _check_mail(evidence: Evidence, run: Run, event: events.ReplyAccepted, repor
     cited = cite(run, headers, raw)
     if headers.sender != sender:
         report.problems.append(f"{file} is from {headers.sender or 'no one address'}, but the log says {sender}.")
-    elif not _cites(run, cited) or _quotes_another_hash(run, raw):
+    elif cited.digest != event.digest or not _cites(run, cited) or _quotes_another_hash(run, raw):
         report.problems.append(f"{file} does not answer this plan: it names another token or hash, or none.")
     elif event.verdict == Verdict.APPROVE:
         _check_approval(evidence, run, event, cited, report)
@@ -87,7 +89,11 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
     words = f'"{one_line(reading.words, 200)}"'
     # An upgrade, or phrases that the operator added, can move a reply between a yes and doubt, or a cue for changes.
     # Neither turns a plain no, or the button's own text, into a yes.
-    if reading.verdict is Verdict.REJECT or reading.reason == "changes_button":
+    if cited.in_part:
+        report.problems.append(
+            f"{file} is recorded as a yes, but it answers a digest that did not show the plan whole."
+        )
+    elif reading.verdict is Verdict.REJECT or reading.reason in ("changes_button", Code.NOT_NAMED):
         report.problems.append(f"{file} is recorded as a yes, but it says {words}.")
     elif reading.verdict is not Verdict.APPROVE:
         report.notes.append(
@@ -103,6 +109,7 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
         whole = run.terms.plan_hash in citation.quoted(evidence.contents[file]).hashes
         in_subject = cited.tied_by == "subject" and len(cited.plan_hash or "") >= SHORT_HASH
         names = "this plan's hash" if whole else f"the first {SHORT_HASH} digits of this plan's hash"
+        names = "a digest that lists this plan's hash" if cited.digest and not whole else names
         about = f", and names {names}" if whole or in_subject else ""
         report.proved.append(f"{file} from {sender} bears its domain's DKIM signature, says {words}{about}.")
         report.unproved.append(f"That the saved key is the one that was published at {key_names}; DNS may still tell.")
@@ -113,9 +120,13 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
 
 
 def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> MailReading:
-    sent = [evidence.contents.get(notice.file, b"") for notice in run.notices.values() if notice.file]
+    sent = [evidence.contents.get(file, b"") for file in digest.own_mails(run)]
     raw, vocabulary = evidence.contents[event.file], load_vocabulary(yes_phrases=run.terms.policy.yes_phrases)
-    if noted := events.Additions.about(event, evidence.run.events):
+    noted = events.Additions.about(event, evidence.run.events)
+    if listed := digest.listing(run, event.digest):
+        choices = choices_in(raw, run, listed, evidence.contents.get, additions_in(noted.ignored if noted else ()))
+        return MailReading(**vars(choices.reading(digest.number_of(run, listed))))
+    if noted:
         return read_reply(raw, sent, vocabulary, additions_in(noted.ignored))
     # Version 0.1.0 noted nothing: it ignored what had also ended the person's earlier replies to the run.
     own = [reply for reply in run.replies if reply.sender == event.sender and event.reading == "yes_known_signature"]

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from gateway import letters
-from gateway.channels.mail import asking, labels, witness
+from gateway.channels.mail import asking, labels, pending, witness
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.read import Reader
 from gateway.channels.mail.send import MailOutlet
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _SEARCH_EVERY = 60.0  # Seconds.
 _WITNESS_EVERY = 0.5
+_DIGESTS_EVERY = 1.0
 
 
 class MailChannel(Channel):
@@ -57,7 +58,7 @@ class MailChannel(Channel):
         return Composed(raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
 
     def outlet(self) -> AbstractContextManager[Outlet]:
-        return closing(MailOutlet(self._context.store, self._mailbox, self._transport, self._keys))
+        return closing(MailOutlet(self._context, self._mailbox, self._transport, self._keys))
 
     def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
         reader = Reader(self._context, inbox, self._mailbox, self._keys)
@@ -91,7 +92,9 @@ class MailChannel(Channel):
 
     def chores(self) -> Sequence[Chore]:
         deposit = Chore("witness", partial(witness.deposit, self._context, self._mailbox), _WITNESS_EVERY)
-        return [deposit, *labels.labelling_chores(self._context)]
+        asked = Chore("digests", partial(pending.send_asked, self._context, self._transport), _DIGESTS_EVERY)
+        daily = Chore("daily digest", partial(pending.send_daily, self._context), _DIGESTS_EVERY)
+        return [deposit, asked, daily, *labels.labelling_chores(self._context)]
 
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []
@@ -113,4 +116,5 @@ class MailChannel(Channel):
 
 
 def _readers(run: Run, due: Due) -> list[str]:
-    return agenda.addresses(person for person in due.to if not (due.kind == "receipt" and only_repeats(run, person.id)))
+    people = (person for person in due.to if not agenda.is_old_news(run, due, person.id))
+    return agenda.addresses(person for person in people if not (due.kind == "receipt" and only_repeats(run, person.id)))

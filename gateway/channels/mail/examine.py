@@ -5,7 +5,7 @@ from dataclasses import replace
 from gateway.channels.mail import match
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.understand import understand
-from gateway.core import events
+from gateway.core import events, tokens
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
@@ -52,6 +52,8 @@ def examine(
     is_theirs = genuine.passed and not (aside or mail.cut_short or OWN_MARK in headers)
     reading: Reading
     reading, evidence = understand(context, run, mail.raw, headers, person.id if person and is_theirs else None)
+    if reading.verdict is Verdict.APPROVE and len(tokens.find(headers.subject)) > 1:
+        reading = replace(reading, verdict=Verdict.UNCLEAR, reason="several_tokens")
     if mail.cut_short and reading.verdict in (Verdict.APPROVE, Verdict.CHANGES):
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="too_large")  # The rest might take it back.
     if mail.cut_short and person and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:

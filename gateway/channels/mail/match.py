@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 from gateway.channels.asking import needs_no_more, says_stop
+from gateway.channels.mail.digest_reply import answered
 from gateway.channels.mail.witness import lost_in
 from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import tokens
+from gateway.core import digest, tokens
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.headers import OWN_MARK, RECORD_MARK, Headers
 from gateway.core.plan import SHORT_HASH
@@ -56,12 +56,12 @@ def is_for_us(settings: Settings, headers: Headers, *fields: str) -> bool:
 
 
 def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
-    """Each run whose token is in the subject; or the one that the best clue leads to."""
+    """Each run whose token is in the subject; or those that the best clue leads to, as a digest's does to several."""
     store = context.store
     marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
-    named = [run_id for mark in marks for run_id in store.find(Mark.TOKEN, mark, limit=1)]
-    found = (run_id for kind, value in _clues(headers, mail.raw) for run_id in store.find(kind, value, limit=1))
-    return list(dict.fromkeys([*named, *islice(found, 1)]))
+    named = [run_id for mark in marks for run_id in store.find(Mark.TOKEN, mark, limit=digest.MOST_ITEMS)]
+    found = (store.find(kind, value, limit=digest.MOST_ITEMS) for kind, value in _clues(headers, mail.raw))
+    return list(dict.fromkeys([*named, *next(filter(None, found), [])]))
 
 
 def may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
@@ -119,6 +119,8 @@ def _clues(headers: Headers, raw: bytes) -> Iterator[tuple[Mark, str]]:
 
 def cite(run: Run, headers: Headers, raw: bytes) -> Citation:
     """What the subject says stands, right or wrong. The thread and the quote only fill in what was cut."""
+    if through_digest := answered(run, headers):
+        return through_digest[1]
     tag = citation.subject_tag(headers.subject)
     ours = run.message_ids
     thread = next((name for name, id in headers.references if id in ours), None)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from gateway.channels.mail import asking, match, parked
+from gateway.channels.mail import asking, digest_reply, match, parked, pending
 from gateway.channels.mail.examine import examine
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.witness import lost_in
@@ -15,6 +15,7 @@ from gateway.core.errors import Damaged, GatewayError, NotFound, Unavailable
 from gateway.core.headers import Headers
 from gateway.core.run import Run
 from gateway.core.times import stamp
+from gateway.core.verdict import Reading
 from gateway.flow.inbox import FRESH_FOR
 from gateway.flow.ports import Context, Inbox
 from gateway.flow.restore import recover
@@ -25,7 +26,7 @@ from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
-_ASK = "ask"  # In place of a run, for a mail to the assistant that waits for DNS.
+_ASK = "ask"  # In place of a run, for a request to the gateway or the assistant that waits for DNS.
 
 
 class Reader:
@@ -86,6 +87,13 @@ class Reader:
                 recover(self._context, lost)
                 return
             run_ids = match.locate(self._context, headers, mail)
+            run_ids, choices = digest_reply.spread(self._context, run_ids, headers, mail.raw)
+            if (choices or not run_ids) and self._asks_for_digest(
+                mail, headers, choices.otherwise if choices else None
+            ):
+                run_ids = [] if choices else match.may_stop(self._context, headers, mail)
+                if not run_ids:
+                    return
             ask, run_ids = (None, run_ids) if run_ids else self._about_no_run(mail, headers)
         except (GatewayError, OSError):
             raise
@@ -103,6 +111,14 @@ class Reader:
                     log.error("%s A reply to it is kept in .state/parked until it is restored.", error)
         if ask:  # Last, so that whatever it may stop is stopped first.
             Asks(self._store).hand_in(ask)
+
+    def _asks_for_digest(self, mail: Incoming, headers: Headers, reading: Reading | None) -> bool:
+        try:
+            return pending.take(self._context, self._keys, mail, headers, reading)
+        except DnsUnavailable as error:
+            log.warning("A mail that asks what is pending will be judged later. %s", error)
+            parked.park(self._store, _ASK, mail, from_approver=False)
+            return True
 
     def _about_no_run(self, mail: Incoming, headers: Headers) -> tuple[Ask | None, list[str]]:
         """What it asks of the assistant, if anything, and the runs that it may stop."""
@@ -146,6 +162,7 @@ class Reader:
             with suppress(Damaged, NotFound, DnsUnavailable):
                 if run_id == _ASK:
                     asking.examine(self._context, self._keys, mail := parked.load(path), Headers(mail.raw))
+                    pending.take(self._context, self._keys, mail, Headers(mail.raw))
                     self._take_or_park(mail)
                 else:
                     self._store.folder(run_id).read()

@@ -3,22 +3,23 @@
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
+from gateway.channels.mail import digests
 from gateway.channels.mail.keys import KeyRing
-from gateway.core import agenda, events
+from gateway.core import agenda, digest, events
 from gateway.core.errors import ConfigError, GatewayError, Unavailable, Undeliverable
 from gateway.core.run import MAIL, Notice, Run
-from gateway.flow.ports import Outlet
+from gateway.flow.ports import Context, Outlet
 from gateway.mail.ports import Delivery, Mailbox, Session, Transport
 from gateway.store.folder import RunFolder
-from gateway.store.runs import Store
 
 _MOST_BLIND_SENDS = 3
 _GIVE_UP_FILING = timedelta(days=1)
 
 
 class MailOutlet(Outlet):
-    def __init__(self, store: Store, mailbox: Mailbox, transport: Transport, keys: KeyRing) -> None:
-        self._store, self._mailbox, self._transport, self._keys = store, mailbox, transport, keys
+    def __init__(self, context: Context, mailbox: Mailbox, transport: Transport, keys: KeyRing) -> None:
+        self._context, self._store = context, context.store
+        self._mailbox, self._transport, self._keys = mailbox, transport, keys
         self._stack = ExitStack()
         self._session: Session | None = None
 
@@ -54,6 +55,8 @@ class MailOutlet(Outlet):
 
     def tend(self, folder: RunFolder, run: Run) -> str | None:
         unsaved, unfiled = self._keys.save(folder, run), self._file_sent(folder) if agenda.unfiled(run) else None
+        if any(digest.owed(run)):
+            digests.answer(self._context, self._keys, run.id)
         return unsaved or unfiled
 
     def close(self) -> None:

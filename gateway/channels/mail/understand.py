@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from gateway.channels.mail import digest_reply
 from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import events
+from gateway.core import digest, events
 from gateway.core.additions import LINES_CODE, Addition, MailReading, additions_in, lines_code
 from gateway.core.headers import Headers
 from gateway.core.run import Run
-from gateway.core.verdict import Verdict
+from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.replies import read_reply
 from gateway.store.signatures import Signatures
@@ -15,10 +16,12 @@ from gateway.store.signatures import Signatures
 
 def understand(
     context: Context, run: Run, raw: bytes, headers: Headers, person: str | None
-) -> tuple[MailReading, list[events.Event]]:
+) -> tuple[Reading, list[events.Event]]:
     """The reading, and what the log needs to repeat it. `person` is None unless the mail is proven to be theirs."""
+    if found := digest_reply.answered(run, headers):
+        return _of_digest(context, run, found[0], raw, person)
     folder, signatures = context.store.folder(run.id), Signatures(context.store)
-    sent = [folder.content(notice.file) or b"" for notice in run.notices.values() if notice.file]
+    sent = [folder.content(file) or b"" for file in digest.own_mails(run)]
     vocabulary, known = vocabulary_of(context.settings, run), signatures.of(person) if person else []
     reading = read_reply(raw, sent, vocabulary, known)
     if person is None:
@@ -35,6 +38,16 @@ def understand(
             reading = confirming
     noted = events.Additions(file="", unknown=reading.unknown, ignored=reading.ignored)
     return reading, [noted] if reading.unknown or reading.ignored else []
+
+
+def _of_digest(
+    context: Context, run: Run, listed: events.Listed, raw: bytes, person: str | None
+) -> tuple[Reading, list[events.Event]]:
+    choices = digest_reply.read(context, run, listed, raw, person)
+    reading = choices.reading(digest.number_of(run, listed))
+    chosen = events.Chosen(file="", approve=sorted(choices.approve), reject=sorted(choices.reject))
+    ignored = reading.ignored if isinstance(reading, MailReading) else ()
+    return reading, [chosen, events.Additions(file="", unknown=(), ignored=ignored)] if ignored else [chosen]
 
 
 def _shown_to(run: Run, person: str, codes: list[str]) -> list[Addition]:

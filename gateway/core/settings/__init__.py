@@ -27,6 +27,7 @@ class Settings(Strict):
     timezone: str | None = None
     max_requests_per_hour: Annotated[int, Field(ge=1)] = 60
     notify_command: Command | None = None
+    digest_at: Annotated[tuple[str, ...], OneOrMany, Field(max_length=24)] = ()
     audit_bcc: Annotated[tuple[Address, ...], OneOrMany] = ()
     vocabulary: Annotated[tuple[ConfigPath, ...], OneOrMany] = ()
     mailbox: MailboxSettings
@@ -108,6 +109,16 @@ class Settings(Strict):
             hint = suggestion(entry, [*self.people, *self.groups])
             raise ValueError(f"{entry!r} is neither an address nor in [people] or [groups]{hint}")
         return Approver(id=address, emails=(address,))
+
+    @field_validator("digest_at", mode="before")
+    @classmethod
+    def _times_of_day(cls, value: object) -> list[str]:
+        """TOML has times of its own, which need no quotes."""
+        given = value if isinstance(value, list) else [value]
+        found = [re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?", str(time).strip()) for time in given]
+        if not all(found):
+            raise ValueError('write times of day, such as ["09:00", "17:30"]')
+        return [f"{time[1]:0>2}:{time[2]}" for time in found if time]
 
     @field_validator("timezone")
     @classmethod

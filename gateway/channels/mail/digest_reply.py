@@ -1,0 +1,71 @@
+"""A mail that answers a digest: which one, and what it says about each run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from gateway.core import digest, tokens
+from gateway.core.additions import Addition
+from gateway.core.events import Listed
+from gateway.core.headers import Headers
+from gateway.core.reply import Citation
+from gateway.core.run import Run
+from gateway.core.settings import Settings
+from gateway.flow.digest import readable
+from gateway.flow.ports import Context
+from gateway.mail.citation import subject_tag
+from gateway.replies import Vocabulary, load_vocabulary
+from gateway.replies.choices import Choices, read_mailed_choices
+from gateway.store.signatures import Signatures
+
+
+def answered(run: Run, headers: Headers) -> tuple[Listed, Citation] | None:
+    """The digest stands in for the run's token, and names the hash that it listed. What the subject says stands."""
+    tag, listings = subject_tag(headers.subject), run.of_type(Listed)
+    fingerprint = tokens.fingerprint(tag.token) if tag.token else None
+    by_token = (("subject", listed) for listed in listings if listed.token_sha256 == fingerprint)
+    by_thread = (
+        (name, listed)
+        for name, id in headers.references
+        for listed in listings
+        if any(id in notice.message_ids for notice in digest.mails_of(run, listed))
+    )
+    if fingerprint == run.token_fingerprint or not (found := next(by_token, None) or next(by_thread, None)):
+        return None
+    tied_by, listed = found
+    item = digest.items_of(listed)[digest.number_of(run, listed) - 1]
+    token = None if tied_by == "subject" else tag.token
+    plan_hash = item.plan_hash if listed.digest.startswith(tag.plan_hash or "") else tag.plan_hash
+    return listed, Citation(tied_by, token, plan_hash, answers_us=True, digest=listed.digest, in_part=not item.is_whole)
+
+
+def choices_in(
+    raw: bytes,
+    run: Run,
+    listed: Listed,
+    content: Callable[[str], bytes | None],
+    known: Sequence[Addition],
+    settings: Settings | None = None,
+) -> Choices:
+    sent = [content(notice.file) or b"" for notice in digest.mails_of(run, listed) if notice.file]
+    vocabulary_with: Callable[[Sequence[str]], Vocabulary]
+    vocabulary_with = partial(load_vocabulary, settings.vocabulary if settings else ())
+    return read_mailed_choices(raw, sent, len(listed.items), vocabulary_with, known)
+
+
+def read(context: Context, run: Run, listed: Listed, raw: bytes, person: str | None) -> Choices:
+    known = Signatures(context.store).of(person) if person else []
+    return choices_in(raw, run, listed, context.store.folder(run.id).content, known, context.settings)
+
+
+def spread(context: Context, run_ids: list[str], headers: Headers, raw: bytes) -> tuple[list[str], Choices | None]:
+    """Of the runs that a mail was traced to and those listed with them, the ones that it is about."""
+    for run in readable(context, run_ids):
+        if found := answered(run, headers):
+            person, listed = run.terms.policy.person(headers.sender), found[0]
+            choices = read(context, run, listed, raw, person.id if person else None)
+            numbers = {item.run_id: number for number, item in enumerate(digest.items_of(listed), 1)}
+            known = [run_id for run_id in numbers if run_id in run_ids or context.store.named(run_id)]
+            is_alone = len(tokens.find(headers.subject)) <= 1
+            meant = [run_id for run_id in known if choices.concerns(numbers[run_id]) or not is_alone]
+            return [*(run_id for run_id in run_ids if run_id not in numbers), *(meant or known)], choices
+    return run_ids, None

@@ -1,0 +1,109 @@
+"""Writing digests, and the answers to replies to them. The outbox sends both."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from gateway.channels.mail import witness
+from gateway.channels.mail.keys import KeyRing
+from gateway.core import agenda, digest, events, tokens
+from gateway.core.digest import Owed
+from gateway.core.errors import Damaged, NotFound
+from gateway.core.headers import Headers
+from gateway.core.jsontext import Json
+from gateway.core.plan import Approver
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.flow.digest import keep, readable
+from gateway.flow.ports import Composed, Context
+from gateway.flow.review import review
+from gateway.letters import digest as letters
+from gateway.letters.envelope import header_text
+from gateway.letters.wording import Wording
+from gateway.store.rows import Mark
+
+LOCK = "digest"
+_PATIENCE = timedelta(minutes=1)  # What takes longer gets a receipt of its own.
+
+
+def write(
+    context: Context, person: Approver, runs: Sequence[Run], occasion: str, remarks: Sequence[str] = ()
+) -> str | None:
+    """Store a digest, once for each occasion. Returns the run that owes its sending. Call it under LOCK."""
+    store, say, occasion = context.store, Wording(context.settings), f"{person.id} {occasion}"
+    for run_id in store.find(Mark.DIGEST, occasion, limit=1):
+        return run_id
+    sound = [
+        run for run in (review(context, run.id) for run in runs[: digest.MOST_ITEMS]) if run.state is State.PENDING
+    ]
+    if not (cards := letters.cards(say, store, sound)):
+        return None
+    token, items = tokens.new_token(), [list(card.item) for card in cards]
+    listed: Json = {"person": person.id, "token_sha256": tokens.fingerprint(token), "items": items}
+    digest_hash = digest.list_hash(tokens.fingerprint(token), items)
+    more = [say("digest.more", count=further)] if (further := len(runs[digest.MOST_ITEMS :])) else []
+    letter = letters.write_digest(context.settings, person.emails[0], cards, token, digest_hash, [*more, *remarks])
+    mail, heads = Composed(letter.raw, letter.message_id, person.emails[:1]), _heads(sound)
+    for run in sound:  # The last one sends it, so it cannot leave before every run knows of it.
+        sends = run is sound[-1]
+        with store.folder(run.id).edit() as change:
+            change.record(events.Listed(digest=digest_hash, **listed, occasion=occasion if sends else None))
+            keep(change, digest.key_of(digest_hash), "digest", mail, heads, sends=sends)
+    return sound[-1].id
+
+
+def answer(context: Context, keys: KeyRing, run_id: str) -> None:
+    """Write what this run's replies to digests are owed, as soon as the other runs that they are about have settled."""
+    store = context.store
+    with store.lock(LOCK):
+        while owed := next(digest.owed(store.folder(run_id).read()), None):
+            listed = [item.run_id for item in digest.items_of(owed.listed)]
+            for run in readable(context, listed):  # So that the heads in the answer cover the keys.
+                keys.save(store.folder(run.id), run)
+            runs = sorted(readable(context, listed), key=lambda run: run.id != run_id)
+            begun = next((run for run in runs if owed.key in run.notices), None)
+            if not (written := _as_written(context, begun, owed.key) if begun else _compose(context, owed, runs)):
+                return
+            # This one sends it, so it comes first. The others keep it too, since a later reply may quote it.
+            for run in runs:
+                with suppress(Damaged, NotFound), store.folder(run.id).edit() as change:
+                    keep(change, owed.key, owed.kind, *written, sends=not begun and run.id == run_id)
+
+
+def _as_written(context: Context, run: Run, key: str) -> tuple[Composed, dict[str, str]]:
+    written = next(event for event in run.of_type(events.NoticeWritten) if event.key == key)
+    raw = context.store.folder(run.id).content(written.file or "") or b""
+    return Composed(raw, written.message_id or "", written.to), dict(written.heads)
+
+
+def _compose(context: Context, owed: Owed, runs: list[Run]) -> tuple[Composed, dict[str, str]] | None:
+    store, own, now = context.store, runs[0], datetime.now(UTC)
+    sha = own.files[owed.reply.file]
+    about = [(run, reply) for run in runs for reply in run.replies if run.files.get(reply.file) == sha]
+    about.sort(key=lambda pair: digest.number_of(pair[0], owed.listed))
+    chosen = next((event for event in own.of_type(events.Chosen) if event.file == owed.reply.file), None)
+    expected = (len({*chosen.approve, *chosen.reject}) if chosen else 0) or len(runs)
+    is_early = len(about) < expected or any(_is_under_way(run, now) for run, _ in about)
+    if is_early and now - owed.reply.at < _PATIENCE:
+        return None
+    asked = {person.id: person for person in own.terms.policy.everyone}
+    to = asked[owed.reply.person or owed.listed.person].emails[0]
+    sent = digest.mails_of(own, owed.listed)[0]
+    subject = header_text(Headers(store.folder(own.id).content(sent.file or "") or b"").subject)
+    ids = max((notice.message_ids for run in runs if (notice := run.notices.get(sent.key))), key=len)
+    endings = [
+        step for run, _ in about for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
+    ]
+    letter = letters.write_answer(context.settings, owed, to, about, (subject, ids[-1]), store.last_entry())
+    raw = b"".join([*witness.header_for(store, endings), letter.raw])
+    return Composed(raw, letter.message_id, [to]), _heads([run for run, _ in about])
+
+
+def _is_under_way(run: Run, now: datetime) -> bool:
+    starts = run.state is State.APPROVED and not {"paused", "released"} & run.last.keys()
+    is_due = (starts or agenda.wants_renewal(run)) and (at := agenda.act_at(run)) is not None and at <= now
+    return run.state is State.RUNNING or is_due
+
+
+def _heads(runs: Sequence[Run]) -> dict[str, str]:
+    return {run.id: run.events[-1].hash for run in runs}

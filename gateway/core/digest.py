@@ -1,0 +1,102 @@
+"""A digest: one numbered list of the plans that wait for a person, which one reply can decide.
+
+It has no rules of its own. Each listed run notes the list, and judges its share of the reply as it would any other.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gateway.core import jsontext
+from gateway.core.checks import Code
+from gateway.core.events import Event, Judged, Listed, NoticeWritten
+from gateway.core.plan import SHORT_HASH
+from gateway.core.run import MAIL, Notice, Run
+from gateway.core.verdict import Verdict
+
+MOST_ITEMS = 20
+# Answers of each kind to one digest. A robot may pass for a person, and anyone can forge a mail.
+_MOST_ANSWERS = {"digest_receipt": 2 * MOST_ITEMS, "digest_help": 5, "digest_warning": 1}
+KINDS = frozenset({"digest", *_MOST_ANSWERS})
+
+
+class Item(NamedTuple):
+    """Its number is its place in the list, from 1."""
+
+    run_id: str
+    plan_hash: str
+    is_whole: bool  # All that would run was shown. Otherwise a reply to the list can only stop it.
+
+
+class Owed(NamedTuple):
+    """The one answer to a reply, however many runs that reply is about."""
+
+    key: str
+    kind: str
+    listed: Listed
+    reply: Judged
+    is_last: bool
+
+
+def list_hash(token_sha256: str, items: Sequence[Sequence[object]]) -> str:
+    """A reply's subject has its first digits, so the approver's signature covers every plan's hash and number."""
+    return jsontext.digest([token_sha256, [list(item) for item in items]])
+
+
+def items_of(listed: Listed) -> list[Item]:
+    return [Item(*item) for item in listed.items]
+
+
+def number_of(run: Run, listed: Listed) -> int:
+    return 1 + [item.run_id for item in items_of(listed)].index(run.id)
+
+
+def listing(run: Run, digest: str | None) -> Listed | None:
+    return next((listed for listed in run.of_type(Listed) if listed.digest == digest), None)
+
+
+def key_of(digest: str) -> str:
+    return f"digest:{digest[:SHORT_HASH]}"
+
+
+def mails_of(run: Run, listed: Listed) -> list[Notice]:
+    """The digest, and then each answer to a reply to it."""
+    return [notice for key, notice in run.notices.items() if key.startswith(key_of(listed.digest))]
+
+
+def own_mails(run: Run) -> list[str]:
+    """The files of what was sent about this run alone, the request first."""
+    return [notice.file for notice in run.notices.values() if notice.file and notice.kind not in KINDS]
+
+
+def is_by_mail(reply: Judged) -> bool:
+    return reply.digest is not None and reply.channel == MAIL
+
+
+def owed(run: Run) -> Iterator[Owed]:
+    for reply in filter(is_by_mail, run.replies):
+        if (listed := listing(run, reply.digest)) and (kind := _earned(reply)):
+            left = _MOST_ANSWERS[kind] - sum(notice.kind == kind for notice in mails_of(run, listed))
+            if left > 0 and (key := _answer_key(run, listed, reply)) not in run.notices:
+                yield Owed(key, kind, listed, reply, is_last=left == 1)
+
+
+def has_told(run: Run, person: str, news: Event | None) -> bool:
+    """Whether an answer to their reply to a digest has said so already."""
+    replies = (reply for reply in run.replies if is_by_mail(reply) and reply.is_genuine and reply.person == person)
+    keys = {_answer_key(run, listed, reply) for reply in replies if (listed := listing(run, reply.digest))}
+    heads = {written.head for written in run.of_type(NoticeWritten) if written.key in keys}
+    return news is not None and any(event.hash in heads for event in run.events[news.seq - 1 :])
+
+
+def _answer_key(run: Run, listed: Listed, reply: Judged) -> str:
+    return f"{key_of(listed.digest)}:{run.files.get(reply.file, '')[:SHORT_HASH]}"
+
+
+def _earned(reply: Judged) -> str | None:
+    if not reply.is_genuine:
+        knows = all(reply.checks[name] == "pass" for name in ("not_automatic", "not_our_own", "token_matches"))
+        is_for_us = knows and reply.checks["addressed_to_gateway"] == "pass" and reply.reason != Code.REPLAYED
+        return "digest_warning" if is_for_us else None
+    if reply.reading == "only_courtesy" and reply.checks["still_undecided"] != "pass":
+        return None
+    return "digest_help" if reply.verdict == Verdict.UNCLEAR or reply.reason == Code.NOT_NAMED else "digest_receipt"

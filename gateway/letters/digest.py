@@ -1,0 +1,162 @@
+"""The digest, and the one answer that a reply to it gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from gateway.core import digest, events, schedule
+from gateway.core.checks import Code
+from gateway.core.digest import Item, Owed
+from gateway.core.jsontext import Json
+from gateway.core.outgoing import Outgoing
+from gateway.core.plan import SHORT_HASH
+from gateway.core.run import Run
+from gateway.core.settings import Settings
+from gateway.core.states import UNCLAIMED, State
+from gateway.core.text import one_line
+from gateway.core.verdict import Verdict
+from gateway.letters import envelope, needs, payload, preview, request
+from gateway.letters.background import Background, gather
+from gateway.letters.envelope import Letter
+from gateway.letters.notes import Text
+from gateway.letters.receipt import receipt
+from gateway.letters.wording import Button, Wording
+from gateway.store.runs import Store
+
+_SHOWN_HTML = 8000  # Characters of one mail.
+_ROOM = 45_000  # For all contents together. Gmail clips a mail at about 100 kB of HTML.
+
+
+@dataclass
+class Card:
+    """One item, as a digest shows it."""
+
+    item: Item
+    summary: str
+    notes: list[str]
+    warnings: list[str]
+    content: Json = field(default_factory=dict)  # As a request has it. Empty unless the item is whole.
+
+
+def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[Card]:
+    """Raises Damaged if a plan or a file was altered."""
+    found, room = [], _ROOM
+    for run in runs:
+        found.append(card := _card(say, store, run, room))
+        room -= len(str(card.content))
+    return found
+
+
+def _card(say: Wording, store: Store, run: Run, room: int) -> Card:
+    folder, background = store.folder(run.id), gather(store, run)
+    plan = folder.plan(run)
+    content, is_whole = _content(say, run, store, background)
+    is_whole = is_whole and not plan.files and not background.blocked and len(str(content)) <= room
+    warnings = [say("preview.allow_duplicate")] if plan.allow_duplicate and content["mail"] else []
+    warnings += [warning for warning, _ in content["lookalikes"]] + request.warnings(say, run, plan, {}, background)
+    notes = [say("digest.from", proposer=plan.proposer), request.scheduled_for(say, plan) or say("request.at_once")]
+    notes += [say("request.expires", when=say.moment(plan.expires_at)), *needs.requester(say, plan)]
+    notes += needs.needs(say, run.rule)
+    if not is_whole:
+        warnings.append(say("digest.in_part", when=say.moment(run.last["mailed"].at)))
+    content["entries"] = [*content["entries"], *(payload.Entry(say("request.risk"), [one_line(r)]) for r in plan.risks)]
+    item = Item(run.id, plan.plan_hash, is_whole)
+    return Card(item, one_line(plan.summary), notes, warnings, content if is_whole else {})
+
+
+def _content(say: Wording, run: Run, store: Store, background: Background) -> tuple[Json, bool]:
+    plan = store.folder(run.id).plan(run)
+    if not plan.policy.action.is_mail:
+        attached: dict[str, bytes] = {}
+        return request.action(say, plan, attached), not attached
+    mail = Outgoing.model_validate(plan.prepared)
+    fits = payload.fits(mail.text.splitlines()) and len(mail.html or "") <= _SHOWN_HTML
+    return preview.preview(say, plan, mail, background), fits
+
+
+def write_digest(
+    settings: Settings, to: str, shown: Sequence[Card], token: str, digest_hash: str, remarks: Sequence[str]
+) -> Letter:
+    say = Wording(settings)
+    headline = say("digest.one" if len(shown) == 1 else "digest.many", count=len(shown))
+    subject = f"[{say('digest.tag')}] {headline} [{token} {digest_hash[:SHORT_HASH]}]"
+    is_whole = [card.item.is_whole for card in shown]
+    values = {
+        "headline": headline,
+        "remarks": [say("digest.how_one" if len(shown) == 1 else "digest.how"), *remarks],
+        "cards": [(card, _buttons(say, subject, n, card.item.is_whole)) for n, card in enumerate(shown, 1)],
+        "buttons": say.buttons(subject, "approve_all") if all(is_whole) and len(shown) > 1 else [],
+        "digest": digest_hash,
+    }
+    message = envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
+    return envelope.seal(message, settings, digest.key_of(digest_hash), [to], subject, [])
+
+
+def write_nothing_waits(settings: Settings, to: str, thread: Sequence[str], remarks: Sequence[str]) -> Letter:
+    say = Wording(settings)
+    values = {"headline": say("digest.none"), "remarks": remarks, "cards": [], "buttons": [], "digest": ""}
+    message = envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
+    return envelope.seal(message, settings, "digest", [to], say("digest.none"), thread)
+
+
+def _buttons(say: Wording, subject: str, number: int, is_whole: bool) -> list[Button]:
+    plain = say.buttons(subject, *["approve"] * is_whole, "reject")
+    return [replace(one, label=f"{one.label} {number}", link=f"{one.link}%20{number}") for one in plain]
+
+
+def write_answer(
+    settings: Settings,
+    owed: Owed,
+    to: str,
+    about: Sequence[tuple[Run, events.Judged]],
+    digest_mail: tuple[str, str],
+    entry: events.Event | None,
+) -> Letter:
+    """`about` has each run that the reply reached, with its judgement. `digest_mail` is a subject and an id."""
+    say, (subject, message_id) = Wording(settings), digest_mail
+    if owed.kind == "digest_warning":
+        note = "other_address" if owed.reply.person is None else "unauthenticated"
+        opening, about = Text(say(f"headline.{note}"), [say(f"note.{note}", sender=owed.reply.sender)]), []
+    elif owed.kind == "digest_help":
+        cause = f"digest.{owed.reply.reading}"
+        opening = Text(say("headline.help"), [say(cause if say.has(cause) else "digest.unclear"), say("digest.how")])
+    else:
+        opening = Text(say("digest.answered"), [])
+    opening.paragraphs += [say("digest.last")] * owed.is_last
+    values: Json = {
+        "text": opening,
+        "fates": [
+            (digest.number_of(run, owed.listed), run, one_line(run.terms.summary), _fate(say, run, reply))
+            for run, reply in about
+        ],
+        "entry": entry,
+    }
+    texts = (say.render(f"digest_receipt.{kind}.j2", **values) for kind in ("txt", "html"))
+    message, key = envelope.Mail(next(texts), next(texts), {}), digest.key_of(owed.listed.digest)
+    marks = " ".join(fate.headline.split()[0] for *_, fate in values["fates"]) if owed.kind == "digest_receipt" else ""
+    return envelope.seal(message, settings, key, [to], f"Re: {subject}", [message_id], marks)
+
+
+def _fate(say: Wording, run: Run, reply: events.Judged) -> Text:
+    """Where the run stands now, and why the reply did not count there, if it did not."""
+    if run.ending:
+        text = receipt(say, run)
+    elif run.state is State.RUNNING:
+        text = Text(f"▶️ {say('digest.running')}", [say("digest.receipt_follows")])
+    elif run.state is State.APPROVED:
+        text = Text(f"🕘 {say('digest.approved')}", [_start(say, run)])
+    else:
+        lacking = needs.progress(say, run)[:1] if reply.person in run.yeses else [say("needs.not_yet")]
+        text = Text(f"⏳ {say('digest.waits')}", lacking + [say("note.held")] * (reply in run.doubts))
+    if reply.reason in (Code.EXPIRED, Code.ALREADY_DECIDED) and reply.verdict != Verdict.UNCLEAR:
+        text.paragraphs.insert(0, say("digest.too_late"))
+    elif reply.reason and run.state in UNCLAIMED and say.has(cause := f"cause.{reply.reason}"):
+        text.paragraphs.insert(0, say(cause))
+    text.paragraphs += [say("card.successor")] if run.successor else []
+    return text
+
+
+def _start(say: Wording, run: Run) -> str:
+    is_ahead = schedule.time_to_go(run.terms.not_before, datetime.now(UTC))
+    when = request.scheduled_for(say, run.terms) if is_ahead else say("digest.not_started")
+    return f"{when} {say('digest.to_stop')}"
