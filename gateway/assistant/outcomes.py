@@ -106,7 +106,7 @@ class Judge:
 
     def _frame(self, scope: Scope, item: Item) -> Frame:
         if item.use_forwarded and (mail := self.brief.forwarded):
-            as_markdown = _body_key(scope) == "markdown"
+            as_markdown = self._body_key(scope, item) == "markdown"
             return forwards.frame(
                 Wording(self.settings), mail, item.use_forwarded, self.brief.own, as_markdown=as_markdown
             )
@@ -125,7 +125,10 @@ class Judge:
                     reached.add(found)
                     payload.setdefault(field, []).append(found)
         body = f"{item.body.rstrip()}{frame.quote}".lstrip("\n") if frame.quote else item.body
-        return payload | {"subject": frame.subject or item.subject, _body_key(scope): body} | frame.thread, doubts
+        return payload | {
+            "subject": frame.subject or item.subject,
+            self._body_key(scope, item): body,
+        } | frame.thread, doubts
 
     def _is_answered(self, name: str, frame: Frame) -> bool:
         """Whether the model has named somebody whom the reply goes to anyway."""
@@ -151,10 +154,10 @@ class Judge:
         to_confirm = [doubt.subject for doubt in doubts if doubt.kind == "confirm_address"]
         return TaskOutcome(stage=Stage.QUESTION, text=" ".join(asked), sketch=item.sketch, to_confirm=to_confirm)
 
-
-def _body_key(scope: Scope) -> str:
-    """Markdown, unless the scope's schema has no place for it."""
-    schema = declared_schema(scope) or {}
-    listed = schema.get("properties", {})
-    allowed = listed.get("markdown", "text" not in listed and schema.get("additionalProperties", True)) is not False
-    return "markdown" if allowed and "text" not in schema.get("required", ()) else "text"
+    def _body_key(self, scope: Scope, item: Item) -> str:
+        """Markdown, unless the scope's schema has no place for it, or the draft that this replaces is plain text."""
+        schema, earlier = declared_schema(scope) or {}, self.brief.earlier.get(item.continues)
+        listed = schema.get("properties", {})
+        allowed = listed.get("markdown", "text" not in listed and schema.get("additionalProperties", True)) is not False
+        is_text = "text" in schema.get("required", ()) or (earlier and "text" in earlier.plan.payload)
+        return "markdown" if allowed and not is_text else "text"

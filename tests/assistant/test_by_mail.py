@@ -60,6 +60,16 @@ def test_mail_that_is_not_a_users_own_request_is_never_a_turn(site, phone, model
     assert (model.requests, site.bench.messages(GABRIEL), site.bench.messages(MALLORY)) == ([], [], [])
 
 
+def test_users_mail_to_somebody_else_cannot_be_readdressed_to_the_assistant(site, phone, model):
+    site.configure(mailbox={"authserv_id": None})
+    model.will(reply("Hola."))
+    for signed in ([b"from", b"subject"], [b"from", b"subject", b"to"]):
+        raw = on_the_wire(phone.write(f"con {len(signed)}", subject="Hola"))
+        site.bench.deliver(GATEWAY, site.bench.dkim_key.sign(raw, "example.com", include_headers=signed))
+    site.poll()
+    assert (len(model.requests), shown(model)["request"]) == (1, "Hola\n\ncon 3")
+
+
 def test_reply_to_a_request_or_its_forward_goes_to_the_reader_even_at_the_assistants_address(site, phone, model):
     first, second = site.propose(), site.propose(summary="Another")
     site.reply(first, "no", To=ASK)

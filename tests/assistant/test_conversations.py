@@ -103,7 +103,12 @@ def test_link_shows_in_the_preview_unless_the_scope_takes_only_text(site, office
     model.will(mail(body="[Ver el plan](https://example.org/plan)"))
     assert ">Ver el plan</a>" in html_of(site.request(office.ask()[0]["run_id"]))
     site.scope("mail", schema={"type": "object", "required": ["text"]})
-    assert "text" in office.payload(office.ask("otra vez", allow_duplicate=True)[0])
+    (plain,) = office.ask("otra vez", allow_duplicate=True)
+    site.scope("mail", schema=None)
+    model.will(mail(body="2 * 3 * 4"))
+    site.reply(plain["run_id"], "change the text")
+    site.poll()
+    assert office.payload(office.board()[-1])["text"] == "2 * 3 * 4"
 
 
 def test_post_is_written_and_each_edit_is_a_new_frozen_version(site, office, model):

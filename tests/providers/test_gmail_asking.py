@@ -4,13 +4,14 @@ from tests.assistant.model import KEY, Model, mail, question
 from tests.assistant.phone import ASK, shown
 from tests.bench import GATEWAY, compose
 from tests.bench.messages import compose_reply
+from tests.site import GABRIEL
 
 
 def test_only_the_owners_own_requests_are_turns(gmail, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     account, own = gmail.account, ("SENT", "INBOX")
     with Model() as model:
-        gmail.configure(assistant={"ask_address": ASK, "users": [GATEWAY], "base_url": model.url})
+        gmail.configure(assistant={"ask_address": ASK, "users": [GATEWAY, GABRIEL], "base_url": model.url})
         gmail.scope("mail", approvers=[GATEWAY], executor="send_email")
         gmail.poll()
         model.will(question("¿A quién?"))
@@ -18,6 +19,7 @@ def test_only_the_owners_own_requests_are_turns(gmail, monkeypatch):
         account.add(compose(GATEWAY, GATEWAY, "Nota", "comprar yerba"), *own)
         account.receive(compose(GATEWAY, ASK, "Pedido", "falso"), *own, genuine=False)
         account.add(compose(GATEWAY, ASK, "Pedido", "a medio escribir"), "DRAFT")
+        account.receive(compose(GABRIEL, ASK, "Pedido", "borrado"), "TRASH")
         account.add(compose(GATEWAY, ASK, "", "mandá el aviso"), *own)
         gmail.poll()
         reply = compose_reply(account.delivered_to(GATEWAY)[0], f"a {ASK} y a mí", GATEWAY)
