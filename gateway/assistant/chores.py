@@ -79,7 +79,7 @@ class _Watch:
         """A name proves nothing: a run is the assistant's own only if a task on the board leads to it."""
         store, settings = self._context.store, self._context.settings
         run = store.folder(run_id).read()
-        if agenda.wants_renewal(run):
+        if agenda.goes_on(run):
             return  # The gateway itself asks again.
         key = run.terms.key or ""
         if self._board.find(turn_of(key)):

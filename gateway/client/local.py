@@ -11,7 +11,7 @@ from gateway.audit.listing import listing
 from gateway.audit.timeline import describe
 from gateway.client.errors import NotReady
 from gateway.client.report import Report
-from gateway.core import agenda, events, result
+from gateway.core import agenda, events, result, wishes
 from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.filter import Filter
@@ -162,5 +162,6 @@ def _status(run: Run) -> Json:
     """`asked_again` tells a waiter that this is not the end: the gateway itself makes a new run of it."""
     goes_on = agenda.read_too_late(run) or agenda.was_stranded(run)
     renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and goes_on
-    asked_again = bool(renewed or agenda.wants_renewal(run) or (successor and agenda.wants_duplicate(run)))
+    wished = [one for one in run.of_type(events.Wished) if one.wish not in wishes.SETTLING]
+    asked_again = bool(renewed or agenda.wants_renewal(run) or any(not wishes.refusal(run, w.file) for w in wished))
     return dict(conceal(run, result.status(run))) | {"asked_again": asked_again}

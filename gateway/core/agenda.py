@@ -4,12 +4,11 @@ Nothing is queued in memory. After any kill the same log gives the same agenda, 
 has a key, nobody is told the same thing twice.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import answers, digest, states
+from gateway.core import answers, digest, states, wishes
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
 from gateway.core.events import DkimKeys, Judged, LateResult, Paused, Recounted, ReplyAccepted, Withdrawn
@@ -28,7 +27,6 @@ QUESTIONS = frozenset(
 _NEWS = ("receipt", "scheduled")  # These wait for the answer to a reply to a digest, which may say the same.
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
-_SEND_AGAIN = re.compile(r"[\w :]{0,40}\(allow_duplicate\)\s*")  # What that button writes, in any language.
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
         to = tuple(person for person in run.asked if not answers.is_spent(run, person.id))
         yield Due(key, key.partition(":")[0], to)
-    elif run.ending and not (wants_renewal(run) or contradiction(run)):
+    elif run.ending and not (goes_on(run) or contradiction(run)):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
         yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
@@ -152,7 +150,12 @@ def wants_renewal(run: Run) -> bool:
     settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
     read_late = read_too_late(run) and not run.terms.renewed_by_gateway
     stranded = was_stranded(run) and "delivered" not in run.last and not is_objected_to(run)
-    return not settled and (wants_duplicate(run) or read_late or stranded)
+    return not settled and (read_late or stranded)
+
+
+def goes_on(run: Run) -> bool:
+    """Its ending is not yet the last word: the gateway has still to ask again, or to see to a wish."""
+    return wants_renewal(run) or wishes.waiting(run) is not None
 
 
 def give_up_at(run: Run) -> datetime | None:
@@ -177,13 +180,6 @@ def knows_of(run: Run, pause: Pause) -> bool:
     return bool(paused and paused.since == stamp(pause.since))
 
 
-def wants_duplicate(run: Run) -> bool:
-    """An approver pressed "Send again" under a mail that the duplicate lock would hold back, and added nothing."""
-    terms, words = run.terms, run.ending.words if run.ending else None
-    may = run.state is State.CHANGES_REQUESTED and terms.policy.action.is_mail and not terms.allow_duplicate
-    return may and "delivered" not in run.last and bool(_SEND_AGAIN.fullmatch(words or ""))
-
-
 def unsaved_keys(run: Run) -> list[ReplyAccepted]:
     """Signed approvals whose DKIM keys are not yet in the log."""
     saved = {keys.file for keys in run.of_type(DkimKeys)}
@@ -198,7 +194,7 @@ def unfiled(run: Run) -> bool:
 
 def act_at(run: Run) -> datetime | None:
     """When the run next needs a step that must follow a reading of the mailbox."""
-    if run.unjudged or wants_renewal(run):
+    if run.unjudged or goes_on(run):
         return LONG_AGO
     ends_at = min(run.terms.expires_at, give_up_at(run) or run.terms.expires_at)
     if run.state is State.APPROVED and not run.terms.policy.action.is_callers:

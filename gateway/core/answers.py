@@ -6,7 +6,7 @@ Robots and strangers get no answer. A robot with no headers to show it passes fo
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.core import digest, states
+from gateway.core import digest, states, wishes
 from gateway.core.checks import Code
 from gateway.core.events import Judged
 from gateway.core.plan import Approver
@@ -64,6 +64,10 @@ def _told(run: Run, kind: str, person: str) -> list[Notice]:
 
 
 def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
+    if wished := wishes.made_by(
+        run, reply
+    ):  # What it brings about is its answer. A revision's refusal is in the receipt.
+        return "not_granted" if wishes.refusal(run, reply.file) and wished.wish not in wishes.REVISING else None
     if reply.is_genuine and reply.reason and run.state not in states.UNCLAIMED:
         return _too_late(run, reply)
     if run.state not in states.UNCLAIMED:

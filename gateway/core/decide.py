@@ -6,10 +6,10 @@ A yes must pass every check. Anything else from someone who was asked holds the 
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 
-from gateway.core import events, limits, states
+from gateway.core import events, limits, states, wishes
 from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
@@ -33,7 +33,18 @@ _ENDS_AS = {
 
 def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     """The caller records each step before it takes the next, so `case.run` is current throughout."""
+    wish, edits = (None if reply.citation.digest else wishes.wish_in(reply.reading)) or (None, [])
+    if wish is wishes.Wish.EDIT:
+        reply = replace(reply, reading=replace(reply.reading, verdict=Verdict.CHANGES))
+    as_yes = replace(reply, reading=replace(reply.reading, verdict=Verdict.APPROVE))
+    # Asked of the reply as it is too, since a copy is known by its verdict.
+    counts = (
+        wish and wishes.fits(case.run, wish) and not any(check(case, r) for check in IDENTITY for r in (reply, as_yes))
+    )
     yield from _judge(case, reply, file)
+    judged = case.run.replies[-1]
+    if counts and wish and judged.person and not (wish in wishes.REVISING and judged.reason):
+        yield events.Wished(file=file, person=judged.person, wish=wish, edits=edits)
     yield from recount(case)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from gateway.core import agenda, decide, limits
+from gateway.core import agenda, decide, limits, wishes
 from gateway.core.asks import asker_of
 from gateway.core.errors import GatewayError, NotFound
 from gateway.core.events import Event
@@ -92,6 +92,8 @@ class LockedInbox(Inbox):
         objects = (
             reply.reading.verdict not in (Verdict.APPROVE, Verdict.AUTOMATIC) and reply.reading.reason not in HARMLESS
         )
+        wished = wishes.wish_in(reply.reading)  # A second press of the button that made the successor is no stop.
+        objects = objects and not (wished and wished[0] in (wishes.Wish.RENEW, wishes.Wish.DUPLICATE))
         is_new = all(not judged.is_genuine or judged.message_id != reply.message_id for judged in run.replies)
         if objects and is_new and reply.authentication.passed:
             stop_in_its_place(self.context, run, reply)

@@ -60,6 +60,11 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
 
 def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
     """Ask again for the same plan, as a new run. No approval carries over."""
+    return _freeze_and_ask(context, renewal(context, run_id, {"by": by, "reason": reason}))
+
+
+def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], Draft]:
+    """Returns the function that admits it, to be called under the `propose` lock. Either may refuse."""
     restore.take_stock(context)
     run = restore.mend(context, run_id)
     if run.state in states.UNCLAIMED and datetime.now(UTC) >= run.terms.expires_at:
@@ -68,7 +73,7 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
         raise WrongState(f"Run {run_id} is {run.state}. Only an expired, cancelled or failed run can be renewed.")
     if "delivered" in run.last:
         raise WrongState(f"The mail of run {run_id} has reached some recipients. Propose it anew for the others.")
-    draft = replace(_draft_again(context, run), asked={"by": by, "reason": reason})
+    draft = replace(_draft_again(context, run), asked=asked)
 
     def admit() -> Draft:
         _refuse_second_successor(context, run_id)
@@ -78,31 +83,54 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
         _refuse_flood(context, draft.proposer)
         return draft
 
-    return _freeze_and_ask(context, admit)
+    return admit
+
+
+def revision(context: Context, run: Run, proposal: Proposal, files: Files, asked: events.Asked) -> Callable[[], Draft]:
+    """The same for a revision that the gateway makes. The agent's own proposal, if it comes again, leads to it."""
+    draft = freeze.draft(context, proposal.model_copy(update={"revises": run.id}), files, run.terms.proposer)
+    draft = replace(draft, proposal_digest=run.frozen.proposal_sha256, asked=asked)
+
+    def admit() -> Draft:
+        _refuse_second_successor(context, run.id)
+        _refuse_if_proposed_again(context, run)
+        return draft
+
+    return admit
+
+
+def freeze_unasked(context: Context, admit: Callable[[], Draft]) -> Run:
+    """For the service, whose outbox mails the request."""
+    with context.store.lock("propose"):
+        draft = admit()
+    checked = freeze.checked(context, draft)
+    with context.store.lock("propose"):
+        admit()
+        return freeze.freeze(context, checked)
+
+
+def link_successors(context: Context, run_id: str) -> None:
+    """A kill may have come between freezing one and noting that here."""
+    with context.store.lock("propose"):
+        for child in context.store.find(Mark.PARENT, run_id):
+            with suppress(NotFound):
+                link_to_parent(context, context.store.folder(child).read())
 
 
 def renew_unprompted(context: Context, run: Run) -> None:
     """The gateway's own renewal, for whatever `agenda.wants_renewal` names. The outbox mails it."""
     store = context.store
+    link_successors(context, run.id)
     with store.lock("propose"):
-        for child in store.find(Mark.PARENT, run.id):
-            with suppress(NotFound):
-                link_to_parent(context, store.folder(child).read())
         if not agenda.wants_renewal(store.folder(run.id).read()):
             return
         try:
             draft = _draft_again(context, run)
-            if agenda.wants_duplicate(run):
-                proposal = draft.proposal.model_copy(update={"allow_duplicate": True, "revises": run.id})
-                asked: events.Asked = {"by": "gateway", "reason": "An approver asked to send it again on purpose."}
-                draft = replace(draft, proposal=proposal, renews=None, asked=asked)
-            else:
-                late, stranded = "A yes arrived in time but was read too late.", "Who must approve it has changed."
-                asked = {"by": "gateway", "reason": stranded if agenda.was_stranded(run) else late}
-                draft = replace(draft, renewed_by_gateway=True, asked=asked)
+            late, stranded = "A yes arrived in time but was read too late.", "Who must approve it has changed."
+            asked: events.Asked = {"by": "gateway", "reason": stranded if agenda.was_stranded(run) else late}
+            draft = replace(draft, renewed_by_gateway=True, asked=asked)
             _refuse_second_successor(context, run.id)
-            if (latest := store.find(Mark.PROPOSAL, draft.proposal_digest)[0]) != run.id:
-                raise WrongState(f"The same proposal was already made again, as run {latest}.")
+            _refuse_if_proposed_again(context, run)
         except (ProposalError, ConfigError, WrongState, Damaged) as error:
             with store.folder(run.id).edit() as change:
                 change.record(events.NotRenewed(detail=str(error)))
@@ -189,7 +217,7 @@ def _open_twin(context: Context, draft: Draft) -> Run | None:
     return None
 
 
-def _draft_again(context: Context, run: Run) -> Draft:
+def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
     """A scheduled plan keeps its time if that is still to come, and is otherwise to run at once."""
     folder = context.store.folder(run.id)
     plan = folder.plan(run)
@@ -201,11 +229,18 @@ def _draft_again(context: Context, run: Run) -> Draft:
         same["expires_in"] = min(lifetime, scope.expires_in) if scope and lifetime != schedule.WINDOW else None
     else:
         same |= {"not_before": None, "expires_in": lifetime if asked_for_less and not plan.not_before else None}
-    proposal = Proposal(**same)
-    files = {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
-    draft = freeze.draft(context, proposal, files, plan.proposer)
+    return Proposal(**same), {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
+
+
+def _draft_again(context: Context, run: Run) -> Draft:
+    draft = freeze.draft(context, *proposed_again(context, run), run.terms.proposer)
     freeze.refuse_untimely(context, draft)
     return replace(draft, renews=run.id, proposal_digest=run.frozen.proposal_sha256)
+
+
+def _refuse_if_proposed_again(context: Context, run: Run) -> None:
+    if (latest := context.store.find(Mark.PROPOSAL, run.frozen.proposal_sha256)[0]) != run.id:
+        raise WrongState(f"The same proposal was already made again, as run {latest}.")
 
 
 def _refuse_second_successor(context: Context, run_id: str) -> None:

@@ -19,6 +19,7 @@ from gateway.letters import envelope, needs, payload, preview, request
 from gateway.letters.background import Background, gather
 from gateway.letters.envelope import Letter
 from gateway.letters.notes import Text
+from gateway.letters.notice import subject_of
 from gateway.letters.receipt import receipt
 from gateway.letters.wording import Button, Wording
 from gateway.store.runs import Store
@@ -106,6 +107,7 @@ def _buttons(say: Wording, subject: str, number: int, is_whole: bool) -> list[Bu
 
 def write_answer(
     settings: Settings,
+    store: Store,
     owed: Owed,
     to: str,
     about: Sequence[tuple[Run, events.Judged]],
@@ -129,6 +131,7 @@ def write_answer(
             (digest.number_of(run, owed.listed), run, one_line(run.terms.summary), _fate(say, run, reply))
             for run, reply in about
         ],
+        "ways_on": lambda run, fate: say.buttons(subject_of(say, store.folder(run.id), run), *fate.buttons),
         "entry": entry,
     }
     texts = (say.render(f"digest_receipt.{kind}.j2", **values) for kind in ("txt", "html"))

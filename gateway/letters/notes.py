@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events
+from gateway.core import agenda, events, wishes
 from gateway.core.additions import Addition, additions_in, lines_code
 from gateway.core.agenda import Due
 from gateway.core.events import Delivered
 from gateway.core.result import partly_sent
 from gateway.core.run import Run
+from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.letters import needs
 from gateway.letters.wording import Wording
@@ -47,10 +48,18 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             is_unsure = agenda.contradiction(run) or (run.ending and run.ending.reason == "restored")
             state = "state.closed" if is_unsure else f"state.{run.state}"
             text = Text(headline, [say("note.late", state=say(state))])
+            text.buttons = () if is_unsure else wishes.offered(run)
             if run.successor:
                 text.paragraphs.append(say("card.successor"))
                 text.facts.append((say("fact.successor"), run.successor))
             return text
+        case "not_granted" if reply and (wished := wishes.made_by(run, reply)):
+            refused = wishes.refusal(run, reply.file)
+            is_settled = wished.wish in wishes.SETTLING and run.state is not State.UNKNOWN
+            cause = "card.successor" if run.successor else f"not_granted.{wished.wish}"
+            said = say("note.late", state=say(f"state.{run.state}")) if is_settled else say(cause)
+            detail = say.logged(refused.detail) if refused and not is_settled else ""
+            return Text(headline, [said], facts=[(say("fact.cause"), one_line(detail, 500))] if detail else [])
         case "late_result" if late := agenda.contradiction(run):
             said = say("note.late_result", settled=say(f"headline.{run.state}"), reported=say(f"headline.{late.state}"))
             facts = [(say("fact.detail"), one_line(late.detail, 500))] if say.logged(late.detail) else []

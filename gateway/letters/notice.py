@@ -20,11 +20,10 @@ def write_notice(
     settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], entry: Event | None
 ) -> Letter:
     say = Wording(settings)
-    request = run.notices.get("request")
-    raw = folder.content(request.file) if request and request.file else None
-    # From the mail rather than the plan: clients thread by subject, and the plan may be ruined.
-    subject = envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
+    subject = subject_of(say, folder, run)
     text = receipt(say, run) if due.kind == "receipt" else note(say, run, due)
+    if run.ending and text.buttons:  # Not every mail app shows buttons.
+        text.paragraphs.append(say(f"typed.{text.buttons[0]}"))
     values = {
         "text": text,
         "run": run,
@@ -36,6 +35,13 @@ def write_notice(
     message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
     news = text.headline.partition(":")[0] if due.kind == "receipt" else ""
     return envelope.seal(message, settings, run.id, to, f"Re: {subject}", envelope.request_id(run), news)
+
+
+def subject_of(say: Wording, folder: RunFolder, run: Run) -> str:
+    """The request's. From the mail rather than the plan: clients thread by subject, and the plan may be ruined."""
+    request = run.notices.get("request")
+    raw = folder.content(request.file) if request and request.file else None
+    return envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
 
 
 def in_brief(say: Wording, run: Run, kind: str) -> list[str]:

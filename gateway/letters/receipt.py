@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.core import agenda, events
+from gateway.core import agenda, events, wishes
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.pause import PAUSED
@@ -33,8 +33,9 @@ def only_repeats(run: Run, person: str) -> bool:
     """
     if not (run.ending and run.ending.by == person and person in run.stances) or "approved" in run.last:
         return False
-    used_button = run.stances[person].reading == "changes_button" and "not_renewed" not in run.last
-    return run.state is State.REJECTED or (run.state is State.CHANGES_REQUESTED and used_button)
+    wished = wishes.made_by(run, run.stances[person])
+    is_known = wishes.is_granted(run, wished) if wished else run.stances[person].reading == "changes_button"
+    return run.state is State.REJECTED or (run.state is State.CHANGES_REQUESTED and is_known)
 
 
 def is_routine(run: Run) -> bool:
@@ -68,6 +69,12 @@ def receipt(say: Wording, run: Run) -> Text:
         story = f"restored_{run.state}"
     headline = f"{_MARKS.get(run.state, '🚫')} {say(f'headline.{run.state}')}"
     text = Text(headline, [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
+    text.buttons = () if agenda.contradiction(run) else wishes.offered(run)
+    for wished in (one for one in run.of_type(events.Wished) if one.wish in wishes.REVISING):
+        if refused := wishes.refusal(run, wished.file):
+            text.paragraphs += filter(None, [say(f"not_granted.{wished.wish}"), say.logged(refused.detail)])
+        else:
+            text.paragraphs = [say("receipt.revised")]
 
     result = ending.result or partly_sent(run) or {}
     facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]

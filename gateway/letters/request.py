@@ -95,6 +95,8 @@ def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
         return say("request.lead_slept" if plan.renewed_by_gateway else "request.lead_missed", when=say.moment(missed))
     if plan.renews:
         return say("request.lead_read_late" if plan.renewed_by_gateway else "request.lead_renewed")
+    if plan.revises and (by := run.frozen.asked["by"]) != plan.proposer:
+        return say("request.lead_wished", person=by)
     is_revised = plan.revises and not _changes_nothing(run, background)
     return say("request.lead_revised" if is_revised else "request.lead", proposer=plan.proposer)
 

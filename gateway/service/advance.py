@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from gateway.core import agenda
+from gateway.core import agenda, wishes
 from gateway.core.errors import GatewayError
 from gateway.core.states import UNCLAIMED, State
-from gateway.flow import execute, propose, recount, restore
+from gateway.flow import execute, grant, propose, recount, restore
 from gateway.flow.inbox import LockedInbox
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own, review
@@ -60,6 +60,8 @@ def _step(inbox: LockedInbox, run_id: str, workers: Workers) -> None:
         inbox.read(thorough=True)
         if inbox.settle(folder.read()):
             run = recount.end_if_stranded(context, run_id)
+    if wishes.waiting(run):
+        run = grant.grant(context, run_id)
     if agenda.wants_renewal(run):
         propose.renew_unprompted(context, run)
         run = folder.read()

@@ -8,7 +8,7 @@ from gateway.channels.mail import witness
 from gateway.channels.mail.keys import KeyRing
 from gateway.core import agenda, digest, events, tokens
 from gateway.core.digest import Owed
-from gateway.core.errors import Damaged, NotFound
+from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
@@ -33,9 +33,7 @@ def write(
     store, say, occasion = context.store, Wording(context.settings), f"{person.id} {occasion}"
     for run_id in store.find(Mark.DIGEST, occasion, limit=1):
         return run_id
-    sound = [
-        run for run in (review(context, run.id) for run in runs[: digest.MOST_ITEMS]) if run.state is State.PENDING
-    ]
+    sound = [run for run in runs[: digest.MOST_ITEMS] if _still_waits(context, run.id)]
     if not (cards := letters.cards(say, store, sound)):
         return None
     token, items = tokens.new_token(), [list(card.item) for card in cards]
@@ -70,6 +68,13 @@ def answer(context: Context, keys: KeyRing, run_id: str) -> None:
                     keep(change, owed.key, owed.kind, *written, sends=not begun and run.id == run_id)
 
 
+def _still_waits(context: Context, run_id: str) -> bool:
+    """One that was altered ends here. One that cannot be checked must not keep the others from being listed."""
+    with suppress(GatewayError):
+        return review(context, run_id).state is State.PENDING
+    return False
+
+
 def _as_written(context: Context, run: Run, key: str) -> tuple[Composed, dict[str, str]]:
     written = next(event for event in run.of_type(events.NoticeWritten) if event.key == key)
     raw = context.store.folder(run.id).content(written.file or "") or b""
@@ -94,14 +99,14 @@ def _compose(context: Context, owed: Owed, runs: list[Run]) -> tuple[Composed, d
     endings = [
         step for run, _ in about for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
     ]
-    letter = letters.write_answer(context.settings, owed, to, about, (subject, ids[-1]), store.last_entry())
+    letter = letters.write_answer(context.settings, store, owed, to, about, (subject, ids[-1]), store.last_entry())
     raw = b"".join([*witness.header_for(store, endings), letter.raw])
     return Composed(raw, letter.message_id, [to]), _heads([run for run, _ in about])
 
 
 def _is_under_way(run: Run, now: datetime) -> bool:
     starts = run.state is State.APPROVED and not {"paused", "released"} & run.last.keys()
-    is_due = (starts or agenda.wants_renewal(run)) and (at := agenda.act_at(run)) is not None and at <= now
+    is_due = (starts or agenda.goes_on(run)) and (at := agenda.act_at(run)) is not None and at <= now
     return run.state is State.RUNNING or is_due
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gateway.channels.mail import match
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.understand import understand
-from gateway.core import events, tokens
+from gateway.core import events, tokens, wishes
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply
@@ -52,16 +52,17 @@ def examine(
     is_theirs = genuine.passed and not (aside or mail.cut_short or OWN_MARK in headers)
     reading: Reading
     reading, evidence = understand(context, run, mail.raw, headers, person.id if person and is_theirs else None)
-    if reading.verdict is Verdict.APPROVE and len(tokens.find(headers.subject)) > 1:
+    is_bold = reading.verdict is Verdict.APPROVE or wishes.wish_in(reading)  # It would do more than stop.
+    if is_bold and len(tokens.find(headers.subject)) > 1:
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="several_tokens")
-    if mail.cut_short and reading.verdict in (Verdict.APPROVE, Verdict.CHANGES):
+    if mail.cut_short and (is_bold or reading.verdict is Verdict.CHANGES):
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="too_large")  # The rest might take it back.
     if mail.cut_short and person and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
         # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
         genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
         reading = Reading(Verdict.UNCLEAR, "too_large")
     copied, addressed = (match.is_for_us(context.settings, headers, field) for field in ("cc", "to"))
-    if copied and not addressed and reading.verdict is Verdict.APPROVE:
+    if copied and not addressed and is_bold:
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="only_copied")  # That "ok" was for someone else.
     reply = Reply(
         channel=MAIL,

@@ -1,0 +1,93 @@
+"""Carrying out an approver's wishes, through `renew` and `resolve` and so with all their refusals."""
+
+import html
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from gateway.core import events, wishes
+from gateway.core.errors import ConfigError, Damaged, ProposalError, RateLimited, WrongState
+from gateway.core.proposal import Files, Proposal, make_proposal
+from gateway.core.run import Run
+from gateway.core.states import State
+from gateway.core.tokens import redact
+from gateway.core.wishes import Wish
+from gateway.flow import manage, propose, restore
+from gateway.flow.ports import Context
+
+log = logging.getLogger(__name__)
+
+_TEXTS_OF_A_MAIL = ("subject", "text", "markdown", "html")
+
+
+def grant(context: Context, run_id: str) -> Run:
+    """Each wish that waits, in order. The outbox mails whatever follows."""
+    propose.link_successors(context, run_id)
+    while wished := wishes.waiting(run := restore.mend(context, run_id)):
+        try:
+            _grant(context, run, wished)
+        except (ProposalError, ConfigError, WrongState, Damaged, RateLimited) as error:
+            with context.store.folder(run_id).edit() as change:
+                change.record(events.NotGranted(file=wished.file, detail=redact(str(error))))
+            log.info("%s: a wish of %s is not granted: %s", run_id, wished.person, error)
+    return run
+
+
+def _grant(context: Context, run: Run, wished: events.Wished) -> None:
+    reply = next(reply for reply in run.replies if reply.file == wished.file)
+    asked: events.Asked = {"by": wished.person, "reason": f"Asked for in {wished.file}."}
+    # IMAP gives arrival to the second, rounded down. After a restore, old mail is read again.
+    arrived = datetime.fromisoformat(reply.arrived_at) + timedelta(seconds=1)
+    if wished.wish not in wishes.REVISING and run.ending and arrived < run.ending.at:
+        raise WrongState(f"It was written before run {run.id} became {run.state}.")
+    match wished.wish:
+        case Wish.DONE | Wish.FAILED:
+            manage.resolve(context, run.id, State(wished.wish), **asked)
+        case Wish.RENEW:
+            propose.freeze_unasked(context, propose.renewal(context, run.id, asked))
+        case Wish.DUPLICATE | Wish.EDIT:
+            proposal, files = propose.proposed_again(context, run)
+            if wished.wish == Wish.EDIT:
+                proposal, files = _edited(run, proposal, files, wished.edits)
+            else:
+                proposal = proposal.model_copy(update={"allow_duplicate": True})
+            propose.freeze_unasked(context, propose.revision(context, run, proposal, files, asked))
+        case _:
+            raise WrongState("This version does not know that wish.")
+
+
+def _edited(run: Run, proposal: Proposal, files: Files, edits: Sequence[Sequence[str]]) -> tuple[Proposal, Files]:
+    """In a mail, its subject and body. Otherwise every string of the payload, and every file in UTF-8."""
+    is_mail, payload, summary = (
+        run.terms.policy.action.is_mail,
+        json.loads(json.dumps(proposal.payload)),
+        proposal.summary,
+    )
+    documents: dict[str, str] = {}
+    for name, content in () if is_mail else files.items():
+        with suppress(UnicodeDecodeError):
+            documents |= {} if b"\0" in content else {name: content.decode()}
+    places: list[tuple[Any, Any]]
+    places = [(payload, key) for key in _TEXTS_OF_A_MAIL if payload.get(key)] if is_mail else list(_strings(payload))
+    places.extend(_strings(documents))
+    for old, new in edits:
+        texts = [holder[key] for holder, key in places]
+        try:
+            plain, escaped = wishes.edited(texts, old, new), wishes.edited(texts, old, html.escape(new))
+        except ValueError as error:
+            raise ProposalError(str(error)) from None
+        for (holder, key), *versions in zip(places, plain, escaped, strict=True):
+            holder[key] = versions[is_mail and key == "html"]
+        with suppress(ValueError):  # Or it would go on saying the old thing.
+            (summary,) = wishes.edited([summary], old, new)
+    changed = {name: text.encode() for name, text in documents.items()}
+    return make_proposal(proposal.given() | {"payload": payload, "summary": summary}), {**files, **changed}
+
+
+def _strings(value: Any) -> Iterator[tuple[Any, Any]]:
+    """Where each string stands: its holder, and its key there."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield from [(value, key)] if isinstance(item, str) else _strings(item)
