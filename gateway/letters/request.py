@@ -88,7 +88,7 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
 
 def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
     if run.state is not State.FROZEN:
-        return say("request.lead_escalated", proposer=plan.proposer)
+        return say("request.lead_escalated", proposer=say.proposer(plan.proposer))
     if plan.renews and background.parent and agenda.was_stranded(background.parent[1]):
         return say("request.lead_policy_changed")
     if plan.renews and background.parent and (missed := background.parent[1].terms.not_before) and not plan.not_before:
@@ -98,7 +98,7 @@ def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
     if plan.revises and (by := run.frozen.asked["by"]) != plan.proposer:
         return say("request.lead_wished", person=by)
     is_revised = plan.revises and not _changes_nothing(run, background)
-    return say("request.lead_revised" if is_revised else "request.lead", proposer=plan.proposer)
+    return say("request.lead_revised" if is_revised else "request.lead", proposer=say.proposer(plan.proposer))
 
 
 def _terms(say: Wording, run: Run, plan: Plan) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from gateway.core.asks import PROPOSER
 from gateway.core.settings import Settings
 from gateway.core.text import visible
 
@@ -48,6 +49,10 @@ class Wording:
     def logged(self, detail: str) -> str:
         """A sentence from the log. Those are in English, so a mail in another language goes without."""
         return detail if self.language == "en" else ""
+
+    def proposer(self, name: str) -> str:
+        """To open a sentence with."""
+        return self("answer.proposer") if name == PROPOSER else name
 
     def moment(self, at: datetime) -> str:
         local, names = at.astimezone(self._zone), _phrases(self.language)["time"]

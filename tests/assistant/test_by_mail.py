@@ -35,6 +35,7 @@ def test_mail_is_one_turn_however_often_it_is_read_and_is_answered_in_its_thread
     assert answer["Auto-Submitted"] == "auto-replied" and ASK in answer["Reply-To"] and "<b>" not in html_of(answer)
     assert shown(model)["request"] == "Avisale a Sofi\n\nel jueves, por favor"
     assert phone.draft()["requested_by"] == GABRIEL
+    assert text_of(site.request(phone.draft()["run_id"])).startswith("El asistente pide")
 
     (site.runs / ".state" / "cursor.json").unlink()
     site.bench.deliver(GATEWAY, on_the_wire(site.bench.messages(GATEWAY)[0]), "Junk")
