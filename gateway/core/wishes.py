@@ -39,6 +39,7 @@ _OF_THE_WORDS = frozenset(
     {"unknown_words", "negation", "question", "deferral", "changes_button", "edit_request", "correction", "condition"}
 )
 _CHANGES_BUTTON = re.compile(r"\A\s*(request changes|pedir cambios)\b:?", re.IGNORECASE)
+_MANNERS = re.compile(r"(?im)(?:^|[, ]{1,3})(?:please|thanks|thank you|por favor|(?:muchas )?gracias)[.! ]*$")
 _ARROW = re.compile(r"[-–—=]{1,2}>|[→⇒➡]\ufe0f?")
 _MOST_EDITS = 10
 _MOST_CHARS = 2000
@@ -49,11 +50,12 @@ def wish_in(reading: Reading) -> tuple[Wish, list[list[str]]] | None:
     if reading.reason not in _OF_THE_WORDS or len(reading.words) > _MOST_CHARS:
         return None
     text = _CHANGES_BUTTON.sub("", unicodedata.normalize("NFC", reading.words))
-    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text)).casefold()
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", _MANNERS.sub("", text))).casefold()
     said = " ".join(re.sub(r"[.,!¡()_]", " ", bare).split())
     if wish := next((wish for wish, phrases in _PHRASES.items() if said in phrases), None):
         return wish, []
-    edits = [[side.strip().strip('"“”«»') for side in _ARROW.split(line)] for line in text.splitlines() if line.strip()]
+    lines = (line for line in text.splitlines() if _MANNERS.sub("", line).strip())
+    edits = [[side.strip().strip('"“”«»') for side in _ARROW.split(line)] for line in lines]
     are_pairs = 0 < len(edits) <= _MOST_EDITS and all(len(pair) == 2 and all(pair) for pair in edits)
     return (Wish.EDIT, edits) if are_pairs else None
 

@@ -55,9 +55,8 @@ def _card(say: Wording, store: Store, run: Run, room: int) -> Card:
     is_whole = is_whole and not plan.files and not background.blocked and len(str(content)) <= room
     warnings = [say("preview.allow_duplicate")] if plan.allow_duplicate and content["mail"] else []
     warnings += [warning for warning, _ in content["lookalikes"]] + request.warnings(say, run, plan, {}, background)
-    notes = [say("digest.from", proposer=plan.proposer), request.scheduled_for(say, plan) or say("request.at_once")]
-    notes += [say("request.expires", when=say.moment(plan.expires_at)), *needs.requester(say, plan)]
-    notes += needs.needs(say, run.rule)
+    notes = [say("digest.from", proposer=plan.proposer), request.scheduled_for(say, plan)]
+    notes = [*filter(None, notes), *request.terms(say, run, plan, is_listed=True)]
     if not is_whole:
         warnings.append(say("digest.in_part", when=say.moment(run.last["mailed"].at)))
     content["entries"] = [*content["entries"], *(payload.Entry(say("request.risk"), [one_line(r)]) for r in plan.risks)]
@@ -136,8 +135,8 @@ def write_answer(
     }
     texts = (say.render(f"digest_receipt.{kind}.j2", **values) for kind in ("txt", "html"))
     message, key = envelope.Mail(next(texts), next(texts), {}), digest.key_of(owed.listed.digest)
-    marks = " ".join(fate.headline.split()[0] for *_, fate in values["fates"]) if owed.kind == "digest_receipt" else ""
-    return envelope.seal(message, settings, key, [to], f"Re: {subject}", [message_id], marks)
+    marks = dict.fromkeys(fate.headline.split()[0] for *_, fate in values["fates"] if owed.kind == "digest_receipt")
+    return envelope.seal(message, settings, key, [to], f"Re: {subject}", [message_id], " ".join(marks))
 
 
 def _fate(say: Wording, run: Run, reply: events.Judged) -> Text:

@@ -48,7 +48,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
         "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject"),
         "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
-        "terms": [say("request.how_blocked" if is_futile else "request.how"), *_terms(say, run, plan)],
+        "terms": [say("request.how_blocked" if is_futile else "request.how"), *terms(say, run, plan)],
         **_changes(say, plan, files, background, attachments),
         **(preview.preview(say, plan, mail, background) if mail else action(say, plan, attachments)),
     }
@@ -101,11 +101,13 @@ def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
     return say("request.lead_revised" if is_revised else "request.lead", proposer=say.proposer(plan.proposer))
 
 
-def _terms(say: Wording, run: Run, plan: Plan) -> Iterator[str]:
+def terms(say: Wording, run: Run, plan: Plan, *, is_listed: bool = False) -> Iterator[str]:
     """Who decides, and when it would run: a sentence each."""
     policy = plan.policy
-    if plan.not_before or not policy.hold:
-        yield say("request.until_then" if plan.not_before else "request.at_once")
+    if not (plan.not_before or policy.hold):
+        yield say("request.at_once")
+    elif plan.not_before and not is_listed:  # In reply to a digest, a stop needs a number.
+        yield say("request.until_then")
     yield say("request.expires", when=say.moment(plan.expires_at))
     yield from needs.requester(say, plan)
     yield from needs.needs(say, run.rule)

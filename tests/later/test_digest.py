@@ -8,6 +8,7 @@ import pytest
 from gateway.audit.verify import verify_run
 from gateway.audit.verify.receipt import read_receipt, read_receipts
 from gateway.channels.mail import pending
+from gateway.core import limits
 from gateway.core.headers import RECORD_MARK
 from gateway.flow.inbox import LockedInbox
 from gateway.store.folder import RunFolder
@@ -241,3 +242,13 @@ def test_verify_finds_a_list_or_a_reply_that_was_rewritten(site, runs):
 
 def test_command_says_who_got_one(site, runs):
     assert json.loads(site.cli("digest", "--json").stdout) == [{"to": GABRIEL, "run_ids": runs, "trouble": None}]
+
+
+def test_reply_that_was_cut_short_holds_the_runs_that_its_start_does_not_name(site, runs, monkeypatch):
+    listed = digest(site)
+    monkeypatch.setattr(limits, "INCOMING_MAIL_BYTES", 8000)
+    site.bench.send(
+        compose(GABRIEL, GATEWAY, f"Re: {listed['Subject']}", "approve 1" + "\n" * 9000 + "stop 2"), GABRIEL
+    )
+    site.poll()
+    assert [len(site.run(run).doubts) for run in runs] == [1, 1, 1]

@@ -8,6 +8,7 @@ from gateway.audit.verify import verify_run
 from gateway.core import wishes
 from gateway.core.states import State
 from gateway.flow import freeze, manage
+from tests.audit.rewrite import rewritten
 from tests.bench import GATEWAY
 from tests.bench.messages import on_the_wire
 from tests.loop.test_letters import link_of, press
@@ -64,6 +65,9 @@ def test_unknown_is_settled_once_by_its_buttons(site, language, label, other, st
     tap(site, receipt, other)
     assert (site.state(run), len(site.mails(run))) == (state, 4)
     assert verify_run(site.runs / run).ok
+    with rewritten(site.runs / run, keep_receipt=True) as draft:
+        draft.last("wished")["data"]["person"] = MALLORY
+    assert "rests on no verified reply" in " ".join(verify_run(site.runs / run).problems)
 
 
 def test_run_whose_script_is_alive_is_not_called_failed(site):
@@ -88,7 +92,7 @@ def test_wish_needs_the_proof_of_a_yes(site):
     site.reply(run, "it went out?")
     site.poll()
     assert (site.state(run), len(site.refusals(run))) == ("unknown", 7)
-    site.reply(run, "It went out.\n\nSent from my iPhone")
+    site.reply(run, "It went out, thanks.\n\nSent from my iPhone")
     site.poll()
     assert site.state(run) == "done"
 
@@ -117,7 +121,9 @@ def test_kill_after_the_new_run_is_frozen_asks_once(site, monkeypatch):
     assert (len(site.run_ids()), "not_granted" in site.run(run).last) == (2, False)
 
 
-@pytest.mark.parametrize("typed", ["jueves -> viernes", "Jueves → viernes", 'Pedir cambios:\n"jueves" -> "viernes"'])
+@pytest.mark.parametrize(
+    "typed", ["jueves -> viernes", "Jueves → viernes\n\nGracias", 'Pedir cambios:\n"jueves" -> "viernes"']
+)
 def test_word_that_stands_once_is_changed_and_asked_again(site, typed):
     site.scope("mail", approvers=[GABRIEL], executor="send_email")
     mail = {"to": [SOFI], "subject": "Reunión", "markdown": "Nos vemos el **jueves**."}

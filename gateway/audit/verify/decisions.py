@@ -56,6 +56,11 @@ def _faults(run: Run, event: Event) -> Iterator[str]:
                 yield "counts a reply that was not authenticated"
             if event.verdict == Verdict.APPROVE and set(event.checks.values()) != {"pass"}:
                 yield "counts a yes that failed a check"
+        case events.Wished():
+            if not any(
+                (reply.file, reply.person) == (event.file, event.person) for reply in run.replies if reply.verified
+            ):
+                yield f"rests on no verified reply from {event.person}"
         case events.Approved():
             yield from _quorum_faults(run, event)
         case events.Claimed():

@@ -1,7 +1,8 @@
 """A mail that answers a digest: which one, and what it says about each run."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 
 from gateway.core import digest, tokens
 from gateway.core.additions import Addition
@@ -13,7 +14,8 @@ from gateway.core.settings import Settings
 from gateway.flow.digest import readable
 from gateway.flow.ports import Context
 from gateway.mail.citation import subject_tag
-from gateway.replies import Vocabulary, load_vocabulary
+from gateway.mail.ports import Incoming
+from gateway.replies import load_vocabulary
 from gateway.replies.choices import Choices, read_mailed_choices
 from gateway.store.signatures import Signatures
 
@@ -47,9 +49,14 @@ def choices_in(
     settings: Settings | None = None,
 ) -> Choices:
     sent = [content(notice.file) or b"" for notice in digest.mails_of(run, listed) if notice.file]
-    vocabulary_with: Callable[[Sequence[str]], Vocabulary]
-    vocabulary_with = partial(load_vocabulary, settings.vocabulary if settings else ())
-    return read_mailed_choices(raw, sent, len(listed.items), vocabulary_with, known)
+    return _read_once(raw, tuple(sent), len(listed.items), settings.vocabulary if settings else (), tuple(known))
+
+
+@lru_cache(maxsize=1)  # Each of a digest's runs asks in turn, and a long quote is slow to subtract.
+def _read_once(
+    raw: bytes, sent: tuple[bytes, ...], count: int, vocabulary: tuple[Path, ...], known: tuple[Addition, ...]
+) -> Choices:
+    return read_mailed_choices(raw, sent, count, partial(load_vocabulary, vocabulary), known)
 
 
 def read(context: Context, run: Run, listed: Listed, raw: bytes, person: str | None) -> Choices:
@@ -57,15 +64,15 @@ def read(context: Context, run: Run, listed: Listed, raw: bytes, person: str | N
     return choices_in(raw, run, listed, context.store.folder(run.id).content, known, context.settings)
 
 
-def spread(context: Context, run_ids: list[str], headers: Headers, raw: bytes) -> tuple[list[str], Choices | None]:
+def spread(context: Context, run_ids: list[str], headers: Headers, mail: Incoming) -> tuple[list[str], Choices | None]:
     """Of the runs that a mail was traced to and those listed with them, the ones that it is about."""
     for run in readable(context, run_ids):
         if found := answered(run, headers):
             person, listed = run.terms.policy.person(headers.sender), found[0]
-            choices = read(context, run, listed, raw, person.id if person else None)
+            choices = read(context, run, listed, mail.raw, person.id if person else None)
             numbers = {item.run_id: number for number, item in enumerate(digest.items_of(listed), 1)}
             known = [run_id for run_id in numbers if run_id in run_ids or context.store.named(run_id)]
-            is_alone = len(tokens.find(headers.subject)) <= 1
-            meant = [run_id for run_id in known if choices.concerns(numbers[run_id]) or not is_alone]
+            is_sure = len(tokens.find(headers.subject)) <= 1 and not mail.cut_short  # The rest may stop any.
+            meant = [run_id for run_id in known if choices.concerns(numbers[run_id]) or not is_sure]
             return [*(run_id for run_id in run_ids if run_id not in numbers), *(meant or known)], choices
     return run_ids, None

@@ -87,7 +87,7 @@ class Reader:
                 recover(self._context, lost)
                 return
             run_ids = match.locate(self._context, headers, mail)
-            run_ids, choices = digest_reply.spread(self._context, run_ids, headers, mail.raw)
+            run_ids, choices = digest_reply.spread(self._context, run_ids, headers, mail)
             if (choices or not run_ids) and self._asks_for_digest(
                 mail, headers, choices.otherwise if choices else None
             ):
