@@ -7,9 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp
 
 from gateway.core.errors import ConfigError
+
+
+async def body_within(request: Request, limit: int) -> bytes | None:
+    """None as soon as it is over the limit. Empty if the client left."""
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                return None
+    except ClientDisconnect:
+        return b""
+    return bytes(body)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """`notify_command`: each request, approval, ending and outage, as JSON on a program's standard input."""
 
 import logging
-import os
 from contextlib import AbstractContextManager, nullcontext
 
+from gateway.channels.programs import run_program
 from gateway.core import jsontext
 from gateway.core.agenda import Due
 from gateway.core.errors import GatewayError
@@ -14,7 +14,7 @@ from gateway.core.run import Notice, Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.executors.process import NotStarted, run_process
+from gateway.executors.process import NotStarted
 from gateway.flow.ports import Channel, Outlet
 from gateway.store.folder import RunFolder
 
@@ -55,16 +55,9 @@ class NotifyCommand(Channel, Outlet):
 
 def _run(settings: Settings, event: Json) -> None:
     assert settings.notify_command
-    program, *arguments = settings.notify_command
-    beside = settings.folder / program
+    program, news = settings.notify_command[0], redact(jsontext.dump(event).decode()).encode() + b"\n"
     try:
-        exit = run_process(
-            [str(beside) if beside.is_file() else program, *arguments],
-            stdin=redact(jsontext.dump(event).decode()).encode() + b"\n",
-            cwd=settings.folder,
-            env={name: value for name, value in os.environ.items() if name not in settings.secret_variables},
-            timeout=_TIMEOUT,
-        )
+        exit = run_program(settings, settings.notify_command, news, _TIMEOUT)
     except NotStarted as error:
         raise GatewayError(f"notify_command {program} did not start: {error}.") from None
     if exit.code:

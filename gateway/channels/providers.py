@@ -1,10 +1,12 @@
 """The one table of chat providers. It stands below `app`, since `verify` needs it with no config."""
 
+from gateway.channels.bridge.provider import Bridge
 from gateway.channels.chat.ports import ChatProvider
+from gateway.channels.telegram.provider import Telegram
 from gateway.channels.whatsapp.provider import WhatsApp
 from gateway.flow.ports import Context
 
-CHAT_PROVIDERS: dict[str, type[ChatProvider]] = {WhatsApp.name: WhatsApp}
+CHAT_PROVIDERS: dict[str, type[ChatProvider]] = {WhatsApp.name: WhatsApp, Bridge.name: Bridge, Telegram.name: Telegram}
 
 
 def chat_providers(context: Context) -> list[ChatProvider]:

@@ -21,6 +21,7 @@ COMMANDS = {
     "doctor": "setup:doctor",
     "service": "setup:service",
     "authorize": "authorize:authorize",
+    "pair": "pair:pair",
     "serve": "serve:serve",
     "poll": "serve:poll",
     "propose": "runs:propose",

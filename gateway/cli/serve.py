@@ -50,7 +50,7 @@ def listening(app: App, service: Service) -> Iterator[None]:
         if app.settings.http:
             from gateway.doors.http.api import serve_api  # noqa: PLC0415 (fastapi)
 
-            ports.enter_context(serve_api(app))
+            ports.enter_context(serve_api(app, service.wake))
         ports.enter_context(service.listening())
         yield
 

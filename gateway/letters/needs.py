@@ -29,12 +29,6 @@ def needs(say: Wording, rule: Rule) -> Iterator[str]:
         yield say("needs.barred", person=person)
 
 
-def in_brief(say: Wording, rule: Rule) -> str:
-    """For a card."""
-    count = rule.tables[0][0].count
-    return say("card.rule") if not rule.is_plain else say("card.quorum", count=count) if count > 1 else ""
-
-
 def progress(say: Wording, run: Run) -> list[str]:
     if run.is_stranded:
         return [say("needs.stranded")]

@@ -95,6 +95,8 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             return Text(headline, [say(f"cause.{reply.reason}"), *[say("note.held")] * holds, expires], _ANSWERS)
         case "help" | "withdrawn" if reply and reply.reading == "several_tokens":
             return Text(headline, [say("note.several_tokens"), expires], _ANSWERS)
+        case "help" | "withdrawn" if reply and reply.reading == "unheard":  # The words are the gateway's own.
+            return Text(say("headline.withdrawn"), [reply.words.strip("()"), expires], _ANSWERS)
         case "help" | "withdrawn" if reply and (noted := events.Additions.about(reply, run.events)) and noted.unknown:
             lines = additions_in(noted.unknown)
             paragraphs = [say("note.lines"), say("note.lines_typed", code=lines_code(lines)), expires]

@@ -7,7 +7,8 @@ from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
 
 CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the one that follows a failed one.
-BUTTONS = ("approve", "changes", "reject")
+BUTTONS = ("approve", "again", "changes", "reject")
+MARK = "mark"  # A notice that says nothing, and only has the cards brought up to date.
 
 
 def button_id(run: Run, action: str) -> str:
@@ -15,25 +16,41 @@ def button_id(run: Run, action: str) -> str:
     return f"{action}:{run.id}:{run.terms.plan_hash[:SHORT_HASH]}"
 
 
-def person_at(run: Run, provider: ChatProvider, address: str) -> Approver | None:
+def person_at(run: Run, provider: type[ChatProvider] | ChatProvider, address: str) -> Approver | None:
     """The first, so that a phone that is listed under two spellings is still one person."""
-    return next((one for one in run.asked if provider.address(one) in provider.spellings(address)), None)
+    spellings = provider.spellings(address)
+    renamed = {event.person for event in all_sent(run, provider.name) if event.known_as in spellings}
+    listed = next((one for one in run.asked if provider.address(one) in spellings), None)
+    return listed or next((one for one in run.asked if one.id in renamed), None)
 
 
-def sent(run: Run, message_id: str) -> events.ChatSent | None:
-    return next((event for event in run.of_type(events.ChatSent) if event.message_id == message_id), None)
+def all_sent(run: Run, channel: str) -> list[events.ChatSent]:
+    return [event for event in run.of_type(events.ChatSent) if event.channel == channel]
 
 
-def has_failed(run: Run, message_id: str | None) -> bool:
-    return any(event.message_id == message_id for event in run.of_type(events.ChatFailed))
+def has_failed(run: Run, sent: events.ChatSent) -> bool:
+    failures = run.of_type(events.ChatFailed)
+    return any((event.channel, event.message_id) == (sent.channel, sent.message_id) for event in failures)
 
 
-def card_of(run: Run, person: Approver) -> events.ChatSent | None:
+def card_of(run: Run, person: Approver, channel: str) -> events.ChatSent | None:
     """The card that they have, or may have: its `message_id` is None if the provider never confirmed it."""
-    for card in reversed(run.of_type(events.ChatSent)):
-        if card.person == person.id and card.kind in CARD_KINDS and not has_failed(run, card.message_id):
+    for card in reversed(all_sent(run, channel)):
+        if card.person == person.id and card.kind in CARD_KINDS and not has_failed(run, card):
             return card
     return None
+
+
+def mark_of(run: Run, person: Approver, channel: str) -> events.ChatMarked | None:
+    marks = reversed(run.of_type(events.ChatMarked))
+    return next((mark for mark in marks if (mark.channel, mark.person) == (channel, person.id)), None)
+
+
+def was_carried(run: Run, channel: str) -> bool:
+    """Someone has its card, or may have. One that the provider is known to have put off is not out."""
+    cards = (notice for notice in run.notices.values() if notice.kind in CARD_KINDS)
+    unlogged = any(channel in notice.unsent and channel not in notice.deferred for notice in cards)
+    return unlogged or any(card_of(run, person, channel) for person in run.asked)
 
 
 def owes_card(run: Run, channel: str) -> bool:

@@ -27,6 +27,7 @@ _THUMBS_UP = re.compile("👍[\U0001f3fb-\U0001f3ff]?\ufe0f?")
 _PRESSED = {
     "approve": Reading(Verdict.APPROVE, "button"),
     "reject": Reading(Verdict.REJECT, "button"),
+    "again": Reading(Verdict.CHANGES, "changes_button", "send it again (allow_duplicate)"),
     "changes": Reading(Verdict.UNCLEAR, CHANGES_TO_COME),  # Ending the run now would leave the agent no words.
 }
 
@@ -86,7 +87,7 @@ def on_note(message: Message, reading: Reading, thread: Thread) -> Meaning:
 
 def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *, all_known: bool) -> Meaning:
     """For a message that names none of ours. `threads` are the person's runs, oldest first."""
-    if any(_has_settled(message, thread) for thread in threads):
+    if any(has_settled(message, thread) for thread in threads):
         return Meaning()
     carded = [thread for thread in threads if _may_mean(message, thread)]
     plain = all_known and message.kind == "text" and message.cites is None
@@ -98,7 +99,7 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
         return Meaning()
 
     # Also where no yes stands yet: one that was written earlier may still be on its way.
-    concerned = [thread for thread in threads if thread.is_open and _may_stop(message, thread)]
+    concerned = [thread for thread in threads if thread.is_open and may_stop(message, thread)]
     owing = [thread for thread in concerned if thread.owes_changes]
     if plain and len(owing) == 1 and (changes := _as_changes(message, reading, owing[0])).verdict is Verdict.CHANGES:
         only, reading = owing[0], changes
@@ -126,7 +127,7 @@ def _is_small_talk(reading: Reading) -> bool:
     return reading.reason in HARMLESS
 
 
-def _has_settled(message: Message, thread: Thread) -> bool:
+def has_settled(message: Message, thread: Thread) -> bool:
     """Delivered again, among other cards than the first time, a message must not take on another meaning."""
     run = thread.run
     decided = any(one.message_id == message.id and one.verdict != "unclear" for one in run.replies)
@@ -137,15 +138,15 @@ def _may_mean(message: Message, thread: Thread) -> bool:
     run = thread.run
     if run.ending and run.ending.at <= message.at - FRESH_IN_MIND:
         return False
-    return history.card_of(run, thread.person) is not None or history.owes_card(run, thread.channel)
+    return history.card_of(run, thread.person, thread.channel) is not None or history.owes_card(run, thread.channel)
 
 
 def _had_card(message: Message, thread: Thread) -> bool:
-    card = history.card_of(thread.run, thread.person)
+    card = history.card_of(thread.run, thread.person, thread.channel)
     return card is not None and card.at < message.at + _SECOND
 
 
-def _may_stop(message: Message, thread: Thread) -> bool:
+def may_stop(message: Message, thread: Thread) -> bool:
     """A yes by mail is withdrawn too, even if its card never arrived."""
     stands = thread.person.id in thread.run.yeses and thread.run.terms.created_at < message.at + _CLOCKS_APART
     return stands or _had_card(message, thread)

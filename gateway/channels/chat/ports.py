@@ -10,7 +10,6 @@ from gateway.core.errors import Unavailable
 from gateway.core.events import ChatSent
 from gateway.core.findings import Finding
 from gateway.core.plan import Approver
-from gateway.core.settings.scope import Person
 from gateway.core.verdict import Authentication
 from gateway.flow.ports import Context
 
@@ -39,7 +38,19 @@ class Failure:
     raw: bytes
 
 
-Keep = Callable[[Sequence[Message | Failure]], bool]
+@dataclass(frozen=True)
+class Gap:
+    """A time from which the provider may have dropped what people wrote."""
+
+    at: datetime  # A yes from before this is not its writer's last word for sure.
+    since: datetime
+    until: datetime
+    only_taps: bool
+    raw: bytes
+
+
+Incoming = Message | Failure | Gap
+Keep = Callable[[Sequence[Incoming]], bool]
 """Puts a batch on disk, without what strangers wrote. Call it before acknowledging. False if nothing was left."""
 
 
@@ -55,6 +66,7 @@ class Sent:
     raw: bytes  # As it was posted, in JSON.
     form: str
     message_id: str | None  # None if it may have gone out, and the provider did not say so.
+    known_as: str | None = None  # The address under which they will answer, if the provider says.
 
 
 class Unreachable(Unavailable):
@@ -68,11 +80,15 @@ class ChatProvider(Protocol):
     title: ClassVar[str]
     spool: ClassVar[str]  # Its folder under .state/.
     proof: ClassVar[Authentication]  # Why a sender is believed.
+    has_buttons: ClassVar[bool] = True
+    edits_cards: ClassVar[bool] = False
+    keeps_order: ClassVar[bool] = False  # Messages come as they were written, which is surer than their times.
 
     def __init__(self, context: Context) -> None: ...
 
-    @staticmethod
-    def address(person: Approver | Person) -> str | None: ...
+    @classmethod
+    def address(cls, person: Approver) -> str | None:
+        return person.chats.get(cls.name)
 
     @staticmethod
     def spellings(address: str) -> list[str]:
@@ -80,18 +96,22 @@ class ChatProvider(Protocol):
         return [address]
 
     @staticmethod
-    def parse(raw: bytes) -> Message | Failure:
+    def parse(raw: bytes) -> Incoming:
         """The inverse of an event's `raw`. Raises ValueError."""
 
     def send_card(self, to: str, card: Card) -> Sent: ...
 
     def send_text(self, to: str, text: str, quoting: str | None) -> Sent: ...
 
+    def edit_card(self, raw: bytes, message_id: str, status: str, with_buttons: bool) -> None:
+        """Show the card that was sent as `raw`, with `status` under it. Only if `edits_cards`."""
+        return
+
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
         """While the block lasts, keep what comes in, and then call `wake`."""
 
-    def catch_up(self, keep: Keep) -> None:
-        """Keep all that waits in the provider's own queue, if it has one. If this raises, nothing starts."""
+    def catch_up(self, keep: Keep, *, before_claim: bool) -> None:
+        """Keep all that waits in the provider's own queue, if it has one. Unavailable holds back its runs."""
         return
 
     def heard(self, message: Message) -> None:

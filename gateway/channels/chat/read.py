@@ -1,27 +1,33 @@
 """Reading the chat to its end. A message is in its run before it leaves the spool, and none stops the rest."""
 
+import json
 import logging
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
-from gateway.channels.chat import history, meaning
+from gateway.channels.chat import gaps, history, meaning, people, wording
+from gateway.channels.chat.asking import Asking
 from gateway.channels.chat.meaning import Meaning, Thread
-from gateway.channels.chat.ports import ChatProvider, Failure, Message
+from gateway.channels.chat.ports import ChatProvider, Failure, Gap, Incoming, Message
 from gateway.channels.chat.spool import Spool
 from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import events
+from gateway.core import events, states
 from gateway.core.answers import CHANGES_TO_COME
 from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.jsontext import dump, sha256
 from gateway.core.plan import Approver
 from gateway.core.reply import Citation, Reply
+from gateway.core.run import Run
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context, Inbox
+from gateway.letters.wording import Wording
 from gateway.store.folder import Change
-from gateway.store.rows import Mark, chat_mark
+from gateway.store.rows import DAMAGED, Mark, chat_mark
 
 log = logging.getLogger(__name__)
 
 _MOST_OF_A_KIND = 3  # Notices that the chat alone gets, per run and person.
+_KEPT_FOR_DAMAGED = timedelta(days=7)  # A gap. Its run may never be restored, and gaps would pile up.
 
 
 class _TooEarly(Exception):
@@ -43,8 +49,9 @@ class Reader:
                 except (ValueError, TypeError):
                     log.error("A stored chat batch is unreadable; see %s.", spool.set_aside(batch.read_bytes()))
             all_logged = spool.sends_are_logged()
-            # They come in any order. Within one second, the order of arrival is all that there is.
-            for event, batch in sorted(waiting, key=lambda pair: pair[0].at):
+            if not self._provider.keeps_order:  # Within one second, the order of arrival is all that there is.
+                waiting.sort(key=lambda pair: pair[0].at)
+            for event, batch in waiting:
                 try:
                     self._take_or_park(event, all_logged)
                 except (Damaged, _TooEarly):  # A damaged run is to hear what it missed, once it is restored.
@@ -54,42 +61,62 @@ class Reader:
             for batch in set(batches) - kept:
                 batch.unlink()
 
-    def _take_or_park(self, event: Message | Failure, all_logged: bool) -> None:
+    def _take_or_park(self, event: Incoming, all_logged: bool) -> None:
         try:
             if isinstance(event, Message):
                 self._provider.heard(event)
                 self._take_message(event, all_logged)
-            else:
+            elif isinstance(event, Failure):
                 self._take_failure(event, all_logged)
+            else:
+                self._take_gap(event)
         except (GatewayError, OSError, _TooEarly):
             raise
         except Exception:  # A fault of ours. The message might be a "stop", so no yes of its writer's stands.
+            if isinstance(event, Gap):
+                raise
             if isinstance(event, Message):
                 self._take_as_doubt(event)
             log.exception("A chat event could not be read; see %s.", self._spool.set_aside(event.raw))
 
     def _take_message(self, message: Message, all_logged: bool) -> None:
         reading = meaning.read(message, vocabulary_of(self._context.settings))
-        if message.cites and (run_id := self._run_that_sent(message.cites)):
-            run = self._store.folder(run_id).read()
-            sent, person = history.sent(run, message.cites), history.person_at(run, self._provider, message.person)
-            if not (sent and person and sent.person == person.id):
-                return
-            if sent.kind != "which":  # That one is about no run in particular.
-                reading = meaning.read(message, vocabulary_of(self._context.settings, run), run.terms.summary)
-                on = meaning.on_card if sent.kind in history.CARD_KINDS else meaning.on_note
-                self._record(message, on(message, reading, Thread(run, person, self._provider.name)))
-                return
+        cited = self._sent_as(message.cites) if message.cites else []
+        theirs = [
+            (Thread(run, person, sent.channel), sent)
+            for run, sent in cited
+            if (person := history.person_at(run, self._provider, message.person)) and sent.person == person.id
+        ]
+        if cited and not theirs and reading.verdict is Verdict.APPROVE:
+            return
+        if len(theirs) > 1 and message.kind == "button":  # A new bot counts from 1 again.
+            theirs = [(thread, sent) for thread, sent in theirs if thread.run.id in message.content]
+        # An id that a bridge gave twice names no card, and "which" is about no run in particular.
+        if len(theirs) == 1 and theirs[0][1].kind != "which":
+            ((thread, sent),) = theirs
+            reading = meaning.read(message, vocabulary_of(self._context.settings, thread.run), thread.run.terms.summary)
+            on = meaning.on_card if sent.kind in history.CARD_KINDS else meaning.on_note
+            self._record(message, on(message, reading, thread))
+        else:
+            self._take_unattached(message, reading, all_logged)
 
+    def _take_unattached(self, message: Message, reading: Reading, all_logged: bool) -> None:
         threads, damage = self._threads(message)
         if thread := _unconfirmed_card(message, threads):
             self._record(message, meaning.on_card(message, reading, thread))
             return
         meant = meaning.on_nothing(message, reading, threads, all_known=all_logged and not damage)
+        asking = Asking.of(self._context, self._provider, message, reading)
+        if asking and (asking.answers_a_card(meant) or any(meaning.has_settled(message, one) for one in threads)):
+            asking = None
+        if asking:
+            meant = asking.stops(threads)
         if not all_logged:  # A "stop" withdraws at once. Anything more would settle the message, so it waits.
             self._record(message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open]))
             raise _TooEarly
         self._record(message, meant)
+        if asking:
+            asking.hand_in()
         if damage and reading.verdict is not Verdict.APPROVE:
             raise damage
 
@@ -101,14 +128,31 @@ class Reader:
         if damage:
             raise damage
 
-    def _run_that_sent(self, message_id: str) -> str | None:
-        return next(iter(self._store.find(Mark.CHAT, chat_mark(self._provider.name, message_id), limit=1)), None)
+    def _runs_marked(self, mark: Mark, message_id: str) -> list[Run]:
+        found = self._store.find(mark, chat_mark(self._provider.name, message_id))
+        return [self._store.folder(run_id).read() for run_id in dict.fromkeys(found)]
+
+    def _sent_as(self, message_id: str) -> list[tuple[Run, events.ChatSent]]:
+        runs, channel = self._runs_marked(Mark.CHAT, message_id), self._provider.name
+        return [(run, sent) for run in runs for sent in history.all_sent(run, channel) if sent.message_id == message_id]
+
+    def _is_reused(self, message: Message) -> bool:
+        """Its id was heard from this writer before, in other bytes."""
+        digest = sha256(message.raw)
+        return any(
+            reply.message_id == message.id and reply.person == person.id and run.files[reply.file] != digest
+            for run in self._runs_marked(Mark.HEARD, message.id)
+            if (person := history.person_at(run, self._provider, message.person))
+            for reply in run.replies
+        )
 
     def _threads(self, message: Message) -> tuple[list[Thread], Damaged | None]:
         """The writer's runs that are open or ended lately, and the error if one of them cannot be read."""
-        spellings = self._provider.spellings(message.person)
+        today = people.behind(self._context.settings, self._provider, message.person)
+        emails = today.emails if today else ()  # A run that is older than their chat address can still be stopped.
+        names = [*self._provider.spellings(message.person), *emails]
         threads, damage = [], None
-        for run_id in (row.run_id for row in self._store.asked_of(spellings, message.at - meaning.FRESH_IN_MIND)):
+        for run_id in (row.run_id for row in self._store.asked_of(names, message.at - meaning.FRESH_IN_MIND)):
             try:
                 run = self._store.folder(run_id).read()
             except Damaged as error:
@@ -116,14 +160,19 @@ class Reader:
             except NotFound:
                 continue  # It was archived. The message may still be meant for another.
             else:
-                if person := history.person_at(run, self._provider, message.person):
+                by_mail = next((one for one in run.asked if any(map(one.answers_from, emails))), None)
+                if person := history.person_at(run, self._provider, message.person) or by_mail:
                     threads.append(Thread(run, person, self._provider.name))
         return threads, damage
 
     def _record(self, message: Message, meant: Meaning) -> None:
         owed = [("which", meant.ask_which)] if meant.ask_which else []
         for thread, reading in meant.replies:
+            if reading.verdict is Verdict.APPROVE and self._is_reused(message):
+                continue  # A message counts once by its id. Only a stop is heard again: it may be an edit.
             run = self._inbox.submit(thread.run.id, self._reply(message, thread, reading), message.raw, suffix=".json")
+            if self._provider.edits_cards and reading.verdict is Verdict.APPROVE:
+                owed.append((history.MARK, thread))
             if reading.reason == CHANGES_TO_COME and replace(thread, run=run).owes_changes:
                 owed.append(("prompt", thread))
         for kind, thread in owed:
@@ -133,28 +182,51 @@ class Reader:
     def _reply(self, message: Message, thread: Thread, reading: Reading) -> Reply:
         # A removal that finds no 👍 has overtaken it, so it is the later of the two even within one second.
         early = reading.reason == meaning.REACTION_REMOVED and thread.person.id not in thread.run.yeses
+        address = self._provider.address(thread.person) or ""
+        is_named = history.person_at(thread.run, self._provider, message.person) == thread.person
         return Reply(
             channel=self._provider.name,
             message_id=message.id,
-            sender=self._provider.address(thread.person) or "",
+            sender=address if is_named else thread.person.emails[0],
             arrived_at=message.at,
             written_at=message.at + timedelta(milliseconds=999 if early else 0),
-            citation=Citation(tied_by="card", answers_us=True),
+            citation=Citation(tied_by="card", answers_us=is_named),
             reading=reading,
             authentication=self._provider.proof,
         )
 
+    def _take_gap(self, gap: Gap) -> None:
+        channel, damage = self._provider.name, None
+        words = wording.unheard(Wording(self._context.settings), self._provider)
+        for row in self._store.in_state(*states.UNCLAIMED, DAMAGED):
+            try:
+                run = self._store.folder(row.run_id).read()
+            except Damaged as error:
+                damage = error
+                continue
+            except NotFound:
+                continue
+            for person in (one for one in run.asked if gaps.may_have_lost_a_stop(gap, run, one, channel)):
+                raw = dump(json.loads(gap.raw) | {"for": person.id}) + b"\n"  # The same bytes would count once.
+                id, address = f"gap:{sha256(raw)[:16]}", self._provider.address(person) or ""
+                doubt = Thread(run, person, channel), Reading(Verdict.UNCLEAR, gaps.UNHEARD, words)
+                self._record(Message(id, address, gap.at, "other", "", None, raw), Meaning([doubt]))
+        if damage and datetime.now(UTC) < gap.until + _KEPT_FOR_DAMAGED:
+            raise damage
+
     def _take_failure(self, failure: Failure, all_logged: bool) -> None:
-        if not (run_id := self._run_that_sent(failure.id)):
+        if not (found := self._sent_as(failure.id)):
             if not all_logged:
                 raise _TooEarly
             return
+        run_id, sent = found[0][0].id, found[0][1]
         with self._store.folder(run_id).edit() as change:
-            sent = history.sent(change.run, failure.id)
-            if sent is None or history.has_failed(change.run, failure.id):
+            if history.has_failed(change.run, sent):
                 return
             person = next(person for person in change.run.asked if person.id == sent.person)
-            change.record(events.ChatFailed(message_id=failure.id, person=person.id, code=failure.code))
+            change.record(
+                events.ChatFailed(channel=sent.channel, message_id=failure.id, person=person.id, code=failure.code)
+            )
             if self._provider.can_resend(failure, sent):
                 self._owe(change, "card", person, failure.id)
                 return
@@ -173,7 +245,7 @@ class Reader:
 def _unconfirmed_card(message: Message, threads: list[Thread]) -> Thread | None:
     """A card whose id the provider never told us. Its buttons still say whose they are."""
     for thread in threads if message.kind == "button" else ():
-        card = history.card_of(thread.run, thread.person)
+        card = history.card_of(thread.run, thread.person, thread.channel)
         ours = message.content in (history.button_id(thread.run, action) for action in history.BUTTONS)
         if ours and card and card.message_id is None:
             return thread

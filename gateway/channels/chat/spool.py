@@ -4,9 +4,15 @@ import os
 import secrets
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway.channels.chat.ports import ChatProvider, Failure, Message
+from gateway.channels.chat import people
+from gateway.channels.chat.ports import ChatProvider, Gap, Incoming, Keep
+from gateway.core.errors import ConfigError
+from gateway.core.jsontext import sha256
+from gateway.core.times import LONG_AGO, stamp
+from gateway.flow.ports import Context
 from gateway.store import durable
 from gateway.store.locks import Lock
 from gateway.store.runs import Store
@@ -14,12 +20,30 @@ from gateway.store.runs import Store
 _MOMENT = 0.3  # Seconds.
 
 
+def keeper(context: Context, provider: ChatProvider) -> Keep:
+    def is_known(event: Incoming) -> bool:
+        """Whoever was asked can stop a run, whatever today's config says."""
+        if isinstance(event, Gap) or context.store.asked_of(provider.spellings(event.person), datetime.now(UTC)):
+            return True
+        try:
+            return people.behind(context.settings, provider, event.person) is not None
+        except ConfigError:  # Nobody is known to be a stranger until the file loads again.
+            return True
+
+    def keep(batch: Sequence[Incoming]) -> bool:
+        if known := list(filter(is_known, batch)):
+            Spool(context.store, provider).put(known)
+        return bool(known)
+
+    return keep
+
+
 class Spool:
     def __init__(self, store: Store, provider: ChatProvider) -> None:
         self._store, self._provider = store, provider
         self._folder = store.state / provider.spool
 
-    def put(self, events: Sequence[Message | Failure]) -> None:
+    def put(self, events: Sequence[Incoming]) -> None:
         """One file for a batch, so that a reader never has its "sí" without its "esperá"."""
         name = f"{time.time_ns():020}-{secrets.token_hex(4)}.jsonl"
         durable.replace(durable.make_folder(self._folder) / name, b"".join(event.raw for event in events))
@@ -32,7 +56,7 @@ class Spool:
             return []
         return [self._folder / name for name in sorted(names) if name.endswith(".jsonl")]
 
-    def events(self, batch: Path) -> list[Message | Failure]:
+    def events(self, batch: Path) -> list[Incoming]:
         """Raises ValueError if the file is not one of ours."""
         return [self._provider.parse(line) for line in batch.read_bytes().splitlines()]
 
@@ -40,6 +64,17 @@ class Spool:
         path = durable.make_folder(self._store.state / "parked") / f"chat-{time.time_ns()}.json"
         durable.replace(path, raw)
         return path
+
+    def note_talk(self, person: str) -> None:
+        """They wrote to the assistant just now, or it to them."""
+        durable.make_folder(self._folder)
+        durable.replace(self._talk(person), stamp(datetime.now(UTC)).encode())
+
+    def last_talk(self, person: str) -> datetime:
+        return datetime.fromisoformat(path.read_text()) if (path := self._talk(person)).exists() else LONG_AGO
+
+    def _talk(self, person: str) -> Path:
+        return self._folder / f"talk-{sha256(person.encode())[:16]}"
 
     def sending(self) -> Lock:
         """Held from before a message is posted until its id is in the run's log."""

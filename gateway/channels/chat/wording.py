@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
-from gateway.core.plan import Plan
+from gateway.channels.chat.gaps import UNHEARD
+from gateway.channels.chat.ports import ChatProvider
+from gateway.core import states
+from gateway.core.asks import Answer
+from gateway.core.plan import Approver, Plan
 from gateway.core.run import Run
 from gateway.core.text import one_line
+from gateway.core.times import format_duration
 from gateway.core.tokens import redact
 from gateway.letters import Background, needs, payload
 from gateway.letters.notice import in_brief
@@ -30,12 +35,20 @@ class _List:
         return f"{self.label}: {self.separator.join(self.items[: self.shown] + more)}" if self.items else ""
 
 
-def card(say: Wording, folder: RunFolder, run: Run, background: Background, room: int, joiner: str) -> str:
+def is_futile(run: Run, background: Background) -> bool:
+    """It is a mail that the duplicate lock would keep from everyone, so no yes is asked for."""
+    return bool(background.blocked) and len(background.blocked) >= len(run.frozen.recipients)
+
+
+def card(
+    say: Wording, folder: RunFolder, run: Run, background: Background, room: int, joiner: str, *, has_buttons: bool
+) -> str:
     plan = folder.plan(run)
+    how = say("card.futile") if is_futile(run, background) else "" if has_buttons else say("card.how")
     lists = _lists(say, run, plan, warnings(say, run, plan, frozen_files(folder, run), background), background)
     title_chars = 300
     while True:
-        lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan)]
+        lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan), how]
         text = redact(joiner.join(filter(None, lines)))
         if _length(text) <= room:
             return text
@@ -47,13 +60,15 @@ def card(say: Wording, folder: RunFolder, run: Run, background: Background, room
             title_chars = title_chars * 2 // 3
 
 
-def note(say: Wording, run: Run, kind: str) -> str:
+def note(say: Wording, run: Run, kind: str, person: Approver) -> str:
     """Any message but a card. It is sent as a reply to the card, so that it is clear which request it is about."""
     if kind == "which":
         return say("card.which")
     if kind == "late":
         lines = [say("headline.late"), say("note.late", state=say(f"state.{run.state}"))]
         lines += [say("card.successor")] if run.successor else []
+    elif kind in ("help", "withdrawn") and (stance := run.stances.get(person.id)) and stance.reading == UNHEARD:
+        lines = [stance.words, say("card.mark_unheard")]
     else:
         lines = [say(f"card.{kind}")] if kind in _CHAT_ONLY else in_brief(say, run, kind)
     lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")
@@ -61,6 +76,29 @@ def note(say: Wording, run: Run, kind: str) -> str:
     while _length(text := redact("\n".join(lines))) > _TEXT - 100:
         lines.pop()
     return text if len(lines) == whole else f"{text}\n{say('card.more', count=whole - len(lines))}"
+
+
+def mark(say: Wording, run: Run, status: str) -> str:
+    """The line under a card that says how it stands."""
+    if run.state in states.UNCLAIMED:
+        return say(f"card.mark_{status}")
+    return say("card.mark_running") if run.is_open else f"■ {say(f'headline.{status}')}"
+
+
+def unheard(say: Wording, provider: ChatProvider) -> str:
+    """It stands where a person's words would."""
+    return say("card.unheard", chat=provider.title)
+
+
+def answer(answer: Answer) -> list[str]:
+    """The assistant's, in as many messages as it takes."""
+    points = ("\n".join(filter(None, (point.about, point.text, point.hint))) for point in answer.points)
+    rest, parts = redact("\n\n".join(points)).strip(), []
+    while rest:
+        end = len(rest) if _length(rest) <= _TEXT else rest.rfind("\n", _TEXT // 4, _TEXT // 2) + 1 or _TEXT // 2
+        parts.append(rest[:end].strip())
+        rest = rest[end:].strip()
+    return parts
 
 
 def _opening(say: Wording, plan: Plan, title_chars: int) -> list[str]:
@@ -84,6 +122,7 @@ def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: 
     return [
         _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),
         _List(say("card.recipients", count=len(recipients)), recipients, separator=", "),
+        _List(say("card.needs"), [one_line(need, 300) for need in needs.needs(say, run.rule)], separator=" "),
         _List(one_line(plan.decision_scope, 40), values),
         _List(say("request.risks"), [one_line(risk, 160) for risk in plan.risks]),
         _List(say("request.files"), [one_line(file.name) for file in plan.files], separator=", "),
@@ -93,8 +132,8 @@ def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: 
 def _closing(say: Wording, plan: Plan) -> list[str]:
     return [
         *needs.requester(say, plan, 40),
-        needs.in_brief(say, plan.policy.needs()),
         scheduled_for(say, plan),
+        say("request.hold", duration=format_duration(plan.policy.hold)) if plan.policy.hold else "",
         say("request.expires", when=say.moment(plan.expires_at)),
         say("card.see_mail"),
     ]

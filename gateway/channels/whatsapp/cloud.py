@@ -1,7 +1,8 @@
-"""The one call that we make to the Cloud API, and the three shapes of message that go through it."""
+"""Calls to the Cloud API, and the three shapes of message that go through it."""
 
 import os
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
 from gateway.channels.chat.ports import Unreachable
@@ -50,8 +51,29 @@ def addressed(message: Json, to: str) -> bytes:
     return dump({"messaging_product": "whatsapp", "recipient_type": "individual", "to": to, **message})
 
 
-def post(settings: WhatsAppSettings, body: bytes) -> str | None:
-    """Returns the message's id, or None if it may have gone out and Meta did not say so."""
+def post(settings: WhatsAppSettings, body: bytes) -> tuple[str | None, str | None]:
+    """The message's id, and the number under which its reader writes. No id: it may have gone out all the same."""
+    answer = _call(settings, "POST", f"{settings.phone_number_id}/messages", body)
+    id, number = (_first(answer, *place) for place in (("messages", "id"), ("contacts", "wa_id")))
+    return id, number and f"+{number}"
+
+
+def is_subscribed(settings: WhatsAppSettings) -> bool:
+    """Until an app is subscribed to the business account, Meta sends its webhook nothing, and says nothing of it."""
+    if (answer := _call(settings, "GET", f"{settings.business_account_id}/subscribed_apps", None)) is None:
+        raise Unavailable("WhatsApp did not answer.")
+    return bool(answer.get("data"))
+
+
+def _first(answer: Any, items: str, key: str) -> str | None:
+    try:
+        return str(answer[items][0][key])
+    except (LookupError, TypeError):
+        return None
+
+
+def _call(settings: WhatsAppSettings, method: str, path: str, body: bytes | None) -> Json | None:
+    """None if the request left, and no answer came that could be read."""
     import httpx  # noqa: PLC0415 (httpx)
 
     token = os.environ.get(settings.token_env, "").strip()
@@ -59,8 +81,9 @@ def post(settings: WhatsAppSettings, body: bytes) -> str | None:
         # Not final: an agent's `propose` may lack the token that the service has.
         raise Unavailable(f"The WhatsApp card waits for an access token in {settings.token_env}.")
     try:
-        response = httpx.post(
-            f"{settings.api_url}/{settings.phone_number_id}/messages",
+        response = httpx.request(
+            method,
+            f"{settings.api_url}/{path}",
             content=body,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             timeout=_TIMEOUT,
@@ -75,7 +98,7 @@ def post(settings: WhatsAppSettings, body: bytes) -> str | None:
     try:
         answer = response.json()
         if response.is_success:
-            return str(answer["messages"][0]["id"])
+            return dict(answer)
         number, said = int(answer["error"]["code"]), str(answer["error"]["message"])
     except (ValueError, LookupError, TypeError):
         if response.is_success:

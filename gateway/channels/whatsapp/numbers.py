@@ -1,19 +1,21 @@
 """One phone, two spellings.
 
-Argentine mobiles write to us as 549…, and Mexican ones often as 521…, while a send may need 54… or 52….
+Argentine mobiles write to us as 549…, and Mexican ones often as 521…, while a send may need 54… or 52…. Older
+Brazilian accounts lack the 9 that every mobile there has since been given, after its area code.
 """
 
 import re
 
-_TWO_FORMS = ((re.compile(r"549?([0-9]{10})"), "54", "549"), (re.compile(r"521?([0-9]{10})"), "52", "521"))
+# What stands before the digit that comes and goes, that digit, and what stands after it.
+_TWO_FORMS = (("54", "9", "[0-9]{10}"), ("52", "1", "[0-9]{10}"), ("55[1-9]{2}", "9", "[6-9][0-9]{7}"))
 
 
 def forms(number: str) -> list[str]:
     """The digits as they were given, then the other spelling if there is one."""
     digits = number.removeprefix("+")
-    for pattern, *prefixes in _TWO_FORMS:
-        if national := pattern.fullmatch(digits):
-            return list(dict.fromkeys([digits, *(prefix + national[1] for prefix in prefixes)]))
+    for before, extra, after in _TWO_FORMS:
+        if found := re.fullmatch(f"({before}){extra}?({after})", digits):
+            return list(dict.fromkeys([digits, found[1] + found[2], found[1] + extra + found[2]]))
     return [digits]
 
 

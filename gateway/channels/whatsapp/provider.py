@@ -10,8 +10,6 @@ from gateway.channels.whatsapp import cloud, inbound, numbers
 from gateway.core.events import ChatSent
 from gateway.core.findings import Finding, failure, is_set, ok, warning
 from gateway.core.jsontext import Json
-from gateway.core.plan import Approver
-from gateway.core.settings.scope import Person
 from gateway.core.settings.types import is_loopback
 from gateway.core.verdict import Authentication
 from gateway.flow.ports import Context
@@ -35,10 +33,6 @@ class WhatsApp(ChatProvider):
         assert self._settings.whatsapp is not None
         self._own = self._settings.whatsapp
 
-    @staticmethod
-    def address(person: Approver | Person) -> str | None:
-        return person.whatsapp
-
     def send_card(self, to: str, card: Card) -> Sent:
         template, last_heard = self._own.template, self._store.recall(_WINDOWS).get(numbers.identity(to), 0)
         if not template or (not card.is_resent and time.time() - last_heard < _WINDOW):
@@ -49,7 +43,9 @@ class WhatsApp(ChatProvider):
                     raise
         parameter = card.text(_PARAMETER, " | ")  # It may hold no line break (error 132018).
         language = self._own.template_language or self._settings.language
-        return self._post(cloud.template(template, language, parameter, list(card.buttons)), numbers.forms(to))
+        # A template's labels are fixed, and its first says "Approve".
+        ids = [id.replace("again:", "approve:") for id in card.buttons]
+        return self._post(cloud.template(template, language, parameter, ids), numbers.forms(to))
 
     def send_text(self, to: str, text: str, quoting: str | None) -> Sent:
         return self._post(cloud.text(text, quoting), numbers.forms(to))
@@ -77,7 +73,8 @@ class WhatsApp(ChatProvider):
         for variable in missing:
             yield failure(name, f"{variable} is not set.", f"Put {needed[variable]} in it, or remove [whatsapp].")
         if not missing:
-            yield ok(name, f"Its secrets are set, and were not tried. The webhook's address is {own.listen}.")
+            yield ok(name, f"Its secrets are set. The webhook's address is {own.listen}.")
+            yield self._subscription()
         if not is_set(own.verify_token_env):
             detail = f"{own.verify_token_env} is not set, so Meta cannot register the webhook."
             yield warning(name, detail, "Put a random text in it, and give Meta the same.")
@@ -87,10 +84,19 @@ class WhatsApp(ChatProvider):
             detail = f"The webhook's address, {own.listen}, is open to other machines, in clear text."
             yield warning(name, detail, "Listen on 127.0.0.1, behind a proxy or tunnel that adds TLS.")
 
+    def _subscription(self) -> Finding:
+        if not (account := self._own.business_account_id):
+            needs = "Answers come only if the app is Live, and subscribed to the business account"
+            return ok(self.name, f"{needs}. Set business_account_id to have the subscription checked.")
+        if cloud.is_subscribed(self._own):
+            return ok(self.name, "The business account has a subscribed app. Answers come only if that app is Live.")
+        remedy = f"POST to {self._own.api_url}/{account}/subscribed_apps, with the access token."
+        return failure(self.name, "No app is subscribed to the business account, so no answer will come.", remedy)
+
     def _post(self, message: Json, addresses: list[str]) -> Sent:
         body = cloud.addressed(message, addresses[0])
         try:
-            return Sent(body, message["type"], cloud.post(self._own, body))
+            return Sent(body, message["type"], *cloud.post(self._own, body))
         except cloud.Refused as error:
             if error.number == cloud.RECIPIENT_NOT_ALLOWED and addresses[1:]:
                 return self._post(message, addresses[1:])

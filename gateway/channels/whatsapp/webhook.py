@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from gateway.asgi import serving
+from gateway.asgi import body_within, serving
 from gateway.channels.chat.ports import Keep
 from gateway.channels.whatsapp import inbound
 from gateway.core import limits
@@ -65,14 +65,8 @@ class _Webhook:
         signature = request.headers.get("x-hub-signature-256", "")
         if not signature:
             return PlainTextResponse("X-Hub-Signature-256 is required.", 401)
-        body = bytearray()
-        try:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > _MOST_BYTES:
-                    return PlainTextResponse(f"The body is over {limits.in_words(_MOST_BYTES)}.", 413)
-        except ClientDisconnect:
-            return Response(status_code=400)
+        if (body := await body_within(request, _MOST_BYTES)) is None:
+            return PlainTextResponse(f"The body is over {limits.in_words(_MOST_BYTES)}.", 413)
         expected = "sha256=" + hmac.new(self._secret, body, "sha256").hexdigest()
         if not hmac.compare_digest(signature.encode(), expected.encode()):
             if not self._has_warned:  # Once, or anyone could fill the log.
@@ -81,7 +75,7 @@ class _Webhook:
                 )
             self._has_warned = True
             return PlainTextResponse("Wrong signature.", 401)
-        return await run_in_threadpool(self._store, bytes(body))
+        return await run_in_threadpool(self._store, body)
 
     def _store(self, body: bytes) -> Response:
         try:

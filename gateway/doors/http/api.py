@@ -3,7 +3,7 @@
 import logging
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import anyio
@@ -15,6 +15,8 @@ from starlette.exceptions import HTTPException
 
 from gateway.app import App
 from gateway.asgi import serving
+from gateway.channels.bridge.provider import Bridge
+from gateway.channels.chat.spool import keeper
 from gateway.client.errors import HTTP_STATUS, BadKey, Unconfirmed
 from gateway.core.errors import ConfigError, GatewayError, ProposalError
 from gateway.core.settings.http import HttpSettings
@@ -34,9 +36,11 @@ _LARGE_UPLOADS = 2
 
 
 @contextmanager
-def serve_api(app: App) -> Iterator[None]:
+def serve_api(app: App, wake: Callable[[], None] = lambda: None) -> Iterator[None]:
     settings = app.settings.http or HttpSettings()
     (host, port), tls, api = settings.listen, _tls(settings), application(app)
+    if app.settings.bridge and (bridge := Bridge(app)).shares_the_api_port:  # It takes its own secret, and no key.
+        api.router.routes.append(bridge.route(keeper(app, bridge), wake))
     with serving(api, host, port, "http.listen", tls=tls):
         log.info("The agents' API is on %s://%s:%d", "https" if tls else "http", host, port)
         if not tls and not is_loopback(host):

@@ -1,0 +1,53 @@
+"""What a bridge hands back. Trusted here: that it has the secret, which the endpoint has checked. Its shape is not."""
+
+import re
+from datetime import UTC, datetime
+
+from gateway.channels.chat.ports import Kind, Message
+from gateway.core import jsontext
+from gateway.core.text import decode
+
+_ID_CHARS = 200
+_MILLISECONDS = 1e11  # As seconds, that would be the year 5138.
+_KEYS = ("id", "from", "at", "quoting", "text", "reaction")
+
+
+def parse(raw: bytes) -> Message:
+    """Raises ValueError with a sentence for the bridge's author. Keys that are not ours are dropped."""
+    if not isinstance(document := jsontext.parse(decode(raw)), dict):
+        raise ValueError("it must be one JSON object")
+    fields = {key: document[key] for key in _KEYS if document.get(key) is not None}
+    given = [key for key in ("text", "reaction") if key in fields]
+    if len(given) != 1 or not isinstance(content := fields[given[0]], str):
+        raise ValueError('it needs either "text" or "reaction", as a string')
+    content = content.encode(errors="replace").decode().strip()  # JSON allows lone surrogates.
+    kind: Kind = "reaction" if given == ["reaction"] else "text" if content else "other"
+    id, sender, at = _name(fields, "id"), _name(fields, "from"), _time(fields.get("at"))
+    cites = _name(fields, "quoting") if fields.get("quoting", "") != "" else None
+    return Message(id, f"bridge:{sender}", at, kind, content, cites, jsontext.dump(fields) + b"\n")
+
+
+def printed_id(output: str) -> str | None:
+    """The last line that `send_command` printed, with or without the quotes of JSON."""
+    line = (output.strip().splitlines() or [""])[-1].strip().strip('"')
+    return line if 0 < len(line) <= _ID_CHARS and line.isprintable() and line not in ("null", "None") else None
+
+
+def _name(fields: jsontext.Json, key: str) -> str:
+    value = fields.get(key)
+    if type(value) not in (str, int) or not 0 < len(name := str(value).strip()) <= _ID_CHARS or not name.isprintable():
+        raise ValueError(f'"{key}" must be a string of 1 to {_ID_CHARS} printable characters')
+    return name
+
+
+def _time(value: object) -> datetime:
+    try:
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text := str(value).strip()):
+            at = datetime.fromtimestamp(float(text) / (1000 if float(text) > _MILLISECONDS else 1), UTC)
+        else:
+            at = datetime.fromisoformat(text.upper())
+        if at.tzinfo and 1970 <= at.year < 9999:
+            return at.astimezone(UTC).replace(microsecond=0)
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise ValueError('"at" must be Unix seconds, or a time with its offset, such as "2027-01-05T09:00:00Z"')

@@ -1,0 +1,150 @@
+"""Sending to a chat. Each message is logged as soon as the provider takes it, so a retry goes only to the others."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from gateway.channels.chat import history, marks, people, wording
+from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
+from gateway.channels.chat.spool import Spool
+from gateway.core import agenda, events, states
+from gateway.core.asks import Answer
+from gateway.core.errors import GatewayError, Unavailable, Undeliverable
+from gateway.core.plan import Approver
+from gateway.core.run import Notice, Run
+from gateway.flow.ports import Context, Outlet
+from gateway.letters.background import gather
+from gateway.letters.wording import Wording
+from gateway.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_NEWS = (agenda.QUESTIONS - history.CARD_KINDS) | {"late", "late_result", "not_granted", "receipt"}
+_FOLLOW_UPS = _NEWS - {"other_address", "not_counted"}
+_Result = TypeVar("_Result")
+
+
+class ChatOutlet(Outlet):
+    def __init__(self, context: Context, provider: ChatProvider) -> None:
+        self._context, self._provider, self._name = context, provider, provider.name
+        self._spool = Spool(context.store, provider)
+
+    def carries(self, run: Run, kind: str) -> bool:
+        if kind in history.CARD_KINDS:
+            policy = run.terms.policy
+            return any(map(self._provider.address, policy.escalate_to if kind == "escalation" else policy.approvers))
+        if kind in _NEWS and self._provider.edits_cards and history.was_carried(run, self._name):
+            return True
+        return kind in _FOLLOW_UPS and any(history.has_chatted(run, person, self._name) for person in run.asked)
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> events.NoticeSent:
+        reached = [event.person for event in history.all_sent(run, self._name) if event.key == notice.key]
+        refused: dict[str, str] = {}
+        put_off: Unavailable | None = None
+        for person in self._audience(run, notice):
+            try:
+                if person.id not in reached:
+                    self._tell(folder, run, notice, person)
+                    reached.append(person.id)
+            except Unavailable as error:
+                put_off = error
+            except Undeliverable as error:
+                refused[person.id] = str(error)
+        if put_off:
+            raise put_off
+        if self._provider.edits_cards:
+            self._mark_cards(folder)
+        causes = "; ".join(f"{person}: {cause}" for person, cause in refused.items())
+        if refused and not reached:
+            raise GatewayError(causes)
+        if refused:
+            log.warning("%s: the %s notice was not sent by %s to %s", run.id, notice.kind, self._name, causes)
+        return events.NoticeSent(key=notice.key, via=self._name, to=reached, refused=refused)
+
+    def answer(self, answer: Answer) -> None:
+        origin = answer.origin
+        if origin.place["to"] not in people.listed(self._context.settings, self._provider):
+            raise Undeliverable(f"{origin.person} is no longer listed for {self._provider.title}.")
+        self._spool.note_talk(origin.person)
+        for part in wording.answer(answer):
+            self.attempt(partial(self._provider.send_text, origin.place["to"], part, None))
+
+    def attempt(self, call: Callable[[], _Result]) -> _Result:
+        """Without the rest, a silent server would hold up the mail of every run, one timeout after another."""
+        backoff = self._context.backoff
+        if not backoff.ready(self._name):
+            raise Unavailable(f"{self._provider.title} was unreachable a moment ago.")
+        try:
+            result = call()
+        except Unreachable:
+            backoff.failed(self._name)
+            raise
+        (backoff.failed if isinstance(result, Sent) and not result.message_id else backoff.forget)(self._name)
+        return result
+
+    def _audience(self, run: Run, notice: Notice) -> list[Approver]:
+        if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
+            return []
+        if notice.kind in (_NEWS - _FOLLOW_UPS) | {history.MARK}:  # These only bring the cards up to date.
+            return []
+        # `notice.to` shrinks as the mail gets through; the event has everyone.
+        to = next(event.to for event in run.of_type(events.NoticeWritten) if event.key == notice.key)
+        listed = people.listed(self._context.settings, self._provider)
+        # A mail that only repeats their no is spared them. Here it is the only sign that the no was heard.
+        ended_by = run.ending.by if notice.kind == "receipt" and run.ending and run.ending.words is not None else None
+        meant = [one for one in run.asked if one.emails[0] in to or one.id == ended_by]
+        told = [one for one in meant if self._provider.address(one) in listed]
+        return [one for one in told if notice.kind not in _FOLLOW_UPS or history.has_chatted(run, one, self._name)]
+
+    def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
+        say, to = Wording(self._context.settings), self._provider.address(person) or ""
+        if is_card := notice.kind in history.CARD_KINDS:
+            send = partial(self._provider.send_card, to, self._card(folder, run, is_resent=notice.kind == "card"))
+        else:
+            card = history.card_of(run, person, self._name) if notice.kind != "which" else None
+            note = wording.note(say, run, notice.kind, person)
+            send = partial(self._provider.send_text, to, note, card.message_id if card else None)
+        with self._spool.sending():
+            sent = self.attempt(send)
+            alias = {} if sent.known_as in (None, *self._provider.spellings(to)) else {"known_as": sent.known_as}
+            with folder.edit() as change:
+                file = change.store_message("card" if is_card else f"chat-{notice.kind}", sent.raw, suffix=".json")
+                change.record(
+                    events.ChatSent(
+                        channel=self._name,
+                        key=notice.key,
+                        kind=notice.kind,
+                        person=person.id,
+                        form=sent.form,
+                        message_id=sent.message_id,
+                        file=file,
+                        **alias,
+                    )
+                )
+
+    def _card(self, folder: RunFolder, run: Run, *, is_resent: bool) -> Card:
+        say, background = Wording(self._context.settings), gather(self._context.store, run)
+        actions = ("again" if wording.is_futile(run, background) else "approve", "changes", "reject")
+        titles = {history.button_id(run, action): say(f"button.{action}") for action in actions}
+        text = partial(wording.card, say, folder, run, background, has_buttons=self._provider.has_buttons)
+        return Card(text, titles, is_resent)
+
+    def _mark_cards(self, folder: RunFolder) -> None:
+        run, say = folder.read(), Wording(self._context.settings)
+        for person in run.asked:
+            card, status = history.card_of(run, person, self._name), marks.owed(run, person, self._name)
+            if not (card and card.message_id and status):
+                continue
+            line, raw = wording.mark(say, run, status.name), folder.stored(run, card.file)
+            try:
+                self.attempt(partial(self._provider.edit_card, raw, card.message_id, line, status.has_buttons))
+            except Undeliverable as error:  # They may have deleted it.
+                log.info("%s: the card of %s was not edited. %s", run.id, person.id, error)
+                continue
+            with folder.edit() as change:
+                change.record(
+                    events.ChatMarked(
+                        channel=self._name, person=person.id, status=status.name, has_buttons=status.has_buttons
+                    )
+                )

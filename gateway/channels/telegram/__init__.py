@@ -1,0 +1,1 @@
+"""Telegram, through a bot that is polled."""
