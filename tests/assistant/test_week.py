@@ -14,11 +14,18 @@ from tests.site import CARLA, GAMA, MALLORY, SOFI, eventually, text_of
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 ZONE = "America/Argentina/Buenos_Aires"
-BLOG = f"""
+SCRIPTS = f"""
 [scopes.deploy]
 approvers = ["{GATEWAY}"]
 executor = "script"
 command = ["./deploy.sh", "{{files}}/post.md"]
+
+[scopes.pay]
+approvers = ["{GATEWAY}"]
+executor = "script"
+command = ["./pay.sh"]
+expires_in = "12s"
+unknown_exit_codes = [75]
 """
 
 
@@ -33,8 +40,9 @@ class Owner(Phone):
         """The first unread mail from the gateway that has these words."""
 
         def fits(mail):
+            whole = f"{mail['Subject']} {text_of(mail)}"
             unread = mail["X-Approval-Gateway"] and mail["Message-ID"] not in self._read
-            return unread and mail["Subject"].startswith(subject) and words in f"{mail['Subject']} {text_of(mail)}"
+            return unread and mail["Subject"].startswith(subject) and words.casefold() in whole.casefold()
 
         found = eventually(lambda: [mail for mail in self.site.bench.messages(GATEWAY) if fits(mail)], 60)[0]
         self._read.add(found["Message-ID"])
@@ -63,8 +71,9 @@ def test_a_week_from_the_phone(site, bench, model):
     mine = ("--address", GATEWAY, "--approver", GATEWAY, "--language", "es", "--timezone", ZONE)
     contacts = ("--contact", f"Sofi Pérez <{SOFI}>", "--contact", f"Gama <{GAMA}>")
     assert site.cli("init", "--assistant", "--force", *mine, *contacts, *servers, *trust, input="").returncode == 0
-    site.config_file.write_text(site.config_file.read_text() + BLOG)
+    site.config_file.write_text(site.config_file.read_text() + SCRIPTS)
     site.script('cat "$1" >> published.md')
+    site.script("echo paid >> effects.log; exit 75", "pay.sh")
     service, me = site.spawn("serve"), Owner(site)
 
     # Monday: a question, its answer, a correction and a yes. A note to myself is none of the gateway's business.
@@ -133,6 +142,30 @@ def test_a_week_from_the_phone(site, bench, model):
     eventually(lambda: site.state(post["X-Approval-Gateway"]) == "done")
     assert (site.folder / "published.md").read_text() == "# Bienvenidos\n"
 
-    assert [len(bench.messages(user)) for user in (SOFI, CARLA, GAMA, MALLORY)] == [2, 1, 1, 0]
+    # Friday: a word is changed with no model, and several are decided at once.
+    bodies = {"Cena": "Cenamos el jueves.", "Libro": "Te devuelvo el libro.", "Factura": "Va la factura."}
+    model.will(*(draft(name, to=["Gama"], body=body) for name, body in bodies.items()))
+    me.send(me.write("Tres correos para Gama"))
+    me.gets("Factura", subject="Re: Pedido")
+    calls = len(model.requests)
+    me.answers_with("jueves -> viernes", me.previews("Cenamos el jueves"))
+    me.previews("Cenamos el viernes")
+    me.send(me.write("pendientes", subject=""))
+    me.answers_with("aprobar 1 y 3, rechazar 2", me.gets("3 pedidos esperan"))
+    received(GAMA, 3)
+    sent = {text_of(each).strip() for each in bench.messages(GAMA)[1:]}
+    assert (sent, len(model.requests)) == ({"Te devuelvo el libro.", "Cenamos el viernes."}, calls)
+
+    # The weekend: a request expires and is asked again, and nobody but me can tell how it went.
+    model.will(deploy(task="Pagar la luz", scope="pay"))
+    me.send(me.write("Pagá la luz"))
+    me.previews("Pagar la luz")
+    me.answers_with("pedir de nuevo", me.gets("pedir de nuevo"))
+    me.answers_with("dale", payment := me.previews("Pagar la luz"))
+    me.answers_with("sí salió", me.gets("sí salió"))
+    eventually(lambda: site.state(payment["X-Approval-Gateway"]) == "done")
+
+    assert (site.effects(), me.open_runs()) == (["paid"], [])
+    assert [len(bench.messages(user)) for user in (SOFI, CARLA, GAMA, MALLORY)] == [2, 1, 3, 0]
     assert not any("yerba" in model.saw(call) or "approve_" in model.saw(call) for call in range(len(model.requests)))
     assert [problem for run in site.run_ids() for problem in verify_run(site.runs / run).problems] == []
