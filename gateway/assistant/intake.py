@@ -13,7 +13,8 @@ from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
 
 _STALE_DAYS = 3
-_TOKEN = re.compile(r"approve_[a-z0-9]+", re.IGNORECASE)  # Or a part of one: a mail app may have wrapped it.
+# Or the start of one that a mail app has wrapped, but not a name such as approve_refund.
+_TOKEN = re.compile(r"approve_(?:[a-z0-9]{16,}|[a-z]{0,15}\d[a-z0-9]*)", re.IGNORECASE)
 
 
 def open_turn(context: Context, ask_id: str) -> bool:

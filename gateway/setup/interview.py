@@ -61,7 +61,7 @@ class Answers:
     password: str | None = field(default=None, repr=False)
     ask_address: str | None = None
     timezone: str | None = None
-    contacts: Mapping[str, str] = field(default_factory=dict)  # Address → name.
+    contacts: Mapping[str, list[str]] = field(default_factory=dict)  # Addresses, by name.
 
 
 def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
@@ -75,7 +75,9 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
         "--language", flags.language, "Language of the mails, en or es", one_of("en", "es"), default="en"
     )
     ask_address, timezone = _assistant(flags, questions, mailbox["address"])
-    contacts = {parsed("--contact", entry, parse_address): _name_in(entry) for entry in flags.contact or ()}
+    contacts: dict[str, list[str]] = {}
+    for entry in flags.contact or ():
+        contacts.setdefault(_name_in(entry), []).append(parsed("--contact", entry, parse_address))
     people = list(dict.fromkeys(approvers.split()))
     answers = partial(Answers, mailbox, people, language, ask_address=ask_address, timezone=timezone, contacts=contacts)
 

@@ -57,10 +57,11 @@ def test_gmail_is_led_to_an_app_password_and_not_to_tokens_that_die(gateway, hom
 def test_assistant_gets_an_address_of_its_own_a_time_zone_and_its_contacts(gateway, home):
     given = ("init", "--assistant", "--address", "ana+ok@gmail.com", "--approver", "ana@gmail.com")
     assert "such as America/Argentina/Buenos_Aires" in gateway(*given, "--timezone", "buenos aires").err
-    ran = gateway(*given, "--timezone", "europe/madrid", "--contact", "Sofía Pérez <Sofi@example.net>")
+    contacts = ("--contact", "Sofía Pérez <Sofi@example.net>", "--contact", "Sofía Pérez <sofi@example.com>")
+    ran = gateway(*given, "--timezone", "europe/madrid", *contacts)
     settings = load_settings(home / "gateway.toml")
     assert (settings.assistant.ask_address, settings.timezone) == ("ana+assistant@gmail.com", "Europe/Madrid")
-    assert settings.people["Sofía Pérez"].emails == ("sofi@example.net",)
+    assert settings.people["Sofía Pérez"].emails == ("sofi@example.net", "sofi@example.com")
     assert "ANTHROPIC_API_KEY" in ran.out and "ana+assistant@gmail.com" in ran.out
 
 
