@@ -252,3 +252,17 @@ def test_reply_that_was_cut_short_holds_the_runs_that_its_start_does_not_name(si
     )
     site.poll()
     assert [len(site.run(run).doubts) for run in runs] == [1, 1, 1]
+
+
+def test_one_account_for_both_roles_starts_no_loop(site):
+    site.scope(approvers=[GATEWAY], hold="1h")
+    runs = [site.propose(payload={"n": n}) for n in (1, 2)]
+    site.bench.send(compose(GATEWAY, GATEWAY, "", "pendientes"), GATEWAY)
+    site.poll()
+    listed = site.bench.messages(GATEWAY)[-1]
+    assert "After approval it waits 1 h" in text_of(listed)
+    say(site, listed, "reject 2", GATEWAY)
+    had = len(site.bench.messages(GATEWAY))
+    site.poll()
+    assert (states(site, runs), site.refusals(runs[0])) == (["pending", "rejected"], [])
+    assert len(site.bench.messages(GATEWAY)) == had

@@ -6,8 +6,9 @@ import pytest
 
 from gateway.audit.verify import verify_run
 from gateway.core import wishes
+from gateway.core.approval import Outcome
 from gateway.core.states import State
-from gateway.flow import freeze, manage
+from gateway.flow import execute, freeze, manage
 from tests.audit.rewrite import rewritten
 from tests.bench import GATEWAY
 from tests.bench.messages import on_the_wire
@@ -171,3 +172,17 @@ def test_edit_that_is_not_certain_goes_to_the_agent_and_says_so(site):
 def test_part_of_a_word_or_number_is_not_replaced(text, old):
     with pytest.raises(ValueError, match="0 times"):
         wishes.edited([text], old, "x")
+
+
+def test_run_that_reported_late_is_not_asked_again(site):
+    site.scope("call", approvers=[GABRIEL], executor="caller")
+    site.approve(run := site.propose(decision_scope="call"))
+    claim = execute.claim_as_caller(site.app, run, leased=False)
+    claim.worker.release()
+    site.poll()
+    tap(site, site.mails(run)[-1], "It did not")
+    failed = site.mails(run)[-1]
+    execute.record(site.app, run, claim.ticket, Outcome(State.DONE))
+    tap(site, failed, "Ask again")
+    assert site.run_ids() == [run]
+    assert any("It was not asked again" in text_of(mail) for mail in site.mails(run))
