@@ -55,7 +55,7 @@ def _card(say: Wording, store: Store, run: Run, room: int) -> Card:
     is_whole = is_whole and not plan.files and not background.blocked and len(str(content)) <= room
     warnings = [say("preview.allow_duplicate")] if plan.allow_duplicate and content["mail"] else []
     warnings += [warning for warning, _ in content["lookalikes"]] + request.warnings(say, run, plan, {}, background)
-    notes = [say("digest.from", proposer=plan.proposer), request.scheduled_for(say, plan)]
+    notes = [say("digest.from", proposer=say.proposer(plan.proposer)), request.scheduled_for(say, plan)]
     notes = [*filter(None, notes), *request.terms(say, run, plan, is_listed=True)]
     if not is_whole:
         warnings.append(say("digest.in_part", when=say.moment(run.last["mailed"].at)))
