@@ -4,6 +4,7 @@ The channel makes an `Ask` of it, submits it as a reply to each run that `stoppe
 `Asks.hand_in`. The assistant's answer comes to `Channel.answer`.
 """
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -21,12 +22,13 @@ from gateway.replies.vocabulary import Kind
 from gateway.store.asks import Asks
 
 _OBJECTIONS = {Kind.NO, Kind.NEGATION, Kind.EDIT, Kind.FAULT, Kind.DEFERRAL, Kind.HALT}
+_IT = re.compile(r"it|\w{2,}[aei]l[oa]")  # Spanish joins it to the verb.
 
 
 def stopped_by(context: Context, user: Approver, ask: Ask, reading: Reading) -> list[str]:
     """The runs that could start with no further word from the user, and that this message may be meant to stop.
 
-    In a conversation that has drafts, any objection is about those. Otherwise only "stop" or "wait" is, about all.
+    "Stop" or "wait" is about all of them. Any other objection is about the drafts of its conversation.
     """
     asks, vocabulary = Asks(context.store), vocabulary_of(context.settings)
     runs = _open_runs(context, user, ask.at)
@@ -34,12 +36,12 @@ def stopped_by(context: Context, user: Approver, ask: Ask, reading: Reading) -> 
     own = [run for run in drafts if asks.conversation_of(turn_of(run.terms.key or "")) == ask.origin.conversation]
     if reading.verdict is Verdict.APPROVE:
         return []
-    if own:
+    is_answer = ask.origin.conversation != ask.id and _is_plain_no(reading.words, vocabulary)
+    if says_stop(reading, vocabulary) and not is_answer and not (own and _points_back(reading.words, vocabulary)):
+        meant = runs
+    else:
         objects = reading.verdict is not Verdict.UNCLEAR or vocabulary.found(words(reading.words)) & _OBJECTIONS
         meant = own if objects or ask.flaw else []
-    else:
-        is_answer = ask.origin.conversation != ask.id and _is_plain_no(reading.words, vocabulary)
-        meant = runs if says_stop(reading, vocabulary) and not is_answer else []
     return [run.id for run in meant if needs_no_more(run, user.id)]
 
 
@@ -56,6 +58,13 @@ def needs_no_more(run: Run, person: str) -> bool:
 
 def _is_plain_no(text: str, vocabulary: Vocabulary) -> bool:
     return vocabulary.cover(words(text), {Kind.NEGATION, Kind.COURTESY}) is not None
+
+
+def _points_back(text: str, vocabulary: Vocabulary) -> bool:
+    """As "cancel it" and "no, drop that one" do, to what was last said. "No, wait" might mean anything."""
+    said = words(text)
+    points = vocabulary.starts(said, Kind.NEGATION) or any(_IT.fullmatch(word) for word in said[:2])
+    return points and vocabulary.found(said).isdisjoint({Kind.DEFERRAL, Kind.HALT})
 
 
 def _open_runs(context: Context, user: Approver, before: datetime) -> list[Run]:

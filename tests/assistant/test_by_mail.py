@@ -187,7 +187,7 @@ def test_stop_to_the_assistant_stops_first_and_needs_no_model(site, phone, model
     assert site.state(run) == "pending"
 
 
-def test_objection_in_a_conversation_holds_its_own_draft_and_no_other_run(site, phone, model):
+def test_objection_in_a_conversation_holds_its_own_draft_and_only_a_stop_holds_other_runs(site, phone, model):
     model.will(question("¿Lo firmo?"))
     phone.say("mandale el correo a Sofi")
     other = approved_for_later(site)
@@ -200,6 +200,10 @@ def test_objection_in_a_conversation_holds_its_own_draft_and_no_other_run(site, 
     model.will_send(error("invalid_request_error", "No"), 400)
     phone.go_on("no, mejor el viernes")
     assert (site.state(own), site.state(other)) == ("pending", "approved")
+    phone.go_on("cancelalo")
+    assert site.state(other) == "approved"
+    phone.go_on("stop")
+    assert site.state(other) == "pending"
 
 
 def test_draft_does_not_start_while_a_message_of_its_user_is_not_understood(site, phone, office, model):
