@@ -17,11 +17,12 @@ from gateway.core.states import UNCLAIMED
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.replies import Vocabulary, read_text
-from gateway.replies.text import words
+from gateway.replies.text import PAUSE, words
 from gateway.replies.vocabulary import Kind
 from gateway.store.asks import Asks
 
 _OBJECTIONS = {Kind.NO, Kind.NEGATION, Kind.EDIT, Kind.FAULT, Kind.DEFERRAL, Kind.HALT}
+_OPENING_CHARS = 200
 _IT = re.compile(r"it|\w{2,}[aei]l[oa]")  # Spanish joins it to the verb.
 
 
@@ -48,12 +49,24 @@ def stopped_by(context: Context, user: Approver, ask: Ask, reading: Reading) -> 
 def says_stop(reading: Reading, vocabulary: Vocabulary, subject: str = "") -> bool:
     opening = [subject, *list(filter(None, reading.words.splitlines()))[:2]]
     said = [reading, *(read_text(text, vocabulary) for text in opening)]
-    return any(one.verdict is Verdict.REJECT or one.reason == "deferral" for one in said)
+    stops = any(one.verdict is Verdict.REJECT or one.reason == "deferral" for one in said)
+    return stops or any(_forbids(line, vocabulary) for line in opening)
 
 
 def needs_no_more(run: Run, person: str) -> bool:
     """It has their yes, or could do without it."""
     return person in run.yeses or len(run.terms.policy.everyone) > 1
+
+
+def _forbids(line: str, vocabulary: Vocabulary) -> bool:
+    """A clause opens with a refusal, whatever it goes on to name: "Please stop the deploy", but not "No sugar"."""
+    said = words(line[:_OPENING_CHARS])
+    found = vocabulary.scan(said)
+    starts = {0, *(at + 1 for at, word in enumerate(said) if word == PAUSE)}
+    for match in found:
+        if match.start in starts and not match.kinds.isdisjoint({Kind.COURTESY, Kind.FILLER}):
+            starts.add(match.end)
+    return any(Kind.NO in one.kinds and one.start in starts and said[one.start : one.end] != ("no",) for one in found)
 
 
 def _is_plain_no(text: str, vocabulary: Vocabulary) -> bool:

@@ -180,10 +180,11 @@ def test_approver_hears_of_a_question_even_with_no_address_to_ask_at(site, offic
     assert f"ask --task {task['task_id']}" in Phone(site).say(site.draft_reply(task["run_id"], "change the day"))
 
 
-def test_stop_to_the_assistant_stops_first_and_needs_no_model(site, phone, model):
+@pytest.mark.parametrize("words", ["pará", "Please stop the deploy"])
+def test_stop_to_the_assistant_stops_first_and_needs_no_model(site, phone, model, words):
     run = approved_for_later(site)
     model.will_send(error("invalid_request_error", "No"), 400)
-    assert "no está bien configurado" in phone.say(phone.write("pará", subject=""))
+    assert "no está bien configurado" in phone.say(phone.write(words, subject=""))
     assert site.state(run) == "pending"
 
 

@@ -21,14 +21,11 @@ from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
 from gateway.mail import citation
 from gateway.mail.ports import Incoming
-from gateway.replies import Vocabulary, read_reply
-from gateway.replies.text import PAUSE, words
-from gateway.replies.vocabulary import Kind
+from gateway.replies import read_reply
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
 _MOST_TOKENS = 20
-_OPENING_CHARS = 200
 
 
 def is_wanted(context: Context, headers: Headers) -> bool:
@@ -74,23 +71,11 @@ def may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
         return []
     vocabulary = vocabulary_of(context.settings)
     reading = read_reply(mail.raw, [], vocabulary)
-    opening = [headers.subject, *list(filter(None, reading.words.splitlines()))[:2]]
-    stops = says_stop(reading, vocabulary, headers.subject) or any(_forbids(line, vocabulary) for line in opening)
+    stops = says_stop(reading, vocabulary, headers.subject)
     if not stops or reading.verdict in (Verdict.APPROVE, Verdict.AUTOMATIC) or reading.reason == "forward":
         return []
     # Where nothing can start without a yes that they have yet to give, one answer is enough.
     return [run_id for run_id in waiting if _needs_no_more(context.store, run_id, headers.sender)] or waiting[-1:]
-
-
-def _forbids(line: str, vocabulary: Vocabulary) -> bool:
-    """A clause opens with a refusal, whatever it goes on to name: "Please stop the deploy", but not "No sugar"."""
-    said = words(line[:_OPENING_CHARS])
-    found = vocabulary.scan(said)
-    starts = {0, *(at + 1 for at, word in enumerate(said) if word == PAUSE)}
-    for match in found:
-        if match.start in starts and not match.kinds.isdisjoint({Kind.COURTESY, Kind.FILLER}):
-            starts.add(match.end)
-    return any(Kind.NO in one.kinds and one.start in starts and said[one.start : one.end] != ("no",) for one in found)
 
 
 def _needs_no_more(store: Store, run_id: str, sender: str) -> bool:
