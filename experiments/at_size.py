@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from experiments.rig import Row, fresh_site, ms, ratio, resident_mb, serve, timed, traffic
+from experiments.rig import Row, fresh_site, ms, ratio, resident_mb, serve, timed
+from experiments.traffic import traffic
 from gateway.audit.timeline import describe
 from gateway.core import eventlog, events
 from gateway.core.jsontext import sha256

@@ -1,10 +1,8 @@
 """What the experiments share."""
 
 import os
-import random
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,9 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.bench import PASSWORD, MailBench
-from tests.site import GABRIEL, RECORD_EFFECT, SOFI, Site
-
-SCRIPTS = [["approve"]] * 6 + [["approve", "approve"], ["reject"], ["hmm", "approve"], ["hmm", "no"]]
+from tests.site import Site
 
 
 @dataclass(frozen=True)
@@ -52,33 +48,6 @@ def fresh_site() -> Iterator[Site]:
             raise SystemExit("This needs Dovecot. Install dovecot-imapd.")
         site.configure(max_requests_per_hour=1_000_000)
         yield site
-
-
-@contextmanager
-def traffic(site: Site, dice: random.Random) -> Iterator[dict[str, list[str]]]:
-    """Propose and answer until the block ends. Yields each run's replies."""
-    site.script(f"sleep 0.05; {RECORD_EFFECT}; sleep 0.05")
-    site.scope("mail", approvers=[GABRIEL], executor="send_email")
-    replies: dict[str, list[str]] = {}
-    stop = threading.Event()
-
-    def flow() -> None:
-        while not stop.wait(dice.uniform(0, 0.3)):
-            number = len(replies)
-            mail = {"decision_scope": "mail", "payload": {"to": [SOFI], "subject": "Hi", "text": f"Mail {number}."}}
-            run = site.propose(**(mail if dice.random() < 0.3 else {"payload": {"n": number}}))
-            replies[run] = dice.choice(SCRIPTS)
-            for text in replies[run]:
-                site.reply(run, text)
-
-    thread = threading.Thread(target=flow)
-    thread.start()
-    try:
-        yield replies
-    finally:
-        assert thread.is_alive(), "the traffic stopped by itself"
-        stop.set()
-        thread.join()
 
 
 def serve(site: Site) -> subprocess.Popen[str]:

@@ -9,7 +9,8 @@ import random
 import time
 from collections import Counter
 
-from experiments.rig import fresh_site, resident_mb, serve, traffic
+from experiments.rig import fresh_site, resident_mb, serve
+from experiments.traffic import traffic
 from tests.site import SOFI, Site, eventually
 
 

@@ -115,6 +115,6 @@ def bare_loop(site: Site) -> None:
     os.close(directory)
 
 
-def one_pass(site, workers):
+def one_pass(site: Site, workers: Workers) -> bool:
     with open_inbox(site.app) as inbox:
         return advance(inbox, workers)
