@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test slow frameworks paid-twice roundcube lint benchmark soak
+.PHONY: demo test slow frameworks paid-twice roundcube lint benchmark soak fuzz
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
@@ -38,6 +38,11 @@ benchmark: .venv/.synced
 
 soak: .venv/.synced
 	$(BIN)/python -m experiments.soak $(ARGS)
+
+# Not locked: each Python version needs another atheris.
+fuzz: .venv/.synced
+	.tools/bin/uv pip install --quiet --python $(BIN)/python atheris
+	$(BIN)/python -m experiments.fuzz $(ARGS)
 
 .venv/.synced: pyproject.toml uv.lock | .tools/bin/uv
 	.tools/bin/uv sync --frozen --quiet --compile-bytecode --python "$$(command -v $(PYTHON))"
