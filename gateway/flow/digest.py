@@ -3,14 +3,14 @@
 Only one of the runs owes its sending, so the outbox sends it once, as it does any notice.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from gateway.core import events
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.plan import Approver
-from gateway.core.run import MAIL, Run
+from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.flow.ports import Composed, Context
 from gateway.store.folder import Change
@@ -37,8 +37,8 @@ def readable(context: Context, run_ids: Iterable[str]) -> list[Run]:
     return runs
 
 
-def keep(change: Change, key: str, kind: str, mail: Composed, heads: dict[str, str], *, sends: bool) -> None:
-    """`heads` has each run's log as the mail speaks of it."""
+def keep(change: Change, key: str, kind: str, mail: Composed, heads: dict[str, str], via: Sequence[str]) -> None:
+    """`heads` has each run's log as the mail speaks of it. `via` are the channels by which this run sends it."""
     if key not in change.run.notices:
         file = change.store_message(kind, mail.raw)
         change.record(
@@ -46,7 +46,7 @@ def keep(change: Change, key: str, kind: str, mail: Composed, heads: dict[str, s
                 key=key,
                 kind=kind,
                 to=list(mail.to),
-                via=[MAIL] if sends else [],
+                via=list(via),
                 message_id=mail.message_id,
                 head=heads.get(change.run.id, change.run.events[0].hash),
                 file=file,

@@ -27,6 +27,7 @@ import socket
 import threading
 import time
 from collections import defaultdict
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -117,10 +118,13 @@ class Phone:
 
 
 class Cloud:
+    name, addresses = "whatsapp", (GABRIEL_PHONE, ANA_PHONE, "+15555550199")
+
     def __init__(self):
         self.phones = {}  # By the address that reaches them.
         self.requests = []  # Every send, refused or not.
         self.faults = defaultdict(list)
+        self.subscribed_apps = []
         self.late = []  # Failed statuses, for `deliver`.
         self.before_answering = lambda sent: None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -151,6 +155,22 @@ class Cloud:
             people={"gabriel": {"emails": [GABRIEL], "whatsapp": GABRIEL_PHONE}},
         )
         return self.phone(GABRIEL_PHONE)
+
+    @contextmanager
+    def outage(self):
+        self.faults[GABRIEL_PHONE] = [500] * 100
+        yield
+        self.faults.clear()
+
+    @contextmanager
+    def hanging(self):
+        """Messages are delivered, and confirmed only when the block ends."""
+        released = threading.Event()
+        self.before_answering = lambda sent: released.wait()
+        try:
+            yield
+        finally:
+            released.set()
 
     def webhook(self, site):
         return site.app.channels[-1].listen(lambda: None)
@@ -225,6 +245,9 @@ def _broken_limit(sent):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(200, data=self.server.cloud.subscribed_apps)
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
@@ -243,8 +266,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+        with suppress(OSError):  # The client may have been killed.
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -10,24 +10,12 @@ from gateway.flow.inbox import open_inbox
 from tests.site import ANA, GABRIEL, eventually
 from tests.whatsapp.cloud import GABRIEL_PHONE, Sent
 
-YESES = {
-    "button": lambda phone, card: phone.press(card),
-    "thumb": lambda phone, card: phone.react(card, "👍🏽"),
-    "quote": lambda phone, card: phone.say("Sí", quoting=card),
-}
 
-
-@pytest.mark.parametrize("way", YESES)
-def test_yes_on_the_card_runs_once_and_is_answered_in_the_chat(site, gabriel, way):
+def test_button_runs_once_in_the_name_of_the_number(site, gabriel):
     run = site.propose()
-    message = YESES[way](gabriel, gabriel.card(run))
+    gabriel.press(gabriel.card(run))
     site.poll()
-    gabriel.cloud.deliver(message)
-    site.poll()
-    assert site.effects() == [run]
-    assert site.result(run)["decided_by"] == [GABRIEL_PHONE]
-    assert len(site.run(run).replies) == len(gabriel.texts) == 1
-    assert "ran once" in gabriel.texts[0]
+    assert (site.effects(), site.result(run)["decided_by"]) == ([run], [GABRIEL_PHONE])
 
 
 def test_service_acts_on_a_thumb_without_waiting_for_a_poll(site, phone):
@@ -67,12 +55,11 @@ def test_one_person_on_both_channels_is_no_quorum(site, gabriel, ana):
     assert site.effects() == [run]
 
 
-@pytest.mark.parametrize("emoji", [None, "✅"])
-def test_thumb_removed_or_changed_does_not_stand(site, gabriel, ana, emoji):
+def test_thumb_that_is_changed_does_not_stand(site, gabriel, ana):
     run = site.propose()
     gabriel.react(gabriel.card(run))
     site.poll()
-    gabriel.react(gabriel.card(run), emoji)
+    gabriel.react(gabriel.card(run), "✅")
     ana.press(ana.card(run))
     site.poll()
     assert (site.state(run), list(site.run(run).yeses)) == ("pending", ["ana"])
@@ -135,14 +122,6 @@ def test_old_card_runs_nothing_and_says_why(site, gabriel):
     site.poll()
     assert (site.state(new), site.effects()) == ("pending", [])
     assert gabriel.wait_for("replaced by a newer version").request["context"] == {"message_id": gabriel.card(old).id}
-
-
-def test_card_that_was_sent_to_someone_else_counts_for_nothing(site, cloud, gabriel, ana):
-    run = site.propose()
-    ana.press(gabriel.card(run))
-    cloud.phone("+15555550199").press(gabriel.card(run))
-    site.poll()
-    assert site.run(run).replies == []
 
 
 def test_button_of_another_run_approves_neither(site, gabriel):

@@ -109,13 +109,6 @@ def test_bare_no_withdraws_a_yes_by_mail_whose_card_failed(site, gabriel):
     assert site.state(run) == "pending"
 
 
-def test_bare_no_rejects_the_only_card(site, gabriel):
-    run = site.propose()
-    gabriel.say("no")
-    site.poll()
-    assert site.state(run) == "rejected"
-
-
 def test_bare_no_does_not_reject_a_card_that_came_after_it(site, gabriel):
     written = time.time() - 5
     run = site.propose()

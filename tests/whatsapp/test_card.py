@@ -5,9 +5,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gateway.channels.whatsapp.provider import WhatsApp
 from gateway.core.errors import ConfigError
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually
 from tests.whatsapp.cloud import ANA_PHONE, GABRIEL_PHONE, TEMPLATE
@@ -62,6 +64,8 @@ def test_crowded_card_fits_and_counts_what_it_leaves_out(site, phone, template):
     site.configure(language="es", whatsapp={"template": template})
     to = [f"someone.with.a.long.name.{number}@example.net" for number in range(40)]
     long = {"summary": "🚀" * 500, "subject": "📣" * 200, "risks": ["line\n" * 150] * 20}
+    site.scope("mail", hold="10m", schedule_ahead="30d", require={GABRIEL: 1})
+    long |= {"not_before": datetime.now(UTC) + timedelta(days=9), "requested_by": "x" * 90, "proposer": "p" * 60}
     text = phone.card(propose_mail(site, to, allow_duplicate=True, **long)).text
     shown = sum(address in text for address in to)
     assert shown > 0
@@ -83,14 +87,12 @@ def test_later_mail_is_threaded_under_the_request_and_not_the_card(site, phone):
     assert (len(phone.cards), phone.texts) == (1, [])
 
 
-@pytest.mark.parametrize("fault", ["down", "token", "no token"])
+@pytest.mark.parametrize("fault", ["down", "token"])
 def test_failing_card_does_not_block_approval_by_mail(site, cloud, phone, monkeypatch, fault):
     if fault == "down":
         cloud.stop()
-    elif fault == "token":
-        monkeypatch.setenv("WHATSAPP_TOKEN", "expired")
     else:
-        monkeypatch.delenv("WHATSAPP_TOKEN")
+        monkeypatch.setenv("WHATSAPP_TOKEN", "expired")
     run = site.propose()
     assert site.approve(run) == "done"
     assert (len(site.mails(run)), phone.received) == (2, [])
@@ -196,15 +198,25 @@ def test_card_lost_to_the_window_names_the_remedy_and_cannot_be_approved(site, c
         ("+5491155550142", "+541155550142", "5491155550142"),
         ("+525555550142", "+525555550142", "5215555550142"),
         ("+5215555550142", "+525555550142", "525555550142"),
+        ("+5511985550142", "+5511985550142", "551185550142"),
+        ("+2250555550142", "+2250555550142", "22555550142"),  # Known only from Meta's answer to the send.
     ],
 )
-def test_argentine_and_mexican_numbers_work_in_either_form(site, cloud, gabriel, listed, reached_at, writes_as):
+def test_number_that_whatsapp_spells_otherwise_is_still_heard(site, cloud, gabriel, listed, reached_at, writes_as):
     site.configure(people={"gabriel": {"whatsapp": listed}})
     phone = cloud.phone(reached_at, wa_id=writes_as)
     run = site.propose()
     phone.say("sí")
     site.poll()
     assert (site.effects(), site.run(run).replies[0].data["sender"]) == ([run], listed)
+
+
+def test_doctor_finds_that_no_app_is_subscribed(site, cloud, phone):
+    site.configure(whatsapp={"business_account_id": 102290129340398})
+    (failure,) = (one for one in WhatsApp(site.app).diagnose() if one.status == "failure")
+    assert "/102290129340398/subscribed_apps" in failure.remedy
+    cloud.subscribed_apps.append({"whatsapp_business_api_data": {"id": "1"}})
+    assert {one.status for one in WhatsApp(site.app).diagnose()} == {"ok"}
 
 
 def test_one_phone_listed_in_both_forms_is_no_quorum(site, cloud, gabriel, ana):

@@ -3,6 +3,7 @@
 from gateway.audit.verify.report import Report
 from gateway.channels.chat import gaps, history, meaning
 from gateway.channels.chat.ports import ChatProvider, Gap, Message
+from gateway.core import digest
 from gateway.core.events import Judged
 from gateway.core.plan import Approver
 from gateway.core.run import Run
@@ -19,6 +20,10 @@ def check_message(provider: type[ChatProvider], run: Run, event: Judged, raw: by
         return  # The gateway's own note, which can only hold a run back.
     if not (isinstance(message, Message) and writer and provider.address(writer) == sender):
         report.problems.append(f"{file} is not a message from {sender}, as the log says.")
+    elif is_yes and event.digest and not _chooses(run, event, message):
+        report.problems.append(f"{file} is recorded as a yes, but it does not choose this plan from a list of theirs.")
+    elif is_yes and event.digest:
+        report.unproved.append(f"That {file} came from {sender}: {provider.title} leaves no signature to keep.")
     elif is_yes and message.kind == "button" and message.content != ours:
         report.problems.append(f"{file} is recorded as a yes, but it is no press of this plan's Approve button.")
     elif is_yes and meaning.read(message, load_vocabulary()).verdict is Verdict.REJECT:
@@ -29,6 +34,16 @@ def check_message(provider: type[ChatProvider], run: Run, event: Judged, raw: by
         report.problems.append(f"{file} is recorded as a yes, but it does not answer their card of this run.")
     else:
         report.unproved.append(f"That {file} came from {sender}: {provider.title} leaves no signature to keep.")
+
+
+def _chooses(run: Run, event: Judged, message: Message) -> bool:
+    if not (listed := digest.listing(run, event.digest)) or listed.person != event.person:
+        return False
+    number, ours = digest.number_of(run, listed), history.all_sent(run, event.channel)
+    ids = {sent.message_id for sent in ours if sent.key == digest.key_of(listed.digest)}
+    choices = meaning.choices(message, load_vocabulary(), len(listed.items))
+    is_tied = not (ids and message.cites) or message.cites in ids  # A kill may have kept the id from this run.
+    return is_tied and digest.items_of(listed)[number - 1].is_whole and number in choices.approve
 
 
 def _is_their_card(run: Run, person: Approver, channel: str, message: Message) -> bool:

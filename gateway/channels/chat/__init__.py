@@ -3,5 +3,6 @@
 Out: `tell` decides who is told, `wording` writes the texts, and `marks` says what a card should show by now.
 In: `spool` keeps a message until `read` takes it, and `meaning` says what it means, and to which runs. What answers
 no card may be for the assistant, in `asking`. `gaps` says what follows from a time in which nobody listened.
-`history` reads what was sent off a run, and `people` says who is behind an address today.
+`lists` is the digest. `ledger` writes to the runs, and `history` reads what was sent off a run.
+`people` says who is behind an address today.
 """

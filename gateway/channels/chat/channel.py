@@ -34,7 +34,7 @@ class ChatChannel(Channel):
         return self._provider.receive(self._keep, wake)
 
     def carries(self, run: Run, due: Due) -> bool:
-        return self._outlet.carries(run, due.kind)
+        return self._outlet.carries(run, due)
 
     def outlet(self) -> AbstractContextManager[Outlet]:
         return nullcontext(self._outlet)

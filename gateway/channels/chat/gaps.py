@@ -14,7 +14,8 @@ UNHEARD = "unheard"  # How the gap is read, in the name of each person whom it c
 def may_have_lost_a_stop(gap: Gap, run: Run, person: Approver, channel: str) -> bool:
     """The run could start without another word from them, and their last word may not be the one that we have."""
     card, stance = history.card_of(run, person, channel), run.stances.get(person.id)
-    if not (card and needs_no_more(run, person.id)) or (stance and stance.reading == UNHEARD):
+    could_start = needs_no_more(run, person.id) or run.unjudged  # A reply that waits for DNS may be their yes.
+    if not (card and could_start) or (stance and stance.reading == UNHEARD):
         return False
     since = max(gap.since, card.at, datetime.fromisoformat(stance.arrived_at) if stance else card.at)
     mark = history.mark_of(run, person, channel)

@@ -1,13 +1,14 @@
 """What a run's log says about its chat: who was sent what, and who answered there."""
 
 from gateway.channels.chat.ports import ChatProvider
-from gateway.core import events
+from gateway.core import digest, events
 from gateway.core.jsontext import sha256
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
 
 CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the one that follows a failed one.
 BUTTONS = ("approve", "again", "changes", "reject")
+LIST = "digest"
 MARK = "mark"  # A notice that says nothing, and only has the cards brought up to date.
 
 
@@ -46,11 +47,16 @@ def mark_of(run: Run, person: Approver, channel: str) -> events.ChatMarked | Non
     return next((mark for mark in marks if (mark.channel, mark.person) == (channel, person.id)), None)
 
 
+def list_of(run: Run, key: str) -> events.Listed | None:
+    """The digest that the notice with this key is."""
+    return next((listed for listed in run.of_type(events.Listed) if digest.key_of(listed.digest) == key), None)
+
+
 def was_carried(run: Run, channel: str) -> bool:
-    """Someone has its card, or may have. One that the provider is known to have put off is not out."""
+    """Someone has a message about it there, or may have. A card that is known to be put off is not out."""
     cards = (notice for notice in run.notices.values() if notice.kind in CARD_KINDS)
     unlogged = any(channel in notice.unsent and channel not in notice.deferred for notice in cards)
-    return unlogged or any(card_of(run, person, channel) for person in run.asked)
+    return unlogged or any(not has_failed(run, sent) for sent in all_sent(run, channel))
 
 
 def owes_card(run: Run, channel: str) -> bool:

@@ -10,12 +10,14 @@ from datetime import timedelta
 
 from gateway.channels.chat import history
 from gateway.channels.chat.ports import Message
-from gateway.core import states
+from gateway.core import states, wishes
 from gateway.core.answers import CHANGES_TO_COME
+from gateway.core.events import Listed
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.core.verdict import HARMLESS, Reading, Verdict
 from gateway.replies import Vocabulary, read_text
+from gateway.replies.choices import Choices, read_choices
 
 # For this long after its run ends, a card may still be the one that a person has in mind.
 FRESH_IN_MIND = timedelta(hours=1)
@@ -54,6 +56,7 @@ class Thread:
 class Meaning:
     replies: list[tuple[Thread, Reading]] = field(default_factory=list)
     ask_which: Thread | None = None  # The person is to be told, on this run's account, to answer on a card.
+    listed: Listed | None = None  # The digest that it answers.
 
 
 def read(message: Message, vocabulary: Vocabulary, summary: str = "") -> Reading:
@@ -69,6 +72,14 @@ def read(message: Message, vocabulary: Vocabulary, summary: str = "") -> Reading
     return reading
 
 
+def choices(message: Message, vocabulary: Vocabulary, count: int) -> Choices:
+    """For an answer to a list. A reaction can only choose where there is one item."""
+    reading = read(message, vocabulary)
+    if message.kind == "text" or (message.kind == "reaction" and reading.verdict is not Verdict.UNCLEAR):
+        return read_choices(message.content, count, vocabulary)
+    return Choices(otherwise=replace(reading, verdict=Verdict.UNCLEAR))
+
+
 def on_card(message: Message, reading: Reading, thread: Thread) -> Meaning:
     ours = {history.button_id(thread.run, action) for action in history.BUTTONS}
     if message.kind == "button" and message.content not in ours:
@@ -80,7 +91,7 @@ def on_note(message: Message, reading: Reading, thread: Thread) -> Meaning:
     """Only a card approves: a 👍 on "What should change?" says no more than that it was seen."""
     if reading.verdict is Verdict.APPROVE:
         return Meaning(ask_which=thread if thread.is_open and thread.person.id not in thread.run.yeses else None)
-    if _is_small_talk(reading):
+    if is_small_talk(reading):
         return Meaning()
     return Meaning([(thread, _as_changes(message, reading, thread))])
 
@@ -95,7 +106,7 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
     newest = carded[-1] if carded else None
     if reading.verdict is Verdict.APPROVE:
         return Meaning([(only, reading)]) if only and not only.owes_changes else Meaning(ask_which=newest)
-    if _is_small_talk(reading):
+    if is_small_talk(reading):
         return Meaning()
 
     # Also where no yes stands yet: one that was written earlier may still be on its way.
@@ -105,7 +116,7 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
         only, reading = owing[0], changes
     decides = reading.verdict is not Verdict.UNCLEAR
     if not concerned:  # A "no" that comes too late should hear so.
-        objects = decides or reading.reason == "deferral"
+        objects = decides or reading.reason == "deferral" or (only and wishes.wish_in(reading))
         return Meaning([(newest, reading)] if objects and newest and not newest.is_open else [])
     doubt = replace(reading, verdict=Verdict.UNCLEAR, reason="which_card") if decides else reading
     if only and only.is_open:
@@ -117,12 +128,12 @@ def on_nothing(message: Message, reading: Reading, threads: Sequence[Thread], *,
 def _as_changes(message: Message, reading: Reading, thread: Thread) -> Reading:
     """After the changes button, "the subject should say Friday" needs no verb that we know."""
     words = message.kind == "text" and reading.verdict is Verdict.UNCLEAR and reading.words
-    if thread.owes_changes and words and reading.reason not in ("deferral", "empty") and not _is_small_talk(reading):
+    if thread.owes_changes and words and reading.reason not in ("deferral", "empty") and not is_small_talk(reading):
         return replace(reading, verdict=Verdict.CHANGES, reason="changes_button")
     return reading
 
 
-def _is_small_talk(reading: Reading) -> bool:
+def is_small_talk(reading: Reading) -> bool:
     """Only what is known to be harmless: a ✋, or a word that we do not know, may mean "stop"."""
     return reading.reason in HARMLESS
 

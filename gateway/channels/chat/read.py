@@ -2,31 +2,26 @@
 
 import json
 import logging
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.channels.chat import gaps, history, meaning, people, wording
+from gateway.channels.chat import gaps, history, lists, meaning, people, wording
 from gateway.channels.chat.asking import Asking
+from gateway.channels.chat.ledger import Ledger
 from gateway.channels.chat.meaning import Meaning, Thread
 from gateway.channels.chat.ports import ChatProvider, Failure, Gap, Incoming, Message
 from gateway.channels.chat.spool import Spool
 from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import events, states
-from gateway.core.answers import CHANGES_TO_COME
+from gateway.core import digest, events, states
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.jsontext import dump, sha256
-from gateway.core.plan import Approver
-from gateway.core.reply import Citation, Reply
-from gateway.core.run import Run
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context, Inbox
 from gateway.letters.wording import Wording
-from gateway.store.folder import Change
-from gateway.store.rows import DAMAGED, Mark, chat_mark
+from gateway.replies.choices import asks_for_list
+from gateway.store.rows import DAMAGED
 
 log = logging.getLogger(__name__)
 
-_MOST_OF_A_KIND = 3  # Notices that the chat alone gets, per run and person.
 _KEPT_FOR_DAMAGED = timedelta(days=7)  # A gap. Its run may never be restored, and gaps would pile up.
 
 
@@ -36,8 +31,8 @@ class _TooEarly(Exception):
 
 class Reader:
     def __init__(self, context: Context, provider: ChatProvider, inbox: Inbox) -> None:
-        self._context, self._store, self._provider, self._inbox = context, context.store, provider, inbox
-        self._spool = Spool(context.store, provider)
+        self._context, self._store, self._provider = context, context.store, provider
+        self._spool, self._ledger = Spool(context.store, provider), Ledger(context, provider, inbox)
 
     def read(self) -> None:
         spool, kept = self._spool, set()
@@ -81,13 +76,16 @@ class Reader:
 
     def _take_message(self, message: Message, all_logged: bool) -> None:
         reading = meaning.read(message, vocabulary_of(self._context.settings))
-        cited = self._sent_as(message.cites) if message.cites else []
+        cited = self._ledger.sent_as(message.cites) if message.cites else []
         theirs = [
             (Thread(run, person, sent.channel), sent)
             for run, sent in cited
             if (person := history.person_at(run, self._provider, message.person)) and sent.person == person.id
         ]
         if cited and not theirs and reading.verdict is Verdict.APPROVE:
+            return
+        if theirs and {(sent.kind, sent.key) for _, sent in theirs} == {(history.LIST, theirs[0][1].key)}:
+            self._take_choices(message, *theirs[0])
             return
         if len(theirs) > 1 and message.kind == "button":  # A new bot counts from 1 again.
             theirs = [(thread, sent) for thread, sent in theirs if thread.run.id in message.content]
@@ -96,14 +94,16 @@ class Reader:
             ((thread, sent),) = theirs
             reading = meaning.read(message, vocabulary_of(self._context.settings, thread.run), thread.run.terms.summary)
             on = meaning.on_card if sent.kind in history.CARD_KINDS else meaning.on_note
-            self._record(message, on(message, reading, thread))
+            self._ledger.record(message, on(message, reading, thread))
         else:
             self._take_unattached(message, reading, all_logged)
 
     def _take_unattached(self, message: Message, reading: Reading, all_logged: bool) -> None:
         threads, damage = self._threads(message)
         if thread := _unconfirmed_card(message, threads):
-            self._record(message, meaning.on_card(message, reading, thread))
+            self._ledger.record(message, meaning.on_card(message, reading, thread))
+            return
+        if self._is_about_a_list(message, threads, all_logged):
             return
         meant = meaning.on_nothing(message, reading, threads, all_known=all_logged and not damage)
         asking = Asking.of(self._context, self._provider, message, reading)
@@ -112,39 +112,64 @@ class Reader:
         if asking:
             meant = asking.stops(threads)
         if not all_logged:  # A "stop" withdraws at once. Anything more would settle the message, so it waits.
-            self._record(message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open]))
+            self._ledger.record(
+                message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open])
+            )
             raise _TooEarly
-        self._record(message, meant)
+        self._ledger.record(message, meant)
         if asking:
             asking.hand_in()
         if damage and reading.verdict is not Verdict.APPROVE:
+            raise damage
+
+    def _is_about_a_list(self, message: Message, threads: list[Thread], all_logged: bool) -> bool:
+        """It asks for one, or names numbers of the one that they have just got. If so, it has been seen to."""
+        vocabulary = vocabulary_of(self._context.settings)
+        person = people.behind(self._context.settings, self._provider, message.person)
+        if message.kind != "text" or not person:
+            return False
+        if asks_for_list(message.content.removeprefix("/"), vocabulary):
+            lists.owe(self._context, self._provider, person, message)
+            return True
+        found = lists.in_mind(message, threads) if all_logged and not message.cites else None
+        if not (found and (listed := history.list_of(found[0].run, found[1].key))):
+            return False
+        names = meaning.choices(message, vocabulary, len(listed.items) + 1).named  # With one item, any yes names it.
+        if not names or self._spool.last_talk(person.id) > found[1].at:
+            return False
+        self._take_choices(message, *found)
+        return True
+
+    def _take_choices(self, message: Message, thread: Thread, sent: events.ChatSent) -> None:
+        listed, damage = history.list_of(thread.run, sent.key), None
+        assert listed is not None
+        choices = meaning.choices(message, vocabulary_of(self._context.settings), len(listed.items))
+        if not choices.named and choices.otherwise.verdict is Verdict.APPROVE:
+            lists.remark(self._context, self._provider, thread.person, message, "card.list_unclear")
+            return
+        for number, item in enumerate(digest.items_of(listed), 1):
+            reading = choices.reading(number)
+            try:
+                run = self._store.folder(item.run_id).read()
+            except (Damaged, NotFound) as error:
+                damage = error if isinstance(error, Damaged) else damage
+                continue
+            person = next((one for one in run.asked if one.id == thread.person.id), None)
+            # A 👍 that is taken off the list takes back a yes. Thanks for it is no answer.
+            takes_back = message.kind == "reaction" and len(listed.items) == 1
+            matters = takes_back or not meaning.is_small_talk(reading)
+            if person and choices.concerns(number) and matters and (choices.named or run.is_open):
+                self._ledger.record(message, Meaning([(Thread(run, person, sent.channel), reading)], listed=listed))
+        if damage:
             raise damage
 
     def _take_as_doubt(self, message: Message) -> None:
         """If even this fails, so does the reading, and nothing starts."""
         threads, damage = self._threads(message)
         doubt = Reading(Verdict.UNCLEAR, "unreadable")
-        self._record(message, Meaning([(thread, doubt) for thread in threads if thread.is_open]))
+        self._ledger.record(message, Meaning([(thread, doubt) for thread in threads if thread.is_open]))
         if damage:
             raise damage
-
-    def _runs_marked(self, mark: Mark, message_id: str) -> list[Run]:
-        found = self._store.find(mark, chat_mark(self._provider.name, message_id))
-        return [self._store.folder(run_id).read() for run_id in dict.fromkeys(found)]
-
-    def _sent_as(self, message_id: str) -> list[tuple[Run, events.ChatSent]]:
-        runs, channel = self._runs_marked(Mark.CHAT, message_id), self._provider.name
-        return [(run, sent) for run in runs for sent in history.all_sent(run, channel) if sent.message_id == message_id]
-
-    def _is_reused(self, message: Message) -> bool:
-        """Its id was heard from this writer before, in other bytes."""
-        digest = sha256(message.raw)
-        return any(
-            reply.message_id == message.id and reply.person == person.id and run.files[reply.file] != digest
-            for run in self._runs_marked(Mark.HEARD, message.id)
-            if (person := history.person_at(run, self._provider, message.person))
-            for reply in run.replies
-        )
 
     def _threads(self, message: Message) -> tuple[list[Thread], Damaged | None]:
         """The writer's runs that are open or ended lately, and the error if one of them cannot be read."""
@@ -165,36 +190,6 @@ class Reader:
                     threads.append(Thread(run, person, self._provider.name))
         return threads, damage
 
-    def _record(self, message: Message, meant: Meaning) -> None:
-        owed = [("which", meant.ask_which)] if meant.ask_which else []
-        for thread, reading in meant.replies:
-            if reading.verdict is Verdict.APPROVE and self._is_reused(message):
-                continue  # A message counts once by its id. Only a stop is heard again: it may be an edit.
-            run = self._inbox.submit(thread.run.id, self._reply(message, thread, reading), message.raw, suffix=".json")
-            if self._provider.edits_cards and reading.verdict is Verdict.APPROVE:
-                owed.append((history.MARK, thread))
-            if reading.reason == CHANGES_TO_COME and replace(thread, run=run).owes_changes:
-                owed.append(("prompt", thread))
-        for kind, thread in owed:
-            with self._store.folder(thread.run.id).edit() as change:
-                self._owe(change, kind, thread.person, message.id)
-
-    def _reply(self, message: Message, thread: Thread, reading: Reading) -> Reply:
-        # A removal that finds no 👍 has overtaken it, so it is the later of the two even within one second.
-        early = reading.reason == meaning.REACTION_REMOVED and thread.person.id not in thread.run.yeses
-        address = self._provider.address(thread.person) or ""
-        is_named = history.person_at(thread.run, self._provider, message.person) == thread.person
-        return Reply(
-            channel=self._provider.name,
-            message_id=message.id,
-            sender=address if is_named else thread.person.emails[0],
-            arrived_at=message.at,
-            written_at=message.at + timedelta(milliseconds=999 if early else 0),
-            citation=Citation(tied_by="card", answers_us=is_named),
-            reading=reading,
-            authentication=self._provider.proof,
-        )
-
     def _take_gap(self, gap: Gap) -> None:
         channel, damage = self._provider.name, None
         words = wording.unheard(Wording(self._context.settings), self._provider)
@@ -210,12 +205,12 @@ class Reader:
                 raw = dump(json.loads(gap.raw) | {"for": person.id}) + b"\n"  # The same bytes would count once.
                 id, address = f"gap:{sha256(raw)[:16]}", self._provider.address(person) or ""
                 doubt = Thread(run, person, channel), Reading(Verdict.UNCLEAR, gaps.UNHEARD, words)
-                self._record(Message(id, address, gap.at, "other", "", None, raw), Meaning([doubt]))
+                self._ledger.record(Message(id, address, gap.at, "other", "", None, raw), Meaning([doubt]))
         if damage and datetime.now(UTC) < gap.until + _KEPT_FOR_DAMAGED:
             raise damage
 
     def _take_failure(self, failure: Failure, all_logged: bool) -> None:
-        if not (found := self._sent_as(failure.id)):
+        if not (found := self._ledger.sent_as(failure.id)):
             if not all_logged:
                 raise _TooEarly
             return
@@ -228,18 +223,9 @@ class Reader:
                 events.ChatFailed(channel=sent.channel, message_id=failure.id, person=person.id, code=failure.code)
             )
             if self._provider.can_resend(failure, sent):
-                self._owe(change, "card", person, failure.id)
+                self._ledger.owe(change, "card", person, failure.id)
                 return
         log.warning("%s: %s could not deliver to %s (error %s).", run_id, self._provider.title, person.id, failure.code)
-
-    def _owe(self, change: Change, kind: str, person: Approver, cause: str) -> None:
-        """Leave a notice for the outbox that goes by chat alone: one for each cause, and only a few in all."""
-        run, key = change.run, history.notice_key(kind, person, cause)
-        earlier = [other for other in run.notices if other.startswith(f"{kind}:{person.id}:")]
-        if key not in earlier and len(earlier) < _MOST_OF_A_KIND:
-            to, via, head = [person.emails[0]], [self._provider.name], run.events[-1].hash
-            notice = events.NoticeWritten(key=key, kind=kind, to=to, via=via, message_id=None, head=head, file=None)
-            change.record(notice)
 
 
 def _unconfirmed_card(message: Message, threads: list[Thread]) -> Thread | None:

@@ -8,11 +8,13 @@ from typing import TypeVar
 from gateway.channels.chat import history, marks, people, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
 from gateway.channels.chat.spool import Spool
-from gateway.core import agenda, events, states
+from gateway.core import agenda, digest, events, states
+from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
+from gateway.flow.digest import readable
 from gateway.flow.ports import Context, Outlet
 from gateway.letters.background import gather
 from gateway.letters.wording import Wording
@@ -30,7 +32,9 @@ class ChatOutlet(Outlet):
         self._context, self._provider, self._name = context, provider, provider.name
         self._spool = Spool(context.store, provider)
 
-    def carries(self, run: Run, kind: str) -> bool:
+    def carries(self, run: Run, due: Due) -> bool:
+        if (kind := due.kind) == history.LIST:
+            return any(map(self._provider.address, due.to))
         if kind in history.CARD_KINDS:
             policy = run.terms.policy
             return any(map(self._provider.address, policy.escalate_to if kind == "escalation" else policy.approvers))
@@ -99,29 +103,28 @@ class ChatOutlet(Outlet):
 
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
         say, to = Wording(self._context.settings), self._provider.address(person) or ""
-        if is_card := notice.kind in history.CARD_KINDS:
-            send = partial(self._provider.send_card, to, self._card(folder, run, is_resent=notice.kind == "card"))
+        about, name = [run], f"chat-{notice.kind}"
+        if notice.kind in history.CARD_KINDS:
+            card = self._card(folder, run, is_resent=notice.kind == "card")
+            send, name = partial(self._provider.send_card, to, card), "card"
+        elif listed := history.list_of(run, notice.key):
+            items = digest.items_of(listed)
+            about = readable(self._context, (item.run_id for item in items))
+            text = wording.numbered(say, self._context.store, items, about)
+            send = partial(self._provider.send_text, to, text, None)
         else:
-            card = history.card_of(run, person, self._name) if notice.kind != "which" else None
+            quoted = history.card_of(run, person, self._name) if notice.kind != "which" else None
             note = wording.note(say, run, notice.kind, person)
-            send = partial(self._provider.send_text, to, note, card.message_id if card else None)
+            send = partial(self._provider.send_text, to, note, quoted.message_id if quoted else None)
         with self._spool.sending():
             sent = self.attempt(send)
-            alias = {} if sent.known_as in (None, *self._provider.spellings(to)) else {"known_as": sent.known_as}
-            with folder.edit() as change:
-                file = change.store_message("card" if is_card else f"chat-{notice.kind}", sent.raw, suffix=".json")
-                change.record(
-                    events.ChatSent(
-                        channel=self._name,
-                        key=notice.key,
-                        kind=notice.kind,
-                        person=person.id,
-                        form=sent.form,
-                        message_id=sent.message_id,
-                        file=file,
-                        **alias,
-                    )
-                )
+            facts = {"channel": self._name, "key": notice.key, "kind": notice.kind, "person": person.id}
+            if sent.known_as and sent.known_as not in self._provider.spellings(to):
+                facts["known_as"] = sent.known_as
+            for each in sorted(about, key=lambda each: each.id == run.id):  # The one that owes it last.
+                with self._context.store.folder(each.id).edit() as change:
+                    file = change.store_message(name, sent.raw, suffix=".json")
+                    change.record(events.ChatSent(**facts, form=sent.form, message_id=sent.message_id, file=file))
 
     def _card(self, folder: RunFolder, run: Run, *, is_resent: bool) -> Card:
         say, background = Wording(self._context.settings), gather(self._context.store, run)

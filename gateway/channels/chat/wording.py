@@ -1,21 +1,25 @@
 """What the chat says. A card is a short form of the request mail, and says so wherever it leaves something out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.channels.chat.gaps import UNHEARD
 from gateway.channels.chat.ports import ChatProvider
-from gateway.core import states
+from gateway.core import states, wishes
 from gateway.core.asks import Answer
+from gateway.core.digest import Item
 from gateway.core.plan import Approver, Plan
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 from gateway.core.tokens import redact
 from gateway.letters import Background, needs, payload
+from gateway.letters.digest import cards
 from gateway.letters.notice import in_brief
 from gateway.letters.request import frozen_files, scheduled_for, warnings
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
+from gateway.store.runs import Store
 
 _TEXT = 4096
 _MOST_ITEMS = 50
@@ -28,6 +32,7 @@ class _List:
     items: list[str]
     shown: int = _MOST_ITEMS
     separator: str = "; "
+    least: int = 0  # So many are kept until nothing else can give way.
 
     def line(self, say: Wording) -> str:
         hidden = len(self.items[self.shown :])
@@ -52,7 +57,8 @@ def card(
         text = redact(joiner.join(filter(None, lines)))
         if _length(text) <= room:
             return text
-        longest = max((each for each in lists if each.shown), key=lambda each: len(each.line(say)), default=None)
+        spare = [each for each in lists if each.shown > (each.least if title_chars > 30 else 0)]
+        longest = max(spare, key=lambda each: len(each.line(say)), default=None)
         if longest and (title_chars <= 100 or len(longest.line(say)) > title_chars):
             longest.shown = max(0, min(longest.shown, len(longest.items)) - 1)
         else:
@@ -71,11 +77,30 @@ def note(say: Wording, run: Run, kind: str, person: Approver) -> str:
         lines = [stance.words, say("card.mark_unheard")]
     else:
         lines = [say(f"card.{kind}")] if kind in _CHAT_ONLY else in_brief(say, run, kind)
+    if kind == "receipt" and (ways := wishes.offered(run)):
+        lines.insert(2, say(f"typed.{ways[0]}"))
     lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")
     whole = len(lines)
     while _length(text := redact("\n".join(lines))) > _TEXT - 100:
         lines.pop()
     return text if len(lines) == whole else f"{text}\n{say('card.more', count=whole - len(lines))}"
+
+
+def numbered(say: Wording, store: Store, items: Sequence[Item], runs: Sequence[Run]) -> str:
+    """A digest. Each item has an equal share of the room, and what bears on the answer comes first in it."""
+    known, room = {run.id: run for run in runs}, (_TEXT - 500) // len(items)
+    lines = [say("digest.one" if len(items) == 1 else "digest.many", count=len(items))]
+    for number, item in enumerate(items, 1):
+        if run := known.get(item.run_id):
+            (shown,), to = cards(say, store, [run]), ", ".join(run.frozen.recipients)
+            facts = ["" if item.is_whole else say("card.list_in_part"), *(f"⚠ {one}" for one in shown.warnings)]
+            facts += [scheduled_for(say, run.terms), to and f"{say('preview.to')}: {to}"]
+            line = " ".join(filter(None, [f"{number}. “{one_line(shown.summary, room // 4)}”", *facts]))
+            chars = room
+            while _length(one_line(line, chars)) > room:
+                chars -= 10
+            lines.append(one_line(line, chars))
+    return redact("\n".join([*lines, say("card.list_how"), say("card.see_mail")]))
 
 
 def mark(say: Wording, run: Run, status: str) -> str:
@@ -103,7 +128,7 @@ def answer(answer: Answer) -> list[str]:
 
 def _opening(say: Wording, plan: Plan, title_chars: int) -> list[str]:
     lead = "card.lead_revised" if plan.revises else "card.lead_renewed" if plan.renews else "card.lead"
-    lines = [say(lead, proposer=one_line(plan.proposer, 40), summary=one_line(plan.summary, title_chars))]
+    lines = [say(lead, proposer=one_line(say.proposer(plan.proposer), 40), summary=one_line(plan.summary, title_chars))]
     if plan.allow_duplicate:
         lines.append(say("card.allow_duplicate"))
     if plan.policy.action.is_mail:
@@ -121,7 +146,7 @@ def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: 
     values = [one_line(f"{field.name} = {' '.join(field.lines)[:200]}", 80) for field in fields]
     return [
         _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),
-        _List(say("card.recipients", count=len(recipients)), recipients, separator=", "),
+        _List(say("card.recipients", count=len(recipients)), recipients, separator=", ", least=1),
         _List(say("card.needs"), [one_line(need, 300) for need in needs.needs(say, run.rule)], separator=" "),
         _List(one_line(plan.decision_scope, 40), values),
         _List(say("request.risks"), [one_line(risk, 160) for risk in plan.risks]),

@@ -12,7 +12,7 @@ from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.states import State
 from gateway.flow.digest import keep, readable
 from gateway.flow.ports import Composed, Context
@@ -42,11 +42,13 @@ def write(
     more = [say("digest.more", count=further)] if (further := len(runs[digest.MOST_ITEMS :])) else []
     letter = letters.write_digest(context.settings, person.emails[0], cards, token, digest_hash, [*more, *remarks])
     mail, heads = Composed(letter.raw, letter.message_id, person.emails[:1]), _heads(sound)
+    due = agenda.Due(digest.key_of(digest_hash), "digest", (person,))
+    via = [MAIL, *(chat.name for chat in context.channels[1:] if chat.carries(sound[-1], due))]
     for run in sound:  # The last one sends it, so it cannot leave before every run knows of it.
         sends = run is sound[-1]
         with store.folder(run.id).edit() as change:
             change.record(events.Listed(digest=digest_hash, **listed, occasion=occasion if sends else None))
-            keep(change, digest.key_of(digest_hash), "digest", mail, heads, sends=sends)
+            keep(change, due.key, due.kind, mail, heads, via if sends else [])
     return sound[-1].id
 
 
@@ -65,7 +67,7 @@ def answer(context: Context, keys: KeyRing, run_id: str) -> None:
             # This one sends it, so it comes first. The others keep it too, since a later reply may quote it.
             for run in runs:
                 with suppress(Damaged, NotFound), store.folder(run.id).edit() as change:
-                    keep(change, owed.key, owed.kind, *written, sends=not begun and run.id == run_id)
+                    keep(change, owed.key, owed.kind, *written, [MAIL] if not begun and run.id == run_id else [])
 
 
 def _still_waits(context: Context, run_id: str) -> bool:

@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""A bridge between the gateway and WAHA, a self-hosted and unofficial WhatsApp client. It needs only Python.
+
+    bridge.py send     the gateway's `send_command`
+    bridge.py relay    takes WAHA's webhook on 127.0.0.1, and hands each message to the gateway
+
+WAHA_URL, WAHA_API_KEY, WAHA_SESSION      where WAHA is; for both
+WAHA_HMAC_KEY, GATEWAY_BRIDGE_SECRET      for `relay`
+GATEWAY_BRIDGE_URL, RELAY_PORT            for `relay`, if not the defaults below
+WAHA_OWN_NUMBER=1                         for `relay`, if WAHA is linked to the approver's own account
+"""
+
+import hmac
+import json
+import os
+import sys
+import urllib.error
+import urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import quote
+
+WAHA = os.environ.get("WAHA_URL", "http://127.0.0.1:3000").rstrip("/")
+SESSION = os.environ.get("WAHA_SESSION", "default")
+GATEWAY = os.environ.get("GATEWAY_BRIDGE_URL", "http://127.0.0.1:8470/v1/bridge")
+MOST_BYTES = 4 * 1024 * 1024
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # No proxy sees the secrets.
+
+
+def call(url, headers, document=None):
+    body = None if document is None else json.dumps(document, ensure_ascii=False).encode(errors="replace")
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json", **headers})
+    with _direct.open(request, timeout=15) as response:
+        return json.load(response)
+
+
+def waha(path, document=None):
+    return call(WAHA + path, {"X-Api-Key": os.environ.get("WAHA_API_KEY", "")}, document)
+
+
+def stable(id):
+    """Of "true_<chat>_<id>", only the last part is the same when a message is sent and when it is answered."""
+    return id.rpartition("_")[2]
+
+
+def send():
+    message = json.load(sys.stdin.buffer)
+    chat = f"{message['to'].removeprefix('+')}@c.us"
+    request = {"session": SESSION, "chatId": chat, "text": message["text"], "linkPreview": False}
+    if message["quoting"]:
+        request["reply_to"] = f"true_{chat}_{message['quoting']}"
+    try:
+        sent = waha("/api/sendText", request)
+    except urllib.error.URLError as error:  # It was not sent, and the gateway will try again.
+        sys.exit(f"WAHA at {WAHA}: {error}")
+    except (OSError, ValueError):  # It may have been. With no id printed, it is not sent twice.
+        return
+    id = sent.get("id") or sent.get("key", {}).get("id") or ""  # Each of WAHA's engines has its own shape.
+    print(stable(id["_serialized"] if isinstance(id, dict) else id))
+
+
+def number(chat):
+    """None for a group, a channel or a status."""
+    if chat.endswith("@lid"):
+        chat = waha(f"/api/{quote(SESSION)}/lids/{quote(chat)}").get("pn")
+        if not chat:
+            raise OSError("WAHA does not know the number behind a sender yet")
+    digits, _, kind = chat.partition("@")
+    return digits.partition(":")[0] if kind in ("c.us", "s.whatsapp.net") else None
+
+
+def writer(event):
+    """With the approver's own account, only what they type to themselves: not our cards, nor a "sí" to a friend."""
+    payload = event["payload"]
+    if not payload["fromMe"]:
+        return number(payload["from"])
+    if os.environ.get("WAHA_OWN_NUMBER") != "1" or payload.get("source") != "app":
+        return None
+    me = number(event["me"]["id"])
+    return me if number(payload["id"].split("_")[1]) == me else None
+
+
+def is_forwarded(data):
+    return isinstance(data, dict) and (data.get("isForwarded") or any(map(is_forwarded, data.values())))
+
+
+def translate(event):
+    """WAHA's event as the gateway's message, or None if it is nothing that the gateway should hear."""
+    if event["event"] not in ("message", "message.any", "message.reaction") or event["session"] != SESSION:
+        return None
+    if not (sender := writer(event)):
+        return None
+    payload = event["payload"]
+    message = {"id": stable(payload["id"]), "from": sender, "at": payload["timestamp"]}
+    if reaction := payload.get("reaction"):
+        return message | {"quoting": stable(reaction["messageId"]), "reaction": reaction.get("text") or ""}
+    # An empty text tells the gateway that something came which it cannot read, and which may be a stop.
+    is_typed = not (payload.get("hasMedia") or is_forwarded(payload.get("_data")))
+    quoted = (payload.get("replyTo") or {}).get("id")
+    return message | {"quoting": quoted and stable(quoted), "text": (is_typed and payload.get("body")) or ""}
+
+
+class Relay(BaseHTTPRequestHandler):
+    timeout = 15
+
+    def do_POST(self):
+        self.send_response(self.hand_on())
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def hand_on(self):
+        """WAHA sends again whatever does not get a 200, so that waits for the gateway's."""
+        size = self.headers.get("Content-Length", "")
+        if not size.isdecimal() or int(size) > MOST_BYTES:
+            return 413
+        body = self.rfile.read(int(size))
+        expected = hmac.new(os.environ["WAHA_HMAC_KEY"].encode(), body, "sha512").hexdigest()
+        if not hmac.compare_digest(self.headers.get("X-Webhook-Hmac", "").encode(), expected.encode()):
+            return 401
+        try:
+            if message := translate(json.loads(body)):
+                call(GATEWAY, {"Authorization": f"Bearer {os.environ['GATEWAY_BRIDGE_SECRET']}"}, message)
+        except OSError as error:
+            self.log_error("Not handed on: %s", error)
+            return 503
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            self.log_error("Not an event of WAHA's: %r", error)
+            return 400
+        return 200
+
+
+def relay():
+    for name in ("WAHA_HMAC_KEY", "GATEWAY_BRIDGE_SECRET"):
+        if not os.environ.get(name):
+            sys.exit(f"{name} is not set.")
+    server = HTTPServer(("127.0.0.1", int(os.environ.get("RELAY_PORT", "8792"))), Relay)  # One at a time, in order.
+    print(f"Give WAHA the webhook http://127.0.0.1:{server.server_port}/", flush=True)
+    server.serve_forever()
+
+
+if __name__ == "__main__":
+    {"send": send, "relay": relay}.get(" ".join(sys.argv[1:]), lambda: sys.exit(__doc__))()

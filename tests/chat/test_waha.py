@@ -1,0 +1,95 @@
+"""examples/waha/bridge.py, between the gateway and a stand-in whose every message must fit WAHA's published models."""
+
+import hmac
+import itertools
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.chat.bridge import Bridge
+from tests.chat.parts import JsonServer
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "waha" / "bridge.py"
+GABRIEL, LID, ME, FRIEND = "5491155550142@c.us", "1234567@lid", "5491155550100@c.us", "5491155550177@c.us"
+
+
+class Waha(JsonServer):
+    def __init__(self):
+        from waha.generated import models
+
+        self.models, self.sent, self.ids = models, [], itertools.count(1)
+
+    def respond(self, path, headers, request):
+        if headers["X-Api-Key"] != "waha-key":
+            return 401, {}
+        if path == "/api/default/lids/1234567%40lid":
+            return 200, self.models.LidToPhoneNumber(lid=LID, pn=GABRIEL).model_dump()
+        assert (path, request.keys() - self.models.MessageTextRequest.model_fields.keys()) == ("/api/sendText", set())
+        self.sent.append(self.models.MessageTextRequest(**request))
+        return 201, {"id": {"_serialized": f"true_{request['chatId']}_CARD{len(self.sent)}"}}
+
+    def tell(self, chat, *, mine=None, key="hmac-key", me=ME, **content):
+        """`mine` is the source of a message from the linked account itself."""
+        payload = {"id": f"{'true' if mine else 'false'}_{chat}_IN{next(self.ids)}", "timestamp": int(time.time())}
+        payload |= {"from": me if mine else chat, "to": chat if mine else me, "fromMe": bool(mine), "participant": ""}
+        payload |= {
+            "source": mine or "app",
+            "hasMedia": False,
+            "mediaUrl": "",
+            "ack": 1,
+            "ackName": "SERVER",
+            **content,
+        }
+        is_reaction = "reaction" in content
+        (self.models.WAMessageReaction if is_reaction else self.models.WAMessage).model_validate(payload)
+        event = {"event": "message.reaction" if is_reaction else "message.any", "session": "default", "me": {"id": me}}
+        body = json.dumps(event | {"payload": payload}).encode()
+        headers = {"X-Webhook-Hmac": hmac.new(key.encode(), body, "sha512").hexdigest()}
+        return httpx.post(self.webhook, content=body, headers=headers, trust_env=False, verify=False).status_code
+
+
+@pytest.fixture
+def chat():
+    with Bridge() as bridge:
+        yield bridge
+
+
+@pytest.fixture
+def waha(site, chat, phone, monkeypatch):
+    with Waha() as waha:
+        variables = {"WAHA_URL": waha.url, "WAHA_API_KEY": "waha-key", "WAHA_HMAC_KEY": "hmac-key", "RELAY_PORT": "0"}
+        variables |= {"GATEWAY_BRIDGE_URL": f"http://{chat.listen}/v1/bridge", "WAHA_OWN_NUMBER": "1"}
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        site.configure(bridge={"send_command": [sys.executable, str(EXAMPLE), "send"]})
+        with subprocess.Popen([sys.executable, EXAMPLE, "relay"], stdout=subprocess.PIPE, text=True) as relay:
+            try:
+                waha.webhook = relay.stdout.readline().split()[-1]
+                yield waha
+            finally:
+                relay.kill()
+
+
+def test_only_the_approvers_own_signed_thumb_gets_through_and_none_is_acknowledged_unstored(site, chat, waha):
+    run = site.propose()
+    thumb = {"reaction": {"text": "👍", "messageId": f"true_{LID}_CARD1"}}
+    assert waha.tell(LID, **thumb) == 503  # The gateway is not listening.
+    with chat.webhook(site):
+        assert waha.tell(LID, key="guess", **thumb) == 401
+        waha.tell("1203630@g.us", body="sí")
+        waha.tell(FRIEND, me=GABRIEL, mine="app", body="sí")
+        waha.tell(GABRIEL, me=GABRIEL, mine="api", body="sí")
+        waha.tell(GABRIEL, body="sí", _data={"isForwarded": True})
+        site.poll()
+        assert [reply.reading for reply in site.run(run).replies] == ["not_text"]
+        assert waha.tell(LID, **thumb) == 200
+        other = site.propose(payload={"version": "2"})
+        waha.tell(GABRIEL, me=GABRIEL, mine="app", body="no", replyTo={"id": "CARD3", "hasMedia": False})
+        site.poll()
+    assert (site.effects(), site.state(other)) == ([run], "rejected")
+    assert (waha.sent[0].chatId, waha.sent[1].reply_to) == (GABRIEL, f"true_{GABRIEL}_CARD1")
