@@ -1,7 +1,8 @@
 """Subtract what a person has confirmed that their mail system adds: a signature, a footer, a tag, an attribution.
 
 SECURITY: a remembered line is subtracted only in the place where it was confirmed, and only as a whole. It is never
-a yes, and a bare "no" or "wait" is never subtracted, whoever confirmed it.
+a yes, and a bare "no" or "wait" is never subtracted, whoever confirmed it. A longer refusal, which a disclaimer may
+end in, is subtracted only under another remembered line.
 """
 
 import re
@@ -12,13 +13,19 @@ from gateway.core.additions import Addition, Where
 from gateway.core.verdict import Verdict
 from gateway.replies.links import without_targets
 from gateway.replies.meaning import read_words
-from gateway.replies.text import PAUSE, Line, key, words
+from gateway.replies.text import Line, key, words
 from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
 
-# What differs from mail to mail: a link's query, and ids.
-_SERIAL = re.compile(r"(?<=[\w/])\?\w{1,99}=\S*|\b(?=[a-z]{0,99}\d)[a-z\d]{6,}\b", re.IGNORECASE)
-_TIME = re.compile(r"\d\d?[:.]\d\d|\d[/-]\d\d?[/-]\d")
+# What differs from mail to mail: a link's query, ids and dates. An id or a date leaves a mark, so none can be added.
+_MARK = " 0 "
+_QUERY = re.compile(r"(?<=[\w/])\?\w{1,99}=\S*")
+_SERIAL = re.compile(r"\b(?=[a-z]{0,99}\d)[a-z\d]{6,}\b", re.IGNORECASE)
+_NUMBER = re.compile(r"\d[\d.,]*")
+_TIME = re.compile(r"\d[:.h]\d\d")
+_DATE = re.compile(r"(?<![\d.-])(?:\d{4}|\d\d?)([/.-])\d\d?\1(?:\d{4}|\d\d?)(?![.-]?\d)")
+_YEARS = range(1400, 2600)  # From the Persian calendar's to the Thai.
 _LABEL = re.compile(r"[^\d:]{0,30}:|")
+_SPACE = re.compile(r"[\s,;()<>\[\]]+")
 _MOST_PIECES = 100
 
 
@@ -30,7 +37,7 @@ class Memory:
         self._vocabulary = vocabulary
         self._known: dict[Where, dict[str, Addition]] = {where: {} for where in Where}
         for addition in sorted(known, key=lambda addition: -len(addition.text)):
-            if addition.text and not is_stop(addition.text, vocabulary):
+            if addition.text and not _is_stop(addition.text, vocabulary):
                 self._known[addition.where][self._fingerprint(addition.text, addition.where)] = addition
 
     def knows(self, text: str, where: Where) -> bool:
@@ -43,6 +50,9 @@ class Memory:
         text, starts = "".join(prints), [0, *accumulate(map(len, prints))]
         for number, mine in enumerate(prints):
             at, used = starts[number], list[Addition]()
+            continues = number and lines[number - 1].text and not result[number - 1].text
+            if mine in known and not continues and _refuses(lines[number].text, self._vocabulary):
+                continue
             while mine and result[number].text and len(used) < _MOST_PIECES:
                 piece = mine if mine in known and not used else next((k for k in known if text.startswith(k, at)), "")
                 if not piece:
@@ -57,23 +67,39 @@ class Memory:
     def _fingerprint(self, text: str, where: Where) -> str:
         if where is Where.ATTACHED:
             return text
-        steady = re.sub(r"\d", "", text) if where is Where.SUBJECT else _SERIAL.sub(" ", without_targets(text))
-        if _TIME.search(steady) and (label := _LABEL.match(steady)):
+        if where is Where.SUBJECT:
+            steady = _NUMBER.sub(_MARK, text)
+        else:
+            steady = _SERIAL.sub(_MARK, _QUERY.sub(" ", without_targets(text)))
+        if _is_stamped(steady) and (label := _LABEL.match(steady)):
             steady = label[0] + self._without_date(steady[label.end() :])
         return key(steady) if any(map(str.isalpha, steady)) else key(text) or text
 
     def _without_date(self, text: str) -> str:
         """In a language that we do not know, the day and the month are the words beside the numbers."""
-        said = [word for word in words(text) if word != PAUSE]
-        numbered = {number for number, word in enumerate(said) if any(map(str.isdigit, word))}
+        said = [word for word in _SPACE.split(text) if words(word)]
+        numbered = [number for number, word in enumerate(said) if _NUMBER.search(word)]
+        near = {number + step for number in numbered for step in (-1, 0, 1)}
         for number, word in enumerate(said):
-            kinds = self._vocabulary.kinds(word)
-            beside = not numbered.isdisjoint((number - 1, number, number + 1)) and not kinds & OBJECTIONS
-            said[number] = "" if beside or kinds & {Kind.DATE_WORDS, Kind.ATTRIBUTION_WORDS} else word
+            kinds = self._vocabulary.found(words(word))
+            if (number in near and not kinds & OBJECTIONS) or kinds & {Kind.DATE_WORDS, Kind.ATTRIBUTION_WORDS}:
+                said[number] = _MARK if [number] == numbered[:1] else ""
         return " ".join(said)
 
 
-def is_stop(text: str, vocabulary: Vocabulary) -> bool:
+def _is_stamped(text: str) -> bool:
+    """Whether the line has a date as programs write it. Office hours and "Monday at 10:00" are a person's words."""
+    has_year = any(int(number) in _YEARS for number in re.findall(r"(?<!\d)\d{4}(?!\d)", text))
+    return bool(_DATE.search(text) or (_TIME.search(text) and (has_year or text.endswith(":"))))
+
+
+def _refuses(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether the line is a refusal and nothing else, which "No. 5 High Street" is not."""
+    path = vocabulary.cover(words(text), {Kind.NO, Kind.COURTESY, Kind.FILLER, Kind.JOINER})
+    return any(Kind.NO in match.kinds for match in path or ())
+
+
+def _is_stop(text: str, vocabulary: Vocabulary) -> bool:
     """Whether the line says no, or wait, and little else."""
     if len(text) > 40 or len(words(text)) > 3:
         return False

@@ -87,6 +87,23 @@ def test_a_known_line_excuses_only_itself_and_only_in_its_place(typed):
     assert read(typed.format(name=name, motto=motto), confirmed(ODD_SIGNATURES[0])).verdict != "approve"
 
 
+@pytest.mark.parametrize(
+    ("line", "typed"),
+    [
+        ("Mon-Fri only, 9:00-17:00", "Only Friday at 17:00"),
+        ("After 17:00 call 555-1234", "After Friday 17:00"),
+        ("Widgets galore 555.123.4567", "Widgets galore 555.123.4567 max 500 dollars"),
+        ("Widgets galore", "Widgets galore on 25/12/2026"),
+        ("Widgets galore", "Widgets galore 150000"),
+        ("If in doubt\ndo not send it", "Do not send it!"),
+    ],
+)
+def test_a_known_line_hides_no_time_amount_or_refusal_that_was_typed(line, typed):
+    known = confirmed(f"Lucía\n{line}")
+    assert read(f"ok\n\nLucía\n{line}", known).verdict == "approve"
+    assert read(f"ok\n\n{typed}", known).verdict != "approve"
+
+
 def test_an_odd_banner_above_the_answer_does_not_lock_a_person_out():
     raw = mail(html=divs("CAUTION: this message came from an external sender, so wait and ponder.\napprove"))
     assert read_reply(raw, [request()], known=asked_about(raw)).verdict == "approve"
@@ -131,12 +148,18 @@ def test_a_plain_remark_under_a_yes_is_not_taken_for_a_signature(remark):
         ),
         (
             "Re: ",
+            f"ok\n\n{{}} তারিখে {GATEWAY} লিখেছেন:\n{marked(TEXT)}",
+            "25 ডিসেম্বর, 2026 শুক্র 8:25",
+            "4 জানুয়ারী, 2027 সোম 6:25",
+        ),
+        (
+            "Re: ",
             f"ok\n\nSaatja: {GATEWAY}\nSaadetud: {{}}\nSaaja: {PERSON}\nTeema: {SUBJECT}\n\n{TEXT}",
             "6. märts 2026 9:05",
             "11. juuli 2026 17:40",
         ),
     ],
-    ids=["subject", "stamp", "quote", "footer", "attribution", "header block"],
+    ids=["subject", "stamp", "quote", "footer", "attribution", "vowel signs", "header block"],
 )
 def test_what_varies_in_an_addition_does_not_ask_again(subject, layout, first, later):
     other = request(summary="Wire the deposit")
