@@ -43,8 +43,10 @@ jq -j .article.body_markdown "$work/request" | cmp -s - "$post" ||
 
 faults=$(jq -r --rawfile body "$post" --arg name "${post##*/}" '
   # Code is matched first, so that an image in it is passed over.
-  def images: scan("(?i)```[\\s\\S]*?```|~~~[\\s\\S]*?~~~|`[^`\\n]*`|!\\[[^\\]]*\\]\\(\\s*<?([^)>\\s]*)"
-    + "|<img\\s[^>]*?src=[\"\u0027]?([^\"\u0027\\s>]*)|\\]:[ \\t]*<?(\\S+\\.(?:png|jpe?g|gif|webp|svg))\\b")[] | strings;
+  def images: scan("(?i)```[\\s\\S]*?```|~~~[\\s\\S]*?~~~|`[^`\\n]*`"
+    + "|!\\[(?:[^\\[\\]]|\\[[^\\[\\]]*\\])*\\]\\(\\s*<?([^)>\\s]*)|!\\[\\[([^\\[\\]]+)\\]\\]"
+    + "|<img\\s[^>]*?src\\s*=\\s*[\"\u0027]?([^\"\u0027\\s>]*)"
+    + "|\\]:[ \\t]*<?(\\S+\\.(?:png|jpe?g|gif|webp|svg|avif|heic|bmp|tiff?))\\b")[] | strings;
   ($body | images | select(test("^(https?:)?//"; "i") | not)
     | "The image \(.[:80]) is not on the web, and DEV.to would drop it. Upload it, and link to its URL."),
   (.files[].name | select(. != $name) | "The file \(.) would not be published: only \($name) is."),

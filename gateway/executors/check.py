@@ -32,5 +32,5 @@ def run_check(scope: Scope, folder: Path, document: Json, files: Files) -> None:
         end = f"took more than {format_duration(timeout)}" if exit.timed_out else f"was killed by signal {-exit.code}"
         raise ConfigError(f"The scope's check {end}, so nobody was asked. Try again, or mend the check.")
     if exit.code:
-        reason = one_line(tokens.redact(exit.stderr.replace(f"{scratch}/", "")), _REASON_CHARS)
+        reason = one_line(tokens.redact((exit.stderr.strip() or exit.stdout).replace(f"{scratch}/", "")), _REASON_CHARS)
         raise ProposalError(f"The scope's check refused the proposal: {reason or f'it exited with {exit.code}.'}")

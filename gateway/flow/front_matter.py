@@ -10,6 +10,8 @@ from gateway.core.text import decode, one_line
 
 _OPENING = re.compile(r"\s*---[ \t]*\r?\n")
 _BLOCK = re.compile(_OPENING.pattern + r"(.*?)^---[ \t]*(?:(?:\r?\n)+|\Z)", re.DOTALL | re.MULTILINE)
+_CUT_OFF = re.compile(r"[ \t]+#\w")  # As in "title: We are #1" and "tags: #llm".
+_NONE = ("", "~", "null")
 _MOST_CHARS = 10_000
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -26,7 +28,7 @@ def lift(name: str, payload: Json, files: Files, properties: Json) -> tuple[Json
             raise ValueError("it has no closing line of ---")
         if _OPENING.match(body := text[block.end() :]):
             raise ValueError("a second block follows it; write a rule there as ***")
-        fields = {key: _typed(value, properties.get(key)) for key, value in _fields(block[1]).items() if value != ""}
+        fields = {key: _typed(value, properties.get(key)) for key, value in _fields(block[1]).items()}
         jsontext.check(fields)
     except ValueError as error:
         raise ProposalError(f"The front matter of {name} cannot be read: {one_line(str(error), 200)}.") from None
@@ -42,15 +44,20 @@ def _fields(source: str) -> dict[str, str | list[str]]:
     if len(source) > _MOST_CHARS:
         raise ValueError(f"it is longer than {_MOST_CHARS} characters")
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
-            raise ValueError("put quotes around a value that starts with *")
+        for token in yaml.scan(source):
+            if isinstance(token, yaml.AliasToken):
+                raise ValueError("put quotes around a value that starts with *")
+            if _CUT_OFF.match(source, token.end_mark.index):
+                raise ValueError(f"in line {token.end_mark.line + 2}, # starts a comment; put quotes around the value")
         fields = yaml.load(source, yaml.BaseLoader) or {}  # All is text to it, so a title may be 1984 or No.
     except (yaml.YAMLError, RecursionError) as error:
         place = f" in line {mark.line + 2}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise ValueError(f"it is not YAML{place}; put quotes around a value that has a colon") from None
     if not isinstance(fields, dict):
         raise ValueError("each line must be `name: value`")
-    return fields
+    return {
+        key: value.strip() if isinstance(value, str) else value for key, value in fields.items() if value not in _NONE
+    }
 
 
 def _typed(value: str | list[str], schema: object) -> object:
@@ -62,6 +69,6 @@ def _typed(value: str | list[str], schema: object) -> object:
             return [item.strip() for item in value.split(",") if item.strip()]
         case "boolean":
             return _BOOLEANS.get(value.lower(), value)
-        case "integer" | "number" if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
+        case "integer" | "number" if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", value):
             return jsontext.parse(value)
     return value

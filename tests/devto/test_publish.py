@@ -93,7 +93,7 @@ def test_key_is_on_no_command_line(site, devto, monkeypatch):
 
 
 def test_front_matter_is_shown_and_hashed_as_the_payload_and_an_id_updates_that_post(site, devto):
-    post = "---\ntitle: 1984\ntags: llm, email\nid: 7\nseries:\ncover_image: https://a.example/c.png\n"
+    post = "---\ntitle: 1984\ntags: llm, email\nid: 7 # Mine\nseries: null\ndescription:\ncover_image: https://a.example/c.png\n"
     post += "---\n\nAño `![a](b)`\n"
     files = {"post.md": post.replace("\n", "\r\n").encode("utf-8-sig")}
     run = site.propose(files, decision_scope="publish_post", payload={"ai_disclosure_level": "some_ai"})
@@ -126,6 +126,10 @@ def test_front_matter_is_shown_and_hashed_as_the_payload_and_an_id_updates_that_
         (b"![ok](https://a.example/a.png) ![chart](./chart.png)", "proposal: The image ./chart.png is not on the web"),
         (b"<img alt=a src='chart.png'>", "chart.png is not"),
         (b"![a][1]\n\n[1]: img/chart.PNG", "chart.PNG is not"),
+        (b"![Figure [1]](chart.png)", "chart.png is not"),
+        (b"![[chart.png]]", "chart.png is not"),
+        (b"---\nseries: We are #1\n---\nHello", "line 2, # starts a comment"),
+        (b"---\ntags: #llm, #email\n---\nHello", "line 2, # starts a comment"),
         (b"\n", "empty"),
     ],
 )

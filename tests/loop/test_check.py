@@ -24,6 +24,7 @@ def test_check_gets_the_bytes_that_are_frozen_and_no_secret_and_a_replay_is_not_
     ("body", "error", "cause"),
     [
         ("echo still a draft >&2; exit 3", ProposalError, "refused the proposal: still a draft"),
+        ("echo still a draft; exit 1", ProposalError, "refused the proposal: still a draft"),
         ("exec sleep 60", ConfigError, "took more than"),
         ("kill -9 $$", ConfigError, "signal 9"),
     ],
