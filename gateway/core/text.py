@@ -44,8 +44,10 @@ def _shapes(text: str, at: int) -> bool:
     before, char, after = text[at - 1 : at], text[at], text[at + 1 : at + 2]
     if char in "\ufe0e\ufe0f":
         return pictorial(before) or after == "\u20e3"
-    if char in "\u200c\u200d" and _JOINING.match(before):
+    if char in "\u200c\u200d" and (_JOINING.match(before) or _JOINING.match(after)):
         return True
+    if char == "\u200f":  # Beside a right-to-left letter, the right-to-left mark reorders nothing.
+        return any(unicodedata.bidirectional(other) in ("R", "AL") and other.isalpha() for other in before + after)
     return char == "\u200d" and pictorial(after) and (pictorial(before) or before == "\ufe0f")
 
 

@@ -75,7 +75,7 @@ def test_encoded_words_are_short_and_people_have_their_names(office, site):
         assert SOFI not in sent.recipients or name in Headers(sent.raw).text("to")
 
 
-@pytest.mark.parametrize("subject", ["ℹ️ Hoy‼️ ©️ 🙂‍↔️ 🏴󠁧󠁢󠁳󠁣󠁴󠁿", "نامه\u200cها"])
+@pytest.mark.parametrize("subject", ["ℹ️ Hoy‼️ ©️ 🙂‍↔️ 🏴󠁧󠁢󠁳󠁣󠁴󠁿", "نامه\u200cها PDF\u200cها \u200fسلام"])
 def test_ordinary_spelling_is_not_taken_for_hidden_text(office, site, subject):
     run = office.send({f"{subject}  1.txt": b"1"}, subject=subject)
     [mail] = office.inbox()
