@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from html import unescape
 from pathlib import PurePath
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from markupsafe import Markup
 
@@ -76,12 +77,20 @@ def spelled_out(html: str) -> Markup:
 
 def _show_text(exhibit: Exhibit, text: str, among: int) -> None:
     most = _SHOWN_CHARS // among
+    text = visible(text[: most + 1])  # Before the cut: a character that is spelled out takes eight.
     lines = text[:most].replace("\r\n", "\n").rstrip("\n").split("\n")
     exhibit.lines = lines[: _SHOWN_LINES // among]
     exhibit.is_cut = len(text) > most or exhibit.lines != lines
     exhibit.kind = _KINDS.get(PurePath(exhibit.name).suffix.lower(), "text")
-    if exhibit.kind == "markdown" and len(html := _rendered("\n".join(exhibit.lines))) <= _HTML_PER_CHAR * most:
-        exhibit.html = spelled_out(html)
+    if exhibit.kind == "markdown":
+        html = _rendered(source := "\n".join(exhibit.lines))
+        # The parser drops what is nested too deep, and the surplus cells of a row. Another parser may not.
+        if len(html) <= _HTML_PER_CHAR * most and _words(source) <= _words(html):
+            exhibit.html = spelled_out(html)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", unquote(unescape(unescape(text))).casefold()))
 
 
 def _rendered(source: str) -> str:
@@ -97,6 +106,8 @@ def _rendered(source: str) -> str:
     for block in blocks:
         if block.type == "definition":
             _replace(block, Markup("<p><small>[{label}]: {url} {title}</small></p>").format(**block.meta))
+        elif block.type == "fence" and " " in block.info.strip():
+            block.content = f"{block.info}\n{block.content}"
         opened = []
         for token in block.children or ():
             if token.type == "link_open":
@@ -104,7 +115,8 @@ def _rendered(source: str) -> str:
             elif token.type == "link_close" and (link := opened.pop()).markup != "autolink":
                 _replace(token, Markup("</a> <small>({})</small>").format(_target(link, "href")))
             elif token.type == "image":
-                _replace(token, Markup("[🖼 {} <small>({})</small>]").format(token.content, _target(token, "src")))
+                picture = Markup('[<a href="{}">🖼 {}</a> <small>({})</small>]')
+                _replace(token, picture.format(token.attrs["src"], token.content, _target(token, "src")))
     html: str = parser.renderer.render(blocks, parser.options, {})
     return re.sub(f"<({'|'.join(_STYLES)})>", lambda tag: f'<{tag[1]} style="{_STYLES[tag[1]]}">', html)
 

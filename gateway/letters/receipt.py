@@ -88,6 +88,8 @@ def receipt(say: Wording, run: Run) -> Text:
         facts += [(say("fact.cause"), say.logged(event.detail)) for event in run.of_type(events.NotRenewed)]
     if run.state is State.CHANGES_REQUESTED:
         facts.append((say("fact.words"), ending.words or ""))
+    elif run.state in (State.REJECTED, State.CANCELLED) and len((ending.words or "").split()) > 1:  # More than "no".
+        facts.append((say("fact.wrote", person=ending.by), ending.words or ""))
     facts += [(say("fact.detail"), _why(say, ending, result)), *_result_facts(say, result)]
     if not _fates(result):  # A later try was cut short, and left no result.
         facts += [(to, say("recipient.sent")) for sent in run.of_type(events.Delivered) for to in sent.recipients]

@@ -27,3 +27,11 @@ def test_endings_differ_in_the_list_keep_the_thread_and_have_no_english_in_spani
     assert names == ["✅ Hecho - Aprobaciones", "❌ Falló - Aprobaciones"]
     assert receipts[1]["Subject"] == f"Re: {site.request(runs[1])['Subject']}"
     assert "El script terminó con el código 3. sin red" in text_of(receipts[1])
+
+
+def test_colleagues_learn_why_it_was_rejected(site):
+    site.scope(approvers=[GABRIEL, ANA])
+    run = site.propose()
+    site.reply(run, "No, the prices are not final", ANA)
+    site.poll()
+    assert f"{ANA} wrote: No, the prices are not final" in text_of(site.mails(run)[-1])

@@ -23,11 +23,22 @@ def test_markdown_is_rendered_and_can_hide_load_or_answer_nothing(site):
     run = site.propose({"post.md": post.encode("utf-16")})
     page = LexborHTMLParser(html_of(site.request(run)))
     assert (page.css_first("strong").text(), page.css("script, img, b")) == ("boring", [])
-    assert [a.attributes["href"][:6] for a in page.css("a")] == ["https:"] + ["mailto"] * 3
+    assert [a.attributes["href"][:6] for a in page.css("a")] == ["https:"] * 2 + ["mailto"] * 3
     for words in ("agent’s file post.md", "<!-- aside -->", "<U+202E>", "(other.example a title)", "tracker", "unused"):
         assert words in page.text()
     assert "  | Be **boring**." in text_of(site.request(run))
     assert site.approve(run) == "done"
+
+
+@pytest.mark.parametrize("post", [">" * 30 + " secret", "|a|\n|-|\n|b|secret|", "```js secret\nx\n```"])
+def test_no_word_of_a_post_is_dropped_in_rendering(site, post):
+    assert "secret" in html_of(site.request(site.propose({"post.md": post.encode()})))
+
+
+def test_file_that_is_not_shown_says_why_and_invisible_text_cannot_push_the_buttons_out(site):
+    request = site.request(site.propose({"old.txt": "año".encode("latin-1"), "blank.txt": "\u200b".encode() * 16_000}))
+    assert "not UTF-8" in text_of(request) and "not UTF-8" in html_of(request)
+    assert len(html_of(request)) < 50_000
 
 
 def test_pictures_are_inline_and_long_text_is_cut_with_a_mark_and_attached_whole(site):
