@@ -19,9 +19,11 @@ def owe(context: Context, provider: ChatProvider, person: Approver, message: Mes
     """For someone who wrote "pending"."""
     theirs = next((one for one in waiting(context) if one[0].id == person.id), None)
     with context.store.lock(digests.LOCK):
-        is_written = theirs and digests.write(context, *theirs, f"{provider.name} {message.id}")
-    if not is_written:
+        sender = theirs and digests.write(context, *theirs, f"{provider.name} {message.id}")
+    if not sender:
         remark(context, provider, person, message, "digest.none")
+    elif not history.person_at(context.store.folder(sender).read(), provider, message.person):
+        remark(context, provider, person, message, "card.see_mail")  # All of it is older than their chat address.
 
 
 def remark(context: Context, provider: ChatProvider, person: Approver, message: Message, phrase: str) -> None:

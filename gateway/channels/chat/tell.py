@@ -34,7 +34,7 @@ class ChatOutlet(Outlet):
 
     def carries(self, run: Run, due: Due) -> bool:
         if (kind := due.kind) == history.LIST:
-            return any(map(self._provider.address, due.to))
+            return any(self._provider.address(one) for one in run.asked if one.id in {to.id for to in due.to})
         if kind in history.CARD_KINDS:
             policy = run.terms.policy
             return any(map(self._provider.address, policy.escalate_to if kind == "escalation" else policy.approvers))
