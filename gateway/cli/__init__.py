@@ -14,49 +14,50 @@ from gateway.cli import common
 from gateway.client import slim
 from gateway.core.errors import GatewayError
 
-# In the order of --help. Each is a function, or a Typer with commands of its own.
+# Where each is (a function, or a Typer with commands of its own), and its line in --help, which so loads none.
 COMMANDS = {
-    "demo": "demo:demo",
-    "init": "setup:init",
-    "doctor": "setup:doctor",
-    "service": "setup:service",
-    "authorize": "authorize:authorize",
-    "pair": "pair:pair",
-    "serve": "serve:serve",
-    "poll": "serve:poll",
-    "propose": "runs:propose",
-    "wait": "runs:wait",
-    "cancel": "runs:cancel",
-    "renew": "runs:renew",
-    "digest": "digest:digest",
-    "pause": "pause:pause",
-    "resume": "pause:resume",
-    "resolve": "resolve:resolve",
-    "list": "listing:list_runs",
-    "show": "show:show",
-    "verify": "verify:verify",
-    "export": "record:export",
-    "prune": "record:prune",
-    "read-reply": "read_reply:read_reply_command",
-    "signatures": "signatures:signatures",
-    "ask": "assistant:ask",
-    "board": "assistant:board",
-    "delegate": "assistant:delegate",
-    "run": "run:run",
-    "mcp": "mcp:mcp",
-    "hook": "hook:hook",
-    "key": "keys:commands",
+    "demo": ("demo:demo", "See the whole loop on an embedded mail server."),
+    "init": ("setup:init", "Write a gateway.toml and a sample proposal."),
+    "doctor": ("setup:doctor", "Check the installation, and say how to mend it."),
+    "service": ("setup:service", "Write a systemd or launchd unit for `gateway serve`."),
+    "authorize": ("authorize:authorize", "Let the gateway use a Gmail or Microsoft 365 mailbox."),
+    "pair": ("pair:pair", "Connect a person's Telegram."),
+    "serve": ("serve:serve", "Read replies and run what is approved, until stopped."),
+    "poll": ("serve:poll", "One pass of the service."),
+    "propose": ("runs:propose", "Freeze a proposal and mail it to the scope's approvers."),
+    "wait": ("runs:wait", "Wait for a run to end."),
+    "cancel": ("runs:cancel", "Withdraw a run that has not started."),
+    "renew": ("runs:renew", "Ask again for an expired, cancelled or failed run."),
+    "digest": ("digest:digest", "Mail each approver one numbered list of what waits for them."),
+    "pause": ("pause:pause", "Start nothing until `resume`."),
+    "resume": ("pause:resume", "End a pause."),
+    "resolve": ("resolve:resolve", "Settle an unknown run, once you have checked what happened."),
+    "list": ("listing:list_runs", "List runs, newest first."),
+    "show": ("show:show", "Tell one run's story."),
+    "verify": ("verify:verify", "Check the evidence, offline and without writing."),
+    "export": ("record:export", "Write a period's evidence."),
+    "prune": ("record:prune", "Remove ended runs."),
+    "read-reply": ("read_reply:read_reply_command", "Show how replies would be read."),
+    "signatures": ("signatures:signatures", "List the lines that are ignored in each person's replies."),
+    "ask": ("assistant:ask", "Have Claude draft what you ask for, and propose it."),
+    "board": ("assistant:board", "The assistant's tasks, and how each stands."),
+    "delegate": ("assistant:delegate", "Give one task to a worker of its own."),
+    "run": ("run:run", "Ask, wait, and run a command once it is approved."),
+    "mcp": ("mcp:mcp", "Serve MCP, or put another MCP server behind approval."),
+    "hook": ("hook:hook", "Be Claude Code's PreToolUse hook."),
+    "key": ("keys:commands", "Manage the keys with which agents use the HTTP API."),
 }
 # What works through GATEWAY_URL, and so in the slim distribution.
 _REMOTE = {"propose", "wait", "cancel", "renew", "list", "show", "run", "mcp", "hook"}
+_LACKING = "Needs the full install."
 
 
 class _Commands(Mapping[str, object]):
     def __getitem__(self, name: str) -> object:
-        place, holder = COMMANDS[name], typer.Typer(rich_markup_mode=None)
+        place, holder = COMMANDS[name][0], typer.Typer(rich_markup_mode=None)
         if name not in _REMOTE and slim.is_slim():
             anything = {"allow_extra_args": True, "ignore_unknown_options": True}
-            holder.command(name, help="Needs the full install.", context_settings=anything)(_lacking)
+            holder.command(name, help=_LACKING, context_settings=anything)(_lacking)
         elif isinstance(found := resolve_name(f"gateway.cli.{place}"), typer.Typer):
             holder.add_typer(found, name=name)
         else:
@@ -81,6 +82,11 @@ class _Group(TyperGroup):
 
     def list_commands(self, ctx: object) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: object, formatter: Any) -> None:
+        present = _REMOTE if slim.is_slim() else COMMANDS
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line if name in present else _LACKING) for name, (_, line) in COMMANDS.items()])
 
 
 app = typer.Typer(
