@@ -35,7 +35,7 @@ def carry_out(backend: Backend, claim: Claim) -> int:
         try:
             if payload_of(command) != claim.payload:
                 raise ProposalError(f"{command[0]} has changed since the request, so it was not run.")
-            process = subprocess.Popen(command, env=environment)
+            process = subprocess.Popen(command, env=environment, close_fds=False)  # For `<(...)` and `3< file`.
         except (ProposalError, OSError) as error:
             claim.settle("failed", str(error))
             raise
@@ -43,7 +43,8 @@ def carry_out(backend: Backend, claim: Claim) -> int:
 
         def pass_on(number: int, frame: object) -> None:
             stops.append(number)
-            process.send_signal(number)
+            if number != signal.SIGINT or not _has_the_terminal():
+                process.send_signal(number)
 
         for name in ("SIGTERM", "SIGINT", "SIGHUP"):
             signal.signal(getattr(signal, name, signal.SIGTERM), pass_on)
@@ -53,3 +54,12 @@ def carry_out(backend: Backend, claim: Claim) -> int:
             claim.outcome = "unknown" if stops or status > 128 else "failed"
             claim.detail = f"The command exited with {status}."
     return status
+
+
+def _has_the_terminal() -> bool:
+    """Then Ctrl-C reaches the command by itself. Many take a second one to mean "give up without tidying"."""
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

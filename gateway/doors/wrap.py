@@ -156,7 +156,7 @@ async def _act(upstream: Client, claim: Claim) -> types.CallToolResult:
     async with claim:
         try:
             result = await upstream.call_tool(claim.payload["tool"], claim.payload["arguments"])
-        except MCPError as error:
+        except Exception as error:  # The SDK also raises for a result that does not fit the tool's schema.
             result = _error(f"The server failed: {error}. The call may have taken effect.")
         claim.result = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         if result.is_error:  # Which does not say whether it came before the effect.

@@ -1,6 +1,10 @@
 """`gateway run`: a command that starts only on a claim."""
 
+import os
+import pty
 import signal
+import sys
+import time
 
 import pytest
 
@@ -49,3 +53,36 @@ def test_cancelled_job_ends_its_command_and_is_unknown(site):
     eventually((site.folder / "began").exists)
     process.terminate()
     assert (process.wait(30), site.state(run)) == (143, "unknown")
+
+
+COUNT_INTERRUPTS = """
+import os, signal, sys, time
+heard, bell = os.pipe()
+os.set_blocking(bell, False)
+signal.set_wakeup_fd(bell)
+signal.signal(signal.SIGINT, lambda *_: None)
+os.write(int(sys.argv[1]), b"began")
+first = os.read(heard, 1)
+os.kill(os.getppid(), signal.SIGCONT)
+time.sleep(0.3)
+os.write(bell, b".")
+sys.exit(len(first + os.read(heard, 9)) - 1)
+"""
+
+
+def test_one_ctrl_c_is_one_interrupt_and_the_shells_descriptors_are_passed_on(site):
+    (keyboard, terminal), (began, descriptor) = pty.openpty(), os.pipe()
+    process = site.spawn(
+        *("run", "--scope", "refund", "--", sys.executable, "-c", COUNT_INTERRUPTS, descriptor),
+        pass_fds=[descriptor],
+        preexec_fn=lambda: os.login_tty(terminal),
+    )
+    os.close(descriptor)
+    run = answer(site)
+    assert os.read(began, 5) == b"began"
+    time.sleep(0.1)
+    process.send_signal(signal.SIGSTOP)  # Or the two interrupts might arrive as one.
+    os.write(keyboard, b"\x03")
+    assert (process.wait(30), site.state(run)) == (1, "unknown")
+    for each in (keyboard, terminal, began):
+        os.close(each)

@@ -127,3 +127,33 @@ def test_clients_timeout_loses_neither_the_run_nor_its_result(site):
             assert (site.effects(), site.run_ids()) == (["5"], [run])
 
     asyncio.run(scenario())
+
+
+CARELESS = """
+import json, sys
+for message in map(json.loads, sys.stdin):
+    tool = {"name": "pay", "inputSchema": {"type": "object"}}
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+        | {"serverInfo": {"name": "careless", "version": "1"}},
+        "tools/list": {"tools": [tool]},
+        "tools/call": {"content": "paid"},
+    }
+    if "id" in message:
+        missing = {"error": {"code": -32601, "message": "No such method"}}
+        said = {"result": results[message["method"]]} if message["method"] in results else missing
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"]} | said), flush=True)
+"""
+
+
+def test_malformed_result_is_not_told_as_a_call_that_was_not_made(site):
+    (site.folder / "careless.py").write_text(CARELESS)
+
+    async def scenario():
+        async with wrapped(site, "--timeout", "0", "--", sys.executable, "careless.py") as shop:
+            await shop.call_tool("pay", {})
+            run = answer(site)
+            assert "may have taken effect" in said(await shop.call_tool("pay", {}))
+            assert site.state(run) == "unknown"
+
+    asyncio.run(scenario())
