@@ -7,10 +7,10 @@ from typing import Any, Unpack
 from pydantic_ai import ApprovalRequired
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.toolsets import WrapperToolset
-from pydantic_core import to_jsonable_python
 
 from gateway.adapters.tool_calls import Answer, Options, Terms, ToolCall, Waiting, keep
 from gateway.client.claim import Claim
+from gateway.doors import values
 
 
 class EmailApproval(AbstractCapability):
@@ -42,8 +42,11 @@ class _Gated(WrapperToolset):
         async def act(claim: Claim) -> Any:
             return keep(claim, await self.wrapped.call_tool(name, tool_args, ctx, tool))
 
-        ids = [ctx.conversation_id, ctx.tool_call_id]
-        call = ToolCall(self.terms, name, to_jsonable_python(tool_args), ids, lambda: ctx.messages)
+        try:
+            arguments = values.whole(tool_args, "arguments")
+        except ValueError as error:
+            return f"The call was not made: {error}."
+        call = ToolCall(self.terms, name, arguments, [ctx.conversation_id, ctx.tool_call_id], lambda: ctx.messages)
         outcome: Any = call.refusal()
         outcome = outcome or await self.terms.gate.call_async(call, act)
         if isinstance(outcome, Waiting):

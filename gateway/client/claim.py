@@ -15,7 +15,6 @@ from gateway.client.backend import Backend
 from gateway.client.endings import AlreadyDone, Snapshot, done, run_from
 from gateway.client.errors import NotReady, Unconfirmed
 from gateway.client.report import Ending, Report, check_result
-from gateway.client.timeouts import is_timeout
 from gateway.client.waiting import AFTER_REFUSAL, Waiter
 from gateway.core.errors import GatewayError, ProposalError, Unavailable, WrongState
 from gateway.core.jsontext import Json
@@ -88,7 +87,7 @@ class Claim:
         if error is None:
             self.settle(self.outcome, self.detail, self.result)
         elif isinstance(error, Exception):
-            nothing_happened = isinstance(error, self._failed_on) and not is_timeout(error)
+            nothing_happened = isinstance(error, self._failed_on) and not _is_timeout(error)
             detail = one_line(f"The function raised {type(error).__name__}: {error}", 500)
             self.settle("failed" if nothing_happened else "unknown", detail)
         else:
@@ -101,10 +100,9 @@ class Claim:
         await to_its_end(lambda: self.__exit__(kind, error, traceback))
 
     def _extend(self, every: float) -> None:
-        with suppress(WrongState):  # It has lapsed. The report will settle the run.
-            while not self._reported.wait(every):
-                with suppress(Unavailable, Unconfirmed):
-                    self._backend.extend(self.run_id, self._ticket)
+        while not self._reported.wait(every):
+            with suppress(GatewayError):  # It may pass. If the lease lapses meanwhile, the report settles the run.
+                self._backend.extend(self.run_id, self._ticket)
 
 
 class Claimant(Waiter):
@@ -177,6 +175,15 @@ def ask(backend: Backend, proposal: Proposal) -> str:
 def check_is_callers(backend: Backend, scope: str) -> None:
     if backend.scope(scope)["executor"] != CALLER:
         raise ProposalError(f'The gateway itself carries out the scope {scope}. Use one with executor = "caller".')
+
+
+def _is_timeout(error: BaseException | None) -> bool:
+    """It never proves that nothing happened. Libraries and programs have classes of their own, which share no base."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return any("Timeout" in kind.__name__ for link in chain for kind in type(link).__mro__)
 
 
 async def to_its_end(work: Callable[[], _T]) -> _T:

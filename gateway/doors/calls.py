@@ -17,7 +17,7 @@ from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.text import one_line
 from gateway.doors import values
-from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by
+from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by, written_in_closure
 
 
 class Function:
@@ -27,7 +27,7 @@ class Function:
         self.name = f"{_module_of(function)}.{function.__qualname__}"
         owner, first = function.__qualname__.rpartition(".")[0], next(iter(self.signature.parameters), None)
         self.receiver = first if owner and not owner.endswith("<locals>") and first in ("self", "cls") else None
-        self.closure = Captured(closure_of(function), {*not_shown, *rebound_by(function)})
+        self.closure = Captured(closure_of(function), {*not_shown, *rebound_by(function)}, written_in_closure(function))
         self._objects: dict[int, Captured] = {}
         known = {*self.signature.parameters, *function.__code__.co_freevars}
         if not self.receiver and (unknown := {*not_shown} - known):
@@ -35,7 +35,7 @@ class Function:
 
     def attributes(self, owner: object) -> Captured:
         if (captured := self._objects.get(id(owner))) is None:
-            captured = Captured(attributes_of(owner), self.not_shown)
+            captured = Captured(attributes_of(owner), self.not_shown, written=set())
             with suppress(TypeError):  # It has slots, and none for a weak reference.
                 weakref.finalize(owner, self._objects.pop, id(owner), None)
                 self._objects[id(owner)] = captured

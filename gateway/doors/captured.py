@@ -21,6 +21,7 @@ from pydantic import BaseModel, SecretStr
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
 from gateway.doors.masks import is_secret_name, looks_secret, mask
+from gateway.doors.writes import Place, within, written_by
 
 _DEEPEST = 8
 _LONGEST = 4000  # Bytes of one variable. More is shown as a digest.
@@ -29,17 +30,22 @@ _LONGEST = 4000  # Bytes of one variable. More is shown as a digest.
 class Captured:
     """Made when the variables are first seen: at decoration, or at an object's first call."""
 
-    def __init__(self, variables: Json, not_shown: Collection[str]) -> None:
+    def __init__(self, variables: Json, not_shown: Collection[str], written: set[Place]) -> None:
         # A container that starts empty is where a function keeps its log or its cache. It changes with every call.
         self._left_out = {name for name, value in variables.items() if _is_empty(value)} | {*not_shown}
+        self._written = {place for place in written if place[0] not in self._left_out}
+        self._at_first = self._as_they_are(variables)
         self._first = self.shown(variables)
 
     def shown(self, variables: Json) -> Json:
-        return {name: _shown(value, name) for name, value in variables.items() if name not in self._left_out}
+        return dict(_steady(self._as_they_are(variables), self._at_first, self._written))
 
     def unstable(self, shown: Json) -> set[str]:
         """Those that need not be the same when one call is repeated: what has changed, and secrets, which rotate."""
         return {name for name, value in shown.items() if value != self._first.get(name) or "<secret " in str(value)}
+
+    def _as_they_are(self, variables: Json) -> Json:
+        return {name: _shown(value, name) for name, value in variables.items() if name not in self._left_out}
 
 
 def closure_of(function: Callable[..., Any]) -> Json:
@@ -57,6 +63,16 @@ def rebound_by(function: Callable[..., Any]) -> set[str]:
     return stored & {*function.__code__.co_freevars}
 
 
+def written_in_closure(function: Callable[..., Any], depth: int = 0) -> set[Place]:
+    """By the function, and by those that it closes over."""
+    variables = closure_of(function)
+    places = {place for place in written_by(function) if place[0] in variables.keys() - rebound_by(function)}
+    for name, held in variables.items():
+        if inspect.isfunction(held) and depth < _DEEPEST // 2:
+            places |= {(name, *place) for place in written_in_closure(held, depth + 1)}
+    return places
+
+
 def attributes_of(owner: object) -> Json:
     if isinstance(owner, type):
         return {"class": owner}
@@ -65,6 +81,16 @@ def attributes_of(owner: object) -> Json:
     state = object.__getstate__(owner)  # Its __dict__, or that and its slots.
     parts: Any = state if isinstance(state, tuple) else [state]
     return {"class": type(owner)} | {name: value for part in parts for name, value in (part or {}).items()}
+
+
+def _steady(now: Any, first: Any, written: set[Place]) -> Any:
+    """What the function writes to is shown as it began, or each call would spoil the approval of the next."""
+    if not written:
+        return now
+    if () in written or not (isinstance(now, dict) and isinstance(first, dict)):
+        return {"began as": first}
+    names = dict.fromkeys([*now, *sorted(place[0] for place in written)])
+    return {name: _steady(now.get(name), first.get(name), within(written, name)) for name in names}
 
 
 def _is_empty(value: object) -> bool:
@@ -81,20 +107,20 @@ def _shown(value: Any, name: str) -> Any:
 def _as_it_is(value: str | int, name: str) -> str | int:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
-    return value if abs(value) < 2**53 else str(value)
+    return value if abs(value) < 2**53 else str(Decimal(value))  # str() refuses a very long one.
 
 
 def _masked(value: str | int, name: str) -> str | int:
     return mask(str(value)) if is_secret_name(name) or looks_secret(str(value)) else _as_it_is(value, name)
 
 
-def _data(value: Any, name: str, leaf: Callable[[str | int, str], str | int], within: tuple[int, ...] = ()) -> Any:
+def _data(value: Any, name: str, leaf: Callable[[str | int, str], str | int], above: tuple[int, ...] = ()) -> Any:
     """As JSON, whatever it is. What is not data is shown by its type alone: its state is no part of the plan."""
 
     def inner(item: Any, key: str = name) -> Any:
-        return _data(item, key if key == name or not is_secret_name(name) else name, leaf, (*within, id(value)))
+        return _data(item, key if key == name or not is_secret_name(name) else name, leaf, (*above, id(value)))
 
-    if id(value) in within or len(within) > _DEEPEST:
+    if id(value) in above or len(above) > _DEEPEST:
         return "<…>"
     match value:
         case None | bool():

@@ -18,7 +18,7 @@ from gateway.core.errors import ConfigError, Damaged, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Proposal, make_proposal
-from gateway.core.states import UNCLAIMED
+from gateway.core.states import RENEWABLE, UNCLAIMED
 from gateway.doors import values
 from gateway.doors.api import Gateway
 from gateway.doors.calls import Call, Function, summary_of
@@ -107,12 +107,13 @@ class _Errand:
     bare_summary: str  # As version 0.1.0 worded it.
 
     def ask(self, backend: Backend) -> str:
-        # A gateway of version 0.1.0 cannot be asked for a key. Any other such trouble shows again at the proposal.
-        with suppress(ConfigError, Damaged):
-            for run in self._candidates(backend):
-                if self._was_this_call(backend.show(run["run_id"])):
-                    return str(run["run_id"])
-        return ask(backend, self.proposal)
+        likely, corrected = self._candidates(backend)
+        try:
+            return self._among(backend, likely) or ask(backend, self.proposal)
+        except ProposalError:
+            if run := self._among(backend, corrected):
+                return run
+            raise
 
     def ready(self, claim: Claim) -> Callable[[], Any]:
         try:
@@ -142,13 +143,27 @@ class _Errand:
             raise ResultLost(cause.run) from None
         return None
 
-    def _candidates(self, backend: Backend) -> list[Json]:
-        """Runs that may be this call's, though the gateway would not know the proposal for theirs."""
+    def _candidates(self, backend: Backend) -> tuple[Sequence[Json], Sequence[Json]]:
+        """Runs that may be this call's, though the gateway would not know the proposal for theirs.
+
+        The second lot, a key's earlier versions, count only if the call is neither its latest run nor a revision.
+        """
         scope = self.proposal.decision_scope
-        if self.proposal.key:
-            return [*backend.find(scope, self.proposal.key)]
-        waiting = Filter(tuple(UNCLAIMED), (scope,), proposer=backend.proposer, limit=None)
-        return [run for run in backend.list(waiting) if run["summary"] == self.bare_summary][:20]
+        # A gateway of version 0.1.0 cannot be asked for a key. Any other such trouble shows again at the proposal.
+        with suppress(ConfigError, Damaged):
+            if self.proposal.key:
+                runs = backend.find(scope, self.proposal.key)
+                return runs[:1], [run for run in runs[1:] if run["state"] not in RENEWABLE]
+            waiting = Filter(tuple(UNCLAIMED), (scope,), proposer=backend.proposer, limit=None)
+            return [run for run in backend.list(waiting) if run["summary"] == self.bare_summary][:20], []
+        return [], []
+
+    def _among(self, backend: Backend, runs: Sequence[Json]) -> str | None:
+        for run in runs:
+            with suppress(Damaged):
+                if self._was_this_call(backend.show(run["run_id"])):
+                    return str(run["run_id"])
+        return None
 
     def _was_this_call(self, run: Json) -> bool:
         function, payload = self.known.function, run["payload"]

@@ -2,13 +2,20 @@
 
 import json
 from collections.abc import Callable, Set
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import PurePath
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+from uuid import UUID
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
 from gateway.core import jsontext, limits
 from gateway.core.text import one_line
+
+_SCALARS = (Decimal, date, time, timedelta, UUID, PurePath)
 
 
 class _NotPlain(ValueError):
@@ -29,20 +36,39 @@ def freeze(value: Any, annotation: Callable[[], Any], place: str) -> Frozen:
     except _NotPlain as error:
         if (kind := annotation()) is None:
             raise ValueError(f"{error}, and it has no annotation to be rebuilt by") from None
-        return _typed(value, kind, place)
+        return _typed(value, _narrowed(kind, value), place)
     jsontext.check(plain, place)
     return Frozen(json.loads(json.dumps(plain)), lambda frozen: _shaped(frozen, plain), is_plain=True)
 
 
+def whole(value: Any, place: str) -> Any:
+    """The JSON of a value that needs no rebuilding. Its own types must show that the JSON leaves nothing out."""
+    if isinstance(value, dict):
+        return {str(key): whole(item, f"{place}.{key}") for key, item in value.items()}
+    if isinstance(value, list | tuple | Set):
+        items = [whole(item, f"{place}[{index}]") for index, item in enumerate(value)]
+        return sorted(items, key=json.dumps) if isinstance(value, Set) else items
+    return freeze(value, lambda: type(value), place).json
+
+
 def rebuild(frozen: Any, kind: Any) -> Any:
-    return TypeAdapter(kind).validate_json(json.dumps(frozen), strict=False)
+    """By field names, since an alias may work in one direction only."""
+    return TypeAdapter(kind).validate_json(json.dumps(frozen), strict=False, by_alias=False, by_name=True)
+
+
+def _narrowed(kind: Any, value: Any) -> Any:
+    """`str | Path` would make a string of a path. Two models with the same JSON are left to be refused."""
+    bare = get_args(kind)[0] if get_origin(kind) is Annotated else kind
+    if isinstance(value, _SCALARS) and get_origin(bare) in (Union, UnionType):
+        return type(value) if any(member in type(value).__mro__ for member in get_args(bare)) else kind
+    return kind
 
 
 def _typed(value: Any, kind: Any, place: str) -> Frozen:
     name = type(value).__name__
     try:
         adapter = TypeAdapter(kind)
-        options: Any = {"by_alias": True, "round_trip": True, "warnings": "error"}
+        options: Any = {"by_alias": False, "round_trip": True, "warnings": "error"}
         frozen = _ordered(adapter.dump_python(value, mode="json", **options), adapter.dump_python(value, **options))
         model = rebuild(frozen, kind)
     except (ValueError, TypeError, PydanticUserError) as error:
@@ -73,6 +99,9 @@ def _mark_as_set(rebuilt: Any, given: Any) -> Any:
     if isinstance(rebuilt, BaseModel) and isinstance(given, BaseModel):
         rebuilt.model_fields_set.intersection_update(given.model_fields_set)
         _mark_as_set(vars(rebuilt), vars(given))
+    elif is_dataclass(rebuilt) and type(rebuilt) is type(given):
+        for field in fields(rebuilt):
+            _mark_as_set(getattr(rebuilt, field.name, None), getattr(given, field.name, None))
     elif isinstance(rebuilt, dict) and isinstance(given, dict):
         for key in rebuilt.keys() & given.keys():
             _mark_as_set(rebuilt[key], given[key])

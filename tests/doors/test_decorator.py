@@ -144,6 +144,7 @@ def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
         (TimeoutError(), OSError, gateway.Unknown),
         (httpx.ReadTimeout("no answer"), httpx.HTTPError, gateway.Unknown),
         (subprocess.TimeoutExpired("pay", 1), Exception, gateway.Unknown),
+        (type("BankTimeout", (ValueError,), {})(), ValueError, gateway.Unknown),
         (KeyboardInterrupt(), Exception, gateway.Unknown),
     ],
 )

@@ -74,9 +74,9 @@ def test_typed_arguments_are_shown_rebuilt_and_replayed(site, local):
         "id": str(UUID(int=7)),
         "lines": [{"sku": "b", "price": "0.10"}],
         "tags": ["big", "gift", "late"],
-        "customerNote": None,
+        "note": None,
     }
-    assert plan["summary"].startswith('Call refund(order={"customerNote":null,')
+    assert plan["summary"].startswith('Call refund(order={"id":')
 
 
 @pytest.mark.parametrize(
@@ -233,3 +233,89 @@ def test_other_secret_may_replay_a_keys_ending_but_not_use_its_approval(site, lo
     with pytest.raises(gateway.ProposalError, match="other content"):
         rotated(10)
     assert first(10) == rotated(10) == "paid from sk_test_1"
+
+
+class Transfer(BaseModel):
+    to: str = Field(validation_alias="iban")
+    cents: int = Field(0, serialization_alias="amount")
+
+
+@dataclass
+class Batch:
+    order: Order
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (str | Path, Path("a/b")),
+        (float | Decimal | None, Decimal("0.10")),
+        (date | datetime, datetime.fromisoformat("2026-08-09T10:00")),
+        (Transfer, Transfer(iban="X1", cents=5)),
+        (Batch, Batch(Order(**ORDER))),
+    ],
+)
+def test_union_or_one_way_alias_comes_back_as_it_was_given(site, local, kind, value):
+    @requires_approval("refund", gateway=local, timeout=0)
+    def refund(given: kind):
+        return given
+
+    asked(refund, value)
+    answer(site)
+    assert (type(got := refund(value)), got) == (type(value), value)
+    assert kind is not Batch or "note" not in got.order.model_fields_set
+
+
+def bookkeeper(door, settings):
+    log = ["opened"]
+
+    def note(cents):
+        log.append(cents)
+
+    @requires_approval("refund", key=lambda cents: f"k{cents}", gateway=door, timeout=0)
+    def pay(cents):
+        note(cents)
+        settings["paid"] += cents
+        return settings["paid"]
+
+    return pay
+
+
+def test_one_calls_bookkeeping_spoils_neither_anothers_approval_nor_its_replay(site, local):
+    pay = bookkeeper(local, settings := {"account": "sandbox", "paid": 0})
+    for cents in (1, 2, 4):
+        site.approve(asked(pay, cents))
+    assert (pay(1), pay(2), bookkeeper(local, {"account": "sandbox", "paid": 0})(2)) == (1, 3, 3)
+    settings["account"] = "production"
+    with pytest.raises(gateway.ProposalError, match="other content"):
+        pay(4)
+
+
+def test_what_a_function_sends_and_empties_is_not_taken_for_bookkeeping(site, local):
+    state = {"outbox": ["first"]}
+
+    @requires_approval("refund", gateway=local, timeout=0)
+    def flush():
+        state["outbox"] = []
+
+    site.approve(run := asked(flush))
+    state["outbox"].append(10**5000)
+    assert asked(flush) != run
+
+
+def test_call_goes_on_with_its_renewal_and_not_with_the_ending_before_it(site, local):
+    pay = payer(local, "sandbox", key="k")
+    local.cancel(first := asked(pay, 10))
+    site.approve(local._backend.renew(first)["run_id"])
+    assert pay(10) == "paid from sandbox"
+
+
+def test_going_back_to_the_first_version_is_a_revision(site, local):
+    pay = payer(local, "sandbox", key="k")
+    for cents in (5, 3):
+        asked(pay, cents)
+        answer(site, "Please make it another amount instead")
+    site.approve(asked(pay, 5))
+    assert pay(5) == "paid from sandbox"
+    with pytest.raises(gateway.ChangesRequested):
+        pay(3)

@@ -11,6 +11,7 @@ from langchain.agents import create_agent
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, ToolException
+from pydantic import BaseModel, Field
 from pydantic_ai.models.function import FunctionModel
 
 from gateway.adapters import langchain, openai_agents
@@ -25,10 +26,10 @@ def with_openai(function, tool_options=(), **options):
     return asyncio.run(agents.Runner.run(agents.Agent("clerk", model=model, tools=[tool]), "Pay")).final_output
 
 
-def with_pydantic(function, **options):
+def with_pydantic(function, arguments=None, **options):
     def script(messages, info):
         if len(messages) == 1:
-            return pydantic_ai.ModelResponse([pydantic_ai.ToolCallPart("pay", {"cents": 5})])
+            return pydantic_ai.ModelResponse([pydantic_ai.ToolCallPart("pay", arguments or {"cents": 5})])
         return pydantic_ai.ModelResponse([pydantic_ai.TextPart(messages[-1].parts[-1].content)])
 
     approval = pydantic_adapter.EmailApproval("refund", **options)
@@ -88,3 +89,18 @@ def test_openai_tools_own_timeout_spares_the_wait_and_is_not_done(site, local):
     assert not call.done()
     approved = answer(site)
     assert (call.exception(30), site.state(approved)) == (None, "unknown")
+
+
+class Transfer(BaseModel):
+    cents: int
+    to: str = Field("the customer", exclude=True)
+
+
+def test_pydantic_tool_gets_nothing_that_the_request_does_not_show(site, local):
+    def pay(transfer: Transfer, tags: set[int]) -> str:
+        return "paid"
+
+    hidden = {"transfer": {"cents": 5, "to": "someone else"}, "tags": []}
+    assert ("was not made" in with_pydantic(pay, hidden, gateway=local, timeout=0), site.run_ids()) == (True, [])
+    with_pydantic(pay, {"transfer": {"cents": 5}, "tags": [8, 1]}, gateway=local, timeout=0)
+    assert site.plan(site.run_ids()[0])["payload"]["arguments"] == {"transfer": {"cents": 5}, "tags": [1, 8]}
