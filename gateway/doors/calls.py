@@ -49,7 +49,7 @@ class Function:
         try:
             holder = SimpleNamespace(__annotations__={name: annotations[name]})
             kind: Any = get_type_hints(holder, getattr(original, "__globals__", {}), include_extras=True)[name]
-        except NameError:
+        except (NameError, AttributeError, TypeError, SyntaxError):  # Python itself never evaluates it.
             return fallback
         match getattr(self.signature.parameters.get(name), "kind", None):
             case inspect.Parameter.VAR_POSITIONAL:

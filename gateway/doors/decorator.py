@@ -109,7 +109,7 @@ class _Errand:
     def ask(self, backend: Backend) -> str:
         likely, corrected = self._candidates(backend)
         try:
-            return self._among(backend, likely) or ask(backend, self.proposal)
+            return self._among(backend, likely) or ask(backend, self._fitted(backend))
         except ProposalError:
             if run := self._among(backend, corrected):
                 return run
@@ -157,6 +157,17 @@ class _Errand:
             waiting = Filter(tuple(UNCLAIMED), (scope,), proposer=backend.proposer, limit=None)
             return [run for run in backend.list(waiting) if run["summary"] == self.bare_summary][:20], []
         return [], []
+
+    def _fitted(self, backend: Backend) -> Proposal:
+        """A scope's schema may allow only what version 0.1.0 sent. The functions that it took must still get in."""
+        payload = self.proposal.payload
+        if payload.keys() == {"function", "arguments"} or self.known.receiver or self.known.not_shown:
+            return self.proposal
+        schema = backend.scope(self.proposal.decision_scope)["schema"] or {}
+        if schema.get("additionalProperties") is False and "properties" in schema:
+            parts = {"function", "arguments", *schema["properties"]}
+            payload = {name: part for name, part in payload.items() if name in parts}
+        return self.proposal.model_copy(update={"payload": payload})
 
     def _among(self, backend: Backend, runs: Sequence[Json]) -> str | None:
         for run in runs:

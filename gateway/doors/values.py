@@ -1,7 +1,7 @@
 """Python values as JSON, and back. A value is refused unless it comes back as it was given."""
 
 import json
-from collections.abc import Callable, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -10,7 +10,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 from uuid import UUID
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
 
 from gateway.core import jsontext, limits
 from gateway.core.text import one_line
@@ -68,11 +68,12 @@ def _typed(value: Any, kind: Any, place: str) -> Frozen:
     name = type(value).__name__
     try:
         adapter = TypeAdapter(kind)
-        options: Any = {"by_alias": False, "round_trip": True, "warnings": "error"}
-        frozen = _ordered(adapter.dump_python(value, mode="json", **options), adapter.dump_python(value, **options))
+        frozen = adapter.dump_python(value, mode="json", by_alias=False, round_trip=True, warnings="error")
+        frozen = _ordered(frozen, value)
         model = rebuild(frozen, kind)
     except (ValueError, TypeError, PydanticUserError) as error:
-        cause = one_line(str(error).partition("\n")[0], 80).rstrip(".:")
+        said = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        cause = one_line(said.partition("\n")[0], 80).rstrip(".:")
         raise ValueError(f"{place} is of type {name}, which cannot be frozen by its annotation ({cause})") from None
     jsontext.check(frozen, place)
     _mark_as_set(model, value)
@@ -85,12 +86,15 @@ def _typed(value: Any, kind: Any, place: str) -> Frozen:
 
 def _ordered(frozen: Any, given: Any) -> Any:
     """A set's order differs between processes, and one call must always be the same plan."""
-    if isinstance(given, Set) and isinstance(frozen, list):
-        return sorted(frozen, key=json.dumps)
-    if isinstance(given, dict) and isinstance(frozen, dict):
+    if isinstance(given, RootModel):
+        return _ordered(frozen, given.root)
+    if isinstance(frozen, dict) and isinstance(given, Mapping) and len(frozen) == len(given):
         return {key: _ordered(frozen[key], item) for key, item in zip(frozen, given.values(), strict=True)}
-    if isinstance(given, list | tuple) and isinstance(frozen, list):
-        return [_ordered(*pair) for pair in zip(frozen, given, strict=True)]
+    if isinstance(frozen, dict):
+        return {name: _ordered(item, getattr(given, name, None)) for name, item in frozen.items()}
+    if isinstance(frozen, list) and isinstance(given, Collection) and len(frozen) == len(given):
+        items = [_ordered(*pair) for pair in zip(frozen, given, strict=True)]
+        return sorted(items, key=json.dumps) if isinstance(given, Set) else items
     return frozen
 
 

@@ -24,7 +24,7 @@ class Currency(enum.Enum):
     ARS = "ars"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Line:
     sku: str
     price: Decimal
@@ -252,10 +252,12 @@ class Batch:
         (float | Decimal | None, Decimal("0.10")),
         (date | datetime, datetime.fromisoformat("2026-08-09T10:00")),
         (Transfer, Transfer(iban="X1", cents=5)),
+        (set[Line], {Line("a", Decimal(1)), Line("b", Decimal(2))}),
+        ("'Line' | None", Line("a", Decimal(1))),
         (Batch, Batch(Order(**ORDER))),
     ],
 )
-def test_union_or_one_way_alias_comes_back_as_it_was_given(site, local, kind, value):
+def test_union_set_or_one_way_alias_comes_back_as_it_was_given(site, local, kind, value):
     @requires_approval("refund", gateway=local, timeout=0)
     def refund(given: kind):
         return given
@@ -319,3 +321,9 @@ def test_going_back_to_the_first_version_is_a_revision(site, local):
     assert pay(5) == "paid from sandbox"
     with pytest.raises(gateway.ChangesRequested):
         pay(3)
+
+
+def test_scope_whose_schema_has_no_room_for_a_closure_still_takes_the_call(site, local):
+    site.scope("refund", schema={"properties": {"function": {}, "arguments": {}}, "additionalProperties": False})
+    site.approve(asked(pay := payer(local, "sandbox", key="k"), 10))
+    assert pay(10) == pay(10) == "paid from sandbox"
