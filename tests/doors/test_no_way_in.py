@@ -28,6 +28,8 @@ COMMANDS = {
     "doctor": ["", "--json"],
     "service": ["--print"],
     "authorize": [""],
+    "pair": ["--timeout 0"],
+    "digest": ["", "--json"],
     "propose": ["{proposal}", "{proposal} --json"],
     "wait": ["{run} --timeout 0", "{run} --timeout 0 --json"],
     "resolve": ["{run} done", "{run} failed --json"],
