@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from gateway.core.additions import Addition, MailReading
@@ -27,6 +27,8 @@ _UNNAMED = Reading(Verdict.UNCLEAR, NOT_NAMED)
 _MOST_CHARS = 1000
 _MOST_LINES = 40
 _NUMBER = re.compile(r"[1-9][0-9]?")
+_NEXT_ROW = re.compile(r"(?<=[^\W\d])[ \t]*\n(?=(?:el |la |#)?[1-9][0-9]?\b)", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"(?m)^([1-9][0-9]?)[.)](?= +[^\W\d])")
 _RANGE = re.compile(r"(?<![\w.–-])([1-9][0-9]?)[-–]([1-9][0-9]?)(?![\w–-])")
 # "1.5", "9:30", "1/2" and "-2" are no lists of numbers, and "(2)" or "~2~" may be set apart for a reason.
 _SIGN_AT_NUMBER = re.compile(r"\d[^\w\s,;&+]+\d|\d\s*[:/|]\s*\d|[-–—(\[/|!]\s*\d")
@@ -120,16 +122,19 @@ def _groups(text: str, count: int, vocabulary: Vocabulary, names: Collection[str
     text = _RANGE.sub(_spelt_out, text)
     if _SIGN_AT_NUMBER.search(text):
         return []
+    text = _NEXT_ROW.sub(", ", _ROW_NUMBER.sub(r"\1", text))
     said = words(text.replace(":", " ").replace("+", " + ").replace("\n\n", " , "))
-    if vocabulary.found(said) & {Kind.TIME, Kind.DEFERRAL}:
+    if vocabulary.found(said) & {Kind.TIME, Kind.DEFERRAL} or _counts(said):
         return []
     *leads, tail = _split(said)
     pairs = list(zip(leads[::2], leads[1::2], strict=True))
-    if len(pairs) == 1 and not pairs[0][0] and pairs[0][1][0] not in _words()["everything"]:
+    if pairs and not pairs[0][0] and _NUMBER.fullmatch(pairs[0][1][0]):
+        return _verbs_after([targets for _, targets in pairs], [*leads[2::2], tail], vocabulary, names)
+    if len(pairs) == 1 and not pairs[0][0] and pairs[0][1][0] in _words()["all"]:
         targets = pairs[0][1]
-        if targets[0] in _words()["all"] and _is_thanks(targets[0], tail, vocabulary, names):
+        if _is_thanks(targets[0], tail, vocabulary, names):
             return [(Verdict.APPROVE, set(range(1, count + 1)))] if len(targets) == 1 else []
-        pairs, tail = [(tail, targets)], ()  # "1 y 3 ok".
+        pairs, tail = [(tail, targets)], ()  # "Todos ok".
     groups = []
     for place, (lead, targets) in enumerate(pairs):
         numbers = {int(word) for word in targets if _NUMBER.fullmatch(word)}
@@ -139,6 +144,39 @@ def _groups(text: str, count: int, vocabulary: Vocabulary, names: Collection[str
             return []
         groups.append((verdict, numbers or set(range(1, count + 1))))
     return groups if _is_pleasant(tail, vocabulary, names) else []
+
+
+def _verbs_after(
+    targets: Sequence[Words], verbs: Sequence[Words], vocabulary: Vocabulary, names: Collection[str]
+) -> list[tuple[Verdict, set[int]]]:
+    """As in "el 1 y el 3 sí, el 2 no". A pause must end each verb but the last, or "1 si 2 ok" would be two yeses."""
+    groups = []
+    for place, (numbers, verb) in enumerate(zip(targets, verbs, strict=True), 1):
+        is_last = place == len(verbs)
+        if not is_last and (PAUSE not in verb[-2:] or PAUSE in verb[:1]):
+            return []
+        clause = tuple(takewhile(PAUSE.__ne__, verb))
+        rest = tuple(word for word in verb[len(clause) :] if is_last or word not in _words()["and"])
+        is_denied = Kind.NEGATION in vocabulary.found(clause)
+        verdict = _particle(clause) or (None if is_denied else _verb(clause, vocabulary, of_all=False))
+        if len(verbs) == 1 and not verdict:
+            verdict, rest = _verb(verb, vocabulary, of_all=False), ()  # "1, 3, ok".
+        if not (verdict and all(map(_NUMBER.fullmatch, numbers)) and _is_pleasant(rest, vocabulary, names)):
+            return []
+        groups.append((verdict, set(map(int, numbers))))
+    return groups
+
+
+def _particle(said: Words) -> Verdict | None:
+    """Before a number, "si" may be "if" and "no" may be "number". The caller has ruled that out."""
+    is_one = len(said) == 1
+    return Verdict.APPROVE if is_one and said[0] in _words()["yes"] else Verdict.REJECT if said == ("no",) else None
+
+
+def _counts(said: Words) -> bool:
+    """Whether a number may say how many, as in "los 3", and not which."""
+    following = (said[at + 1 : at + 4] for at, word in enumerate(said) if word in _words()["plural"])
+    return any(rest and _NUMBER.fullmatch(rest[0]) and not any(map(_NUMBER.fullmatch, rest[1:])) for rest in following)
 
 
 def _spelt_out(span: re.Match[str]) -> str:
@@ -169,6 +207,8 @@ def _verb(lead: Words, vocabulary: Vocabulary, *, of_all: bool) -> Verdict | Non
     while lead and lead[0] in (PAUSE, *_words()["and"]):
         lead = lead[1:]
     lead = lead[:-1] if lead[-1:] == (PAUSE,) else lead
+    if len(lead) == 2 and lead[1] in _words()["to_all" if of_all else "to_one"]:  # "Sí a todos", "no al 2".
+        return _particle(lead[:1])
     last = {kind for match in vocabulary.scan(lead) if match.end == len(lead) for kind in match.kinds}
     reading = read_words(" ".join(lead), vocabulary)
     if reading.verdict is Verdict.APPROVE and last & {Kind.APPROVE, Kind.YES} and Kind.YES_OR_IF not in last:

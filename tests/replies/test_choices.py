@@ -30,6 +30,13 @@ CLEAR = {
     "approve 1 and 3, reject 2": ({1, 3}, {2}),
     "approve 1 and reject 2": ({1}, {2}),
     "Approve: 1\nReject: 2": ({1}, {2}),
+    "el 1 y el 3 sí, el 2 no": ({1, 3}, {2}),
+    "1 ok, 2 no, y 3 sí. Gracias": ({1, 3}, {2}),
+    "1. sí\n2. no\n3: sí": ({1, 3}, {2}),
+    "sí al 1, no al 2": ({1}, {2}),
+    "sí a todos": ({1, 2, 3}, set()),
+    "el 2 no": (set(), {2}),
+    "aprobar los 1 y 3": ({1, 3}, set()),
 }
 UNCLEAR = [
     *("approve all but 2", "todos menos el 2", "approve 1 tomorrow", "approve 1 if it is cheap", "approve 1?"),
@@ -37,6 +44,8 @@ UNCLEAR = [
     *("approve 1.2", "approve 1 - 3", "approve 3-1", "approve all -2", "approve 1 (2)", "approve 1 at 2"),
     *("approve 1, 2 no", "approve 1, 2 rejected, 3", "approve no. 2", "no todos", "don't approve all", "si 2"),
     *("thanks all", "ok, thanks all", "hi all", "All,\nthanks", "gracias a todos", "todo bien", "all good"),
+    *("aprobar los 3", "mandá las 2", "1 si 2 ok", "1 si\nestá bien", "1 sí, 2", "1 sí, no 2", "todos no", "1 sí?"),
+    *("sí a las 3", "mandalo a todos", "1 sí, todos no", "1 sí, 1 no", "1 no sé", "1 sí, pero 2 no", "1 no, sí"),
     *("1 3", "2", "approve", "ok", "no", "stop", "wait", "don't reject 2", "approve 1 " + "and 2 " * 200, ""),
 ]
 QUALIFIERS = [
