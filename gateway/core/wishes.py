@@ -30,16 +30,20 @@ SETTLING = frozenset({Wish.DONE, Wish.FAILED})
 # What the buttons write, in each language of the mails, and what people type for it.
 _PHRASES = {
     Wish.RENEW: ("ask again", "pedir de nuevo"),
-    Wish.DONE: ("it went out", "salio", "si salio"),
-    Wish.FAILED: ("it did not", "it did not go out", "no salio"),
+    Wish.DONE: ("it went out", "yes it went out", "salio", "si salio", "si si salio"),
+    Wish.FAILED: ("it did not", "it did not go out", "no it did not", "no salio", "no no salio"),
     Wish.DUPLICATE: ("send it again allow duplicate", "repetir el envio allow duplicate"),
 }
 # The readings that rest on the typed words alone. Any other found more, such as a forward or an edited quote.
 _OF_THE_WORDS = frozenset(
     {"unknown_words", "negation", "question", "deferral", "changes_button", "edit_request", "correction", "condition"}
+    | {"no", "mixed", "sounds_automatic"}
 )
 _CHANGES_BUTTON = re.compile(r"\A\s*(request changes|pedir cambios)\b:?", re.IGNORECASE)
 _MANNERS = re.compile(r"(?im)(?:^|[, ]{1,3})(?:please|thanks|thank you|por favor|(?:muchas )?gracias)[.! ]*$")
+# After the new words, "gracias" may be one of them.
+_AFTERWORD = re.compile(r"(?i)(?:,? (?:please|por favor)|[,.] (?:thanks|thank you|(?:muchas )?gracias))[.! ]*$")
+_QUOTED = re.compile(r"""["“«'‘](.+)["”»'’]""")
 _ARROW = re.compile(r"[-–—=]{1,2}>|[→⇒➡]\ufe0f?")
 _MOST_EDITS = 10
 _MOST_CHARS = 2000
@@ -55,9 +59,20 @@ def wish_in(reading: Reading) -> tuple[Wish, list[list[str]]] | None:
     if wish := next((wish for wish, phrases in _PHRASES.items() if said in phrases), None):
         return wish, []
     lines = (line for line in text.splitlines() if _MANNERS.sub("", line).strip())
-    edits = [[side.strip().strip('"“”«»') for side in _ARROW.split(line)] for line in lines]
-    are_pairs = 0 < len(edits) <= _MOST_EDITS and all(len(pair) == 2 and all(pair) for pair in edits)
-    return (Wish.EDIT, edits) if are_pairs else None
+    edits = [_edit_in(line) for line in lines]
+    return (Wish.EDIT, edits) if 0 < len(edits) <= _MOST_EDITS and all(edits) else None
+
+
+def _edit_in(line: str) -> list[str]:
+    """The old and the new words, or nothing. How the line ends is not part of them, unless it is in quotes."""
+    if len(sides := [side.strip() for side in _ARROW.split(line)]) != 2:
+        return []
+    old, new = sides[0], _AFTERWORD.sub("", sides[1])
+    if new.endswith("?") and "?" not in old and not new.startswith("¿"):
+        return []  # They only wonder.
+    new = new.removesuffix(".") if "." not in old[-1:] + new[:-1] else new
+    pair = [found[1] if (found := _QUOTED.fullmatch(side)) else side for side in (old, new)]
+    return pair if all(map(str.strip, pair)) else []
 
 
 def fits(run: Run, wish: Wish) -> bool:

@@ -74,6 +74,8 @@ def _edited(run: Run, proposal: Proposal, files: Files, edits: Sequence[Sequence
     places = [(payload, key) for key in _TEXTS_OF_A_MAIL if payload.get(key)] if is_mail else list(_strings(payload))
     places.extend(_strings(documents))
     for old, new in edits:
+        if is_mail and old.lower() in run.frozen.recipients:  # Or the text would name one, and it would go to another.
+            raise ProposalError(f"{old} is a recipient, and an edit changes only the text.")
         texts = [holder[key] for holder, key in places]
         try:
             plain, escaped = wishes.edited(texts, old, new), wishes.edited(texts, old, html.escape(new))

@@ -9,6 +9,7 @@ from gateway.core import wishes
 from gateway.core.approval import Outcome
 from gateway.core.states import State
 from gateway.flow import execute, freeze, manage
+from gateway.replies import read_text
 from tests.audit.rewrite import rewritten
 from tests.bench import GATEWAY
 from tests.bench.messages import on_the_wire
@@ -172,6 +173,30 @@ def test_edit_that_is_not_certain_goes_to_the_agent_and_says_so(site):
 def test_part_of_a_word_or_number_is_not_replaced(text, old):
     with pytest.raises(ValueError, match="0 times"):
         wishes.edited([text], old, "x")
+
+
+@pytest.mark.parametrize(
+    ("typed", "edit"),
+    [
+        ("cancelar -> confirmar", ["cancelar", "confirmar"]),
+        ("no => sí", ["no", "sí"]),
+        ("jueves -> viernes, gracias", ["jueves", "viernes"]),
+        ("'jueves' → 'viernes'.", ["jueves", "viernes"]),
+        ("Saludos -> Muchas gracias", ["Saludos", "Muchas gracias"]),
+        ('ACME -> "ACME S.A."', ["ACME", "ACME S.A."]),
+        ("jueves -> viernes?", None),
+    ],
+)
+def test_edit_takes_the_words_as_they_were_meant(typed, edit):
+    assert wishes.wish_in(read_text(typed)) == (edit and (wishes.Wish.EDIT, [edit]))
+
+
+def test_edit_of_a_recipient_does_not_change_the_text_alone(site):
+    site.scope("mail", approvers=[GABRIEL], executor="send_email")
+    run = site.propose(decision_scope="mail", payload={"to": [SOFI], "subject": "Hi", "text": f"You are {SOFI} here."})
+    site.reply(run, f"{SOFI} -> {ANA}")
+    site.poll()
+    assert (site.state(run), site.run(run).successor) == ("changes_requested", None)
 
 
 def test_run_that_reported_late_is_not_asked_again(site):
