@@ -73,7 +73,7 @@ def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
     if not is_forward or enclosed is not None:
         asked.quoted = _text(rest)[:MATERIAL_CHARS]
         if not (_text(typed) or asked.forwarded):
-            typed = list(_below_quote(rest))
+            typed = list(_below_quote(rest, vocabulary))
     # People put a short request in the subject. That of a reply or a forward is not theirs.
     own_subject = (
         ""
@@ -114,13 +114,19 @@ def _opens_quote(lines: Sequence[Line], at: int, attributions: Attributions) -> 
         return False
     if line.marked or attributions.is_rule(line, Kind.FORWARDED_MESSAGE) or attributions.length(lines, at):
         return True
-    fields, _ = _header_block(lines[at : at + _BLOCK_LINES], attributions.vocabulary)
+    return _opens_block(lines, at, attributions.vocabulary)
+
+
+def _opens_block(lines: Sequence[Line], at: int, vocabulary: Vocabulary) -> bool:
+    fields, _ = _header_block(lines[at : at + _BLOCK_LINES], vocabulary)
     return {"from", "date"} <= fields.keys()
 
 
-def _below_quote(lines: Sequence[Line]) -> Sequence[Line]:
+def _below_quote(lines: Sequence[Line], vocabulary: Vocabulary) -> Sequence[Line]:
+    """Under a header block, unmarked lines are the other writer's too."""
     marked = [number for number, line in enumerate(lines) if line.marked]
-    return lines[marked[-1] + 1 :] if marked else []
+    is_unmarked = marked and any(_opens_block(lines, at, vocabulary) for at in range(min(marked[0], _BLOCK_LINES)))
+    return lines[marked[-1] + 1 :] if marked and not is_unmarked else []
 
 
 def _header_block(lines: Sequence[Line], vocabulary: Vocabulary) -> tuple[dict[str, str], int]:
