@@ -70,7 +70,7 @@ def test_one_reply_decides_what_it_names_and_gets_one_receipt_that_verifies(site
     assert [verify_run(site.runs / run).problems for run in runs] == [[], [], []]
 
 
-@pytest.mark.parametrize("language", ["en", "es"])
+@pytest.mark.parametrize("language", [pytest.param("en", marks=pytest.mark.slow), "es"])
 def test_buttons_decide_their_own_item(site, runs, language):
     site.configure(language=language)
     listed = digest(site)
@@ -94,6 +94,7 @@ def test_what_may_be_a_stop_holds_every_listed_run_and_gets_one_answer(site, tex
     assert "decided nothing" in text_of(answer)
 
 
+@pytest.mark.slow
 def test_yes_without_a_number_changes_nothing_and_answers_are_bounded(site, runs):
     listed = digest(site)
     answers = [mail for _ in range(7) for mail in say(site, listed, "ok")]

@@ -146,6 +146,7 @@ def test_mail_for_tomorrow_is_not_called_a_duplicate_of_todays(site):
     assert "reach nobody" not in text_of(site.request(tomorrow.run.id))
 
 
+@pytest.mark.slow
 def test_no_door_drops_the_time(site):
 
     site.scope("call", approvers=[GABRIEL], executor="caller")
