@@ -55,6 +55,7 @@ class _Watch:
 
     def _take_in(self, ask_id: str) -> None:
         self._at_work.discard(ask_id)
+        tasks = []
         if self._board.find(ask_id) or intake.open_turn(self._context, ask_id):
             self._finish(ask_id)
             tasks = self._board.read(ask_id).tasks
@@ -62,7 +63,7 @@ class _Watch:
                 self._at_work.add(ask_id)
             if any(task.needs_worker for task in tasks):
                 return
-        Asks(self._context.store).understood(ask_id)
+        intake.close_turn(self._context, ask_id, tasks)
 
     def _finish_turns(self) -> None:
         for turn_id in self._board.busy():

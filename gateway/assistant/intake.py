@@ -5,9 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.assistant.board import Board
 from gateway.assistant.memory import Memory
+from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import FIRST_WORKER, Stage, Task, TaskOutcome, Turn
+from gateway.channels.asking import hold_drafts, is_of_conversation
 from gateway.core import jsontext, limits
 from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Answer, Ask, Forwarded, Point
+from gateway.core.run import MAIL
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
@@ -29,6 +32,7 @@ def open_turn(context: Context, ask_id: str) -> bool:
         board.listed_for(ask.origin.person, now - timedelta(hours=1)),
     )
     if len(set(lately) - {ask.id}) >= limit:
+        hold_drafts(context, ask)
         # Said once, until there has been a turn again: a robot would answer every answer.
         id = jsontext.digest(["too many", lately[-1]])[:32]
         asks.post(Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit))]))
@@ -39,12 +43,27 @@ def open_turn(context: Context, ask_id: str) -> bool:
     turn.forwarded = ask.forwarded and Forwarded.model_validate_json(_clean(ask.forwarded.model_dump_json()))
     task = first_task(context, turn, is_yes=ask.is_yes)
     if refusal := _refusal(context, ask, now):
+        hold_drafts(context, ask)
         sizes = {"words": WORDS_CHARS, "material": MATERIAL_CHARS, "size": limits.in_words(limits.INCOMING_MAIL_BYTES)}
         text = say(f"answer.{refusal}", at=say.moment(ask.at), files=limits.FILES, **sizes)
         task.is_whole_request, turn.confirmed = False, []
         task.reach(TaskOutcome(stage=Stage.ANSWERED, text=text))
     board.open(turn, {} if refusal else {_clean(name): content for name, content in ask.files.items()})
     return True
+
+
+def close_turn(context: Context, ask_id: str, tasks: list[Task]) -> None:
+    """Let the person's drafts start again, but for those that the message may have been meant to stop or change."""
+    if ask := Asks(context.store).read(ask_id):
+        if any(task.stage is Stage.FAILED for task in tasks):
+            hold_drafts(context, ask)
+        elif questions := [task for task in tasks if task.stage is Stage.QUESTION]:
+            named = {run.id for task in questions if (run := latest_run(context.store, task.outcome.replaces))}
+            is_thread = ask.origin.channel == MAIL  # A chat is one conversation, about everything.
+            hold_drafts(
+                context, ask, lambda run: run.id in named or (is_thread and is_of_conversation(context, ask, run))
+            )
+    Asks(context.store).understood(ask_id)
 
 
 def first_task(context: Context, turn: Turn, *, is_yes: bool) -> Task:

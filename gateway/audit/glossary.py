@@ -46,6 +46,7 @@ READINGS = {
     "reaction_removed": "a reaction was taken back",
     "not_text": "it is not the person's own text",
     "unheard": "the chat was not heard for a while, so a stop may have been lost",
+    "not_acted_on": "the assistant could not act on it, so it may have been a stop",
     "which_card": "it does not say which card it answers",
     "not_named": "it names no number of the digest",
     "which_item": "it does not say which number of the digest it means",

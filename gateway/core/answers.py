@@ -81,7 +81,9 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
         return None
     if reply.reason:
         outdated = (yes := run.yeses.get(reply.person)) is not None and yes.seq > reply.seq
-        return None if outdated else "withdrawn" if reply.reason == Code.OVERTAKEN else "not_counted"
+        # A stop that names no request has counted: it took back their yes.
+        took_back = reply.reason == Code.WRONG_TOKEN and withdraws and reply.verdict != Verdict.APPROVE
+        return None if outdated else "withdrawn" if took_back or reply.reason == Code.OVERTAKEN else "not_counted"
     if run.stances[reply.person] is not reply:
         return None
     came_after_approval = "approved" in run.last and run.last["approved"].seq < reply.seq

@@ -19,6 +19,7 @@ from gateway.flow.inbox import open_inbox
 from gateway.flow.ports import Channel, Chore, Context
 from gateway.service import advance, health, telling
 from gateway.service.workers import Workers
+from gateway.store.asks import Asks
 from gateway.store.rows import DAMAGED
 
 log = logging.getLogger(__name__)
@@ -55,8 +56,11 @@ class Service:
             unsendable = self._tell_all() if workers else None  # Requests need not wait for a slow action.
             workers.wait()
             unsendable = self._tell_all() or unsendable
+            asks = Asks(context.store).waiting()
             for chore in self._chores:
                 self._attempt(chore)
+            if asks:  # The assistant may have stopped or cancelled a draft.
+                unsendable = self._tell_all() or unsendable
         if trouble := self._unread or unsendable:
             raise trouble
 

@@ -1,5 +1,7 @@
 """The assistant in a Gmail account that is also its user's own."""
 
+import pytest
+
 from tests.assistant.model import KEY, Model, mail, question
 from tests.assistant.phone import ASK, shown
 from tests.bench import GATEWAY, compose
@@ -31,3 +33,22 @@ def test_only_the_owners_own_requests_are_turns(gmail, monkeypatch):
         gmail.poll()
     assert (gmail.state(run), len(model.requests), len(gmail.sent("assistant"))) == ("done", 2, 2)
     assert shown(model)["history"][0]["person"] == "mandá el aviso"
+
+
+@pytest.mark.parametrize("gmail", ["api"], indirect=True)
+def test_objection_that_its_writer_has_deleted_still_holds_the_draft(gmail, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    with Model() as model:
+        gmail.configure(assistant={"ask_address": ASK, "users": [GATEWAY], "base_url": model.url})
+        gmail.scope("mail", approvers=[GATEWAY], executor="send_email", hold="1h")
+        gmail.poll()
+        model.will(mail(to=[GABRIEL]))
+        gmail.account.add(compose(GATEWAY, ASK, "", f"avisale a {GABRIEL}"), "SENT", "INBOX")
+        gmail.poll()
+        gmail.self_reply(run := gmail.run_ids()[0])
+        gmail.poll()
+        assert gmail.state(run) == "approved"
+        answer = next(one for one in gmail.account.delivered_to(GATEWAY) if one["X-Approval-Gateway"] == "assistant")
+        gmail.account.add(compose_reply(answer, "no, mejor el lunes", GATEWAY), "SENT", "TRASH")
+        gmail.claim(run)  # Every folder is searched first.
+    assert (gmail.state(run), len(model.requests)) == ("pending", 1)

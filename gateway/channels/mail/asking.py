@@ -44,17 +44,17 @@ def writer(context: Context, headers: Headers) -> Approver | None:
     return user if settings.assistant.ask_address in to or follows else None
 
 
-def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -> tuple[Ask, list[str]] | None:
-    """The request, and the runs that it may stop. None if it is no request. Raises DnsUnavailable."""
+def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -> tuple[Ask | None, list[str]] | None:
+    """The request, and the runs that it may stop. From Trash it can only stop. Raises DnsUnavailable."""
     if not (user := writer(context, headers)):
         return None
     vocabulary = vocabulary_of(context.settings)
     if read_reply(mail.raw, [], vocabulary).verdict is Verdict.AUTOMATIC:
         return None
     # To must be signed, or any mail that the user ever wrote could be sent on to us.
-    trust = trust_of(context.settings)
-    genuine = authenticate(mail.raw, headers.sender, trust, ring.look_up, labels=mail.labels, tied_by="to")
-    if not genuine.passed or "TRASH" in mail.labels:
+    trust, labels = trust_of(context.settings), mail.labels - {"TRASH"}
+    genuine = authenticate(mail.raw, headers.sender, trust, ring.look_up, labels=labels, tied_by="to")
+    if not genuine.passed:
         log.warning("A mail from %s to the assistant is ignored. %s", headers.sender, genuine.detail)
         return None
     id = ask_id(MAIL, user.id, headers.message_id or sha256(mail.raw))
@@ -71,7 +71,7 @@ def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -
     ask.material = [asked.quoted[: _REQUOTED_CHARS if known else None]] if asked.quoted else []
     is_new = Asks(context.store).conversation_of(id) is None
     reading = read_reply(mail.raw, [], vocabulary) if ask.flaw else asked.reading
-    return ask, stopped_by(context, user, ask, reading) if is_new else []
+    return None if "TRASH" in mail.labels else ask, stopped_by(context, user, ask, reading) if is_new else []
 
 
 def origin_of(run: Run, reply: Judged) -> Origin | None:
