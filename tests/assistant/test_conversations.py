@@ -131,6 +131,7 @@ def test_post_is_written_and_each_edit_is_a_new_frozen_version(site, office, mod
 
 
 @pytest.mark.parametrize(("flags", "variables"), [(["--allow-duplicate"], {}), ([], {"PLANT_MAIL_IGUAL": "1"})])
+@pytest.mark.slow
 def test_deliberate_repeat_is_passed_on(site, office, model, flags, variables):
     model.will(mail(to=["Sofi"]))
     site.approve(chat(office, "avisale a Sofi")["run_id"])
