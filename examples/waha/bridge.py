@@ -22,6 +22,7 @@ from urllib.parse import quote
 WAHA = os.environ.get("WAHA_URL", "http://127.0.0.1:3000").rstrip("/")
 SESSION = os.environ.get("WAHA_SESSION", "default")
 GATEWAY = os.environ.get("GATEWAY_BRIDGE_URL", "http://127.0.0.1:8470/v1/bridge")
+TAKEN_BACK = ("message.edited", "message.revoked")
 MOST_BYTES = 4 * 1024 * 1024
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # No proxy sees the secrets.
 
@@ -68,9 +69,8 @@ def number(chat):
     return digits.partition(":")[0] if kind in ("c.us", "s.whatsapp.net") else None
 
 
-def writer(event):
+def writer(event, payload):
     """With the approver's own account, only what they type to themselves: not our cards, nor a "sí" to a friend."""
-    payload = event["payload"]
     if not payload["fromMe"]:
         return number(payload["from"])
     if os.environ.get("WAHA_OWN_NUMBER") != "1" or payload.get("source") != "app":
@@ -85,11 +85,15 @@ def is_forwarded(data):
 
 def translate(event):
     """WAHA's event as the gateway's message, or None if it is nothing that the gateway should hear."""
-    if event["event"] not in ("message", "message.any", "message.reaction") or event["session"] != SESSION:
+    kind, payload = event["event"], event.get("payload")
+    if kind not in ("message", "message.any", "message.reaction", *TAKEN_BACK) or event["session"] != SESSION:
         return None
-    if not (sender := writer(event)):
+    if kind == "message.revoked":
+        payload = payload.get("after") or payload["before"]
+    if not (sender := writer(event, payload)):
         return None
-    payload = event["payload"]
+    if kind in TAKEN_BACK:  # It may have been their yes, so it is a doubt, whatever it says now.
+        return {"id": event["id"], "from": sender, "at": event["timestamp"], "text": ""}
     message = {"id": stable(payload["id"]), "from": sender, "at": payload["timestamp"]}
     if reaction := payload.get("reaction"):
         return message | {"quoting": stable(reaction["messageId"]), "reaction": reaction.get("text") or ""}

@@ -82,8 +82,11 @@ def _reply(run: Run, reply: events.Judged) -> list[str]:
 
 
 def _notice(run: Run, event: events.NoticeEvent) -> list[str]:
-    name = NOTICES.get(kind := run.notices[event.key].kind, kind)
+    kind = run.notices[event.key].kind
+    name = "update of the cards" if kind == "mark" else NOTICES.get(kind, kind)
     match event:
+        case events.NoticeSent() if kind == "mark":
+            return [f"The cards on {event.via} are up to date."]
         case events.NoticeDeferred():
             fate = "may or may not have left" if event.maybe_sent else "could not be sent yet"
             return [f"The {name} {fate} by {event.via}, and was put off.", event.detail]

@@ -79,5 +79,5 @@ class Outages:
         if (outage := outage_of(self._context, part)) or self._context.backoff.is_failing(f"unrecorded {part}"):
             self._context.store.remember(f"outage-{part}", {})
             self._context.backoff.forget(f"unrecorded {part}")
-            log.info("%s mail works again", part.capitalize())
+            log.info("%s works again", part.capitalize())
             self._announce({"event": "recovery", "part": part, "since": outage.get("since")})

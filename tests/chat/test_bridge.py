@@ -1,13 +1,17 @@
 """The bridge's route and its command."""
 
 import json
+import time
+from contextlib import nullcontext
 
 import pytest
 
+from gateway.channels.bridge.provider import Bridge as Provider
+from gateway.channels.chat.spool import Spool
 from gateway.core.errors import ConfigError
 from gateway.store.keys import Keys
 from tests.chat.bridge import SECRET, Bridge
-from tests.site import eventually
+from tests.site import ANA, eventually
 
 
 @pytest.fixture
@@ -16,6 +20,7 @@ def chat():
         yield bridge
 
 
+@pytest.mark.slow
 def test_route_on_the_agents_port_takes_no_key_and_its_secret_opens_nothing_else(site, chat, phone, monkeypatch):
     site.configure(http={"listen": chat.listen}, bridge={"listen": None}, mailbox={"poll_every": "1h"})
     _, key = Keys(site.app.store).add("agent", ["deploy"])
@@ -89,6 +94,7 @@ def test_no_to_a_listed_run_that_is_older_than_the_chat_address_is_not_lost(site
     assert len(site.run(old).doubts) == 1
 
 
+@pytest.mark.slow
 def test_numbers_that_quote_nothing_choose_from_the_list_that_just_came(site, gabriel):
     runs = [site.propose(payload={"version": str(n)}) for n in range(2)]
     with_file = site.propose(files={"a.txt": b"unseen"})
@@ -98,3 +104,51 @@ def test_numbers_that_quote_nothing_choose_from_the_list_that_just_came(site, ga
     gabriel.say("approve 2 and 3")
     site.poll()
     assert (site.effects(), site.refusals(with_file)) == ([runs[1]], ["not_shown"])
+
+
+@pytest.mark.parametrize("is_being_sent", [True, False], ids=["hanging", "killed"])
+def test_colleagues_yes_does_not_outrun_a_no_on_a_card_that_is_not_logged(site, chat, gabriel, ana, is_being_sent):
+    site.scope(quorum=1)
+    with chat.outage():  # As far as the log knows.
+        run = site.propose()
+        gabriel.write({"quoting": "not-logged", "text": "no"})
+        site.reply(run, user=ANA)
+        with Spool(site.app.store, Provider(site.app)).sending() if is_being_sent else nullcontext():
+            site.poll()
+        site.poll()
+    assert (site.effects(), [doubt.person for doubt in site.run(run).doubts]) == ([], ["gabriel"])
+
+
+@pytest.mark.parametrize(("later", "fraction"), [({"reaction": "❤️"}, 0), ({"text": "esperá"}, 0.8)])
+def test_thumb_that_was_overtaken_within_its_second_does_not_count(site, gabriel, later, fraction):
+    run, second = site.propose(), int(time.time())
+    gabriel.write({"quoting": gabriel.cards[0].id, **later}, at=second + fraction)
+    site.poll()
+    gabriel.react(gabriel.cards[0], at=second)
+    site.poll()
+    assert (site.effects(), site.refusals(run)) == ([], ["overtaken"])
+
+
+@pytest.mark.parametrize(("words", "state"), [("cancel all", "pending"), ("reject 1", "approved")])
+def test_cancel_all_after_a_list_also_reaches_what_was_approved(site, gabriel, words, state):
+    site.scope(hold="1h")
+    held, listed = site.propose(), site.propose(payload={"version": "2"})
+    gabriel.react(gabriel.cards[0])
+    gabriel.say("pending")
+    site.poll()
+    gabriel.say(words)
+    site.poll()
+    assert (site.state(held), site.state(listed)) == (state, "rejected")
+
+
+def test_pending_cannot_be_asked_for_without_end_and_the_last_answer_says_so(site, gabriel):
+    for _ in range(8):
+        gabriel.say("pendientes")
+    site.poll()
+    assert sorted(text[:14] for text in gabriel.texts) == ["Nothing is wai"] * 6 + ["You have asked"]
+
+
+def test_send_command_that_prints_no_id_is_not_met_with_silence(site, gabriel, caplog):
+    site.script("cat >> sent.jsonl", "send.sh")
+    site.propose()
+    assert "The bridge gave no id" in caplog.text

@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from gateway.audit.verify import verify_run
 from gateway.core.errors import Unavailable
 from tests.site import ANA, GABRIEL, eventually
@@ -53,6 +55,7 @@ def test_stranger_and_colleague_cannot_use_somebody_elses_card(site, chat, gabri
     assert not any(b"secret" in path.read_bytes() for path in (site.runs / ".state").rglob("*.json*"))
 
 
+@pytest.mark.slow
 def test_kill_between_send_and_log_sends_another_card_and_the_first_can_only_stop(site, chat, gabriel):
     (site.folder / "p.json").write_text(json.dumps({"decision_scope": "deploy", "summary": "Go", "payload": {}}))
     with chat.hanging():

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.audit import story
 from gateway.audit.verify import verify_run
 from gateway.channels.telegram.provider import Telegram as Provider
 from gateway.core import events
@@ -41,6 +42,8 @@ def test_card_shows_that_a_tap_counted_and_then_how_it_ended(site, chat, gabriel
     site.poll()
     assert (site.effects(), gabriel.cards[0].text.endswith("Done")) == ([run], True)
     assert [method for method, _ in chat.calls].count("answerCallbackQuery") == 2
+    told = [story.tell(site.run(run), event)[0] for event in site.run(run).events]
+    assert ("The cards on telegram are up to date." in told, "The mark" in "".join(told)) == (True, False)
     assert "parse_mode" not in repr(chat.calls)
 
 
@@ -93,7 +96,8 @@ def test_stop_that_another_poller_may_have_taken_leaves_no_yes_standing(site, ch
     assert (site.state(run), site.effects()) == ("pending", [])
 
 
-def test_outage_holds_back_the_runs_that_it_carried_and_they_still_expire(site, chat, gabriel):
+def test_outage_holds_back_the_runs_that_it_carried_and_they_still_expire(site, chat, gabriel, caplog):
+    caplog.set_level(logging.INFO)
     site.scope("other", approvers=[ANA], executor="script", command=["./deploy.sh"])
     carried, other = site.propose(), site.propose(decision_scope="other")
     short = site.propose(payload={"version": "2"}, expires_in="1ms")
@@ -105,7 +109,7 @@ def test_outage_holds_back_the_runs_that_it_carried_and_they_still_expire(site, 
     gabriel.say("no", quoting=gabriel.cards[0])
     site.restart()
     site.poll()
-    assert site.state(carried) == "rejected"
+    assert (site.state(carried), "Reading works again" in caplog.text) == ("rejected", True)
 
 
 def test_update_that_cannot_be_stored_stays_in_the_queue(site, chat, gabriel):

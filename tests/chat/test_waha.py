@@ -33,7 +33,7 @@ class Waha(JsonServer):
         self.sent.append(self.models.MessageTextRequest(**request))
         return 201, {"id": {"_serialized": f"true_{request['chatId']}_CARD{len(self.sent)}"}}
 
-    def tell(self, chat, *, mine=None, key="hmac-key", me=ME, **content):
+    def tell(self, chat, *, mine=None, key="hmac-key", me=ME, kind=None, **content):
         """`mine` is the source of a message from the linked account itself."""
         payload = {"id": f"{'true' if mine else 'false'}_{chat}_IN{next(self.ids)}", "timestamp": int(time.time())}
         payload |= {"from": me if mine else chat, "to": chat if mine else me, "fromMe": bool(mine), "participant": ""}
@@ -48,6 +48,10 @@ class Waha(JsonServer):
         is_reaction = "reaction" in content
         (self.models.WAMessageReaction if is_reaction else self.models.WAMessage).model_validate(payload)
         event = {"event": "message.reaction" if is_reaction else "message.any", "session": "default", "me": {"id": me}}
+        if kind:
+            event |= {"event": kind, "id": f"evt_{next(self.ids)}", "timestamp": time.time() * 1000}
+        if kind == "message.revoked":
+            self.models.WAMessageRevokedBody.model_validate(payload := {"after": payload})
         body = json.dumps(event | {"payload": payload}).encode()
         headers = {"X-Webhook-Hmac": hmac.new(key.encode(), body, "sha512").hexdigest()}
         return httpx.post(self.webhook, content=body, headers=headers, trust_env=False, verify=False).status_code
@@ -93,3 +97,13 @@ def test_only_the_approvers_own_signed_thumb_gets_through_and_none_is_acknowledg
         site.poll()
     assert (site.effects(), site.state(other)) == ([run], "rejected")
     assert (waha.sent[0].chatId, waha.sent[1].reply_to) == (GABRIEL, f"true_{GABRIEL}_CARD1")
+
+
+def test_yes_that_is_edited_or_deleted_does_not_stand(site, chat, waha):
+    run = site.propose()
+    with chat.webhook(site):
+        for kind in ("message.edited", "message.revoked"):
+            waha.tell(GABRIEL, body="sí", replyTo={"id": "CARD1", "hasMedia": False})
+            assert waha.tell(GABRIEL, body="", kind=kind) == 200
+        site.poll()
+    assert (site.effects(), [reply.reading for reply in site.run(run).replies].count("not_text")) == ([], 2)

@@ -144,6 +144,7 @@ def test_bare_no_follows_a_thumb_that_had_to_wait_for_the_id_of_its_card(site, c
     assert site.effects() == []
 
 
+@pytest.mark.slow
 def test_hanging_card_holds_up_neither_a_yes_by_mail_nor_a_stop_by_chat(site, cloud, gabriel):
     site.scope("other", approvers=[ANA], executor="script", command=["./deploy.sh"])
     mailed, stopped = site.propose(decision_scope="other"), site.propose(payload={"version": "3"})

@@ -4,11 +4,13 @@ import json
 import os
 
 import httpx
+import pytest
 
 from tests.site import eventually
 from tests.whatsapp.cloud import TEMPLATE
 
 
+@pytest.mark.slow
 def test_thumb_on_a_template_runs_once_and_the_evidence_verifies(site, cloud, phone):
     def is_listening():
         try:

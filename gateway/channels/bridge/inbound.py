@@ -47,7 +47,7 @@ def _time(value: object) -> datetime:
         else:
             at = datetime.fromisoformat(text.upper())
         if at.tzinfo and 1970 <= at.year < 9999:
-            return at.astimezone(UTC).replace(microsecond=0)
+            return at.astimezone(UTC)
     except (ValueError, OverflowError, OSError):
         pass
     raise ValueError('"at" must be Unix seconds, or a time with its offset, such as "2027-01-05T09:00:00Z"')

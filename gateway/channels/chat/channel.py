@@ -22,13 +22,15 @@ class ChatChannel(Channel):
         self._keep, self._outlet = keeper(context, provider), ChatOutlet(context, provider)
 
     def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
-        return self._read(inbox, before_claim=False)
+        return self._read(Reader(self._context, self._provider, inbox), before_claim=False)
 
     def settle(self, inbox: Inbox, run: Run) -> bool:
         """An outage holds back only a run whose card is out: that is where a stop would be written."""
         if not any(map(self._provider.address, run.asked)):
             return True
-        return not (self._read(inbox, before_claim=True) and history.was_carried(run, self.name))
+        reader = Reader(self._context, self._provider, inbox)
+        is_out = self._read(reader, before_claim=True) and history.was_carried(run, self.name)
+        return not is_out and run.id not in reader.held
 
     def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
         return self._provider.receive(self._keep, wake)
@@ -47,11 +49,11 @@ class ChatChannel(Channel):
         user = people.user_behind(self._context.settings, self._provider, reply.sender)
         return asking.origin(self._provider, user) if user and reply.channel == self.name else None
 
-    def _read(self, inbox: Inbox, *, before_claim: bool) -> GatewayError | None:
+    def _read(self, reader: Reader, *, before_claim: bool) -> GatewayError | None:
         fault = None
         try:
             self._provider.catch_up(self._keep, before_claim=before_claim)
         except Unavailable as error:
             fault = error
-        Reader(self._context, self._provider, inbox).read()
+        reader.read()
         return fault

@@ -1,9 +1,8 @@
 """A chat message and the runs: which of them sent what it quotes, and putting what it means into each."""
 
 from dataclasses import replace
-from datetime import timedelta
 
-from gateway.channels.chat import history, meaning
+from gateway.channels.chat import history
 from gateway.channels.chat.meaning import Meaning, Thread
 from gateway.channels.chat.ports import ChatProvider, Message
 from gateway.core import digest, events
@@ -65,17 +64,17 @@ class Ledger:
                 self.owe(change, kind, thread.person, message.id)
 
     def _reply(self, message: Message, thread: Thread, reading: Reading) -> Reply:
-        # A removal that finds no 👍 has overtaken it, so it is the later of the two even within one second.
-        early = reading.reason == meaning.REACTION_REMOVED and thread.person.id not in thread.run.yeses
-        early = early and not self._provider.keeps_order
+        # A removal or a ❤️ that finds no 👍 may have overtaken it, so it is the later of the two within its second.
+        early = message.kind == "reaction" and reading.verdict is Verdict.UNCLEAR and not self._provider.keeps_order
+        early = early and thread.person.id not in thread.run.yeses
         address = self._provider.address(thread.person) or ""
         is_named = history.person_at(thread.run, self._provider, message.person) == thread.person
         return Reply(
             channel=self._provider.name,
             message_id=message.id,
             sender=address if is_named else thread.person.emails[0],
-            arrived_at=message.at,
-            written_at=message.at + timedelta(milliseconds=999 if early else 0),
+            arrived_at=message.at.replace(microsecond=0),
+            written_at=message.at.replace(microsecond=999_000) if early else message.at,
             citation=Citation(tied_by="card", answers_us=is_named),
             reading=reading,
             authentication=self._provider.proof,

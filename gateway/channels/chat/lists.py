@@ -1,5 +1,6 @@
 """The digest in a chat: the mail's list in short, with the same numbers and the same hash."""
 
+import time
 from collections.abc import Sequence
 
 from gateway.channels.chat import asking, history, meaning
@@ -14,9 +15,14 @@ from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
 
+_ASKED = "digests-asked-in-chat"  # A note in .state/, written under the inbox lock.
+_MOST_AN_HOUR = 6
+
 
 def owe(context: Context, provider: ChatProvider, person: Approver, message: Message) -> None:
     """For someone who wrote "pending"."""
+    if not (left := _count(context, person, f"{provider.name} {message.id}")):
+        return
     theirs = next((one for one in waiting(context) if one[0].id == person.id), None)
     with context.store.lock(digests.LOCK):
         sender = theirs and digests.write(context, *theirs, f"{provider.name} {message.id}")
@@ -24,11 +30,23 @@ def owe(context: Context, provider: ChatProvider, person: Approver, message: Mes
         remark(context, provider, person, message, "digest.none")
     elif not history.person_at(context.store.folder(sender).read(), provider, message.person):
         remark(context, provider, person, message, "card.see_mail")  # All of it is older than their chat address.
+    if left == 1:
+        remark(context, provider, person, message, "digest.enough")
+
+
+def _count(context: Context, person: Approver, id: str) -> int:
+    """How many more they may have this hour, this one included. Each is also a mail, and a robot may be asking."""
+    now = time.time()
+    asked = {key: one for key, one in context.store.recall(_ASKED).items() if key != id and 0 <= now - one["at"] < 3600}
+    if left := max(0, _MOST_AN_HOUR - sum(one["person"] == person.id for one in asked.values())):
+        context.store.remember(_ASKED, asked | {id: {"person": person.id, "at": now}})
+    return left
 
 
 def remark(context: Context, provider: ChatProvider, person: Approver, message: Message, phrase: str) -> None:
     """An answer that belongs to no run. It leaves as the assistant's do."""
-    id, points = ask_id(provider.name, person.id, f"list {message.id}"), [Point(text=Wording(context.settings)(phrase))]
+    id = ask_id(provider.name, person.id, f"{phrase} {message.id}")
+    points = [Point(text=Wording(context.settings)(phrase))]
     Asks(context.store).post(Answer(id=id, origin=asking.origin(provider, person), points=points))
 
 

@@ -12,6 +12,7 @@ from gateway.channels.chat import history
 from gateway.channels.chat.ports import Message
 from gateway.core import states, wishes
 from gateway.core.answers import CHANGES_TO_COME
+from gateway.core.digest import items_of
 from gateway.core.events import Listed
 from gateway.core.plan import Approver
 from gateway.core.run import Run
@@ -158,6 +159,20 @@ def _had_card(message: Message, thread: Thread) -> bool:
 
 
 def may_stop(message: Message, thread: Thread) -> bool:
-    """A yes by mail is withdrawn too, even if its card never arrived."""
-    stands = thread.person.id in thread.run.yeses and thread.run.terms.created_at < message.at + _CLOCKS_APART
-    return stands or _had_card(message, thread)
+    """A card may be out long before one is logged. A yes by mail is withdrawn too, even if its card never arrived."""
+    created_at = thread.run.terms.created_at
+    stands = thread.person.id in thread.run.yeses and created_at < message.at + _CLOCKS_APART
+    return stands or (created_at < message.at + _SECOND and _may_mean(message, thread))
+
+
+def awaits_card(thread: Thread) -> bool:
+    """They have no yes to withdraw, and what they write may be on a card that is still to be logged."""
+    run, person = thread.run, thread.person
+    return person.id not in run.yeses and history.card_of(run, person, thread.channel) is None
+
+
+def beyond_the_list(message: Message, threads: Sequence[Thread], listed: Listed) -> Meaning:
+    """A "cancel all" that quotes nothing may also mean what they have approved, which no list shows."""
+    shown, doubt = {item.run_id for item in items_of(listed)}, Reading(Verdict.UNCLEAR, "which_card", message.content)
+    others = [thread for thread in threads if thread.is_open and thread.run.id not in shown]
+    return Meaning([(thread, doubt) for thread in others if may_stop(message, thread)])

@@ -20,7 +20,7 @@ Kind = Literal["button", "reaction", "text", "other"]
 class Message:
     id: str
     person: str  # Their address in this chat.
-    at: datetime  # By the provider's clock, to the second, rounded down.
+    at: datetime  # By the provider's clock. It may be rounded down to the second.
     kind: Kind
     content: str  # The button's id, the emoji (empty when it is removed) or the words.
     cites: str | None  # The message that was pressed, reacted to or quoted.

@@ -33,6 +33,7 @@ class Reader:
     def __init__(self, context: Context, provider: ChatProvider, inbox: Inbox) -> None:
         self._context, self._store, self._provider = context, context.store, provider
         self._spool, self._ledger = Spool(context.store, provider), Ledger(context, provider, inbox)
+        self.held: set[str] = set()  # Runs that a message may stop, once the id of their card is known.
 
     def read(self) -> None:
         spool, kept = self._spool, set()
@@ -82,6 +83,8 @@ class Reader:
             for run, sent in cited
             if (person := history.person_at(run, self._provider, message.person)) and sent.person == person.id
         ]
+        if message.cites and not cited and all_logged:
+            log.info("A chat message quotes %s, which is not the id of any message of a run.", message.cites)
         if cited and not theirs and reading.verdict is Verdict.APPROVE:
             return
         if theirs and {(sent.kind, sent.key) for _, sent in theirs} == {(history.LIST, theirs[0][1].key)}:
@@ -112,9 +115,9 @@ class Reader:
         if asking:
             meant = asking.stops(threads)
         if not all_logged:  # A "stop" withdraws at once. Anything more would settle the message, so it waits.
-            self._ledger.record(
-                message, Meaning([(thread, doubt) for thread, doubt in meant.replies if thread.is_open])
-            )
+            doubts = [(thread, doubt) for thread, doubt in meant.replies if thread.is_open]
+            self.held |= {thread.run.id for thread, _ in doubts}
+            self._ledger.record(message, Meaning([pair for pair in doubts if not meaning.awaits_card(pair[0])]))
             raise _TooEarly
         self._ledger.record(message, meant)
         if asking:
@@ -134,9 +137,12 @@ class Reader:
         found = lists.in_mind(message, threads) if all_logged and not message.cites else None
         if not (found and (listed := history.list_of(found[0].run, found[1].key))):
             return False
-        names = meaning.choices(message, vocabulary, len(listed.items) + 1).named  # With one item, any yes names it.
-        if not names or self._spool.last_talk(person.id) > found[1].at:
+        choices = meaning.choices(message, vocabulary, len(listed.items) + 1)  # With one item, any yes names it.
+        if not choices.named or self._spool.last_talk(person.id) > found[1].at:
             return False
+        further = len(listed.items) + 1  # Only a choice of all reaches a number that is not in the list.
+        if choices.concerns(further) and choices.reading(further).verdict is not Verdict.APPROVE:
+            self._ledger.record(message, meaning.beyond_the_list(message, threads, listed))
         self._take_choices(message, *found)
         return True
 

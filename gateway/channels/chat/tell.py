@@ -118,6 +118,8 @@ class ChatOutlet(Outlet):
             send = partial(self._provider.send_text, to, note, quoted.message_id if quoted else None)
         with self._spool.sending():
             sent = self.attempt(send)
+            if not sent.message_id:
+                log.warning("%s: %s gave no id for a message, so it cannot be quoted.", run.id, self._provider.title)
             facts = {"channel": self._name, "key": notice.key, "kind": notice.kind, "person": person.id}
             if sent.known_as and sent.known_as not in self._provider.spellings(to):
                 facts["known_as"] = sent.known_as
