@@ -13,7 +13,7 @@ test: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(ARGS)
 
 slow: .venv/.synced
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
 frameworks: .venv/.synced
 	.tools/bin/uv sync --frozen --quiet --inexact --compile-bytecode --group frameworks

@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from tests.bench import PASSWORD, MailBench
@@ -16,6 +18,18 @@ def state_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def logging_as_found():
+    """A command that runs in this process sets logging up, and the next test must not inherit that."""
+    handlers, level = list(logging.root.handlers), logging.root.level
+    yield
+    for added in set(logging.root.handlers) - set(handlers):
+        if type(added) is logging.StreamHandler:
+            logging.root.removeHandler(added)
+    logging.root.setLevel(level)
+    logging.getLogger("gateway").setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ def approved_for_later(site, **fields):
     return run
 
 
+@pytest.mark.slow
 def test_mail_is_one_turn_however_often_it_is_read_and_is_answered_in_its_thread(site, phone, model):
     model.will(mail(to=["Sofi"], summary="Aviso <b>a Sofi</b>"))
     request = phone.write("el jueves, por favor", "Avisale a Sofi")
@@ -127,6 +128,7 @@ def test_flood_is_told_once_and_an_empty_or_oversized_mail_gets_the_cause(site, 
     assert (len(phone.answers()), model.requests) == (3, [])
 
 
+@pytest.mark.slow
 def test_answer_outlives_an_outage_and_a_request_one_of_dns(site, phone, model):
     dns = site.config["mailbox"]["dns_server"]
     model.will(reply("Es viernes."))
@@ -188,6 +190,7 @@ def test_stop_to_the_assistant_stops_first_and_needs_no_model(site, phone, model
     assert site.state(run) == "pending"
 
 
+@pytest.mark.slow
 def test_objection_in_a_conversation_holds_its_own_draft_and_only_a_stop_holds_other_runs(site, phone, model):
     model.will(question("¿Lo firmo?"))
     phone.say("mandale el correo a Sofi")

@@ -84,6 +84,7 @@ def test_nobody_sees_or_cancels_the_draft_of_another(site, phone, office, model)
     assert len(phone.open_runs()) == 1
 
 
+@pytest.mark.slow
 def test_later_is_frozen_and_a_time_that_cannot_be_kept_is_a_question(site, phone, office, model):
     for time, cause in [(in_days(-1), "ya pasó"), (in_days(40), "demasiado lejos"), ("2027-13-01T09:00", "inequívoca")]:
         model.will(mail(to=["Sofi"], not_before=time))
@@ -99,6 +100,7 @@ def test_later_is_frozen_and_a_time_that_cannot_be_kept_is_a_question(site, phon
     assert (site.approve(phone.draft()["run_id"]), site.bench.messages(SOFI)) == ("approved", [])
 
 
+@pytest.mark.slow
 def test_link_shows_in_the_preview_unless_the_scope_takes_only_text(site, office, model):
     model.will(mail(body="[Ver el plan](https://example.org/plan)"))
     assert ">Ver el plan</a>" in html_of(site.request(office.ask()[0]["run_id"]))

@@ -1,5 +1,7 @@
 """An approver asks for changes, and the service redrafts."""
 
+import pytest
+
 from gateway.flow import manage
 from gateway.flow.propose import renew
 from tests.assistant.model import deploy, mail, message, question
@@ -15,6 +17,7 @@ def ask_for_changes(site, office, words=CHANGE):
     return office.board()[0]
 
 
+@pytest.mark.slow
 def test_thumb_on_the_new_card_sends_the_revised_mail_once_and_the_old_preview_sends_nothing(
     site, office, model, monkeypatch
 ):

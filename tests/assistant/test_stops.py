@@ -62,6 +62,7 @@ def test_stop_that_names_more_than_the_draft_holds_other_runs_too(site, phone, m
     assert "no contó" not in text_of(site.mails(other)[-1])
 
 
+@pytest.mark.slow
 def test_objection_holds_the_draft_as_it_was_edited_since(site, phone, model, draft):
     site.reply(draft, "jueves -> viernes")
     site.poll()

@@ -18,6 +18,7 @@ def received(site, *users):
     return [len(site.bench.messages(user)) for user in users]
 
 
+@pytest.mark.slow
 def test_ask_started_twice_at_once_sends_one_mail_to_each(site, office, model):
     gate = model.will(mail(), mail(), held=True)
     first = site.spawn("ask", REQUEST, "--json")
@@ -115,6 +116,7 @@ def test_same_text_is_one_turn_only_with_the_same_material_and_for_a_while(site,
     assert office.ask("Qué día es") != first
 
 
+@pytest.mark.slow
 def test_kill_after_the_freeze_is_resumed_by_the_service_or_by_ask_without_proposing_twice(site, office, model):
     office.listen("[ -e killed ] || { touch killed; kill -9 $PPID; }")
     site.configure(assistant={"repeat_window": "0"})

@@ -81,6 +81,7 @@ def test_an_outage_cuts_sessions_and_loses_no_mail(bench):
         assert client.select_folder("INBOX")[b"EXISTS"] == 1
 
 
+@pytest.mark.slow
 def test_an_open_session_sees_every_delivery_at_once_and_in_order(bench):
     mails = [b"Subject: %d\r\n\r\n\xff\r\n" % number for number in range(40)]
     with bench.imap(ANA) as client:

@@ -18,6 +18,7 @@ def assistant(site, model, phone):
     )
 
 
+@pytest.mark.slow
 def test_request_is_answered_in_the_chat_and_a_yes_to_its_question_approves_no_card(site, chat, gabriel, model):
     other = site.propose()
     model.will(question("¿El jueves?"))

@@ -74,6 +74,7 @@ def test_kill_between_send_and_log_sends_another_card_and_the_first_can_only_sto
     assert (site.state(run), site.effects(), problems(site, run)) == ("pending", [], [])
 
 
+@pytest.mark.slow
 def test_outage_holds_back_no_run_that_it_did_not_carry_and_the_card_follows(site, chat, gabriel):
     with chat.outage():
         mailed, waiting = site.propose(), site.propose(payload={"version": "2"})
@@ -112,6 +113,7 @@ def test_scheduled_card_says_when_and_by_whom_and_a_bare_stop_ends_it(site, gabr
     assert (site.state(run), "Cancelled" in ana.texts[-1]) == ("cancelled", True)
 
 
+@pytest.mark.slow
 def test_pending_gives_a_list_whose_numbers_decide_exactly_those_plans(site, gabriel):
     runs = [site.propose(payload={"version": str(n)}, summary=f"Job {n}") for n in range(3)]
     gabriel.say("pendientes")

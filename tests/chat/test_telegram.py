@@ -97,7 +97,7 @@ def test_stop_that_another_poller_may_have_taken_leaves_no_yes_standing(site, ch
 
 
 def test_outage_holds_back_the_runs_that_it_carried_and_they_still_expire(site, chat, gabriel, caplog):
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.INFO, "gateway")
     site.scope("other", approvers=[ANA], executor="script", command=["./deploy.sh"])
     carried, other = site.propose(), site.propose(decision_scope="other")
     short = site.propose(payload={"version": "2"}, expires_in="1ms")

@@ -79,6 +79,7 @@ def waha(site, chat, phone, monkeypatch):
                 relay.kill()
 
 
+@pytest.mark.slow
 def test_only_the_approvers_own_signed_thumb_gets_through_and_none_is_acknowledged_unstored(site, chat, waha):
     run = site.propose()
     thumb = {"reaction": {"text": "👍", "messageId": f"true_{LID}_CARD1"}}

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SHIM = Path(__file__).parents[2] / "gateway.py"
 
 
@@ -20,6 +22,7 @@ def test_demo_runs_the_script_after_a_typed_yes_and_not_before(tmp_path):
     assert shown.index("[REVIEW]") < shown.index("not clear") < shown.index("It ran once")
 
 
+@pytest.mark.slow
 def test_demo_publishes_nothing_after_a_no(tmp_path):
     shown, status, published = demo(tmp_path / "demo", "--reply", "no", "--language", "es")
     assert (status, published, "[REVISAR]" in shown) == ("rejected", 0, True)

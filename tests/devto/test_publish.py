@@ -66,6 +66,7 @@ def publish(site, post=b"Hello.\n", **payload):
     return site.result(run)
 
 
+@pytest.mark.slow
 def test_sample_proposal_is_published_and_its_url_is_reported(site, devto):
     run = json.loads(site.cli("propose", EXAMPLE / "proposal.json", "--json").stdout)["run_id"]
     assert devto.requests == []
@@ -151,6 +152,7 @@ def test_post_that_would_not_appear_as_shown_is_refused_before_anyone_is_asked(s
         ((201, ""), "unknown", "without the post's URL"),
     ],
 )
+@pytest.mark.slow
 def test_doubt_is_told_from_refusal_and_neither_is_posted_again(site, devto, answer, status, detail):
     devto.answer = answer
     result = publish(site)

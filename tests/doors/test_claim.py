@@ -56,6 +56,7 @@ def test_run_that_the_gateway_carries_out_cannot_be_claimed(site, local):
         local.claim(site.propose())
 
 
+@pytest.mark.slow
 def test_remote_work_longer_than_the_lease_is_never_unknown(site, remote, client):
     site.scope("refund", timeout="2s")
     run = refund(remote)
@@ -76,6 +77,7 @@ def test_wait_command_can_return_at_the_approval(site, local):
     assert invoke(*command).exit_code == 0
 
 
+@pytest.mark.slow
 def test_approved_run_that_nobody_claims_is_not_met_with_silence(site, local):
     site.script("cat >> told", "tell.sh")
     site.configure(notify_command=["./tell.sh"])

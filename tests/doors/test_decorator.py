@@ -114,6 +114,7 @@ def test_replay_with_a_key_returns_the_recorded_result(site, door):
     assert calls == ["A-1"]
 
 
+@pytest.mark.slow
 def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
     calls = []
 
@@ -148,6 +149,7 @@ def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
         (KeyboardInterrupt(), Exception, gateway.Unknown),
     ],
 )
+@pytest.mark.slow
 def test_function_that_raised_is_not_run_by_a_replay(site, local, error, failed_on, ending):
     refund, calls = guarded(local, error, key="k", failed_on=failed_on)
     call, _ = approved(site, refund, "A-1")
@@ -167,6 +169,7 @@ def test_result_that_cannot_be_kept_is_neither_a_failure_nor_replayed_altered(si
     assert calls == ["A-1"]
 
 
+@pytest.mark.slow
 def test_yes_taken_back_but_not_yet_read_runs_nothing(site, door):
     with pytest.raises(gateway.StillOpen):
         guarded(door, timeout=0)[0]("A-1")
@@ -177,6 +180,7 @@ def test_yes_taken_back_but_not_yet_read_runs_nothing(site, door):
     assert calls == []
 
 
+@pytest.mark.slow
 def test_outage_at_the_claim_is_waited_out(site, remote, caplog):
     with pytest.raises(gateway.StillOpen):
         guarded(remote, timeout=0)[0]("A-1")
@@ -190,6 +194,7 @@ def test_outage_at_the_claim_is_waited_out(site, remote, caplog):
     assert (call.result(30), calls) == ("paid", ["A-1"])
 
 
+@pytest.mark.slow
 def test_yes_read_too_late_is_asked_again_and_then_runs(site, remote):
     site.poll()
     refund, calls = guarded(remote, expires_in="4s")

@@ -43,6 +43,7 @@ def test_python(site, here):
     assert "Approved by gabriel@example.com" in approved(site, "propose_and_wait.py", **here)
 
 
+@pytest.mark.slow
 def test_mcp_over_standard_input_and_output(site, elsewhere):
     assert "done - It was carried out" in approved(site, "mcp_client.py", **elsewhere)
 
@@ -68,6 +69,7 @@ def test_langgraph_resumed_after_a_crash_in_the_action_does_not_run_it_again(sit
     assert site.run_ids() == [run]
 
 
+@pytest.mark.slow
 def test_claim_in_a_later_process(site, here):
     def output():
         with example("claim_later.py", **here) as process:
@@ -78,6 +80,7 @@ def test_claim_in_a_later_process(site, here):
     assert (output(), "is done" in output()) == ("Paying 4200 cents\n", True)
 
 
+@pytest.mark.slow
 def test_retried_ci_step_runs_once(site, elsewhere):
     approved(site, "gated_command.sh", **elsewhere)
     with example("gated_command.sh", **elsewhere) as again:

@@ -203,6 +203,7 @@ def test_key_does_not_replay_one_accounts_payment_for_another(site, local):
 
 
 @pytest.mark.parametrize("key", [None, "k"])
+@pytest.mark.slow
 def test_run_that_was_frozen_without_its_closure_is_still_picked_up(site, door, key):
     pay = payer(door, "sandbox", key=key)
     payload = {"function": f"{pay.__module__}.{pay.__qualname__}", "arguments": {"cents": 10}}
@@ -257,6 +258,7 @@ class Batch:
         (Batch, Batch(Order(**ORDER))),
     ],
 )
+@pytest.mark.slow
 def test_union_set_or_one_way_alias_comes_back_as_it_was_given(site, local, kind, value):
     @requires_approval("refund", gateway=local, timeout=0)
     def refund(given: kind):

@@ -30,6 +30,7 @@ def hook(site, *arguments, event=None, **options):
     return decision_in(finished.stdout)
 
 
+@pytest.mark.slow
 def test_retry_picks_up_the_run_and_its_approval_is_used_once(site, elsewhere):
     first = waiting_hook(site, **elsewhere)
     run = pending(site)

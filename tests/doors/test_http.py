@@ -31,6 +31,7 @@ def propose(http, proposal=PROPOSAL):
     return http.post("/v1/runs", json=proposal).raise_for_status().json()["run_id"]
 
 
+@pytest.mark.slow
 def test_no_route_but_health_and_the_schema_answers_without_a_key(site, client):
     stranger = client("gwk_wrong")
     paths = stranger.get("/openapi.json").json()["paths"]
@@ -70,6 +71,7 @@ def test_key_neither_uses_nor_sees_other_scopes(site, client):
     assert (http.get("/v1/scopes/deploy").status_code, site.run_ids()) == (403, [])
 
 
+@pytest.mark.slow
 def test_anothers_run_looks_exactly_like_no_run(site, client):
     owner, other = client(), client()
     run = propose(owner, REFUND | {"key": "k"})

@@ -29,6 +29,7 @@ def call(request, site):
         yield lambda tool, **arguments: asyncio.run(call_tool(tool, arguments))
 
 
+@pytest.mark.slow
 def test_model_learns_the_schema_the_words_and_what_to_do_next(site, call, tmp_path, monkeypatch):
     scope = call("list_scopes")["scopes"][0]
     assert (scope["name"], scope["description"], scope["schema"]) == ("deploy", "Put a version live", SCHEMA)

@@ -47,6 +47,7 @@ def test_script_that_was_edited_during_the_wait_does_not_run(site):
     assert (process.wait(30), site.state(run), site.effects()) == (125, "failed", [])
 
 
+@pytest.mark.slow
 def test_cancelled_job_ends_its_command_and_is_unknown(site):
     process = site.spawn("run", "--scope", "refund", "--", "sh", "-c", "sleep 0.2; touch began; exec sleep 60")
     run = answer(site)

@@ -115,6 +115,8 @@ def tear(site, run, before, after_type):
     shutil.rmtree(site.runs)
     shutil.copytree(before, site.runs / run)
     site.restart()
+    with site.bench.imap(GATEWAY) as mailbox:  # Its witness would have been told only after the sync.
+        mailbox.delete_folder("Approval gateway record")
 
 
 def test_change_torn_between_its_lines_is_undone_whole(site, tmp_path):
@@ -278,6 +280,7 @@ COSTLY = [  # The embedded server cannot store these.
 
 @pytest.mark.parametrize("cites", [True, False])
 @pytest.mark.parametrize("poisons", [POISON, pytest.param(COSTLY, marks=needs_dovecot)], ids=["malformed", "costly"])
+@pytest.mark.slow
 def test_poisonous_mail_stops_nothing(site, poisons, cites):
     run = site.propose()
     subject = site.request(run)["Subject"] if cites else "=?utf-8?b?////?= =?no?q?=ZZ?="

@@ -34,6 +34,7 @@ def test_bad_line_of_an_env_file_is_named_before_anyone_is_asked_and_not_quoted(
     assert "abc123" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_run_that_finds_no_descriptor_waits_for_its_turn(site):
     site.reply(run := site.propose())
     claim, limit = site.claim(run), resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -49,6 +50,7 @@ def test_run_that_finds_no_descriptor_waits_for_its_turn(site):
     assert site.effects() == [run]
 
 
+@pytest.mark.slow
 def test_closed_terminal_lets_the_action_finish_and_keeps_its_outcome(site):
     site.script(f"{RECORD_EFFECT}\nwhile [ ! -e go ]; do sleep 0.02; done")
     site.reply(run := site.propose())
@@ -83,6 +85,7 @@ def test_run_whose_approvers_mail_overflowed_never_starts(site, monkeypatch):
 
 
 @pytest.mark.parametrize(("moment", "states"), [("before", ["pending"]), ("after", ["superseded", "pending"])])
+@pytest.mark.slow
 def test_kill_as_a_revision_appears_leaves_one_run_open(site, moment, states):
     run = site.propose()
     program = f"""
@@ -100,6 +103,7 @@ gateway.propose("deploy", "Deploy it again", {{"version": "2"}}, revises="{run}"
     assert [site.state(one) for one in site.indexed("1")] == states
 
 
+@pytest.mark.slow
 def test_huge_file_is_refused_by_read_reply_in_a_line(site):
     with (site.folder / "huge.eml").open("wb") as file:
         file.truncate(50 * 1024**3)

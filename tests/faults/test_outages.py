@@ -29,6 +29,7 @@ def silent_port():
         yield listener.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_mail_that_arrives_in_an_outage_is_caught_up_without_spinning(site):
     site.script("cat >> told.jsonl", name="tell.sh")
     site.configure(notify_command=["./tell.sh"], mailbox={"poll_every": "1h"})
@@ -274,6 +275,7 @@ def test_approved_run_waits_for_a_later_reply_that_dns_holds_up(site):
     assert (site.state(run), site.effects()) == ("approved", [])
 
 
+@pytest.mark.slow
 def test_script_that_outlives_a_killed_service_is_running_then_unknown(site):
     site.script(f"sleep 0.5; touch started; until [ -e go ]; do sleep 0.05; done; seq 99999 && {RECORD_EFFECT}")
     run = site.propose()
@@ -290,6 +292,7 @@ def test_script_that_outlives_a_killed_service_is_running_then_unknown(site):
 
 
 @needs_dovecot
+@pytest.mark.slow
 def test_laptop_that_slept_through_the_expiry_runs_nothing_and_asks_again(site):
     service = site.spawn("serve")
     eventually(lambda: health(site.app)["ok"])
@@ -305,6 +308,7 @@ def test_laptop_that_slept_through_the_expiry_runs_nothing_and_asks_again(site):
 
 
 @pytest.mark.skipif(FAKETIME is None, reason="needs libfaketime")
+@pytest.mark.slow
 def test_clock_that_is_set_back_does_not_stop_the_service(site):
     clock = site.folder / "clock"
     clock.write_text("+0")

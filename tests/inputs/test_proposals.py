@@ -107,6 +107,7 @@ def test_endless_proposal_is_refused_under_a_memory_cap(site):
     assert "too large" in done.stderr
 
 
+@pytest.mark.slow
 def test_propose_finds_files_beside_the_proposal_and_prints_no_token(site, tmp_path):
     (tmp_path / "post.md").write_text("Hello")
     (tmp_path / "p.json").write_text(CLEAN.replace("{", '{"files": ["post.md"], ', 1))
@@ -117,6 +118,7 @@ def test_propose_finds_files_beside_the_proposal_and_prints_no_token(site, tmp_p
 
 
 @pytest.mark.parametrize("command", [("propose", "-"), ("poll",), ("serve",)])
+@pytest.mark.slow
 def test_wrong_password_is_a_clear_error_and_leaves_no_run(site, command):
     done = site.cli(*command, input=CLEAN, env=os.environ | {"GATEWAY_PASSWORD": "hunter2"})
     assert (done.returncode, site.run_ids()) == (1, [])

@@ -71,6 +71,7 @@ def test_one_reply_decides_what_it_names_and_gets_one_receipt_that_verifies(site
 
 
 @pytest.mark.parametrize("language", [pytest.param("en", marks=pytest.mark.slow), "es"])
+@pytest.mark.slow
 def test_buttons_decide_their_own_item(site, runs, language):
     site.configure(language=language)
     listed = digest(site)
@@ -85,6 +86,7 @@ def test_buttons_decide_their_own_item(site, runs, language):
 
 
 @pytest.mark.parametrize("text", ["approve all but 2", "approve 1\n\nP.S. not before Friday", "stop", "approve 9"])
+@pytest.mark.slow
 def test_what_may_be_a_stop_holds_every_listed_run_and_gets_one_answer(site, text):
     runs = [site.propose(payload={"n": n}, not_before=datetime.now(UTC) + timedelta(hours=2)) for n in (1, 2)]
     (receipt,) = say(site, digest(site), "approve all")
@@ -103,6 +105,7 @@ def test_yes_without_a_number_changes_nothing_and_answers_are_bounded(site, runs
     assert len(say(site, listed, "approve 2")) == 1
 
 
+@pytest.mark.slow
 def test_choice_in_the_subject_or_the_quote_is_not_passed_over(site, runs):
     listed = digest(site)
     reply = compose_reply(listed, "approve all", GABRIEL)
@@ -125,6 +128,7 @@ def test_reply_whose_subject_was_cut_is_not_read_as_a_yes_to_each_run(site, runs
     assert site.effects() == [runs[1]]
 
 
+@pytest.mark.slow
 def test_item_that_is_not_shown_whole_is_not_approved_by_the_list(site):
     site.scope("mail", approvers=[GABRIEL], executor="send_email")
     mail = site.propose(decision_scope="mail", payload={"to": [SOFI], "subject": "Hi", "markdown": "On **Friday**."})
@@ -163,6 +167,7 @@ def test_stranger_and_forger_decide_nothing_and_the_approver_hears_once(site, ru
 @pytest.mark.parametrize(
     ("owner", "name", "call"), [(LockedInbox, "submit", 2), *((RunFolder, "_commit", n) for n in (2, 3))]
 )
+@pytest.mark.slow
 def test_kill_between_two_runs_loses_and_repeats_nothing(site, runs, monkeypatch, owner, name, call):
     listed, real, calls = digest(site), getattr(owner, name), []
     had = len(site.bench.messages(GABRIEL))
@@ -241,10 +246,12 @@ def test_verify_finds_a_list_or_a_reply_that_was_rewritten(site, runs):
     assert "is recorded as a yes, but it says" in " ".join(verify_run(site.runs / runs[2]).problems)
 
 
+@pytest.mark.slow
 def test_command_says_who_got_one(site, runs):
     assert json.loads(site.cli("digest", "--json").stdout) == [{"to": GABRIEL, "run_ids": runs, "trouble": None}]
 
 
+@pytest.mark.slow
 def test_reply_that_was_cut_short_holds_the_runs_that_its_start_does_not_name(site, runs, monkeypatch):
     listed = digest(site)
     monkeypatch.setattr(limits, "INCOMING_MAIL_BYTES", 8000)

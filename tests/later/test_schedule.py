@@ -30,6 +30,7 @@ def sleep_until(moment):
     time.sleep(max(0, (moment - datetime.now(UTC)).total_seconds()) + 0.01)
 
 
+@pytest.mark.slow
 def test_approved_plan_waits_for_its_time_and_a_late_retry_finds_its_run(site):
     start = after(seconds=2)
     run, keyed = site.propose(not_before=start), site.propose(not_before=start, key="k", payload={})
@@ -100,6 +101,7 @@ def test_plan_that_its_hold_would_outlast_is_refused(site):
     assert text_of(site.mails(run)[-1]).startswith("Approved, and scheduled")
 
 
+@pytest.mark.slow
 def test_gateway_that_slept_through_it_asks_again_for_at_once(site):
     start = after(seconds=2)
     run = site.propose(not_before=start, expires_in="50ms")

@@ -41,6 +41,7 @@ def tap(site, mail, label):
 
 
 @pytest.mark.parametrize(("language", "label"), [("en", "Ask again"), ("es", "Pedir de nuevo")])
+@pytest.mark.slow
 def test_expiry_is_asked_again_once_by_its_button(site, language, label):
     site.configure(language=language)
     receipt = site.mails(run := expired(site))[-1]
@@ -126,6 +127,7 @@ def test_kill_after_the_new_run_is_frozen_asks_once(site, monkeypatch):
 @pytest.mark.parametrize(
     "typed", ["jueves -> viernes", "Jueves → viernes\n\nGracias", 'Pedir cambios:\n"jueves" -> "viernes"']
 )
+@pytest.mark.slow
 def test_word_that_stands_once_is_changed_and_asked_again(site, typed):
     site.scope("mail", approvers=[GABRIEL], executor="send_email")
     mail = {"to": [SOFI], "subject": "Reunión", "markdown": "Nos vemos el **jueves**."}

@@ -99,6 +99,7 @@ def test_slow_script_holds_up_neither_polling_nor_other_runs(site):
     assert site.effects() == [quick, slow]
 
 
+@pytest.mark.slow
 def test_sigterm_lets_a_running_action_finish(site):
     site.script(f"touch started; sleep 1; {RECORD_EFFECT}")
     run = site.propose()

@@ -155,6 +155,7 @@ def test_one_run_cannot_have_two_successors(site):
         renew(site.app, run, "me")
 
 
+@pytest.mark.slow
 def test_cancel_and_renew_record_who_and_why_and_the_old_token_stays_dead(site, monkeypatch):
     monkeypatch.setenv("GATEWAY_PROPOSER", "ana")
     old = site.propose(files={"a.txt": b"1"})
@@ -201,6 +202,7 @@ def sleep_past_expiry(site, run):
     time.sleep(max(0, site.run(run).terms.expires_at.timestamp() - time.time()))
 
 
+@pytest.mark.slow
 def test_yes_read_too_late_runs_nothing_and_is_asked_again_once(site):
     first = site.propose(expires_in="2500ms")
     site.reply(first)
@@ -216,6 +218,7 @@ def test_yes_read_too_late_runs_nothing_and_is_asked_again_once(site):
     assert (site.state(second), len(site.run_ids()), site.effects()) == ("expired", 2, [])
 
 
+@pytest.mark.slow
 def test_late_read_yes_is_not_renewed_if_taken_back_or_proposed_again(site):
     taken_back, proposed_again = (site.propose(expires_in="2500ms", payload={"n": n}) for n in range(2))
     site.reply(taken_back)
@@ -240,6 +243,7 @@ def test_wait_does_not_hang_past_expiry_when_no_service_runs(site):
     assert "is expired" in site.cli("wait", site.propose(expires_in="300ms")).stdout
 
 
+@pytest.mark.slow
 def test_wait_exits_zero_only_for_done(site):
     run = site.propose()
     assert site.cli("wait", run, "--timeout", "0.1").returncode == 4

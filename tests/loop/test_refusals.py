@@ -79,6 +79,7 @@ def test_removed_scope_is_refused(site, run):
 
 
 @pytest.mark.parametrize("target", ["plan.json", "files/post.md", "mail/002-reply.eml"])
+@pytest.mark.slow
 def test_edit_between_approval_and_claim_is_caught_at_the_claim(site, target):
     site.scope(hold="700ms")
     run = site.propose(files={"post.md": b"Hello"})
@@ -277,6 +278,7 @@ def test_copy_of_an_approved_run_does_not_run(site):
     assert site.effects() == [run]
 
 
+@pytest.mark.slow
 def test_stranger_with_the_token_cannot_fill_the_run_or_drown_the_approver(site):
     run = site.propose()
     raw = site.draft_reply(run, "approve", MALLORY).as_bytes()
@@ -288,6 +290,7 @@ def test_stranger_with_the_token_cannot_fill_the_run_or_drown_the_approver(site)
 
 @pytest.mark.parametrize("keep", [0, 45, 58, 62])
 @pytest.mark.parametrize("threaded", [True, False])
+@pytest.mark.slow
 def test_subject_that_a_client_cut_still_approves(site, keep, threaded):
     run = site.propose()
     headers = {} if threaded else {"In_Reply_To": None, "References": None}

@@ -5,6 +5,8 @@ import json
 import re
 from urllib.parse import parse_qs
 
+import pytest
+
 from gateway.store.signatures import Signatures
 from tests.site import ANA, GABRIEL, MALLORY
 
@@ -37,6 +39,7 @@ def asked(site, summary="Deploy the site"):
     return run, site.mails(run)[-1]
 
 
+@pytest.mark.slow
 def test_a_signature_costs_one_tap_until_it_is_forgotten(site):
     first, help_ = asked(site)
     assert MOTTO in text_of(help_) and "<b>spread" not in help_.get_body(("html",)).get_content()

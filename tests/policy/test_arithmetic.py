@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,6 +36,7 @@ def empty_places(rule, table, yeses):
 
 @settings(max_examples=400, deadline=None)
 @given(rules, some)
+@pytest.mark.slow
 def test_the_arithmetic_agrees_with_brute_force(rule, yeses):
     others = [person for person in PEOPLE if person not in yeses]
     expected = {

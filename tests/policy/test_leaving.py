@@ -51,6 +51,7 @@ def test_a_doubt_is_not_left_behind_by_asking_again(team, stranded, no_patience)
 
 
 @pytest.mark.parametrize("user", [GABRIEL, CARLA])
+@pytest.mark.slow
 def test_a_stop_under_the_old_request_holds_the_new_one(team, stranded, no_patience, user):
     team.poll()
     again = team.run(stranded).successor

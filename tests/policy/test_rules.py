@@ -19,6 +19,7 @@ from tests.site import ANA, CARLA, GABRIEL, GAMA, SOFI, text_of
 SOON = datetime.now(UTC).date() + timedelta(days=3)
 
 
+@pytest.mark.slow
 def test_two_from_finance_are_not_finance_and_a_manager(team):
     run = team.refund()
     assert team.plan(run)["format"] == 2
@@ -134,6 +135,7 @@ def test_the_requester_is_known_by_any_of_their_names(team, who):
     assert team.plan(team.refund(500, **who))["policy"]["rule"]["barred"] == ["ana"]
 
 
+@pytest.mark.slow
 def test_the_requester_cannot_approve_is_told_so_and_can_still_stop(team):
     team.scope(self_approval=False)
     run = team.refund(500, requested_by="ana")

@@ -14,6 +14,7 @@ from gateway.mail.token_file import TokenFile
 from tests.site import ANA
 
 
+@pytest.mark.slow
 def test_command_keeps_what_was_granted_in_a_private_file(unauthorized):
     api = unauthorized
     api.google.unticked = {"modify"}

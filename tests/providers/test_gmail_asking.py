@@ -9,6 +9,7 @@ from tests.bench.messages import compose_reply
 from tests.site import GABRIEL
 
 
+@pytest.mark.slow
 def test_only_the_owners_own_requests_are_turns(gmail, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     account, own = gmail.account, ("SENT", "INBOX")

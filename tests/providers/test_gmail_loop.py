@@ -38,6 +38,7 @@ def test_reply_with_its_subject_cut_is_tied_by_the_id_that_gmail_gave(gmail):
 
 
 @pytest.mark.parametrize("labels", [("SENT", "INBOX", "UNREAD"), ("SENT",)], ids=["new", "read and archived"])
+@pytest.mark.slow
 def test_unsigned_self_reply_counts(gmail, labels):
     gmail.be_own_approver()
     run = gmail.propose()
@@ -52,6 +53,7 @@ def test_unsigned_self_reply_counts(gmail, labels):
 @pytest.mark.parametrize(
     "mailbox", [{"address": "gateway+approvals@example.org"}, {"address": "ok@example.org", "username": GATEWAY}]
 )
+@pytest.mark.slow
 def test_owner_approves_for_an_alias_or_a_plus_address(gmail, mailbox):
     gmail.configure(mailbox=mailbox)
     if hasattr(gmail, "google"):

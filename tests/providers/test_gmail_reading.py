@@ -139,6 +139,7 @@ def test_passing_400_is_neither_a_bad_config_nor_a_stale_history(api, cursor):
 
 
 @pytest.mark.parametrize("limited", [RATE_LIMITED, lambda _: limited_for(0.3)])
+@pytest.mark.slow
 def test_backlog_larger_than_the_quota_is_not_started_over_for_ever(api, cursor, limited):
     for number in range(101):
         arrive(api, str(number))

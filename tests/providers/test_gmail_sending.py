@@ -53,6 +53,7 @@ def test_connection_dropped_during_a_send_makes_one_request_and_is_unknown(api):
     ],
     ids=lambda value: str(value[0]) if isinstance(value, tuple) else value.__name__,
 )
+@pytest.mark.slow
 def test_failed_send_is_not_repeated_or_mistaken_for_another_kind(api, answer, failure):
     api.google.faults["messages.send"] = [answer]
     with pytest.raises(failure):

@@ -54,6 +54,7 @@ def test_receipt_of_a_failure_stays_unread(gmail):
         ("app_password", "sent", True, True),
     ],
 )
+@pytest.mark.slow
 def test_preview_is_marked_read_no_sooner_than_asked(request, setup, mark_read, while_pending, once_decided):
     gmail = request.getfixturevalue(setup)
     gmail.be_own_approver()
@@ -67,6 +68,7 @@ def test_preview_is_marked_read_no_sooner_than_asked(request, setup, mark_read, 
     assert (preview not in unread(gmail)) == once_decided
 
 
+@pytest.mark.slow
 def test_without_modify_nothing_fails_and_granting_it_catches_up_with_no_restart(unauthorized, caplog, long_ago):
     api = unauthorized
     api.authorize("modify")

@@ -35,6 +35,7 @@ def test_export_is_listed_and_verified_with_no_config_and_has_no_live_token(expo
 
 
 @pytest.mark.parametrize(("harm", "said"), [("run", "removed"), ("table", "runs.csv"), ("record", "not in the record")])
+@pytest.mark.slow
 def test_export_with_something_taken_out_fails(exported, harm, said):
     folder, runs = exported
     if harm == "table":

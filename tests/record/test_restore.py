@@ -56,6 +56,7 @@ def test_restored_run_that_has_run_since_does_not_run_again_and_people_are_told_
     assert site.approve(site.propose(payload={"n": 2})) == "done"
 
 
+@pytest.mark.slow
 def test_restored_open_run_starts_on_no_old_yes(site, back_up_all):
     site.scope(approvers=[GABRIEL, ANA], quorum=2)
     waiting, other = site.propose(), site.propose(payload={"n": 2})
@@ -69,6 +70,7 @@ def test_restored_open_run_starts_on_no_old_yes(site, back_up_all):
     assert "may be missing" in "".join(map(text_of, site.mails(waiting)))
 
 
+@pytest.mark.slow
 def test_restore_forgets_neither_a_sent_mail_nor_a_key_nor_a_revocation(site, back_up_all):
     office = Office(site)
     _, secret = Keys(site.app.store).add("bot", ["deploy"])
@@ -173,6 +175,7 @@ def test_state_folder_that_is_lost_alone_is_no_restore(site):
 
 
 @pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.slow
 def test_restore_neither_lifts_a_pause_nor_revives_one(site, back_up_all, resumed):
     site.poll()
     restore = back_up_all()

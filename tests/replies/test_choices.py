@@ -100,6 +100,7 @@ def test_qualifier_anywhere_in_a_yes_leaves_no_yes():
                 assert not chosen(qualified := " ".join([*said[:place], word, *said[place:]]))[0], qualified
 
 
+@pytest.mark.slow
 def test_word_that_is_no_verb_or_number_never_makes_a_yes():
     dice = random.Random(14)
     for _ in range(3000):
@@ -109,6 +110,7 @@ def test_word_that_is_no_verb_or_number_never_makes_a_yes():
         assert chosen(" ".join(said))[0] <= before, said
 
 
+@pytest.mark.slow
 def test_any_text_is_read_quickly_and_within_the_list():
     dice, began = random.Random(7), time.process_time()
     pieces = [*CHOOSING, *HARMLESS, *"-–:/()\n\t\0\u202e\u0301١²👍", "1-99", "99-1", "9" * 50, " ", " ", " "]

@@ -49,6 +49,7 @@ SUMMARIES = ["approve", "no", "Fwd: Out of office", "Undeliverable: Re: wait?", 
 
 
 @pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.slow
 def test_a_doubt_added_anywhere_leaves_no_approval(client):
     rng = random.Random(client)
     for _ in range(60):
@@ -64,6 +65,7 @@ def test_a_doubt_added_anywhere_leaves_no_approval(client):
 
 
 @pytest.mark.parametrize("doubt", [*DOUBTS, "no", "não", "nicht"])
+@pytest.mark.slow
 def test_a_doubt_in_the_subject_the_attribution_or_the_quote_leaves_no_approval(doubt):
     rng = random.Random(doubt)
     for client in ("proton", "outlook-de", "mutt"):
@@ -76,6 +78,7 @@ def test_a_doubt_in_the_subject_the_attribution_or_the_quote_leaves_no_approval(
 
 
 @pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.slow
 def test_no_payload_changes_a_verdict_when_quoted_back(client):
     rng = random.Random(client)
     replies = [("", ""), ("approve", ""), ("reject", ""), ("thanks", ""), ("ok", "don't send it"), ("", "approve")]
@@ -91,6 +94,7 @@ def test_no_payload_changes_a_verdict_when_quoted_back(client):
             assert reading.verdict == verdict or doubted, (parts(sent), typed, below, reading)
 
 
+@pytest.mark.slow
 def test_no_bytes_crash_the_reader():
     rng = random.Random(0)
     mails = [path.read_bytes() for path in sorted((Path(__file__).parent / "cases").glob("*.eml"))]

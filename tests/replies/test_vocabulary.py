@@ -47,6 +47,7 @@ def test_extra_words_do_not_leak_into_the_built_in_vocabulary(tmp_path):
         (b"\xff", "utf-8"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_vocabulary_file_is_named_with_the_cause(tmp_path, content, cause):
     with pytest.raises(ValueError, match=f"bad.toml.*{re.escape(cause)}"):
         load_vocabulary([write(tmp_path / "bad.toml", content)])

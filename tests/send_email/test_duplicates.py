@@ -32,6 +32,7 @@ def claimed(site, run):
     return site.claim(run)
 
 
+@pytest.mark.slow
 def test_two_processes_with_one_proposal_make_one_run_and_one_preview(office, site):
     proposal = office.proposal(to=[SOFI, GAMA])
     first, second = propose_at_once(site, proposal, proposal)
@@ -39,6 +40,7 @@ def test_two_processes_with_one_proposal_make_one_run_and_one_preview(office, si
     assert len(office.inbox(GABRIEL)) == 1
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_subjects_send_sofi_and_gama_one_mail(office, site):
     (site.folder / "plan.pdf").write_bytes(b"%PDF plan")
     mails = [office.proposal(to=[SOFI, GAMA], subject=subject, markdown="It is **Friday**.") for subject in "AB"]
@@ -72,6 +74,7 @@ def test_failed_send_does_not_block_a_twin_before_its_result_is_recorded(office,
         assert [execute.act(site.app, claim).state for claim in (first, second)] == ["approved", "done"]
 
 
+@pytest.mark.slow
 def test_lock_survives_a_kill_during_the_send_and_a_deleted_index(office, site, monkeypatch):
     run = office.propose()
     site.reply(run)
@@ -110,6 +113,7 @@ def test_preview_and_rejection_leave_no_fingerprint(office, site):
     assert site.state(office.send()) == "done"
 
 
+@pytest.mark.slow
 def test_reminder_goes_out_when_the_plan_allows_it_and_the_approver_is_told(office, site):
     first = office.send()
     environment = os.environ | {"PLANT_MAIL_IGUAL": "1"}
@@ -130,6 +134,7 @@ def test_variable_in_the_service_overrides_nothing(office, site, monkeypatch):
 @pytest.mark.parametrize(
     ("frozen", "today", "state"), [("1s", "1s", "done"), ("1s", "12h", "duplicate"), ("12h", "1s", "duplicate")]
 )
+@pytest.mark.slow
 def test_window_ends_but_a_config_change_cannot_shorten_it(office, site, frozen, today, state):
     site.scope("mail", duplicate_window=frozen)
     sent_at = site.run(office.send()).last["delivered"].at
@@ -140,6 +145,7 @@ def test_window_ends_but_a_config_change_cannot_shorten_it(office, site, frozen,
 
 
 @pytest.mark.parametrize(("language", "label"), [("en", "Send again"), ("es", "Repetir envío")])
+@pytest.mark.slow
 def test_mail_that_the_lock_will_block_says_so_and_its_button_asks_again_on_purpose(office, site, language, label):
     site.configure(language=language)
     office.send({"march.pdf": b"3"})

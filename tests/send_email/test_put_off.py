@@ -36,6 +36,7 @@ def copies(office):
 
 
 @pytest.mark.parametrize("allow_duplicate", [False, True])
+@pytest.mark.slow
 def test_those_put_off_get_their_one_copy_later_and_those_refused_are_not_tried_again(
     office, site, answers, allow_duplicate
 ):

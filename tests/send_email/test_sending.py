@@ -163,6 +163,7 @@ def test_partial_refusal_is_reported_and_locks_only_those_who_got_it(office, sit
         ("handle_DATA", "452 Out of space", "approved"),
     ],
 )
+@pytest.mark.slow
 def test_clear_refusal_leaves_no_fingerprint(office, site, monkeypatch, step, answer, state):
     async def refuse(*_):
         return answer
@@ -177,6 +178,7 @@ def test_clear_refusal_leaves_no_fingerprint(office, site, monkeypatch, step, an
     assert len(office.inbox()) == 1
 
 
+@pytest.mark.slow
 def test_nothing_is_sent_if_the_run_expires_while_it_waits_for_the_lock(office, site):
     run = office.propose(fields={"expires_in": "4s"})
     site.reply(run)

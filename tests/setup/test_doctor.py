@@ -14,6 +14,7 @@ WHATSAPP = {"phone_number_id": "1", "api_url": "http://127.0.0.1"} | dict.fromke
 )
 
 
+@pytest.mark.slow
 def test_a_fresh_installation_passes_with_a_warning_that_nothing_polls(site):
     ran = site.cli("doctor")
     assert (ran.returncode, ran.stderr) == (0, "")
@@ -54,6 +55,7 @@ def test_doctor_sends_nothing_runs_nothing_and_takes_no_reply(doctor, site, benc
         ({"scopes": {"deploy": {"schema": {"type": "thing"}}}}, "scope", "JSON Schema"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_setting_fails_with_its_remedy(doctor, site, changes, check, named):
     site.configure(**changes)
     ran = doctor()

@@ -88,6 +88,7 @@ def test_a_colleagues_unsigned_reply_is_answered_with_the_exchange_setting(trip,
     assert "trust_exchange_internal" in ran.said("authentication", "failure")
 
 
+@pytest.mark.slow
 def test_a_dns_outage_is_not_called_silence(trip, says, site, bench):
     site.configure(mailbox={"authserv_id": None})
     bench.dns.outage = "servfail"

@@ -66,6 +66,7 @@ def test_the_systemd_unit_polls_with_nothing_but_its_own_environment(service, si
         assert process.poll() is None, process.stderr.read()
 
 
+@pytest.mark.slow
 def test_the_launchd_unit_gets_its_secrets_and_lets_an_action_finish_on_stop(service, site, home):
     site.script("touch began; while [ ! -e go ]; do sleep 0.05; done")
     site.reply(run_id := site.propose())

@@ -87,6 +87,7 @@ class Thread:
 
 @needs_dovecot
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_no_run_starts_over_a_stop_and_nobody_is_met_with_silence(site, front, seed):
     dice, marks, quorum = random.Random(seed), (f"item{number:03}" for number in itertools.count()), 1 + seed % 2
     site.scope(approvers=PEOPLE, quorum=quorum)

@@ -82,6 +82,7 @@ def test_yes_that_is_forwarded_or_about_something_else_is_not_bare(site, gabriel
     ("type", "content"),
     [("text", {"body": "no"}), ("text", {"body": "pará"}), ("text", {"body": "!!!"}), ("audio", {"id": "1"})],
 )
+@pytest.mark.slow
 def test_bare_objection_withdraws_every_yes_and_rejects_nothing(site, gabriel, two, type, content):
     for run in two:
         gabriel.press(gabriel.card(run))

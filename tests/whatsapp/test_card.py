@@ -203,6 +203,7 @@ def test_card_lost_to_the_window_names_the_remedy_and_cannot_be_approved(site, c
         ("+2250555550142", "+2250555550142", "22555550142"),  # Known only from Meta's answer to the send.
     ],
 )
+@pytest.mark.slow
 def test_number_that_whatsapp_spells_otherwise_is_still_heard(site, cloud, gabriel, listed, reached_at, writes_as):
     site.configure(people={"gabriel": {"whatsapp": listed}})
     phone = cloud.phone(reached_at, wa_id=writes_as)
