@@ -18,7 +18,7 @@ from gateway.core.settings import Settings
 from gateway.doors.http.answers import Proposed
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -40,15 +40,15 @@ def test_no_setting_is_undocumented():
 
 
 def test_no_key_of_a_proposal_or_of_its_answer_is_undocumented():
-    section = page("agents.md").partition("## Proposals")[2].partition("## Python")[0]
+    section = page("reference/agents.md").partition("## Proposals")[2].partition("## Python")[0]
     assert parse_proposal(re.search(r"(?s)```json\n(.*?)```", section)[1].encode())
     assert [key for key in (*Proposal.model_fields, *Proposed.model_fields) if f"`{key}`" not in section] == []
 
 
 def test_no_check_or_refusal_code_is_undocumented():
     names = [check.__name__ for check in (*checks.IDENTITY, *checks.TIMING, *checks.STANDING)]
-    assert re.findall(r"(?m)^\| `(\w+)` \| `", page("security.md")) == names
-    assert [code for code in checks.Code if f"`{code}`" not in page("security.md")] == []
+    assert re.findall(r"(?m)^\| `(\w+)` \| `", page("reference/security.md")) == names
+    assert [code for code in checks.Code if f"`{code}`" not in page("reference/security.md")] == []
 
 
 def test_no_command_is_undocumented():
@@ -69,7 +69,7 @@ def test_state_diagram_is_the_transition_table():
 
 
 def test_example_config_loads(tmp_path):
-    (tmp_path / "gateway.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page("configuration.md"))[1])
+    (tmp_path / "gateway.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page("reference/configuration.md"))[1])
     assert set(load_settings(tmp_path / "gateway.toml").scopes) == {"mail", "deploy"}
 
 

@@ -1,4 +1,4 @@
-"""Ask now, and act in another process hours later. Needs the scope `refund` of docs/agents.md.
+"""Ask now, and act in another process hours later. Needs the scope `refund` of docs/reference/agents.md.
 
 python claim_later.py    # Asks, and exits.
 python claim_later.py    # Once it is approved: pays. After that: pays no more.

@@ -1,4 +1,6 @@
-"""LangGraph: a node that pays once, however often the graph is resumed. Needs the scope `refund` of docs/agents.md.
+"""LangGraph: a node that pays once, however often the graph is resumed.
+
+Needs the scope `refund` of docs/reference/agents.md.
 
 pip install langgraph langgraph-checkpoint-sqlite
 python langgraph_refund.py --crash    # Approve it: it pays, and dies before LangGraph can save that.

@@ -1,4 +1,4 @@
-"""MCP: the calls that a model makes to `gateway mcp`. Needs the scope `deploy` of docs/agents.md."""
+"""MCP: the calls that a model makes to `gateway mcp`. Needs the scope `deploy` of docs/reference/agents.md."""
 
 import asyncio
 import os

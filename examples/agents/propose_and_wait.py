@@ -1,4 +1,4 @@
-"""Python: propose, and wait while the gateway carries it out. Needs the scope `deploy` of docs/agents.md."""
+"""Python: propose, and wait while the gateway carries it out. Needs the scope `deploy` of docs/reference/agents.md."""
 
 import gateway
 

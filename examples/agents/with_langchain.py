@@ -1,4 +1,6 @@
-"""LangChain: a tool that pays once, however often its state is resumed. Needs the scope `refund` of docs/agents.md.
+"""LangChain: a tool that pays once, however often its state is resumed.
+
+Needs the scope `refund` of docs/reference/agents.md.
 
 pip install langchain langgraph-checkpoint-sqlite
 python with_langchain.py            # Blocks until the person has answered.

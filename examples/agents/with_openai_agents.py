@@ -1,4 +1,6 @@
-"""OpenAI Agents: a tool that pays once, however often its state is resumed. Needs the scope `refund` of docs/agents.md.
+"""OpenAI Agents: a tool that pays once, however often its state is resumed.
+
+Needs the scope `refund` of docs/reference/agents.md.
 
 pip install openai-agents
 python with_openai_agents.py            # Blocks until the person has answered.

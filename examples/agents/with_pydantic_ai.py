@@ -1,4 +1,6 @@
-"""Pydantic AI: a tool that pays once, however often its state is resumed. Needs the scope `refund` of docs/agents.md.
+"""Pydantic AI: a tool that pays once, however often its state is resumed.
+
+Needs the scope `refund` of docs/reference/agents.md.
 
 pip install pydantic-ai-slim
 python with_pydantic_ai.py            # Blocks until the person has answered.

@@ -1,4 +1,4 @@
-"""mcp-server-git, unedited, behind approval. Needs the scope `claude_code` of docs/agents.md.
+"""mcp-server-git, unedited, behind approval. Needs the scope `claude_code` of docs/reference/agents.md.
 
 pip install mcp-server-git
 python wrapped_git.py REPOSITORY    # Reads its status at once, and makes a branch once that is approved.

@@ -65,12 +65,14 @@ def test_no_refusal_lacks_plain_words():
 
 def test_format_page_lacks_no_field_state_event_or_code():
     names = {*State, *Code, *events.TYPES, *Plan.model_fields, *Policy.model_fields, *Action.model_fields}
-    assert names - set(re.findall(r"`([a-z_0-9]+)`", (ROOT / "docs" / "run-folder.md").read_text())) == set()
+    assert (
+        names - set(re.findall(r"`([a-z_0-9]+)`", (ROOT / "docs" / "reference" / "run-folder.md").read_text())) == set()
+    )
 
 
 @pytest.mark.skipif(not (shutil.which("jq") and shutil.which("sha256sum")), reason="needs jq and sha256sum")
 def test_format_pages_recipe_checks_a_run_without_the_gateway(copy):
-    recipe = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "run-folder.md").read_text(), re.DOTALL)[1]
+    recipe = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "reference" / "run-folder.md").read_text(), re.DOTALL)[1]
     folder = copy("resolved")
     out = subprocess.run(["sh", "-ec", recipe], cwd=folder, capture_output=True, text=True, check=True).stdout
     assert out.startswith("chain: OK\nplan.json: OK\n")

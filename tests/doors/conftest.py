@@ -9,7 +9,7 @@ from tests.site import GABRIEL
 
 @pytest.fixture
 def site(site, tmp_path, monkeypatch):
-    """With the scopes of docs/agents.md."""
+    """With the scopes of docs/reference/agents.md."""
     for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "HOME"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     for name in ("refund", "claude_code"):

@@ -80,6 +80,6 @@ def test_no_reason_code_is_undocumented():
     source = "".join(path.read_text() for path in Path(gateway.replies.__file__).parent.glob("*.py"))
     lines = [line for line in source.splitlines() if re.search(r'Verdict\.[A-Z]+, "|OverLimit\("', line)]
     reasons = {reason for line in lines for reason in re.findall(r'(?:, |\(|else )"([a-z_]+)"', line)}
-    page = (Path(__file__).parents[2] / "docs" / "replies.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "replies.md").read_text()
     assert len(reasons) > 25
     assert not {reason for reason in reasons if f"`{reason}`" not in page}

@@ -1,4 +1,4 @@
-"""The way through docs/chat.md, with the real command."""
+"""The way through docs/reference/chat.md, with the real command."""
 
 import json
 import os
