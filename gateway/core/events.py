@@ -1,6 +1,7 @@
 """Every event of events.jsonl, with the fields of its `data`. A field with a default may be absent from the line.
 
 This is the run folder's public format: add to it, and change nothing. Times inside `data` are RFC 3339 stamps.
+`make docs` makes the manual's page from these docstrings and comments. Only a field that many events share needs none.
 """
 
 from collections.abc import Mapping, Sequence
@@ -46,28 +47,32 @@ class Asked(TypedDict):
 
 
 class Frozen(Event, name="frozen"):
-    """Always the first. The digests are what the index finds the run by."""
+    """The plan was proposed and frozen. It is always the first event."""
 
-    terms: Json  # The plan without its content or token: see `plan.Terms`.
-    token_sha256: str
+    terms: Json  # `plan.json` without its token, `risks`, `payload`, `prepared` and `labels`.
+    token_sha256: str  # Of the reply token. The index finds the run by these four digests.
     proposal_sha256: str  # Of everything that was proposed, and by whom.
     effect_sha256: str  # Of scope, payload and files alone.
-    key_sha256: str | None
+    key_sha256: str | None  # Of the proposal's `key`, with its proposer and scope.
     recipients: Sequence[str]  # If the plan is a mail.
-    asked: Asked
+    asked: Asked  # `by` whom, and perhaps the `reason`.
 
 
 class Stored(Event, name="stored"):
-    path: str
-    sha256: str
-    size: int
+    """A file was written to the run folder."""
+
+    path: str  # Within the folder.
+    sha256: str  # Of its content.
+    size: int  # In bytes.
 
 
 class Succeeded(Event, name="succeeded"):
-    run_id: str
-    how: str  # "renewed" or "revised".
+    """Another run follows this one."""
+
+    run_id: str  # The new run.
+    how: str  # `renewed` or `revised`.
     by: str
-    reason: str = ""
+    reason: str = ""  # Why, in their words.
 
 
 class Recounted(Event, name="recounted"):
@@ -80,12 +85,14 @@ class Recounted(Event, name="recounted"):
 class Paused(Event, name="paused"):
     """It would have started, but for a pause."""
 
-    since: str
+    since: str  # When the pause began.
     by: str
-    reason: str
+    reason: str  # Why, in their words.
 
 
 class NotRenewed(Event, name="not_renewed"):
+    """The gateway was to ask again by itself, and could not."""
+
     detail: str
 
 
@@ -93,80 +100,92 @@ class NotRenewed(Event, name="not_renewed"):
 
 
 class NoticeEvent(Event):
-    key: str  # Each notice of a run has its own, and is written once.
+    key: str  # Names the notice. Each notice of a run has its own, and is written once.
 
 
 class NoticeWritten(NoticeEvent, name="notice"):
-    kind: str
+    """A message to people, such as the request or the receipt, was written. It is sent next."""
+
+    kind: str  # Which notice it is.
     to: Sequence[str]
-    via: Sequence[str]  # The channels that owe it.
+    via: Sequence[str]  # The channels that must send it. Of the runs that share a mail, only one has any.
     message_id: str | None
     head: str  # The log's hash when it was worded.
     file: str | None
-    heads: Mapping[str, str] = {}  # By run, if the same mail is a notice of several.
+    heads: Mapping[str, str] = {}  # That hash by run, if the same mail is a notice of several.
 
 
 class Listed(Event, name="listed"):
     """A digest lists the run, so a reply to that may decide it."""
 
-    digest: str  # The hash of its token's and its items.
+    digest: str  # The hash of `[token_sha256, items]`.
     person: str
-    token_sha256: str
-    items: Sequence[Sequence[Any]]  # See `digest.Item`.
+    token_sha256: str  # Of the digest's own reply token.
+    items: Sequence[Sequence[Any]]  # Each is a run id, a plan hash, and whether the plan was shown whole.
     occasion: str | None  # What it was sent for, in the run that sends it.
 
 
 class NoticeSent(NoticeEvent, name="notice_sent"):
-    via: str
+    """A notice has left."""
+
+    via: str  # The channel.
     to: Sequence[str] = ()
     refused: Mapping[str, str] = {}  # By recipient, the cause.
     retry: Sequence[str] = ()  # Those who were put off, and are still owed it.
     message_ids: Sequence[str] = ()  # If the provider replaced ours.
-    unconfirmed: bool = False
+    unconfirmed: bool = False  # The server never confirmed it.
 
 
 class NoticeDeferred(NoticeEvent, name="notice_deferred"):
-    via: str
+    """A notice could not be sent yet, and will be tried again."""
+
+    via: str  # The channel.
     detail: str
-    maybe_sent: bool
+    maybe_sent: bool  # The server went silent, so it may have left.
 
 
 class NoticeDropped(NoticeEvent, name="notice_dropped"):
-    via: str
+    """A notice was given up."""
+
+    via: str  # The channel.
     detail: str
 
 
 class Bounced(Event, name="bounced"):
+    """A mail of the run was not delivered."""
+
     file: str
-    detail: str
+    detail: str  # Only addresses and status codes, since anyone can write a bounce.
 
 
 class ChatEvent(Event):
-    channel: str = "whatsapp"  # Version 0.1.0 knew no other.
+    channel: str = "whatsapp"  # Which chat. Version 0.1.0 knew only WhatsApp, and left it out.
     person: str
 
 
 class ChatSent(ChatEvent, name="chat_sent"):
-    key: str
-    kind: str
-    form: str
-    message_id: str | None  # None if the provider never confirmed it.
+    """A chat message has left."""
+
+    key: str  # Of the notice that it carries.
+    kind: str  # Which notice it is.
+    form: str  # How the provider sent it, such as a template.
+    message_id: str | None  # Null if the provider never confirmed it.
     file: str
     known_as: str | None = None  # The address under which they will answer, if the provider named another.
 
 
 class ChatMarked(ChatEvent, name="chat_marked"):
-    """Their card was edited to show how it stands."""
+    """A person's card was edited to show the run's progress."""
 
-    status: str
-    has_buttons: bool
+    status: str  # What it now shows.
+    has_buttons: bool  # It can still be answered.
 
 
 class ChatFailed(ChatEvent, name="chat_failed"):
     """The provider took a message, and reported later that it could not be delivered."""
 
     message_id: str
-    code: int | None
+    code: int | None  # The provider's error.
 
 
 # Hearing people
@@ -179,36 +198,36 @@ class Proof(TypedDict):
 
 
 class ReplyDeferred(Event, name="reply_deferred"):
-    """Stored, and not judged yet. It keeps what the server said of the mail, which is not in its bytes."""
+    """A reply is stored, and not judged yet. What the server said of it is kept here, since its bytes lack that."""
 
     file: str
     detail: str
-    arrived_at: str
-    labels: Sequence[str]
-    cut_short: bool
+    arrived_at: str  # By the provider's clock.
+    labels: Sequence[str]  # The server's marks on it.
+    cut_short: bool  # It was too large, and only its beginning is stored.
 
 
 class Judged(Event):
     file: str
-    channel: str
+    channel: str  # Mail, or which chat.
     message_id: str
-    sender: str
+    sender: str  # The address that it came from.
     person: str | None
     verified: bool  # It is an approver's own word on this run, and passed every check of that.
     genuine: bool | None = None  # Someone who was asked wrote it. That is all the proof that a stop needs.
-    arrived_at: str
-    written_at: str | None
-    in_time: bool
-    verdict: str
-    reading: str  # Why it was read so.
-    words: str
-    tied_by: str
-    digest: str | None = None  # The one that it answers.
-    signed: bool
-    signatures: Sequence[str] = ()
-    authentication: Proof
-    checks: Mapping[str, str]  # By name: "pass", or a refusal's code.
-    reason: str | None = None  # These two are a refusal's.
+    arrived_at: str  # By the provider's clock.
+    written_at: str | None  # By the sender's clock.
+    in_time: bool  # It arrived before the request expired.
+    verdict: str  # `approve`, `reject`, `changes`, `unclear` or `automatic`.
+    reading: str  # The code for why it was read so.
+    words: str  # What the person typed. Empty unless someone who was asked wrote it.
+    tied_by: str  # What ties it to the run, such as `subject` or `in-reply-to`.
+    digest: str | None = None  # The hash of the digest that it answers.
+    signed: bool  # It bears a DKIM signature.
+    signatures: Sequence[str] = ()  # The beginning of each DKIM signature.
+    authentication: Proof  # Whether the sender check `passed`, by which `method`, and its `detail`.
+    checks: Mapping[str, str]  # For each check, `pass` or a refusal's code.
+    reason: str | None = None  # If it was refused, the code of the first check that failed.
     detail: str = ""
 
     @property
@@ -217,15 +236,21 @@ class Judged(Event):
 
 
 class ReplyAccepted(Judged, name="reply_accepted"):
+    """A reply passed every check."""
+
     person: str
 
 
 class ReplyRefused(Judged, name="reply_refused"):
+    """A reply failed a check. It approves nothing, though it may still hold the run back."""
+
     reason: str
 
 
 class Additions(Event, name="additions"):
-    """Lines of a reply that its writer's mail system may have added. Each is a pair: where it stood, and its text."""
+    """Lines of a reply that its writer's mail system may have added. Each is a pair of its place (`subject`, `above`,
+    `below`, `quote` or `attached`) and its text.
+    """
 
     file: str
     unknown: Sequence[Sequence[str]]  # They are asked about these.
@@ -240,25 +265,29 @@ class Chosen(Event, name="chosen"):
     """The numbers that a reply to a digest names."""
 
     file: str
-    approve: Sequence[int]
-    reject: Sequence[int]
+    approve: Sequence[int]  # Those that it approves.
+    reject: Sequence[int]  # Those that it rejects.
 
 
 class Wished(Event, name="wished"):
-    """A reply asks the gateway itself for something, and has all the proof that a yes needs. See `wishes`."""
+    """A reply asks the gateway itself for something, such as "ask again". It has all the proof that a yes needs."""
 
     file: str
     person: str
-    wish: str
-    edits: Sequence[Sequence[str]] = ()  # Each is the old words and the new.
+    wish: str  # `renew`, `done`, `failed`, `duplicate` or `edit`.
+    edits: Sequence[Sequence[str]] = ()  # For `edit`: pairs of the old words and the new.
 
 
 class NotGranted(Event, name="not_granted"):
+    """The gateway could not do what that reply asked."""
+
     file: str
     detail: str
 
 
 class DkimKeys(Event, name="dkim_keys"):
+    """The public keys for a reply's signatures were saved, so that `verify` needs no DNS."""
+
     file: str
     keys: Mapping[str, str]  # By DNS name.
     verified: bool = False  # The signature held when the keys were saved.
@@ -268,40 +297,48 @@ class DkimKeys(Event, name="dkim_keys"):
 
 
 class Mailed(Event, name="mailed"):
+    """The request is known to be out."""
+
     proof: str | None = None  # A reply, if that is how we know.
 
 
 class Approved(Event, name="approved"):
+    """Enough people have said yes."""
+
     by: Sequence[str]
     stood_in: Mapping[str, Sequence[str]] = {}  # By stand-in, for whom their yes counted.
 
 
 class Claimed(Event, name="claimed"):
-    by: Sequence[str]
-    stood_in: Mapping[str, Sequence[str]] = {}
-    ticket_sha256: str
+    """Everything was checked again, and the action is about to start."""
+
+    by: Sequence[str]  # Whose yeses it rests on.
+    stood_in: Mapping[str, Sequence[str]] = {}  # As in `approved`.
+    ticket_sha256: str  # Of the secret with which its worker reports the result.
     lease: str | None  # Until when a worker on another machine counts as alive.
-    rules: int = 1  # Since 2, a colleague's doubt holds a run, and a hold runs from its notice.
+    rules: int = 1  # Since 2, a colleague's doubt holds a run, and a hold counts from its notice. Absent means 1.
 
 
 class Explained(Event):
     """A transition that has a cause: an ending, or a step back."""
 
     by: str | None = None
-    reason: str | None = None
+    reason: str | None = None  # A code for the cause.
     detail: str = ""
-    words: str | None = None  # Present if a person's reply caused it.
-    result: Json | None = None  # The executor's.
+    words: str | None = None  # What the person typed, if a reply caused it.
+    result: Json | None = None  # What the executor reported.
 
 
-class Withdrawn(Explained, name="withdrawn"): ...
+class Withdrawn(Explained, name="withdrawn"):
+    """The run no longer has enough yeses."""
 
 
-class Released(Explained, name="released"): ...
+class Released(Explained, name="released"):
+    """The claim was handed back, since it is proven that nothing was sent, or not to those who were put off."""
 
 
 class Ended(Explained):
-    """Each kind is named after the state in which it leaves the run."""
+    """The run has ended. The event is named after the state in which it leaves the run."""
 
 
 ENDINGS: dict[str, type[Ended]] = {
@@ -322,32 +359,38 @@ class MayHaveRun(Ended, name="may_have_run"):
 class LateResult(Event, name="late_result"):
     """What the worker or the record says, after the run had been settled without it. The state stays as it is."""
 
-    state: str
+    state: str  # How they say that it ended.
     detail: str
-    result: Json
+    result: Json  # What the executor reported.
 
 
 # A plan that is a mail
 
 
 class Reserved(Event, name="reserved"):
-    """Written before the send. The duplicate lock counts it unless the send is known to have failed."""
+    """The planned mail is about to be sent. The duplicate lock counts it unless the send is known to have failed."""
 
-    recipients: Sequence[str]
-    body: str  # Its digest.
+    recipients: Sequence[str]  # Whom it is to reach.
+    body: str  # The digest of its words.
     message_id: str
-    date: str
+    date: str  # Its Date header.
     file: str
 
 
 class Delivered(Event, name="delivered"):
-    recipients: Sequence[str]
+    """The mail server took the planned mail."""
+
+    recipients: Sequence[str]  # For whom.
     message_id: str
 
 
 class Unsent(Event, name="unsent"):
+    """The planned mail is known not to have left."""
+
     detail: str
 
 
 class Filed(Event, name="filed"):
-    detail: str = ""  # Why it could not be put in Sent.
+    """The planned mail was put in Sent."""
+
+    detail: str = ""  # If that was given up, why.

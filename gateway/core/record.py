@@ -19,56 +19,66 @@ RESTORED = "restored"  # The reason of an ending that a restore brought about.
 class RunStep(Event, name="run_step"):
     """A run was proposed, was objected to, was claimed, or ended."""
 
-    run_id: str
+    run_id: str  # Which run.
     step: str  # The type of the event in the run's log.
-    event: int  # Its `seq`,
-    head: str  # its hash,
-    happened_at: str  # and its time. A run from before the record is adopted with its own times.
-    state: str  # The run's, after it.
-    plan_hash: str
-    key_sha256: str | None
-    parent: str | None
-    sent: Sequence[str] = ()  # At an ending: what the duplicate lock holds.
+    event: int  # That event's `seq`.
+    head: str  # That event's hash.
+    happened_at: str  # That event's time, also for a run that is older than the record.
+    state: str  # The run's state after it.
+    plan_hash: str  # Of the run's plan.
+    key_sha256: str | None  # As in `frozen`, so that a key stays used when its run is gone.
+    parent: str | None  # The run that it renews or revises.
+    sent: Sequence[str] = ()  # At an ending: the digests that the duplicate lock holds.
 
 
 class KeyChange(Event, name="key_change"):
-    change: str  # "added" or "revoked".
-    proposer: str
-    scopes: Sequence[str]
-    requested_by: str | None = None
-    sha256: str
+    """An agent's API key was added or revoked."""
+
+    change: str  # `added` or `revoked`.
+    proposer: str  # The agent's name.
+    scopes: Sequence[str]  # Where it may propose.
+    requested_by: str | None = None  # On whose behalf it always asks.
+    sha256: str  # Of the key.
 
 
 class PolicyChange(Event, name="policy_change"):
-    sha256: str
+    """A proposal or a poll found that the config's policy had changed."""
+
+    sha256: str  # Of `policy`.
     policy: Json  # The config's people, groups and scopes.
 
 
 class PauseChange(Event, name="pause_change"):
-    paused: bool
+    """The gateway was paused or resumed."""
+
+    paused: bool  # Which of the two.
     by: str
-    reason: str
+    reason: str  # Why, in their words.
 
 
 class Pruned(Event, name="pruned"):
-    run_id: str
+    """`gateway prune` removed a run."""
+
+    run_id: str  # Which run.
     by: str
-    head: str | None  # The last of its log. None if the folder was already missing, or not whole.
+    head: str | None  # The last hash of its log. Null if the folder was already missing, or not whole.
 
 
 class Exported(Event, name="exported"):
+    """`gateway export` wrote a period's evidence. It is the last entry of the exported record."""
+
     by: str
-    since: str | None
-    until: str | None
+    since: str | None  # The period's start.
+    until: str | None  # The period's end.
     covers: int  # The last entry that the copied folders are sure to have caught up with.
-    still_open: Sequence[str]  # Left out, since they hold live tokens.
-    table_sha256: str
+    still_open: Sequence[str]  # Runs that were left out, since they hold live tokens.
+    table_sha256: str  # Of `runs.csv`.
 
 
 class Recovered(Event, name="recovered"):
-    """An entry that a restore had lost, and that a witness outside the runs folder still had."""
+    """An entry that a restore had lost, and that a copy outside the runs folder still had."""
 
-    entry: str
+    entry: str  # Its line.
 
 
 Witnessed = RunStep | KeyChange | PauseChange  # To lose one of these is to have gone back in time.

@@ -6,20 +6,20 @@ from gateway.core.errors import WrongState
 
 
 class State(StrEnum):
-    FROZEN = "frozen"
-    PENDING = "pending"
-    APPROVED = "approved"
-    RUNNING = "running"
-    DONE = "done"
-    FAILED = "failed"
-    UNKNOWN = "unknown"
-    DUPLICATE = "duplicate"
-    REJECTED = "rejected"
-    CHANGES_REQUESTED = "changes_requested"
-    EXPIRED = "expired"
-    CANCELLED = "cancelled"
-    SUPERSEDED = "superseded"
-    TAMPERED = "tampered"
+    FROZEN = "frozen"  # On disk, and not yet known to be mailed.
+    PENDING = "pending"  # Waiting for replies.
+    APPROVED = "approved"  # Enough people have said yes. It can still be stopped.
+    RUNNING = "running"  # It has started.
+    DONE = "done"  # It ran, and succeeded.
+    FAILED = "failed"  # It started, and failed.
+    UNKNOWN = "unknown"  # It may have taken effect. It is never retried.
+    DUPLICATE = "duplicate"  # Every recipient already had this mail.
+    REJECTED = "rejected"  # An approver said no.
+    CHANGES_REQUESTED = "changes_requested"  # An approver asked for something else.
+    EXPIRED = "expired"  # It did not start in time.
+    CANCELLED = "cancelled"  # It was called off.
+    SUPERSEDED = "superseded"  # A revision replaced it.
+    TAMPERED = "tampered"  # The plan, a file or the script changed after it was frozen.
 
 
 def _into(*states: State) -> dict[str, State]:

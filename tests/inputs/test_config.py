@@ -64,7 +64,7 @@ def test_durations_read_as_people_write_them(text, seconds):
     ("old", "new", "said"),
     [
         ("expires_in", "expire_in", "scopes.deploy: unknown key 'expire_in'; did you mean 'expires_in'"),
-        ("[mailbox]", "[mailbox]\npassword = 'hunter2'", "secrets never stand in this file"),
+        ("[mailbox]", "[mailbox]\npassword = 'hunter2'", "secrets do not belong in this file"),
         ('"24h"', "24", "a number and a unit"),
         ('"24h"', '"-1h"', "not a duration"),
         ('"24h"', '"0s"', "longer than zero"),

@@ -1,4 +1,7 @@
-"""gateway.toml, as types. Secrets never stand in it: it only says where to find them."""
+"""gateway.toml, as types. It holds no secret: it only says where to find them.
+
+`make docs` makes the manual's page from the docstring under each key, in this folder.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,22 +26,41 @@ from gateway.core.validation import Address, OneOrMany, Strict, parse_address, s
 
 class Settings(Strict):
     runs: Annotated[ConfigPath, Field(validate_default=True)] = Path("runs")
+    """The folder for runs. It needs a local disk, for its locks, and is made readable by its owner alone."""
     language: Literal["en", "es"] = "en"
+    """Of every mail and card. Replies are read in six languages either way."""
     timezone: str | None = None
+    """Such as `"Europe/Madrid"`, for times in mails and proposals. Without it, mails use the machine's."""
     max_requests_per_hour: Annotated[int, Field(ge=1)] = 60
+    """For each proposer. A runaway agent gets an error, and the approver no flood."""
     notify_command: Command | None = None
+    """A program that gets each request, ending and outage [as JSON](operations.md#notify_command)."""
     digest_at: Annotated[tuple[str, ...], OneOrMany, Field(max_length=24)] = ()
+    """Times of day, such as `["09:00"]`, at which each approver gets a [digest](digest.md) of what waits."""
     audit_bcc: Annotated[tuple[Address, ...], OneOrMany] = ()
+    """Who gets a blind copy of every receipt."""
     vocabulary: Annotated[tuple[ConfigPath, ...], OneOrMany] = ()
+    """Files with more [reply phrases](replies.md)."""
     mailbox: MailboxSettings
+    """The account that sends requests and receives replies."""
     people: dict[str, Person] = {}
+    """One person, however many addresses. They count once in a quorum, and are the assistant's contacts."""
     groups: dict[str, Annotated[tuple[str, ...], OneOrMany, Field(max_length=limits.GROUP)]] = {}
+    """Each key names a list of people, addresses or other groups: `finance = ["ana", "sofi@example.net"]`. A group can
+    be named wherever a person can, so no person may have its name.
+    """
     scopes: dict[str, Scope] = {}
+    """A kind of action: who approves it, and what then runs. A proposal can name neither."""
     assistant: AssistantSettings = Field(default_factory=AssistantSettings)
+    """Which model drafts for the [assistant](assistant.md), and how far it may go."""
     whatsapp: WhatsAppSettings | None = None
+    """[Cards](chat.md) through WhatsApp's Cloud API, and the webhook that hears their answers."""
     bridge: BridgeSettings | None = None
+    """[Any chat](chat.md), through a program of yours."""
     telegram: TelegramSettings | None = None
+    """A [Telegram bot](chat.md). The gateway polls it, so it needs no public address."""
     http: HttpSettings | None = None
+    """The agents' [HTTP API](agents.md). Without this section it is off."""
 
     _path: Path = PrivateAttr()
 

@@ -7,5 +7,8 @@ from gateway.core.validation import Strict
 
 class BridgeSettings(Strict):
     send_command: Command
+    """Sends one message. It runs in the config's folder, without the gateway's secrets."""
     secret_env: VariableName = "GATEWAY_BRIDGE_SECRET"
-    listen: Endpoint | None = None  # Without it, where the agents' API is, or would be.
+    """Holds the secret for `POST /v1/bridge`. `serve` does not start without it, or if it is an agent's key."""
+    listen: Endpoint | None = None
+    """Where that route is. Without it, where the agents' API is, or would be."""

@@ -19,8 +19,11 @@ Endpoint = Annotated[tuple[str, int], BeforeValidator(_host_and_port)]
 
 class HttpSettings(Strict):
     listen: Endpoint = ("127.0.0.1", 8470)
+    """A port alone stays on loopback."""
     tls_cert: ConfigPath | None = None
+    """A PEM certificate. Set it, or put a TLS proxy in front, before listening beyond loopback."""
     tls_key: ConfigPath | None = None
+    """Its private key."""
 
     @model_validator(mode="after")
     def _whole_pair(self) -> Self:

@@ -48,13 +48,16 @@ class Login(Strict):
     """Where a password is: in a variable, in a command's output or, failing both, in the system keyring."""
 
     username: str | None = None
+    """The login name, if it is not the address."""
     password_env: VariableName | None = None
+    """Holds the password."""
     password_command: Command | None = None
+    """Prints the password. With neither key, the system keyring is asked (service `email-approval-gateway`)."""
 
     @classmethod
     def hint(cls, key: str, known: list[str]) -> str:
         if key == "password":
-            return "; secrets never stand in this file: use password_env or password_command"
+            return "; secrets do not belong in this file: use password_env or password_command"
         return super().hint(key, known)
 
     @model_validator(mode="after")
@@ -66,22 +69,47 @@ class Login(Strict):
 
 class MailboxSettings(Login, OAuth):
     address: Address
+    """The gateway's address. It may be the approver's own."""
     name: str | None = None
+    """The display name on its mail. Without it, requests come from "Approvals"."""
     imap: str = ""
+    """Such as `"imaps://imap.example.org"`, unless the provider is known. `imap://` means STARTTLS. Clear text is
+    allowed only on loopback.
+    """
     smtp: str = ""
+    """Likewise, with `smtps://` or `smtp://`."""
     relay: Login | None = None
+    """If SMTP has [its own login](providers.md#a-relay): a table with `username`, and `password_env` or
+    `password_command`.
+    """
     ca_file: ConfigPath | None = None
+    """Certificate authorities to trust, as PEM. Without it, the system's."""
     folders: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Further folders in which a yes counts, if a filter moves replies. The inbox, Junk and Archive always do. A reply
+    anywhere else can only stop a run.
+    """
     poll_every: PositiveDuration = timedelta(seconds=15)
+    """How often to look for replies. IDLE brings them sooner, where the server has it."""
     timeout: PositiveDuration = timedelta(seconds=20)
+    """How long a server may stay silent."""
 
     authserv_id: str | None = None
+    """[Whose `Authentication-Results` to trust](providers.md#any-other-imap-server), unless the provider is known. With
+    neither, the gateway verifies DKIM itself.
+    """
     dns_server: str | None = None
+    """`"host:port"`, for DKIM keys. Without it, the system's resolver."""
     trust_exchange_internal: bool = False
+    """Microsoft: accept Exchange's mark on unsigned mail within one tenant."""
     accept_unauthenticated: bool = False
+    """Turn the sender check off. Anyone who sees a request can then approve it."""
 
     label: str = "Approvals"
+    """Gmail: the [label](providers.md#labels) for a run's mail, or `""` for none."""
     mark_read: Literal["sent", "decided", "never"] | None = None
+    """Gmail: when a request is marked read. Without it, `"sent"` with OAuth and `"decided"` with an app password.
+    `"never"` marks no mail at all.
+    """
 
     @field_validator("dns_server")
     @classmethod

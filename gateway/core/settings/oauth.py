@@ -17,16 +17,27 @@ _KEYS = {
 
 class OAuth(Strict):
     provider: ProviderName | None = None
+    """Fills in the servers, and says whose sender checks to trust. Without it, the address or `imap` tells."""
     auth: Literal["password", "oauth"] = "password"
+    """OAuth is for [Gmail and Microsoft](providers.md)."""
     token_file: ConfigPath | None = None
+    """Where consent is kept, with mode 600; never inside `runs`. Without it, `tokens/ADDRESS.json` in your config
+    folder. Set it if the service runs as another user, and run `gateway authorize` as that user.
+    """
 
     client_secrets_file: ConfigPath | None = None
+    """Gmail: the desktop client's JSON. Only `gateway authorize` reads it."""
     api_url: PrivateUrl = "https://gmail.googleapis.com"
+    """Gmail: where the API is."""
 
     client_id: str | None = None
+    """Microsoft: the id of your app registration."""
     tenant: str = "common"
+    """Microsoft: the directory's id or domain."""
     client_secret_env: VariableName | None = None
+    """Microsoft: holds the client secret, to sign in as the application. It needs `tenant`."""
     login_url: PrivateUrl = "https://login.microsoftonline.com"
+    """Microsoft: where to sign in. Always `https://`."""
 
     @property
     def uses_gmail_api(self) -> bool:
@@ -35,7 +46,7 @@ class OAuth(Strict):
     @classmethod
     def hint(cls, key: str, known: list[str]) -> str:
         if key == "client_secret":
-            return "; secrets never stand in this file: use client_secret_env"
+            return "; secrets do not belong in this file: use client_secret_env"
         return super().hint(key, known)
 
     @field_validator("login_url")

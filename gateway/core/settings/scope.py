@@ -26,13 +26,21 @@ _Require = Annotated[
 
 class Person(Strict):
     emails: Annotated[tuple[Address, ...], OneOrMany] = ()
+    """Requests go to the first, or to the one that the scope names. A reply may come from any."""
     whatsapp: str | None = None
+    """Their number, with its country code."""
     bridge: str | None = None
+    """What your chat bridge calls them."""
     telegram: int | None = None
+    """Their numeric id, which `gateway pair` writes."""
     name: str | None = None
+    """Their full name. Mail to them carries it."""
     aliases: Annotated[tuple[str, ...], OneOrMany] = ()
-    away_until: date | None = None  # Their last day away.
+    """What else the assistant may know them by."""
+    away_until: date | None = None
+    """Their last day away, such as `2027-01-10`, in the config's `timezone`."""
     stand_in: str | None = None
+    """Who is also asked, and may fill their place, in requests that are made until then."""
 
     @property
     def known_as(self) -> list[str]:
@@ -72,35 +80,72 @@ class Person(Strict):
 
 class PayloadRule(Strict):
     when: Annotated[dict[str, Any], AfterValidator(conditions.usable)]
+    """A JSON Schema for the payload."""
     require: Annotated[_Require, Field(min_length=1)]
+    """What a payload that fits also needs, written like the scope's `require`."""
 
 
 class Scope(Strict):
     approvers: Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)]
+    """Addresses, or names from `[people]` and `[groups]`."""
     executor: ExecutorKind
+    """[What happens after a yes](executors.md)."""
     description: str = ""
+    """Shown to agents and to the assistant."""
     payload_schema: Annotated[dict[str, Any] | ConfigPath | None, Field(alias="schema")] = None
+    """A JSON Schema that the payload must fit. The request shows its titles and defaults."""
     front_matter: str | None = None
+    """A file of the proposal, such as `"post.md"`, whose YAML front matter [moves into the
+    payload](executors.md#before-anyone-is-asked).
+    """
     check: Command | None = None
+    """A program that may [refuse a plan](executors.md#before-anyone-is-asked) before anyone is asked."""
     expires_in: PositiveDuration = timedelta(hours=24)
+    """How long a request stays open. A proposal may ask for less, never more."""
     schedule_ahead: Duration | None = None
+    """How far off a proposal's `not_before` may be. Without it, `expires_in`. `"0"` allows none."""
     timeout: PositiveDuration = timedelta(minutes=10)
+    """For a script, or a remote caller. Past it the run is `unknown`."""
 
     quorum: Annotated[int, Field(ge=1)] = 1
+    """How many different people of `approvers` must say yes. One no, or one request for changes, ends the run."""
     require: _Require = {}
+    """Further people who are asked and must say yes, such as `{ finance = 1, managers = 1 }`. Within one `require` a
+    person fills one place. The quorum and other `require`s may count them again.
+    """
     rules: Annotated[tuple[PayloadRule, ...], Field(max_length=limits.RULES)] = ()
+    """[Further needs](#scopesnamerules) that depend on the payload. A rule never lowers any."""
     self_approval: StrictBool = True
+    """If `false`, a yes does not count from the proposer, the proposal's `requested_by` or their stand-ins. They can
+    still stop the run.
+    """
     yes_phrases: Annotated[tuple[str, ...], OneOrMany, Field(max_length=50)] = ()
+    """Further phrases that approve in this scope, such as `["pay it"]`."""
     hold: Duration = timedelta()
+    """A wait between approval and start, in which "stop" cancels. It counts from when its notice has left by mail, and
+    must end before the request expires.
+    """
     remind_after: PositiveDuration | None = None
+    """When to remind those who have not approved, once."""
     escalate_after: PositiveDuration | None = None
+    """When to send the request to `escalate_to`, once."""
     escalate_to: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Further approvers, who count from then on."""
 
     command: Command | None = None
+    """`script`: the program and its arguments. `{files}` is a folder with copies of the frozen files. A bare name is
+    looked for beside the config, then on `PATH`.
+    """
     pin: Annotated[tuple[str, ...], OneOrMany] = ()
+    """`script`: more files that must not change before the start, such as a module that it imports."""
     env_file: str | None = None
+    """`script`: a file of `NAME=value` lines, such as its API key. `${NAME}` is not expanded."""
     unknown_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
+    """`script`: the exit codes by which it says "it may have happened"."""
     duplicate_window: PositiveDuration = timedelta(hours=12)
+    """`send_email`: for how long [the same body](executors.md#the-duplicate-lock) cannot reach the same recipient
+    again. An open run uses the longer of its frozen value and today's.
+    """
 
     @property
     def furthest_start(self) -> timedelta:

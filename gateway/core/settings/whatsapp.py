@@ -12,14 +12,23 @@ _NO_ENDPOINT = 'write a host and a port, such as "127.0.0.1:8791"'
 
 class WhatsAppSettings(Strict):
     phone_number_id: str
+    """Meta's id for the sending number. Events for any other are ignored."""
     business_account_id: str | None = None
+    """With it, `gateway doctor` tries the token and checks that an app is subscribed."""
     token_env: VariableName = "WHATSAPP_TOKEN"
+    """Holds the access token."""
     app_secret_env: VariableName = "WHATSAPP_APP_SECRET"
+    """Holds the app secret. `serve` does not start without it."""
     verify_token_env: VariableName = "WHATSAPP_VERIFY_TOKEN"
+    """Holds the token for Meta's first check of the webhook."""
     listen: str = "127.0.0.1:8791"
+    """The webhook's host and port."""
     template: str | None = None
+    """The name of the approved template."""
     template_language: str | None = None
+    """The code under which it was approved, such as `"es_AR"`. Without it, the config's `language`."""
     api_url: PrivateUrl = "https://graph.facebook.com/v26.0"
+    """Where the Cloud API is."""
 
     @property
     def endpoint(self) -> tuple[str, int]:
