@@ -70,7 +70,7 @@ def _wait(app: App, opened_by: Callable[[], Json], seconds: float) -> Json:
     keep, advice = keeper(app, provider), "Run this again for a new one."
     while time.monotonic() < deadline:
         try:
-            provider.catch_up(keep, before_claim=False)  # Answers to cards may wait there too, and are kept.
+            provider.catch_up(keep)  # Answers to cards may wait there too, and are kept.
         except Unavailable as error:
             advice = str(error)
         if user := opened_by():

@@ -10,10 +10,14 @@ import pytest
 from gateway.audit import story
 from gateway.audit.verify import verify_run
 from gateway.channels.telegram.provider import Telegram as Provider
+from gateway.channels.telegram.queue import Queue
 from gateway.core import events
+from gateway.core.approval import NotYet
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.findings import guarded
+from gateway.flow import execute
 from gateway.flow.execute import Claim
+from gateway.flow.inbox import open_inbox
 from gateway.setup.pair import pair
 from tests.chat.telegram import TOKEN, Telegram
 from tests.site import ANA, GABRIEL, SOFI, eventually, text_of
@@ -94,6 +98,25 @@ def test_stop_that_another_poller_may_have_taken_leaves_no_yes_standing(site, ch
     site.restart()
     poll_after(site, monkeypatch, 2)
     assert (site.state(run), site.effects()) == ("pending", [])
+
+
+def test_stop_just_before_the_last_yes_is_heard_though_the_queue_was_empty_a_moment_ago(
+    site, chat, gabriel, ana, monkeypatch
+):
+    monkeypatch.setattr("gateway.channels.telegram.queue.FRESH_FOR", 60)
+    run = site.propose()
+    gabriel.press(gabriel.cards[0])
+    site.poll()
+    with Queue(site.app.settings.telegram, site.app.store, site.app.backoff).turn():  # A poller that is about to die.
+        gabriel.say("stop", quoting=gabriel.cards[0])
+        site.reply(run, user=ANA)
+        with open_inbox(site.app) as inbox:
+            inbox.read()
+            assert site.state(run) == "approved"
+            monkeypatch.setattr("gateway.channels.telegram.queue.LONG_POLL", 0)
+            assert execute.claim(inbox, run) is NotYet.UNREAD
+    site.poll()
+    assert (site.state(run), site.effects()) == ("rejected", [])
 
 
 def test_outage_holds_back_the_runs_that_it_carried_and_they_still_expire(site, chat, gabriel, caplog):

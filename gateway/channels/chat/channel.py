@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
 
 from gateway.channels.chat import asking, history, people
 from gateway.channels.chat.ports import ChatProvider
@@ -9,10 +10,12 @@ from gateway.channels.chat.read import Reader
 from gateway.channels.chat.spool import keeper
 from gateway.channels.chat.tell import ChatOutlet
 from gateway.core.agenda import Due
+from gateway.core.approval import held_until
 from gateway.core.asks import Answer, Origin
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.events import Judged
 from gateway.core.run import Run
+from gateway.core.times import LONG_AGO
 from gateway.flow.ports import Channel, Context, Inbox, Outlet
 
 
@@ -22,14 +25,14 @@ class ChatChannel(Channel):
         self._keep, self._outlet = keeper(context, provider), ChatOutlet(context, provider)
 
     def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
-        return self._read(Reader(self._context, self._provider, inbox), before_claim=False)
+        return self._read(Reader(self._context, self._provider, inbox), None)
 
     def settle(self, inbox: Inbox, run: Run) -> bool:
         """An outage holds back only a run whose card is out: that is where a stop would be written."""
         if not any(map(self._provider.address, run.asked)):
             return True
         reader = Reader(self._context, self._provider, inbox)
-        is_out = self._read(reader, before_claim=True) and history.was_carried(run, self.name)
+        is_out = self._read(reader, self._free_to_start(run)) and history.was_carried(run, self.name)
         return not is_out and run.id not in reader.held
 
     def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
@@ -49,10 +52,15 @@ class ChatChannel(Channel):
         user = people.user_behind(self._context.settings, self._provider, reply.sender)
         return asking.origin(self._provider, user) if user and reply.channel == self.name else None
 
-    def _read(self, reader: Reader, *, before_claim: bool) -> GatewayError | None:
+    def _free_to_start(self, run: Run) -> datetime:
+        """A stop that was written before then is in time. A yes in this chat has no earlier stop still behind it."""
+        elsewhere = [yes.at for yes in run.yeses.values() if yes.channel != self.name]
+        return max([held_until(run) if "approved" in run.last else LONG_AGO, *elsewhere])
+
+    def _read(self, reader: Reader, past: datetime | None) -> GatewayError | None:
         fault = None
         try:
-            self._provider.catch_up(self._keep, before_claim=before_claim)
+            self._provider.catch_up(self._keep, past=past)
         except Unavailable as error:
             fault = error
         reader.read()

@@ -110,8 +110,11 @@ class ChatProvider(Protocol):
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
         """While the block lasts, keep what comes in, and then call `wake`."""
 
-    def catch_up(self, keep: Keep, *, before_claim: bool) -> None:
-        """Keep all that waits in the provider's own queue, if it has one. Unavailable holds back its runs."""
+    def catch_up(self, keep: Keep, *, past: datetime | None = None) -> None:
+        """Keep all that waits in the provider's own queue, if it has one. Unavailable holds back its runs.
+
+        Before a claim, `past` is given: the queue must have been seen empty after that moment, and just now.
+        """
         return
 
     def heard(self, message: Message) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from datetime import datetime
 
 from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent
 from gateway.channels.telegram import inbound
@@ -57,8 +58,8 @@ class Telegram(ChatProvider):
             raise ConfigError(f"{error} Or remove [telegram] from the config.") from None
         return self._queue.listening(keep, wake)
 
-    def catch_up(self, keep: Keep, *, before_claim: bool) -> None:
-        self._queue.catch_up(keep, before_claim=before_claim)
+    def catch_up(self, keep: Keep, *, past: datetime | None = None) -> None:
+        self._queue.catch_up(keep, past)
 
     def diagnose(self) -> Iterator[Finding]:
         name = self.name

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 from gateway.channels.chat.ports import Incoming, Keep, Message
 from gateway.channels.telegram import inbound, pairing
@@ -16,6 +17,7 @@ from gateway.channels.telegram.api import PATIENCE, Api, Conflict
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.jsontext import Json
 from gateway.core.settings.telegram import TelegramSettings
+from gateway.core.times import LONG_AGO
 from gateway.flow.backoff import Backoff
 from gateway.flow.inbox import FRESH_FOR
 from gateway.store import durable
@@ -37,9 +39,10 @@ class Queue:
     def turn(self) -> Lock | None:
         return Lock.if_free(durable.make_folder(self._store.state / "telegram-poller"))
 
-    def catch_up(self, keep: Keep, *, before_claim: bool) -> None:
-        """Raises Unavailable unless the queue is being listened to or, before a claim, has just been seen empty."""
-        wanted, deadline = time.time() - FRESH_FOR, time.monotonic() + 2 * LONG_POLL
+    def catch_up(self, keep: Keep, past: datetime | None) -> None:
+        """Raises Unavailable unless the queue is being listened to or, before a claim, was seen empty after `past`."""
+        before_claim, deadline = past is not None, time.monotonic() + 2 * LONG_POLL
+        wanted = max(time.time() - FRESH_FOR, min(time.time(), (past or LONG_AGO).timestamp()))
         while True:
             lock, note = self.turn(), self._store.recall(NOTE)
             trouble, heard_at = note.get("trouble"), note.get("heard_at", 0)
