@@ -114,6 +114,7 @@ def _stand_in_reader(out: int, err: int) -> Iterator[None]:
                 stdin=subprocess.PIPE,
                 stdout=out,
                 stderr=err,
+                env=_only_path(),
                 start_new_session=True,
             )
             stack.enter_context(shell)
@@ -129,8 +130,18 @@ def _leave_a_reader(out: int, err: int) -> None:
     if len(ends.poll(0)) < 2:  # Only a pipe with no writer left is reported.
         with suppress(OSError):
             subprocess.run(
-                ["/bin/sh", "-c", _DRAIN], stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+                ["/bin/sh", "-c", _DRAIN],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env=_only_path(),
+                start_new_session=True,
             )
+
+
+def _only_path() -> dict[str, str]:
+    """Those shells may outlive the gateway, and need none of its secrets."""
+    return {"PATH": os.environ.get("PATH", os.defpath)}
 
 
 def _collect(child: subprocess.Popen[bytes], captures: dict[int, _Capture], timeout: float) -> bool:

@@ -25,7 +25,7 @@ def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
         api = _gmail_api(settings)
         return GmailMailbox(api), GmailTransport(api)
     login = _credentials(settings)
-    relay = Password(mailbox.relay, mailbox.address, settings.folder) if mailbox.relay else login
+    relay = Password.of(mailbox.relay, settings) if mailbox.relay else login
     return Imap(mailbox, login), Smtp(mailbox, relay)
 
 
@@ -64,7 +64,7 @@ def _credentials(settings: Settings) -> Credentials:
         from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
 
         return MicrosoftLogin(settings)
-    return Password(settings.mailbox, settings.mailbox.address, settings.folder)
+    return Password.of(settings.mailbox, settings)
 
 
 def _gmail_api(settings: Settings) -> "Api":

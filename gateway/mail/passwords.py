@@ -2,9 +2,12 @@
 
 import os
 import subprocess
+from collections.abc import Collection
 from pathlib import Path
+from typing import Self
 
 from gateway.core.errors import ConfigError
+from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import Login, MailboxSettings
 
 KEYRING_SERVICE = "email-approval-gateway"
@@ -13,13 +16,18 @@ KEYRING_SERVICE = "email-approval-gateway"
 class Password:
     is_oauth = False
 
-    def __init__(self, login: Login, address: str, folder: Path) -> None:
+    def __init__(self, login: Login, address: str, folder: Path, withheld: Collection[str] = ()) -> None:
+        """`withheld` are the variables that `password_command` is not to see."""
         self._entry = login.username or address  # In the keyring.
         self.username = login.login if isinstance(login, MailboxSettings) else self._entry
         self.source = login.password_env or ("password_command" if login.password_command else "the keyring")
         self._login = login
-        self._folder = folder
+        self._folder, self._withheld = folder, withheld
         self._cached: str | None = None
+
+    @classmethod
+    def of(cls, login: Login, settings: Settings) -> Self:
+        return cls(login, settings.mailbox.address, settings.folder, settings.secret_variables)
 
     def secret(self) -> str:
         if self._cached is None:
@@ -40,8 +48,11 @@ class Password:
         return self._from_keyring()
 
     def _from_command(self, command: tuple[str, ...]) -> str:
+        env = {name: value for name, value in os.environ.items() if name not in self._withheld}
         try:
-            done = subprocess.run(command, cwd=self._folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+            done = subprocess.run(
+                command, cwd=self._folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+            )
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = error.strerror if isinstance(error, OSError) else "it took over a minute"
             raise ConfigError(f"password_command {command[0]!r} did not run: {cause}. Try it by hand.") from None

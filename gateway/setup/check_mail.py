@@ -19,7 +19,7 @@ from gateway.setup.secrets import password_logins
 
 def check_passwords(settings: Settings) -> Iterator[Finding]:
     for login in password_logins(settings):
-        password = Password(login, settings.mailbox.address, settings.folder)
+        password = Password.of(login, settings)
         password.secret()
         yield ok("secrets", f"The password of {password.username} comes from {password.source}.")
         match login.password_command:

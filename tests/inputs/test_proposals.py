@@ -149,3 +149,13 @@ def test_password_can_come_from_a_command(site, monkeypatch):
         site.propose()
     site.configure(mailbox={"password_env": None, "password_command": ["printf", "secret\\nnotes"]})
     assert site.approve(site.propose()) == "done"
+
+
+def test_password_command_gets_none_of_the_gateways_other_secrets(site, monkeypatch):
+    for name in ("TELEGRAM_TOKEN", "GATEWAY_BRIDGE_SECRET", "VAULT_SESSION"):
+        monkeypatch.setenv(name, "1:hush")
+    site.script("env > seen; echo secret", "password.sh")
+    site.configure(mailbox={"password_env": None, "password_command": ["./password.sh"]})
+    site.configure(telegram={"token_env": "TELEGRAM_TOKEN"}, bridge={"send_command": ["true"]})
+    site.propose()
+    assert [line for line in (site.folder / "seen").read_text().split() if "hush" in line] == ["VAULT_SESSION=1:hush"]
