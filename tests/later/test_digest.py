@@ -274,3 +274,12 @@ def test_one_account_for_both_roles_starts_no_loop(site):
     site.poll()
     assert (states(site, runs), site.refusals(runs[0])) == (["pending", "rejected"], [])
     assert len(site.bench.messages(GATEWAY)) == had
+
+
+def test_count_leaves_out_a_run_that_ended_as_the_digest_was_written(site):
+    site.script("true", "other.sh")
+    site.scope("other", approvers=[GABRIEL], executor="script", command=["./other.sh"])
+    altered, sound = site.propose(decision_scope="other"), site.propose()
+    site.script("false", "other.sh")
+    assert [one["run_ids"] for one in pending.send_all(site.app, "now")] == [[sound]]
+    assert site.state(altered) == "tampered"

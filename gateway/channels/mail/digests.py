@@ -52,6 +52,13 @@ def write(
     return sound[-1].id
 
 
+def counted(context: Context, person: Approver, runs: Sequence[Run], sender: str) -> list[str]:
+    """Those of `runs` that the digest lists, or counts as further ones. One that ended as it was checked is neither."""
+    lists = reversed(context.store.folder(sender).read().of_type(events.Listed))
+    listed = next(one for one in lists if one.person == person.id)
+    return [item.run_id for item in digest.items_of(listed)] + [run.id for run in runs[digest.MOST_ITEMS :]]
+
+
 def answer(context: Context, keys: KeyRing, run_id: str) -> None:
     """Write what this run's replies to digests are owed, as soon as the other runs that they are about have settled."""
     store = context.store

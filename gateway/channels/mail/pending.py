@@ -38,8 +38,8 @@ def send_all(context: Context, occasion: str) -> list[Json]:
     with context.store.lock(digests.LOCK):
         written = [(one, runs, digests.write(context, one, runs, occasion)) for one, runs in waiting(context)]
     return [
-        {"to": person.emails[0], "run_ids": [run.id for run in runs], "trouble": _send(context, sender)}
-        for person, runs, sender in written
+        {"to": one.emails[0], "run_ids": digests.counted(context, one, runs, sender), "trouble": _send(context, sender)}
+        for one, runs, sender in written
         if sender
     ]
 
