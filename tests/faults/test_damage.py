@@ -15,6 +15,7 @@ from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
 from gateway.flow import execute
 from gateway.flow.inbox import open_inbox
+from gateway.mail.imap_folders import RECORD_FOLDER
 from gateway.mail.ports import Incoming
 from gateway.store.runs import Store
 from tests.bench import GATEWAY, needs_dovecot
@@ -116,7 +117,7 @@ def tear(site, run, before, after_type):
     shutil.copytree(before, site.runs / run)
     site.restart()
     with site.bench.imap(GATEWAY) as mailbox:  # Its witness would have been told only after the sync.
-        mailbox.delete_folder("Approval gateway record")
+        mailbox.delete_folder(RECORD_FOLDER)
 
 
 def test_change_torn_between_its_lines_is_undone_whole(site, tmp_path):

@@ -32,18 +32,20 @@ def sleep_until(moment):
 
 @pytest.mark.slow
 def test_approved_plan_waits_for_its_time_and_a_late_retry_finds_its_run(site):
-    start = after(seconds=2)
+    began = datetime.now(UTC)
+    site.approve(rehearsal := site.propose(payload={"rehearsal": True}))
+    start = after(seconds=2) + 3 * (datetime.now(UTC) - began)  # A busy machine needs longer to get to the claim.
     run, keyed = site.propose(not_before=start), site.propose(not_before=start, key="k", payload={})
     plan = site.plan(run)
     assert (plan["format"], plan["not_before"]) == (2, stamp(start))
     assert plan["expires_at"] == stamp(start + timedelta(hours=1))
     assert site.approve(run) == "approved"
     assert site.claim(run) is NotYet.HELD
-    assert site.effects() == []
+    assert site.effects() == [rehearsal]
     sleep_until(start)
     assert site.propose(not_before=start) == run
     site.poll()
-    assert site.effects() == [run]
+    assert site.effects() == [rehearsal, run]
     assert (site.propose(not_before=start), site.propose(not_before=start, key="k", payload={})) == (run, keyed)
     assert verify_run(site.runs / run).ok
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from gateway.audit.verify.record import Collection
+from gateway.mail.imap_folders import RECORD_FOLDER
 from tests.bench import GATEWAY, needs_dovecot
 from tests.power_cut.disk import Disk
 
@@ -83,8 +84,8 @@ def faults_after(site, run, index, cut, monkeypatch, number):
     # The record's witnesses are left out, so that the disk alone must prevent a second run.
     monkeypatch.setenv("XDG_STATE_HOME", str(site.folder / f"home-{number}"))
     with site.bench.imap(GATEWAY) as client:
-        if client.folder_exists("Approval gateway record"):
-            client.delete_folder("Approval gateway record")
+        if client.folder_exists(RECORD_FOLDER):
+            client.delete_folder(RECORD_FOLDER)
     site.poll()
     exists = run in site.run_ids()
     if site.effects().count(run) > 1:

@@ -9,6 +9,7 @@ import pytest
 from gateway.core.errors import WrongState
 from gateway.flow import manage
 from gateway.flow.propose import renew
+from gateway.mail.imap_folders import RECORD_FOLDER
 from gateway.store import pause
 from gateway.store.keys import Keys
 from tests.bench import GATEWAY, compose
@@ -36,7 +37,7 @@ def back_up_all(request, site, new_home):
                 new_home()
             else:
                 with site.bench.imap(GATEWAY) as client:
-                    client.delete_folder("Approval gateway record")
+                    client.delete_folder(RECORD_FOLDER)
 
         return restore_with_one_witness
 
