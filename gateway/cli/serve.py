@@ -1,10 +1,11 @@
 """`serve` and `poll`."""
 
+import ctypes
 import logging
 import resource
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 
 from gateway.app import App
@@ -14,11 +15,13 @@ from gateway.service.loop import Service
 log = logging.getLogger(__name__)
 
 _DESCRIPTORS = 1024
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 def serve(config: ConfigOption = None) -> None:
     """Read replies and run what is approved, until stopped. Running actions are let finish."""
     start_logging(logging.INFO, timed=True)
+    _share_one_heap()
     with App(config) as app:
         service = app.service()
         _stop_on_signals(service)
@@ -64,6 +67,12 @@ def _stop_on_signals(service: Service) -> None:
     signal.signal(signal.SIGINT, stop)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, stop)
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each keeps the most that it ever held. So memory would creep up."""
+    with suppress(AttributeError):  # Other C libraries lack the call.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _make_room_for_actions() -> None:
