@@ -102,6 +102,8 @@ def refuse_unjudgeable(settings: Settings, name: str, occasion: Occasion) -> Non
     first, further, rule = roster(settings, scope, occasion)
     for table in rule.escalated().unmet([person.id for person in first + further]):
         cause = f", and {' and '.join(rule.barred)} cannot approve their own request" if rule.barred else ""
+        if rule.barred and any(_goes_by(settings, one, occasion.proposer) for one in first + further):
+            cause += f" (the proposer, {one_line(occasion.proposer, 80)}, counts as asking)"
         raise ProposalError(
             f"Nobody could approve this: the scope {name} needs {spelt_out(table)}{cause}. "
             "Ask whoever runs the gateway to list more people."

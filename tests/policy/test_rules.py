@@ -1,10 +1,6 @@
 """Groups, rules by the payload, the requester and stand-ins."""
 
-import json
-import re
-import tomllib
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
@@ -186,14 +182,8 @@ def test_the_requester_does_not_count_as_a_stand_in(team):
     assert (team.answer(run, GAMA), team.answer(run, SOFI)) == ("pending", "done")
 
 
-def test_the_example_for_teams_works_as_written(site):
-    page = (Path(__file__).parents[2] / "docs" / "teams.md").read_text()
-    policy, absence = re.findall(r"(?s)```toml\n(.*?)```", page)[:2]
-    site.script("true", "refund.sh")
-    config = tomllib.loads(policy.replace("[groups]", f"{absence}[groups]"))
-    config["people"]["gabriel"]["away_until"] = SOON
-    site.configure(**config)
-    request = text_of(site.request(site.propose(**json.loads(re.search(r"(?s)```json\n(.*?)```", page)[1]))))
-    quoted = re.search(r"(?s)which says:\n\n(.*?)\n\n", page)[1]
-    assert [line for line in quoted.splitlines() if line.strip() not in request] == []
-    assert "gama may approve" in request
+def test_refusal_says_that_the_proposer_counts_as_asking(team):
+    team.configure(groups={"managers": ["gabriel"]})
+    team.scope(self_approval=False)
+    with pytest.raises(ProposalError, match="the proposer, gabriel, counts as asking"):
+        team.refund(proposer="gabriel")

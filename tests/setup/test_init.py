@@ -26,7 +26,7 @@ def test_what_init_writes_passes_doctor_and_its_sample_goes_out(gateway, site, b
     servers = ("--imap", f"{HOST}:{bench.imaps_port}", "--smtp", f"{HOST}:{bench.smtps_port}")
     trust = ("--ca-file", bench.ca_file, "--authserv-id", AUTHSERV_ID, "--dns-server", f"{HOST}:{bench.dns_port}")
     ran = gateway("init", "--address", GATEWAY, "--approver", GABRIEL, *servers, *trust)
-    assert "gateway propose proposal.json" in ran.out
+    assert "gateway propose proposal.json" in ran.out and "gateway pair" in ran.out
 
     checked = gateway("doctor", "--json")
     assert (checked.code, [f["check"] for f in checked.findings(status="warning")]) == (0, ["poll"])
