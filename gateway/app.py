@@ -1,27 +1,27 @@
 """Builds everything from the config: the one table of channels, and of executors.
 
-A part that brings a heavy library is imported when it is first used, so that `gateway list` loads none of them.
+Each part is imported when it is first used, so that a command loads only what it needs.
 """
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from gateway.channels.notify import NotifyCommand
-from gateway.channels.providers import chat_providers
 from gateway.config import Config, find_config, runs_despite
 from gateway.core.errors import ConfigError
 from gateway.core.plan import ExecutorKind
 from gateway.core.settings import Settings
-from gateway.executors.caller import Caller
-from gateway.executors.ports import Executor
-from gateway.executors.script import Script
 from gateway.flow.backoff import Backoff
-from gateway.flow.ports import Channel
-from gateway.mail.ports import Mailbox, Transport
-from gateway.service.loop import Service
 from gateway.store.runs import Store
+
+if TYPE_CHECKING:
+    from gateway.executors.ports import Executor
+    from gateway.flow.ports import Channel
+    from gateway.mail.ports import Mailbox, Transport
+    from gateway.service.loop import Service
 
 
 class App:
@@ -45,6 +45,9 @@ class App:
 
     @property
     def channels(self) -> Sequence[Channel]:
+        from gateway.channels.notify import NotifyCommand
+        from gateway.channels.providers import chat_providers
+
         channels = [self._mail]
         if self.settings.notify_command:
             channels.append(NotifyCommand(self.settings))
@@ -57,16 +60,21 @@ class App:
     def executor(self, kind: ExecutorKind) -> Executor:
         match kind:
             case "script":
+                from gateway.executors.script import Script
+
                 return Script(lambda: self.settings, self.store.state / "work")
             case "send_email":
                 from gateway.executors.send_email import SendEmail
 
                 return SendEmail(lambda: self.settings, self.store, self.transport)
             case "caller":
+                from gateway.executors.caller import Caller
+
                 return Caller()
 
     def service(self) -> Service:
         from gateway.assistant.chores import assistant_chores
+        from gateway.service.loop import Service
 
         return Service(self, assistant_chores(self))
 

@@ -1,15 +1,31 @@
 """What a door may do. There is no way to approve here, and nothing that it returns has a token."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol
+from __future__ import annotations
 
-from gateway.client.report import Report
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Protocol
+
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
-from gateway.core.proposal import Files, Proposal
+
+if TYPE_CHECKING:
+    from gateway.client.report import Report
+    from gateway.core.proposal import Files, Proposal
 
 
-class Backend(Protocol):
+class Reader(Protocol):
+    def scopes(self) -> Sequence[Json]: ...
+
+    def scope(self, name: str) -> Json: ...
+
+    def show(self, run: str) -> Json: ...
+
+    def list(self, filter: Filter) -> Sequence[Json]: ...
+
+    def close(self) -> None: ...
+
+
+class Backend(Reader, Protocol):
     @property
     def proposer(self) -> str | None:
         """None where the API key says who it is."""
@@ -17,10 +33,6 @@ class Backend(Protocol):
     @property
     def secret_variables(self) -> Collection[str]:
         """What a child process must not inherit."""
-
-    def scopes(self) -> Sequence[Json]: ...
-
-    def scope(self, name: str) -> Json: ...
 
     def propose(self, proposal: Proposal, files: Files) -> Json: ...
 
@@ -45,10 +57,4 @@ class Backend(Protocol):
     def report(self, run: str, report: Report) -> Json:
         """Say what came of a claim. Safe to repeat."""
 
-    def show(self, run: str) -> Json: ...
-
-    def list(self, filter: Filter) -> Sequence[Json]: ...
-
     def health(self) -> Json: ...
-
-    def close(self) -> None: ...

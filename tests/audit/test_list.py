@@ -137,9 +137,31 @@ def test_list_stops_at_fifty_and_says_so_but_an_export_does_not(site, gateway):
     assert len(gateway("list", "--csv", *config).out.splitlines()) == 53
 
 
-def test_list_loads_no_heavy_library(archive, tmp_path):
+HEAVY = {"jinja2", "imapclient", "dkim", "httpx", "fastapi", "anthropic", "mcp", "rich", "ssl", "asyncio", "jsonschema"}
+FOR_ACTING = {"replies", "mail", "letters", "executors", "channels", "service", "flow.ports", "core.proposal"}
+
+
+def test_list_loads_no_heavy_library_and_nothing_that_acts(archive, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "gateway", "list"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "sqlite3" in loaded
-    assert not loaded & {"jinja2", "imapclient", "dkim", "httpx", "fastapi", "anthropic", "mcp", "gateway.replies"}
+    assert not loaded & {*HEAVY, *(f"gateway.{name}" for name in FOR_ACTING)}
+
+
+def test_the_quick_start_and_end_lose_no_collection_thread_output_or_status():
+    program = """if True:
+        import atexit, gc, sys, threading, gateway.__main__, gateway.cli
+
+        def command():
+            kept = [[] for _ in range(200_000)]
+            print("collecting", gc.get_threshold() == usual)
+            atexit.register(print, "handler", end="")
+            threading.Timer(0.05, print, ["thread"]).start()
+            sys.exit(4)
+
+        usual, gateway.cli.main = gc.get_threshold(), command
+        gateway.__main__.main()
+    """
+    ran = subprocess.run([sys.executable, "-E", "-c", program], capture_output=True, text=True, check=False)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (4, "collecting True\nthread\nhandler", "")
