@@ -2,13 +2,14 @@
 
 import argparse
 
-from experiments import at_size, neighbours, throughput
+from experiments import at_size, memory, neighbours, throughput
 
 PARTS = {
     "latency": throughput.latency,
     "drain": throughput.drain,
     "size": at_size.measure,
     "neighbours": neighbours.measure,
+    "memory": memory.measure,
 }
 
 
