@@ -1,104 +1,146 @@
-"""Everyday work with 50,000 mails and 50,000 ended runs, beside the same work with none."""
+"""Everyday work among 50,000 and 500,000 ended runs, each figure beside its baseline.
 
-import itertools
+The run folders take 13 GB, and most of the time goes to making and indexing them. With `keep`, that is done once.
+"""
+
+import io
 import json
 import os
-import random
+import resource
+import secrets
+import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
-from experiments.rig import Row, fresh_site, ms, ratio, resident_mb, serve, timed
-from experiments.traffic import traffic
-from gateway.audit.timeline import describe
-from gateway.core import eventlog, events
-from gateway.core.jsontext import sha256
-from gateway.store.runs import new_run_id
+from experiments.copies import multiply
+from experiments.rig import Row, fresh_site, ms, ratio, timed
+from gateway.client.reader import LocalReader
+from gateway.core.filter import PAGE
+from gateway.core.states import UNCLAIMED
+from gateway.flow.manage import cancel
+from gateway.store.folder import HEAD, LOG
+from gateway.store.rows import DAMAGED
 from tests.bench import GATEWAY
-from tests.site import Site, eventually
+from tests.site import Site
 
-SIZE = 50_000
-ROUNDS = 31
-MOST_MB = 120
-BUSY_SECONDS = 120
+MANY, VERY_MANY, MAILS = 50_000, 500_000, 50_000
+RELEASE = "e220aaa"
+_PROJECT = Path(__file__).parents[1]
 
 
-def measure() -> Iterator[Row]:
-    with fresh_site() as empty, fresh_site() as full:
-        shown = {site: site.propose() for site in (empty, full)}
-        for site, run in shown.items():
-            site.approve(run)
-        full.bench.bulk_load(GATEWAY, SIZE)
-        multiply(full, shown[full])
-        rebuild = timed(lambda: full.indexed("0"))
-        assert len(full.indexed("state = 'done'")) == SIZE + 1
-
-        service = serve(full)  # It has yet to look through the 50,000 mails.
-        run = full.propose(payload={"served": True})
-        full.reply(run)
-        samples: list[float] = []
-        eventually(lambda: samples.append(resident_mb(service)) or len(full.mails(run)) == 2, timeout=300)
-        service.terminate()
-        service.wait()
-
-        counter = itertools.count()
-        works: dict[str, Callable[[Site], object]] = {
-            "Idle poll": Site.poll,
-            "Propose": lambda site: site.propose(payload={"n": next(counter)}),
-            "Show": lambda site: describe(site.app.store.folder(site.app.store.resolve(shown[site]))),
-        }
-        for name, work in works.items():
-            times = _in_turns(lambda work=work: work(full), lambda work=work: work(empty))  # type: ignore[misc]
-            yield ratio(f"{name} at size, against empty", *times, 1.5, or_more=0.005)
-
+def list_and_rebuild(keep: Path | None = None) -> Iterator[Row]:
+    with site_among(MANY, keep) as site:
         imports = [sys.executable, "-c", "import typer, pydantic, rich.console"]
-        times = _in_turns(lambda: full.cli("list", check=True), lambda: subprocess.run(imports, check=True))
-        yield ratio("`gateway list` at size, whole process", *times, 2.5)
-        most = max(*samples, *_memory_when_busy(full))
-        yield Row(
-            "Memory of `serve` at size, at its peak", f"{most:.0f} MB", reach=f"≤ {MOST_MB} MB", met=most <= MOST_MB
-        )
-        yield Row("Rebuilding a deleted index at size", ms(rebuild))
+        times = _in_turns(partial(site.cli, "list", check=True), partial(subprocess.run, imports, check=True), 61)
+        yield ratio(f"`gateway list` at {MANY:,} runs, against its bare imports", *times, 1.5)
+
+        work = f"Rebuilding a deleted index at {MANY:,} runs, against {RELEASE}"
+        with _release() as release:
+            before = release and _rebuild(site, release)
+        seconds, cpu = _rebuild(site, _PROJECT)
+        if not before:
+            yield Row(work, ms(seconds), f"unknown: git has no commit {RELEASE} here", reach="≤ 0.333×", met=False)
+        else:
+            yield ratio(work, seconds, before[0], 1 / 3)
+            yield Row("The same, in processor time", ms(cpu), ms(before[1]), f"{cpu / before[1]:.2f}×")
 
 
-def _memory_when_busy(site: Site) -> Iterator[float]:
-    with traffic(site, random.Random(1)):
-        service = serve(site)
-        for _ in range(BUSY_SECONDS):
-            time.sleep(1)
-            yield resident_mb(service)
+def everyday(keep: Path | None = None) -> Iterator[Row]:
+    with site_among(VERY_MANY, keep) as full, fresh_site() as empty:
+        full.bench.bulk_load(GATEWAY, MAILS)
+        shown = {site: _propose(site) for site in (empty, full)}
+        for site, run in shown.items():
+            assert site.approve(run) == "done"
+        os.sync()
+        time.sleep(2)  # Dovecot reads a maildir anew for as long as it changed within the last second.
+        works: dict[str, tuple[Callable[[Site], object], int]] = {
+            "Idle poll": (Site.poll, 501),
+            "Show": (lambda site: LocalReader(site.app).show(shown[site][-8:]), 1001),
+            "Propose": (_propose, 151),
+        }
+        for name, (work, rounds) in works.items():
+            times = _in_turns(partial(work, full), partial(work, empty), rounds)
+            yield ratio(f"{name} at {VERY_MANY:,} runs, against empty", *times, 1.1)
 
 
-def _in_turns(first: Callable[[], object], second: Callable[[], object]) -> tuple[float, float]:
-    pairs = [(timed(first), timed(second)) for _ in range(ROUNDS)]
-    return median(pair[0] for pair in pairs), median(pair[1] for pair in pairs)
+@contextmanager
+def site_among(count: int, keep: Path | None) -> Iterator[Site]:
+    """A site with a new mailbox and at least `count` runs. All have ended, and are in the index and the record."""
+    with tempfile.TemporaryDirectory() as scratch, fresh_site() as site, patch.dict(os.environ):
+        os.environ["XDG_STATE_HOME"] = f"{scratch}/state"
+        if not (runs := Path(keep or scratch, str(count)).absolute()).exists():
+            original = _propose(site)
+            assert site.approve(original) == "done"
+            shutil.rmtree(unfinished := runs.with_suffix(".part"), ignore_errors=True)
+            unfinished.mkdir(parents=True)
+            multiply(site.runs / original, count, unfinished)
+            unfinished.rename(runs)
+        site.runs = runs
+        site.configure(runs=str(site.runs))
+        site.restart()
+        left_open = site.app.store.in_state(*UNCLAIMED)  # By an earlier benchmark. The first question builds the index.
+        # The record's copy is only ever read on from its last place, so it may start anew. That saves minutes.
+        shutil.rmtree(f"{scratch}/state", ignore_errors=True)
+        for row in left_open:
+            cancel(site.app, row.run_id, "benchmark", "")
+        site.poll()
+        assert site.app.store.index.query("SELECT count(*) FROM runs WHERE state = 'done'")[0][0] >= count
+        yield site
 
 
-def multiply(site: Site, template: str) -> None:
-    """Add copies of a finished run, spread over past years, each with its own ids and a log that chains."""
-    source, run = site.runs / template, site.run(template)
-    log = "\n".join(event.line.decode() for event in run.events)
-    frozen = run.events[0].data
-    unique = [frozen[key] for key in ("token_sha256", "proposal_sha256", "effect_sha256")]
-    unique += [run.terms.plan_hash, *(id[1:33] for id in run.message_ids)]
-    for number in range(SIZE):
-        at = datetime.now(UTC) - timedelta(days=2, minutes=30 * number)
-        run_id = new_run_id(at)
-        text = log.replace(template, run_id).replace(f"{run.terms.created_at:%Y-%m-%dT%H:%M}", f"{at:%Y-%m-%dT%H:%M}")
-        for value in unique:
-            text = text.replace(value, sha256(f"{value}{number}".encode())[: len(value)])
-        chain: list[events.Event] = []
-        for fields in map(json.loads, text.split("\n")):
-            event = events.TYPES[fields["type"]](**fields["data"])
-            chain.append(eventlog.follow(chain[-1] if chain else None, at, event))
-        folder = site.runs / run_id
-        (folder / "mail").mkdir(parents=True)
-        (folder / "events.jsonl").write_bytes(b"".join(event.line + b"\n" for event in chain))
-        (folder / "head").write_text(chain[-1].hash + "\n")
-        for path in run.files:
-            os.link(source / path, folder / path)
-    os.sync()
-    time.sleep(1)
+@contextmanager
+def _release() -> Iterator[Path | None]:
+    """None in a shallow clone, or outside git."""
+    archive = shutil.which("git") and subprocess.run(
+        ["git", "archive", RELEASE], cwd=_PROJECT, capture_output=True, check=False
+    )
+    if not archive or archive.returncode:
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+        yield Path(folder)
+
+
+def _rebuild(site: Site, project: Path) -> tuple[float, float]:
+    """The time on the clock and on the processor for that project's `list`, with no index and a warm page cache."""
+    command = [sys.executable, str(project / "gateway.py"), "list", "--json"]
+    run = partial(subprocess.run, cwd=site.folder, capture_output=True, check=True)
+    run([*command, "--help"])  # Python compiles it.
+    site.restart()
+    shutil.rmtree(site.runs / ".cache")
+    for folder in site.runs.glob("2*"):
+        for name in (LOG, HEAD):
+            (folder / name).read_bytes()
+    began, cpu = time.perf_counter(), _children_cpu()
+    listed = json.loads(run(command).stdout)
+    times = time.perf_counter() - began, _children_cpu() - cpu
+    assert sum(entry["state"] != DAMAGED for entry in listed) == PAGE
+    return times
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _propose(site: Site) -> str:
+    return site.propose(payload={"version": secrets.token_hex(4)})
+
+
+def _in_turns(first: Callable[[], object], second: Callable[[], object], rounds: int) -> tuple[float, float]:
+    """The median time of each. They take turns at going first."""
+    times: dict[Callable[[], object], list[float]] = {first: [], second: []}
+    for number in range(rounds):
+        for work in (first, second) if number % 2 else (second, first):
+            times[work].append(timed(work))
+    return median(times[first]), median(times[second])

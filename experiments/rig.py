@@ -23,11 +23,9 @@ class Row:
     met: bool = True
 
 
-def ratio(work: str, ours: float, baseline: float, reach: float, *, or_more: float = 0) -> Row:
+def ratio(work: str, ours: float, baseline: float, reach: float) -> Row:
     """Times are in seconds."""
-    met = ours <= reach * baseline or ours - baseline <= or_more
-    target = f"≤ {reach:g}×" + (f", or ≤ {ms(or_more)} more" if or_more else "")
-    return Row(work, ms(ours), ms(baseline), f"{ours / baseline:.2f}×", target, met)
+    return Row(work, ms(ours), ms(baseline), f"{ours / baseline:.2f}×", f"≤ {reach:.3g}×", ours <= reach * baseline)
 
 
 def ms(seconds: float) -> str:
