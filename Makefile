@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test slow frameworks paid-twice roundcube lint benchmark soak fuzz
+.PHONY: demo test slow frameworks paid-twice roundcube lint docs benchmark soak fuzz
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
@@ -31,6 +31,9 @@ lint: .venv/.synced
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+docs: .venv/.synced
+	$(BIN)/python -m docs.generate
 
 benchmark: .venv/.synced
 	.tools/bin/uv sync --frozen --quiet --group benchmark

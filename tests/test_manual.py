@@ -1,82 +1,107 @@
-"""The manual and the layout say what the code does."""
+"""The manual says what the code does."""
 
 import re
 import subprocess
 import sys
-import typing
+from functools import cache
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
-from typer.main import get_command
+from markdown_it import MarkdownIt
 
-from gateway.cli import app
+from docs import generate
+from docs.generate import config, source
+from gateway.audit import glossary
 from gateway.config import load_settings
-from gateway.core import checks, states
+from gateway.core.checks import Code
+from gateway.core.plan import Action, Plan, Policy
 from gateway.core.proposal import Proposal, parse_proposal
-from gateway.core.settings import Settings
+from gateway.core.settings.telegram import TelegramSettings
 from gateway.doors.http.answers import Proposed
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
+PAGES = [ROOT / "README.md", ROOT / "examples" / "devto" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text()
+    return (ROOT / "docs" / "reference" / name).read_text()
 
 
-def keys_of(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
-            yield field.alias or name
-            yield from keys_of(field.annotation)
-    for argument in typing.get_args(annotation):
-        yield from keys_of(argument)
+def example(name, language):
+    return re.search(rf"(?s)```{language}\n(.*?)```", page(name))[1]
 
 
-def test_no_setting_is_undocumented():
-    assert [key for key in keys_of(Settings) if not re.search(rf"`\[?(\w+\.)?{key}\b|\[{key}[\].]", MANUAL)] == []
+def codes_in(*patterns):
+    """Codes are written where they arise, so only the source has them all."""
+    text = "".join(path.read_text() for path in (ROOT / "gateway").rglob("*.py"))
+    return {code for pattern in patterns for code in re.findall(pattern, text)}
+
+
+def tokens(path):
+    return MarkdownIt().enable("table").parse(path.read_text())
+
+
+@cache
+def anchors(path):
+    """As GitHub makes them."""
+    found = tokens(path)
+    titles = (found[at + 1].content for at, token in enumerate(found) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_no_generated_page_is_stale():
+    """Making them also fails for a key, command, flag, state, event or field that has no description."""
+    assert [path.name for path, text in generate.pages().items() if path.read_text() != text] == [], "run `make docs`"
+
+
+def test_key_without_a_description_is_not_left_out_in_silence():
+    class Extended(TelegramSettings):
+        proxy: str = ""
+
+    with pytest.raises(source.Undescribed, match=r"Extended\.proxy"):
+        config.keys(Extended)
+
+
+def test_no_reading_lacks_a_description():
+    found = codes_in(r'Verdict\.[A-Z]+, (?:reason=)?"(\w+)"', r'OverLimit\("(\w+)"')
+    assert len(found) > 30
+    assert found - set(glossary.READINGS) == set()
+
+
+def test_no_cause_of_an_ending_lacks_a_description():
+    found = codes_in(r'(?:ENDINGS\[[\w.]+\]|Withdrawn|ending)\([^()]*reason="(\w+)"')
+    assert len(found) > 5
+    assert found - {*glossary.CAUSES, *Code} == set()
 
 
 def test_no_key_of_a_proposal_or_of_its_answer_is_undocumented():
-    section = page("reference/agents.md").partition("## Proposals")[2].partition("## Python")[0]
-    assert parse_proposal(re.search(r"(?s)```json\n(.*?)```", section)[1].encode())
-    assert [key for key in (*Proposal.model_fields, *Proposed.model_fields) if f"`{key}`" not in section] == []
+    assert parse_proposal(example("agents.md", "json").encode())
+    assert [
+        key for key in (*Proposal.model_fields, *Proposed.model_fields) if f"`{key}`" not in page("agents.md")
+    ] == []
 
 
-def test_no_check_or_refusal_code_is_undocumented():
-    names = [check.__name__ for check in (*checks.IDENTITY, *checks.TIMING, *checks.STANDING)]
-    assert re.findall(r"(?m)^\| `(\w+)` \| `", page("reference/security.md")) == names
-    assert [code for code in checks.Code if f"`{code}`" not in page("reference/security.md")] == []
-
-
-def test_no_command_is_undocumented():
-    assert [name for name in get_command(app).commands if not re.search(rf"(gateway |`){name}\b", MANUAL)] == []
-
-
-def diagram():
-    lines = [
-        f"    {state} --> {to}" + ("" if event == to else f": {event}")
-        for state, moves in states.NEXT.items()
-        for event, to in moves.items()
-    ]
-    return "\n".join(["stateDiagram-v2", "    direction LR", *lines])
-
-
-def test_state_diagram_is_the_transition_table():
-    assert f"```mermaid\n{diagram()}\n```" in page("architecture.md")
+def test_no_field_of_a_plan_is_undocumented():
+    fields = (*Plan.model_fields, *Policy.model_fields, *Action.model_fields)
+    assert [field for field in fields if f"`{field}`" not in page("run-folder.md")] == []
 
 
 def test_example_config_loads(tmp_path):
-    (tmp_path / "gateway.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page("reference/configuration.md"))[1])
+    (tmp_path / "gateway.toml").write_text(example("config.md", "toml"))
     assert set(load_settings(tmp_path / "gateway.toml").scopes) == {"mail", "deploy"}
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_no_link_is_broken(path):
-    links = re.findall(r"\]\((?!https?:|mailto:)([^)#]+)", path.read_text())
-    assert [link for link in links if not (path.parent / link).exists()] == []
+    def leads_somewhere(link):
+        name, _, anchor = link.partition("#")
+        target = path.parent / name if name else path
+        return target.exists() and (not anchor or anchor in anchors(target.resolve()))
+
+    inline = (child for token in tokens(path) for child in token.children or ())
+    links = [link for child in inline if (link := child.attrs.get("href") or child.attrs.get("src"))]
+    links += re.findall(r'<img src="([^"]+)"', path.read_text())
+    assert [link for link in links if not re.match("https?:|mailto:", link) and not leads_somewhere(link)] == []
 
 
 def test_mail_only_service_loads_no_heavy_library(site):

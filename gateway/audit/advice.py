@@ -26,7 +26,7 @@ def next_step(run: Run, now: datetime) -> str | None:
     if at := agenda.give_up_at(run):
         return (
             "Under today's config, those who were asked can no longer approve it. Unless that is put right by "
-            f"{stamp(at)}, {_SERVICE} ends it and, if no doubt stands, asks again under today's policy."
+            f"{stamp(at)}, {_SERVICE} ends it and, unless someone has objected, asks again under today's policy."
         )
     match run.state:
         case State.FROZEN:
@@ -61,7 +61,7 @@ def _waiting(run: Run) -> str:
         ("" if places >= len(people) else f"{places} of ") + (", ".join(people) or "those in `escalate_to`")
         for places, people in run.shortfalls
     )
-    doubters = f"A doubt from {run.doubts[-1].person} stands. " if run.doubts else ""
+    doubters = f"{run.doubts[-1].person} has raised a doubt. " if run.doubts else ""
     return (
         f'{doubters}Waiting for a plain "approve" from {who}. A reply that is not listed here has not been read: '
         f"check that it went to the gateway's address, and that {_SERVICE} has run since."

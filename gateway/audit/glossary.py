@@ -1,4 +1,7 @@
-"""The log's codes in plain words. A code that is missing here is shown as it is."""
+"""The log's codes in plain words. A code that is missing here is shown as it is.
+
+`make docs` makes the manual's page of reason codes from these tables, and the comment beside an entry.
+"""
 
 from gateway.core.checks import Code
 
@@ -10,54 +13,68 @@ VERDICTS = {
     "automatic": "automatic mail",
 }
 
-READINGS = {
-    "yes_known_signature": "the rest is the person's usual signature",
-    "changes_button": "the Request changes button was used",
-    "edit_request": "it asks for an edit",
-    "correction": "it corrects something",
-    "condition": "it sets a condition",
-    "inline_edit": "it writes into the quoted request",
-    "empty": "nothing was typed",
-    "only_courtesy": "it is polite, but says neither yes nor no",
-    "acknowledgement": "it only says that the mail arrived",
-    "deferral": "it puts the decision off",
-    "mixed": "it says both yes and no, or a no with a reservation",
-    "sounds_automatic": "it reads like an absence notice",
-    "question": "it asks a question",
-    "negation": "it has a negation in it",
-    "unknown_words": "it has words that are not known to be a plain yes",
-    "unknown_signature": "there is text below it that may be more than a signature",
-    "unknown_quote": "it quotes text that the gateway did not send",
-    "quote_altered": "the quoted request was altered",
-    "hidden_text": "part of it is hidden or struck out",
-    "parts_disagree": "its text and HTML versions disagree",
-    "forward": "it is a forward",
-    "attachment": "it has an attachment, which may be what was meant",
-    "only_copied": "the gateway was only in Cc",
-    "unreadable": "it could not be decoded",
-    "too_large": "it is too large to read whole",
-    "too_long": "it is too long to read whole",
-    "too_deep": "its parts are nested too deeply",
-    "too_many_parts": "it has too many parts",
-    "button": "a button on the card was pressed",
-    "changes_to_come": "the changes button was pressed, and the words are still to come",
-    "unknown_button": "the button is not one of this run's",
-    "other_reaction": "of the reactions, only a thumbs-up approves",
-    "reaction_removed": "a reaction was taken back",
-    "not_text": "it is not the person's own text",
-    "unheard": "the chat was not heard for a while, so a stop may have been lost",
-    "not_acted_on": "the assistant could not act on it, so it may have been a stop",
-    "which_card": "it does not say which card it answers",
-    "not_named": "it names no number of the digest",
-    "which_item": "it does not say which number of the digest it means",
-    "no_such_item": "it names a number that the digest lacks",
-    "several_tokens": "its subject names several requests",
-    "auto_reply": "an out-of-office or other automatic reply",
-    "bounce": "a report that a mail was not delivered",
-    "delivery_delay": "a report that a mail is delayed",
-    "delivery_receipt": "a report that a mail was delivered",
-    "read_receipt": "a read receipt",
+READINGS_BY_VERDICT: dict[str, dict[str, str]] = {
+    "approve": {
+        "yes": "it is a yes and nothing else",  # "approve", "dale", 👍
+        "yes_known_signature": "the rest is the person's usual signature",
+        "button": "a button on the card was pressed",
+    },
+    "reject": {
+        "no": "it refuses",  # "no", "stop", "don't send it", 👎
+        "button": "a button on the card was pressed",
+    },
+    "changes": {
+        "changes_button": "the Request changes button was used",
+        "edit_request": "it asks for an edit",  # "Make it shorter"
+        "correction": "it corrects something",  # "Thursday, not Tuesday"
+        "condition": "it sets a condition",  # "Yes, but only if Ana agrees"
+        "inline_edit": "it writes into the quoted request",
+    },
+    "unclear": {
+        "empty": "nothing was typed",
+        "only_courtesy": "it is polite, but says neither yes nor no",  # "Thanks!"
+        "acknowledgement": "it only says that the mail arrived",  # "ok, received"
+        "deferral": "it puts the decision off",  # "wait", "I'll look tomorrow"
+        "mixed": "it says both yes and no, or a no with a reservation",
+        "sounds_automatic": "it reads like an absence notice",  # An out-of-office reply without the usual headers
+        "question": "it asks a question",
+        "negation": "it has a negation in it",
+        "unknown_words": "it has words that are not known to be a plain yes",
+        "unknown_signature": "there is text below it that may be more than a signature",
+        "unknown_quote": "it quotes text that the gateway did not send",
+        "quote_altered": "the quoted request was altered",  # Lines deleted or picked out, a link changed, a yes inside
+        "hidden_text": "part of it is hidden or struck out",
+        "parts_disagree": "its text and HTML versions disagree",
+        "forward": "it is a forward",
+        "attachment": "it has an attachment, which may be what was meant",
+        "only_copied": "the gateway was only in Cc",
+        "unreadable": "it could not be decoded",  # Encrypted, opaque S/MIME, or broken
+        "too_large": "it is too large to read whole",
+        "too_long": "it is too long to read whole",
+        "too_deep": "its parts are nested too deeply",
+        "too_many_parts": "it has too many parts",
+        "changes_to_come": "the changes button was pressed, and the words are still to come",
+        "unknown_button": "the button is not one of this run's",
+        "other_reaction": "of the reactions, only a thumbs-up approves",
+        "reaction_removed": "a reaction was taken back",
+        "not_text": "it is not the person's own text",  # A voice note or a forward, in a chat
+        "unheard": "the chat was not heard for a while, so a stop may have been lost",
+        "not_acted_on": "the assistant could not act on it, so it may have been a stop",
+        "which_card": "it does not say which card it answers",
+        "not_named": "it names no number of the digest",
+        "which_item": "it does not say which number of the digest it means",
+        "no_such_item": "it names a number that the digest lacks",
+        "several_tokens": "its subject names several requests",
+    },
+    "automatic": {
+        "auto_reply": "an out-of-office or other automatic reply",
+        "bounce": "a report that a mail was not delivered",
+        "delivery_delay": "a report that a mail is delayed",
+        "delivery_receipt": "a report that a mail was delivered",
+        "read_receipt": "a read receipt",
+    },
 }
+READINGS = {code: words for readings in READINGS_BY_VERDICT.values() for code, words in readings.items()}
 
 REFUSALS: dict[str, str] = {
     Code.AUTOMATIC: "no person wrote it",
@@ -81,7 +98,7 @@ REFUSALS: dict[str, str] = {
     Code.FILE_CHANGED: "a file had been altered",
 }
 
-# For as long as the run is open.
+# `show` gives these only while the run is open.
 REMEDIES: dict[str, str] = {
     Code.WRONG_TOKEN: "Reply to the request itself, and leave its subject as it is.",
     Code.WRONG_HASH: "Reply to the request itself, and leave its subject as it is.",
@@ -91,6 +108,28 @@ REMEDIES: dict[str, str] = {
     Code.FILED_AWAY: "Approve again. If a rule files replies in a folder, name it in mailbox.folders.",
     Code.REPLAYED: "Write a new reply.",
     Code.OVERTAKEN: "To go ahead, approve once more.",
+    Code.NOT_NAMED: 'Name the numbers, as in "approve 1 and 3".',
+    Code.NOT_SHOWN: "Answer that run's own request.",
+    Code.SELF_APPROVAL: "Wait for another approver.",
+    Code.SCOPE_REMOVED: "Put the scope back, then `gateway renew` the run.",
+    Code.EXECUTOR_CHANGED: "If the change was meant, propose it again.",
+    Code.EXPIRED: "`gateway renew` the run.",
+    Code.PLAN_CHANGED: "Find out who made the change, then propose it again.",
+    Code.FILE_CHANGED: "Find out who made the change, then propose it again.",
+}
+
+# Why a run ended or stepped back, where that is no refusal's code.
+CAUSES = {
+    "withdrawn": "its proposer or an operator withdrew it",  # `gateway renew` asks again.
+    "stopped": "someone who was asked stopped it before it started",  # Read their `words`.
+    "undeliverable": "the mail server refused the request for good",  # Mend what `detail` names, and propose again.
+    "policy_changed": "those who were asked can no longer approve it",  # Follow its `successor`, or renew it.
+    "recount": "the config changed, and too few of its approvals still count",  # Wait for the missing approvers.
+    "paused": "it was approved, and expired during a pause",  # `gateway renew` asks again.
+    "worker_lost": "its worker vanished without a result",  # Check what took effect, then `gateway resolve`.
+    "resolved": "a person said how an unknown run had ended",
+    "late_result": "its worker reported late, or that of the run that it renews did",  # Check what took effect.
+    "restored": "its folder was put back from a backup",  # Check that it did not run before you renew it.
 }
 
 WISHES = {
@@ -106,7 +145,7 @@ NOTICES = {
     "digest_receipt": "receipt for the reply to a digest",
     "digest_help": "help on how to answer a digest",
     "digest_warning": "warning about a reply to a digest",
-    "not_granted": "note on why a wish was not granted",
+    "not_granted": "note on why the gateway could not do as asked",
     "request": "request",
     "receipt": "receipt",
     "reminder": "reminder",
@@ -115,7 +154,7 @@ NOTICES = {
     "progress": "note on who is still missing",
     "hold": "note on the hold",
     "scheduled": "note on when it will run",
-    "withdrawn": "note that a yes no longer stands",
+    "withdrawn": "note that a yes no longer counts",
     "unauthenticated": "warning about an unauthenticated reply",
     "doubt": "note on a colleague's doubt",
     "recount": "note that too few approvals still count",
@@ -128,7 +167,7 @@ NOTICES = {
     "late_result": "news of the late result",
     "late": "answer to a late reply",
     "bounce": "news of the bounce",
-    "card": "card, as a template,",
+    "card": "card (as a template)",
     "prompt": "question what should change",
     "which": "question which card was meant",
 }

@@ -1,6 +1,6 @@
 """Each event in plain words: a sentence, then any details. Text from outside only ever follows a label of ours."""
 
-from gateway.audit.glossary import NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS, WISHES
+from gateway.audit.glossary import CAUSES, NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS, WISHES
 from gateway.core import events, states
 from gateway.core.checks import Code
 from gateway.core.events import Event
@@ -40,7 +40,7 @@ def _explained(run: Run, event: events.Explained) -> list[str]:
             wait = "before it started" if run.terms.not_before else "during the hold"
             return [f"Stopped by {by}.", detail] if detail else [f"Stopped by {by} {wait}."]
         case "cancelled":
-            return [f"Cancelled by {by or 'gateway'}.", _labelled("Why", detail)]
+            return [f"Cancelled by {by or 'gateway'}.", _labelled("Why", detail or CAUSES.get(reason or ""))]
         case "superseded":
             return [f"Replaced with a revision by {by}."]
         case "done" | "failed" if reason == "resolved":
@@ -61,7 +61,7 @@ def _reply(run: Run, reply: events.Judged) -> list[str]:
     subject = f"Reply{channel} from {reply.sender or 'an unreadable address'}"
     why = READINGS.get(reply.reading, reply.reading)
     verdict = VERDICTS.get(reply.verdict, reply.verdict)
-    reading = verdict if why in ("yes", "no") else f"{verdict}: {why}"
+    reading = verdict if reply.reading in ("yes", "no") else f"{verdict}: {why}"
     words = _labelled("Words", reply.words)
     sender = _labelled("Authentication", reply.authentication["detail"]) if reply.person else ""
     stored = f"Stored as {reply.file}"

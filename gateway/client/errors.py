@@ -1,4 +1,4 @@
-"""Failures that only a door can meet, and every failure's code on the wire."""
+"""Failures that only a client can meet, and every failure's code on the wire."""
 
 from gateway.core import errors
 
@@ -16,6 +16,8 @@ class OutOfScope(errors.ProposalError):
 
 
 class TooLarge(errors.ProposalError):
+    """The request is past a size limit. Send less."""
+
     code = "too_large"
 
 

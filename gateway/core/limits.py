@@ -3,25 +3,25 @@
 KB = 1024
 MB = 1024 * KB
 
-PROPOSAL_BYTES = 2 * MB
-PROPOSAL_DEPTH = 32
-SUMMARY_CHARS = 500
-RISKS = 20
-RISK_CHARS = 1000
-KEY_CHARS = 200
-FILES = 50
-FILES_BYTES = 25 * MB
-CONFIG_BYTES = 1 * MB
-GROUP = 200  # People.
+PROPOSAL_BYTES = 2 * MB  # A proposal.
+PROPOSAL_DEPTH = 32  # Levels of nesting in a proposal.
+SUMMARY_CHARS = 500  # Characters in its summary.
+RISKS = 20  # Its risks.
+RISK_CHARS = 1000  # Characters in one risk.
+KEY_CHARS = 200  # Characters in its `key`.
+FILES = 50  # Its files.
+FILES_BYTES = 25 * MB  # Its files together. In a mail they are a third larger, which a server may refuse.
+CONFIG_BYTES = 1 * MB  # The config file.
+GROUP = 200  # Entries in a group.
 NEEDS = 20  # Groups in one `require`.
-RULES = 50  # In one scope.
-NAME_CHARS = 320
-INCOMING_MAIL_BYTES = 10 * MB
-REFUSED_REPLIES_PER_RUN = 100
-WORDS_CHARS = 8000
-SCRIPT_OUTPUT_BYTES = 64 * KB
-RESULT_BYTES = 1 * MB
-RUNNING_ACTIONS = 64
+RULES = 50  # Rules in one scope.
+NAME_CHARS = 320  # Characters in a proposal's `requested_by`.
+INCOMING_MAIL_BYTES = 10 * MB  # An incoming mail. Of a larger one the beginning is kept, and it is never a yes.
+REFUSED_REPLIES_PER_RUN = 100  # Strangers' and robots' replies that a run keeps. An approver is always heard.
+WORDS_CHARS = 8000  # Characters of a person's words that the log keeps.
+SCRIPT_OUTPUT_BYTES = 64 * KB  # What is kept of each of a script's output streams: its beginning and its end.
+RESULT_BYTES = 1 * MB  # The result that a caller reports.
+RUNNING_ACTIONS = 64  # Actions that one service runs at once.
 
 
 def in_words(size: int) -> str:

@@ -8,11 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.audit.glossary import REFUSALS
 from gateway.audit.verify import verify_run
 from gateway.core import events
-from gateway.core.checks import Code
-from gateway.core.plan import Action, Plan, Policy
 from gateway.core.proposal import make_proposal
 from gateway.core.states import State
 from gateway.flow import freeze
@@ -59,20 +56,11 @@ def test_run_whose_empty_folders_were_lost_in_copying_carries_on(site):
     assert site.approve(run) == "done"
 
 
-def test_no_refusal_lacks_plain_words():
-    assert set(REFUSALS) == set(Code)
-
-
-def test_format_page_lacks_no_field_state_event_or_code():
-    names = {*State, *Code, *events.TYPES, *Plan.model_fields, *Policy.model_fields, *Action.model_fields}
-    assert (
-        names - set(re.findall(r"`([a-z_0-9]+)`", (ROOT / "docs" / "reference" / "run-folder.md").read_text())) == set()
-    )
-
-
 @pytest.mark.skipif(not (shutil.which("jq") and shutil.which("sha256sum")), reason="needs jq and sha256sum")
 def test_format_pages_recipe_checks_a_run_without_the_gateway(copy):
-    recipe = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "reference" / "run-folder.md").read_text(), re.DOTALL)[1]
+    recipe = re.search(
+        r"```sh\n(# The chain.*?)```", (ROOT / "docs" / "reference" / "run-folder.md").read_text(), re.DOTALL
+    )[1]
     folder = copy("resolved")
     out = subprocess.run(["sh", "-ec", recipe], cwd=folder, capture_output=True, text=True, check=True).stdout
     assert out.startswith("chain: OK\nplan.json: OK\n")

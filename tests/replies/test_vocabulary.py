@@ -2,13 +2,11 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
-import gateway.replies
 from gateway.cli.read_reply import read_reply_command
 from gateway.replies import load_vocabulary, read_text
 from tests.replies.clients import REFERENCE, mail, request
@@ -74,12 +72,3 @@ def test_a_missing_vocabulary_is_one_line_and_no_traceback(tmp_path):
     result = run(sent, "--request", sent, "--vocabulary", tmp_path / "missing.toml")
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "missing.toml" in result.stderr
-
-
-def test_no_reason_code_is_undocumented():
-    source = "".join(path.read_text() for path in Path(gateway.replies.__file__).parent.glob("*.py"))
-    lines = [line for line in source.splitlines() if re.search(r'Verdict\.[A-Z]+, "|OverLimit\("', line)]
-    reasons = {reason for line in lines for reason in re.findall(r'(?:, |\(|else )"([a-z_]+)"', line)}
-    page = (Path(__file__).parents[2] / "docs" / "reference" / "replies.md").read_text()
-    assert len(reasons) > 25
-    assert not {reason for reason in reasons if f"`{reason}`" not in page}
