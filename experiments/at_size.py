@@ -21,7 +21,6 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from experiments.copies import multiply
 from experiments.rig import Row, fresh_site, ms, ratio, timed
 from gateway.client.reader import LocalReader
 from gateway.core.filter import PAGE
@@ -30,6 +29,7 @@ from gateway.flow.manage import cancel
 from gateway.store.folder import HEAD, LOG
 from gateway.store.rows import DAMAGED
 from tests.bench import GATEWAY
+from tests.copies import multiply
 from tests.site import Site
 
 MANY, VERY_MANY, MAILS = 50_000, 500_000, 50_000
