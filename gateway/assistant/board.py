@@ -12,7 +12,8 @@ waiting/ID            a turn that needs a person, so that the board shows it how
 import logging
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -98,6 +99,24 @@ class Board:
         """Those that changed last, and all that need somebody. Oldest first. No other is read: each may be 1 MB."""
         records = sorted(self._root.glob(f"turns/*/{_RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
         return self.readable({*(path.parent.name for path in records[:latest]), *self.busy(), *self._marked("waiting")})
+
+    def each(self) -> Iterator[Turn]:
+        """One at a time, in no order."""
+        for path in self._root.glob(f"turns/*/{_RECORD}"):
+            yield from self.readable([path.parent.name])
+
+    def remove(self, turn_ids: Set[str]) -> None:
+        """What leads to a turn goes first, and its record last, so that after a kill the rest is found again."""
+        for path in self._root.glob("requests/*"):
+            if self.turn_for(path.name) in turn_ids:
+                path.unlink()
+        for path in self._root.glob("lists/*/*"):
+            if path.name.partition(".")[2] in turn_ids:
+                path.unlink()
+        for folder in (self._root / "turns" / turn_id for turn_id in turn_ids):
+            if (folder / "files").exists():
+                shutil.rmtree(folder / "files")
+            shutil.rmtree(folder)
 
     def readable(self, turn_ids: Iterable[str]) -> list[Turn]:
         found = []

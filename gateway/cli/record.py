@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gateway.app import App
+from gateway.assistant import prune as assistant
 from gateway.audit import export as exporting
 from gateway.audit import prune as pruning
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
@@ -50,9 +51,11 @@ def prune(
         runs = list(pruning.prunable(app.store, before))
         for run_id in runs if yes else ():
             pruning.prune(app.store, run_id, local_user())
+        turns = assistant.prune(app.store, before, runs, remove=yes)
+    counted = f"{len(runs)} run(s)" + (f" and {len(turns)} request(s) to the assistant" if turns else "")
     if as_json:
-        say_json({"runs": runs, "removed": yes})
+        say_json({"runs": runs, "turns": turns, "removed": yes})
     elif yes:
-        say(f"Removed {len(runs)} run(s).")
+        say(f"Removed {counted}.")
     else:
-        say("\n".join([*runs, f"{len(runs)} run(s) would be removed. Export them first, then add --yes."]))
+        say("\n".join([*runs, f"{counted} would be removed. Export them first, then add --yes."]))

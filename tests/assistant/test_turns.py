@@ -9,6 +9,7 @@ import pytest
 from gateway.assistant.board import Board
 from gateway.core.errors import WrongState
 from tests.assistant.model import deploy, error, mail, question, reply
+from tests.record.moves import command
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually
 
 REQUEST = "mandale el correo a Sofi y a Gama"
@@ -241,3 +242,18 @@ def test_failed_request_stays_whole_and_is_split_when_asked_again(site, office, 
     model.will(mail(), reply("Viernes."))
     assert [task["state"] for task in office.ask()] == ["pending", "answered"]
     assert (len(office.board()), len(model.requests)) == (2, 2)
+
+
+def test_prune_takes_old_requests_and_their_files_but_none_that_is_still_wanted(site, office, model):
+    for answer in (mail(), question("¿A qué cliente?"), mail(subject="Otra"), mail(subject="De nuevo")):
+        model.will(answer)
+    (sent,), (asked,), (waiting,) = office.ask(files={"a.txt": b"private"}), office.ask("avisale"), office.ask("otro")
+    site.approve(sent["run_id"])
+    prune = ["prune", "--config", site.config_file, "--older-than"]
+    assert "request(s)" not in command(*prune, "1d", "--yes")[1]
+    assert ("1 run(s) and 1 request(s)" in command(*prune, "0")[1], len(office.board())) == (True, 3)
+    command(*prune, "0", "--yes")
+    assert [task["task_id"] for task in office.board()] == [asked["task_id"], waiting["task_id"]]
+    left = b"".join(path.read_bytes() for path in (site.runs / ".state/board").rglob("*") if path.is_file())
+    assert (b"private" in left, REQUEST.encode() in left) == (False, False)
+    assert office.ask(files={"a.txt": b"private"})[0]["state"] == "pending"
