@@ -3,7 +3,6 @@
 The decorator, the adapters, the hook, the MCP wrapper and `gateway run` all act through a `Claim`.
 """
 
-import asyncio
 import logging
 import threading
 import time
@@ -188,6 +187,8 @@ def _is_timeout(error: BaseException | None) -> bool:
 
 async def to_its_end(work: Callable[[], _T]) -> _T:
     """Run in a thread. A cancellation takes effect when the work is over, so that nothing is closed under it."""
+    import asyncio  # noqa: PLC0415 (asyncio: a command has no use for it)
+
     future = asyncio.get_running_loop().run_in_executor(None, work)
     try:
         return await asyncio.shield(future)

@@ -3,7 +3,6 @@
 Each look is one short blocking step. That lets threads and coroutines share the logic, and a coroutine hold no thread.
 """
 
-import asyncio
 import logging
 import math
 import time
@@ -63,6 +62,8 @@ class Waiter:
         return self.status
 
     async def wait_async(self) -> Json:
+        import asyncio  # noqa: PLC0415 (asyncio: a command has no use for it)
+
         while (pause := await asyncio.to_thread(self._step)) is not None:
             await asyncio.sleep(pause)
         return self.status
