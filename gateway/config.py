@@ -65,7 +65,7 @@ def _misplaced(error: ValidationError) -> str | None:
     cause = first.get("ctx", {}).get("error")
     if first["loc"] and isinstance(cause, UnknownKey) and cause.key in Settings.model_fields.keys() - _SECTIONS:
         section = one_line(".".join(map(str, first["loc"])))
-        return f"{cause.key!r} stands in [{section}], but is a top-level key. Move it above the first [section]."
+        return f"{cause.key!r} is under [{section}], but is a top-level key. Move it above the first [section]."
     return None
 
 

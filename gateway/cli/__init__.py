@@ -40,7 +40,7 @@ COMMANDS = {
     "read-reply": ("read_reply:read_reply_command", "Show how replies would be read."),
     "signatures": ("signatures:signatures", "List the lines that are ignored in each person's replies."),
     "ask": ("assistant:ask", "Have Claude draft what you ask for, and propose it."),
-    "board": ("assistant:board", "The assistant's tasks, and how each stands."),
+    "board": ("assistant:board", "List the assistant's tasks, with the state of each."),
     "delegate": ("assistant:delegate", "Give one task to a worker of its own."),
     "run": ("run:run", "Ask, wait, and run a command once it is approved."),
     "mcp": ("mcp:mcp", "Serve MCP, or put another MCP server behind approval."),

@@ -71,7 +71,7 @@ def board(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The assistant's tasks, and how each stands."""
+    """List the assistant's tasks, with the state of each."""
     with App(config) as app:
         tasks = listing(app, everything=everything) if dismiss is None else desk.dismiss(app, dismiss)["tasks"]
     if as_json:

@@ -122,7 +122,7 @@ def edited(texts: Sequence[str], old: str, new: str) -> list[str]:
     spelt = "|".join(r"\s+".join(map(re.escape, unicodedata.normalize(form, old).split())) for form in ("NFC", "NFD"))
     pattern = re.compile(rf"(?<!\w)(?<!\w[.,:@/'’-])(?:{spelt})(?![\w\u0300-\u036f]|[.,:@/'’-]\w)", re.IGNORECASE)
     if (count := sum(len(pattern.findall(text)) for text in texts)) != 1:
-        raise ValueError(f'"{old}" stands {count} times in the text, and must stand just once.')
+        raise ValueError(f'"{old}" appears {count} times in the text, and must appear just once.')
 
     def as_found(found: re.Match[str]) -> str:
         return new[0].upper() + new[1:] if found[0][0].isupper() and old[0].islower() else new

@@ -18,7 +18,7 @@ def why_it_cannot_start(program: Path, folder: Path, search_path: str) -> str | 
     except OSError:  # A binary may be executable without being readable.
         return None
     if head.startswith(_MARKS):
-        return "starts with a byte order mark, where #! must stand: save it as UTF-8 without one"
+        return "starts with a byte order mark, where #! must be: save it as UTF-8 without one"
     if not head.startswith(b"#!"):
         return None if b"\0" in head else "has no #! line: start it with one, such as #!/bin/sh"
     line = os.fsdecode(head[2:].partition(b"\n")[0].partition(b"\0")[0])

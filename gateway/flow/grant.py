@@ -32,7 +32,7 @@ def grant(context: Context, run_id: str) -> Run:
         except (ProposalError, ConfigError, WrongState, Damaged, RateLimited) as error:
             with context.store.folder(run_id).edit() as change:
                 change.record(events.NotGranted(file=wished.file, detail=redact(str(error))))
-            log.info("%s: a wish of %s is not granted: %s", run_id, wished.person, error)
+            log.info("%s: what %s asked for was not done: %s", run_id, wished.person, error)
     return run
 
 
@@ -56,7 +56,7 @@ def _grant(context: Context, run: Run, wished: events.Wished) -> None:
                 proposal = proposal.model_copy(update={"allow_duplicate": True})
             propose.freeze_unasked(context, propose.revision(context, run, proposal, files, asked))
         case _:
-            raise WrongState("This version does not know that wish.")
+            raise WrongState("This version cannot do what the reply asks.")
 
 
 def _edited(run: Run, proposal: Proposal, files: Files, edits: Sequence[Sequence[str]]) -> tuple[Proposal, Files]:

@@ -76,7 +76,7 @@ def _wait(app: App, opened_by: Callable[[], Json], seconds: float) -> Json:
         if user := opened_by():
             return user
         time.sleep(0.5)
-    raise GatewayError(f"Nobody opened the link in time, and it is void. {advice}")
+    raise GatewayError(f"Nobody opened the link in time, and it no longer works. {advice}")
 
 
 def _edit(settings: Settings, change: Callable[[Any], object]) -> None:

@@ -180,7 +180,7 @@ FORGERIES = {
     "unauthenticated yes": ("renewal", change("reply_accepted", verified=False), "was not authenticated"),
     "failed check": ("renewal", change("reply_accepted", checks={"not_expired": "expired"}), "failed a check"),
     "reply never stored": ("renewal", change("reply_accepted", file="../x.eml"), "was never stored"),
-    "withdrawn yes": ("renewal", before_the_claim("reply_accepted", said("unclear")), "had no standing yes"),
+    "withdrawn yes": ("renewal", before_the_claim("reply_accepted", said("unclear")), "had no yes in force"),
     "no passed over": ("renewal", before_the_claim("reply_accepted", said("reject")), "passes over"),
     "unread reply": ("renewal", before_the_claim("reply_deferred", lambda d: {"file": REPLY}), "still unread"),
     "reply left out": ("done", unjudged, "does not say what became"),

@@ -39,7 +39,7 @@ def test_removed_thumb_does_not_stand_and_its_replay_does_not_bring_it_back(site
     ana.say("Sí", quoting=ana.cards[0])
     site.poll()
     assert (site.state(run), list(site.run(run).yeses), problems(site, run)) == ("pending", ["ana"], [])
-    assert "does not stand" in gabriel.texts[-1]
+    assert "no longer counts" in gabriel.texts[-1]
 
 
 def test_stranger_and_colleague_cannot_use_somebody_elses_card(site, chat, gabriel, ana):

@@ -92,7 +92,7 @@ def test_wrong_config_names_its_cause_in_one_line_and_no_secret(load, old, new, 
 
 
 def test_top_level_key_added_at_the_end_is_not_taken_for_a_typo(load):
-    with pytest.raises(ConfigError, match=r"'notify_command' stands in \[scopes.deploy\].*above the first \[section\]"):
+    with pytest.raises(ConfigError, match=r"'notify_command' is under \[scopes.deploy\].*above the first \[section\]"):
         load(CLEAN + 'notify_command = ["./tell-me.sh"]')
     with pytest.raises(ConfigError, match="unknown key 'whatsapp'"):
         load(CLEAN + 'whatsapp = "+15555550142"')

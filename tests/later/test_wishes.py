@@ -166,7 +166,7 @@ def test_edit_that_is_not_certain_goes_to_the_agent_and_says_so(site):
     assert [(site.result(run)["words"], site.run(run).successor) for run in (twice, call)] == [
         ("jueves -> viernes", None)
     ] * 2
-    assert "stands 2 times" in text_of(site.mails(twice)[-1])
+    assert "appears 2 times" in text_of(site.mails(twice)[-1])
 
 
 @pytest.mark.parametrize(

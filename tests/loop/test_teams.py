@@ -54,7 +54,7 @@ def test_one_rejection_ends_the_run(site, two_of_three):
 def test_withdrawn_yes_does_not_count_towards_a_quorum(site, two_of_three):
     site.approve(two_of_three)
     answer(site, two_of_three, "hmm, let me check", GABRIEL)
-    assert "does not stand" in text_of(site.mails(two_of_three)[-1])
+    assert "no longer counts" in text_of(site.mails(two_of_three)[-1])
     assert answer(site, two_of_three, "approve", ANA) == "pending"
 
 

@@ -63,7 +63,7 @@ def test_thumb_that_is_changed_does_not_stand(site, gabriel, ana):
     ana.press(ana.card(run))
     site.poll()
     assert (site.state(run), list(site.run(run).yeses)) == ("pending", ["ana"])
-    assert "does not stand" in gabriel.texts[-1]
+    assert "no longer counts" in gabriel.texts[-1]
 
 
 @pytest.mark.parametrize("gap", [0, 5])
@@ -172,7 +172,7 @@ def test_message_that_the_gateway_fails_on_withdraws_its_writers_yes_and_no_othe
     site.reply(other, user=ANA)
     site.poll()
     assert (site.state(run), site.effects()) == ("pending", [other])
-    assert "does not stand" in gabriel.texts[-1]
+    assert "no longer counts" in gabriel.texts[-1]
 
 
 def test_raised_hand_on_the_notice_of_a_hold_stops_the_run_and_a_thumb_does_not(site, gabriel):

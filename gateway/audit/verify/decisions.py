@@ -40,7 +40,7 @@ def claims_follow_from_replies(evidence: Evidence, report: Report) -> None:
         return
     people, released = ", ".join(claim.by), len(run.of_type(events.Released))
     how_often = "only" if released else "once,"
-    report.proved.append(f"By the log, it started {how_often} before its expiry and on the standing yes of {people}.")
+    report.proved.append(f"By the log, it started {how_often} before its expiry and on the approval of {people}.")
     report.unproved.append("That the executor was given this plan, and what came of it.")
     if released:
         report.unproved.append(f"That nothing happened in the {released} start(s) that were handed back.")
@@ -99,7 +99,7 @@ def _quorum_faults(run: Run, event: events.Approved | events.Claimed) -> Iterato
     people, rule = event.by, run.rule
     for person in people:
         if person not in run.yeses:
-            yield f"names {person}, who had no standing yes"
+            yield f"names {person}, who had no yes in force"
         if person in rule.barred:
             yield f"names {person}, who asked for it"
     if rule.is_plain and not rule.is_met(people):
