@@ -23,6 +23,7 @@ class Event:
     # These are known once it is in a log.
     seq: int
     at: datetime
+    prev: str
     line: bytes  # As stored, without its newline.
     hash: str
 
@@ -34,8 +35,9 @@ class Event:
             cls.type, TYPES[name] = name, cls
 
     def __init__(self, /, **data: Any) -> None:
+        is_plain = self._fields.issuperset(data)
+        vars(self).update(data if is_plain else {name: data[name] for name in self._fields & data.keys()})
         self.data: Json = data
-        vars(self).update((name, data[name]) for name in self._fields & data.keys())
 
 
 # The plan and the folder

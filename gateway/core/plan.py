@@ -1,6 +1,7 @@
 """The frozen plan. Its hash is always taken over the stored JSON, never over these models."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -82,9 +83,12 @@ class Policy(_Stored):
     rule: Rule | None = None  # Unless `quorum` says it all. Ask `needs`.
 
     def needs(self, *, escalated: bool = False) -> Rule:
+        return self._rule.escalated() if escalated else self._rule
+
+    @cached_property
+    def _rule(self) -> Rule:
         first, further = (tuple(person.id for person in people) for people in (self.approvers, self.escalate_to))
-        rule = self.rule or Rule(tables=((Need(count=self.quorum, people=first, on_escalation=further),),))
-        return rule.escalated() if escalated else rule
+        return self.rule or Rule(tables=((Need(count=self.quorum, people=first, on_escalation=further),),))
 
     @property
     def everyone(self) -> tuple[Approver, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import TypeVar
 
 from gateway.core import events, states
@@ -36,6 +37,11 @@ class Notice:
     sent_at: dict[str, datetime] = field(default_factory=dict)  # When each channel last got it to someone.
 
 
+@lru_cache(maxsize=128)
+def _terms_in(frozen: events.Frozen) -> Terms:
+    return Terms.model_validate(frozen.terms)
+
+
 @dataclass
 class Run:
     frozen: events.Frozen
@@ -59,7 +65,7 @@ class Run:
         try:
             if frozen.terms["format"] > LATEST_FORMAT:
                 raise Damaged("it was written by a later version of the gateway; upgrade to open it")
-            run = cls(frozen, Terms.model_validate(frozen.terms))
+            run = cls(frozen, _terms_in(frozen))
             for event in log:
                 run.apply(event)
         except (WrongState, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -7,6 +7,7 @@ disagree about which From or Subject counts, the mail is refused.
 import re
 from email.errors import InvalidHeaderDefect
 from email.policy import default
+from functools import lru_cache
 
 from gateway.core.headers import Headers
 from gateway.mail.auth.trust import Unproven
@@ -24,7 +25,7 @@ def author(headers: Headers) -> str:
     if headers.flaw:
         raise Unproven(f"the mail's headers are {headers.flaw}")
     values = headers.all("from")
-    if len(values) != 1 or not (address := _sole_address(values[0])):
+    if len(values) != 1 or len(values[0]) > _LONGEST_FROM or not (address := _sole_address(values[0])):
         raise Unproven("the mail does not have exactly one From address")
     return address
 
@@ -42,9 +43,8 @@ def unambiguous_headers(raw: bytes, sender: str, tied_by: str) -> Headers:
     return headers
 
 
+@lru_cache(maxsize=64)
 def _sole_address(value: str) -> str | None:
-    if len(value) > _LONGEST_FROM:
-        return None
     if plain := _PLAINLY_NAMED.fullmatch(value):
         return plain[1].lower()
     try:
