@@ -22,7 +22,7 @@ def sync(descriptor: int) -> None:
         fcntl.fcntl(descriptor, _FULL_SYNC)
 
 
-def sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path | str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         sync(descriptor)
@@ -37,7 +37,12 @@ def make_folder(folder: Path) -> Path:
     return folder
 
 
-def write(path: Path, data: bytes, *, flags: int = os.O_CREAT | os.O_TRUNC, synced: bool = True) -> None:
+def read(path: Path | str) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib takes three times as long)
+        return file.readall()
+
+
+def write(path: Path | str, data: bytes, *, flags: int = os.O_CREAT | os.O_TRUNC, synced: bool = True) -> None:
     """Write in place. The caller syncs the folder if the name is new."""
     descriptor = os.open(path, os.O_WRONLY | flags, 0o600)
     try:
@@ -50,7 +55,7 @@ def write(path: Path, data: bytes, *, flags: int = os.O_CREAT | os.O_TRUNC, sync
         os.close(descriptor)
 
 
-def append(path: Path, data: bytes) -> None:
+def append(path: Path | str, data: bytes) -> None:
     write(path, data, flags=os.O_APPEND)
 
 

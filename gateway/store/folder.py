@@ -2,7 +2,12 @@
 
 A change goes: journal entry, new files under staged names, log lines, rename, head. Appending the lines
 is the moment at which it happens. After a kill, the next holder of the lock finishes or undoes the rest.
+
+Each step is synced before the next, and the power-cut test fails without any one of those syncs. Only the head of a
+claim is not: a claim stands whatever the head says, and another change always follows it.
 """
+
+# ruff: noqa: PTH105, PTH116, PTH208 (see `RunFolder._prefix`)
 
 import os
 from collections.abc import Callable, Iterator
@@ -61,10 +66,11 @@ class RunFolder:
     def __init__(self, path: Path, announce: Callable[[str], None] = lambda run_id: None) -> None:
         self.path = path
         self._announce = announce
+        self._prefix = f"{path}/"  # Joining paths would take longer than reading the files.
 
     def read(self) -> Run:
         """The run as it stands. This writes nothing, so it works on a read-only copy."""
-        with self._usable(), Lock(self.path, shared=True):
+        with self._usable(), Lock(self._prefix, shared=True):
             return self._load()[0]
 
     @contextmanager
@@ -73,7 +79,7 @@ class RunFolder:
 
         The lock is for moments: inside it, wait for no network and ask the index nothing.
         """
-        with self._usable(), Lock(self.path):
+        with self._usable(), Lock(self._prefix):
             run, head, torn = self._load()
             self._recover(run, head, torn)
             change = Change(run)
@@ -100,7 +106,7 @@ class RunFolder:
 
     def content(self, path: str) -> bytes | None:
         try:
-            return (self.path / path).read_bytes()
+            return durable.read(self._prefix + path)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             return None
         except PermissionError as error:
@@ -118,7 +124,7 @@ class RunFolder:
 
     def worker_lock(self) -> Lock | None:
         """Held from before the claim until the result is stored. None means that a worker is alive."""
-        return Lock.if_free(self.path / LOG)
+        return Lock.if_free(self._prefix + LOG)
 
     def outbox_lock(self, *, wait: bool) -> Lock | None:
         """Held while the run's notices are sent, so that two processes do not both send one."""
@@ -147,8 +153,9 @@ class RunFolder:
             last = head.decode("latin-1").strip()
             if not any(event.hash == last for event in reversed(chain)):
                 raise Damaged(f"{LOG} has no event that matches {HEAD}: it was cut short or altered")
-            if not log.endswith(b"\n"):
-                chain = _without_torn_change(chain, last)
+            if log.endswith(b"\n"):
+                return Run.replay(chain), last, 0
+            chain = _without_torn_change(chain, last)
             return Run.replay(chain), last, len(log) - sum(len(event.line) + 1 for event in chain)
         except Damaged as error:
             raise Damaged(f"Run {self.path.name} is damaged: {error}.") from None
@@ -159,7 +166,7 @@ class RunFolder:
             raise Damaged(f"The folder {self.path.name} holds a copy of run {run.id}. Move it out of the runs folder.")
         if torn:
             os.truncate(self.path / LOG, (self.path / LOG).stat().st_size - torn)
-        staged = [name for name in os.listdir(self.path) if name.startswith(STAGED)]  # noqa: PTH208 (a hot path)
+        staged = [name for name in os.listdir(self._prefix) if name.startswith(STAGED)]
         if staged or head != run.events[-1].hash:
             durable.append(self.path / LOG, b"")  # The writer may have died before its sync.
             paths = {staged_name(path, digest): path for path, digest in run.files.items()}
@@ -170,13 +177,13 @@ class RunFolder:
     def _commit(self, change: Change) -> None:
         self._announce(change.run.id)
         staged = {staged_name(path, change.run.files[path]): path for path in change.files}
-        size = (self.path / LOG).stat().st_size
+        size = os.stat(self._prefix + LOG).st_size
         try:
             for name, path in staged.items():
-                durable.write(self.path / name, change.files[path])
+                durable.write(self._prefix + name, change.files[path])
             if staged:
-                durable.sync_folder(self.path)
-            durable.append(self.path / LOG, b"".join(change.lines))
+                durable.sync_folder(self._prefix)
+            durable.append(self._prefix + LOG, b"".join(change.lines))
         except OSError:  # A full disk, most likely.
             with suppress(OSError):
                 os.truncate(self.path / LOG, size)
@@ -186,13 +193,13 @@ class RunFolder:
         self._publish(change.run, staged)
 
     def _publish(self, run: Run, staged: dict[str, str]) -> None:
+        folders = [durable.make_folder(self.path / name) for name in set(map(os.path.dirname, staged.values()))]
         for name, path in staged.items():
-            durable.make_folder((self.path / path).parent)
-            (self.path / name).replace(self.path / path)
-        for folder in {(self.path / path).parent for path in staged.values()}:
+            os.replace(self._prefix + name, self._prefix + path)
+        for folder in folders:
             durable.sync_folder(folder)
         # In place: 65 bytes within one sector are written whole or not at all.
-        durable.write(self.path / HEAD, _head(run), flags=0)
+        durable.write(self._prefix + HEAD, _head(run), flags=0, synced=not isinstance(run.events[-1], events.Claimed))
 
 
 def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Frozen) -> None:
@@ -216,9 +223,8 @@ def _without_torn_change(chain: list[events.Event], head: str) -> list[events.Ev
 
     A claim is a change of one line, so a whole one is never part of a torn change, and always stays.
     """
-    kept = next(event.seq for event in chain if event.hash == head)
-    one_change = len({event.at for event in chain[kept:]}) == 1
-    return chain[:kept] if one_change and all(event.type != "claimed" for event in chain[kept:]) else chain
+    kept = max(event.seq for event in chain if event.hash == head or isinstance(event, events.Claimed))
+    return chain[:kept] if len({event.at for event in chain[kept:]}) == 1 else chain
 
 
 def _head(run: Run) -> bytes:

@@ -29,7 +29,7 @@ class Journal:
         """The runs announced after `position`, and the new position. None if it is no position in this journal."""
         if not self._path.exists():
             self._create()
-        with self._path.open("rb") as file:
+        with self._path.open("rb", buffering=0) as file:
             identity = file.read(16).hex()
             size = file.seek(0, os.SEEK_END)
             known, _, offset = position.partition(":")

@@ -10,7 +10,7 @@ from typing import Self
 
 
 class Lock:
-    def __init__(self, path: Path, *, shared: bool = False, wait: bool = True) -> None:
+    def __init__(self, path: Path | str, *, shared: bool = False, wait: bool = True) -> None:
         """Take the lock. Without `wait`, raise BlockingIOError if someone else has it."""
         self.descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -20,7 +20,7 @@ class Lock:
             raise
 
     @classmethod
-    def if_free(cls, path: Path) -> Self | None:
+    def if_free(cls, path: Path | str) -> Self | None:
         try:
             return cls(path, wait=False)
         except BlockingIOError:

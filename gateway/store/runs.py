@@ -36,14 +36,15 @@ class Store(Questions):
             self.state = durable.make_folder(root / ".state")
         except OSError as error:
             raise ConfigError(f"Cannot use {root} for runs: {error.strerror}. Check `runs` in the config.") from None
+        self._locks = self.state / "locks"
         self._journal = Journal(self.state / "journal")
         self.record = Record(self.state)
         self.index: Index = Index(root, self._journal, self.record)
 
     def folder(self, run_id: str) -> RunFolder:
-        if not RUN_ID.fullmatch(run_id) or not (self.root / run_id).is_dir():
+        if not RUN_ID.fullmatch(run_id) or not (path := self.root / run_id).is_dir():
             raise NotFound(f"There is no run {one_line(run_id, 60)!r}. See `gateway list`.")
-        return RunFolder(self.root / run_id, self._journal.announce)
+        return RunFolder(path, self._journal.announce)
 
     def resolve(self, name: str) -> str:
         """A run's id, from the id itself, its folder's path or its last eight characters."""
@@ -71,7 +72,11 @@ class Store(Questions):
         return Lock(place) if wait else Lock.if_free(place)
 
     def _lock_place(self, name: str) -> Path:
-        return durable.make_folder(durable.make_folder(self.state / "locks") / name)
+        """It holds nothing, so it needs no sync."""
+        if not (place := self._locks / name).is_dir():
+            for folder in (self._locks, place):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return place
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
