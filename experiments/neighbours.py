@@ -48,8 +48,9 @@ def _gateway(site: Site) -> Round:
             began = time.perf_counter()
             inbox.submit(run, reply, raw)
             claim = execute.claim(inbox, run)
+            assert isinstance(claim, execute.Claim)
+            execute.witness(site.app, claim)
             elapsed = time.perf_counter() - began
-        assert isinstance(claim, execute.Claim)
         with claim.worker:
             execute.record(site.app, run, claim.ticket, Outcome(State.DONE))
         return elapsed
@@ -76,9 +77,9 @@ def _langgraph(folder: Path) -> Round:
 
     def round(number: int) -> float:
         config: Any = {"configurable": {"thread_id": str(number)}}
-        graph.invoke({"started": 0}, config)
+        graph.invoke({"started": 0}, config, durability="sync")
         began = time.perf_counter()
-        return float(graph.invoke(Command(resume=True), config)["started"] - began)
+        return float(graph.invoke(Command(resume=True), config, durability="sync")["started"] - began)
 
     return round
 

@@ -180,7 +180,10 @@ class Site:
 
     def claim(self, run_id):
         with open_inbox(self.app) as inbox:
-            return execute.claim(inbox, run_id)
+            claim = execute.claim(inbox, run_id)
+        if isinstance(claim, execute.Claim):
+            execute.witness(self.app, claim)
+        return claim
 
     def plan(self, run_id):
         return json.loads((self.runs / run_id / "plan.json").read_text())

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from gateway.core import agenda, decide, events, schedule
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
 from gateway.core.checks import Refusal
-from gateway.core.errors import GatewayError, NotFound, WrongState
+from gateway.core.errors import Damaged, GatewayError, NotFound, WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
 from gateway.core.run import Run
@@ -21,7 +21,7 @@ from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
 from gateway.store import pause
-from gateway.store.folder import Change, RunFolder
+from gateway.store.folder import Change
 from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ _ORPHAN_GRACE = timedelta(seconds=30)
 @dataclass(frozen=True)
 class Claim(Job):
     ticket: str  # Only its holder may report the outcome.
+    head: str  # The hash of its event.
 
 
 def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | NotYet:
@@ -47,7 +48,15 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | N
     if (standing := pause.standing_pause(context.store)) and agenda.knows_of(run, standing):
         return NotYet.PAUSED
     with open_inbox(context) as inbox:
-        return claim(inbox, run_id, leased=leased)
+        claimed = claim(inbox, run_id, leased=leased)
+    if isinstance(claimed, Claim):
+        try:
+            witness(context, claimed)
+        except (GatewayError, OSError) as error:
+            with claimed.worker, suppress(GatewayError, OSError):
+                record(context, run_id, claimed.ticket, _unwitnessed(error))
+            raise
+    return claimed
 
 
 def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | NotYet:
@@ -86,26 +95,35 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
                 change.record(events.Paused(since=stamp(case.pause.since), by=case.pause.by, reason=case.pause.reason))
         if not isinstance(verdict, Approval):
             return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
-        _witness(context, folder)
         claimed = True
-        return Claim(verdict, folder, worker, ticket)
+        return Claim(verdict, folder, worker, ticket, change.run.events[-1].hash)
     finally:
         if leased or not claimed:
             worker.release()
 
 
-def _witness(context: Context, folder: RunFolder) -> None:
-    """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again."""
-    try:
-        context.store.append()
-    except (GatewayError, OSError) as error:
-        with suppress(OSError), folder.edit() as change:
-            change.record(events.Released(detail=f"The claim could not be recorded: {error}", result={}))
-        raise
+def witness(context: Context, claim: Claim) -> None:
+    """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again.
+
+    It gets every step that was taken meanwhile, so claims that are made together share one sync.
+    """
+    store, run_id = context.store, claim.approval.plan.run_id
+    if claim.head not in store.heads_of(run_id):
+        store.append()
+        if claim.head not in store.heads_of(run_id):
+            raise Damaged(f"The folder of run {run_id} changed just after the claim.")
+
+
+def _unwitnessed(error: Exception) -> Outcome:
+    return Outcome(State.APPROVED, f"The claim could not be recorded: {error}")
 
 
 def act(context: Context, claim: Claim) -> Outcome:
     plan = claim.approval.plan
+    try:
+        witness(context, claim)
+    except (GatewayError, OSError) as error:
+        return _unwitnessed(error)
     try:
         return context.executor(plan.policy.action.kind).run(claim)
     except Exception as error:  # We cannot tell how far it got.

@@ -84,11 +84,12 @@ def recover(context: Context, witnessed: Iterable[Event]) -> None:
 def mend(context: Context, run_id: str) -> Run:
     """If the run is not as far as it once was, or may not be, end it with what is known. Safe to repeat."""
     store, folder = context.store, context.store.folder(run_id)
-    steps = store.steps_of(run_id)  # First: the log can then be ahead of these, and never behind by a race.
+    heads = store.heads_of(run_id)  # First: the log can then be ahead of these, and never behind by a race.
     run = folder.read()
     is_suspect = run.state in UNCLAIMED and store.predates_restore(run)
-    if not is_suspect and not record.unaccounted(run, (step.head for step in steps)):
+    if not is_suspect and not record.unaccounted(run, heads):
         return run
+    steps = store.steps_of(run_id)
     with folder.edit() as change:
         run, heads = change.run, record.unaccounted(change.run, (step.head for step in steps))
         fate = record.fate(step for step in steps if step.head in heads)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from gateway.core import agenda, wishes
 from gateway.core.errors import GatewayError
@@ -14,6 +15,8 @@ from gateway.flow.review import on_its_own, review
 from gateway.service.workers import Workers
 from gateway.store.pause import standing_pause
 from gateway.store.questions import Row
+
+_BACKLOG = 10  # Runs that wait to start.
 
 
 def due(context: Context) -> list[Row]:
@@ -27,12 +30,14 @@ def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = la
     context = inbox.context
     inbox.read()
     recount.follow_config(context)
-    for row in due(context):
+    rows = due(context)
+    in_backlog = sum(row.state == State.APPROVED for row in rows) >= _BACKLOG
+    for row in rows:
         if not (workers.has_room and go_on()):
             return False
         inbox.read(thorough=row.state == State.APPROVED)  # Here, so that an outage is the pass's, not one run's.
         with on_its_own(context, row.run_id, "act"):
-            _step(inbox, row.run_id, workers)
+            _step(inbox, row.run_id, partial(workers.start, in_backlog=in_backlog))
     return True
 
 
@@ -43,7 +48,7 @@ def look_for_lost_workers(context: Context, workers: Workers) -> None:
                 execute.notice_lost_worker(context, run_id)
 
 
-def _step(inbox: LockedInbox, run_id: str, workers: Workers) -> None:
+def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.Claim], None]) -> None:
     context = inbox.context
     folder = context.store.folder(run_id)
     if (run := folder.read()).unjudged:
@@ -52,7 +57,7 @@ def _step(inbox: LockedInbox, run_id: str, workers: Workers) -> None:
         run = folder.read()
     startable = run.state is State.APPROVED and not run.terms.policy.action.is_callers and not run.unjudged
     if startable and isinstance(claim := execute.claim(inbox, run_id), execute.Claim):
-        workers.start(claim)
+        start(claim)
         return
     if (run := restore.mend(context, run_id)).state in UNCLAIMED:
         run = review(context, run_id)

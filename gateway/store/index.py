@@ -31,16 +31,19 @@ class Index:
     def __init__(self, root: Path, journal: Journal, record: Record) -> None:
         self._root = root
         self._journal, self._record = journal, record
-        self._record_stamp: object = None  # Of the file, when we last read it.
-        self._path = root / ".cache" / _FILE
+        self._cache = root / ".cache"
+        self._path = self._cache / _FILE
         self._guard = threading.RLock()
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        """Never call this while holding a run's lock: catching up takes those locks."""
+    def query(self, sql: str, values: Sequence[Any] = (), *, may_lag: bool = False) -> list[Any]:
+        """Never call this while holding a run's lock: catching up takes those locks.
+
+        A question that `may_lag` sees all that is in the record, and may miss what runs have done since the last one.
+        """
         with self._held():
-            return self._query(sql, values)
+            return self._query(sql, values, may_lag)
 
     def append(self, entries: Sequence[Event]) -> None:
         """Add to the record, after the steps that runs have taken. With no entries, just see that those are in it."""
@@ -67,16 +70,16 @@ class Index:
 
     @contextmanager
     def _held(self) -> Iterator[None]:
-        with self._guard, Lock(durable.make_folder(self._path.parent)):
+        with self._guard, Lock(durable.make_folder(self._cache)):
             yield
 
     def _listing_stamp(self) -> int:
         """It changes whenever a run folder is added or removed."""
         return self._root.stat().st_mtime_ns
 
-    def _query(self, sql: str, values: Sequence[Any]) -> list[Any]:
+    def _query(self, sql: str, values: Sequence[Any], may_lag: bool = False) -> list[Any]:
         try:
-            return self._ask(sql, values)
+            return self._ask(sql, values, may_lag)
         except (sqlite3.DatabaseError, LookupError, ValueError) as error:
             self.close()
             if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
@@ -85,14 +88,14 @@ class Index:
         for suffix in ("-wal", "-shm", ""):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
         try:
-            return self._ask(sql, values)
+            return self._ask(sql, values, may_lag)
         except sqlite3.DatabaseError as error:
             self.close()
-            raise Unavailable(f"Cannot write the index in {self._path.parent}: {error}. Check the disk.") from error
+            raise Unavailable(f"Cannot write the index in {self._cache}: {error}. Check the disk.") from error
 
-    def _ask(self, sql: str, values: Sequence[Any]) -> list[Any]:
+    def _ask(self, sql: str, values: Sequence[Any], may_lag: bool) -> list[Any]:
         db = self._connect()
-        self._catch_up(db)
+        self._catch_up(db, may_lag)
         return db.execute(sql, values).fetchall()
 
     def _connect(self) -> sqlite3.Connection:
@@ -112,19 +115,22 @@ class Index:
             )
         return self._db
 
-    def _catch_up(self, db: sqlite3.Connection) -> None:
-        position, listing = db.execute("SELECT journal, listing FROM progress").fetchall()[0]
+    def _catch_up(self, db: sqlite3.Connection, may_lag: bool) -> None:
+        position, listing, record = db.execute("SELECT journal, listing, record FROM progress").fetchall()[0]
+        is_record_read = record == self._record_stamp()
+        if may_lag and is_record_read:
+            return
         now_listing = self._listing_stamp()
         changed, now_position = self._journal.since(position)
-        if (now_position, now_listing, self._stamp_record()) == (position, listing, self._record_stamp):
+        if is_record_read and (now_position, now_listing) == (position, listing):
             return
         db.execute("BEGIN")
         with db:
-            if not recorded.is_continued(db, self._record):
+            if not is_record_read and not recorded.is_continued(db, self._record):
                 db.execute("DELETE FROM record")
                 db.execute("DELETE FROM kept")
                 changed = None
-            recovered = recorded.read_on(db, self._record)
+            recovered = set() if is_record_read else recorded.read_on(db, self._record)
             if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
                 present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
                 known = {run_id for (run_id,) in db.execute("SELECT run_id FROM runs")}
@@ -133,14 +139,14 @@ class Index:
             while batch := list(islice(steps, _STEPS_AT_ONCE)):
                 self._append(db, batch)
                 recorded.read_on(db, self._record)
-            db.execute("UPDATE progress SET journal = ?, listing = ?", (now_position, now_listing))
-        self._record_stamp = self._stamp_record()
+            progress = now_position, now_listing, self._record_stamp()
+            db.execute("UPDATE progress SET journal = ?, listing = ?, record = ?", progress)
 
-    def _stamp_record(self) -> object:
+    def _record_stamp(self) -> str:
         with suppress(FileNotFoundError):
             status = self._record.path.stat()
-            return status.st_ino, status.st_size, status.st_ctime_ns
-        return None
+            return f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
+        return "none"
 
     def _append(self, db: sqlite3.Connection, entries: Sequence[Event]) -> None:
         if entries:
@@ -152,7 +158,7 @@ class Index:
             folder = RunFolder(self._root / run_id)
             try:
                 with folder.edit() as change:  # Editing also clears up after a kill.
-                    rows.put(db, change.run)
+                    rows.put(db, rows.summary(change.run))
                 yield from recorded.reconcile(db, change.run)
             except FileNotFoundError:
                 if folder.path.is_dir():

@@ -18,6 +18,7 @@ CREATE INDEX IF NOT EXISTS by_run ON record (run_id);
 CREATE TABLE IF NOT EXISTS kept (
     kind TEXT, value TEXT, run_id TEXT, at TEXT, PRIMARY KEY (kind, value, run_id)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS kept_by_run ON kept (run_id, kind);
 """
 
 
@@ -41,15 +42,21 @@ def read_on(db: sqlite3.Connection, file: Record) -> set[str]:
     recovered: set[str] = set()
     for start, stop, outer in entries_in(file.path, end_of(db)):
         entry = outer and record.unwrapped(outer)
-        step = entry if isinstance(entry, record.RunStep) else None
-        db.execute("INSERT INTO record (start, stop, hash) VALUES (?, ?, ?)", (start, stop, entry and entry.hash))
+        run_id, head = _place_of(entry)
+        db.execute("INSERT INTO record VALUES (?, ?, ?, ?, ?)", (start, stop, entry and entry.hash, run_id, head))
+        if run_id and entry is not outer:
+            recovered.add(run_id)
         with suppress(AttributeError, TypeError, sqlite3.ProgrammingError):  # An altered entry is for `verify` to name.
-            if step:
-                db.execute("UPDATE record SET run_id = ?, head = ? WHERE start = ?", (step.run_id, step.head, start))
-                recovered |= {step.run_id} if entry is not outer else set()
             if outer and entry:
                 _keep(db, outer, entry)
     return recovered
+
+
+def _place_of(entry: Event | None) -> tuple[str, str] | tuple[None, None]:
+    match entry:
+        case record.RunStep(run_id=str(run_id), head=str(head)):
+            return run_id, head
+    return None, None
 
 
 def _keep(db: sqlite3.Connection, outer: Event, entry: Event) -> None:
@@ -70,12 +77,17 @@ def _keep(db: sqlite3.Connection, outer: Event, entry: Event) -> None:
             kept.append((Mark.PRUNED, entry.run_id, entry.run_id, stamp(entry.at)))
     if entry is not outer:
         kept.append((Mark.RESTORE, entry.hash, "", stamp(entry.at)))
-    db.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", [row for row in kept if row[1]])
+    if kept := [row for row in kept if row[1]]:
+        db.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", kept)
+
+
+def heads_of(db: sqlite3.Connection, run_id: str) -> set[str]:
+    return {head for (head,) in db.execute("SELECT head FROM record WHERE run_id = ?", (run_id,))}
 
 
 def reconcile(db: sqlite3.Connection, run: Run) -> list[record.RunStep]:
     """The run's steps that the record has yet to get. A run that is behind the record is due at once, to be mended."""
-    heads = {head for (head,) in db.execute("SELECT head FROM record WHERE run_id = ?", (run.id,))}
+    heads = heads_of(db, run.id)
     if record.unaccounted(run, heads):
         db.execute("UPDATE runs SET act_at = ?, tell_at = NULL WHERE run_id = ?", (stamp(LONG_AGO), run.id))
     return list(record.steps_of(run, heads))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from gateway.core import agenda, duplicates, events, states, tokens
 from gateway.core.plan import SHORT_HASH
@@ -13,12 +14,12 @@ from gateway.core.result import deciders, result_document
 from gateway.core.run import MAIL, Run
 from gateway.core.times import stamp
 
-VERSION = 2
+VERSION = 3
 DAMAGED = "damaged"  # Stands in the state column. It is no state: such a run has none that can be trusted.
 
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS progress (journal TEXT, listing INTEGER);
-INSERT INTO progress SELECT '', 0 WHERE NOT EXISTS (SELECT * FROM progress);
+CREATE TABLE IF NOT EXISTS progress (journal TEXT, listing INTEGER, record TEXT);
+INSERT INTO progress SELECT '', 0, '' WHERE NOT EXISTS (SELECT * FROM progress);
 CREATE TABLE IF NOT EXISTS runs (
     run_id TEXT PRIMARY KEY, state TEXT, decision_scope TEXT, summary TEXT, proposer TEXT, plan_hash TEXT,
     created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT, outcome TEXT
@@ -28,6 +29,8 @@ CREATE INDEX IF NOT EXISTS by_scope ON runs (decision_scope, created_at);
 CREATE INDEX IF NOT EXISTS by_age ON runs (created_at);
 CREATE INDEX IF NOT EXISTS by_change ON runs (changed_at);
 CREATE INDEX IF NOT EXISTS by_proposer ON runs (proposer, created_at);
+CREATE INDEX IF NOT EXISTS by_ending ON runs (substr(run_id, -8));
+CREATE INDEX IF NOT EXISTS to_revise ON runs (proposer) WHERE state = 'changes_requested';
 CREATE INDEX IF NOT EXISTS to_act ON runs (act_at) WHERE act_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS to_tell ON runs (tell_at) WHERE tell_at IS NOT NULL;
 CREATE TABLE IF NOT EXISTS marks (
@@ -61,26 +64,33 @@ class Mark(StrEnum):
     PRUNED = "pruned"
 
 
-def put(db: sqlite3.Connection, run: Run) -> None:
-    terms = run.terms
-    listed = (run.id, run.state, terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash)
-    times = (terms.created_at, terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
-    db.execute(
-        "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*listed, *(time and stamp(time) for time in times), _outcome(run)),
-    )
-    db.execute("DELETE FROM marks WHERE run_id = ?", (run.id,))
-    created = stamp(terms.created_at)
-    marks = [(run.id, kind, value, created) for kind, value in _marks(run)]
-    marks += [(run.id, kind, value, stamp(at)) for kind, value, at in _mail_marks(run)]
-    db.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
+class Summary(NamedTuple):
+    row: tuple[str | None, ...]
+    marks: set[tuple[str, ...]]
+
+
+def summary(run: Run) -> Summary:
+    terms, created = run.terms, stamp(run.terms.created_at)
+    listed = (run.id, str(run.state), terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash, created)
+    times = (terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
+    dated = dict.fromkeys(_marks(run), created) | {(kind, value): stamp(at) for kind, value, at in _mail_marks(run)}
+    marks: set[tuple[str, ...]] = {(run.id, str(kind), value, at) for (kind, value), at in dated.items()}
+    return Summary((*listed, *(stamp(time) if time else None for time in times), _outcome(run)), marks)
+
+
+def put(db: sqlite3.Connection, run: Summary) -> None:
+    db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.row)
+    known = set(map(tuple, db.execute("SELECT * FROM marks WHERE run_id = ?", run.row[:1])))
+    if outdated := known - run.marks:
+        db.executemany("DELETE FROM marks WHERE (run_id, kind, value, at) = (?, ?, ?, ?)", outdated)
+    db.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", run.marks - known)
 
 
 def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | None, token: str | None) -> None:
     """Its marks stay, or are salvaged, so that its key and its sent mail still count and its replies are kept."""
     if remains and not db.execute("SELECT 1 FROM runs WHERE run_id = ?", (run_id,)).fetchall():
         with suppress(KeyError, TypeError, ValueError, AttributeError):
-            put(db, remains)
+            put(db, summary(remains))
     created = "{}{}{}{}-{}{}-{}{}T{}{}:{}{}:{}{}.000Z".format(*run_id.replace("T", ""))
     db.execute("INSERT OR IGNORE INTO runs (run_id, created_at) VALUES (?, ?)", (run_id, created))
     if token:
@@ -142,10 +152,11 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
     for event in run.events:
         if isinstance(event, events.Reserved | events.Delivered):
             yield Mark.EXECUTED, event.message_id
+    decided = deciders(run)
     for person in run.asked:
         for name in (person.id.lower(), *person.emails, *person.chats.values()):
             yield Mark.APPROVER, name
-            if person.id in deciders(run):
+            if person.id in decided:
                 yield Mark.DECIDER, name
 
 

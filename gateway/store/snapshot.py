@@ -20,12 +20,12 @@ class Snapshot(Questions):
         self._db.executescript(rows.SCHEMA)
         for path in folders:
             try:
-                rows.put(self._db, RunFolder(path).read())
+                rows.put(self._db, rows.summary(RunFolder(path).read()))
             except (Damaged, LookupError, TypeError, ValueError, AttributeError) as error:
                 if RUN_ID.fullmatch(path.name):
                     rows.put_damaged(self._db, path.name, str(error), None, None)
 
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+    def query(self, sql: str, values: Sequence[Any] = (), *, may_lag: bool = False) -> list[Any]:
         return self._db.execute(sql, values).fetchall()
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from gateway.channels.asking import needs_no_more, says_stop
 from gateway.channels.mail.digest_reply import answered
@@ -56,9 +57,10 @@ def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
     """Each run whose token is in the subject; or those that the best clue leads to, as a digest's does to several."""
     store = context.store
     marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
-    named = [run_id for mark in marks for run_id in store.find(Mark.TOKEN, mark, limit=digest.MOST_ITEMS)]
-    found = (store.find(kind, value, limit=digest.MOST_ITEMS) for kind, value in _clues(headers, mail.raw))
-    return list(dict.fromkeys([*named, *next(filter(None, found), [])]))
+    named = {mark: store.with_token(mark, digest.MOST_ITEMS) for mark in marks}
+    clues = _clues(headers, mail.raw)
+    found = (named.get(value) or store.find(kind, value, limit=digest.MOST_ITEMS) for kind, value in clues)
+    return list(dict.fromkeys(chain(*named.values(), next(filter(None, found), []))))
 
 
 def may_stop(context: Context, headers: Headers, mail: Incoming) -> list[str]:
