@@ -170,7 +170,9 @@ def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
     for other in case.run.replies:
         if other.is_genuine and other.person == person.id and other.verdict != Verdict.APPROVE:
             written = reply.written_at and other.written_at and stamp(reply.written_at) < other.written_at
-            if written or stamp(reply.arrived_at) < other.arrived_at:
+            # Times are to the second, and which channel is read first says nothing of which was written first.
+            tied = reply.channel != other.channel and stamp(reply.arrived_at) == other.arrived_at
+            if written or tied or stamp(reply.arrived_at) < other.arrived_at:
                 return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
     return None
 

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -117,6 +118,18 @@ def test_stop_just_before_the_last_yes_is_heard_though_the_queue_was_empty_a_mom
             assert execute.claim(inbox, run) is NotYet.UNREAD
     site.poll()
     assert (site.state(run), site.effects()) == ("rejected", [])
+
+
+def test_yes_in_the_same_second_as_a_mailed_wait_does_not_count_for_being_read_later(site, gabriel):
+    site.reply(run := site.propose(), "wait")
+    site.poll()
+    second = datetime.fromisoformat(site.run(run).replies[0].arrived_at).timestamp()
+    gabriel.say("approve", quoting=gabriel.cards[0], at=second)
+    site.poll()
+    assert (site.effects(), site.refusals(run)) == ([], ["overtaken"])
+    gabriel.say("approve", quoting=gabriel.cards[0], at=second + 1)
+    site.poll()
+    assert site.effects() == [run]
 
 
 def test_outage_holds_back_the_runs_that_it_carried_and_they_still_expire(site, chat, gabriel, caplog):
