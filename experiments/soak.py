@@ -97,6 +97,8 @@ def audit(site: Site, people: Traffic) -> list[str]:
         f"{sum(one.is_on_a_lost_card(run) for one, run in said)} of those on a card that a kill kept from the log. "
         f"For that, {sum(bool(case.asked_again) for case in people.cases.values())} runs needed a second yes."
     )
+    if late := sum(case.may_run and case.may_stop for case in people.cases.values()):
+        print(f"{late} stops came after their plan's time, on a busy machine. Either ending is right for those.")
     if "Traceback" in (site.folder / LOG).read_text():
         faults.append("A service logged a traceback")
     if (verified := site.cli("verify", "--all")).returncode:

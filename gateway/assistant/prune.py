@@ -26,4 +26,5 @@ def prune(store: Store, before: datetime, pruned: Collection[str], *, remove: bo
         old = [turn.id for turn in board.each() if is_old(turn)]
         if remove:
             board.remove(set(old))
+            asks.forget(before, {turn.conversation for turn in board.each() if turn.conversation})
     return old

@@ -8,7 +8,8 @@ sent/ID
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -79,6 +80,14 @@ class Asks:
         self._write("sent", answer.id, "")
         for path in self._paths("unsent", answer.id):
             path.unlink(missing_ok=True)
+
+    def forget(self, before: datetime, but: Set[str]) -> None:
+        """What is known of older messages and answers, outside the conversations in `but`."""
+        for path in (*self._root.glob("known/*"), *self._root.glob("sent/*"), *self._root.glob("*/damaged.*")):
+            is_old = path.name[0] != "." and path.stat().st_mtime < before.timestamp()
+            is_under_way = self._paths("waiting", path.name) or self._paths("unsent", path.name)
+            if is_old and not is_under_way and self.conversation_of(path.name) not in but:
+                path.unlink()
 
     def _is_sent(self, answer_id: str) -> bool:
         return (self._root / "sent" / answer_id).exists()

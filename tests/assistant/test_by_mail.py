@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gateway.assistant import worker
+from gateway.assistant.prune import prune
 from gateway.config import load_settings
 from gateway.core.asks import Ask, Origin
 from gateway.core.errors import ConfigError
@@ -228,3 +229,17 @@ def test_config_that_would_make_a_request_of_every_note_is_refused(site):
         site.configure(assistant=assistant)
         with pytest.raises(ConfigError, match=cause):
             load_settings(site.config_file)
+
+
+def test_prune_forgets_a_conversation_that_is_over_and_keeps_one_with_a_question(site, phone, model):
+    def known():
+        return {path.read_text() for path in site.runs.glob(".state/asks/known/*")}
+
+    model.will(question("¿A qué cliente?"))
+    phone.say(phone.write("avisale al cliente"))
+    open_one = known()
+    model.will(reply("Viernes."))
+    phone.say(phone.write("qué día es", "Otra cosa"))
+    assert len(known()) == 2
+    assert len(prune(site.app.store, datetime.now(UTC), [], remove=True)) == 1
+    assert (known(), list(site.runs.glob(".state/asks/sent/*"))) == (open_one, [])
