@@ -45,7 +45,7 @@ def listing(store: Store, filter: Filter) -> list[Json]:
     rows = store.listed(_checked(filter))
     # The index hears of every change that the gateway makes, but not of a file that was edited or restored by hand.
     # Reading every folder would be slow, so that is left to `verify --all`; the first page is worth it.
-    if stale := [row["run_id"] for row in rows[:PAGE] if _state_on_disk(store, row["run_id"]) != row["state"]]:
+    if stale := [row["run_id"] for row in rows[:PAGE] if _state_on_disk(store, row) != row["state"]]:
         for run_id in stale:
             store.touch(run_id)
         rows = store.listed(filter)
@@ -65,15 +65,18 @@ def _checked(filter: Filter) -> Filter:
     return filter
 
 
-def _state_on_disk(store: Store, run_id: str) -> str:
+def _state_on_disk(store: Store, row: Mapping[str, Any]) -> str:
     with suppress(Damaged, NotFound, OSError):
-        if (run := store.folder(run_id).read()).id == run_id:
+        if (folder := store.folder(row["run_id"])).fingerprint() == row["fingerprint"]:
+            return str(row["state"])
+        if (run := folder.read()).id == row["run_id"]:
             return run.state
     return DAMAGED
 
 
 def _entry(row: Mapping[str, Any]) -> Json:
     entry = _BLANK | dict(row)
+    del entry["fingerprint"]
     outcome = entry.pop("outcome")
     entry |= json.loads(outcome) if outcome else {"approvers": [], "decided_by": []}
     return entry | {"summary": redact(entry["summary"])}

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gateway.app import App
 from gateway.audit.listing import listing
-from gateway.audit.timeline import describe
 from gateway.core.errors import ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
@@ -36,6 +35,8 @@ class LocalReader:
         }
 
     def show(self, run: str) -> Json:
+        from gateway.audit.timeline import describe  # noqa: PLC0415 (with it come all the rules)
+
         story = describe(self.app.store.folder(self._find(run)))
         if story["state"] in UNCLAIMED and (pause := standing_pause(self.app.store)):
             after = "" if story["state"] == State.APPROVED else f" {story['next']}"

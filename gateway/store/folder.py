@@ -87,6 +87,10 @@ class RunFolder:
             if change.lines:
                 self._commit(change)
 
+    def fingerprint(self) -> str:
+        """A quick way to see that it still holds a run that was read earlier. See the function of this name."""
+        return sha256((self.content(LOG) or b"") + (self.content(HEAD) or b""))
+
     def remains(self) -> Run | None:
         """What a damaged run's log still says. It is good for refusing things, such as a duplicate, and no more."""
         with suppress(Damaged, OSError):
@@ -216,6 +220,11 @@ def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Froze
         durable.write(path / name, content)
     for folder in (path / "files", path) if files else (path,):
         durable.sync_folder(folder)
+
+
+def fingerprint(run: Run) -> str:
+    """That of a folder which holds just this run's log and head."""
+    return sha256(b"\n".join([*(event.line for event in run.events), _head(run)]))
 
 
 def _without_torn_change(chain: list[events.Event], head: str) -> list[events.Event]:

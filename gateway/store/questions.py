@@ -15,6 +15,7 @@ from gateway.store.record import Record
 from gateway.store.rows import DAMAGED, Mark
 
 _OUTLIVE_THEIR_RUN = (Mark.KEY, Mark.PARENT, Mark.SENT)
+_NEVER = "9999"
 
 
 class Row(NamedTuple):
@@ -59,10 +60,12 @@ class Questions:
     ) -> list[str]:
         """The newest other runs with this mark that are in one of the states, or were marked lately."""
         sql = (
-            "SELECT run_id FROM marks JOIN runs USING (run_id) WHERE kind = ? AND value = ? AND run_id != ? "
-            f"AND (state IN {_any(among)} OR at >= ?) ORDER BY at DESC LIMIT ?"
+            "SELECT run_id FROM marks CROSS JOIN runs USING (run_id) WHERE kind = ? AND value = ? AND run_id != ? "
+            f"AND at >= min(coalesce({_oldest(among)}, ?), ?) AND (state IN {_any(among)} OR at >= ?) "
+            "ORDER BY at DESC LIMIT ?"
         )
-        found = self.index.query(sql, (kind, value, but, *among, since and stamp(since), limit))
+        lately = stamp(since) if since else _NEVER
+        found = self.index.query(sql, (kind, value, but, *among, lately, lately, *among, lately, limit))
         return [run_id for (run_id,) in found]
 
     def named(self, name: str) -> list[Row]:
@@ -96,17 +99,16 @@ class Questions:
     def asked_of(self, names: Collection[str], lately: datetime) -> list[Row]:
         """An approver's runs that are open or changed lately, and those that may be, since they are damaged."""
         return self._rows(
-            f"run_id IN (SELECT run_id FROM marks WHERE kind = ? AND value IN {_any(names)}) "
-            f"AND (state IN {_any(states.OPEN)} OR changed_at > ? OR (state = ? AND expires_at > ?))",
-            *(Mark.APPROVER, *names, *states.OPEN, stamp(lately), DAMAGED, stamp(lately)),
+            f"(state IN {_any(states.OPEN)} OR changed_at > ? OR (state = ? AND expires_at > ?)) AND {_has(names)}",
+            *(*states.OPEN, stamp(lately), DAMAGED, stamp(lately), Mark.APPROVER, *names),
         )
 
     def awaiting_revision(self, proposer: str) -> list[Row]:
-        # The plus keeps SQLite on the index by state.
-        condition = (
-            "state = ? AND +proposer = ? AND NOT EXISTS (SELECT 1 FROM marks WHERE kind = ? AND value = runs.run_id)"
+        sql = (
+            f"SELECT run_id FROM runs INDEXED BY to_revise WHERE state = '{State.CHANGES_REQUESTED}' AND proposer = ? "
+            "AND NOT EXISTS (SELECT 1 FROM marks WHERE kind = ? AND value = runs.run_id)"
         )
-        return self._rows(condition, State.CHANGES_REQUESTED, proposer, Mark.PARENT)
+        return self._rows(f"run_id IN ({sql})", proposer, Mark.PARENT)
 
     def count_proposed(self, proposer: str, since: datetime) -> int:
         sql = "SELECT count(*) FROM runs WHERE proposer = ? AND created_at > ?"
@@ -126,23 +128,25 @@ class Questions:
 
     def listed(self, wanted: Filter) -> list[Any]:
         """For `list`: whole rows, newest first."""
-        # An approver's marks are dated like their runs, so their index gives the newest without a sort.
-        source, age = ("marks JOIN runs USING (run_id)", "at") if wanted.approver else ("runs", "created_at")
-        decider = wanted.decided_by.strip().lower() if wanted.decided_by else None
+        names = {Mark.DECIDER: wanted.decided_by, Mark.APPROVER: wanted.approver}
+        people = [(kind, name.strip().lower()) for kind, name in names.items() if name]
+        # A person's marks are dated like their runs, so their index gives the newest without a sort.
+        source, age = ("marks CROSS JOIN runs USING (run_id)", "at") if people else ("runs", "created_at")
+        start = f"max({_oldest(wanted.states)}, ?)" if wanted.states else "?"  # SQLite would stop at only one of two.
         conditions: dict[str, tuple[str | None, ...]] = {
             f"state IN {_any(wanted.states)}": wanted.states,
             f"decision_scope IN {_any(wanted.scopes)}": wanted.scopes,
-            "kind = ? AND value = ?": (Mark.APPROVER, wanted.approver.strip().lower()) if wanted.approver else (),
-            "run_id IN (SELECT run_id FROM marks WHERE kind = ? AND value = ?)": (Mark.DECIDER, decider),
-            "(created_at, run_id) < (SELECT created_at, run_id FROM runs WHERE run_id = ?)": (wanted.before,),
+            "kind = ? AND value = ?": people[0] if people else (),
+            _has(people[1:]): people[1] if people[1:] else (),
+            f"({age}, run_id) < (SELECT created_at, run_id FROM runs WHERE run_id = ?)": (wanted.before,),
             "proposer = ?": (wanted.proposer,),
-            "created_at >= ?": (wanted.since,),
-            "created_at < ?": (wanted.until,),
+            f"{age} >= {start}": (*wanted.states, wanted.since or ""),
+            f"{age} < ?": (wanted.until,),
         }
         used = {condition: values for condition, values in conditions.items() if values and None not in values}
         sql = (
-            "SELECT run_id, state, decision_scope, summary, proposer, created_at, expires_at, plan_hash, outcome "
-            f"FROM {source} WHERE {' AND '.join(used) or 'true'} ORDER BY {age} DESC, run_id DESC LIMIT ?"
+            "SELECT run_id, state, decision_scope, summary, proposer, created_at, expires_at, plan_hash, outcome, "
+            f"fingerprint FROM {source} WHERE {' AND '.join(used) or 'true'} ORDER BY {age} DESC, run_id DESC LIMIT ?"
         )
         limit = -1 if wanted.limit is None else wanted.limit
         return self.index.query(sql, [*(value for values in used.values() for value in values), limit])
@@ -194,5 +198,15 @@ class Questions:
         return sorted(map(Row._make, found), key=lambda row: (row.created_at, row.run_id))
 
 
-def _any(values: Collection[str]) -> str:
+def _oldest(among: Collection[str]) -> str:
+    """When the oldest run in these states was proposed. A search from the newest back can stop there."""
+    return f"(SELECT min(created_at) FROM runs WHERE state IN {_any(among)})"
+
+
+def _has(values: Collection[object]) -> str:
+    """The run has a mark of one kind with one of these values. It is looked up for each run, and not listed for all."""
+    return f"EXISTS (SELECT 1 FROM marks WHERE run_id = runs.run_id AND kind = ? AND +value IN {_any(values)})"
+
+
+def _any(values: Collection[object]) -> str:
     return f"({', '.join('?' * len(values))})"

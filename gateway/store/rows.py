@@ -8,11 +8,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from gateway.core import agenda, duplicates, events, states, tokens
+from gateway.core import duplicates, events, states, tokens
 from gateway.core.plan import SHORT_HASH
 from gateway.core.result import deciders, result_document
 from gateway.core.run import MAIL, Run
 from gateway.core.times import stamp
+from gateway.store.folder import fingerprint
 
 VERSION = 3
 DAMAGED = "damaged"  # Stands in the state column. It is no state: such a run has none that can be trusted.
@@ -22,7 +23,7 @@ CREATE TABLE IF NOT EXISTS progress (journal TEXT, listing INTEGER, record TEXT)
 INSERT INTO progress SELECT '', 0, '' WHERE NOT EXISTS (SELECT * FROM progress);
 CREATE TABLE IF NOT EXISTS runs (
     run_id TEXT PRIMARY KEY, state TEXT, decision_scope TEXT, summary TEXT, proposer TEXT, plan_hash TEXT,
-    created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT, outcome TEXT
+    created_at TEXT, expires_at TEXT, changed_at TEXT, act_at TEXT, tell_at TEXT, outcome TEXT, fingerprint TEXT
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_state ON runs (state, created_at);
 CREATE INDEX IF NOT EXISTS by_scope ON runs (decision_scope, created_at);
@@ -70,16 +71,20 @@ class Summary(NamedTuple):
 
 
 def summary(run: Run) -> Summary:
+    from gateway.core import agenda  # noqa: PLC0415 (with it come all the rules, which only a change needs)
+
     terms, created = run.terms, stamp(run.terms.created_at)
     listed = (run.id, str(run.state), terms.decision_scope, terms.summary, terms.proposer, terms.plan_hash, created)
     times = (terms.expires_at, run.events[-1].at, agenda.act_at(run), agenda.tell_at(run))
     dated = dict.fromkeys(_marks(run), created) | {(kind, value): stamp(at) for kind, value, at in _mail_marks(run)}
     marks: set[tuple[str, ...]] = {(run.id, str(kind), value, at) for (kind, value), at in dated.items()}
-    return Summary((*listed, *(stamp(time) if time else None for time in times), _outcome(run)), marks)
+    return Summary(
+        (*listed, *(stamp(time) if time else None for time in times), _outcome(run), fingerprint(run)), marks
+    )
 
 
 def put(db: sqlite3.Connection, run: Summary) -> None:
-    db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.row)
+    db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.row)
     known = set(map(tuple, db.execute("SELECT * FROM marks WHERE run_id = ?", run.row[:1])))
     if outdated := known - run.marks:
         db.executemany("DELETE FROM marks WHERE (run_id, kind, value, at) = (?, ?, ?, ?)", outdated)
@@ -96,7 +101,8 @@ def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | 
     if token:
         db.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", (run_id, Mark.TOKEN, tokens.fingerprint(token), created))
     db.execute(
-        "UPDATE runs SET state = ?, summary = ?, act_at = NULL, tell_at = NULL, outcome = NULL WHERE run_id = ?",
+        "UPDATE runs SET state = ?, summary = ?, act_at = NULL, tell_at = NULL, outcome = NULL, fingerprint = NULL "
+        "WHERE run_id = ?",
         (DAMAGED, cause, run_id),
     )
 

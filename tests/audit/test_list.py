@@ -138,10 +138,11 @@ def test_list_stops_at_fifty_and_says_so_but_an_export_does_not(site, gateway):
 
 
 HEAVY = {"jinja2", "imapclient", "dkim", "httpx", "fastapi", "anthropic", "mcp", "rich", "ssl", "asyncio", "jsonschema"}
-FOR_ACTING = {"replies", "mail", "letters", "executors", "channels", "service", "flow.ports", "core.proposal"}
+FOR_ACTING = {"replies", "mail", "letters", "executors", "channels", "service", "flow.ports", "core.agenda"}
 
 
-def test_list_loads_no_heavy_library_and_nothing_that_acts(archive, tmp_path):
+def test_list_loads_no_heavy_library_and_nothing_that_acts(gateway, archive, tmp_path):
+    gateway("list")  # Building the index takes more.
     command = [sys.executable, "-X", "importtime", "-m", "gateway", "list"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
