@@ -336,7 +336,7 @@ class Withdrawn(Explained, name="withdrawn"):
 
 
 class Released(Explained, name="released"):
-    """The claim was handed back, since it is proven that nothing was sent, or not to those who were put off."""
+    """The claim was handed back, since the script could not start, or the mail provably has not reached someone."""
 
 
 class Ended(Explained):

@@ -37,4 +37,4 @@ class AssistantSettings(Strict):
     users: Annotated[tuple[str, ...], OneOrMany] = ()
     """The people, groups or addresses that may ask it."""
     turns_per_hour: Annotated[int, Field(ge=1)] = 30
-    """For each user."""
+    """Requests that each user may make. The first one past it is told so, and the rest are dropped."""

@@ -110,8 +110,8 @@ class Scope(Strict):
     quorum: Annotated[int, Field(ge=1)] = 1
     """How many different people of `approvers` must say yes. One no, or one request for changes, ends the run."""
     require: _Require = {}
-    """Further people who are asked and must say yes, such as `{ finance = 1, managers = 1 }`. Within one `require` a
-    person fills one place. The quorum and other `require`s may count them again.
+    """Further people who are asked and must say yes, such as `{ finance = 1, managers = 1 }`. See
+    [how they are counted](policy.md#quorums-and-rules).
     """
     rules: Annotated[tuple[PayloadRule, ...], Field(max_length=limits.RULES)] = ()
     """[Further needs](#scopesnamerules) that depend on the payload. A rule never lowers any."""
