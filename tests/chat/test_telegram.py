@@ -124,9 +124,11 @@ def test_yes_in_the_same_second_as_a_mailed_wait_does_not_count_for_being_read_l
     site.reply(run := site.propose(), "wait")
     site.poll()
     second = datetime.fromisoformat(site.run(run).replies[0].arrived_at).timestamp()
+    gabriel.press(gabriel.cards[0])  # While the answer that the queue was empty was on its way.
+    site.app.store.remember("telegram-queue", {"heard_at": second + 1.1})
     gabriel.say("approve", quoting=gabriel.cards[0], at=second)
     site.poll()
-    assert (site.effects(), site.refusals(run)) == ([], ["overtaken"])
+    assert (site.effects(), site.refusals(run)) == ([], ["overtaken"] * 2)
     gabriel.say("approve", quoting=gabriel.cards[0], at=second + 1)
     site.poll()
     assert site.effects() == [run]

@@ -30,6 +30,7 @@ NOTE = "telegram-queue"  # heard_at: when it was last seen empty. trouble, conte
 LONG_POLL = 3  # Seconds. A start waits for the end of one, since only an empty answer proves an empty queue.
 _TAP_LIVES, _MESSAGE_LIVES = 150 - 10, 24 * 3600 - 600  # Each less a margin.
 _MOST_PAGES = 100
+_ON_ITS_WAY = 1  # Seconds. A tap can be made while the answer that the queue is empty is still on its way here.
 
 
 class Queue:
@@ -124,7 +125,7 @@ class Queue:
                 has_news |= keep([_gap(heard_at, heard_at, now, only_taps=False)])
                 note["contested"] = False
             if page:
-                note["latest"] = max(note.get("latest", 0), int(heard_at), int(back_at - _TAP_LIVES))
+                note["latest"] = max(note.get("latest", 0), int(heard_at - _ON_ITS_WAY), int(back_at - _TAP_LIVES))
                 has_news |= keep(self._events(page, note))
                 _stop_spinners(api, page)
                 asking = {"timeout": 0, "offset": max(update["update_id"] for update in page) + 1}
