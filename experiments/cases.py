@@ -20,9 +20,9 @@ class Said:
     card: str | None = None  # The one that it answers, in a chat.
 
     def is_on_a_lost_card(self, run: Run) -> bool:
-        """A kill came between sending a card and logging its id, so the gateway has sent another."""
+        """A kill came between sending a card and logging its id, so it was sent again, or the run ended first."""
         logged = {sent.message_id for sent in history.all_sent(run, "telegram")}
-        return bool(self.card and logged) and self.card not in logged
+        return bool(self.card) and self.card not in logged and not history.owes_card(run, "telegram")
 
     def is_in(self, run: Run) -> bool:
         return any(reply.message_id == self.id for reply in run.replies)
@@ -36,6 +36,11 @@ class Case:
     may_stop: bool = False  # It has had a no or a stop.
     said: list[Said] = field(default_factory=list)
     asked_again: int = 0
+
+    @property
+    def is_late(self) -> bool:
+        """Its stop came after the plan's time."""
+        return self.may_run and self.may_stop
 
     def is_heard(self, run: Run) -> bool:
         return all(one.is_in(run) or (one.is_yes and one.is_on_a_lost_card(run)) for one in self.said)
@@ -63,8 +68,8 @@ class Case:
             yield f"was approved and never claimed, and is {run.state} with {effects} effect(s)"
         accepted = [reply.message_id for reply in run.of_type(events.ReplyAccepted)]
         for one in self.said:
-            is_answered = one.is_yes and one.is_on_a_lost_card(run) and sha256(one.id.encode())[:12] in told_which
-            if not (one.is_in(run) or is_answered):
+            is_answered = sha256(one.id.encode())[:12] in told_which if one.is_yes else self.is_late
+            if not (one.is_in(run) or (one.is_on_a_lost_card(run) and is_answered)):
                 yield f"lost the reply {one.words!r} ({one.id})"
             if one.is_yes and accepted.count(one.id) > 1:
                 yield f"counted the reply {one.id} twice"

@@ -58,7 +58,7 @@ def under_fire(site: Site, telegram: Telegram, kills: int, pause: float, dice: r
     with traffic(site, random.Random(dice.random()), telegram) as people:
         services = [Service(site.folder), Service(site.folder)]
         for number in range(1, kills + 1):
-            time.sleep(dice.uniform(0, 2 * pause))
+            time.sleep(dice.expovariate(1 / pause))
             held = services.pop(dice.randrange(2)).kill()
             services.append(Service(site.folder))
             found = [work for work, end in _WORK.items() if any(path.endswith(end) for path in held)]
@@ -97,7 +97,7 @@ def audit(site: Site, people: Traffic) -> list[str]:
         f"{sum(one.is_on_a_lost_card(run) for one, run in said)} of those on a card that a kill kept from the log. "
         f"For that, {sum(bool(case.asked_again) for case in people.cases.values())} runs needed a second yes."
     )
-    if late := sum(case.may_run and case.may_stop for case in people.cases.values()):
+    if late := sum(case.is_late for case in people.cases.values()):
         print(f"{late} stops came after their plan's time, on a busy machine. Either ending is right for those.")
     if "Traceback" in (site.folder / LOG).read_text():
         faults.append("A service logged a traceback")

@@ -37,7 +37,9 @@ class JsonServer:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = self.rfile.read(size := int(self.headers.get("Content-Length", 0)))
+                if len(body) < size:  # The client was killed.
+                    return
                 status, document = owner.respond(self.path, self.headers, json.loads(body or "{}"))
                 with suppress(OSError):  # The client may have been killed.
                     self.send_response(status)
