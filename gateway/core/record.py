@@ -14,6 +14,7 @@ from gateway.core.times import stamp
 from gateway.core.verdict import Verdict
 
 RESTORED = "restored"  # The reason of an ending that a restore brought about.
+_STEPS = events.Frozen | events.Claimed | events.Ended | events.LateResult
 
 
 class RunStep(Event, name="run_step"):
@@ -89,10 +90,13 @@ def unwrapped(entry: Event) -> Event:
     return found[0] if found else entry
 
 
+def heads_of(run: Run) -> set[str]:
+    """The events that the record should have."""
+    return {event.hash for event in run.events if _is_step(event)}
+
+
 def steps_of(run: Run, recorded: set[str]) -> Iterator[RunStep]:
     """Those that are not among the `recorded` heads."""
-    if not any(_is_step(event) and event.hash not in recorded for event in run.events):
-        return
     state = State.FROZEN
     for event in run.events:
         state = states.after(state, event.type) if event.type in states.TRANSITIONS else state
@@ -116,7 +120,7 @@ def steps_of(run: Run, recorded: set[str]) -> Iterator[RunStep]:
 def _is_step(event: Event) -> bool:
     if isinstance(event, events.Judged):  # Or a folder from just before a "wait" could be put back unnoticed.
         return event.is_genuine and event.verdict != Verdict.APPROVE
-    return isinstance(event, events.Frozen | events.Claimed | events.Ended | events.LateResult)
+    return isinstance(event, _STEPS)
 
 
 def unaccounted(run: Run, heads: Iterable[str]) -> set[str]:

@@ -19,6 +19,7 @@ from gateway.store.folder import RunFolder
 from gateway.store.journal import Journal
 from gateway.store.locks import Lock
 from gateway.store.record import Record
+from gateway.store.survey import survey
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +155,12 @@ class Index:
 
     def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> Iterator[RunStep]:
         """Yields the steps that the record lacks. That is how it gets every step, and how it adopts older runs."""
-        for run_id in filter(RUN_ID.fullmatch, run_ids):
+        run_ids = list(filter(RUN_ID.fullmatch, run_ids))
+        for surveyed, run_id in zip(survey(self._root, run_ids), run_ids, strict=True):
+            summary, heads = surveyed or (None, None)
+            if summary and heads == recorded.heads_of(db, run_id):
+                rows.put(db, summary)
+                continue
             folder = RunFolder(self._root / run_id)
             try:
                 with folder.edit() as change:  # Editing also clears up after a kill.
