@@ -37,14 +37,15 @@ class Reader:
     def drain(self, *, everywhere: bool) -> None:
         self._unpark()
         cursor, busy = self._store.recall("cursor"), True
-        while busy:  # Until a look finds nothing: more may have come while we were reading.
+        is_last_look = everywhere  # Before a claim. Any other that brings a yes is followed by such a look.
+        while busy:  # More may have come while we were reading.
             began = time.monotonic()
             news = self._mailbox.news(cursor, self._since, self._is_wanted, everywhere=everywhere)
-            everywhere = False
-            busy = news.cursor != cursor and time.monotonic() - began > FRESH_FOR  # Much mail, though none of it ours.
+            everywhere = busy = False
             for mail in news.mail:
-                busy = True
+                busy = is_last_look
                 self._take_or_park(mail)
+            busy |= news.cursor != cursor and time.monotonic() - began > FRESH_FOR
             if news.cursor != cursor:
                 self._store.remember("cursor", cursor := news.cursor)
 
