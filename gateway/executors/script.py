@@ -76,7 +76,7 @@ class Script(Executor):
             try:
                 own = _read_env_file(folder, action.env_file)
                 shutil.rmtree(copies, ignore_errors=True)
-                durable.make_folder(self._scratch)
+                self._scratch.mkdir(mode=0o700, exist_ok=True)
                 copies.mkdir(mode=0o700)
             except (ConfigError, OSError) as error:
                 raise NotStarted(error) from None

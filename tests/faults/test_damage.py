@@ -130,16 +130,17 @@ def test_change_torn_between_its_lines_is_undone_whole(site, tmp_path):
     assert (site.result(run)["status"], verify_run(site.runs / run).problems) == ("rejected", [])
 
 
-def test_torn_write_never_undoes_a_claim(site, tmp_path):
+@pytest.mark.parametrize("last_whole_line", ["claimed", "done"])
+def test_torn_write_never_undoes_a_claim_nor_leaves_half_a_result(site, tmp_path, last_whole_line):
     site.scope(hold="300ms")
     run = site.propose()
     site.approve(run)
     shutil.copytree(site.runs / run, tmp_path / "before")
     time.sleep(0.3)
     site.poll()
-    tear(site, run, tmp_path / "before", "claimed")
+    tear(site, run, tmp_path / "before", last_whole_line)
     site.poll()
-    assert (site.state(run), site.effects()) == ("unknown", [run])
+    assert (site.state(run), site.effects(), verify_run(site.runs / run).problems) == ("unknown", [run], [])
 
 
 def test_well_chained_nonsense_damages_its_own_run_alone(site):

@@ -4,19 +4,19 @@ A file's bytes, and a folder's names, are safe once that very file or folder has
 the disk or not, each on its own, and a file may be half written. Between two syncs nothing becomes safe, so the moment
 before each sync, and before each effect on the world, stands for all those since the one before.
 
-One thing is taken on trust, as on any journalling file system: a rename between two folders never loses the file.
+One thing is taken on trust, as on any journalling file system: a rename between two folders is whole or absent.
 """
 
 import os
 import stat
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
 @dataclass(frozen=True)
 class Cut:
-    where: str
+    where: str = field(compare=False)
     tree: tuple  # Pairs of a path and its bytes, or None for a folder.
     world: object  # Whatever `observe` saw outside the folder at that moment.
 
@@ -26,13 +26,14 @@ class Cut:
 
 
 class Disk:
-    """Watches `root`. Syncs that are called from the place named in `skip` are taken out."""
+    """Watches `root`. A sync is named after the place that calls it, and what it syncs."""
 
-    def __init__(self, root, monkeypatch, observe, *, skip=None):
-        self.cuts, self.syncs = {}, []
-        self._root, self._observe, self._skip = root, observe, skip
+    def __init__(self, root, monkeypatch, observe):
+        self.syncs = []
+        self._moments = []  # Each is a name, the folder, the world, and the inode that is about to be synced.
+        self._root, self._observe = root, observe
         self._pinned = {}  # Kept open, so that no inode's number is used twice.
-        self._safe = self._scan()
+        self._at_first = self._scan()
         self._top = root.stat().st_ino
         monkeypatch.setattr(os, "fsync", self._fsync)
 
@@ -40,20 +41,34 @@ class Disk:
         for descriptor in self._pinned.values():
             os.close(descriptor)
 
-    def cut(self, where):
-        now, world = self._scan(), self._observe()
-        unsafe = [inode for inode, content in now.items() if content != self._safe.get(inode, type(content)())]
+    def mark(self, where):
+        self._moments.append((where, self._scan(), self._observe(), None))
+
+    def cuts(self, without=None):
+        """The latest come first. `without` names a sync that is taken out."""
+        safe, cuts = dict(self._at_first), []
+        for where, now, world, synced in self._moments:
+            cuts += [Cut(where, tree, world) for tree in self._trees(safe, now)]
+            if synced and where != without:
+                safe[synced] = now[synced]
+        return list(dict.fromkeys(reversed(cuts)))
+
+    def _trees(self, safe, now):
+        unsafe = [inode for inode, content in now.items() if content != safe.get(inode, type(content)())]
         choices = [{}, {inode: now[inode] for inode in unsafe}]
         for inode in unsafe:
             choices += [{inode: now[inode]}, {other: now[other] for other in unsafe if other != inode}]
-            if isinstance(new := now[inode], bytes) and len(new) != len(old := self._safe.get(inode, b"")):
+            if isinstance(new := now[inode], bytes) and len(new) != len(old := safe.get(inode, b"")):
                 torn = new[: (len(old) + len(new)) // 2]  # A write in place, within one sector, is whole or absent.
-                choices += [choices[1] | {inode: torn}, choices[1] | {inode: torn.ljust(len(new), b"\0")}]
-        lasting = _names(self._top, self._safe) & _names(self._top, now)
+                choices += [
+                    {inode: torn},
+                    choices[1] | {inode: torn},
+                    choices[1] | {inode: torn.ljust(len(new), b"\0")},
+                ]
+        lasting = _names(self._top, safe) & _names(self._top, now)
         for written in choices:
-            tree = tuple(self._tree(self._top, Path(), self._safe | written))
-            if lasting <= _names(self._top, self._safe | written):
-                self.cuts.setdefault((tree, world), Cut(where, tree, world))
+            if lasting <= _names(self._top, disk := _with_whole_renames(safe | written, now)):
+                yield tuple(self._tree(self._top, Path(), disk))
 
     def _fsync(self, descriptor):
         frame = sys._getframe(1)
@@ -62,10 +77,9 @@ class Disk:
         status = os.fstat(descriptor)
         kind = "folder" if stat.S_ISDIR(status.st_mode) else Path(f"/proc/self/fd/{descriptor}").readlink().name
         where = f"{frame.f_code.co_qualname}: {kind.partition('-')[0]}"
-        if where != self._skip and status.st_ino in (now := self._scan()):
+        if status.st_ino in (now := self._scan()):
             self.syncs.append(where)
-            self.cut(f"before {where}")
-            self._safe[status.st_ino] = now[status.st_ino]
+            self._moments.append((where, now, self._observe(), status.st_ino))
 
     def _scan(self):
         """By inode: a file's bytes, or a folder's names with their inodes and kinds. SQLite looks after its own."""
@@ -89,6 +103,20 @@ class Disk:
             yield at / name, None if is_folder else disk.get(inode, b"")
             if is_folder:
                 yield from self._tree(inode, at / name, disk)
+
+
+def _with_whole_renames(disk, now):
+    """A file that has its new name has lost its old one."""
+
+    def entries(folders):
+        return {(at, *entry) for at, names in folders.items() if isinstance(names, dict) for entry in names.items()}
+
+    stored, current = entries(disk), entries(now)
+    moved = {file for _, _, file in stored & current}
+    for at, name, file in stored - current:
+        if file in moved:
+            disk = disk | {at: {other: entry for other, entry in disk[at].items() if other != name}}
+    return disk
 
 
 def _names(folder, disk):

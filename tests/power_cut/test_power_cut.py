@@ -9,9 +9,11 @@ from contextlib import closing
 from typing import NamedTuple
 
 import pytest
+from imapclient import DRAFT
 
 from gateway.audit.verify.record import Collection
 from gateway.mail.imap_folders import RECORD_FOLDER
+from gateway.store.rows import Mark
 from tests.bench import GATEWAY, needs_dovecot
 from tests.power_cut.disk import Disk
 
@@ -24,32 +26,41 @@ pytestmark = [
 
 
 class World(NamedTuple):
-    """What no power cut takes back."""
+    """What a power cut does not take back, or may not."""
 
     acknowledged: bool  # The proposer has the run's id, or the approver has the request.
     replied: bool
     effects: int
+    unsynced: tuple = ()  # The index, and the record's copy in the home folder: each path with its bytes.
 
 
-def live_through(site, monkeypatch, skip=None):
-    """Propose, approve and run. Returns the run, the index as it was at the start, and the disk."""
+def never_synced(site):
+    paths = [*(site.runs / ".cache").iterdir(), site.app.store.record.copy]
+    return tuple((path, path.read_bytes()) for path in paths if not path.name.endswith("-shm"))
+
+
+def live_through(site, monkeypatch, *, newest):
+    """Propose, approve and run. What is never synced is kept as at the start or, with `newest`, as at each moment."""
     site.propose(summary="An earlier run")
     site.poll()
     site.restart()
-    index = shutil.copytree(site.runs / ".cache", site.folder / "index")
-    world = World(False, False, 0)
-    with monkeypatch.context() as patch, closing(Disk(site.runs, patch, lambda: world, skip=skip)) as disk:
+    world = World(False, False, 0, never_synced(site))
+
+    def observe():
+        return world._replace(unsynced=never_synced(site)) if newest else world
+
+    with monkeypatch.context() as patch, closing(Disk(site.runs, patch, observe)) as disk:
 
         def before(owner, name, **change):
             real = getattr(owner, name)
 
-            def cut_and_call(*arguments, **options):
+            def mark_and_call(*arguments, **options):
                 nonlocal world
                 world = world._replace(**change)
-                disk.cut(f"at {name}")
+                disk.mark(f"at {name}")
                 return real(*arguments, **options)
 
-            patch.setattr(owner, name, cut_and_call)
+            patch.setattr(owner, name, mark_and_call)
 
         before(smtplib.SMTP, "mail", acknowledged=True)
         before(subprocess, "Popen", effects=1)
@@ -57,13 +68,13 @@ def live_through(site, monkeypatch, skip=None):
             threading.Thread, "start", lambda thread, start=threading.Thread.start: one_at_a_time(thread, start)
         )
         run = site.propose(files={"post.md": b"Hello"})
-        disk.cut("after propose")
+        disk.mark("after propose")
         site.reply(run)
         world = world._replace(replied=True)
         site.poll()
-        disk.cut("after poll")
+        disk.mark("after poll")
     assert site.effects() == [run]
-    return run, index, disk
+    return run, disk
 
 
 def one_at_a_time(thread, start):
@@ -73,54 +84,53 @@ def one_at_a_time(thread, start):
         thread.join()
 
 
-def faults_after(site, run, index, cut, monkeypatch, number):
-    """Start again from what the cut left, with the oldest index that there could be: SQLite may lose changes too."""
+def put_back(site, run, cut):
     site.restart()
     shutil.rmtree(site.runs)
-    site.runs.mkdir()
+    (site.runs / ".cache").mkdir(parents=True)
     cut.lay_out(site.runs)
-    shutil.copytree(index, site.runs / ".cache")
+    for path, content in cut.world.unsynced:
+        path.write_bytes(content)
     (site.folder / "effects.log").write_text(f"{run}\n" * cut.world.effects)
-    # The record's witnesses are left out, so that the disk alone must prevent a second run.
-    monkeypatch.setenv("XDG_STATE_HOME", str(site.folder / f"home-{number}"))
     with site.bench.imap(GATEWAY) as client:
-        if client.folder_exists(RECORD_FOLDER):
+        if client.folder_exists(RECORD_FOLDER):  # The disk alone must prevent a second run.
             client.delete_folder(RECORD_FOLDER)
+        client.select_folder("INBOX")
+        (client.remove_flags if cut.world.replied else client.add_flags)(client.search(), [DRAFT])  # Never read.
+
+
+def faults_after(site, run, cut):
+    put_back(site, run, cut)
     site.poll()
     exists = run in site.run_ids()
     if site.effects().count(run) > 1:
         yield "it ran twice"
     if cut.world.acknowledged and not exists:
         yield "an acknowledged run was lost"
-    yield from (
-        problem for report in Collection(site.runs).reports() for problem in report.problems + report.interrupted
-    )
+    if site.app.store.kept(Mark.RESTORE):
+        yield "it was taken for a restore"
+    for report in Collection(site.runs).reports():
+        yield from report.problems + report.interrupted
     if exists and cut.world.replied and run not in site.indexed("state IN ('done', 'unknown')"):
         yield "the reply was lost"
 
 
-def faults(site, monkeypatch, skip=None):
-    run, index, disk = live_through(site, monkeypatch, skip)
-    print(f"\n{len(disk.syncs)} syncs, {len(disk.cuts)} disk states")
-    for number, cut in enumerate(reversed(disk.cuts.values())):  # Backwards, since the reply can only be taken away.
-        with site.bench.imap(GATEWAY) as client:
-            if not cut.world.replied and client.select_folder("INBOX")[b"EXISTS"]:
-                client.delete_messages(client.search())
-                client.expunge()
-        yield from (f"{cut.where}: {fault}" for fault in faults_after(site, run, index, cut, monkeypatch, number))
+def faults(site, run, cuts):
+    return (f"{cut.where}: {fault}" for cut in cuts for fault in faults_after(site, run, cut))
 
 
-def test_no_power_cut_runs_anything_twice_loses_a_reply_or_breaks_the_chain(site, monkeypatch):
-    assert list(faults(site, monkeypatch)) == []
+@pytest.mark.parametrize("newest", [False, True], ids=["oldest index", "newest index"])
+def test_no_power_cut_runs_anything_twice_loses_a_reply_or_breaks_the_chain(site, monkeypatch, newest):
+    run, disk = live_through(site, monkeypatch, newest=newest)
+    print(f"\n{len(disk.syncs)} syncs, {len(disk.cuts())} disk states")
+    assert list(faults(site, run, disk.cuts())) == []
 
 
-@pytest.mark.parametrize(
-    ("sync", "fault"),
-    [
-        ("build: plan.json", "plan.json was altered"),
-        ("Store.publish: folder", "an acknowledged run was lost"),
-        ("RunFolder._commit: events.jsonl", "does not end at head"),
-    ],
-)
-def test_a_needed_sync_cannot_be_taken_out_unnoticed(site, monkeypatch, sync, fault):
-    assert any(fault in found for found in faults(site, monkeypatch, sync))
+def test_no_sync_is_needless_or_can_be_taken_out_unnoticed(site, monkeypatch):
+    run, disk = live_through(site, monkeypatch, newest=True)
+    sound, found = set(disk.cuts()), {}
+    for sync in dict.fromkeys(disk.syncs):
+        found[sync] = next(faults(site, run, (cut for cut in disk.cuts(without=sync) if cut not in sound)), None)
+        print(f"Without {sync} ({disk.syncs.count(sync)}x), a cut at {found[sync]}")
+    assert found
+    assert [sync for sync, fault in found.items() if not fault] == []
