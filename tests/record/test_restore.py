@@ -7,7 +7,8 @@ import textwrap
 import pytest
 
 from gateway.core.errors import WrongState
-from gateway.flow import manage
+from gateway.flow import execute, manage
+from gateway.flow.inbox import open_inbox
 from gateway.flow.propose import renew
 from gateway.mail.imap_folders import RECORD_FOLDER
 from gateway.store import pause
@@ -109,6 +110,20 @@ def test_cancel_after_a_restore_does_not_say_that_nothing_ran(site, back_up_all)
     assert any("come to light" in text_of(mail) for mail in site.mails(run))
     with pytest.raises(WrongState, match="reported done"):
         renew(site.app, run, "operator")
+
+
+def test_claim_that_the_record_did_not_get_is_not_acted_on(site):
+    site.scope(hold="1ms")
+    run = site.propose()
+    assert site.approve(run) == "approved"
+    restore = back_up(site, run)
+    with open_inbox(site.app) as inbox:
+        claim = execute.claim(inbox, run)
+    with claim.worker:
+        restore()
+        assert execute.act(site.app, claim).state == "approved"
+    site.poll()
+    assert site.effects() == [run]
 
 
 def test_one_folder_put_back_from_before_its_claim_is_not_claimed_again(site):

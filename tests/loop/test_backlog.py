@@ -1,0 +1,28 @@
+"""Many replies at once share their work, and lose no brake by it."""
+
+from gateway.core import events, record
+from gateway.service import workers
+from gateway.store.record import entries_in
+from gateway.store.runs import Store
+from tests.site import RECORD_EFFECT
+
+
+def test_claims_of_a_backlog_share_a_sync_and_none_starts_before_it(site, monkeypatch):
+    monkeypatch.setattr(workers, "_GATHER", 0.3)  # A busy machine makes few claims in less.
+    site.script(f'grep claimed runs/.state/record.jsonl | grep -q "$GATEWAY_RUN_ID" && {RECORD_EFFECT}')
+    runs = [site.propose(payload={"n": n}) for n in range(10)]
+    for run in runs:
+        site.reply(run)
+    site.poll()
+    assert sorted(site.effects()) == sorted(runs)
+    steps = [entry for _, _, entry in entries_in(site.app.store.record.path) if isinstance(entry, record.RunStep)]
+    assert len({step.at for step in steps if step.step == "claimed"}) < len(runs) / 2
+
+
+def test_reply_to_a_run_that_is_newer_than_the_index_is_not_taken_for_other_mail(site):
+    site.propose()
+    reader = Store(site.runs)
+    reader.newest(1)
+    with site.app.store.folder(run := site.propose(payload={"n": 2})).edit() as change:
+        change.record(events.Listed(digest="", person="", token_sha256="of a digest", items=[], occasion=None))
+    assert reader.with_token("of a digest", 5) == [run]
