@@ -10,14 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from gateway.config import Config, find_config, runs_despite
-from gateway.core.errors import ConfigError
+from gateway.config import Config, find_config
 from gateway.core.plan import ExecutorKind
-from gateway.core.settings import Settings
 from gateway.flow.backoff import Backoff
 from gateway.store.runs import Store
 
 if TYPE_CHECKING:
+    from gateway.core.settings import Settings
     from gateway.executors.ports import Executor
     from gateway.flow.ports import Channel
     from gateway.mail.ports import Mailbox, Transport
@@ -30,13 +29,7 @@ class App:
     def __init__(self, config: Path | str | None = None, *, even_broken: bool = False) -> None:
         """`even_broken` is for looking and stopping. `settings` still raises for as long as the file does not load."""
         self._config = Config(find_config(config))
-        try:
-            runs = self.settings.runs
-        except ConfigError as error:
-            if not even_broken:
-                raise
-            runs = runs_despite(self._config.path, error)
-        self.store = Store(runs)
+        self.store = Store(self._config.runs_even_if_broken() if even_broken else self.settings.runs)
         self.backoff = Backoff()
 
     @property

@@ -1,15 +1,17 @@
 """The JSON Schema that a scope may declare for its payloads."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.core import jsontext
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
-from gateway.core.settings.scope import Scope
 from gateway.core.text import decode, one_line
 
 if TYPE_CHECKING:
+    from gateway.core.settings.scope import Scope
     from gateway.flow.ports import Context
 
 
@@ -24,7 +26,7 @@ def declared_schema(scope: Scope) -> Json | None:
         raise ConfigError(f"Cannot use the schema {source}: {cause}. Check the scope's `schema`.") from None
 
 
-def schema_of(context: "Context", scope: Scope) -> Json:
+def schema_of(context: Context, scope: Scope) -> Json:
     """What to show an agent that wants to propose in this scope."""
     return declared_schema(scope) or context.executor(scope.executor).payload_schema
 

@@ -142,12 +142,23 @@ FOR_ACTING = {"replies", "mail", "letters", "executors", "channels", "service", 
 
 
 def test_list_loads_no_heavy_library_and_nothing_that_acts(gateway, archive, tmp_path):
-    gateway("list")  # Building the index takes more.
+    for _ in range(2):  # Building the index takes more, and so does the first check of the config.
+        gateway("list")
     command = [sys.executable, "-X", "importtime", "-m", "gateway", "list"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "sqlite3" in loaded
-    assert not loaded & {*HEAVY, *(f"gateway.{name}" for name in FOR_ACTING)}
+    assert not loaded & {*HEAVY, "gateway.core.settings", *(f"gateway.{name}" for name in FOR_ACTING)}
+
+
+def test_config_that_goes_bad_after_it_passed_is_still_named(gateway, archive, tmp_path):
+    config = tmp_path / "gateway.toml"
+    assert [gateway("list").err for _ in range(3)] == [""] * 3
+    config.write_text('langage = "es"\n' + config.read_text())
+    for _ in range(2):
+        ran = gateway("list")
+        assert "did you mean 'language'" in ran.err
+        assert archive["done"] in ran.out
 
 
 def test_the_quick_start_and_end_lose_no_collection_thread_output_or_status():
