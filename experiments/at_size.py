@@ -29,7 +29,7 @@ from gateway.flow.manage import cancel
 from gateway.store.folder import HEAD, LOG
 from gateway.store.rows import DAMAGED
 from tests.bench import GATEWAY
-from tests.copies import multiply
+from tests.copies import furnish
 from tests.site import Site
 
 MANY, VERY_MANY, MAILS = 50_000, 500_000, 50_000
@@ -76,21 +76,18 @@ def everyday(keep: Path | None = None) -> Iterator[Row]:
 def site_among(count: int, keep: Path | None) -> Iterator[Site]:
     """A site with a new mailbox and at least `count` runs. All have ended, and are in the index and the record."""
     with tempfile.TemporaryDirectory() as scratch, fresh_site() as site, patch.dict(os.environ):
-        os.environ["XDG_STATE_HOME"] = f"{scratch}/state"
+        os.environ["XDG_STATE_HOME"] = f"{scratch}/state"  # For the record's copy.
         if not (runs := Path(keep or scratch, str(count)).absolute()).exists():
             original = _propose(site)
             assert site.approve(original) == "done"
             shutil.rmtree(unfinished := runs.with_suffix(".part"), ignore_errors=True)
             unfinished.mkdir(parents=True)
-            multiply(site.runs / original, count, unfinished)
+            furnish(site.runs / original, count, unfinished)
             unfinished.rename(runs)
         site.runs = runs
         site.configure(runs=str(site.runs))
         site.restart()
-        left_open = site.app.store.in_state(*UNCLAIMED)  # By an earlier benchmark. The first question builds the index.
-        # The record's copy is only ever read on from its last place, so it may start anew. That saves minutes.
-        shutil.rmtree(f"{scratch}/state", ignore_errors=True)
-        for row in left_open:
+        for row in site.app.store.in_state(*UNCLAIMED):  # An earlier benchmark proposed them.
             cancel(site.app, row.run_id, "benchmark", "")
         site.poll()
         assert site.app.store.index.query("SELECT count(*) FROM runs WHERE state = 'done'")[0][0] >= count

@@ -1,11 +1,13 @@
 """Daily work must not grow with the number of ended runs. SQLite's steps are counted, since times are noisy."""
 
+import shutil
 import sqlite3
 from datetime import UTC, datetime
 
 from gateway.client.reader import LocalReader
 from gateway.core.filter import Filter
-from tests.copies import multiply
+from gateway.store.runs import Store
+from tests.copies import furnish, multiply
 from tests.site import ANA, GABRIEL
 
 FILTERS = [
@@ -58,3 +60,22 @@ def test_no_daily_question_reads_more_as_ended_runs_pile_up(site, monkeypatch):
 
     few, many = cost_with_more(10), cost_with_more(200)
     assert {name: (few[name], many[name]) for name in works if many[name] > few[name] + 200} == {}
+
+
+def test_benchmark_starts_from_the_record_and_index_that_the_gateway_would_write(site, tmp_path):
+    run = site.propose()
+    assert site.approve(run) == "done"
+    furnish(site.runs / run, 3, runs := tmp_path / "copies")
+    written = (runs / ".state" / "record.jsonl").read_bytes()
+
+    def tables():
+        index = Store(runs).index
+        found = [list(map(tuple, index.query(f"SELECT * FROM {name}"))) for name in ("runs", "marks", "record")]
+        index.close()
+        return found
+
+    furnished = tables()
+    shutil.rmtree(runs / ".cache")
+    assert len(furnished[0]) == 3
+    assert tables() == furnished
+    assert (runs / ".state" / "record.jsonl").read_bytes() == written
