@@ -1,6 +1,7 @@
 """From a decision to the start of the action, in one process with no mail server in between.
 
-Ours stores the reply, runs every check, and claims. The other two store a decision in SQLite and resume.
+Ours stores the reply, runs every check, claims, and has the claim in the record. The other two store a decision in
+SQLite and resume.
 """
 
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, TypedDict
 
-from experiments.rig import Row, fresh_site, ms
+from experiments.rig import Row, fresh_site, ms, ratio
 from gateway.core.approval import Outcome
 from gateway.core.reply import Citation, Reply
 from gateway.core.states import State
@@ -29,9 +30,9 @@ def measure() -> Iterator[Row]:
     with fresh_site() as site, tempfile.TemporaryDirectory() as folder:
         contenders = [_gateway(site), _langgraph(Path(folder)), _agentbarrier(Path(folder))]
         rounds = [[contender(number) for contender in contenders] for number in range(ROUNDS)]
-    ours, *others = (median(times) for times in zip(*rounds, strict=True))
-    for name, theirs in zip(("LangGraph's interrupt", "AgentBarrier"), others, strict=True):
-        yield Row(f"Decision → start in-process, against {name}", ms(ours), ms(theirs), f"{ours / theirs:.2f}×")
+    ours, langgraph, barrier = (median(times) for times in zip(*rounds, strict=True))
+    yield ratio('Decision → start, against LangGraph with `durability="sync"`', ours, langgraph, 1.5)
+    yield Row("The same, against AgentBarrier", ms(ours), ms(barrier), f"{ours / barrier:.2f}×")
 
 
 def _gateway(site: Site) -> Round:
@@ -44,7 +45,7 @@ def _gateway(site: Site) -> Round:
             "mail", "", GABRIEL, datetime.now(UTC), None, Citation(answers_us=True), yes, Authentication(True, "")
         )
         with open_inbox(site.app) as inbox:
-            inbox.read()
+            inbox.read(thorough=True)
             began = time.perf_counter()
             inbox.submit(run, reply, raw)
             claim = execute.claim(inbox, run)
