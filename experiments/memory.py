@@ -53,7 +53,7 @@ def finished(site: Site, runs: int) -> Iterator[int]:
             if (mail := site.bench.accepted.pop(0)).auth_user != GATEWAY:
                 continue
             heard_at = time.monotonic()
-            if (run_id := Headers(mail.raw).get(OWN_MARK)) in answered:
+            if (run_id := Headers(mail.raw).get(OWN_MARK.lower())) in answered:
                 answered.remove(run_id)
                 yield (done := done + 1)
             else:
