@@ -49,13 +49,15 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | N
         return NotYet.PAUSED
     with open_inbox(context) as inbox:
         claimed = claim(inbox, run_id, leased=leased)
-    if isinstance(claimed, Claim):
-        try:
-            witness(context, claimed)
-        except (GatewayError, OSError) as error:
-            with claimed.worker, suppress(GatewayError, OSError):
-                record(context, run_id, claimed.ticket, _unwitnessed(error))
-            raise
+    if isinstance(claimed, NotYet):
+        context.store.append()  # A stop may just have been read, and no service be there to get it into the record.
+        return claimed
+    try:
+        witness(context, claimed)
+    except (GatewayError, OSError) as error:
+        with claimed.worker, suppress(GatewayError, OSError):
+            record(context, run_id, claimed.ticket, _unwitnessed(error))
+        raise
     return claimed
 
 

@@ -148,6 +148,17 @@ def test_one_folder_put_back_from_before_a_wait_does_not_start(site):
     assert not hasattr(site.claim(run), "ticket")
 
 
+def test_wait_that_only_a_caller_has_read_is_in_the_record_too(site):
+    site.scope(executor="caller", command=None)
+    run = site.propose()
+    site.approve(run)
+    restore = back_up(site, run)
+    site.reply(run, "Wait!")
+    assert not hasattr(execute.claim_as_caller(site.app, run, leased=True), "ticket")
+    restore()
+    assert not hasattr(execute.claim_as_caller(site.app, run, leased=True), "ticket")
+
+
 def test_restart_fresh_home_and_moved_folder_are_no_restore(site, new_home):
     site.approve(site.propose())
     run = site.propose(payload={"n": 2})
