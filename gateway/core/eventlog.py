@@ -15,9 +15,10 @@ GENESIS = "0" * 64
 _LONGEST_KEPT = 4096  # Bytes.
 
 
-def follow(previous: Event | None, at: datetime, event: Event) -> Event:
+def follow(previous: Event | None, at: datetime, event: Event, *, more: bool = False) -> Event:
     seq, prev = (previous.seq + 1, previous.hash) if previous else (1, GENESIS)
-    line = dump({"seq": seq, "at": stamp(at), "type": event.type, "prev": prev, "data": event.data})
+    fields = {"seq": seq, "at": stamp(at), "type": event.type, "prev": prev, "data": event.data}
+    line = dump(fields | {"more": True} if more else fields)
     return _chained(line, seq, prev)  # Read back, so that a live run sees just what a reloaded one will.
 
 
@@ -58,7 +59,7 @@ def _parse(line: bytes) -> Event | None:
         fields = json.loads(line.decode())
         event = TYPES.get(name := str(fields["type"]), Event)(**fields["data"])
         event.type, event.seq, event.at = name, index(fields["seq"]), datetime.fromisoformat(fields["at"])
-        event.prev, event.line, event.hash = fields["prev"], line, sha256(line)
+        event.prev, event.more, event.line, event.hash = fields["prev"], "more" in fields, line, sha256(line)
         return event
     except (ValueError, KeyError, TypeError, RecursionError):
         return None

@@ -24,6 +24,7 @@ class Event:
     seq: int
     at: datetime
     prev: str
+    more: bool  # Its change goes on in the next line.
     line: bytes  # As stored, without its newline.
     hash: str
 

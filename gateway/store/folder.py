@@ -2,6 +2,7 @@
 
 A change goes: journal entry, new files under staged names, log lines, rename, head. Appending the lines
 is the moment at which it happens. After a kill, the next holder of the lock finishes or undoes the rest.
+Each line but the last says that there is `more`, so a change that a power cut tore is undone whole.
 
 Each step is synced before the next, and the power-cut test fails without any one of those syncs. Only the head of a
 claim is not: a claim stands whatever the head says, and another change always follows it.
@@ -36,17 +37,16 @@ class Change:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.now = datetime.now(UTC)
-        self.lines: list[bytes] = []
         self.files: dict[str, bytes] = {}
+        self._before = len(run.events)
 
     def read_clock(self) -> None:
         self.now = datetime.now(UTC)
 
     def record(self, event: events.Event) -> None:
         """Add an event. One that the transition table lacks raises WrongState."""
-        event = eventlog.follow(self.run.events[-1], self.now, event)
+        event = eventlog.follow(self.run.events[-1], self.now, event, more=True)
         self.run.apply(event)
-        self.lines.append(event.line + b"\n")
         if self.run.ending is event:
             self.store(RESULT_FILE, dump(result_document(self.run), indent=2) + b"\n")
 
@@ -60,6 +60,13 @@ class Change:
         path = f"mail/{number:03}-{label}{suffix}"
         self.store(path, content)
         return path
+
+    def close(self) -> bytes:
+        """Its lines. Only now is it known which is the last, so that one is written anew, and gets its final hash."""
+        log = self.run.events
+        if len(log) > self._before:
+            log[-1] = self.run.last[log[-1].type] = eventlog.follow(log[-2], log[-1].at, log[-1])
+        return b"".join(event.line + b"\n" for event in log[self._before :])
 
 
 class RunFolder:
@@ -84,8 +91,8 @@ class RunFolder:
             self._recover(run, head, torn)
             change = Change(run)
             yield change
-            if change.lines:
-                self._commit(change)
+            if lines := change.close():
+                self._commit(change, lines)
 
     def fingerprint(self) -> str:
         """A quick way to see that it still holds a run that was read earlier. See the function of this name."""
@@ -157,7 +164,7 @@ class RunFolder:
             last = head.decode("latin-1").strip()
             if not any(event.hash == last for event in reversed(chain)):
                 raise Damaged(f"{LOG} has no event that matches {HEAD}: it was cut short or altered")
-            if log.endswith(b"\n"):
+            if log.endswith(b"\n") and not chain[-1].more:
                 return Run.replay(chain), last, 0
             chain = _without_torn_change(chain, last)
             return Run.replay(chain), last, len(log) - sum(len(event.line) + 1 for event in chain)
@@ -178,7 +185,7 @@ class RunFolder:
                 (self.path / name).unlink()
             self._publish(run, {name: paths[name] for name in staged if name in paths})
 
-    def _commit(self, change: Change) -> None:
+    def _commit(self, change: Change, lines: bytes) -> None:
         self._announce(change.run.id)
         staged = {staged_name(path, change.run.files[path]): path for path in change.files}
         size = os.stat(self._prefix + LOG).st_size
@@ -187,7 +194,7 @@ class RunFolder:
                 durable.write(self._prefix + name, change.files[path])
             if staged:
                 durable.sync_folder(self._prefix)
-            durable.append(self._prefix + LOG, b"".join(change.lines))
+            durable.append(self._prefix + LOG, lines)
         except OSError:  # A full disk, most likely.
             with suppress(OSError):
                 os.truncate(self.path / LOG, size)
@@ -215,7 +222,7 @@ def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Froze
         change.store(f"files/{name}", content)
     for folder in (path, path / "files", path / "mail"):
         folder.mkdir(mode=0o700)
-    log = b"".join([first.line + b"\n", *change.lines])
+    log = first.line + b"\n" + change.close()
     for name, content in {**change.files, LOG: log, HEAD: _head(change.run)}.items():
         durable.write(path / name, content)
     for folder in (path / "files", path) if files else (path,):
@@ -228,10 +235,12 @@ def fingerprint(run: Run) -> str:
 
 
 def _without_torn_change(chain: list[events.Event], head: str) -> list[events.Event]:
-    """A torn last line spoils its whole change: the lines after the head. Nothing was done on their word.
+    """Up to the end of the last whole change. Nothing was done on the word of the lines after it.
 
-    A claim is a change of one line, so a whole one is never part of a torn change, and always stays.
+    Version 0.1.0 marked no line. There, a claim is a whole change, and the lines of one change have one time.
     """
+    if any(event.more for event in chain):
+        return chain[: max(event.seq for event in chain if event.hash == head or not event.more)]
     kept = max(event.seq for event in chain if event.hash == head or isinstance(event, events.Claimed))
     return chain[:kept] if len({event.at for event in chain[kept:]}) == 1 else chain
 

@@ -65,6 +65,9 @@ class Disk:
                     choices[1] | {inode: torn},
                     choices[1] | {inode: torn.ljust(len(new), b"\0")},
                 ]
+                if old.startswith(b'{"seq"'):  # A log may also be torn at the end of a line, and look whole.
+                    ends = (at + 1 for at in range(len(old), len(new) - 1) if new[at] == ord("\n"))
+                    choices += [choices[1] | {inode: new[:end]} for end in ends]
         lasting = _names(self._top, safe) & _names(self._top, now)
         for written in choices:
             if lasting <= _names(self._top, disk := _with_whole_renames(safe | written, now)):
