@@ -1,7 +1,10 @@
 """A write that is torn exactly at the end of a line leaves a log that looks whole."""
 
+import json
 import os
+import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,7 @@ from gateway.core.approval import Outcome
 from gateway.core.states import State
 from gateway.flow import execute, restore
 from gateway.flow.inbox import open_inbox
+from gateway.store.folder import RunFolder
 from tests.record.moves import back_up
 
 
@@ -82,3 +86,13 @@ def test_half_mended_folder_from_a_backup_does_not_run_again(site):
         restore.mend(site.app, run)
     site.poll()
     assert (site.state(run), site.effects()) == ("done", [run])
+
+
+def test_torn_change_of_the_first_release_is_undone_back_to_its_claim(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-1"
+    run = json.loads((stored / "recorded.json").read_text())["done"]["run_id"]
+    folder = RunFolder(shutil.copytree(stored / "runs" / run, tmp_path / run))
+    log, ending = (whole := folder.read()).events, whole.ending
+    (folder.path / "events.jsonl").write_bytes(b"".join(event.line + b"\n" for event in log[: ending.seq]) + b'{"se')
+    (folder.path / "head").write_text(log[whole.last["claimed"].seq - 2].hash)
+    assert folder.read().state == "running"

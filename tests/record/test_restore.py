@@ -1,6 +1,8 @@
 """A restore never runs anything twice, and nothing else is taken for one."""
 
 import base64
+import errno
+import os
 import shutil
 import textwrap
 
@@ -126,12 +128,28 @@ def test_claim_that_the_record_did_not_get_is_not_acted_on(site):
     assert site.effects() == [run]
 
 
+def test_caller_whose_claim_a_full_disk_keeps_from_the_record_can_claim_later(site, monkeypatch):
+    site.scope(executor="caller", command=None)
+    site.approve(run := site.propose())
+    write, record = os.write, site.app.store.record.path.stat()
+
+    def fail_on_the_record(descriptor, data):
+        if os.path.samestat(os.fstat(descriptor), record):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(descriptor, data)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "write", fail_on_the_record)
+        execute.claim_as_caller(site.app, run, leased=False)
+    assert hasattr(execute.claim_as_caller(site.app, run, leased=True), "ticket")
+
+
 def test_one_folder_put_back_from_before_its_claim_is_not_claimed_again(site):
     site.scope(executor="caller", command=None)
     run = site.propose()
     site.approve(run)
     restore = back_up(site, run)
-    site.claim(run).worker.release()
+    execute.claim_as_caller(site.app, run, leased=True)
     restore()
     assert not hasattr(site.claim(run), "ticket")
     site.poll()
