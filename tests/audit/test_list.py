@@ -2,9 +2,11 @@
 
 import csv
 import io
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -177,3 +179,9 @@ def test_the_quick_start_and_end_lose_no_collection_thread_output_or_status():
     """
     ran = subprocess.run([sys.executable, "-E", "-c", program], capture_output=True, text=True, check=False)
     assert (ran.returncode, ran.stdout, ran.stderr) == (4, "collecting True\nthread\nhandler", "")
+
+
+def test_the_quick_end_is_no_success_if_the_output_cannot_be_written():
+    program = "import gateway.__main__ as it, gateway.cli as cli; cli.main = lambda: (print(1), exit(0)); it.main()"
+    with Path(os.devnull).open() as read_only:
+        assert subprocess.run([sys.executable, "-E", "-c", program], stdout=read_only, check=False).returncode

@@ -1,5 +1,6 @@
 """Many replies at once share their work, and lose no brake by it."""
 
+import math
 import os
 
 import pytest
@@ -37,6 +38,7 @@ def test_reply_to_a_run_that_is_newer_than_the_index_is_not_taken_for_other_mail
 @pytest.mark.parametrize("look", ["the last before a claim", "a slow one"])
 def test_stop_that_comes_while_a_look_is_taken_in_is_read_too(site, monkeypatch, look):
     is_slow, run, sync = look == "a slow one", site.propose(), os.fsync
+    monkeypatch.setattr("gateway.channels.mail.channel._SEARCH_EVERY", math.inf)
     monkeypatch.setattr("gateway.flow.inbox.FRESH_FOR", 60)
     monkeypatch.setattr("gateway.channels.mail.read.FRESH_FOR", 0 if is_slow else 60)
 

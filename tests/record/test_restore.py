@@ -156,6 +156,19 @@ def test_one_folder_put_back_from_before_its_claim_is_not_claimed_again(site):
     assert (site.state(run), "may have taken effect" in last_told(site, run)) == ("unknown", True)
 
 
+def test_index_lost_just_before_a_claim_does_not_hide_that_the_folder_was_put_back(site, monkeypatch):
+    monkeypatch.setattr("gateway.flow.inbox.FRESH_FOR", 60)
+    site.scope(executor="caller", command=None)
+    site.approve(run := site.propose())
+    restore = back_up(site, run)
+    execute.claim_as_caller(site.app, run, leased=True)
+    restore()
+    with open_inbox(site.app) as inbox:
+        inbox.read(thorough=True)
+        shutil.rmtree(site.runs / ".cache")
+        assert not hasattr(execute.claim(inbox, run), "ticket")
+
+
 def test_one_folder_put_back_from_before_a_wait_does_not_start(site):
     site.scope(executor="caller", command=None)
     run = site.propose()
