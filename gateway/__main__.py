@@ -35,7 +35,8 @@ def _put_off_first_collection() -> None:
 
 def _leave(status: list[int]) -> None:
     """Spare Python from taking each module apart. After a crash, or output that cannot be written, it ends as usual."""
-    if status:
+    is_the_program = vars(sys.modules["__main__"]).get("main") is main  # Not so if another ran it, with runpy.
+    if status and is_the_program:
         try:
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()

@@ -165,7 +165,8 @@ def test_config_that_goes_bad_after_it_passed_is_still_named(gateway, archive, t
 
 def test_the_quick_start_and_end_lose_no_collection_thread_output_or_status():
     program = """if True:
-        import atexit, gc, sys, threading, gateway.__main__, gateway.cli
+        import atexit, gc, sys, threading, gateway.cli
+        from gateway.__main__ import main
 
         def command():
             kept = [[] for _ in range(200_000)]
@@ -175,13 +176,20 @@ def test_the_quick_start_and_end_lose_no_collection_thread_output_or_status():
             sys.exit(4)
 
         usual, gateway.cli.main = gc.get_threshold(), command
-        gateway.__main__.main()
+        main()
     """
     ran = subprocess.run([sys.executable, "-E", "-c", program], capture_output=True, text=True, check=False)
     assert (ran.returncode, ran.stdout, ran.stderr) == (4, "collecting True\nthread\nhandler", "")
 
 
 def test_the_quick_end_is_no_success_if_the_output_cannot_be_written():
-    program = "import gateway.__main__ as it, gateway.cli as cli; cli.main = lambda: (print(1), exit(0)); it.main()"
+    program = (
+        "from gateway.__main__ import main; import gateway.cli as it; it.main = lambda: print() or exit(0); main()"
+    )
     with Path(os.devnull).open() as read_only:
         assert subprocess.run([sys.executable, "-E", "-c", program], stdout=read_only, check=False).returncode
+
+
+def test_program_that_runs_the_command_within_itself_keeps_its_own_exit_code():
+    program = "import runpy\ntry: runpy.run_module('gateway', run_name='__main__')\nfinally: exit(3)"
+    assert subprocess.run([sys.executable, "-c", program, "--version"], check=False).returncode == 3
