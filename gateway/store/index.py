@@ -6,7 +6,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
 _STEPS_AT_ONCE = 5000
+# In kB. The first fills early, so a service's memory is level from then on. A rebuild writes all over the file.
+_SMALL_CACHE, _LARGE_CACHE = "PRAGMA cache_size = -512", "PRAGMA cache_size = -16000"
 _FILE = f"index-{rows.VERSION}.sqlite"
 
 
@@ -111,9 +113,8 @@ class Index:
             self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
             # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
-            self._db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + rows.SCHEMA + recorded.SCHEMA
-            )
+            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SMALL_CACHE}")
+            self._db.executescript(rows.SCHEMA + recorded.SCHEMA)
         return self._db
 
     def _catch_up(self, db: sqlite3.Connection, may_lag: bool) -> None:
@@ -126,11 +127,14 @@ class Index:
         if is_record_read and (now_position, now_listing) == (position, listing):
             return
         db.execute("BEGIN")
-        with db:
+        with ExitStack() as afterwards, db:
             if not is_record_read and not recorded.is_continued(db, self._record):
                 db.execute("DELETE FROM record")
                 db.execute("DELETE FROM kept")
                 changed = None
+            if changed is None:
+                db.execute(_LARGE_CACHE)
+                afterwards.callback(db.execute, _SMALL_CACHE)
             recovered = set() if is_record_read else recorded.read_on(db, self._record)
             if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
                 present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
