@@ -128,14 +128,14 @@ class Index:
             return
         db.execute("BEGIN")
         with ExitStack() as afterwards, db:
-            if not is_record_read and not recorded.is_continued(db, self._record):
+            if not recorded.is_continued(db, self._record):
                 db.execute("DELETE FROM record")
                 db.execute("DELETE FROM kept")
                 changed = None
             if changed is None:
                 db.execute(_LARGE_CACHE)
                 afterwards.callback(db.execute, _SMALL_CACHE)
-            recovered = set() if is_record_read else recorded.read_on(db, self._record)
+            recovered = recorded.read_on(db, self._record)
             if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
                 present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
                 known = {run_id for (run_id,) in db.execute("SELECT run_id FROM runs")}

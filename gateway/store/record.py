@@ -53,7 +53,11 @@ class Record:
             durable.replace(self.path, b"")
         if self.path.stat().st_size > end:
             os.truncate(self.path, end)
-        durable.append(self.path, b"".join(lines))
+        try:
+            durable.append(self.path, b"".join(lines))
+        except OSError:  # Whoever read those lines next would take them for synced.
+            os.truncate(self.path, end)
+            raise
         with suppress(OSError, RuntimeError):  # A service may have no home, or one that it cannot write.
             if copy := self.copy:
                 copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -144,6 +144,17 @@ def test_caller_whose_claim_a_full_disk_keeps_from_the_record_can_claim_later(si
     assert hasattr(execute.claim_as_caller(site.app, run, leased=True), "ticket")
 
 
+def test_claim_whose_sync_failed_is_not_taken_for_recorded(site, monkeypatch):
+    site.scope(hold="1ms")
+    site.approve(run := site.propose())
+    with open_inbox(site.app) as inbox:
+        claim = execute.claim(inbox, run)
+    with claim.worker, monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: os.close(-1))
+        assert [execute.act(site.app, claim).state for _ in range(2)] == ["approved", "approved"]
+    assert site.effects() == []
+
+
 def test_one_folder_put_back_from_before_its_claim_is_not_claimed_again(site):
     site.scope(executor="caller", command=None)
     run = site.propose()
