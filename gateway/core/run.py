@@ -69,7 +69,7 @@ class Run:
             for event in log:
                 run.apply(event)
         except (WrongState, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise Damaged(f"events.jsonl line {event.seq} ({event.type}) cannot stand there") from error
+            raise Damaged(f"events.jsonl line {event.seq} ({event.type}) is not possible there") from error
         return run
 
     def apply(self, event: Event) -> None:

@@ -186,7 +186,7 @@ FORGERIES = {
     "reply left out": ("done", unjudged, "does not say what became"),
     "after expiry": ("renewal", move("claimed", lambda d: frozen_terms(d)["expires_at"]), "after the request expired"),
     "during the hold": ("after_hold", move("claimed", lambda d: d.last("approved")["at"]), "before the hold"),
-    "second claim": ("running", lambda d: d.add("claimed", by=[GABRIEL]), "(claimed) cannot stand there"),
+    "second claim": ("running", lambda d: d.add("claimed", by=[GABRIEL]), "(claimed) is not possible there"),
     "no without a reply": ("rejected", change("reply_accepted", verdict="unclear"), "rests on no such reply"),
     "other token": ("renewal", change("frozen", token_sha256="0" * 64), "another reply token"),
     "swapped file": ("done", in_file("files/post.md", "nuevo", "viejo"), "files/post.md is not the file"),

@@ -35,19 +35,11 @@ class Reader:
         self._context, self._store = context, context.store
 
     def drain(self, *, everywhere: bool) -> None:
+        """More may come while we read. So a slow look is repeated, and before a claim so is any that finds a reply."""
         self._unpark()
-        cursor, busy = self._store.recall("cursor"), True
-        is_last_look = everywhere  # Before a claim. Any other that brings a yes is followed by such a look.
-        while busy:  # More may have come while we were reading.
-            began = time.monotonic()
-            news = self._mailbox.news(cursor, self._since, self._is_wanted, everywhere=everywhere)
-            everywhere = busy = False
-            for mail in news.mail:
-                busy = is_last_look
-                self._take_or_park(mail)
-            busy |= news.cursor != cursor and time.monotonic() - began > FRESH_FOR
-            if news.cursor != cursor:
-                self._store.remember("cursor", cursor := news.cursor)
+        found, was_slow = self._look(everywhere=everywhere)
+        while was_slow or (found and everywhere):
+            found, was_slow = self._look(everywhere=False)
 
     def settle(self, run: Run) -> bool:
         """Try again, in order, the replies that could not be judged."""
@@ -68,6 +60,17 @@ class Reader:
                 "If this lasts, delete the mail that your mail app cannot open, and empty Trash."
             )
         return None
+
+    def _look(self, *, everywhere: bool) -> tuple[bool, bool]:
+        """Whether it found mail for us, and whether new mail, ours or not, kept it busy for long."""
+        began, cursor, found = time.monotonic(), self._store.recall("cursor"), False
+        news = self._mailbox.news(cursor, self._since, self._is_wanted, everywhere=everywhere)
+        for mail in news.mail:
+            found = True
+            self._take_or_park(mail)
+        if has_moved := news.cursor != cursor:
+            self._store.remember("cursor", news.cursor)
+        return found, has_moved and time.monotonic() - began > FRESH_FOR
 
     def _is_wanted(self, headers: Headers) -> bool:
         return match.is_wanted(self._context, headers) or bool(asking.writer(self._context, headers))
