@@ -193,7 +193,7 @@ def test_at_a_terminal_a_typo_is_asked_again_and_the_password_is_not_shown(home)
     command, screen = [sys.executable, "-m", "gateway", "init"], ""
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True) as process:
         try:
-            for prompt, answer in [*dialogue, ("launchd.\r\n", "")]:
+            for prompt, answer in [*dialogue, ("`gateway pair`.\r\n", "")]:
                 seen = ""
                 while not seen.endswith(prompt):
                     assert select.select([ours], [], [], 60)[0], screen + seen
