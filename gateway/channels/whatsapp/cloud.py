@@ -87,6 +87,7 @@ def _call(settings: WhatsAppSettings, method: str, path: str, body: bytes | None
             content=body,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             timeout=_TIMEOUT,
+            verify=urlsplit(settings.api_url).scheme == "https",  # Loading certificates takes longer than a local call.
             trust_env=not is_loopback(urlsplit(settings.api_url).hostname or ""),  # No proxy sees clear text.
         )
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
