@@ -3,14 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
+# The slowest to load and drive: Anthropic's SDK, and WhatsApp's webhook.
+CLIENTS := tests/assistant tests/whatsapp
 
-.PHONY: demo test slow frameworks paid-twice roundcube lint docs benchmark soak fuzz
+.PHONY: demo test slow clients frameworks paid-twice roundcube lint docs benchmark soak fuzz
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
 
 test: .venv/.synced
-	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(CLIENTS:%=--ignore=%) $(ARGS)
+
+clients: .venv/.synced
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(CLIENTS) $(ARGS)
 
 slow: .venv/.synced
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)

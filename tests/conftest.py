@@ -1,9 +1,12 @@
+import gc
 import logging
 
 import pytest
 
 from tests.bench import PASSWORD, MailBench
 from tests.site import Site
+
+gc.set_threshold(50_000)  # The SDKs make a large heap, which the usual 700 would have searched again and again.
 
 
 @pytest.fixture(scope="session")
