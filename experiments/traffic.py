@@ -142,6 +142,8 @@ class Traffic:
         self._see_through(case)
 
     def _yes_then_stop(self, case: Case, user: str, *, in_chat: bool) -> None:
+        if in_chat:  # Or a mailed yes could start the run before there is a card to stop it on.
+            self._wait_for(partial(self._first_card, case.run_id))
         yes = self.dice.choice(CHAT_YESES) if user == GAMA and (not in_chat or self.dice.random() < 0.6) else None
         self._chat(case, yes) if yes else self._mail(case, "approve", user)
         time.sleep(self.dice.choice([0, 0, 1, 3]))
