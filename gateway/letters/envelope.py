@@ -1,6 +1,7 @@
 """Putting a mail together, with headers that agent text cannot break out of and that robots do not answer."""
 
 import base64
+import io
 import mimetypes
 import re
 import secrets
@@ -97,11 +98,14 @@ class Mail:
 
     def as_bytes(self) -> bytes:
         first, *rest = self._message.as_bytes().split(f"\r\n\r\n{_GAP}".encode())
-        pieces = [first]
+        whole = io.BytesIO()  # A list of the chunks would be one more copy, and the heap may not give it back.
+        whole.write(first)
         for content, following in zip(self._files, rest, strict=True):
-            chunks = (base64.encodebytes(content[at : at + _CHUNK]) for at in range(0, len(content), _CHUNK))
-            pieces += [b"\r\n\r\n", *(chunk.replace(b"\n", b"\r\n") for chunk in chunks), following]
-        return b"".join(pieces)
+            whole.write(b"\r\n\r\n")
+            for at in range(0, len(content), _CHUNK):
+                whole.write(base64.encodebytes(content[at : at + _CHUNK]).replace(b"\n", b"\r\n"))
+            whole.write(following)
+        return whole.getvalue()
 
 
 def _party(party: Party) -> str:

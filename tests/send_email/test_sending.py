@@ -98,7 +98,7 @@ def test_attachment_is_not_copied_a_dozen_times(office, site):
     try:
         read_reply(reply, [request + b"\r\n"])
         Mail("Hello", None, {"scan.pdf": bytes(2_000_000)}).as_bytes()
-        assert tracemalloc.get_traced_memory()[1] < 5 * 2_000_000
+        assert tracemalloc.get_traced_memory()[1] < 3.3 * 2_000_000
     finally:
         tracemalloc.stop()
 
