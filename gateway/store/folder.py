@@ -4,7 +4,7 @@ A change goes: journal entry, new files under staged names, log lines, rename, h
 is the moment at which it happens. After a kill, the next holder of the lock finishes or undoes the rest.
 Each line but the last says that there is `more`, so a change that a power cut tore is undone whole.
 
-Each step is synced before the next, and the power-cut test fails without any one of those syncs. Only the head of a
+Each step is synced before the next, and the power-cut test fails without any one kind of sync. Only the head of a
 claim is not: a claim stands whatever the head says, and another change always follows it.
 """
 
