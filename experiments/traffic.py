@@ -13,10 +13,10 @@ from itertools import count
 from typing import TypeVar
 
 from experiments.cases import Case, Said
-from gateway.channels.mail import pending
+from gateway.channels.digests import occasions
 from gateway.channels.telegram import inbound
-from gateway.core.digest import MOST_ITEMS
 from gateway.core.errors import WrongState
+from gateway.core.listings import MOST_ITEMS
 from gateway.core.proposal import make_proposal
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
@@ -98,7 +98,7 @@ class Traffic:
     def digest(self, kind: str) -> None:
         with self._listing:  # Or Carla's digest would list runs that another thread has yet to note.
             cases = [self._propose(kind, "listed") for _ in range(3)]
-            (sent,) = (one for one in pending.send_all(self.site.app, str(datetime.now(UTC))) if one["to"] == CARLA)
+            (sent,) = (one for one in occasions.send_all(self.site.app, str(datetime.now(UTC))) if one["to"] == CARLA)
             stored = max((self.site.runs / sent["run_ids"][0] / "mail").glob("*-digest.eml"))
             reply = self.site.bench.reply(parse(stored.read_bytes()), "approve all", CARLA)
             for run_id in sent["run_ids"][:MOST_ITEMS]:

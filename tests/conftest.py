@@ -1,5 +1,6 @@
 import gc
 import logging
+from datetime import timedelta
 
 import pytest
 
@@ -33,6 +34,18 @@ def logging_as_found():
             logging.root.removeHandler(added)
     logging.root.setLevel(level)
     logging.getLogger("gateway").setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def quick_taps(request, monkeypatch):
+    """A tap starts its run at once, except in the tests of that very wait."""
+    if "real_taps" not in request.fixturenames:
+        monkeypatch.setattr("gateway.core.approval.GESTURE_WAIT", timedelta())
+
+
+@pytest.fixture
+def real_taps():
+    pass
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from docs.generate import commands, config, log, source
+from docs.generate import commands, config, log, source, stops
 
 HERE = Path(__file__).parent
 _HEADER = "<!-- Written by `make docs`. Edit the code that it describes, or docs/generate/{}. -->\n\n"
@@ -16,7 +16,7 @@ def pages() -> dict[Path, str]:
     jinja = Environment(
         loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
-    jinja.globals.update(commands=commands, config=config, log=log, source=source, code=resolve_name)
+    jinja.globals.update(commands=commands, config=config, log=log, source=source, stops=stops, code=resolve_name)
     jinja.filters["number"] = "{:,}".format
     return {
         HERE.parent / "reference" / template.stem: _HEADER.format(template.name)

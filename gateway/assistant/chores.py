@@ -14,6 +14,7 @@ from gateway.assistant.board import Board
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import Stage, TaskOutcome
 from gateway.assistant.worker import Worker
+from gateway.channels.digests import held
 from gateway.core import agenda
 from gateway.core.asks import PROPOSER, turn_of
 from gateway.core.errors import GatewayError
@@ -30,6 +31,7 @@ def assistant_chores(context: Context) -> list[Chore]:
     watch = _Watch(context)
     return [
         Chore("assistant", watch.look, _EVERY, watch.stop.set),
+        Chore("loose messages", partial(held.answer_owed, context), _EVERY),
         Chore("answers", partial(answers.send, context), _EVERY),
     ]
 
@@ -61,9 +63,11 @@ class _Watch:
             tasks = self._board.read(ask_id).tasks
             if any(task.stage is Stage.WORKING for task in tasks):
                 self._at_work.add(ask_id)
-            if any(task.needs_worker for task in tasks):
+            if any(task.stage is Stage.WORKING or task.untold for task in tasks):
                 return
-        intake.close_turn(self._context, ask_id, tasks)
+        intake.report_outcome(self._context, ask_id, tasks)
+        if not any(task.needs_worker for task in tasks):  # Else the model is tried again.
+            Asks(self._context.store).understood(ask_id)
 
     def _finish_turns(self) -> None:
         for turn_id in self._board.busy():

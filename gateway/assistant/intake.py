@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.assistant.board import Board
 from gateway.assistant.memory import Memory
-from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import FIRST_WORKER, Stage, Task, TaskOutcome, Turn
-from gateway.channels.asking import hold_drafts, is_of_conversation
+from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import jsontext, limits
 from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Answer, Ask, Forwarded, Point
-from gateway.core.run import MAIL
+from gateway.flow import holds
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
+from gateway.replies.orders import is_errand, is_mere_question
 from gateway.store.asks import Asks
 
 _STALE_DAYS = 3
@@ -32,7 +32,6 @@ def open_turn(context: Context, ask_id: str) -> bool:
         board.listed_for(ask.origin.person, now - timedelta(hours=1)),
     )
     if len(set(lately) - {ask.id}) >= limit:
-        hold_drafts(context, ask)
         # Said once, until there has been a turn again: a robot would answer every answer.
         id = jsontext.digest(["too many", lately[-1]])[:32]
         asks.post(Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit))]))
@@ -43,27 +42,30 @@ def open_turn(context: Context, ask_id: str) -> bool:
     turn.forwarded = ask.forwarded and Forwarded.model_validate_json(_clean(ask.forwarded.model_dump_json()))
     task = first_task(context, turn, is_yes=ask.is_yes)
     if refusal := _refusal(context, ask, now):
-        hold_drafts(context, ask)
         sizes = {"words": WORDS_CHARS, "material": MATERIAL_CHARS, "size": limits.in_words(limits.INCOMING_MAIL_BYTES)}
         text = say(f"answer.{refusal}", at=say.moment(ask.at), files=limits.FILES, **sizes)
         task.is_whole_request, turn.confirmed = False, []
-        task.reach(TaskOutcome(stage=Stage.ANSWERED, text=text))
+        task.reach(TaskOutcome(stage=Stage.ANSWERED, text=text, cause=refusal))
     board.open(turn, {} if refusal else {_clean(name): content for name, content in ask.files.items()})
     return True
 
 
-def close_turn(context: Context, ask_id: str, tasks: list[Task]) -> None:
-    """Let the person's drafts start again, but for those that the message may have been meant to stop or change."""
+def report_outcome(context: Context, ask_id: str, tasks: list[Task]) -> None:
+    """Tell the stop rule how the message has turned out. Safe to repeat."""
     if ask := Asks(context.store).read(ask_id):
-        if any(task.stage is Stage.FAILED for task in tasks):
-            hold_drafts(context, ask)
-        elif questions := [task for task in tasks if task.stage is Stage.QUESTION]:
-            named = {run.id for task in questions if (run := latest_run(context.store, task.outcome.replaces))}
-            is_thread = ask.origin.channel == MAIL  # A chat is one conversation, about everything.
-            hold_drafts(
-                context, ask, lambda run: run.id in named or (is_thread and is_of_conversation(context, ask, run))
-            )
-    Asks(context.store).understood(ask_id)
+        is_other = bool(tasks) and all(_is_other_business(context, ask, task) for task in tasks)
+        with context.store.lock("inbox"):
+            holds.follow_assistant(context, ask, is_about_something_else=is_other)
+
+
+def _is_other_business(context: Context, ask: Ask, task: Task) -> bool:
+    """The model's word is not enough: it may have answered "done" to a stop. A draft is, and so are the words."""
+    outcome, vocabulary = task.outcome, vocabulary_of(context.settings)
+    if task.stage is Stage.QUESTION:
+        return not outcome.replaces and (outcome.sketch is not None or is_errand(ask.text, vocabulary))
+    if task.stage is Stage.ANSWERED:
+        return not outcome.cause and (outcome.cancels or is_mere_question(ask.text, vocabulary))
+    return task.stage in (Stage.PROPOSED, Stage.MERGED, Stage.DISMISSED)
 
 
 def first_task(context: Context, turn: Turn, *, is_yes: bool) -> Task:

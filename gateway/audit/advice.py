@@ -21,7 +21,7 @@ def next_step(run: Run, now: datetime) -> str | None:
         return f"Its time is up, so it will not run. {_SERVICE} will record that."
     if run.state in states.UNCLAIMED and run.unjudged:
         return f"A reply is waiting to be judged, and nothing starts before that. {_SERVICE} will try again."
-    if run.state in states.RENEWABLE:
+    if run.state in states.FELL_THROUGH:
         return f"To ask again: `gateway renew {run.id}`."
     if at := agenda.give_up_at(run):
         return (
@@ -52,7 +52,7 @@ def next_step(run: Run, now: datetime) -> str | None:
         case State.DUPLICATE:
             return 'To send it all the same, propose it again with "allow_duplicate": true.'
         case State.TAMPERED:
-            return f"Find out who made the change (`gateway verify {run.id}`), then propose it again."
+            return f"Find out who made the change (`gateway verify {run.id}`), then renew it."
     return None
 
 

@@ -31,6 +31,7 @@ READINGS_BY_VERDICT: dict[str, dict[str, str]] = {
         "inline_edit": "it writes into the quoted request",
     },
     "unclear": {
+        "command": "it is a command to the gateway",  # "pending"
         "empty": "nothing was typed",
         "only_courtesy": "it is polite, but says neither yes nor no",  # "Thanks!"
         "acknowledgement": "it only says that the mail arrived",  # "ok, received"
@@ -112,7 +113,7 @@ REMEDIES: dict[str, str] = {
     Code.NOT_SHOWN: "Answer that run's own request.",
     Code.SELF_APPROVAL: "Wait for another approver.",
     Code.SCOPE_REMOVED: "Put the scope back, then `gateway renew` the run.",
-    Code.EXECUTOR_CHANGED: "If the change was meant, propose it again.",
+    Code.EXECUTOR_CHANGED: "If the change was meant, `gateway renew` the run.",
     Code.EXPIRED: "`gateway renew` the run.",
     Code.PLAN_CHANGED: "Find out who made the change, then propose it again.",
     Code.FILE_CHANGED: "Find out who made the change, then propose it again.",
@@ -124,6 +125,7 @@ CAUSES = {
     "stopped": "someone who was asked stopped it before it started",  # Read their `words`.
     "undeliverable": "the mail server refused the request for good",  # Mend what `detail` names, and propose again.
     "policy_changed": "those who were asked can no longer approve it",  # Follow its `successor`, or renew it.
+    "held": "a message that was written elsewhere holds it",  # Its writer lets it go on, or it is approved anew.
     "recount": "the config changed, and too few of its approvals still count",  # Wait for the missing approvers.
     "paused": "it was approved, and expired during a pause",  # `gateway renew` asks again.
     "worker_lost": "its worker vanished without a result",  # Check what took effect, then `gateway resolve`.
@@ -157,6 +159,7 @@ NOTICES = {
     "withdrawn": "note that a yes no longer counts",
     "unauthenticated": "warning about an unauthenticated reply",
     "doubt": "note on a colleague's doubt",
+    "on_hold": "note that it will not start for now",
     "recount": "note that too few approvals still count",
     "paused": "note on the pause",
     "approved": "news of the approval",

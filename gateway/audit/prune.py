@@ -9,6 +9,7 @@ from gateway.core import agenda, record
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.states import State
 from gateway.core.times import stamp
+from gateway.store.loose import LooseMessages
 from gateway.store.runs import Store
 
 
@@ -28,3 +29,9 @@ def prune(store: Store, run_id: str, by: str) -> None:
     report = verify_run(store.root / run_id, heads)
     store.append(record.Pruned(run_id=run_id, by=by, head=report.head if report.ok else None))
     store.remove(run_id)
+
+
+def prune_loose(store: Store, before: datetime) -> None:
+    """Remove old loose messages. One that was read while a remaining run was open may be part of its evidence."""
+    oldest = store.oldest_at()
+    LooseMessages(store).forget(min(before, datetime.fromisoformat(oldest)) if oldest else before)

@@ -121,6 +121,11 @@ def _other(run: Run, event: Event) -> list[str]:
             fate = "can no longer" if event.stranded else "can"
             void = _labelled("No longer counted", ", ".join(event.void))
             return [f"The config changed. Those who were asked {fate} approve it.", void]
+        case events.Held():
+            where = f"about run {event.about}" if event.about else "elsewhere"
+            return [f"Held: {event.person} wrote {where}, and it may be a stop.", f"Message: {event.message}"]
+        case events.LetGo():
+            return [f"{event.person} has let it go on.", f"Message: {event.by_message}"]
         case events.Paused():
             return [f"It waits, since {event.by} has paused the gateway.", _labelled("Why", event.reason)]
         case events.Claimed():

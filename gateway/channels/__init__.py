@@ -1,1 +1,1 @@
-"""How people are asked and heard. Each channel imports the flow, which knows it only as a `Channel`."""
+"""How people are asked and heard. A channel fetches, authenticates, identifies and sends; `route` does the rest."""

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from gateway.app import App
-from gateway.channels.mail.pending import send_all
+from gateway.channels.digests.occasions import send_all
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
 from gateway.core.times import stamp
 

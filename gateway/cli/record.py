@@ -51,6 +51,8 @@ def prune(
         runs = list(pruning.prunable(app.store, before))
         for run_id in runs if yes else ():
             pruning.prune(app.store, run_id, local_user())
+        if yes:
+            pruning.prune_loose(app.store, before)
         turns = assistant.prune(app.store, before, runs, remove=yes)
     counted = f"{len(runs)} run(s)" + (f" and {len(turns)} request(s) to the assistant" if turns else "")
     if as_json:

@@ -44,7 +44,7 @@ def propose(
 
 
 def renew(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """Ask again for an expired, cancelled or failed run, as a new run."""
+    """Ask again, as a new run, for one that failed or never started."""
     with closing(connect(config)) as gateway:
         _print_proposed(gateway.renew(run, reason), as_json)
 
@@ -71,7 +71,7 @@ def wait(
 
 
 def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """Withdraw a run that has not started."""
+    """Withdraw a run that has not started, and every open version of it."""
     with closing(connect(config, even_broken=True)) as gateway:
         print_status(gateway.cancel(run, reason), as_json)
 

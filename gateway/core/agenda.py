@@ -8,22 +8,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import answers, digest, states, wishes
+from gateway.core import answers, line, listings, states, wishes
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
-from gateway.core.events import DkimKeys, Judged, LateResult, Paused, Recounted, ReplyAccepted, Withdrawn
+from gateway.core.events import DkimKeys, Held, Judged, LateResult, LetGo, Paused, Recounted, ReplyAccepted, Withdrawn
 from gateway.core.pause import PAUSED, Pause
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
-from gateway.core.verdict import HARMLESS, Verdict
 
 # These ask for an answer, so they are pointless once the run is claimed or over.
 QUESTIONS = frozenset(
     {"request", "reminder", "escalation", "hold", "doubt", "recount", "unclaimed", "paused", "scheduled"}
-    | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address"}
+    | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address", "on_hold"}
 )
+SHOW_DOUBTS = frozenset(
+    {"request", "escalation", "doubt", "on_hold"}
+)  # A yes to one of these overrules what it showed.
+MARK = "mark"  # A notice that says nothing, and only has the chat's cards brought up to date.
 _NEWS = ("receipt", "scheduled")  # These wait for the answer to a reply to a digest, which may say the same.
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
@@ -42,14 +45,16 @@ class Due:
 def notices(run: Run) -> list[Due]:
     """Those not yet written, each with the time from which it is due."""
     due = {item.key: item for item in (*_about_the_run(run), *_about_replies(run))}
-    later = _NEWS if any(digest.owed(run)) else ()
+    later = _NEWS if any(listings.owed(run)) else ()
     return [item for key, item in due.items() if key not in run.notices and item.kind not in later]
 
 
 def is_old_news(run: Run, due: Due, person: str) -> bool:
-    """The answer to their reply to a digest has told them."""
+    """The answer to their reply to a digest, or to their "go on", has told them."""
+    if due.kind == "scheduled" and isinstance(cause := run.events[run.last["approved"].seq - 2], LetGo):
+        return cause.person == person and cause.by_message not in cause.messages  # Else the assistant let it go.
     news = run.ending if due.kind == "receipt" else run.last.get("approved")
-    return due.kind in _NEWS and digest.has_told(run, person, news)
+    return due.kind in _NEWS and listings.has_told(run, person, news)
 
 
 def _about_the_run(run: Run) -> Iterator[Due]:
@@ -65,6 +70,7 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         if back := _fell_short(run):
             to = tuple(person for person in run.asked if person.id in run.counted)  # The rest are shown a doubt.
             yield Due(f"recount:{back.seq}", "recount", to)
+        yield from _about_a_hold(run)
     elif run.state is State.APPROVED and (key := hold_notice(run) or _schedule_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
         to = tuple(person for person in run.asked if not answers.is_spent(run, person.id))
@@ -77,6 +83,10 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         yield Due(f"paused:{paused.seq}", "paused", tuple(person for person in run.asked if person.id in run.yeses))
     if run.state is State.APPROVED and policy.action.is_callers:
         yield from _about_the_claim(run)
+    changes: list[Held | LetGo | None] = [run.latest(Held), run.latest(LetGo)]
+    for change in filter(None, changes):
+        if run.state in states.UNCLAIMED and (yes := run.last_yes(change.person)) and yes.seq < change.seq:
+            yield Due(f"{MARK}:{change.seq}", MARK, ())
     if contradiction(run):
         yield Due("late_result", "late_result", run.asked)
     if "bounced" in run.last:
@@ -87,6 +97,20 @@ def _schedule_notice(run: Run) -> str | None:
     """Its key, if the run was approved ahead of its time."""
     approved, start = run.last["approved"], run.terms.not_before
     return f"scheduled:{approved.seq}" if start and approved.at < start and "claimed" not in run.last else None
+
+
+def _about_a_hold(run: Run) -> Iterator[Due]:
+    """For those who may think that the run will start, and whom no answer tells that it now will not."""
+    approved, elsewhere = run.last.get("approved"), [doubt for doubt in run.doubts if isinstance(doubt, Held)]
+    was_announced = approved and any(f"{kind}:{approved.seq}" in run.notices for kind in ("hold", "scheduled"))
+    for person in (person for person in run.asked if person.id not in run.yeses):
+        own = next((held for held in elsewhere if held.person == person.id), None)
+        if run.last_yes(person.id) and own and own.about:  # What they wrote about another version took their yes.
+            yield Due(f"on_hold:{person.id}:{own.seq}", "on_hold", (person,))
+        elif approved and was_announced and not (own and not own.about) and not answers.is_spent(run, person.id):
+            theirs = (reply for reply in run.replies if reply.person == person.id and reply.seq > approved.seq)
+            if not any(reply.takes_back for reply in theirs):
+                yield Due(f"on_hold:{person.id}:{approved.seq}", "on_hold", (person,))
 
 
 def _fell_short(run: Run) -> Withdrawn | Recounted | None:
@@ -111,8 +135,7 @@ def _about_the_claim(run: Run) -> Iterator[Due]:
 
 def _about_replies(run: Run) -> Iterator[Due]:
     for answer in answers.answers(run):
-        is_last = answers.left(run, answer.kind, answer.person.id) == 1
-        yield Due(answer.key, answer.kind, (answer.person,), reply=answer.reply, is_last=is_last)
+        yield Due(answer.key, answer.kind, (answer.person,), reply=answer.reply, is_last=answer.is_last)
     for person in run.asked if run.state is State.PENDING else ():
         if (yes := run.yeses.get(person.id)) and (doubts := run.unheeded(yes)):
             yield Due(f"doubt:{person.id}:{max(event.seq for event in (yes, *doubts))}", "doubt", (person,), reply=yes)
@@ -168,10 +191,8 @@ def was_stranded(run: Run) -> bool:
 
 
 def is_objected_to(run: Run) -> bool:
-    """A new run would start with a clean slate, so the gateway makes none over a doubt, or a stop that came late."""
-    late = (reply for reply in run.replies if run.ending and reply.seq > run.ending.seq and reply.is_genuine)
-    objections = (reply for reply in late if reply.verdict != Verdict.APPROVE and reply.reading not in HARMLESS)
-    return bool(run.doubts or any(objections))
+    """The gateway does not by itself ask other people again over someone's doubt."""
+    return bool(line.objections(run))
 
 
 def knows_of(run: Run, pause: Pause) -> bool:
@@ -205,7 +226,7 @@ def act_at(run: Run) -> datetime | None:
 def tell_at(run: Run) -> datetime | None:
     """When the run next needs paperwork."""
     unsent = any(notice.unsent for notice in run.notices.values())
-    if unsent or unsaved_keys(run) or unfiled(run) or any(digest.owed(run)):
+    if unsent or unsaved_keys(run) or unfiled(run) or any(listings.owed(run)):
         return LONG_AGO
     return min((due.at for due in notices(run)), default=None)
 

@@ -1,14 +1,15 @@
 """Nobody who was asked is met with silence: what each message that did not simply count is told in return.
 
 Robots and strangers get no answer. A robot with no headers to show it passes for a person, so answers are bounded.
+The one exception is the news that an approval is gone: it takes a new yes each time, so it makes no loop.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.core import digest, states, wishes
+from gateway.core import listings, states, wishes
 from gateway.core.checks import Code
-from gateway.core.events import Judged
+from gateway.core.events import Judged, Withdrawn
 from gateway.core.plan import Approver
 from gateway.core.record import RESTORED
 from gateway.core.run import Notice, Run
@@ -30,23 +31,32 @@ class Answer(NamedTuple):
     kind: str
     person: Approver
     reply: Judged
+    is_last: bool  # Of its kind, for this person.
 
 
 def answers(run: Run) -> Iterator[Answer]:
     """Messages that were read together get one answer of each kind, to the latest."""
     earned: dict[tuple[str, Approver], Judged] = {}
     said_yes: set[str | None] = set()
+    took_effect: set[Judged] = set()
     for reply in run.replies:
-        # A reply to a digest gets one answer for all its runs: see `digest.owed`.
-        if not digest.is_by_mail(reply) and (kind := _earned(run, reply, withdraws=reply.person in said_yes)):
-            earned |= {(kind, person): reply for person in run.asked if reply.person in (person.id, None)}
-        if not reply.reason:
-            (said_yes.add if reply.verdict == Verdict.APPROVE else said_yes.discard)(reply.person)
+        # A reply to a digest gets one answer for all its runs: see `listings.owed`.
+        is_answered = listings.is_by_mail(reply) or reply.loose
+        withdraws = reply.takes_back and reply.person in said_yes
+        took_effect |= {reply} if withdraws or _undid_approval(run, reply) else set()
+        if not is_answered and (kind := _earned(run, reply, withdraws=withdraws)):
+            earned |= {(kind, person): reply for person in _readers(run, reply)}
+        if reply.takes_back:
+            said_yes.discard(reply.person)
+        elif reply.verdict == Verdict.APPROVE and not reply.reason:
+            said_yes.add(reply.person)
     for (kind, person), reply in earned.items():
-        told = _told(run, kind, person.id)
-        # Version 0.1.0 wrote no `genuine`, and answered once. What it left unanswered is long past.
-        if not told or (left(run, kind, person.id) and told[-1].seq < reply.seq and reply.genuine is not None):
-            yield Answer(f"{kind}:{person.id}:{reply.seq}", kind, person, reply)
+        told, spare = _told(run, kind, person.id), left(run, kind, person.id)
+        last_told = told[-1].seq if told else 0
+        is_owed = any(one.person == person.id and one.seq > last_told for one in took_effect)
+        # Format 1 wrote no `genuine`, and answered once. What it left unanswered is long past.
+        if not told or ((spare or is_owed) and last_told < reply.seq and reply.genuine is not None):
+            yield Answer(f"{kind}:{person.id}:{reply.seq}", kind, person, reply, is_last=spare == 1 and not is_owed)
 
 
 def left(run: Run, kind: str, person: str) -> int:
@@ -57,6 +67,17 @@ def left(run: Run, kind: str, person: str) -> int:
 def is_spent(run: Run, person: str) -> bool:
     """They have had all their help, and still no yes stands: very likely a robot answers whatever they are sent."""
     return person not in run.yeses and not left(run, "help", person)
+
+
+def _readers(run: Run, reply: Judged) -> list[Approver]:
+    """Its writer. A reply from an unknown address is named to all who were asked, since it may be one of them."""
+    asked = [person for person in run.asked if reply.person in (person.id, None)]
+    is_heard = reply.person and reply.is_genuine and (reply.holds or reply.verdict == Verdict.APPROVE)
+    return asked or ([Approver(id=reply.person or "", emails=(reply.sender,))] if is_heard else [])
+
+
+def _undid_approval(run: Run, reply: Judged) -> bool:
+    return any(isinstance(event, Withdrawn) for event in run.events[reply.seq : reply.seq + 1])
 
 
 def _told(run: Run, kind: str, person: str) -> list[Notice]:
@@ -75,17 +96,16 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
     if reply.person is None:  # Perhaps an approver's mail app answered from another of their addresses.
         knows = reply.sender and all(reply.checks[check] == "pass" for check in _KNOWS_THE_REQUEST)
         return "other_address" if knows and not run.terms.policy.person(reply.sender) else None
-    if reply.reason == Code.UNAUTHENTICATED:
+    if reply.checks["sender_authenticated"] != "pass" and reply.reason in (Code.UNAUTHENTICATED, Code.NOT_APPROVER):
         return "unauthenticated"
     if not reply.is_genuine or reply.reading == CHANGES_TO_COME:
         return None
     if reply.reason:
         outdated = (yes := run.yeses.get(reply.person)) is not None and yes.seq > reply.seq
-        # A stop that names no request has counted: it took back their yes.
-        took_back = reply.reason == Code.WRONG_TOKEN and withdraws and reply.verdict != Verdict.APPROVE
-        return None if outdated else "withdrawn" if took_back or reply.reason == Code.OVERTAKEN else "not_counted"
-    if run.stances[reply.person] is not reply:
-        return None
+        return None if outdated else "withdrawn" if withdraws or reply.reason == Code.OVERTAKEN else "not_counted"
+    stance = run.stances.get(reply.person, reply)
+    if stance is not reply and (stance.seq > reply.seq or stance.verdict == Verdict.APPROVE):
+        return None  # A later word of theirs gets its own answer, and thanks from someone whose yes stands needs none.
     came_after_approval = "approved" in run.last and run.last["approved"].seq < reply.seq
     if reply.verdict == Verdict.APPROVE:  # One that was given unaware of a doubt is shown the doubt instead.
         fell_short = came_after_approval or "approved" not in run.last

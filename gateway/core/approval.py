@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from gateway.core import decide
+from gateway.core import decide, events
 from gateway.core.checks import Case, Refusal
 from gateway.core.jsontext import Json
 from gateway.core.plan import Plan
 from gateway.core.run import MAIL, Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO
+
+GESTURE_WAIT = timedelta(seconds=5)  # A tap or a reaction is easily made by mistake, and as quickly taken back.
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,13 @@ def authorize(case: Case) -> Approval | Refusal | NotYet:
 
 def held_until(run: Run, hold_today: float = 0) -> datetime:
     """The first moment at which an approved run may start."""
-    return max(run.terms.not_before or LONG_AGO, hold_ends(run, hold_today))
+    return max(run.terms.not_before or LONG_AGO, hold_ends(run, hold_today), gesture_settles(run))
+
+
+def gesture_settles(run: Run) -> datetime:
+    """When the last tap or reaction that set the run going has stood for long enough."""
+    words: list[events.Judged | events.LetGo] = [*run.yeses.values(), *run.of_type(events.LetGo)]
+    return max((word.at + GESTURE_WAIT for word in words if word.gesture), default=LONG_AGO)
 
 
 def hold_ends(run: Run, hold_today: float = 0) -> datetime:

@@ -1,13 +1,14 @@
 """What passes between a channel and the assistant: a user's message that answers no run, and the answer to it."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
 from gateway.core.run import Run
+from gateway.core.said import Said
 
 PROPOSER = "assistant"
 WORDS_CHARS = 20_000  # Typed in one message.
@@ -44,13 +45,15 @@ class Forwarded(_Kept):
 class Ask(_Kept):
     id: str  # From `ask_id`. It is also the id of its turn.
     origin: Origin
-    at: datetime  # When it arrived.
+    at: datetime  # When it arrived, by the provider's clock.
+    read_at: datetime = Field(default_factory=lambda: datetime.now(UTC))  # By the gateway's.
     text: str = ""  # Typed by the person. All the rest is material.
     is_yes: bool = False  # The reader finds a yes in it, and nothing else.
     material: list[str] = []
     forwarded: Forwarded | None = None
     files: dict[str, bytes] = {}
     flaw: Literal["too_large", "unreadable"] | None = None
+    said: Said | None = None  # How the stop rule takes it. A request that format 2 stored has none.
 
 
 class Point(_Kept):
@@ -65,6 +68,8 @@ class Answer(_Kept):
     id: str  # One id is one answer, however often it is stored.
     origin: Origin
     points: list[Point]
+    mail: bytes | None = None  # By mail, it leaves as these bytes if it has any.
+    buttons: dict[str, str] = {}  # In a chat: their titles, by id.
     maybe_sent: int = 0
 
 

@@ -11,13 +11,14 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
-from gateway.core import states, tokens
+from gateway.core import limits, states, tokens
+from gateway.core.events import Doubt, Held
 from gateway.core.jsontext import Json, sha256
 from gateway.core.pause import Pause
 from gateway.core.plan import SHORT_HASH, Approver, Policy, hashed_bytes
 from gateway.core.reply import Reply
 from gateway.core.run import Run
-from gateway.core.times import stamp
+from gateway.core.times import NEVER, stamp
 from gateway.core.verdict import Verdict
 
 
@@ -60,6 +61,7 @@ class Case:
     current: Policy | None  # The scope's policy for this plan today; None if the scope is gone.
     contents: Mapping[str, bytes]  # plan.json, files/ and the standing approvals, as they are on disk.
     pause: Pause | None = None  # The latest, which may be over.
+    look_began: datetime = NEVER  # When the look at the channels began that found the reply.
 
     @cached_property
     def document(self) -> Json:
@@ -79,6 +81,14 @@ class Case:
     def asked(self, sender: str) -> Approver | None:
         return next((person for person in self.run.asked if person.answers_from(sender)), None)
 
+    def author(self, reply: Reply) -> Approver | None:
+        """Whose stop it would be: someone who was asked, by any address, or anyone in the config who has the token."""
+        if person := self.asked(reply.sender):
+            return person
+        if reply.writer and (self.run.has_asked(reply.writer) or has_token(self.run, reply)):
+            return self.run.person(reply.writer) or reply.writer
+        return None
+
     def is_barred(self, sender: str) -> bool:
         policies = filter(None, (self.run.terms.policy, self.current))
         return any((person := policy.person(sender)) and person.id in policy.needs().barred for policy in policies)
@@ -96,12 +106,17 @@ def not_our_own(case: Case, reply: Reply) -> Refusal | None:
 
 
 def token_matches(case: Case, reply: Reply) -> Refusal | None:
-    cited = reply.citation
-    if cited.token is None:
-        return None if cited.answers_us else Refusal(Code.WRONG_TOKEN, "It has no reply token.")
-    if not hmac.compare_digest(tokens.fingerprint(cited.token), case.run.token_fingerprint):
-        return Refusal(Code.WRONG_TOKEN, "Its reply token is not this run's.")
-    return None
+    if has_token(case.run, reply):
+        return None
+    flaw = "It has no reply token." if reply.citation.token is None else "Its reply token is not this run's."
+    return Refusal(Code.WRONG_TOKEN, flaw)
+
+
+def has_token(run: Run, reply: Reply) -> bool:
+    """It has the run's token, or names a message of ours that stands in for it."""
+    if (token := reply.citation.token) is None:
+        return reply.citation.answers_us
+    return hmac.compare_digest(tokens.fingerprint(token), run.token_fingerprint)
 
 
 def hash_matches(case: Case, reply: Reply) -> Refusal | None:
@@ -137,15 +152,18 @@ def sender_authenticated(case: Case, reply: Reply) -> Refusal | None:
 
 def not_replayed(case: Case, reply: Reply) -> Refusal | None:
     # A signed yes stays signed for ever. Sent again, it must not undo its own withdrawal.
-    for earlier in (event for event in case.run.replies if event.is_genuine):
-        same_id = reply.message_id and reply.message_id == earlier.message_id
-        same_signature = set(reply.signatures) & set(earlier.signatures)
-        if (same_id or same_signature) and (reply.sender, reply.reading.verdict) == (
-            earlier.sender,
-            earlier.verdict,
-        ):
+    # An id proves less than a signature: some programs give the same one to new words, or to a second "wait".
+    words, is_yes = kept_words(reply), reply.reading.verdict is Verdict.APPROVE
+    for earlier in (event for event in case.run.replies if event.is_genuine and event.sender == reply.sender):
+        same_id = reply.message_id and (reply.message_id, words) == (earlier.message_id, earlier.words)
+        is_copy = same_id and (is_yes or reply.written_at == earlier.when.written_at)
+        if (is_copy or set(reply.signatures) & set(earlier.signatures)) and reply.reading.verdict == earlier.verdict:
             return Refusal(Code.REPLAYED, "The same message was already read.")
     return None
+
+
+def kept_words(reply: Reply) -> str:
+    return tokens.redact(reply.reading.words)[: limits.WORDS_CHARS]
 
 
 def in_a_usual_folder(case: Case, reply: Reply) -> Refusal | None:
@@ -167,13 +185,13 @@ def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
     person = case.asked(reply.sender)
     if reply.reading.verdict is not Verdict.APPROVE or person is None:
         return None
-    for other in case.run.replies:
-        if other.is_genuine and other.person == person.id and other.verdict != Verdict.APPROVE:
-            written = reply.written_at and other.written_at and stamp(reply.written_at) < other.written_at
-            # Times are to the second, and which channel is read first says nothing of which was written first.
-            tied = reply.channel != other.channel and stamp(reply.arrived_at) == other.arrived_at
-            if written or tied or stamp(reply.arrived_at) < other.arrived_at:
-                return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
+    run = case.run
+    stops: list[Doubt] = [*(other for other in run.replies if other.takes_back), *run.of_type(Held)]
+    for stop in stops:
+        is_known = reply.citation.saw >= stop.seq  # It answers a mail that was written after the stop was read.
+        is_later = reply.when.follows(stop.when, read_after=True, read_together=stop.at >= case.look_began)
+        if stop.person == person.id and not (is_known or is_later):
+            return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
     return None
 
 
@@ -231,7 +249,7 @@ IDENTITY: tuple[ReplyCheck, ...] = (
     not_replayed,
     in_a_usual_folder,
 )
-# Of those, all that a stop must pass, if its writer was asked.
+# Of those, all that a stop must pass. One that has the token holds the run even if it is not authenticated.
 GENUINE: tuple[ReplyCheck, ...] = (not_automatic, not_our_own, sender_authenticated, not_replayed)
 # Does it still matter?
 TIMING: tuple[ReplyCheck, ...] = (still_undecided, not_overtaken)

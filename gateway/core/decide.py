@@ -1,7 +1,7 @@
 """What a reply does to a run: a case goes in, the events to record come out. Every channel's replies pass here.
 
-A yes must pass every check. Anything else from someone who was asked holds the run, even if it is refused: see
-`Run.doubts`. Whether a reply is refused or not, `answers` sees that its writer learns what came of it.
+A yes must pass every check. What `stops` says may be a stop holds the run even if it is refused: see `Run.doubts`.
+Whether a reply is refused or not, `answers` sees that its writer learns what came of it.
 """
 
 import re
@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import timedelta
 
-from gateway.core import events, limits, states, wishes
-from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal
+from gateway.core import events, states, stops, wishes
+from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal, kept_words
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
 from gateway.core.pause import PAUSED
@@ -19,7 +19,7 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.tokens import redact
-from gateway.core.verdict import HARMLESS, Verdict
+from gateway.core.verdict import Command, Verdict
 
 _STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
 _ENDS_AS = {
@@ -31,24 +31,27 @@ _ENDS_AS = {
 }
 
 
-def decide(case: Case, reply: Reply, file: str) -> Iterator[Event]:
-    """The caller records each step before it takes the next, so `case.run` is current throughout."""
-    wish, edits = (None if reply.citation.digest else wishes.wish_in(reply.reading)) or (None, [])
-    if wish is wishes.Wish.EDIT:
+def decide(case: Case, reply: Reply, file: str, *, is_loose: bool = False) -> Iterator[Event]:
+    """The caller records each step before it takes the next, so `case.run` is current throughout.
+
+    A reply that `is_loose` has held other runs too, and is answered with those.
+    """
+    wish, edits = None if reply.citation.digest else reply.reading.command, reply.reading.edits
+    if wish is Command.EDIT:
         reply = replace(reply, reading=replace(reply.reading, verdict=Verdict.CHANGES))
     as_yes = replace(reply, reading=replace(reply.reading, verdict=Verdict.APPROVE))
     # Asked of the reply as it is too, since a copy is known by its verdict.
     counts = (
         wish and wishes.fits(case.run, wish) and not any(check(case, r) for check in IDENTITY for r in (reply, as_yes))
     )
-    yield from _judge(case, reply, file)
+    yield from _judge(case, reply, file, is_loose)
     judged = case.run.replies[-1]
     if counts and wish and judged.person and not (wish in wishes.REVISING and judged.reason):
         yield events.Wished(file=file, person=judged.person, wish=wish, edits=edits)
     yield from recount(case)
 
 
-def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
+def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Event]:
     run, verdict = case.run, reply.reading.verdict
     identity = {check.__name__: check(case, reply) for check in IDENTITY}
     timing = {check.__name__: check(case, reply) for check in TIMING}
@@ -61,8 +64,11 @@ def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
     fault = None if declines else _first(standing)
     refusal = _first(identity) or _first(timing) or fault
 
-    person = case.asked(reply.sender)
-    genuine = person is not None and not any(identity[check.__name__] for check in GENUINE)
+    person = case.author(reply)
+    flaws = {check.__name__ for check in GENUINE if identity[check.__name__]}
+    genuine = person is not None and not flaws
+    unproven = person is not None and flaws == {"sender_authenticated"} and not identity["token_matches"]
+    holds = (genuine or unproven) and stops.holds_its_line(run, reply.reading)
     # A stranger's words are never passed on, since an agent would read them. Nor are words for someone else.
     heard = verified or (genuine and reply.reading.reason != "forward")
     record: Json = {
@@ -73,12 +79,16 @@ def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
         "person": person and person.id,
         "verified": verified,
         "genuine": genuine,
+        "holds": holds,
+        "saw": reply.citation.saw,
+        **({"gesture": reply.gesture} if reply.gesture else {}),
+        **({"loose": True} if is_loose else {}),
         "arrived_at": stamp(reply.arrived_at),
         "written_at": reply.written_at and stamp(reply.written_at),
         "in_time": in_time,
         "verdict": verdict,
         "reading": reply.reading.reason,
-        "words": redact(reply.reading.words)[: limits.WORDS_CHARS] if heard else "",
+        "words": kept_words(reply) if heard else "",
         "tied_by": reply.citation.tied_by,
         **({"digest": reply.citation.digest} if reply.citation.digest else {}),
         "signed": bool(reply.signatures),
@@ -95,7 +105,7 @@ def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
             yield events.Bounced(file=file, detail=_bounce_detail(run, reply.reading.words))
         if verified and fault and run.state in states.UNCLAIMED:
             yield called_off(case, fault)
-        elif genuine and verdict is not Verdict.APPROVE and run.state is State.APPROVED and not has_quorum(case):
+        elif run.replies[-1].takes_back and run.state is State.APPROVED and not has_quorum(case):
             yield events.Withdrawn(**said)
         return
 
@@ -106,17 +116,34 @@ def _judge(case: Case, reply: Reply, file: str) -> Iterator[Event]:
         yield ENDINGS[State.CANCELLED](**said, reason="stopped")
     elif verdict is Verdict.REJECT:
         yield ENDINGS[State.REJECTED](**said)
-    elif run.state is State.PENDING and has_quorum(case):
+    elif verdict is Verdict.APPROVE and run.state is State.PENDING and has_quorum(case):
         yield events.Approved(**carried_by(case))
     elif run.state is State.APPROVED and not has_quorum(case):
         yield events.Withdrawn(**said)
 
 
+def hold(run: Run, held: events.Held) -> Iterator[Event]:
+    """What a message that was written elsewhere does to a run. No yes has seen it, so the run is not approved."""
+    if run.state in states.UNCLAIMED and held.message not in run.heard:
+        yield held
+        if run.state is State.APPROVED:
+            yield events.Withdrawn(by=held.person, reason="held")
+
+
+def let_go(case: Case, word: events.LetGo) -> Iterator[Event]:
+    """The run stands as it did before those loose messages. Nothing is approved that was not."""
+    run = case.run
+    held = [doubt.message for doubt in run.doubts if isinstance(doubt, events.Held) and doubt.message in word.messages]
+    if held and run.state in states.UNCLAIMED:
+        yield events.LetGo(person=word.person, messages=held, by_message=word.by_message, gesture=word.gesture)
+        if run.state is State.PENDING and has_quorum(case):
+            yield events.Approved(**carried_by(case))
+
+
 def second_thoughts(run: Run) -> Event | None:
     """For a claim that was just handed back. What came too late to stop that try is in time to stop the next."""
     for event in run.replies:
-        objects = event.verdict != Verdict.APPROVE and (event.reading not in HARMLESS or event.person in run.yeses)
-        if event.seq > run.last["claimed"].seq and event.is_genuine and objects:
+        if event.seq > run.last["claimed"].seq and event.takes_back:
             detail = "An approver wrote again while a try was under way, and that was not a yes."
             return ENDINGS[State.CANCELLED](by=event.person, reason="stopped", detail=detail)
     return None

@@ -10,7 +10,9 @@ from types import new_class
 from typing import Any, ClassVar, NotRequired, TypedDict, dataclass_transform
 
 from gateway.core.jsontext import Json
+from gateway.core.reply import When
 from gateway.core.states import OPEN, State
+from gateway.core.verdict import HARMLESS, Verdict
 
 TYPES: dict[str, type["Event"]] = {}
 
@@ -59,6 +61,7 @@ class Frozen(Event, name="frozen"):
     key_sha256: str | None  # Of the proposal's `key`, with its proposer and scope.
     recipients: Sequence[str]  # If the plan is a mail.
     asked: Asked  # `by` whom, and perhaps the `reason`.
+    after_loose: int = 0  # The number of the last loose message that had been read. Only later ones can be about it.
 
 
 class Stored(Event, name="stored"):
@@ -115,6 +118,7 @@ class NoticeWritten(NoticeEvent, name="notice"):
     message_id: str | None
     head: str  # The log's hash when it was worded.
     file: str | None
+    shows: int = 0  # It shows the run's doubts as they stood at this event of the log.
     heads: Mapping[str, str] = {}  # That hash by run, if the same mail is a notice of several.
 
 
@@ -210,16 +214,28 @@ class ReplyDeferred(Event, name="reply_deferred"):
     cut_short: bool  # It was too large, and only its beginning is stored.
 
 
-class Judged(Event):
-    file: str
+class Heard(Event):
     channel: str  # Mail, or which chat.
+    arrived_at: str  # By the provider's clock.
+    written_at: str | None  # By the sender's clock.
+
+    @property
+    def when(self) -> When:
+        written = datetime.fromisoformat(self.written_at) if self.written_at else None
+        return When(self.channel, datetime.fromisoformat(self.arrived_at), written)
+
+
+class Judged(Heard):
+    file: str
     message_id: str
     sender: str  # The address that it came from.
     person: str | None
     verified: bool  # It is an approver's own word on this run, and passed every check of that.
-    genuine: bool | None = None  # Someone who was asked wrote it. That is all the proof that a stop needs.
-    arrived_at: str  # By the provider's clock.
-    written_at: str | None  # By the sender's clock.
+    genuine: bool | None = None  # It is authenticated, and from someone who was asked or has the token.
+    holds: bool | None = None  # It may be a stop, and so holds the run's line.
+    saw: int | None = None  # The message that it answers showed the run's doubts, up to this event.
+    gesture: str | None = None  # `tap` or `reaction`, if it took no typing.
+    loose: bool = False  # It came after the run's end, held other runs, and is answered with those.
     in_time: bool  # It arrived before the request expired.
     verdict: str  # `approve`, `reject`, `changes`, `unclear` or `automatic`.
     reading: str  # The code for why it was read so.
@@ -237,6 +253,20 @@ class Judged(Event):
     def is_genuine(self) -> bool:
         return self.verified or bool(self.genuine)
 
+    @property
+    def is_objection(self) -> bool:
+        """A log from before format 3 does not say, so there it follows from the reading."""
+        if self.holds is not None:
+            return self.holds
+        return self.is_genuine and self.verdict != Verdict.APPROVE and self.reading not in HARMLESS
+
+    @property
+    def takes_back(self) -> bool:
+        """Whether it ends its writer's own yes. Before format 3, whatever else they wrote did, thanks included."""
+        if self.holds is None:
+            return self.verdict != Verdict.APPROVE and (bool(self.genuine) or self.reason is None)
+        return self.holds or (self.is_genuine and self.reading in ("reaction_removed", "other_reaction"))
+
 
 class ReplyAccepted(Judged, name="reply_accepted"):
     """A reply passed every check."""
@@ -248,6 +278,26 @@ class ReplyRefused(Judged, name="reply_refused"):
     """A reply failed a check. It approves nothing, though it may still hold the run back."""
 
     reason: str
+
+
+class Held(Heard, name="reply_elsewhere"):
+    """A message that was written elsewhere holds the run. Its words are not kept here."""
+
+    person: str
+    message: str  # The SHA-256 of that message.
+    about: str | None = None  # The run of this line that it answered. Null for a loose message.
+
+
+class LetGo(Event, name="let_go"):
+    """The writer of loose messages has let the run go on. A yes that those had suspended stands again."""
+
+    person: str
+    messages: Sequence[str]  # As in `reply_elsewhere`.
+    by_message: str  # The SHA-256 of the message that says so. It is kept with the loose ones.
+    gesture: str | None = None  # `tap`, if it took no typing.
+
+
+Doubt = Judged | Held
 
 
 class Additions(Event, name="additions"):
@@ -319,7 +369,7 @@ class Claimed(Event, name="claimed"):
     stood_in: Mapping[str, Sequence[str]] = {}  # As in `approved`.
     ticket_sha256: str  # Of the secret with which its worker reports the result.
     lease: str | None  # Until when a worker on another machine counts as alive.
-    rules: int = 1  # Since 2, a colleague's doubt holds a run, and a hold counts from its notice. Absent means 1.
+    rules: int = 1  # From 2 on, a colleague's doubt holds a run, and a hold counts from its notice. Absent means 1.
 
 
 class Explained(Event):

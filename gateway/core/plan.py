@@ -9,13 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from gateway.core.jsontext import Json, canonical, sha256
 from gateway.core.rule import Need, Rule
 
-LATEST_FORMAT = 2
+FORMAT = 3  # Of every new plan. A release refuses a format that is later than its own.
 SHORT_HASH = 12
-_LATER_KEYS = (
-    "rule",
-    "yes_phrases",
-)
-_LATER_CHATS = ("bridge", "telegram")
 
 ExecutorKind = Literal["script", "send_email", "caller"]
 SEND_EMAIL: Final = "send_email"
@@ -38,11 +33,15 @@ class Approver(_Stored):
     @property
     def chats(self) -> dict[str, str]:
         """Their address by provider. A phone number stands alone; any other could pass for somebody else's."""
-        named = {name: f"{name}:{id}" for name in _LATER_CHATS if (id := getattr(self, name))}
+        named = {name: f"{name}:{id}" for name in ("bridge", "telegram") if (id := getattr(self, name))}
         return named | ({"whatsapp": self.whatsapp} if self.whatsapp else {})
 
     def answers_from(self, sender: str) -> bool:
         return sender in self.emails or sender in self.chats.values()
+
+    def is_same(self, other: "Approver") -> bool:
+        """Whether two entries, such as a plan's and today's, are one person: by their name, or by any address."""
+        return self.id == other.id or any(map(self.answers_from, (*other.emails, *other.chats.values())))
 
 
 class Action(_Stored):
@@ -97,15 +96,6 @@ class Policy(_Stored):
     def person(self, sender: str) -> Approver | None:
         return next((person for person in self.everyone if person.answers_from(sender)), None)
 
-    def stored(self) -> Json:
-        """As a plan holds it: without the keys that came after version 0.1.0, unless they say something."""
-        stored = self.model_dump(mode="json", exclude={key for key in _LATER_KEYS if not getattr(self, key)})
-        for person in (*stored["approvers"], *stored["escalate_to"]):
-            for key in _LATER_CHATS:
-                if person[key] is None:
-                    del person[key]
-        return stored
-
 
 class FrozenFile(_Stored):
     name: str
@@ -134,6 +124,8 @@ class Terms(_Stored):
     not_before: datetime | None = None
     renews: str | None = None
     renewed_by_gateway: bool = False
+    authors: tuple[str, ...] = ()  # Of the earlier versions in its line.
+    asked_before: tuple[Approver, ...] = ()  # They were asked about an earlier version, and can stop this one.
 
     @property
     def parent(self) -> str | None:
@@ -156,19 +148,6 @@ class Plan(Terms):
     def tag(self) -> str:
         """The end of every subject."""
         return f"[{self.reply_token} {self.plan_hash[:SHORT_HASH]}]"
-
-
-def format_of(document: Json) -> int:
-    """2 if version 0.1.0, which skips keys that it does not know, would run the plan too early or on too few approvals.
-
-    That version refuses format 2. Every other plan stays format 1, which it can open and answer.
-    """
-    too_early = document.get("not_before")
-    too_few = (policy := document["policy"]).get("rule")
-    # It would count a yes, and not hear the stop that followed in a chat that it does not know.
-    people = (*policy.get("approvers", ()), *policy.get("escalate_to", ()))
-    unheard = any(key in person for person in people for key in _LATER_CHATS)
-    return 2 if too_early or too_few or unheard else 1
 
 
 def hashed_bytes(document: Json) -> bytes:

@@ -14,7 +14,7 @@ from gateway.core.times import stamp
 from gateway.core.verdict import Verdict
 
 RESTORED = "restored"  # The reason of an ending that a restore brought about.
-_STEPS = events.Frozen | events.Claimed | events.Ended | events.LateResult
+_STEPS = events.Frozen | events.Held | events.Claimed | events.Ended | events.LateResult
 
 
 class RunStep(Event, name="run_step"):
@@ -119,7 +119,7 @@ def steps_of(run: Run, recorded: set[str]) -> Iterator[RunStep]:
 
 def _is_step(event: Event) -> bool:
     if isinstance(event, events.Judged):  # Or a folder from just before a "wait" could be put back unnoticed.
-        return event.is_genuine and event.verdict != Verdict.APPROVE
+        return event.takes_back if event.holds is not None else event.is_genuine and event.verdict != Verdict.APPROVE
     return isinstance(event, _STEPS)
 
 

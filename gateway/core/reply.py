@@ -1,9 +1,37 @@
-"""One kind of reply, whatever channel it came by."""
+"""One kind of reply, whatever channel it came by, and the one rule for which of two messages came later."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal, NamedTuple
 
+from gateway.core.plan import Approver
 from gateway.core.verdict import Authentication, Reading
+
+# A button opens a new mail, which names no earlier one. So its subject says how much of the run's log was shown.
+SEEN_CODE = re.compile(r"\bseen_[0-9a-f]{10}\b")
+
+Gesture = Literal["tap", "reaction"]
+
+
+class When(NamedTuple):
+    """A message's place in time. The gateway's own clock has no part in it."""
+
+    channel: str
+    arrived_at: datetime  # By the provider's clock, to the second.
+    written_at: datetime | None = None  # By the writer's clock. It can only ever count against a yes.
+
+    def follows(self, stop: "When", *, read_after: bool, read_together: bool = False) -> bool:
+        """Whether this yes is known to be its writer's later word.
+
+        Within one second of one channel, the order of reading decides. Two channels have two clocks, and are read in
+        turn: there the yes must also have been read in a later look than the stop.
+        """
+        if self.written_at and stop.written_at and self.written_at < stop.written_at:
+            return False
+        if self.channel != stop.channel:
+            return read_after and not read_together and self.arrived_at > stop.arrived_at
+        return self.arrived_at >= stop.arrived_at if read_after else self.arrived_at > stop.arrived_at
 
 
 @dataclass(frozen=True)
@@ -16,6 +44,7 @@ class Citation:
     answers_us: bool = False  # It names a message that we sent for this run, which stands in for both.
     digest: str | None = None  # That message is a digest, and this is its hash.
     in_part: bool = False  # That digest did not show the plan whole.
+    saw: int = 0  # The message that it answers showed the run's doubts, up to this event of the log.
 
 
 @dataclass(frozen=True)
@@ -23,12 +52,23 @@ class Reply:
     channel: str
     message_id: str
     sender: str  # A lower-case address, or a phone number as the plan has it.
-    arrived_at: datetime  # By the provider's clock.
-    written_at: datetime | None  # By the sender's: it can only ever count against a yes.
+    arrived_at: datetime
+    written_at: datetime | None
     citation: Citation
     reading: Reading
     authentication: Authentication
+    writer: Approver | None = None  # Who has the sender's address in today's config.
     addressed: bool = True
     ours: bool = False
     aside: bool = False  # It was found outside the usual folders.
+    gesture: Gesture | None = None
     signatures: tuple[str, ...] = ()  # The beginning of each DKIM signature.
+
+    @property
+    def when(self) -> When:
+        return When(self.channel, self.arrived_at, self.written_at)
+
+
+def seen_code(head: str) -> str:
+    """What the buttons of a mail carry, if it shows the run's doubts as they stood at this hash of its log."""
+    return f"seen_{head[:10]}"

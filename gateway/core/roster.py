@@ -25,6 +25,7 @@ class Occasion:
     proposer: str
     requested_by: str | None
     at: datetime  # When it was made. A stand-in who was asked still counts once the absence is over.
+    authors: tuple[str, ...] = ()  # Of the earlier versions in its line.
 
 
 class Roster(NamedTuple):
@@ -40,7 +41,7 @@ def roster(settings: Settings, scope: Scope, occasion: Occasion) -> Roster:
         for rule in scope.rules
         if any(conditions.blind_spots(rule.when, occasion.payload)) or conditions.fits(rule.when, occasion.payload)
     ]
-    authors = () if scope.self_approval else (occasion.proposer, occasion.requested_by or "")
+    authors = () if scope.self_approval else (occasion.proposer, occasion.requested_by or "", *occasion.authors)
     return roster_of(settings, scope, applying, occasion.at, authors)
 
 

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from gateway.core import events, states
 from gateway.core.errors import Damaged, WrongState
-from gateway.core.events import Event, Judged, ReplyAccepted
+from gateway.core.events import Doubt, Event, Held, Judged, ReplyAccepted
 from gateway.core.jsontext import sha256
-from gateway.core.plan import LATEST_FORMAT, Approver, Terms
+from gateway.core.plan import FORMAT, Approver, Terms
 from gateway.core.rule import Rule, Shortfall
 from gateway.core.states import State
-from gateway.core.verdict import HARMLESS, Verdict
+from gateway.core.verdict import Verdict
 
 MAIL = "mail"  # The channel that every request goes out on first, and that always works.
 _CLOCKS_APART = timedelta(minutes=5)
@@ -32,6 +32,7 @@ class Notice:
     file: str | None
     message_ids: list[str]  # Ours, then any that a provider gave it.
     unsent: list[str]  # Channels that still owe it.
+    shows: int  # The event up to which it shows the run's doubts.
     deferred: set[str] = field(default_factory=set)  # Channels that have failed at it so far.
     maybe_sent: int = 0  # How often a server went silent after it got the mail.
     sent_at: dict[str, datetime] = field(default_factory=dict)  # When each channel last got it to someone.
@@ -52,7 +53,8 @@ class Run:
     unjudged: dict[str, events.ReplyDeferred] = field(default_factory=dict)  # Replies that wait for DNS, by path.
     replies: list[Judged] = field(default_factory=list)  # Accepted and refused.
     stances: dict[str, Judged] = field(default_factory=dict)  # Each person's latest word.
-    doubts: list[Judged] = field(default_factory=list)  # What may be a stop. It stands until its writer says yes.
+    doubts: list[Doubt] = field(default_factory=list)  # What may be a stop. It stands until its writer says yes.
+    settled: set[str] = field(default_factory=set)  # The hashes of doubts that were given up, or overruled by a start.
     notices: dict[str, Notice] = field(default_factory=dict)
     ending: events.Ended | None = None
     events: list[Event] = field(default_factory=list)
@@ -63,7 +65,7 @@ class Run:
             raise Damaged("events.jsonl does not start with the freeze")
         event: Event = frozen
         try:
-            if frozen.terms["format"] > LATEST_FORMAT:
+            if frozen.terms["format"] > FORMAT:
                 raise Damaged("it was written by a later version of the gateway; upgrade to open it")
             run = cls(frozen, _terms_in(frozen))
             for event in log:
@@ -86,10 +88,17 @@ class Run:
                 self.unjudged.pop(event.file, None)
                 self.replies.append(event)
                 self._take_stance(event)
+            case Held():
+                self.doubts.append(event)
+            case events.LetGo():
+                self._settle([one for one in self.doubts if isinstance(one, Held) and one.message in event.messages])
+            case events.Claimed():
+                self.settled.update(map(self.message_of, self.doubts))
             case events.NoticeWritten():
                 ids = [event.message_id] if event.message_id else []
+                shows = event.shows or (event.seq if event.kind == "doubt" else 0)  # Format 2 did not note it.
                 self.notices[event.key] = Notice(
-                    event.key, event.kind, event.seq, event.at, list(event.to), event.file, ids, list(event.via)
+                    event.key, event.kind, event.seq, event.at, list(event.to), event.file, ids, list(event.via), shows
                 )
             case events.NoticeDeferred():
                 self.notices[event.key].deferred.add(event.via)
@@ -109,28 +118,51 @@ class Run:
         self.last[event.type] = event
 
     def _take_stance(self, reply: Judged) -> None:
-        """Stopping takes less proof than approving: a yes must pass every check, anything else need only be genuine."""
-        is_yes = reply.verdict == Verdict.APPROVE
-        stops = reply.genuine and not is_yes and self.state in states.UNCLAIMED
-        if reply.person and (isinstance(reply, ReplyAccepted) or stops):
+        """Stopping takes less proof than approving: a yes must pass every check, and a doubt need only hold."""
+        if not reply.person or self.state not in states.UNCLAIMED:
+            return
+        if reply.verdict == Verdict.APPROVE:
+            if isinstance(reply, ReplyAccepted):
+                self.stances[reply.person] = reply
+                self._settle([doubt for doubt in self.doubts if doubt.person == reply.person])
+        elif reply.takes_back:
             self.stances[reply.person] = reply
-            if is_yes:
-                self.doubts = [doubt for doubt in self.doubts if doubt.person != reply.person]
-            elif reply.reading not in HARMLESS:
-                self.doubts.append(reply)
+            self.doubts += [reply] if reply.is_objection else []
 
-    def unheeded(self, yes: Judged) -> list[Judged]:
-        """The standing doubts that the writer of `yes` had not been shown when they gave it."""
-        # IMAP gives arrival to the second, rounded down. A phone's clock may be slow, but its outbox is slower.
-        given = datetime.fromisoformat(yes.arrived_at) + timedelta(seconds=1)
-        given = min(given, datetime.fromisoformat(yes.written_at) + _CLOCKS_APART) if yes.written_at else given
-        shown = [
-            notice.seq
-            for notice in self.notices.values()
-            if notice.key.startswith(f"doubt:{yes.person}:") and notice.seq < yes.seq
-            if any(at < given for at in notice.sent_at.values())
-        ]
-        return [doubt for doubt in self.doubts if doubt.seq > max(shown, default=0)]
+    def _settle(self, doubts: list[Doubt]) -> None:
+        self.settled.update(map(self.message_of, doubts))
+        self.doubts = [doubt for doubt in self.doubts if doubt not in doubts]
+
+    def message_of(self, doubt: Doubt) -> str:
+        """The hash by which every run of a line knows an objection."""
+        return doubt.message if isinstance(doubt, Held) else self.files.get(doubt.file, doubt.hash)
+
+    def last_yes(self, person: str) -> Judged | None:
+        """Their latest word in the run's own thread, if that is a yes. A message elsewhere may have suspended it."""
+        stance = self.stances.get(person)
+        return stance if stance and stance.verdict == Verdict.APPROVE else None
+
+    def unheeded(self, yes: Judged) -> list[Doubt]:
+        """The standing doubts that no message which the writer of `yes` has answered had shown."""
+        theirs = (one for one in self.replies if one.person == yes.person and one.is_genuine and one.seq <= yes.seq)
+        seen = max((one.saw or 0 for one in theirs), default=0) if yes.saw is not None else self._sent_before(yes)
+        return [doubt for doubt in self.doubts if doubt.seq > seen]
+
+    def _sent_before(self, yes: Judged) -> int:
+        """Format 2 counted a doubt as seen once it had been sent. Its claims must still verify."""
+        _, given, written = yes.when
+        given = min(given + timedelta(seconds=1), written + _CLOCKS_APART if written else given + _CLOCKS_APART)
+        notices = (notice for key, notice in self.notices.items() if key.startswith(f"doubt:{yes.person}:"))
+        sent = (one.seq for one in notices if one.seq < yes.seq and any(at < given for at in one.sent_at.values()))
+        return max(sent, default=0)
+
+    def person(self, writer: Approver) -> Approver | None:
+        """The plan's entry for someone who is listed today, perhaps under another name or with further addresses."""
+        return next((person for person in self.terms.policy.everyone if person.is_same(writer)), None)
+
+    def has_asked(self, writer: Approver) -> bool:
+        """About this version, or an earlier one."""
+        return any(person.is_same(writer) for person in (*self.asked, *self.terms.asked_before))
 
     def latest(self, kind: type[_E]) -> _E | None:
         event = self.last.get(kind.type)
@@ -149,6 +181,11 @@ class Run:
         return self.terms.run_id
 
     @property
+    def heard(self) -> set[str]:
+        """The hashes of every message that is among its replies, or has held it."""
+        return {held.message for held in self.of_type(Held)}.union(map(self.message_of, self.replies))
+
+    @property
     def is_open(self) -> bool:
         return self.state in states.OPEN
 
@@ -158,8 +195,9 @@ class Run:
 
     @property
     def yeses(self) -> dict[str, Judged]:
-        """The people whose latest word is a yes."""
-        return {person: reply for person, reply in self.stances.items() if reply.verdict == Verdict.APPROVE}
+        """The people whose latest word is a yes, here or anywhere."""
+        doubters = {doubt.person for doubt in self.doubts}
+        return {person: yes for person in self.stances if person not in doubters and (yes := self.last_yes(person))}
 
     @property
     def counted(self) -> dict[str, Judged]:

@@ -44,7 +44,8 @@ TRANSITIONS = frozenset(event for moves in NEXT.values() for event in moves)
 UNCLAIMED = frozenset({State.FROZEN, State.PENDING, State.APPROVED})
 OPEN = UNCLAIMED | {State.RUNNING}
 CLAIMED = frozenset({State.RUNNING, State.DONE, State.FAILED, State.UNKNOWN, State.DUPLICATE})
-RENEWABLE = frozenset({State.EXPIRED, State.CANCELLED, State.FAILED})
+FELL_THROUGH = frozenset({State.EXPIRED, State.CANCELLED, State.FAILED})  # Nobody declined it, and it took no effect.
+RENEWABLE = FELL_THROUGH | {State.REJECTED, State.CHANGES_REQUESTED, State.TAMPERED}
 
 
 def after(state: State, event: str) -> State:

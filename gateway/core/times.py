@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
+NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 _YEAR = 366 * 86400  # Seconds. At its longest, so that nothing that must be kept for years goes a day early.
 _SECONDS = {

@@ -95,7 +95,7 @@ def _converse(console: Console, app: App, you: Approver, reply: str | None) -> R
         try:
             _show(console, you.next_mail(timeout=10 if len(run.replies) == 0 else 3))
         except TimeoutError:
-            console.print("(Nothing: it sends one help mail, and none to a robot, so that no mail loop can start.)")
+            console.print("(Nothing: that needed no answer.)")
         run = manage.look(app, run.id)
         if reply is not None or not run.is_open:
             return run

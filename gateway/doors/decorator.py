@@ -18,7 +18,7 @@ from gateway.core.errors import ConfigError, Damaged, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Proposal, make_proposal
-from gateway.core.states import RENEWABLE, UNCLAIMED
+from gateway.core.states import FELL_THROUGH, UNCLAIMED
 from gateway.doors import values
 from gateway.doors.api import Gateway
 from gateway.doors.calls import Call, Function, summary_of
@@ -153,7 +153,7 @@ class _Errand:
         with suppress(ConfigError, Damaged):
             if self.proposal.key:
                 runs = backend.find(scope, self.proposal.key)
-                return runs[:1], [run for run in runs[1:] if run["state"] not in RENEWABLE]
+                return runs[:1], [run for run in runs[1:] if run["state"] not in FELL_THROUGH]
             waiting = Filter(tuple(UNCLAIMED), (scope,), proposer=backend.proposer, limit=None)
             return [run for run in backend.list(waiting) if run["summary"] == self.bare_summary][:20], []
         return [], []

@@ -105,10 +105,7 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
 
 
 def witness(context: Context, claim: Claim) -> None:
-    """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again.
-
-    It gets every step that was taken meanwhile, so claims that are made together share one sync.
-    """
+    """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again."""
     store, run_id = context.store, claim.approval.plan.run_id
     if claim.head not in store.heads_of(run_id):
         store.append()

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import events, jsontext, schedule, tokens
+from gateway.core import events, jsontext, line, schedule, tokens
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
-from gateway.core.plan import Policy, format_of, plan_hash, terms_of
+from gateway.core.plan import FORMAT, Approver, Policy, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.roster import Occasion, refuse_unjudgeable
 from gateway.core.run import Run
@@ -19,6 +19,7 @@ from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
 from gateway.flow.schemas import check_payload, labels_of, properties_of
 from gateway.store import folder
+from gateway.store.loose import LooseMessages
 from gateway.store.rows import Mark
 from gateway.store.runs import new_run_id
 
@@ -40,6 +41,8 @@ class Draft:
     proposal_digest: str  # Of everything that was proposed, and by whom.
     key_digest: str | None
     asked: events.Asked
+    authors: tuple[str, ...]  # Of the earlier versions in its line.
+    asked_before: tuple[Approver, ...]
     renews: str | None = None
     renewed_by_gateway: bool = False
     document: Json | None = None  # The plan, if the scope's check has seen it.
@@ -56,7 +59,7 @@ class Draft:
         )
 
 
-def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> Draft:
+def draft(context: Context, proposal: Proposal, files: Files, proposer: str, renews: str | None = None) -> Draft:
     name, settings = proposal.decision_scope, context.settings
     if name not in settings.scopes:
         raise ProposalError(no_such_scope(name, list(settings.scopes)))
@@ -70,7 +73,12 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
-    occasion = Occasion(proposal.payload, proposer, proposal.requested_by, datetime.now(UTC))
+    listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
+    effect = jsontext.digest([name, proposal.payload, sorted([file["name"], file["sha256"]] for file in listing)])
+    key = key_digest(proposer, name, proposal.key) if proposal.key else None
+    earlier = context.store.line(filter(None, [renews, proposal.revises]), [(Mark.KEY, key), (Mark.EFFECT, effect)])
+    authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
+    occasion = Occasion(proposal.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
     refuse_unjudgeable(settings, name, occasion)
     policy = policy_of(context, name, occasion)
     if policy is None:
@@ -82,8 +90,6 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     prepared = context.executor(scope.executor).prepare(scope, proposal, files)
 
-    listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
-    effect = jsontext.digest([name, proposal.payload, sorted([file["name"], file["sha256"]] for file in listing)])
     lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
     details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
     details += sorted(proposal.additions().items())
@@ -97,8 +103,11 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str) -> 
         listing,
         effect_digest=effect,
         proposal_digest=jsontext.digest([proposer, effect, details]),
-        key_digest=key_digest(proposer, name, proposal.key) if proposal.key else None,
+        key_digest=key,
         asked={"by": proposer},
+        authors=authors,
+        asked_before=tuple(one for one in line.asked(earlier) if not any(map(one.is_same, policy.approvers))),
+        renews=renews,
     )
 
 
@@ -135,6 +144,7 @@ def freeze(context: Context, draft: Draft) -> Run:
         key_sha256=draft.key_digest,
         recipients=draft.prepared.recipients,
         asked=draft.asked,
+        after_loose=LooseMessages(store).kept.last(),
     )
     with store.staging() as staged:
         folder.build(staged, jsontext.dump(document, indent=2) + b"\n", dict(draft.files), frozen)
@@ -149,6 +159,7 @@ def freeze(context: Context, draft: Draft) -> Run:
 def _document(draft: Draft) -> Json:
     proposal, now = draft.proposal, datetime.now(UTC)
     document = {
+        "format": FORMAT,
         "run_id": new_run_id(now),
         "plan_hash": "",
         "decision_scope": proposal.decision_scope,
@@ -169,9 +180,10 @@ def _document(draft: Draft) -> Json:
         **proposal.additions(),
         "renews": draft.renews,
         "renewed_by_gateway": draft.renewed_by_gateway,
-        "policy": draft.policy.stored(),
+        "authors": draft.authors,
+        "asked_before": [person.model_dump(mode="json") for person in draft.asked_before],
+        "policy": draft.policy.model_dump(mode="json"),
     }
-    document = {"format": format_of(document), **document}
     return document | {"plan_hash": plan_hash(document)}
 
 

@@ -14,7 +14,7 @@ from gateway.core.proposal import Files, Proposal, make_proposal
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
-from gateway.core.wishes import Wish
+from gateway.core.verdict import Command
 from gateway.flow import manage, propose, restore
 from gateway.flow.ports import Context
 
@@ -44,13 +44,13 @@ def _grant(context: Context, run: Run, wished: events.Wished) -> None:
     if wished.wish not in wishes.REVISING and run.ending and arrived < run.ending.at:
         raise WrongState(f"It was written before run {run.id} became {run.state}.")
     match wished.wish:
-        case Wish.DONE | Wish.FAILED:
+        case Command.DONE | Command.FAILED:
             manage.resolve(context, run.id, State(wished.wish), **asked)
-        case Wish.RENEW:
+        case Command.RENEW:
             propose.freeze_unasked(context, propose.renewal(context, run.id, asked))
-        case Wish.DUPLICATE | Wish.EDIT:
+        case Command.DUPLICATE | Command.EDIT:
             proposal, files = propose.proposed_again(context, run)
-            if wished.wish == Wish.EDIT:
+            if wished.wish == Command.EDIT:
                 proposal, files = _edited(run, proposal, files, wished.edits)
             else:
                 proposal = proposal.model_copy(update={"allow_duplicate": True})

@@ -4,28 +4,26 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, decide, limits, wishes
-from gateway.core.asks import asker_of
-from gateway.core.errors import GatewayError, NotFound
+from gateway.core import decide, limits, stops
+from gateway.core.checks import has_token
+from gateway.core.errors import GatewayError
 from gateway.core.events import Event
-from gateway.core.reply import Citation, Reply
+from gateway.core.reply import Reply
 from gateway.core.run import Run
+from gateway.core.states import UNCLAIMED
 from gateway.core.text import one_line
-from gateway.core.verdict import HARMLESS, Verdict
-from gateway.flow.ports import Context, Inbox
-from gateway.flow.recount import stop_in_its_place
+from gateway.core.verdict import Objection, Verdict
+from gateway.flow import holds
+from gateway.flow.ports import FRESH_FOR, Context, Inbox
 from gateway.flow.restore import take_stock
 from gateway.flow.review import case_of
-from gateway.store.asks import Asks
 from gateway.store.locks import Lock
 
 log = logging.getLogger(__name__)
-
-FRESH_FOR = 1.0  # Seconds.
 
 
 class LockedInbox(Inbox):
@@ -36,6 +34,7 @@ class LockedInbox(Inbox):
 
     def __init__(self, context: Context, lock: Lock) -> None:
         self._context, self._lock = context, lock
+        self._began = datetime.now(UTC) - timedelta(milliseconds=1)  # The log's times are rounded down to that.
         self.trouble: GatewayError | None = None  # What the last reading could not get at.
         self._read_at = {False: -math.inf, True: -math.inf}  # By whether the reading was thorough.
 
@@ -55,25 +54,24 @@ class LockedInbox(Inbox):
                 self._read_at[False] = self._read_at[depth] = time.monotonic()
 
     def settle(self, run: Run) -> bool:
-        """Whether no channel is left with a reply to this run that it could not submit.
+        """Whether the run has heard every stop: no channel is left with a message that may be about it."""
+        settled = [channel.settle(self, run) for channel in self.context.channels]
+        return holds.is_clear(self.context, run) and all(settled)
 
-        A message that the assistant has yet to understand may be about any draft of its writer's, so those wait too.
-        """
-        settled, asker = [channel.settle(self, run) for channel in self.context.channels], asker_of(run)
-        return all(settled) and not (asker and Asks(self.context.store).is_waiting(asker))
-
-    def submit(self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml") -> Run:
+    def submit(
+        self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml", is_loose: bool = False
+    ) -> Run:
         context = self.context
         folder = context.store.folder(run_id)
+        if reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed:
+            holds.note_overtaking(context, folder.read(), reply, self._began)
         with folder.edit() as change:
             run, file = change.run, change.run.reply_file(raw)
             if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
                 return run
-            if run.successor:
-                self._pass_on(run, run.successor, reply, raw, suffix)
-            case = case_of(context, folder, change)
+            case = replace(case_of(context, folder, change), look_began=self._began)
             file = file or change.store_message("reply", raw, suffix=suffix)
-            for event in decide.decide(case, reply, file):
+            for event in decide.decide(case, reply, file, is_loose=is_loose):
                 change.record(event)
             for event in evidence:
                 change.record(type(event)(**event.data | {"file": file}))
@@ -84,28 +82,6 @@ class LockedInbox(Inbox):
         context.backoff.forget(f"act {run_id}")
         return run
 
-    def _pass_on(self, run: Run, successor: str, reply: Reply, raw: bytes, suffix: str) -> None:
-        """A "stop" under an earlier mail of the thread is a doubt about the run that has taken its place.
-
-        It comes first, since a reply that is stored in its own run is not looked at again.
-        """
-        objects = (
-            reply.reading.verdict not in (Verdict.APPROVE, Verdict.AUTOMATIC) and reply.reading.reason not in HARMLESS
-        )
-        wished = wishes.wish_in(reply.reading)  # A second press of the button that made the successor is no stop.
-        objects = objects and not (wished and wished[0] in (wishes.Wish.RENEW, wishes.Wish.DUPLICATE))
-        is_new = all(not judged.is_genuine or judged.message_id != reply.message_id for judged in run.replies)
-        if objects and is_new and reply.authentication.passed:
-            stop_in_its_place(self.context, run, reply)
-            with suppress(NotFound):
-                later = self.context.store.folder(successor).read()
-                in_time = reply.arrived_at + timedelta(seconds=1) > later.terms.created_at
-                in_time = in_time or agenda.was_stranded(run)  # No person saw it before asking again.
-                if in_time and (later.is_open or later.successor):
-                    self.submit(
-                        successor, replace(reply, citation=Citation(reply.citation.tied_by)), raw, suffix=suffix
-                    )
-
 
 @contextmanager
 def open_inbox(context: Context) -> Iterator[LockedInbox]:
@@ -114,9 +90,12 @@ def open_inbox(context: Context) -> Iterator[LockedInbox]:
 
 
 def _is_flooded(run: Run, reply: Reply) -> bool:
-    """Whoever learns a token must not be able to fill the disk with it. An approver is always heard."""
-    refused = sum(not judged.verified for judged in run.replies)
-    heard = (
-        reply.authentication.passed and run.terms.policy.person(reply.sender) and reply.reading.verdict != "automatic"
-    )
-    return refused >= limits.REFUSED_REPLIES_PER_RUN and not heard
+    """Whoever learns a token must not fill the disk with it. An approver, and a first stop, are always heard."""
+    if sum(not judged.verified for judged in run.replies) < limits.REFUSED_REPLIES_PER_RUN:
+        return False
+    person = run.terms.policy.person(reply.sender) or reply.writer
+    if person is None or reply.reading.verdict is Verdict.AUTOMATIC:
+        return True
+    is_first = all(doubt.person != stops.writer_in(run, person) for doubt in run.doubts)
+    may_hold = is_first and run.state in UNCLAIMED and reply.reading.objection is not Objection.NONE
+    return not (reply.authentication.passed or (may_hold and has_token(run, reply)))

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from gateway.core import states
+from gateway.core import agenda, events, states, wishes
 from gateway.core.errors import WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.run import Run
@@ -24,11 +24,32 @@ def look(context: Context, run_id: str) -> Run:
 
 
 def cancel(context: Context, run_id: str, by: str, reason: str = "") -> Run:
-    with context.store.folder(run_id).edit() as change:
-        if change.run.state not in states.UNCLAIMED:
-            raise WrongState(f"Run {run_id} is already {change.run.state}, so it cannot be cancelled.")
-        change.record(ENDINGS[State.CANCELLED](by=by, reason="withdrawn", detail=redact(reason)))
-    return change.run
+    """Withdraw whatever is open in the run's line, unless another agent proposed it. Returns the latest of those."""
+    store, cancelled = context.store, []
+    with store.lock("propose"):  # No new version comes between.
+        named = store.folder(run_id).read()
+        for run in (line := _own_versions(named, store.line_of(named))):
+            with store.folder(run.id).edit() as change:
+                if change.run.state in states.UNCLAIMED:
+                    change.record(ENDINGS[State.CANCELLED](by=by, reason="withdrawn", detail=redact(reason)))
+                    cancelled.append(change.run)
+                elif agenda.goes_on(change.run):
+                    change.record(events.NotRenewed(detail=f"It was cancelled by {by}."))
+                    while wished := wishes.waiting(change.run):
+                        change.record(events.NotGranted(file=wished.file, detail=f"It was cancelled by {by}."))
+                    cancelled.append(change.run)
+    if not cancelled:
+        last = store.folder(line[-1].id if named.successor else run_id).read()
+        asked_again = f"was asked for again as run {last.id}, which " if last.id != run_id else ""
+        raise WrongState(f"Run {run_id} {asked_again}is already {last.state}, so it cannot be cancelled.")
+    return next((run for run in cancelled if run.id == run_id), cancelled[-1])
+
+
+def _own_versions(named: Run, line: list[Run]) -> list[Run]:
+    own = {named.id} | {run.id for run in line if run.terms.proposer == named.terms.proposer}
+    for run in line:
+        own |= {run.id} if run.terms.parent in own else set()
+    return [run for run in line if run.id in own]
 
 
 def resolve(context: Context, run_id: str, outcome: State, by: str, reason: str = "") -> Run:

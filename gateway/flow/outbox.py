@@ -5,15 +5,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
-from gateway.core.asks import asker_of
-from gateway.core.checks import Code
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
+from gateway.flow import holds
 from gateway.flow.ports import Context, Outlet
 from gateway.flow.review import link_to_parent, review
-from gateway.store.asks import Asks
 from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -40,16 +38,18 @@ def tell(context: Context, run_id: str, via: str, outlet: Outlet, *, wait: bool 
 def _write_due(context: Context, folder: RunFolder) -> Run:
     run, now, channels = folder.read(), datetime.now(UTC), context.channels
     for due in agenda.notices(run):
-        if due.at > now or _is_pointless(run, due.kind) or _awaits_assistant(context, run, due):
+        if due.at > now or _is_pointless(run, due.kind):
             continue
         if due.kind == "request":
             link_to_parent(context, run)
+            run = holds.inherit(context, run)
         if scope := context.settings.scopes.get(run.terms.decision_scope):
             # Someone who was removed hears no more, unless they have written: then they learn what came of it.
             wrote = {reply.person for reply in run.replies if reply.is_genuine}
             listed = {email for person in context.settings.everyone_in(scope) for email in person.emails}
             due = replace(due, to=tuple(one for one in due.to if one.emails[0] in listed or one.id in wrote))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
+        shows = run.events[-1].seq if due.kind in agenda.SHOW_DOUBTS and run.doubts else 0
         try:
             composed = next(filter(None, (channel.compose(folder, run, due) for channel in carriers)), None)
         except Damaged:
@@ -65,6 +65,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
                     via=[channel.name for channel in carriers],
                     message_id=composed.message_id if composed else None,
                     head=head,
+                    shows=shows,
                     file=change.store_message(due.kind, composed.raw) if composed else None,
                 )
                 change.record(written)
@@ -101,12 +102,6 @@ def _send_unsent(folder: RunFolder, run: Run, via: str, outlet: Outlet) -> str |
 def _is_pointless(run: Run, kind: str) -> bool:
     over = run.state not in states.UNCLAIMED or datetime.now(UTC) >= run.terms.expires_at
     return over and kind in agenda.QUESTIONS
-
-
-def _awaits_assistant(context: Context, run: Run, due: agenda.Due) -> bool:
-    """It answers an objection that the assistant has in hand, and a new version or a cancellation would outdate it."""
-    is_to_assistant = due.reply is not None and due.reply.reason == Code.WRONG_TOKEN
-    return is_to_assistant and (asker := asker_of(run)) is not None and Asks(context.store).is_waiting(asker)
 
 
 def _note_sent(folder: RunFolder, notice: Notice, sent: events.NoticeSent) -> Run:

@@ -19,6 +19,8 @@ from gateway.flow.backoff import Backoff
 from gateway.store.folder import RunFolder
 from gateway.store.runs import Store
 
+FRESH_FOR = 1.0  # Seconds for which a reading of every channel counts as current.
+
 
 @dataclass(frozen=True)
 class Chore:
@@ -40,9 +42,14 @@ class Composed:
 
 
 class Inbox(Protocol):
-    """Where a channel hands in replies. It is given one only while the inbox lock is held."""
+    """Where the router hands in replies. A channel is given one only while the inbox lock is held."""
 
-    def submit(self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml") -> Run:
+    @property
+    def context(self) -> "Context": ...
+
+    def submit(
+        self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml", is_loose: bool = False
+    ) -> Run:
         """Store `raw`, judge the reply and move the run. The same bytes count once.
 
         Each event in `evidence` is recorded with the reply, and is given its `file`.

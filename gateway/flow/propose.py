@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events, schedule, states
+from gateway.core import agenda, events, schedule, states, wishes
 from gateway.core.errors import (
     ConfigError,
     Damaged,
@@ -70,7 +70,7 @@ def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], 
     if run.state in states.UNCLAIMED and datetime.now(UTC) >= run.terms.expires_at:
         run = review(context, run_id)
     if run.state not in states.RENEWABLE:
-        raise WrongState(f"Run {run_id} is {run.state}. Only an expired, cancelled or failed run can be renewed.")
+        raise WrongState(f"Run {run_id} is {run.state}. Only a run that failed, or ended unstarted, can be renewed.")
     if "delivered" in run.last:
         raise WrongState(f"The mail of run {run_id} has reached some recipients. Propose it anew for the others.")
     draft = replace(_draft_again(context, run), asked=asked)
@@ -106,6 +106,8 @@ def freeze_unasked(context: Context, admit: Callable[[], Draft]) -> Run:
     checked = freeze.checked(context, draft)
     with context.store.lock("propose"):
         admit()
+        if wishes.waiting(context.store.folder(draft.renews or draft.proposal.revises or "").read()) is None:
+            raise WrongState("It was cancelled meanwhile.")
         return freeze.freeze(context, checked)
 
 
@@ -188,12 +190,13 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
         return latest
     awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
     implied = latest.id if draft.policy.action.is_callers else None  # A function call cannot say `revises`.
-    if awaits_changes and (draft.proposal.revises or implied) == latest.id:
+    may_follow = latest.state not in states.CLAIMED and not latest.successor
+    if may_follow and (draft.proposal.revises or (awaits_changes and implied)) == latest.id:
         # The digest stays that of the proposal as it came, so that its replay finds this revision.
         return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
     for run_id in store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):  # A replay of a version since corrected.
         return store.folder(run_id).read()
-    remedy = "To correct it, name that run in `revises`." if awaits_changes else "For another action, use a new key."
+    remedy = "To correct it, name that run in `revises`." if may_follow else "For another action, use a new key."
     remedy = f"Go on from run {latest.successor}." if latest.successor else remedy
     raise ProposalError(
         f"This key was already used for other content, in run {latest.id}, which is {latest.state}. {remedy}"
@@ -233,9 +236,9 @@ def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
 
 
 def _draft_again(context: Context, run: Run) -> Draft:
-    draft = freeze.draft(context, *proposed_again(context, run), run.terms.proposer)
+    draft = freeze.draft(context, *proposed_again(context, run), run.terms.proposer, renews=run.id)
     freeze.refuse_untimely(context, draft)
-    return replace(draft, renews=run.id, proposal_digest=run.frozen.proposal_sha256)
+    return replace(draft, proposal_digest=run.frozen.proposal_sha256)
 
 
 def _refuse_if_proposed_again(context: Context, run: Run) -> None:

@@ -4,12 +4,9 @@ The change may be a slip of the keyboard, so the run is first only marked, and h
 """
 
 import logging
-from contextlib import suppress
 
 from gateway.core import agenda, decide, events, states
-from gateway.core.errors import NotFound
 from gateway.core.jsontext import sha256
-from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.flow.ports import Context
@@ -42,15 +39,3 @@ def end_if_stranded(context: Context, run_id: str) -> Run:
             change.record(events.ENDINGS[State.CANCELLED](by="gateway", reason=agenda.POLICY_CHANGED, detail=detail))
             log.info("%s is cancelled: %s", run_id, detail)
     return change.run
-
-
-def stop_in_its_place(context: Context, run: Run, reply: Reply) -> None:
-    """Whoever was asked can stop a run, and so the one that the gateway put in its place without asking them."""
-    person = next((one for one in run.asked if one.answers_from(reply.sender)), None)
-    with suppress(NotFound):
-        while person and run.successor and agenda.was_stranded(run):
-            with context.store.folder(run.successor).edit() as change:
-                run = change.run
-                if run.state in states.UNCLAIMED and not any(one.answers_from(reply.sender) for one in run.asked):
-                    detail = f"{person.id}, who was asked before the config changed, wrote, and that was not a yes."
-                    change.record(events.ENDINGS[State.CANCELLED](by=person.id, reason="stopped", detail=detail))

@@ -56,7 +56,7 @@ def case_of(context: Context, folder: RunFolder, change: Change) -> Case:
     terms, payload = run.terms, {}
     if sha256(plan := contents.get(PLAN, b"")) == run.files.get(PLAN):  # A ruined plan fails a check of its own.
         payload = json.loads(plan)["payload"]
-    occasion = Occasion(payload, terms.proposer, terms.requested_by, terms.created_at)
+    occasion = Occasion(payload, terms.proposer, terms.requested_by, terms.created_at, terms.authors)
     current = policy_of(context, terms.decision_scope, occasion)
     change.read_clock()  # Last, since reading and hashing take time.
     return Case(run, change.now, current, contents, latest_pause(context.store))

@@ -14,5 +14,5 @@ __all__ = ["Background", "Letter", "write"]
 
 def write(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background) -> Letter:
     if due.kind not in ("request", "escalation"):
-        return write_notice(settings, folder, run, due, to, background.last_entry)
+        return write_notice(settings, folder, run, due, to, background)
     return write_request(settings, folder, run, to, background)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core import schedule
 from gateway.core.errors import Damaged, NotFound
-from gateway.core.events import Event
+from gateway.core.events import Event, Held
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
@@ -14,6 +14,10 @@ from gateway.letters.lookalikes import Lookalike, already_served, lookalikes
 from gateway.store.folder import RunFolder
 from gateway.store.rows import Mark
 from gateway.store.runs import Store
+
+Doubts = list[tuple[str, str]]  # Who objected, and their words if those may be shown.
+
+_MOST_DOUBTS = 50
 
 
 @dataclass
@@ -24,7 +28,16 @@ class Background:
     twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
     lookalikes: list[Lookalike] = field(default_factory=list)  # For a mail, in place of twins.
     blocked: list[str] = field(default_factory=list)  # Its recipients whom the duplicate lock would skip.
+    doubts: Doubts = field(default_factory=list)  # Those that stand in its line.
     last_entry: Event | None = None  # For a receipt: the record's head, which the approver's mailbox then witnesses.
+
+
+def doubts_of(store: Store, run: Run) -> Doubts:
+    """Words about another version are in that version's log. Those of a loose message are its writer's alone."""
+    standing = run.doubts[-_MOST_DOUBTS:]
+    versions = store.readable({doubt.about for doubt in standing if isinstance(doubt, Held) and doubt.about})
+    words = {version.message_of(reply): reply.words for version in (run, *versions) for reply in version.replies}
+    return list(dict.fromkeys((doubt.person or "", words.get(run.message_of(doubt), "")) for doubt in standing))
 
 
 def gather(store: Store, run: Run) -> Background:
@@ -34,6 +47,7 @@ def gather(store: Store, run: Run) -> Background:
         return None
 
     known = Background((store.folder(parent.id), parent) if (parent := read(run.terms.parent)) else None)
+    known.doubts = doubts_of(store, run)
     if run.terms.policy.action.is_mail:
         with suppress(Damaged):  # Writing the request finds that too, and ends the run.
             mail = Outgoing.model_validate(store.folder(run.id).plan(run).prepared)

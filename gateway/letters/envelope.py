@@ -42,6 +42,11 @@ def new_message_id(address: str) -> str:
     return f"<{secrets.token_hex(16)}@{address.rpartition('@')[2]}>"
 
 
+def is_own_id(message_id: str, address: str) -> bool:
+    """Whether it has the form that `new_message_id` gives."""
+    return bool(re.fullmatch(rf"<[0-9a-f]{{32}}@{re.escape(address.rpartition('@')[2])}>", message_id))
+
+
 def header_text(text: str, limit: int | None = None) -> str:
     """The email package decodes what looks like an RFC 2047 word, line breaks and all, and writes it out raw."""
     return one_line(text, limit).replace("=?", "= ?")

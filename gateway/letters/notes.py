@@ -1,5 +1,6 @@
 """What the mails between a request and its receipt say: reminders, holds, and the answers to replies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -12,11 +13,11 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.letters import needs
+from gateway.letters.background import Doubts
 from gateway.letters.wording import Wording
 
 _ANSWERS = ("approve", "changes", "reject")
 _QUOTED_CHARS = 2000
-_MOST_DOUBTS = 50
 
 
 @dataclass
@@ -29,14 +30,22 @@ class Text:
     lines: list[Addition] = field(default_factory=list)  # The person's own, which the buttons are about.
 
 
-def note(say: Wording, run: Run, due: Due) -> Text:
+def note(say: Wording, run: Run, due: Due, doubts: Doubts) -> Text:
     text = _note(say, run, due)
+    if due.kind in ("doubt", "on_hold"):
+        text.facts = doubt_facts(say, doubts)
     if partly_sent(run):
         reached = ", ".join(to for sent in run.of_type(Delivered) for to in sent.recipients)
         text.paragraphs.insert(0, say("note.partly_sent", people=reached))
     if due.is_last:
         text.paragraphs.append(say("note.last"))
     return text
+
+
+def doubt_facts(say: Wording, doubts: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [
+        (say("fact.wrote", person=one), one_line(words, _QUOTED_CHARS) or say("fact.no_words")) for one, words in doubts
+    ]
 
 
 def _note(say: Wording, run: Run, due: Due) -> Text:
@@ -50,7 +59,7 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             text = Text(headline, [say("note.late", state=say(state))])
             text.buttons = () if is_unsure else wishes.offered(run)
             if run.successor:
-                text.paragraphs.append(say("card.successor"))
+                text.paragraphs.append(say("note.holds_successor" if reply and reply.holds else "card.successor"))
                 text.facts.append((say("fact.successor"), run.successor))
             return text
         case "not_granted" if reply and (wished := wishes.made_by(run, reply)):
@@ -79,19 +88,18 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "paused" if paused := run.latest(events.Paused):
             facts = [(say("fact.cause"), paused.reason)] if paused.reason else []
             return Text(headline, [say("note.paused", person=paused.by), expires], ("stop",), facts)
-        case "doubt":
-            facts = [
-                (say("fact.wrote", person=doubt.person), one_line(doubt.words, _QUOTED_CHARS) or say("fact.no_words"))
-                for doubt in run.doubts[-_MOST_DOUBTS:]
-            ]
-            return Text(headline, [say("note.doubt"), expires], _ANSWERS, facts, "bad")
+        case "doubt" | "on_hold":
+            return Text(headline, [say(f"note.{due.kind}"), expires], _ANSWERS, tone="bad")
         case "unauthenticated" if reply:
             facts = [(say("fact.cause"), one_line(reply.detail, 300))] if say.logged(reply.detail) else []
-            return Text(headline, [say("note.unauthenticated"), expires], _ANSWERS, facts, "bad")
+            held = [say("note.held_unproven")] * (reply in run.doubts)
+            return Text(headline, [say("note.unauthenticated"), *held, expires], _ANSWERS, facts, "bad")
         case "other_address" if reply:
             return Text(headline, [say("note.other_address", sender=reply.sender), expires], _ANSWERS)
         case "not_counted" if reply:
             holds = reply in run.doubts
+            if all(person.id != reply.person for person in run.asked):
+                return Text(headline, [say("note.not_asked"), *[say("note.held")] * holds])
             return Text(headline, [say(f"cause.{reply.reason}"), *[say("note.held")] * holds, expires], _ANSWERS)
         case "help" | "withdrawn" if reply and reply.reading == "several_tokens":
             return Text(headline, [say("note.several_tokens"), expires], _ANSWERS)

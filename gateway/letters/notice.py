@@ -1,13 +1,14 @@
 """Every mail after the request: the receipt, help, reminders and answers to late replies. All are in its thread."""
 
 from gateway.core.additions import lines_code
-from gateway.core.agenda import Due
-from gateway.core.events import Event
+from gateway.core.agenda import SHOW_DOUBTS, Due
 from gateway.core.headers import Headers
+from gateway.core.reply import seen_code
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.letters import envelope
+from gateway.letters.background import Background, Doubts
 from gateway.letters.envelope import Letter
 from gateway.letters.notes import note
 from gateway.letters.receipt import receipt
@@ -17,19 +18,20 @@ from gateway.store.folder import RunFolder
 
 
 def write_notice(
-    settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], entry: Event | None
+    settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background
 ) -> Letter:
     say = Wording(settings)
     subject = subject_of(say, folder, run)
-    text = receipt(say, run) if due.kind == "receipt" else note(say, run, due)
+    text = receipt(say, run, background.doubts) if due.kind == "receipt" else note(say, run, due, background.doubts)
+    code = lines_code(text.lines) if text.lines else seen_code(run.events[-1].hash) if due.kind in SHOW_DOUBTS else ""
     if run.ending and text.buttons:  # Not every mail app shows buttons.
         text.paragraphs.append(say(f"typed.{text.buttons[0]}"))
     values = {
         "text": text,
         "run": run,
         "summary": one_line(run.terms.summary),
-        "buttons": say.buttons(subject, *text.buttons, code=lines_code(text.lines) if text.lines else ""),
-        "entry": entry,
+        "buttons": say.buttons(subject, *text.buttons, code=code),
+        "entry": background.last_entry,
         "head": run.events[-1] if due.kind == "receipt" else None,
     }
     message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
@@ -44,7 +46,7 @@ def subject_of(say: Wording, folder: RunFolder, run: Run) -> str:
     return envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
 
 
-def in_brief(say: Wording, run: Run, kind: str) -> list[str]:
+def in_brief(say: Wording, run: Run, kind: str, doubts: Doubts) -> list[str]:
     """A notice as plain lines, for a chat."""
-    text = receipt(say, run) if kind == "receipt" else note(say, run, Due(kind, kind, ()))
+    text = receipt(say, run, doubts) if kind == "receipt" else note(say, run, Due(kind, kind, ()), doubts)
     return [text.headline, *text.paragraphs, *(f"{name}: {value}" for name, value in text.facts)]

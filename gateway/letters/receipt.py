@@ -1,6 +1,7 @@
 """What the mail at a run's end says, and who has no need of it."""
 
 import re
+from collections.abc import Sequence
 
 from gateway.core import agenda, events, wishes
 from gateway.core.checks import Code
@@ -10,7 +11,7 @@ from gateway.core.result import decided_by, partly_sent, stood_in
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
-from gateway.letters.notes import Text
+from gateway.letters.notes import Text, doubt_facts
 from gateway.letters.wording import Wording
 
 _TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
@@ -47,7 +48,7 @@ def is_routine(run: Run) -> bool:
     return run.state in (State.REJECTED, State.CANCELLED) and "approved" not in run.last
 
 
-def receipt(say: Wording, run: Run) -> Text:
+def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> Text:
     assert run.ending is not None
     ending: events.Explained = run.ending
     story, commands = run.state.value, {}
@@ -84,7 +85,7 @@ def receipt(say: Wording, run: Run) -> Text:
     if run.state is State.EXPIRED and run.yeses and not run.rule.is_met(run.counted):
         facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
     if agenda.was_stranded(run):
-        facts += [(say("fact.wrote", person=doubt.person), doubt.words) for doubt in run.doubts[-_MOST_FACTS:]]
+        facts += doubt_facts(say, doubts)
         facts += [(say("fact.cause"), say.logged(event.detail)) for event in run.of_type(events.NotRenewed)]
     if run.state is State.CHANGES_REQUESTED:
         facts.append((say("fact.words"), ending.words or ""))

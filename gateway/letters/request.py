@@ -14,19 +14,21 @@ from gateway.core.errors import Damaged
 from gateway.core.jsontext import Json, digest
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan, Terms
+from gateway.core.reply import seen_code
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
 from gateway.letters import changes, envelope, needs, payload, preview
-from gateway.letters.background import Background
+from gateway.letters.background import Background, Doubts
 from gateway.letters.envelope import Letter
 from gateway.letters.exhibits import exhibits, text_of
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
 _SUBJECT_CHARS = 80
+_QUOTED_CHARS = 2000
 _INSPECTED_BYTES = 1 * limits.MB
 _MAIL_FIELDS = ("to", "cc", "bcc", "subject", "text", "markdown", "html", "in_reply_to", "references")
 
@@ -36,6 +38,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
     mail = Outgoing.model_validate(plan.prepared) if plan.policy.action.is_mail else None
     subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
     attachments, shown = dict(files), exhibits(files)
+    seen = seen_code(run.events[-1].hash) if run.doubts and run.state is not State.FROZEN else ""
     # An Approve that could send nothing is not offered.
     is_futile = mail and len(background.blocked) == len(mail.recipients)
     values = {
@@ -46,7 +49,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "risks": [one_line(risk) for risk in plan.risks],
         "warnings": warnings(say, run, plan, files, background),
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
-        "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject"),
+        "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject", code=seen),
         "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
         "terms": [say("request.how_blocked" if is_futile else "request.how"), *terms(say, run, plan)],
         **_changes(say, plan, files, background, attachments),
@@ -72,8 +75,20 @@ def frozen_files(folder: RunFolder, run: Run) -> dict[str, bytes]:
     return {file.name: folder.stored(run, f"files/{file.name}") for file in run.terms.files}
 
 
+def objections(say: Wording, doubts: Doubts) -> list[str]:
+    return [
+        say(
+            "warning.objected" if words else "warning.asked_to_wait",
+            person=person,
+            words=one_line(words, _QUOTED_CHARS),
+        )
+        for person, words in doubts
+    ]
+
+
 def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
-    found = [say("warning.unchanged")] if _changes_nothing(run, background) else []
+    found = objections(say, background.doubts)
+    found += [say("warning.unchanged")] if _changes_nothing(run, background) else []
     if plan.policy.action.is_mail:
         found += preview.warnings(say, Outgoing.model_validate(plan.prepared), background)
     for twin in background.twins:

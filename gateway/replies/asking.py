@@ -1,4 +1,6 @@
-"""Take apart a mail to the assistant: what its writer typed, what they quote or forward, and its files.
+"""Take apart a mail that answers no request, such as one to the assistant.
+
+It has what its writer typed, what they quote or forward, and its files.
 
 SECURITY: only typed words are instructions, and vouch for an address. Whatever cannot be told apart is material.
 """
@@ -6,21 +8,24 @@ SECURITY: only typed words are instructions, and vouch for an address. Whatever 
 import mimetypes
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import EmailMessage, Message
 from email.utils import collapse_rfc2231_value
 from itertools import chain, count
 
 from gateway.core import eml
+from gateway.core.additions import Addition
 from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Forwarded
 from gateway.core.headers import Headers, message_ids
 from gateway.core.text import one_line
-from gateway.core.verdict import Reading, Verdict
+from gateway.core.verdict import Objection, Reading, Stop, Verdict
 from gateway.replies import mime
 from gateway.replies.attribution import Attributions
 from gateway.replies.mail import sender, view_lines
+from gateway.replies.orders import with_orders
 from gateway.replies.reader import read_reply
-from gateway.replies.subject import read_subject
+from gateway.replies.subject import REFERENCE, read_subject
 from gateway.replies.text import Line, words
 from gateway.replies.vocabulary import Kind, Vocabulary
 
@@ -83,8 +88,32 @@ def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
     asked.words = f"{own_subject}\n\n{_text(typed)}".strip()
     if len(asked.words) > WORDS_CHARS or (asked.forwarded and len(asked.forwarded.text) > MATERIAL_CHARS):
         raise eml.OverLimit("too_large")
-    asked.reading = _reading(asked.words, headers, vocabulary)
+    asked.reading = _reading(own_subject, _text(typed), headers, vocabulary)
     return asked
+
+
+def read_loose(raw: bytes, vocabulary: Vocabulary, known: Sequence[Addition]) -> Reading:
+    """Read a mail that answers no open request. It never raises.
+
+    What it quotes is not known, and so cannot be subtracted. Thanks or a command above the quote is harmless all the
+    same, provided that nothing is typed between the quoted lines or below them.
+    """
+    whole = read_reply(raw, [], vocabulary, known)
+    with suppress(Exception):  # The email package raises many kinds.
+        headers = Headers(raw)
+        if whole.objection is Objection.NONE or Stop.OPENS in whole.stop or whole.reason == "forward":
+            return whole
+        if headers.references or REFERENCE.search(headers.subject):
+            attributions = Attributions(
+                (), sender(headers.text("from")).names | sender(headers.text("to")).names, vocabulary
+            )
+            lines = _lines(_contents(eml.parse(raw)))
+            start = next((n for n in range(len(lines)) if _opens_quote(lines, n, attributions)), len(lines))
+            first = next((n for n in range(start, len(lines)) if lines[n].marked), len(lines))
+            typed = [*lines[:start], *(line for line in lines[first:] if not line.marked)]
+            if (own := _reading("", _text(typed), headers, vocabulary, known)).objection is Objection.NONE:
+                return own
+    return whole
 
 
 def _contents(message: Message) -> mime.Contents:
@@ -208,8 +237,11 @@ def _names(part: Message) -> Iterator[str]:
     yield from (f"{number}-{name}" for number in count(2))
 
 
-def _reading(typed: str, headers: Headers, vocabulary: Vocabulary) -> Reading:
+def _reading(
+    subject: str, typed: str, headers: Headers, vocabulary: Vocabulary, known: Sequence[Addition] = ()
+) -> Reading:
     """As a mail of these words alone, so that "Sent from my phone" and a signature are left out as in any reply."""
     alone = EmailMessage()
-    alone.set_content(typed)
-    return read_reply(f"From: {headers.get('from')}\n".encode() + alone.as_bytes(), [], vocabulary)
+    alone.set_content(f"{subject}\n\n{typed}".strip())
+    reading = read_reply(f"From: {headers.get('from')}\n".encode() + alone.as_bytes(), [], vocabulary, known)
+    return with_orders(reading, vocabulary, subject)

@@ -59,16 +59,17 @@ class Choices:
 def read_choices(text: str, count: int, vocabulary: Vocabulary, names: Collection[str] = ()) -> Choices:
     """Read a person's own words about a list of `count` items. `names` are the writer's. It never raises."""
     if len(text) > _MOST_CHARS:
-        return Choices(otherwise=Reading(Verdict.UNCLEAR, "too_long", text))
+        return Choices(otherwise=read_text(text, vocabulary).unclear("too_long"))
+    whole = read_text(text, vocabulary)
     if not (groups := _groups(text, count, vocabulary, names)):
-        return _without_numbers(read_text(text, vocabulary), count)
+        return _without_numbers(whole, count)
     approve, reject = (
         frozenset(number for verdict, numbers in groups if verdict is wanted for number in numbers)
         for wanted in (Verdict.APPROVE, Verdict.REJECT)
     )
     if approve & reject or max(approve | reject) > count:
-        return Choices(otherwise=Reading(Verdict.UNCLEAR, "mixed" if approve & reject else "no_such_item", text))
-    return Choices(approve, reject, Reading(Verdict.UNCLEAR, NOT_NAMED, text))
+        return Choices(otherwise=whole.unclear("mixed" if approve & reject else "no_such_item"))
+    return Choices(approve, reject, whole.unclear(NOT_NAMED))
 
 
 def read_mailed_choices(
@@ -91,19 +92,13 @@ def read_mailed_choices(
     phrases = [" ".join(clause) for line in lines for pause, clause in groupby(words(line), PAUSE.__eq__) if not pause]
     second = read_reply(raw, sent, vocabulary_with(phrases), known)
     if second.verdict is not Verdict.APPROVE:
-        return Choices(otherwise=replace(second, verdict=Verdict.UNCLEAR, words=first.words))
+        return Choices(otherwise=first.unclear(second.reason))
     whole, alone = (read_choices(text, count, vocabulary, names) for text in (second.words, "\n\n".join(lines)))
     if not whole.named or (whole.approve, whole.reject) != (alone.approve, alone.reject):
         reason = whole.otherwise.reason if whole.otherwise.reason == "no_such_item" else "mixed"
-        return Choices(otherwise=Reading(Verdict.UNCLEAR, reason, first.words))
-    return replace(whole, otherwise=MailReading(Verdict.UNCLEAR, NOT_NAMED, second.words, ignored=second.ignored))
-
-
-def asks_for_list(text: str, vocabulary: Vocabulary) -> bool:
-    """Whether it says "pending", and nothing more than "please"."""
-    said = [word for word in words(text[:_MOST_CHARS]) if word not in ("?", "¿")]
-    rest = tuple(word for word in said if word not in _words()["pending"])
-    return len(rest) == len(said) - 1 and _is_pleasant(rest, vocabulary, ()) and len(text) <= _MOST_CHARS
+        return Choices(otherwise=first.unclear(reason))
+    otherwise = MailReading(Verdict.UNCLEAR, NOT_NAMED, second.words, whole.otherwise.stop, ignored=second.ignored)
+    return replace(whole, otherwise=otherwise)
 
 
 def _without_numbers(reading: Reading, count: int) -> Choices:
@@ -114,7 +109,7 @@ def _without_numbers(reading: Reading, count: int) -> Choices:
     if reading.verdict is Verdict.REJECT and count == 1 and not re.search(r"\d", reading.words):
         return Choices(reject=frozenset({1}), otherwise=reading)
     is_decided = reading.verdict in (Verdict.REJECT, Verdict.CHANGES)
-    return Choices(otherwise=replace(reading, verdict=Verdict.UNCLEAR, reason="which_item") if is_decided else reading)
+    return Choices(otherwise=reading.unclear("which_item") if is_decided else reading)
 
 
 def _groups(text: str, count: int, vocabulary: Vocabulary, names: Collection[str]) -> list[tuple[Verdict, set[int]]]:

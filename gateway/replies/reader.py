@@ -22,6 +22,7 @@ from gateway.replies.links import bare_key, inline_footnotes, without_descriptio
 from gateway.replies.mail import legacy_charset, prepare, sender, view_lines
 from gateway.replies.meaning import THANKS, is_harmless, read_words
 from gateway.replies.memory import Memory
+from gateway.replies.orders import with_orders
 from gateway.replies.quote import Remainder, subtract
 from gateway.replies.subject import Subject, read_subject
 from gateway.replies.tally import Tally
@@ -43,25 +44,35 @@ def read_reply(
     confirmed that their mail system adds.
     """
     vocabulary = vocabulary or load_vocabulary()
+    subject = Subject("", frozenset())
     try:
-        return _read_mail(raw, sent, vocabulary, known)
+        headers = Headers(raw)
+        ours = dict.fromkeys(subject for mail in sent for subject in prepare(mail).subjects)
+        subject = read_subject(headers.text("subject"), ours, vocabulary)
+        reading = _read_mail(raw, headers, subject, sent, vocabulary, known)
     except eml.OverLimit as limit:
-        return MailReading(Verdict.UNCLEAR, str(limit))
+        reading = MailReading(Verdict.UNCLEAR, str(limit))
     except Exception:  # The email package raises many kinds on malformed mail, and one bad mail must not stop polling.
-        return MailReading(Verdict.UNCLEAR, "unreadable")
+        reading = MailReading(Verdict.UNCLEAR, "unreadable")
+    return with_orders(reading, vocabulary, subject.added)
 
 
 def read_text(text: str, vocabulary: Vocabulary | None = None, summary: str = "") -> Reading:
     """Read a chat message or a reaction emoji, in answer to a plan with this summary."""
     if len(text) > _MAX_CHAT:
         return Reading(Verdict.UNCLEAR, "too_long")
-    return read_words(text.strip(), vocabulary or load_vocabulary(), job=words(summary))
+    vocabulary = vocabulary or load_vocabulary()
+    return with_orders(read_words(text.strip(), vocabulary, job=words(summary)), vocabulary)
 
 
-def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, known: Sequence[Addition]) -> MailReading:
-    headers = Headers(raw)
-    ours = dict.fromkeys(subject for mail in sent for subject in prepare(mail).subjects)
-    subject = read_subject(headers.text("subject"), ours, vocabulary)
+def _read_mail(
+    raw: bytes,
+    headers: Headers,
+    subject: Subject,
+    sent: Sequence[bytes],
+    vocabulary: Vocabulary,
+    known: Sequence[Addition],
+) -> MailReading:
     try:
         message = eml.parse(raw)
     except eml.OverLimit:
@@ -77,7 +88,7 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, known:
         raise eml.OverLimit("too_many_parts")
     remainders = _remainders(headers, contents, sent, vocabulary) or [Remainder()]
     label = read_label(subject, vocabulary)
-    writer, job = sender(headers.text("from")), words(next(iter(ours), ""))
+    writer, job = sender(headers.text("from")), words(prepare(sent[0]).subjects[0] if sent else "")
 
     def read(known: Sequence[Addition]) -> MailReading:
         memory = Memory(known, vocabulary)
@@ -87,7 +98,9 @@ def _read_mail(raw: bytes, sent: Sequence[bytes], vocabulary: Vocabulary, known:
             return MailReading(Verdict.UNCLEAR, "forward", reading.words)
         reading = _with_attachments(reading, contents, memory)
         reason = "yes_known_signature" if reading.reason == "yes" and memory.used else reading.reason
-        return MailReading(reading.verdict, reason, reading.words, tuple(memory.unknown), tuple(memory.used))
+        return MailReading(
+            reading.verdict, reason, reading.words, unknown=tuple(memory.unknown), ignored=tuple(memory.used)
+        )
 
     reading = read(known)
     # A person can type such a label too, so it is believed only of a mail that holds no objection.

@@ -6,12 +6,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gateway.core.additions import LINES_CODE
+from gateway.core.reply import SEEN_CODE
 from gateway.replies.text import key, words
 from gateway.replies.vocabulary import Kind, Vocabulary
 
-# The token and the hash, which a client may have cut short; and the code of the lines that a help mail asked about.
+# The token and the hash, which a client may have cut short; and the codes that a button adds.
 REFERENCE = re.compile(
-    rf"\[?approve_[a-z0-9]*(?:\s+[0-9a-f]{{8,64}}\b|\s+[0-9a-f]+(?=\.\.\.|…|$))?\]?|{LINES_CODE.pattern}", re.IGNORECASE
+    rf"\[?approve_[a-z0-9]*(?:\s+[0-9a-f]{{8,64}}\b|\s+[0-9a-f]+(?=\.\.\.|…|$))?\]?"
+    f"|{LINES_CODE.pattern}|{SEEN_CODE.pattern}",
+    re.IGNORECASE,
 )
 _PIECE = re.compile(r"[^\s\[\]:：]*[\[\]:：]|[^\s\[\]:：]+")
 _PREFIX = re.compile(

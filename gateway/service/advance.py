@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 
-from gateway.core import agenda, wishes
+from gateway.core import agenda, approval, wishes
 from gateway.core.errors import GatewayError
 from gateway.core.states import UNCLAIMED, State
 from gateway.flow import execute, grant, propose, recount, restore
@@ -15,8 +14,6 @@ from gateway.flow.review import on_its_own, review
 from gateway.service.workers import Workers
 from gateway.store.pause import standing_pause
 from gateway.store.questions import Row
-
-_BACKLOG = 10  # Runs that wait to start.
 
 
 def due(context: Context) -> list[Row]:
@@ -30,15 +27,22 @@ def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = la
     context = inbox.context
     inbox.read()
     recount.follow_config(context)
-    rows = due(context)
-    in_backlog = sum(row.state == State.APPROVED for row in rows) >= _BACKLOG
-    for row in rows:
+    for row in due(context):
         if not (workers.has_room and go_on()):
             return False
         inbox.read(thorough=row.state == State.APPROVED)  # Here, so that an outage is the pass's, not one run's.
         with on_its_own(context, row.run_id, "act"):
-            _step(inbox, row.run_id, partial(workers.start, in_backlog=in_backlog))
+            _step(inbox, row.run_id, workers.start)
     return True
+
+
+def until_gestures_settle(context: Context) -> float:
+    """Seconds until every run that waits only for a tap or a reaction to have stood can start."""
+    now = datetime.now(UTC)
+    soon = {*context.store.to_act_on(now + approval.GESTURE_WAIT)} - {*context.store.to_act_on(now)}
+    runs = context.store.readable(row.run_id for row in soon if row.state == State.APPROVED)
+    times = (at for run in runs if (at := approval.gesture_settles(run)) == agenda.act_at(run))
+    return max(((at - now).total_seconds() for at in times), default=0)
 
 
 def look_for_lost_workers(context: Context, workers: Workers) -> None:

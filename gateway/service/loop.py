@@ -19,7 +19,6 @@ from gateway.flow.inbox import open_inbox
 from gateway.flow.ports import Channel, Chore, Context
 from gateway.service import advance, health, telling
 from gateway.service.workers import Workers
-from gateway.store.asks import Asks
 from gateway.store.rows import DAMAGED
 
 log = logging.getLogger(__name__)
@@ -50,17 +49,15 @@ class Service:
         self._recheck_damaged()
         advance.look_for_lost_workers(context, workers)
         try:
-            while not self._pass() and not self._stop.is_set():
+            while not (self._pass() and self._nothing_settles()) and not self._stop.is_set():
                 workers.wait(limits.RUNNING_ACTIONS // 2)
         finally:
             unsendable = self._tell_all() if workers else None  # Requests need not wait for a slow action.
             workers.wait()
             unsendable = self._tell_all() or unsendable
-            asks = Asks(context.store).waiting()
             for chore in self._chores:
                 self._attempt(chore)
-            if asks:  # The assistant may have stopped or cancelled a draft.
-                unsendable = self._tell_all() or unsendable
+            unsendable = self._tell_all() or unsendable  # The assistant may have held or cancelled a draft.
         if trouble := self._unread or unsendable:
             raise trouble
 
@@ -137,6 +134,12 @@ class Service:
             self._outages.met("reading", error)
             raise
         return finished
+
+    def _nothing_settles(self) -> bool:
+        """Wait out the few seconds for which a tap must stand. Otherwise its run would wait for the next poll."""
+        seconds = advance.until_gestures_settle(self._context)
+        self._stop.wait(seconds)
+        return not seconds
 
     def _try_pass(self, fatal: type[Exception] | tuple[()] = ()) -> None:
         try:

@@ -1,7 +1,6 @@
 """The threads in which actions run, so that a slow one holds up neither polling nor other runs."""
 
 import threading
-import time
 from functools import partial
 
 from gateway.core import limits
@@ -11,8 +10,6 @@ from gateway.flow.execute import Claim
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own
 from gateway.store import durable
-
-_GATHER = 0.03  # Seconds for which an action in a backlog waits, so that the next claims share its sync of the record.
 
 
 class Workers:
@@ -31,12 +28,12 @@ class Workers:
     def __len__(self) -> int:
         return len(self._busy)
 
-    def start(self, claim: Claim, *, in_backlog: bool = False) -> None:
+    def start(self, claim: Claim) -> None:
         run_id = claim.approval.plan.run_id
         with self._changed:
             self._busy.add(run_id)
         try:
-            threading.Thread(target=self._work, args=(run_id, claim, in_backlog), name=f"run-{run_id}").start()
+            threading.Thread(target=self._work, args=(run_id, claim), name=f"run-{run_id}").start()
         except RuntimeError:
             self._leave(run_id, claim)
             raise
@@ -45,10 +42,8 @@ class Workers:
         with self._changed:
             self._changed.wait_for(lambda: len(self._busy) <= until_at_most)
 
-    def _work(self, run_id: str, claim: Claim, in_backlog: bool) -> None:
+    def _work(self, run_id: str, claim: Claim) -> None:
         try:
-            if in_backlog:
-                time.sleep(_GATHER)
             outcome = execute.act(self._context, claim)
             if outcome.state is State.APPROVED:
                 self._context.backoff.failed(f"act {run_id}")

@@ -79,6 +79,10 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
     for entry in flags.contact or ():
         contacts.setdefault(_name_in(entry), []).append(parsed("--contact", entry, parse_address))
     people = list(dict.fromkeys(approvers.split()))
+    if mailbox.get("provider") == "gmail" and mailbox["address"] in people and "+" not in mailbox["address"]:
+        # Then no mail that is for the account's owner can be taken for a stop.
+        mailbox["address"] = mailbox["address"].replace("@", "+approvals@")
+        tell(f"The account is also an approver's own, so the gateway gets the address {mailbox['address']}.")
     answers = partial(Answers, mailbox, people, language, ask_address=ask_address, timezone=timezone, contacts=contacts)
 
     provider = mailbox.get("provider", "")

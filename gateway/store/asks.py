@@ -47,8 +47,8 @@ class Asks:
         """Ids, oldest first."""
         return [path.name.split(".")[1] for path in self._paths("waiting")]
 
-    def is_waiting(self, person: str) -> bool:
-        return any(path.name.endswith(_tag(person)) for path in self._paths("waiting"))
+    def in_hand(self) -> Iterator[Ask]:
+        return _load(Ask, self._paths("waiting"))
 
     def read(self, ask_id: str) -> Ask | None:
         return next(_load(Ask, self._paths("waiting", ask_id)), None)
@@ -59,8 +59,11 @@ class Asks:
 
     def post(self, answer: Answer) -> None:
         """Store an answer, for the service to send."""
-        if not (self._paths("unsent", answer.id) or self._is_sent(answer.id)):
+        if not self.has_answer(answer.id):
             self._write("unsent", f"{time.time_ns()}.{answer.id}", answer.model_dump_json())
+
+    def has_answer(self, id: str) -> bool:
+        return bool(self._paths("unsent", id)) or self._is_sent(id)
 
     def has_unsent(self) -> bool:
         return bool(self._paths("unsent"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
 from gateway.core import states
@@ -16,6 +17,7 @@ from gateway.store.rows import DAMAGED, Mark
 
 _OUTLIVE_THEIR_RUN = (Mark.KEY, Mark.PARENT, Mark.SENT)
 _NEVER = "9999"
+_MOST_JOINED = 20
 
 
 class Row(NamedTuple):
@@ -54,6 +56,16 @@ class Questions:
         sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? ORDER BY at DESC LIMIT ?"
         values = Mark.TOKEN, fingerprint, limit
         return [run_id for (run_id,) in self.index.query(sql, values, may_lag=True) or self.index.query(sql, values)]
+
+    def joined(self, kind: Mark, value: str) -> list[str]:
+        """The runs that a mark joins to a line: those that are open, and the latest that ended since one started."""
+        sql = "SELECT run_id, state FROM marks CROSS JOIN runs USING (run_id) WHERE kind = ? AND value = ?"
+        latest = self.index.query(f"{sql} ORDER BY at DESC LIMIT {_MOST_JOINED}", (kind, value))
+        if kind is Mark.PARENT:
+            return [run_id for run_id, _ in latest]
+        unstarted = [run_id for run_id, _ in takewhile(lambda row: row[1] not in states.CLAIMED, latest)]
+        is_all = len(unstarted) == len(latest) < _MOST_JOINED
+        return unstarted if is_all else [*self.marked(kind, value, "", states.UNCLAIMED, limit=-1), *unstarted]
 
     def marked(
         self, kind: Mark, value: str, but: str, among: Collection[str], since: datetime | None = None, limit: int = 1
@@ -97,10 +109,11 @@ class Questions:
         )
 
     def asked_of(self, names: Collection[str], lately: datetime) -> list[Row]:
-        """An approver's runs that are open or changed lately, and those that may be, since they are damaged."""
+        """The runs that someone can stop, if they are open or changed lately, or may be since they are damaged."""
+        is_current = f"state IN {_any(states.OPEN)} OR changed_at > ? OR (state = ? AND expires_at > ?)"
         return self._rows(
-            f"(state IN {_any(states.OPEN)} OR changed_at > ? OR (state = ? AND expires_at > ?)) AND {_has(names)}",
-            *(*states.OPEN, stamp(lately), DAMAGED, stamp(lately), Mark.APPROVER, *names),
+            f"({is_current}) AND ({_has(names)} OR {_has(names)})",
+            *(*states.OPEN, stamp(lately), DAMAGED, stamp(lately), Mark.APPROVER, *names, Mark.MAY_STOP, *names),
         )
 
     def awaiting_revision(self, proposer: str) -> list[Row]:
@@ -121,6 +134,9 @@ class Questions:
             "WHERE ? IS NULL OR proposer = ? GROUP BY 1, 2"
         )
         return [tuple(row) for row in self.index.query(sql, (proposer, proposer))]
+
+    def oldest_at(self) -> str | None:
+        return self.index.query("SELECT min(created_at) FROM runs")[0][0] or None
 
     def first_unclaimed_at(self) -> str | None:
         sql = f"SELECT min(created_at) FROM runs WHERE state IN {_any(states.UNCLAIMED)}"

@@ -8,7 +8,8 @@ import base64
 import hmac
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ import platformdirs
 
 from gateway.core import eventlog
 from gateway.core.events import Event
+from gateway.core.headers import RECORD_MARK
 from gateway.core.jsontext import sha256
 from gateway.store import durable
 
@@ -72,6 +74,11 @@ class Record:
 
     def seal(self, entry: Event) -> str:
         return base64.b64encode(self._mac(entry.line) + entry.line).decode()
+
+    def header_for(self, entries: Iterable[Event]) -> bytes:
+        """The header fields in which a mail carries these entries."""
+        folded = ("\r\n ".join(textwrap.wrap(self.seal(entry), 900)) for entry in entries)
+        return "".join(f"{RECORD_MARK}: {value}\r\n" for value in folded).encode()
 
     def unseal(self, sealed: str) -> tuple[Event | None, bool]:
         """The entry, and whether the seal is ours."""

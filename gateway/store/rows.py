@@ -55,6 +55,7 @@ class Mark(StrEnum):
     PARENT = "parent"
     APPROVER = "approver"  # A name, an address or a phone number.
     DECIDER = "decider"  # The same, of someone whose reply decided the run.
+    MAY_STOP = "may_stop"  # The same, of someone who was asked about an earlier version.
     RECIPIENT = "recipient"  # Of a mail that may yet go out, or went.
     SENT = "sent"  # A recipient and a body, for the duplicate lock.
     # These come from the record alone.
@@ -158,6 +159,8 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
     for event in run.events:
         if isinstance(event, events.Reserved | events.Delivered):
             yield Mark.EXECUTED, event.message_id
+    for person in run.terms.asked_before if run.state in states.UNCLAIMED else ():
+        yield from ((Mark.MAY_STOP, name) for name in (*person.emails, *person.chats.values()))
     decided = deciders(run)
     for person in run.asked:
         for name in (person.id.lower(), *person.emails, *person.chats.values()):

@@ -3,14 +3,17 @@
 import json
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from gateway.core.errors import ConfigError, NotFound
+from gateway.core.errors import ConfigError, Damaged, NotFound
 from gateway.core.events import Event
 from gateway.core.jsontext import Json, dump
+from gateway.core.run import Run
+from gateway.core.states import CLAIMED
 from gateway.core.text import one_line
 from gateway.store import durable
 from gateway.store.folder import RunFolder
@@ -19,8 +22,10 @@ from gateway.store.journal import Journal
 from gateway.store.locks import Lock
 from gateway.store.questions import Questions
 from gateway.store.record import Record
+from gateway.store.rows import Mark
 
 _ROOM = 16 * 1024
+_LONGEST_LINE = 200  # Runs. Each new one carries on its line's objections and authors, so the nearest have them all.
 
 
 def new_run_id(now: datetime) -> str:
@@ -45,6 +50,40 @@ class Store(Questions):
         if not RUN_ID.fullmatch(run_id) or not (path := self.root / run_id).is_dir():
             raise NotFound(f"There is no run {one_line(run_id, 60)!r}. See `gateway list`.")
         return RunFolder(path, self._journal.announce)
+
+    def readable(self, run_ids: Iterable[str]) -> list[Run]:
+        """Those of these runs that are there, and are not damaged."""
+        runs = []
+        for run_id in run_ids:
+            with suppress(Damaged, NotFound):
+                runs.append(self.folder(run_id).read())
+        return runs
+
+    def line_of(self, run: Run) -> list[Run]:
+        """The run, and every other that is of its line."""
+        return self.line([run.id], [])
+
+    def line(self, run_ids: Iterable[str], marks: Iterable[tuple[Mark, str | None]]) -> list[Run]:
+        """The runs that a revision, a renewal, a key or the same effect joins to these runs or marks, oldest first.
+
+        A start ends what a key or an effect joins: to do the same again afterwards is a new intention.
+        """
+        found: list[Run] = []
+        waiting, links = deque(run_ids), deque(marks)
+        known: set[object] = set()
+        while (waiting or links) and len(found) < _LONGEST_LINE:
+            if not waiting:
+                kind, value = link = links.popleft()
+                waiting += self.joined(kind, value) if value and link not in known else ()
+                known.add(link)
+            elif (run_id := waiting.popleft()) not in known:
+                known.add(run_id)
+                for run in self.readable([run_id]):
+                    found.append(run)
+                    waiting += filter(None, [run.terms.parent])
+                    shared = [(Mark.KEY, run.frozen.key_sha256), (Mark.EFFECT, run.frozen.effect_sha256)]
+                    links += [(Mark.PARENT, run.id), *(() if run.state in CLAIMED else shared)]
+        return sorted(found, key=lambda run: run.terms.created_at)
 
     def resolve(self, name: str) -> str:
         """A run's id, from the id itself, its folder's path or its last eight characters."""

@@ -60,7 +60,8 @@ def test_mail_that_is_not_a_users_own_request_is_never_a_turn(site, phone, model
     site.configure(assistant={"ask_address": None})
     phone.send(phone.write("mandale el correo a Sofi"))
     site.poll()
-    assert (model.requests, site.bench.messages(GABRIEL), site.bench.messages(MALLORY)) == ([], [], [])
+    assert (model.requests, site.bench.messages(MALLORY)) == ([], [])
+    assert [mail["Subject"][:10] for mail in site.bench.messages(GABRIEL)] == ["[DETENIDO]"] * 2  # Loose messages.
 
 
 def test_users_mail_to_somebody_else_cannot_be_readdressed_to_the_assistant(site, phone, model):

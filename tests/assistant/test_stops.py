@@ -23,10 +23,9 @@ def test_stop_in_unknown_words_is_not_lost_when_the_model_fails(site, phone, mod
     model.will_send(*BROKEN)
     phone.go_on("gracias")
     assert site.state(draft) == "approved"
-    had = len(site.mails(draft))
     phone.say("me arrepentí")
-    (told,) = site.mails(draft)[had:]
-    assert (site.state(draft), text_of(told).partition("\n")[0]) == ("pending", "Tu aprobación quedó sin efecto")
+    (told,) = site.mails("held")
+    assert (site.state(draft), text_of(told).partition("\n")[0]) == ("pending", "Hay 1 pedido detenido")
     assert verify_run(site.runs / draft).ok
 
 

@@ -39,7 +39,12 @@ def test_request_is_answered_in_the_chat_and_a_yes_to_its_question_approves_no_c
 @one_provider
 @pytest.mark.parametrize(
     ("words", "state"),
-    [("frená todo", "pending"), ("che, esperá que falta algo", "pending"), ("un mail para Sofi, mañana", "approved")],
+    [
+        ("frená todo", "pending"),
+        ("che, esperá que falta algo", "pending"),
+        ("me arrepentí", "pending"),
+        ("¿qué hora es?", "approved"),
+    ],
 )
 def test_what_could_be_a_stop_stops_first_and_a_plain_request_does_not(site, gabriel, model, words, state):
     site.scope(hold="1h")

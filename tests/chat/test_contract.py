@@ -51,8 +51,12 @@ def test_stranger_and_colleague_cannot_use_somebody_elses_card(site, chat, gabri
     if chat.name != "telegram":  # There, a message's number means something only within its own chat.
         ana.react(gabriel.cards[0])
     site.poll()
-    assert ([reply.person for reply in site.run(run).replies], stranger.received) == (["gabriel"], [])
-    assert not any(b"secret" in path.read_bytes() for path in (site.runs / ".state").rglob("*.json*"))
+    assert ([doubt.person for doubt in site.run(run).doubts], site.run(run).replies, stranger.received) == (
+        ["gabriel"],
+        [],
+        [],
+    )
+    assert not any(b"secret" in path.read_bytes() for path in (site.runs / ".state").rglob("*.*") if path.is_file())
 
 
 @pytest.mark.slow
@@ -133,7 +137,6 @@ def test_chat_address_that_is_newer_than_a_run_can_stop_it_and_not_approve_it(si
     site.scope(hold="1h", approvers=[GABRIEL, ANA])
     run = site.propose()
     site.configure(people={"gabriel": {chat.name: chat.addresses[0]}})
-    assert site.plan(run)["format"] == 1
     gabriel.say("sí")
     site.poll()
     assert (site.state(run), site.approve(run)) == ("pending", "approved")

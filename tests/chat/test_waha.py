@@ -107,4 +107,4 @@ def test_yes_that_is_edited_or_deleted_does_not_stand(site, chat, waha):
             waha.tell(GABRIEL, body="sí", replyTo={"id": "CARD1", "hasMedia": False})
             assert waha.tell(GABRIEL, body="", kind=kind) == 200
         site.poll()
-    assert (site.effects(), [reply.reading for reply in site.run(run).replies].count("not_text")) == ([], 2)
+    assert (site.effects(), site.run(run).yeses) == ([], {})

@@ -54,7 +54,7 @@ def test_pages_neither_skip_nor_repeat_a_run_when_a_new_one_comes_between(client
 def test_decided_by_leaves_out_those_who_were_only_asked(site):
     site.configure(people={"ana": {"emails": [ANA]}})
     site.scope(approvers=[GABRIEL, "ana"])
-    hers, his = site.propose(), site.propose(summary="Deploy the other site")
+    hers, his = site.propose(), site.propose(payload={"site": "other"})
     site.reply(hers, "reject", ANA)
     site.approve(his)
     for name, expected, other in (("Ana", hers, his), (ANA, hers, his), (GABRIEL, his, hers)):

@@ -7,8 +7,9 @@ import pytest
 
 from gateway.audit.verify import verify_run
 from gateway.audit.verify.receipt import read_receipt, read_receipts
-from gateway.channels.mail import pending
+from gateway.channels.digests import occasions
 from gateway.core import limits
+from gateway.core.errors import Unavailable
 from gateway.core.headers import RECORD_MARK
 from gateway.flow.inbox import LockedInbox
 from gateway.store.folder import RunFolder
@@ -29,7 +30,7 @@ def runs(site):
 
 
 def digest(site, user=GABRIEL):
-    pending.send_all(site.app, str(datetime.now(UTC)))
+    occasions.send_all(site.app, str(datetime.now(UTC)))
     return site.bench.messages(user)[-1]
 
 
@@ -192,8 +193,10 @@ def test_kill_between_two_runs_loses_and_repeats_nothing(site, runs, monkeypatch
 
 def test_digest_outlasts_an_outage_and_digest_at_sends_once_a_day(site, runs):
     site.configure(digest_at=["0:00"])
-    site.bench.faults.tempfail_before_data = 1
-    site.poll()
+    site.bench.faults.tempfail_before_data = 100
+    with pytest.raises(Unavailable):
+        site.poll()
+    site.bench.faults.tempfail_before_data = 0
     assert len(site.bench.messages(GABRIEL)) == 3
     for _ in range(2):
         site.restart()
@@ -281,5 +284,5 @@ def test_count_leaves_out_a_run_that_ended_as_the_digest_was_written(site):
     site.scope("other", approvers=[GABRIEL], executor="script", command=["./other.sh"])
     altered, sound = site.propose(decision_scope="other"), site.propose()
     site.script("false", "other.sh")
-    assert [one["run_ids"] for one in pending.send_all(site.app, "now")] == [[sound]]
+    assert [one["run_ids"] for one in occasions.send_all(site.app, "now")] == [[sound]]
     assert site.state(altered) == "tampered"

@@ -190,7 +190,7 @@ def test_part_of_a_word_or_number_is_not_replaced(text, old):
     ],
 )
 def test_edit_takes_the_words_as_they_were_meant(typed, edit):
-    assert wishes.wish_in(read_text(typed)) == (edit and (wishes.Wish.EDIT, [edit]))
+    assert read_text(typed).edits == ((tuple(edit),) if edit else ())
 
 
 def test_edit_of_a_recipient_does_not_change_the_text_alone(site):

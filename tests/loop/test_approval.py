@@ -8,7 +8,7 @@ import pytest
 import rfc8785
 
 from tests.bench import GATEWAY, compose, needs_dovecot, needs_mutt
-from tests.site import GABRIEL, RECORD_EFFECT, eventually, text_of
+from tests.site import ANA, GABRIEL, RECORD_EFFECT, eventually, text_of
 
 
 @needs_dovecot
@@ -131,9 +131,9 @@ def test_log_is_a_hash_chain_that_ends_at_head_and_holds_no_token(site):
 
 def test_unrelated_mail_is_not_stored_flagged_or_answered(site):
     run = site.propose()
-    site.bench.send(compose(GABRIEL, GATEWAY, "Lunch?", "approve"), GABRIEL)
+    site.bench.send(compose(ANA, GATEWAY, "Lunch?", "approve"), ANA)
     site.poll()
-    assert (site.state(run), len(site.bench.messages(GABRIEL))) == ("pending", 1)
+    assert (site.state(run), site.bench.messages(ANA)) == ("pending", [])
     assert not any(b"Lunch" in path.read_bytes() for path in site.runs.rglob("*") if path.is_file())
     with site.bench.imap(GATEWAY) as client:
         client.select_folder("INBOX", readonly=True)

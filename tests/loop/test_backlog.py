@@ -5,25 +5,20 @@ import os
 
 import pytest
 
-from gateway.core import events, record
+from gateway.core import events
 from gateway.flow import execute
 from gateway.flow.inbox import open_inbox
-from gateway.service import workers
-from gateway.store.record import entries_in
 from gateway.store.runs import Store
 from tests.site import RECORD_EFFECT
 
 
-def test_claims_of_a_backlog_share_a_sync_and_none_starts_before_it(site, monkeypatch):
-    monkeypatch.setattr(workers, "_GATHER", 0.3)  # A busy machine makes few claims in less.
+def test_no_run_of_a_backlog_starts_before_its_claim_is_in_the_record(site):
     site.script(f'grep claimed runs/.state/record.jsonl | grep -q "$GATEWAY_RUN_ID" && {RECORD_EFFECT}')
     runs = [site.propose(payload={"n": n}) for n in range(10)]
     for run in runs:
         site.reply(run)
     site.poll()
     assert sorted(site.effects()) == sorted(runs)
-    steps = [entry for _, _, entry in entries_in(site.app.store.record.path) if isinstance(entry, record.RunStep)]
-    assert len({step.at for step in steps if step.step == "claimed"}) < len(runs) / 2
 
 
 def test_reply_to_a_run_that_is_newer_than_the_index_is_not_taken_for_other_mail(site):

@@ -173,13 +173,13 @@ def test_cancel_and_renew_record_who_and_why_and_the_old_token_stays_dead(site, 
     assert (site.runs / new / "files" / "a.txt").read_bytes() == b"1"
 
 
-@pytest.mark.parametrize("reply", [None, "approve", "reject"])
-def test_open_done_or_rejected_run_does_not_renew(site, reply):
+@pytest.mark.parametrize("reply", [None, "approve"])
+def test_open_or_done_run_does_not_renew(site, reply):
     run = site.propose()
     if reply:
         site.reply(run, reply)
         site.poll()
-    with pytest.raises(WrongState, match="Only an expired"):
+    with pytest.raises(WrongState, match="Only a run that failed"):
         renew(site.app, run, "me")
 
 

@@ -88,9 +88,9 @@ def test_nobody_confirms_lines_for_another_and_no_stop_confirms_them(site):
 
 
 def test_a_scopes_yes_phrase_counts_only_as_frozen_and_still_configured(site):
-    earlier = site.propose(summary="Before")
+    earlier = site.propose(payload={"n": "before"})
     site.scope(yes_phrases=["Pay it", "settle up", "cancel it"])
-    runs = {text: site.propose(summary=f"Run {n}") for n, text in enumerate(["Yes, pay it!", "settle up", "cancel it"])}
+    runs = {text: site.propose(payload={"n": n}) for n, text in enumerate(["Yes, pay it!", "settle up", "cancel it"])}
     site.scope(yes_phrases=["Pay it", "cancel it"])
     for text, run in [*runs.items(), ("pay it", earlier)]:
         site.reply(run, text)

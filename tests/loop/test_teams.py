@@ -105,7 +105,8 @@ def test_reminder_and_escalation_go_once_across_restarts(site):
         site.poll()
     assert ["Still waiting" in text_of(mail) for mail in site.mails(run, ANA)] == [False, True]
     assert not any("Still waiting" in text_of(mail) for mail in site.mails(run, GABRIEL))
-    (escalation,) = site.mails(run, CARLA)
+    too_early, escalation = site.mails(run, CARLA)
+    assert "not addressed to you" in text_of(too_early)
     assert "version: " in text_of(escalation)
     site.bench.reply(escalation, "approve", CARLA)
     site.poll()

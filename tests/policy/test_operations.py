@@ -14,7 +14,7 @@ from tests.site import text_of
 
 
 def test_nothing_starts_in_a_pause_even_after_a_restart_and_a_stop_is_still_heard(site):
-    kept, stopped = site.propose(), site.propose(summary="Deploy the other site")
+    kept, stopped = site.propose(), site.propose(payload={"site": "other"})
     assert site.cli("pause", "--reason", "Incident 7").returncode == 0
     site.restart()
     site.reply(stopped)

@@ -28,9 +28,9 @@ def test_two_from_finance_are_not_finance_and_a_manager(team):
     assert team.cli("verify", run).returncode == 0
 
 
-def test_a_rule_that_does_not_fire_asks_nobody_and_changes_no_format(team):
+def test_a_rule_that_does_not_fire_asks_nobody(team):
     run = team.refund(500)
-    assert (team.plan(run)["format"], "rule" in team.plan(run)["policy"], team.mails(run, GABRIEL)) == (1, False, [])
+    assert (team.plan(run)["policy"]["rule"], team.mails(run, GABRIEL)) == (None, [])
 
 
 def test_someone_whom_only_a_rule_names_does_not_count_towards_the_quorum(team):

@@ -7,7 +7,8 @@ import pytest
 
 from gateway.core.verdict import Verdict
 from gateway.replies import load_vocabulary
-from gateway.replies.choices import asks_for_list, read_choices
+from gateway.replies.choices import read_choices
+from gateway.replies.orders import asks_for_list
 
 CLEAR = {
     "approve 1 and 3": ({1, 3}, set()),

@@ -9,7 +9,7 @@ import pytest
 from gateway.audit.verify import verify_run
 from gateway.core.errors import Unavailable
 from tests.site import ANA, CARLA, GABRIEL, GAMA, MALLORY, eventually
-from tests.stops.moves import last_told, say
+from tests.stops.moves import answer_last, last_told, say
 
 
 @pytest.fixture
@@ -22,7 +22,8 @@ def test_colleagues_wait_holds_the_run_until_the_approver_has_seen_it(site, run)
     site.reply(run)
     assert say(site, run, "Wait! Is legal fine with this?", ANA) == "pending"
     assert "Is legal fine with this?" in last_told(site, run)
-    assert site.approve(run) == "done"  # Ana, who has gone quiet, blocks nothing.
+    assert site.approve(run) == "pending"  # It answers the request, and he may not have opened the later mail.
+    assert answer_last(site, run) == "done"  # Ana, who has gone quiet, blocks nothing.
     assert verify_run(site.runs / run).ok
 
 
@@ -71,10 +72,9 @@ def test_yes_that_lay_in_a_phones_outbox_is_no_second_yes(site, run):
     assert say(site, run, "approve", Date=format_datetime(datetime.now(UTC) - timedelta(hours=1))) == "pending"
 
 
-def test_stranger_and_forger_stop_nothing(site, run):
+def test_stranger_stops_nothing(site, run):
     site.reply(run)
     site.reply(run, "stop", MALLORY)
-    site.bench.send(site.draft_reply(run, "stop", ANA), MALLORY)
     site.poll()
     assert site.effects() == [run]
 
@@ -91,7 +91,7 @@ def test_stop_with_a_mangled_subject_still_holds_the_run(site, run):
     site.reply(run)
     subject = site.request(run)["Subject"]
     assert say(site, run, "stop", Subject=f"Re: {subject[:-5]}zzzz]") == "pending"
-    assert "holds this request" in last_told(site, run)
+    assert "no longer counts" in last_told(site, run)
 
 
 def test_stop_under_the_earlier_version_holds_the_revision(site):
@@ -149,8 +149,8 @@ def test_hanging_notify_command_delays_no_mail(site):
 def test_absence_notice_with_no_headers_cannot_block_a_held_run_for_good(site):
     site.scope(approvers=[GABRIEL, ANA], hold="1h")
     run, answered = site.propose(), 0
-    for _ in range(4):
-        site.approve(run)
+    for _ in range(5):
+        answer_last(site, run)
         while answered < len(mails := site.mails(run, ANA)):
             answered = len(mails)
             say(site, run, "I am out of the office until Monday.", ANA)

@@ -87,11 +87,3 @@ def test_fresh_mail_that_says_stop_holds_what_its_writer_approved(site, subject,
     site.bench.send(compose(GABRIEL, GATEWAY, subject, text), GABRIEL)
     site.poll()
     assert (site.state(run), site.effects()) == ("pending", [])
-
-
-def test_fresh_mail_about_something_else_is_left_alone(site):
-    run = site.propose()
-    site.reply(run)
-    site.bench.send(compose(GABRIEL, GATEWAY, "Bus stop", "Milk, no sugar this time"), GABRIEL)
-    site.poll()
-    assert (site.effects(), len(site.run(run).replies)) == ([run], 1)

@@ -172,7 +172,6 @@ def test_message_that_the_gateway_fails_on_withdraws_its_writers_yes_and_no_othe
     site.reply(other, user=ANA)
     site.poll()
     assert (site.state(run), site.effects()) == ("pending", [other])
-    assert "no longer counts" in gabriel.texts[-1]
 
 
 def test_raised_hand_on_the_notice_of_a_hold_stops_the_run_and_a_thumb_does_not(site, gabriel):

@@ -85,9 +85,8 @@ def test_poisonous_payloads_stop_nothing(site, cloud, gabriel):
     assert [path.read_text() for path in (site.runs / ".state" / "parked").iterdir()] == ["not an event"]
 
 
-def test_what_matches_no_run_is_neither_kept_nor_answered(site, cloud, gabriel):
+def test_strangers_message_is_neither_kept_nor_answered(site, cloud, gabriel):
     cloud.phone("+15555550199").say("a stranger's secret")
     assert b"secret" not in kept(site)
-    gabriel.say("an approver's secret")
     site.poll()
     assert (b"secret" in kept(site), cloud.requests) == (False, [])

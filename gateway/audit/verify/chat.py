@@ -3,7 +3,7 @@
 from gateway.audit.verify.report import Report
 from gateway.channels.chat import gaps, history, meaning
 from gateway.channels.chat.ports import ChatProvider, Gap, Message
-from gateway.core import digest
+from gateway.core import listings
 from gateway.core.events import Judged
 from gateway.core.plan import Approver
 from gateway.core.run import Run
@@ -37,13 +37,13 @@ def check_message(provider: type[ChatProvider], run: Run, event: Judged, raw: by
 
 
 def _chooses(run: Run, event: Judged, message: Message) -> bool:
-    if not (listed := digest.listing(run, event.digest)) or listed.person != event.person:
+    if not (listed := listings.listing(run, event.digest)) or listed.person != event.person:
         return False
-    number, ours = digest.number_of(run, listed), history.all_sent(run, event.channel)
-    ids = {sent.message_id for sent in ours if sent.key == digest.key_of(listed.digest)}
+    number, ours = listings.number_of(run, listed), history.all_sent(run, event.channel)
+    ids = {sent.message_id for sent in ours if sent.key == listings.key_of(listed.digest)}
     choices = meaning.choices(message, load_vocabulary(), len(listed.items))
     is_tied = not (ids and message.cites) or message.cites in ids  # A kill may have kept the id from this run.
-    return is_tied and digest.items_of(listed)[number - 1].is_whole and number in choices.approve
+    return is_tied and listings.items_of(listed)[number - 1].is_whole and number in choices.approve
 
 
 def _is_their_card(run: Run, person: Approver, channel: str, message: Message) -> bool:

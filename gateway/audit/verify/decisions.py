@@ -42,6 +42,8 @@ def claims_follow_from_replies(evidence: Evidence, report: Report) -> None:
     how_often = "only" if released else "once,"
     report.proved.append(f"By the log, it started {how_often} before its expiry and on the approval of {people}.")
     report.unproved.append("That the executor was given this plan, and what came of it.")
+    for word in run.of_type(events.LetGo):
+        report.unproved.append(f"That {word.person} let it go on: that message is kept outside the run.")
     if released:
         report.unproved.append(f"That nothing happened in the {released} start(s) that were handed back.")
 
@@ -61,6 +63,9 @@ def _faults(run: Run, event: Event) -> Iterator[str]:
                 (reply.file, reply.person) == (event.file, event.person) for reply in run.replies if reply.verified
             ):
                 yield f"rests on no verified reply from {event.person}"
+        case events.LetGo():
+            if not {*event.messages} <= {one.message for one in run.of_type(events.Held) if one.person == event.person}:
+                yield f"lets go what {event.person} had not held"
         case events.Approved():
             yield from _quorum_faults(run, event)
         case events.Claimed():

@@ -5,10 +5,10 @@ import re
 from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
-from gateway.channels.mail.digest_reply import choices_in
+from gateway.channels.digests.reply import choices_in
 from gateway.channels.mail.match import cite
 from gateway.channels.providers import CHAT_PROVIDERS
-from gateway.core import digest, events, tokens
+from gateway.core import events, listings, tokens
 from gateway.core.additions import MailReading, additions_in
 from gateway.core.checks import Code
 from gateway.core.eml import texts
@@ -120,12 +120,12 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
 
 
 def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> MailReading:
-    sent = [evidence.contents.get(file, b"") for file in digest.own_mails(run)]
+    sent = [evidence.contents.get(file, b"") for file in listings.own_mails(run)]
     raw, vocabulary = evidence.contents[event.file], load_vocabulary(yes_phrases=run.terms.policy.yes_phrases)
     noted = events.Additions.about(event, evidence.run.events)
-    if listed := digest.listing(run, event.digest):
+    if listed := listings.listing(run, event.digest):
         choices = choices_in(raw, run, listed, evidence.contents.get, additions_in(noted.ignored if noted else ()))
-        return MailReading(**vars(choices.reading(digest.number_of(run, listed))))
+        return MailReading(**vars(choices.reading(listings.number_of(run, listed))))
     if noted:
         return read_reply(raw, sent, vocabulary, additions_in(noted.ignored))
     # Version 0.1.0 noted nothing: it ignored what had also ended the person's earlier replies to the run.

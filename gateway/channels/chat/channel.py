@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
-from gateway.channels.chat import asking, history, people
+from gateway.channels.chat import history, people
+from gateway.channels.chat.message import origin_of
 from gateway.channels.chat.ports import ChatProvider
 from gateway.channels.chat.read import Reader
 from gateway.channels.chat.spool import keeper
@@ -50,7 +51,7 @@ class ChatChannel(Channel):
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         """Only a user can write back to the assistant here."""
         user = people.user_behind(self._context.settings, self._provider, reply.sender)
-        return asking.origin(self._provider, user) if user and reply.channel == self.name else None
+        return origin_of(self._provider, user) if user and reply.channel == self.name else None
 
     def _free_to_start(self, run: Run) -> datetime:
         """A stop that was written before then is in time. A yes in this chat has no earlier stop still behind it."""

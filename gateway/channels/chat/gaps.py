@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from gateway.channels.asking import needs_no_more
 from gateway.channels.chat import history
 from gateway.channels.chat.ports import Gap
 from gateway.core.plan import Approver
@@ -11,11 +10,10 @@ from gateway.core.run import Run
 UNHEARD = "unheard"  # How the gap is read, in the name of each person whom it concerns.
 
 
-def may_have_lost_a_stop(gap: Gap, run: Run, person: Approver, channel: str) -> bool:
-    """The run could start without another word from them, and their last word may not be the one that we have."""
+def may_have_lost_a_word(gap: Gap, run: Run, person: Approver, channel: str) -> bool:
+    """Their card was out during the gap, so their last word on it may not be the one that we have."""
     card, stance = history.card_of(run, person, channel), run.stances.get(person.id)
-    could_start = needs_no_more(run, person.id) or run.unjudged  # A reply that waits for DNS may be their yes.
-    if not (card and could_start) or (stance and stance.reading == UNHEARD):
+    if not card or (stance and stance.reading == UNHEARD):
         return False
     since = max(gap.since, card.at, datetime.fromisoformat(stance.arrived_at) if stance else card.at)
     mark = history.mark_of(run, person, channel)

@@ -1,15 +1,15 @@
 """What a run's log says about its chat: who was sent what, and who answered there."""
 
 from gateway.channels.chat.ports import ChatProvider
-from gateway.core import digest, events
+from gateway.core import events, listings
 from gateway.core.jsontext import sha256
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
 
-CARD_KINDS = frozenset({"request", "escalation", "card"})  # "card" is the one that follows a failed one.
+FIRST_CARDS = frozenset({"request", "escalation", "card"})  # "card" is the one that follows a failed one.
+CARD_KINDS = FIRST_CARDS | {"doubt"}  # A colleague's doubt comes on a new card, since only a card approves.
 BUTTONS = ("approve", "again", "changes", "reject")
 LIST = "digest"
-MARK = "mark"  # A notice that says nothing, and only has the cards brought up to date.
 
 
 def button_id(run: Run, action: str) -> str:
@@ -49,19 +49,19 @@ def mark_of(run: Run, person: Approver, channel: str) -> events.ChatMarked | Non
 
 def list_of(run: Run, key: str) -> events.Listed | None:
     """The digest that the notice with this key is."""
-    return next((listed for listed in run.of_type(events.Listed) if digest.key_of(listed.digest) == key), None)
+    return next((listed for listed in run.of_type(events.Listed) if listings.key_of(listed.digest) == key), None)
 
 
 def was_carried(run: Run, channel: str) -> bool:
     """Someone has a message about it there, or may have. A card that is known to be put off is not out."""
-    cards = (notice for notice in run.notices.values() if notice.kind in CARD_KINDS)
+    cards = (notice for notice in run.notices.values() if notice.kind in FIRST_CARDS)
     unlogged = any(channel in notice.unsent and channel not in notice.deferred for notice in cards)
     return unlogged or any(not has_failed(run, sent) for sent in all_sent(run, channel))
 
 
 def owes_card(run: Run, channel: str) -> bool:
     """One may be out even so, if we were killed between sending it and logging it."""
-    return any(notice.kind in CARD_KINDS and channel in notice.unsent for notice in run.notices.values())
+    return any(notice.kind in FIRST_CARDS and channel in notice.unsent for notice in run.notices.values())
 
 
 def notice_key(kind: str, person: Approver, cause: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gateway.channels.chat import history
 from gateway.channels.chat.gaps import UNHEARD
 from gateway.core import states
+from gateway.core.events import Held
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 
@@ -26,6 +27,8 @@ def _status(run: Run, person: Approver) -> Status | None:
         return Status(run.state.value)
     if person.id in run.counted:
         return Status("yes")
+    if any(isinstance(doubt, Held) and doubt.person == person.id for doubt in run.doubts):
+        return Status("held", has_buttons=True)
     if not (last := next((one for one in reversed(run.replies) if one.is_genuine and one.person == person.id), None)):
         return None
     if last.reading == UNHEARD:

@@ -9,7 +9,9 @@ from typing import ClassVar, Literal, Protocol
 from gateway.core.errors import Unavailable
 from gateway.core.events import ChatSent
 from gateway.core.findings import Finding
-from gateway.core.plan import Approver
+from gateway.core.jsontext import digest
+from gateway.core.plan import SHORT_HASH, Approver
+from gateway.core.times import stamp
 from gateway.core.verdict import Authentication
 from gateway.flow.ports import Context
 
@@ -25,6 +27,12 @@ class Message:
     content: str  # The button's id, the emoji (empty when it is removed) or the words.
     cites: str | None  # The message that was pressed, reacted to or quoted.
     raw: bytes  # This message alone, on one line, and the same bytes however often and in whatever batch it comes.
+
+    def content_id(self, *, timed: bool = True) -> str:
+        """Tells apart two messages to which a bridge gave one id."""
+        return digest([self.id, self.person, self.kind, self.content, self.cites, timed and stamp(self.at)])[
+            :SHORT_HASH
+        ]
 
 
 @dataclass(frozen=True)

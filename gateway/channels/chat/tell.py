@@ -8,22 +8,22 @@ from typing import TypeVar
 from gateway.channels.chat import history, marks, people, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
 from gateway.channels.chat.spool import Spool
-from gateway.core import agenda, digest, events, states
+from gateway.core import agenda, events, listings, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
-from gateway.flow.digest import readable
 from gateway.flow.ports import Context, Outlet
-from gateway.letters.background import gather
+from gateway.letters.background import doubts_of, gather
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_NEWS = (agenda.QUESTIONS - history.CARD_KINDS) | {"late", "late_result", "not_granted", "receipt"}
-_FOLLOW_UPS = _NEWS - {"other_address", "not_counted"}
+_NEWS = (agenda.QUESTIONS - history.FIRST_CARDS) | {agenda.MARK, "late", "late_result", "not_granted", "receipt"}
+_FOLLOW_UPS = _NEWS - {"other_address", "not_counted", agenda.MARK}
+_WITH_A_BUTTON = 500  # Characters. A message that has a button holds fewer than one without.
 _Result = TypeVar("_Result")
 
 
@@ -35,7 +35,7 @@ class ChatOutlet(Outlet):
     def carries(self, run: Run, due: Due) -> bool:
         if (kind := due.kind) == history.LIST:
             return any(self._provider.address(one) for one in run.asked if one.id in {to.id for to in due.to})
-        if kind in history.CARD_KINDS:
+        if kind in history.FIRST_CARDS:
             policy = run.terms.policy
             return any(map(self._provider.address, policy.escalate_to if kind == "escalation" else policy.approvers))
         if kind in _NEWS and self._provider.edits_cards and history.was_carried(run, self._name):
@@ -71,8 +71,14 @@ class ChatOutlet(Outlet):
         if origin.place["to"] not in people.listed(self._context.settings, self._provider):
             raise Undeliverable(f"{origin.person} is no longer listed for {self._provider.title}.")
         self._spool.note_talk(origin.person)
-        for part in wording.answer(answer):
-            self.attempt(partial(self._provider.send_text, origin.place["to"], part, None))
+        parts, to = wording.answer(answer), origin.place["to"]
+        has_button = bool(answer.buttons) and self._provider.has_buttons
+        if has_button and (len(parts) > 1 or len(parts[0]) > _WITH_A_BUTTON):
+            parts = [*wording.answer(answer.model_copy(update={"points": answer.points[:-1]})), answer.points[-1].text]
+        for part in parts[: -1 if has_button else None]:
+            self.attempt(partial(self._provider.send_text, to, part, None))
+        if has_button:
+            self.attempt(partial(self._provider.send_card, to, Card(lambda *_: parts[-1], answer.buttons, False)))
 
     def attempt(self, call: Callable[[], _Result]) -> _Result:
         """Without the rest, a silent server would hold up the mail of every run, one timeout after another."""
@@ -90,7 +96,7 @@ class ChatOutlet(Outlet):
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
             return []
-        if notice.kind in (_NEWS - _FOLLOW_UPS) | {history.MARK}:  # These only bring the cards up to date.
+        if notice.kind in _NEWS - _FOLLOW_UPS:  # These only bring the cards up to date.
             return []
         # `notice.to` shrinks as the mail gets through; the event has everyone.
         to = next(event.to for event in run.of_type(events.NoticeWritten) if event.key == notice.key)
@@ -108,13 +114,13 @@ class ChatOutlet(Outlet):
             card = self._card(folder, run, is_resent=notice.kind == "card")
             send, name = partial(self._provider.send_card, to, card), "card"
         elif listed := history.list_of(run, notice.key):
-            items = digest.items_of(listed)
-            about = readable(self._context, (item.run_id for item in items))
+            items = listings.items_of(listed)
+            about = self._context.store.readable(item.run_id for item in items)
             text = wording.numbered(say, self._context.store, items, about)
             send = partial(self._provider.send_text, to, text, None)
         else:
             quoted = history.card_of(run, person, self._name) if notice.kind != "which" else None
-            note = wording.note(say, run, notice.kind, person)
+            note = wording.note(say, run, notice.kind, person, doubts_of(self._context.store, run))
             send = partial(self._provider.send_text, to, note, quoted.message_id if quoted else None)
         with self._spool.sending():
             sent = self.attempt(send)

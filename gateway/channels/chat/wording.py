@@ -1,22 +1,23 @@
 """What the chat says. A card is a short form of the request mail, and says so wherever it leaves something out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gateway.channels.chat.gaps import UNHEARD
 from gateway.channels.chat.ports import ChatProvider
+from gateway.channels.digests.letter import cards
 from gateway.core import states, wishes
 from gateway.core.asks import Answer
-from gateway.core.digest import Item
+from gateway.core.listings import Item
 from gateway.core.plan import Approver, Plan
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 from gateway.core.tokens import redact
 from gateway.letters import Background, needs, payload
-from gateway.letters.digest import cards
+from gateway.letters.background import Doubts
 from gateway.letters.notice import in_brief
-from gateway.letters.request import frozen_files, scheduled_for, warnings
+from gateway.letters.request import frozen_files, objections, scheduled_for, warnings
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 from gateway.store.runs import Store
@@ -50,7 +51,12 @@ def card(
 ) -> str:
     plan = folder.plan(run)
     how = say("card.futile") if is_futile(run, background) else "" if has_buttons else say("card.how")
-    lists = _lists(say, run, plan, warnings(say, run, plan, frozen_files(folder, run), background), background)
+    found = warnings(say, run, plan, frozen_files(folder, run), replace(background, doubts=[]))
+    objected = [one_line(line, 200) for line in reversed(objections(say, background.doubts))]
+    lists = [
+        _List(say("card.objections"), objected, separator=" ", least=2),
+        *_lists(say, run, plan, found, background),
+    ]
     title_chars = 300
     while True:
         lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan), how]
@@ -66,7 +72,7 @@ def card(
             title_chars = title_chars * 2 // 3
 
 
-def note(say: Wording, run: Run, kind: str, person: Approver) -> str:
+def note(say: Wording, run: Run, kind: str, person: Approver, doubts: Doubts) -> str:
     """Any message but a card. It is sent as a reply to the card, so that it is clear which request it is about."""
     if kind == "which":
         return say("card.which")
@@ -76,7 +82,7 @@ def note(say: Wording, run: Run, kind: str, person: Approver) -> str:
     elif kind in ("help", "withdrawn") and (stance := run.stances.get(person.id)) and stance.reading == UNHEARD:
         lines = [stance.words, say("card.mark_unheard")]
     else:
-        lines = [say(f"card.{kind}")] if kind in _CHAT_ONLY else in_brief(say, run, kind)
+        lines = [say(f"card.{kind}")] if kind in _CHAT_ONLY else in_brief(say, run, kind, doubts)
     if kind == "receipt" and (ways := wishes.offered(run)):
         lines.insert(2, say(f"typed.{ways[0]}"))
     lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")

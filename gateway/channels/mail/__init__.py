@@ -1,5 +1,6 @@
 """Asking by mail, and hearing the replies.
 
-Out: `letters/` writes a notice and `send` posts it. In: `read` fetches what `match` wants, and `examine` makes a
-`Reply` of it. `parked` keeps the mail of a damaged run, `keys` saves DKIM keys, and `labels` tidies Gmail.
+Out: `letters/` writes a notice and `send` posts it. In: `read` fetches what `match` wants, and hands each mail to the
+router as a `message`. `examine` makes a `Reply` of it, and `requests` a request to the assistant. `parked` keeps mail
+that cannot be judged yet, `keys` saves DKIM keys, and `labels` tidies Gmail.
 """

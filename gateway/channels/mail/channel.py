@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from gateway import letters
-from gateway.channels.mail import asking, labels, pending, witness
+from gateway.channels.digests import occasions
+from gateway.channels.mail import labels, requests, witness
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.read import Reader
 from gateway.channels.mail.send import MailOutlet
@@ -20,7 +21,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.events import Judged
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
-from gateway.letters.background import gather
+from gateway.letters.background import doubts_of, gather
 from gateway.letters.receipt import only_repeats
 from gateway.mail.ports import Mailbox, Transport
 from gateway.store.folder import RunFolder
@@ -46,15 +47,15 @@ class MailChannel(Channel):
 
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
         to, archive = _readers(run, due), self._archive(due)
-        store, witnessed = self._context.store, list[bytes]()
-        known = gather(store, run) if due.kind in ("request", "escalation") else letters.Background()
+        store, witnessed = self._context.store, b""
+        known = gather(store, run) if due.kind in agenda.SHOW_DOUBTS else letters.Background()
         if due.kind == "receipt":
-            witnessed = witness.header_for(
-                store, [step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash]
+            witnessed = store.record.header_for(
+                step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
             )
-            known = letters.Background(last_entry=store.last_entry())
+            known = letters.Background(last_entry=store.last_entry(), doubts=doubts_of(store, run))
         letter = letters.write(self._context.settings, folder, run, due, to or archive, known)
-        raw = b"".join([*witnessed, letter.raw])
+        raw = witnessed + letter.raw
         return Composed(raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
 
     def outlet(self) -> AbstractContextManager[Outlet]:
@@ -76,10 +77,10 @@ class MailChannel(Channel):
         return Reader(self._context, inbox, self._mailbox, self._keys).settle(run)
 
     def answer(self, answer: Answer) -> None:
-        asking.send(self._context, self._transport, answer)
+        requests.send(self._context, self._transport, answer)
 
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
-        return asking.origin_of(run, reply)
+        return requests.origin_of(run, reply)
 
     @contextmanager
     def listen(self, wake: Callable[[], None]) -> Iterator[None]:
@@ -92,9 +93,8 @@ class MailChannel(Channel):
 
     def chores(self) -> Sequence[Chore]:
         deposit = Chore("witness", partial(witness.deposit, self._context, self._mailbox), _WITNESS_EVERY)
-        asked = Chore("digests", partial(pending.send_asked, self._context, self._transport), _DIGESTS_EVERY)
-        daily = Chore("daily digest", partial(pending.send_daily, self._context), _DIGESTS_EVERY)
-        return [deposit, asked, daily, *labels.labelling_chores(self._context)]
+        daily = Chore("daily digest", partial(occasions.send_daily, self._context), _DIGESTS_EVERY)
+        return [deposit, daily, *labels.labelling_chores(self._context)]
 
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []

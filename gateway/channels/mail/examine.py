@@ -1,20 +1,19 @@
 """Making a `Reply` of a mail: what it says, what it cites, and whether its sender is genuine."""
 
-from dataclasses import replace
-
 from gateway.channels.mail import match
 from gateway.channels.mail.keys import KeyRing
 from gateway.channels.mail.understand import understand
-from gateway.core import events, tokens, wishes
+from gateway.core import events, tokens
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
-from gateway.core.reply import Reply
+from gateway.core.reply import Reply, When
 from gateway.core.run import MAIL, Run
 from gateway.core.settings import Settings
 from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
 from gateway.mail.ports import ASIDE, Incoming
+from gateway.replies.mime import GMAIL_REACTION
 
 
 def trust_of(settings: Settings) -> Trust:
@@ -26,6 +25,11 @@ def trust_of(settings: Settings) -> Trust:
         own_addresses=mailbox.addresses,
         required=not mailbox.accept_unauthenticated,
     )
+
+
+def when_of(mail: Incoming, headers: Headers) -> When:
+    """A fast clock must not outrank later mail, so none counts as written after it arrived."""
+    return When(MAIL, mail.arrived_at, headers.date and min(headers.date, mail.arrived_at))
 
 
 def examine(
@@ -40,42 +44,45 @@ def examine(
         return key
 
     citation = match.cite(run, headers, mail.raw)
-    person = run.terms.policy.person(headers.sender)
-    if person:
+    person, writer = run.terms.policy.person(headers.sender), context.settings.person_at(headers.sender)
+    writer = writer or next((one for one in run.terms.asked_before if one.answers_from(headers.sender)), None)
+    if person or writer:
         trust = trust_of(context.settings)
         labels = mail.labels - {"TRASH"}  # From there it can only stop, and a stop must not be lost.
         genuine = authenticate(mail.raw, headers.sender, trust, lookup, labels=labels, tied_by=citation.tied_by)
     else:  # A stranger does not get to make us wait on their DNS.
-        genuine = Authentication(False, "none", "Only an approver's mail is authenticated.")
+        genuine = Authentication(False, "none", "Only the mail of someone in the config is authenticated.")
 
     aside = not mail.labels.isdisjoint({ASIDE, "TRASH"})
     is_theirs = genuine.passed and not (aside or mail.cut_short or OWN_MARK in headers)
     reading: Reading
     reading, evidence = understand(context, run, mail.raw, headers, person.id if person and is_theirs else None)
-    is_bold = reading.verdict is Verdict.APPROVE or wishes.wish_in(reading)  # It would do more than stop.
+    is_bold = reading.verdict is Verdict.APPROVE or reading.command  # It would do more than stop.
     if is_bold and len(tokens.find(headers.subject)) > 1:
-        reading = replace(reading, verdict=Verdict.UNCLEAR, reason="several_tokens")
+        reading = reading.unclear("several_tokens")
     if mail.cut_short and (is_bold or reading.verdict is Verdict.CHANGES):
-        reading = replace(reading, verdict=Verdict.UNCLEAR, reason="too_large")  # The rest might take it back.
-    if mail.cut_short and person and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
+        reading = reading.unclear("too_large")  # The rest might take it back.
+    if mail.cut_short and (person or writer) and not genuine.passed and reading.verdict is not Verdict.AUTOMATIC:
         # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
         genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
         reading = Reading(Verdict.UNCLEAR, "too_large")
     copied, addressed = (match.is_for_us(context.settings, headers, field) for field in ("cc", "to"))
     if copied and not addressed and is_bold:
-        reading = replace(reading, verdict=Verdict.UNCLEAR, reason="only_copied")  # That "ok" was for someone else.
+        reading = reading.unclear("only_copied")  # That "ok" was for someone else.
     reply = Reply(
         channel=MAIL,
         message_id=headers.message_id,
         sender=headers.sender,
         arrived_at=mail.arrived_at,
-        written_at=headers.date and min(headers.date, mail.arrived_at),  # A fast clock must not outrank later mail.
+        written_at=when_of(mail, headers).written_at,
         citation=citation,
         reading=reading,
         authentication=genuine,
+        writer=writer,
         addressed=addressed or copied,
         ours=OWN_MARK in headers or headers.message_id in run.message_ids,
         aside=aside,
+        gesture="reaction" if GMAIL_REACTION.encode() in mail.raw else None,
         signatures=headers.signatures,
     )
     return reply, [*evidence, events.DkimKeys(file="", keys=keys)] if keys else evidence

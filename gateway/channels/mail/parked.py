@@ -1,6 +1,6 @@
 """Replies to a run whose folder is damaged or away. They wait in .state/parked, in order, for it to be restored.
 
-So does a mail to the assistant, while DNS is down.
+So does a mail that answers no open run, while DNS is down.
 """
 
 import json
@@ -24,7 +24,7 @@ def incoming(raw: bytes, facts: Json) -> Incoming:
     return Incoming(raw, datetime.fromisoformat(facts["arrived_at"]), frozenset(facts["labels"]), facts["cut_short"])
 
 
-def park(store: Store, run_id: str, mail: Incoming, *, from_approver: bool = True) -> bool:
+def park(store: Store, run_id: str, mail: Incoming, *, from_approver: bool = True, marks_overflow: bool = True) -> bool:
     """One file: a line of facts, then the mail. False if the run has as many as it may, and this one was not kept.
 
     Nothing can be authenticated here, so a flood may bear an approver's name. A stop that it pushes out is not known,
@@ -32,7 +32,7 @@ def park(store: Store, run_id: str, mail: Incoming, *, from_approver: bool = Tru
     """
     waiting, folder = parked(store), durable.make_folder(store.state / "parked")
     if sum(run == run_id for run, _ in waiting) >= limits.REFUSED_REPLIES_PER_RUN * (10 if from_approver else 1):
-        if from_approver:
+        if from_approver and marks_overflow:
             durable.replace(folder / f"{run_id}.overflow", b"")
         return False
     number = 1 + max((int(path.name.split(".")[0]) for _, path in waiting), default=0)

@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-from gateway.channels.mail import digests
+from gateway.channels.digests import write as digests
 from gateway.channels.mail.keys import KeyRing
-from gateway.core import agenda, digest, events
+from gateway.core import agenda, events, listings
 from gateway.core.errors import ConfigError, GatewayError, Unavailable, Undeliverable
 from gateway.core.run import MAIL, Notice, Run
 from gateway.flow.ports import Context, Outlet
@@ -55,8 +55,8 @@ class MailOutlet(Outlet):
 
     def tend(self, folder: RunFolder, run: Run) -> str | None:
         unsaved, unfiled = self._keys.save(folder, run), self._file_sent(folder) if agenda.unfiled(run) else None
-        if any(digest.owed(run)):
-            digests.answer(self._context, self._keys, run.id)
+        if any(listings.owed(run)):
+            digests.answer(self._context, self._keys.save, run.id)
         return unsaved or unfiled
 
     def close(self) -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gateway.channels.mail import digest_reply
+from gateway.channels.digests import reply as digest_reply
 from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import digest, events
+from gateway.core import events, listings
 from gateway.core.additions import LINES_CODE, Addition, MailReading, additions_in, lines_code
 from gateway.core.headers import Headers
 from gateway.core.run import Run
@@ -21,7 +21,7 @@ def understand(
     if found := digest_reply.answered(run, headers):
         return _of_digest(context, run, found[0], raw, person)
     folder, signatures = context.store.folder(run.id), Signatures(context.store)
-    sent = [folder.content(file) or b"" for file in digest.own_mails(run)]
+    sent = [folder.content(file) or b"" for file in listings.own_mails(run)]
     vocabulary, known = vocabulary_of(context.settings, run), signatures.of(person) if person else []
     reading = read_reply(raw, sent, vocabulary, known)
     if person is None:
@@ -29,7 +29,7 @@ def understand(
 
     shown = _shown_to(run, person, LINES_CODE.findall(f"{headers.subject} {reading.words}"))
     if shown and reading.reason == "changes_button":
-        reading = replace(reading, words="\n".join([reading.words, *(line.text for line in shown)]))
+        reading = replace(reading, words="\n".join([reading.words, *(line.text for line in shown)]), command=None)
     elif shown:
         confirming = read_reply(raw, sent, vocabulary, [*known, *shown])
         # A new mail may get another signature than a reply does. Then that is asked about in its turn.
@@ -44,7 +44,7 @@ def _of_digest(
     context: Context, run: Run, listed: events.Listed, raw: bytes, person: str | None
 ) -> tuple[Reading, list[events.Event]]:
     choices = digest_reply.read(context, run, listed, raw, person)
-    reading = choices.reading(digest.number_of(run, listed))
+    reading = choices.reading(listings.number_of(run, listed))
     chosen = events.Chosen(file="", approve=sorted(choices.approve), reject=sorted(choices.reject))
     ignored = reading.ignored if isinstance(reading, MailReading) else ()
     return reading, [chosen, events.Additions(file="", unknown=(), ignored=ignored)] if ignored else [chosen]

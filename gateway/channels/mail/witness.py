@@ -4,7 +4,6 @@ Entries ride in a header: on each receipt, and on small notes that are put in a 
 receipts that we sent, so there only a change of keys or a pause needs a note.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -22,13 +21,6 @@ from gateway.store.runs import Store
 
 _HEADER_BYTES = 60_000  # Servers refuse a mail with more than about 100 kB of headers.
 _ADOPTED = timedelta(days=1)  # A step that is recorded this late is older than any backup that has the record.
-
-
-def header_for(store: Store, entries: Iterable[Event]) -> list[bytes]:
-    def folded(text: str) -> str:
-        return "\r\n ".join(text[start : start + 900] for start in range(0, len(text), 900))
-
-    return [f"{RECORD_MARK}: {folded(store.record.seal(entry))}\r\n".encode() for entry in entries]
 
 
 def lost_in(context: Context, headers: Headers, labels: frozenset[str] | None = None) -> list[Event]:
@@ -66,7 +58,7 @@ def deposit(context: Context, mailbox: Mailbox) -> None:
             is_change = isinstance(entry, record.KeyChange | record.PauseChange)
             if is_change or (_is_fresh_step(entry) and settings.provider != "gmail"):
                 assert entry
-                fields += header_for(store, [entry])
+                fields.append(store.record.header_for([entry]))
                 is_due |= not (isinstance(entry, record.RunStep) and entry.step == "frozen")
                 if sum(map(len, fields)) > _HEADER_BYTES:
                     is_due = True

@@ -32,7 +32,7 @@ class Telegram(ChatProvider):
 
     def send_card(self, to: str, card: Card) -> Sent:
         row = [{"text": title, "callback_data": id} for id, title in card.buttons.items()]
-        keyboard = {"inline_keyboard": [row[:1], row[1:]]}
+        keyboard = {"inline_keyboard": [buttons for buttons in (row[:1], row[1:]) if buttons]}
         return self._post(to, "buttons", {"text": card.text(_CARD, "\n"), "reply_markup": keyboard})
 
     def send_text(self, to: str, text: str, quoting: str | None) -> Sent:

@@ -19,7 +19,7 @@ from gateway.core.jsontext import Json
 from gateway.core.settings.telegram import TelegramSettings
 from gateway.core.times import LONG_AGO
 from gateway.flow.backoff import Backoff
-from gateway.flow.inbox import FRESH_FOR
+from gateway.flow.ports import FRESH_FOR
 from gateway.store import durable
 from gateway.store.locks import Lock
 from gateway.store.runs import Store

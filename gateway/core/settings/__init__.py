@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -89,6 +90,22 @@ class Settings(Strict):
     @property
     def assistant_users(self) -> tuple[Approver, ...]:
         return self.approvers(self.assistant.users)
+
+    @cached_property
+    def everyone(self) -> tuple[Approver, ...]:
+        """Whoever the config names and can be mailed: approvers, the assistant's users, and all of `[people]`."""
+        named = tuple(name for name, person in self.people.items() if person.emails)
+        return self.approvers(
+            (*named, *self.groups, *self.assistant.users, *(e for s in self.scopes.values() for e in s.named))
+        )
+
+    @property
+    def own_addresses(self) -> frozenset[str]:
+        """Those of the mailbox's addresses that are also a person's own. Mail to them is mostly for that person."""
+        return self.mailbox.addresses & {email for person in self.everyone for email in person.emails}
+
+    def person_at(self, address: str) -> Approver | None:
+        return next((person for person in self.everyone if address in person.emails), None)
 
     def everyone_in(self, *scopes: Scope) -> tuple[Approver, ...]:
         """At first, on escalation, by a rule or as a stand-in."""

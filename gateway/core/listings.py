@@ -1,6 +1,6 @@
-"""A digest: one numbered list of the plans that wait for a person, which one reply can decide.
+"""What a run's log keeps of a digest: one numbered list of waiting plans, which one reply can decide.
 
-It has no rules of its own. Each listed run notes the list, and judges its share of the reply as it would any other.
+A digest has no rules of its own. Each listed run notes the list, and judges its share of the reply like any other.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,17 +1,18 @@
 """A mail that answers a digest: which one, and what it says about each run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from gateway.core import digest, tokens
+from gateway.core import listings, tokens
 from gateway.core.additions import Addition
 from gateway.core.events import Listed
 from gateway.core.headers import Headers
 from gateway.core.reply import Citation
 from gateway.core.run import Run
 from gateway.core.settings import Settings
-from gateway.flow.digest import readable
+from gateway.core.verdict import Stop
 from gateway.flow.ports import Context
 from gateway.mail.citation import subject_tag
 from gateway.mail.ports import Incoming
@@ -22,22 +23,31 @@ from gateway.store.signatures import Signatures
 
 def answered(run: Run, headers: Headers) -> tuple[Listed, Citation] | None:
     """The digest stands in for the run's token, and names the hash that it listed. What the subject says stands."""
-    tag, listings = subject_tag(headers.subject), run.of_type(Listed)
+    tag, digests = subject_tag(headers.subject), run.of_type(Listed)
     fingerprint = tokens.fingerprint(tag.token) if tag.token else None
-    by_token = (("subject", listed) for listed in listings if listed.token_sha256 == fingerprint)
+    by_token = (("subject", listed) for listed in digests if listed.token_sha256 == fingerprint)
     by_thread = (
         (name, listed)
         for name, id in headers.references
-        for listed in listings
-        if any(id in notice.message_ids for notice in digest.mails_of(run, listed))
+        for listed in digests
+        if any(id in notice.message_ids for notice in listings.mails_of(run, listed))
     )
     if fingerprint == run.token_fingerprint or not (found := next(by_token, None) or next(by_thread, None)):
         return None
     tied_by, listed = found
-    item = digest.items_of(listed)[digest.number_of(run, listed) - 1]
+    cited = cite(run, listed)
     token = None if tied_by == "subject" else tag.token
-    plan_hash = item.plan_hash if listed.digest.startswith(tag.plan_hash or "") else tag.plan_hash
-    return listed, Citation(tied_by, token, plan_hash, answers_us=True, digest=listed.digest, in_part=not item.is_whole)
+    plan_hash = cited.plan_hash if listed.digest.startswith(tag.plan_hash or "") else tag.plan_hash
+    return listed, replace(cited, tied_by=tied_by, token=token, plan_hash=plan_hash)
+
+
+def cite(run: Run, listed: Listed) -> Citation:
+    """What an answer to this digest says of one of its runs, on any channel."""
+    item = listings.items_of(listed)[listings.number_of(run, listed) - 1]
+    saw = run.notices[listings.key_of(listed.digest)].shows
+    return Citation(
+        "card", None, item.plan_hash, answers_us=True, digest=listed.digest, in_part=not item.is_whole, saw=saw
+    )
 
 
 def choices_in(
@@ -48,7 +58,7 @@ def choices_in(
     known: Sequence[Addition],
     settings: Settings | None = None,
 ) -> Choices:
-    sent = [content(notice.file) or b"" for notice in digest.mails_of(run, listed) if notice.file]
+    sent = [content(notice.file) or b"" for notice in listings.mails_of(run, listed) if notice.file]
     return _read_once(raw, tuple(sent), len(listed.items), settings.vocabulary if settings else (), tuple(known))
 
 
@@ -66,13 +76,14 @@ def read(context: Context, run: Run, listed: Listed, raw: bytes, person: str | N
 
 def spread(context: Context, run_ids: list[str], headers: Headers, mail: Incoming) -> tuple[list[str], Choices | None]:
     """Of the runs that a mail was traced to and those listed with them, the ones that it is about."""
-    for run in readable(context, run_ids):
+    for run in context.store.readable(run_ids):
         if found := answered(run, headers):
             person, listed = run.terms.policy.person(headers.sender), found[0]
             choices = read(context, run, listed, mail.raw, person.id if person else None)
-            numbers = {item.run_id: number for number, item in enumerate(digest.items_of(listed), 1)}
+            numbers = {item.run_id: number for number, item in enumerate(listings.items_of(listed), 1)}
             known = [run_id for run_id in numbers if run_id in run_ids or context.store.named(run_id)]
             is_sure = len(tokens.find(headers.subject)) <= 1 and not mail.cut_short  # The rest may stop any.
-            meant = [run_id for run_id in known if choices.concerns(numbers[run_id]) or not is_sure]
+            is_all = Stop.EVERYTHING in choices.otherwise.stop
+            meant = [run_id for run_id in known if choices.concerns(numbers[run_id]) or not is_sure or is_all]
             return [*(run_id for run_id in run_ids if run_id not in numbers), *(meant or known)], choices
     return run_ids, None

@@ -1,10 +1,5 @@
 """Mail to the assistant, and its answers. Only mail that is about no run comes here."""
 
-import logging
-
-from gateway.channels.asking import stopped_by
-from gateway.channels.mail.examine import trust_of
-from gateway.channels.mail.keys import KeyRing
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import eml
 from gateway.core.asks import Answer, Ask, Origin, ask_id
@@ -14,18 +9,15 @@ from gateway.core.headers import OWN_MARK, Headers, message_ids
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
-from gateway.core.verdict import Verdict
+from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.answer import write_answer
 from gateway.mail import citation
-from gateway.mail.auth import authenticate
 from gateway.mail.ports import Incoming, Transport
 from gateway.replies import read_reply
 from gateway.replies.asking import Asked, read_ask
 from gateway.store.asks import Asks
 from gateway.store.rows import Mark
-
-log = logging.getLogger(__name__)
 
 _THREAD = 20  # Message-IDs in an answer's References.
 _REQUOTED_CHARS = 5000  # Within a conversation, the quote is mostly what the assistant has already.
@@ -44,23 +36,12 @@ def writer(context: Context, headers: Headers) -> Approver | None:
     return user if settings.assistant.ask_address in to or follows else None
 
 
-def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -> tuple[Ask | None, list[str]] | None:
-    """The request, and the runs that it may stop. From Trash it can only stop. Raises DnsUnavailable."""
-    if not (user := writer(context, headers)):
-        return None
+def request_in(context: Context, user: Approver, mail: Incoming, headers: Headers) -> tuple[Ask, Reading]:
+    """The request that an authenticated mail makes, and how its words read."""
     vocabulary = vocabulary_of(context.settings)
-    if read_reply(mail.raw, [], vocabulary).verdict is Verdict.AUTOMATIC:
-        return None
-    # To must be signed, or any mail that the user ever wrote could be sent on to us.
-    trust, labels = trust_of(context.settings), mail.labels - {"TRASH"}
-    genuine = authenticate(mail.raw, headers.sender, trust, ring.look_up, labels=labels, tied_by="to")
-    if not genuine.passed:
-        log.warning("A mail from %s to the assistant is ignored. %s", headers.sender, genuine.detail)
-        return None
     id = ask_id(MAIL, user.id, headers.message_id or sha256(mail.raw))
     known = _conversation(context, user, headers)
-    thread = [*message_ids(headers.get("references"))[-_THREAD:], headers.message_id]
-    ask = Ask(id=id, origin=_origin(user.id, known or id, headers.sender, headers.subject, thread), at=mail.arrived_at)
+    ask = Ask(id=id, origin=origin_in(user, known or id, headers), at=mail.arrived_at)
     try:
         asked = Asked() if mail.cut_short else read_ask(mail.raw, vocabulary)
         ask.flaw = "too_large" if mail.cut_short else None
@@ -69,9 +50,13 @@ def examine(context: Context, ring: KeyRing, mail: Incoming, headers: Headers) -
     ask.text, ask.is_yes = asked.words, asked.reading.verdict is Verdict.APPROVE
     ask.forwarded, ask.files = asked.forwarded, asked.files
     ask.material = [asked.quoted[: _REQUOTED_CHARS if known else None]] if asked.quoted else []
-    is_new = Asks(context.store).conversation_of(id) is None
-    reading = read_reply(mail.raw, [], vocabulary) if ask.flaw else asked.reading
-    return None if "TRASH" in mail.labels else ask, stopped_by(context, user, ask, reading) if is_new else []
+    return ask, read_reply(mail.raw, [], vocabulary) if ask.flaw else asked.reading
+
+
+def origin_in(person: Approver, conversation: str, headers: Headers) -> Origin:
+    """Under this mail of theirs."""
+    thread = [*message_ids(headers.get("references"))[-_THREAD:], headers.message_id]
+    return _origin(person.id, conversation, headers.sender, headers.subject, thread)
 
 
 def origin_of(run: Run, reply: Judged) -> Origin | None:
@@ -84,13 +69,14 @@ def origin_of(run: Run, reply: Judged) -> Origin | None:
 
 def send(context: Context, transport: Transport, answer: Answer) -> None:
     origin, asks = answer.origin, Asks(context.store)
-    letter = write_answer(context.settings, answer)
-    asks.link(ask_id(MAIL, origin.person, letter.message_id), origin.conversation)
+    if not (raw := answer.mail):  # The assistant's own, to which a reply goes on with the conversation.
+        raw = (letter := write_answer(context.settings, answer)).raw
+        asks.link(ask_id(MAIL, origin.person, letter.message_id), origin.conversation)
     with transport.open() as session:
-        delivery = session.send(letter.raw, [origin.place["to"]])
+        delivery = session.send(raw, [origin.place["to"]])
     for rebuff in delivery.refused.values():
         raise (Unavailable if rebuff.temporary else Undeliverable)(f"The mail server refused it: {rebuff.text}")
-    if delivery.message_id:
+    if delivery.message_id and not answer.mail:
         asks.link(ask_id(MAIL, origin.person, delivery.message_id), origin.conversation)
 
 

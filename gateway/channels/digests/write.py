@@ -1,29 +1,43 @@
-"""Writing digests, and the answers to replies to them. The outbox sends both."""
+"""Writing digests, and the answers to replies to them.
 
-from collections.abc import Sequence
+Such a mail is a notice of each of its runs. Only one of them owes its sending, so the outbox sends it once.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from gateway.channels.mail import witness
-from gateway.channels.mail.keys import KeyRing
-from gateway.core import agenda, digest, events, tokens
-from gateway.core.digest import Owed
+from gateway.channels.digests import letter as letters
+from gateway.core import agenda, events, listings, tokens
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
+from gateway.core.listings import Owed
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
 from gateway.core.states import State
-from gateway.flow.digest import keep, readable
 from gateway.flow.ports import Composed, Context
 from gateway.flow.review import review
-from gateway.letters import digest as letters
 from gateway.letters.envelope import header_text
 from gateway.letters.wording import Wording
+from gateway.store.folder import Change, RunFolder
 from gateway.store.rows import Mark
 
 LOCK = "digest"
 _PATIENCE = timedelta(minutes=1)  # What takes longer gets a receipt of its own.
+
+
+def waiting(context: Context) -> list[tuple[Approver, list[Run]]]:
+    """Each person with the runs that their yes would bring nearer, oldest first."""
+    settings, now = context.settings, datetime.now(UTC)
+    found: dict[str, tuple[Approver, list[Run]]] = {}
+    for run in context.store.readable(row.run_id for row in context.store.in_state(State.PENDING)):
+        scope = settings.scopes.get(run.terms.decision_scope)
+        if scope and run.state is State.PENDING and now < run.terms.expires_at and not run.is_stranded:
+            listed = {email for person in settings.everyone_in(scope) for email in person.emails}
+            for person in (person for person in run.missing if person.emails[0] in listed):
+                found.setdefault(person.id, (person, []))[1].append(run)
+    return list(found.values())
 
 
 def write(
@@ -33,22 +47,22 @@ def write(
     store, say, occasion = context.store, Wording(context.settings), f"{person.id} {occasion}"
     for run_id in store.find(Mark.DIGEST, occasion, limit=1):
         return run_id
-    sound = [run for run in runs[: digest.MOST_ITEMS] if _still_waits(context, run.id)]
+    sound = [run for run in runs[: listings.MOST_ITEMS] if _still_waits(context, run.id)]
     if not (cards := letters.cards(say, store, sound)):
         return None
     token, items = tokens.new_token(), [list(card.item) for card in cards]
     listed: Json = {"person": person.id, "token_sha256": tokens.fingerprint(token), "items": items}
-    digest_hash = digest.list_hash(tokens.fingerprint(token), items)
-    more = [say("digest.more", count=further)] if (further := len(runs[digest.MOST_ITEMS :])) else []
+    digest_hash = listings.list_hash(tokens.fingerprint(token), items)
+    more = [say("digest.more", count=further)] if (further := len(runs[listings.MOST_ITEMS :])) else []
     letter = letters.write_digest(context.settings, person.emails[0], cards, token, digest_hash, [*more, *remarks])
     mail, heads = Composed(letter.raw, letter.message_id, person.emails[:1]), _heads(sound)
-    due = agenda.Due(digest.key_of(digest_hash), "digest", (person,))
+    due = agenda.Due(listings.key_of(digest_hash), "digest", (person,))
     via = [MAIL, *(chat.name for chat in context.channels[1:] if chat.carries(sound[-1], due))]
     for run in sound:  # The last one sends it, so it cannot leave before every run knows of it.
         sends = run is sound[-1]
         with store.folder(run.id).edit() as change:
             change.record(events.Listed(digest=digest_hash, **listed, occasion=occasion if sends else None))
-            keep(change, due.key, due.kind, mail, heads, via if sends else [])
+            _keep(change, due.key, due.kind, mail, heads, via if sends else [], shows=run.events[-1].seq)
     return sound[-1].id
 
 
@@ -56,25 +70,46 @@ def counted(context: Context, person: Approver, runs: Sequence[Run], sender: str
     """Those of `runs` that the digest lists, or counts as further ones. One that ended as it was checked is neither."""
     lists = reversed(context.store.folder(sender).read().of_type(events.Listed))
     listed = next(one for one in lists if one.person == person.id)
-    return [item.run_id for item in digest.items_of(listed)] + [run.id for run in runs[digest.MOST_ITEMS :]]
+    return [item.run_id for item in listings.items_of(listed)] + [run.id for run in runs[listings.MOST_ITEMS :]]
 
 
-def answer(context: Context, keys: KeyRing, run_id: str) -> None:
+def answer(context: Context, save_keys: Callable[[RunFolder, Run], object], run_id: str) -> None:
     """Write what this run's replies to digests are owed, as soon as the other runs that they are about have settled."""
     store = context.store
     with store.lock(LOCK):
-        while owed := next(digest.owed(store.folder(run_id).read()), None):
-            listed = [item.run_id for item in digest.items_of(owed.listed)]
-            for run in readable(context, listed):  # So that the heads in the answer cover the keys.
-                keys.save(store.folder(run.id), run)
-            runs = sorted(readable(context, listed), key=lambda run: run.id != run_id)
+        while owed := next(listings.owed(store.folder(run_id).read()), None):
+            listed = [item.run_id for item in listings.items_of(owed.listed)]
+            for run in context.store.readable(listed):  # So that the heads in the answer cover the keys.
+                save_keys(store.folder(run.id), run)
+            runs = sorted(context.store.readable(listed), key=lambda run: run.id != run_id)
             begun = next((run for run in runs if owed.key in run.notices), None)
             if not (written := _as_written(context, begun, owed.key) if begun else _compose(context, owed, runs)):
                 return
             # This one sends it, so it comes first. The others keep it too, since a later reply may quote it.
             for run in runs:
                 with suppress(Damaged, NotFound), store.folder(run.id).edit() as change:
-                    keep(change, owed.key, owed.kind, *written, [MAIL] if not begun and run.id == run_id else [])
+                    _keep(change, owed.key, owed.kind, *written, [MAIL] if not begun and run.id == run_id else [])
+
+
+def _keep(
+    change: Change, key: str, kind: str, mail: Composed, heads: dict[str, str], via: Sequence[str], shows: int = 0
+) -> None:
+    """`heads` has each run's log as the mail speaks of it. `via` are the channels by which this run sends it."""
+    if key not in change.run.notices:
+        file = change.store_message(kind, mail.raw)
+        change.record(
+            events.NoticeWritten(
+                key=key,
+                kind=kind,
+                to=list(mail.to),
+                via=list(via),
+                message_id=mail.message_id,
+                head=heads.get(change.run.id, change.run.events[0].hash),
+                file=file,
+                heads=heads,
+                shows=shows,
+            )
+        )
 
 
 def _still_waits(context: Context, run_id: str) -> bool:
@@ -94,7 +129,7 @@ def _compose(context: Context, owed: Owed, runs: list[Run]) -> tuple[Composed, d
     store, own, now = context.store, runs[0], datetime.now(UTC)
     sha = own.files[owed.reply.file]
     about = [(run, reply) for run in runs for reply in run.replies if run.files.get(reply.file) == sha]
-    about.sort(key=lambda pair: digest.number_of(pair[0], owed.listed))
+    about.sort(key=lambda pair: listings.number_of(pair[0], owed.listed))
     chosen = next((event for event in own.of_type(events.Chosen) if event.file == owed.reply.file), None)
     expected = (len({*chosen.approve, *chosen.reject}) if chosen else 0) or len(runs)
     is_early = len(about) < expected or any(_is_under_way(run, now) for run, _ in about)
@@ -102,14 +137,14 @@ def _compose(context: Context, owed: Owed, runs: list[Run]) -> tuple[Composed, d
         return None
     asked = {person.id: person for person in own.terms.policy.everyone}
     to = asked[owed.reply.person or owed.listed.person].emails[0]
-    sent = digest.mails_of(own, owed.listed)[0]
+    sent = listings.mails_of(own, owed.listed)[0]
     subject = header_text(Headers(store.folder(own.id).content(sent.file or "") or b"").subject)
     ids = max((notice.message_ids for run in runs if (notice := run.notices.get(sent.key))), key=len)
     endings = [
         step for run, _ in about for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
     ]
     letter = letters.write_answer(context.settings, store, owed, to, about, (subject, ids[-1]), store.last_entry())
-    raw = b"".join([*witness.header_for(store, endings), letter.raw])
+    raw = store.record.header_for(endings) + letter.raw
     return Composed(raw, letter.message_id, [to]), _heads([run for run, _ in about])
 
 

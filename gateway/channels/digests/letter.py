@@ -1,13 +1,13 @@
-"""The digest, and the one answer that a reply to it gets."""
+"""The wording of the lists: the digest, the one answer that a reply to it gets, and what a loose message has held."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from gateway.core import digest, events, schedule
+from gateway.core import events, listings, schedule, states
 from gateway.core.checks import Code
-from gateway.core.digest import Item, Owed
 from gateway.core.jsontext import Json
+from gateway.core.listings import Item, Owed
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import SHORT_HASH
 from gateway.core.run import Run
@@ -22,9 +22,12 @@ from gateway.letters.notes import Text
 from gateway.letters.notice import subject_of
 from gateway.letters.receipt import receipt
 from gateway.letters.wording import Button, Wording
+from gateway.store.loose import Loose
+from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
 _SHOWN_HTML = 8000  # Characters of one mail.
+HELD = "held"  # Marks the answer to a loose message as ours.
 _ROOM = 45_000  # For all contents together. Gmail clips a mail at about 100 kB of HTML.
 
 
@@ -43,12 +46,20 @@ def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[Card]:
     """Raises Damaged if a plan or a file was altered."""
     found, room = [], _ROOM
     for run in runs:
-        found.append(card := _card(say, store, run, room))
+        found.append(card := _card(say, store, run, room, has_twin=_has_twin(store, run)))
         room -= len(str(card.content))
     return found
 
 
-def _card(say: Wording, store: Store, run: Run, room: int) -> Card:
+def _has_twin(store: Store, run: Run) -> bool:
+    """Whether a yes to it could do the same thing twice: another open run has its effect, and is approved or older."""
+    twins = store.readable(store.marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, states.OPEN, limit=-1))
+    return any(
+        twin.state in (State.APPROVED, State.RUNNING) or twin.terms.created_at < run.terms.created_at for twin in twins
+    )
+
+
+def _card(say: Wording, store: Store, run: Run, room: int, *, has_twin: bool) -> Card:
     folder, background = store.folder(run.id), gather(store, run)
     plan = folder.plan(run)
     content, is_whole = _content(say, run, store, background)
@@ -57,8 +68,9 @@ def _card(say: Wording, store: Store, run: Run, room: int) -> Card:
     warnings += [warning for warning, _ in content["lookalikes"]] + request.warnings(say, run, plan, {}, background)
     notes = [say("digest.from", proposer=say.proposer(plan.proposer)), request.scheduled_for(say, plan)]
     notes = [*filter(None, notes), *request.terms(say, run, plan, is_listed=True)]
-    if not is_whole:
-        warnings.append(say("digest.in_part", when=say.moment(run.last["mailed"].at)))
+    if has_twin or not is_whole:
+        warnings.append(say("digest.twin" if is_whole else "digest.in_part", when=say.moment(run.last["mailed"].at)))
+    is_whole = is_whole and not has_twin
     content["entries"] = [*content["entries"], *(payload.Entry(say("request.risk"), [one_line(r)]) for r in plan.risks)]
     item = Item(run.id, plan.plan_hash, is_whole)
     return Card(item, one_line(plan.summary), notes, warnings, content if is_whole else {})
@@ -88,15 +100,33 @@ def write_digest(
         "buttons": say.buttons(subject, "approve_all") if all(is_whole) and len(shown) > 1 else [],
         "digest": digest_hash,
     }
-    message = envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
-    return envelope.seal(message, settings, digest.key_of(digest_hash), [to], subject, [])
+    return envelope.seal(_mail(say, values), settings, listings.key_of(digest_hash), [to], subject, [])
 
 
 def write_nothing_waits(settings: Settings, to: str, thread: Sequence[str], remarks: Sequence[str]) -> Letter:
     say = Wording(settings)
-    values = {"headline": say("digest.none"), "remarks": remarks, "cards": [], "buttons": [], "digest": ""}
-    message = envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
-    return envelope.seal(message, settings, "digest", [to], say("digest.none"), thread)
+    values = {"headline": say("digest.none"), "remarks": remarks}
+    return envelope.seal(_mail(say, values), settings, "digest", [to], say("digest.none"), thread)
+
+
+def write_held(
+    settings: Settings, loose: Loose, headline: str, remarks: Sequence[str], shown: Sequence[Card], *, can_go_on: bool
+) -> Letter:
+    say, place = Wording(settings), loose.origin.place
+    subject = f"[{say('held.tag')}] {headline} [{loose.token} {loose.id}]"
+    values = {
+        "headline": headline,
+        "remarks": [*remarks, *[say("held.how")] * can_go_on],
+        "first": say.buttons(subject, "go_on") if can_go_on else [],
+        "cards": [(card, []) for card in shown],
+    }
+    thread = [id for id in place["thread"] if "=?" not in id]
+    return envelope.seal(_mail(say, values), settings, HELD, [place["to"]], subject, thread)
+
+
+def _mail(say: Wording, values: Json) -> envelope.Mail:
+    values = {"cards": [], "first": [], "buttons": [], "digest": ""} | values
+    return envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
 
 
 def _buttons(say: Wording, subject: str, number: int, is_whole: bool) -> list[Button]:
@@ -127,14 +157,14 @@ def write_answer(
     values: Json = {
         "text": opening,
         "fates": [
-            (digest.number_of(run, owed.listed), run, one_line(run.terms.summary), _fate(say, run, reply))
+            (listings.number_of(run, owed.listed), run, one_line(run.terms.summary), _fate(say, run, reply))
             for run, reply in about
         ],
         "ways_on": lambda run, fate: say.buttons(subject_of(say, store.folder(run.id), run), *fate.buttons),
         "entry": entry,
     }
     texts = (say.render(f"digest_receipt.{kind}.j2", **values) for kind in ("txt", "html"))
-    message, key = envelope.Mail(next(texts), next(texts), {}), digest.key_of(owed.listed.digest)
+    message, key = envelope.Mail(next(texts), next(texts), {}), listings.key_of(owed.listed.digest)
     marks = dict.fromkeys(fate.headline.split()[0] for *_, fate in values["fates"] if owed.kind == "digest_receipt")
     return envelope.seal(message, settings, key, [to], f"Re: {subject}", [message_id], " ".join(marks))
 

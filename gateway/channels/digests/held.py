@@ -1,0 +1,152 @@
+"""The one answer to a loose message. It quotes the message, lists what is held, and lets all of it go on with one tap.
+
+Going on approves nothing: each run stands as it did before. The answer is kept with the message, and in no run.
+"""
+
+import hmac
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from gateway.channels.digests import letter
+from gateway.channels.digests.occasions import allowance
+from gateway.core import events, listings, stops
+from gateway.core.asks import Answer, Point
+from gateway.core.jsontext import digest
+from gateway.core.run import MAIL, Run
+from gateway.core.states import CLAIMED, State
+from gateway.core.text import one_line
+from gateway.core.verdict import Objection
+from gateway.flow import holds
+from gateway.flow.ports import Context
+from gateway.letters.request import scheduled_for
+from gateway.letters.wording import Wording
+from gateway.store.asks import Asks
+from gateway.store.loose import Loose, LooseMessages
+from gateway.store.state import Entry
+
+GO_ON = "go_on"  # The id of the chat's button is this, a colon, and the id of the loose message.
+_MOST_A_DAY = 5  # Answers to one person that have no news. A robot may pass for a person.
+_FOR_THE_ASSISTANT = timedelta(minutes=1)  # It may yet cancel or replace what its user has stopped.
+_LATELY = timedelta(hours=1)
+_MOST_STARTED = 3
+
+
+@dataclass(frozen=True)
+class _Listing:
+    headline: str
+    remarks: list[str]
+    cards: list[letter.Card]
+    can_go_on: bool
+
+
+def answered(context: Context, id: str | None, token: str | None) -> Entry[Loose] | None:
+    """The loose message whose answer had this id and token in its subject."""
+    entry = LooseMessages(context.store).kept.get(id) if id and token else None
+    return entry if entry and hmac.compare_digest(entry.value.token.encode(), (token or "").encode()) else None
+
+
+def answer_owed(context: Context) -> None:
+    """It waits for the reading to end, so that each answer tells how things stand after all that was read with it."""
+    store, messages = context.store, LooseMessages(context.store)
+    if not messages.owed.keys():
+        return
+    with store.lock("inbox"):
+        for owed in messages.owed.entries():
+            entry = messages.kept.get(owed.value.id)
+            is_young = entry and abs(datetime.now(UTC) - entry.value.read_at) < _FOR_THE_ASSISTANT
+            if (
+                is_young
+                and entry
+                and entry.value.said.objection is Objection.PLAIN
+                and owed.value.id in Asks(store).waiting()
+            ):
+                continue
+            if entry and not Asks(store).has_answer(id := digest(owed.path.name)[:32]):
+                _answer(context, entry, id, is_needed=owed.value.is_needed)
+            owed.remove()
+
+
+def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) -> None:
+    holds.hold(context, entry)  # A kill may have cut that short.
+    loose, say = entry.value, Wording(context.settings)
+    own = {one.value.said.sha256 for one in holds.up_to(context, entry)}
+    held = [run for run in holds.runs_of(context, loose.said.writer) if _holding(run, own)]
+    is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
+    left = _MOST_A_DAY
+    if not is_news:
+        name = f"held {loose.said.writer.id}"
+        left = allowance(context, name, loose.id, _MOST_A_DAY, timedelta(days=1)) if is_needed else 0
+    if not left:
+        entry.update(is_answered=True)
+        return
+    first = sorted(held, key=lambda run: not _had_yes(run, loose))
+    listed = list(dict.fromkeys([*loose.listed, *(run.id for run in first)]))[: listings.MOST_ITEMS]
+    listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
+    answer = Answer(id=id, origin=loose.origin, points=[])
+    if loose.origin.channel == MAIL:
+        answer.mail = letter.write_held(
+            context.settings, loose, listing.headline, listing.remarks, listing.cards, can_go_on=listing.can_go_on
+        ).raw
+    else:
+        items = (f"• “{one_line(card.summary, 100)}”: {' '.join(card.notes)}" for card in listing.cards)
+        how = [say("held.how_in_chat")] * listing.can_go_on
+        answer.points = [
+            Point(text="\n".join([listing.headline, *listing.remarks, *items])),
+            *(Point(text=one) for one in how),
+        ]
+        answer.buttons = {f"{GO_ON}:{loose.id}": say("button.go_on")} if listing.can_go_on else {}
+    entry.update(is_answered=True, listed=listed, mails=[*loose.mails, *filter(None, [answer.mail])])
+    Asks(context.store).post(answer)
+
+
+def _holding(run: Run, messages: set[str]) -> list[str]:
+    return [doubt.message for doubt in run.doubts if isinstance(doubt, events.Held) and doubt.message in messages]
+
+
+def _had_yes(run: Run, loose: Loose) -> bool:
+    return run.last_yes(stops.writer_in(run, loose.said.writer)) is not None
+
+
+def _has_changed(context: Context, loose: Loose) -> bool:
+    """Whether an answer to the list has let any of its runs go on, or has ended one."""
+    runs = context.store.readable(loose.listed if loose.is_answer else ())
+    ended = any(run.ending and run.ending.at >= loose.read_at.replace(microsecond=0) for run in runs)
+    return ended or any(one.by_message == loose.said.sha256 for run in runs for one in run.of_type(events.LetGo))
+
+
+def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], more: list[str]) -> _Listing:
+    say, runs = Wording(context.settings), {run.id: run for run in context.store.readable(listed)}
+    count = "none" if not held else "one" if len(held) == 1 else "many"
+    headline = say("held.gone_on" if loose.is_answer and not held else f"held.{count}", count=len(held))
+    remarks = [say("held.wrote", words=loose.quote) if loose.quote else say("held.no_words")]
+    remarks += [] if loose.is_answer else _too_late(context, say, loose)
+    remarks += [say("held.nothing")] if not (held or loose.is_answer) else []
+    remarks += [say("held.more", count=further)] if (further := len(held - set(listed))) else []
+    cards = [_card(say, runs.get(run_id), run_id, loose, is_held=run_id in held) for run_id in listed]
+    return _Listing(headline, [*remarks, *more], cards, can_go_on=bool(held))
+
+
+def _card(say: Wording, run: Run | None, run_id: str, loose: Loose, *, is_held: bool) -> letter.Card:
+    if run is None:
+        return letter.Card(listings.Item(run_id, "", False), run_id, [say("held.gone")], [])
+    if is_held:
+        notes = [say("held.had_yes" if _had_yes(run, loose) else "held.no_yes"), scheduled_for(say, run.terms)]
+    elif run.state is State.APPROVED:
+        notes = [say("held.approved"), scheduled_for(say, run.terms)]
+    elif run.state in (State.FROZEN, State.PENDING):
+        notes = [say("held.waits_for_others" if _had_yes(run, loose) else "held.waits")]
+    else:
+        notes = [say("note.late", state=say(f"state.{run.state}"))]
+    item = listings.Item(run.id, run.terms.plan_hash, False)
+    return letter.Card(item, one_line(run.terms.summary), list(filter(None, notes)), [])
+
+
+def _too_late(context: Context, say: Wording, loose: Loose) -> list[str]:
+    """The message may have been meant for a run that had just started."""
+    writer = loose.said.writer
+    rows = context.store.asked_of([*writer.emails, *writer.chats.values()], loose.read_at - _LATELY)
+    started = context.store.readable([row.run_id for row in rows if row.state in CLAIMED][-_MOST_STARTED:])
+    return [
+        say("held.too_late", summary=one_line(run.terms.summary, 100), state=say(f"state.{run.state}"))
+        for run in started
+    ]

@@ -1,0 +1,84 @@
+"""When a digest is sent: on `gateway digest`, at `digest_at`, and to an approver who writes "pending"."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from gateway.channels.digests import write
+from gateway.channels.digests.letter import write_nothing_waits
+from gateway.core.asks import Answer, Origin, Point, ask_id
+from gateway.core.jsontext import Json
+from gateway.core.plan import Approver
+from gateway.core.run import MAIL
+from gateway.flow import outbox
+from gateway.flow.ports import Context
+from gateway.letters.wording import Wording
+from gateway.store.asks import Asks
+
+_DAILY, _ALLOWANCES = "digests-daily", "allowances"  # Notes in .state/.
+_MOST_AN_HOUR = 6
+
+
+def send_all(context: Context, occasion: str) -> list[Json]:
+    """A digest for everyone who has something waiting. `trouble` says why one has yet to leave."""
+    with context.store.lock(write.LOCK):
+        written = [(one, runs, write.write(context, one, runs, occasion)) for one, runs in write.waiting(context)]
+    return [
+        {"to": one.emails[0], "run_ids": write.counted(context, one, runs, sender), "trouble": _send(context, sender)}
+        for one, runs, sender in written
+        if sender
+    ]
+
+
+def send_daily(context: Context) -> None:
+    """For the latest of today's times that has come. So a machine that slept through one catches up, once."""
+    settings = context.settings
+    now = datetime.now(UTC).astimezone(ZoneInfo(settings.timezone) if settings.timezone else None)
+    come = [f"{now:%Y-%m-%d} {time}" for time in settings.digest_at if time <= f"{now:%H:%M}"]
+    if come and max(come) > context.store.recall(_DAILY).get("sent", ""):
+        send_all(context, max(come))
+        context.store.remember(_DAILY, {"sent": max(come)})
+
+
+def answer_pending(context: Context, person: Approver, origin: Origin, message_id: str) -> None:
+    """For someone who wrote "pending", on any channel. Call it under the inbox lock. The same message counts once."""
+    if not (left := allowance(context, f"digest {person.id}", message_id, _MOST_AN_HOUR, timedelta(hours=1))):
+        return
+    say = Wording(context.settings)
+    remarks = [say("digest.enough")] * (left == 1)
+    theirs = next((one for one in write.waiting(context) if one[0].is_same(person)), None)
+    with context.store.lock(write.LOCK):
+        sender = theirs and write.write(context, *theirs, message_id, remarks)
+    if origin.channel == MAIL and not sender:
+        letter = write_nothing_waits(context.settings, origin.place["to"], origin.place["thread"], remarks)
+        remark(context, origin, message_id, mail=letter.raw)
+    elif origin.channel != MAIL:
+        has_chat = theirs and origin.channel in theirs[0].chats  # Else all of it is older than their chat address.
+        lines = [] if sender and has_chat else [say("card.see_mail" if sender else "digest.none")]
+        if lines or remarks:
+            remark(context, origin, message_id, *lines, *remarks)
+
+
+def allowance(context: Context, name: str, message_id: str, most: int, within: timedelta) -> int:
+    """How many more answers of a kind someone may have, this one included. A robot may be asking, and would go on.
+
+    Call it under the inbox lock.
+    """
+    now, known = time.time(), context.store.recall(_ALLOWANCES)
+    used = {
+        id: at for id, at in known.get(name, {}).items() if id != message_id and 0 <= now - at < within.total_seconds()
+    }
+    if left := max(0, most - len(used)):
+        context.store.remember(_ALLOWANCES, known | {name: used | {message_id: now}})
+    return left
+
+
+def remark(context: Context, origin: Origin, message_id: str, *lines: str, mail: bytes | None = None) -> None:
+    """Leave the one answer to a message, where it belongs to no run."""
+    id, points = ask_id(origin.channel, origin.person, f"remark {message_id}"), [Point(text=line) for line in lines]
+    Asks(context.store).post(Answer(id=id, origin=origin, points=points, mail=mail))
+
+
+def _send(context: Context, run_id: str) -> str | None:
+    with context.channels[0].outlet() as outlet:
+        return outbox.tell(context, run_id, MAIL, outlet, wait=True)

@@ -1,0 +1,227 @@
+"""The one way in for every mail, chat message and request to the assistant. It holds first, and then decides.
+
+SECURITY: a message needs to be traced to a run only in order to approve or end it. To hold, it is enough that its
+writer is known: `core/stops.py` says what it then holds, and whatever it is traced to can only add to that.
+"""
+
+import logging
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
+
+from gateway.channels.digests.occasions import answer_pending
+from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToRuns
+from gateway.channels.vocabulary import vocabulary_of
+from gateway.core import stops
+from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.events import Event
+from gateway.core.jsontext import sha256
+from gateway.core.plan import Approver
+from gateway.core.reply import Reply
+from gateway.core.run import Run
+from gateway.core.said import Place, Said
+from gateway.core.states import UNCLAIMED, State
+from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
+from gateway.flow import holds
+from gateway.flow.ports import Inbox
+from gateway.replies.orders import names_any, says_go_ahead
+from gateway.store.asks import Asks
+from gateway.store.loose import LooseMessages
+
+log = logging.getLogger(__name__)
+
+_STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read again, as after a restore.
+
+
+def route(inbox: Inbox, message: Inbound) -> None:
+    """Safe to repeat. Raises Later, or an outage, if the channel must hand the message in again."""
+    router = _Router(inbox, message)
+    try:
+        router.route()
+    except (GatewayError, OSError, Later):
+        raise
+    except Exception:  # A fault of ours. The message may be any stop.
+        log.exception("A message that came by %s could not be read.", message.when.channel)
+        message.set_aside()
+        if writer := message.writer(proven=False):
+            router.hold(writer, Place.LOOSE, Reading(Verdict.UNCLEAR, "unreadable", stop=Stop.SAID))
+
+
+class _Router:
+    def __init__(self, inbox: Inbox, message: Inbound) -> None:
+        self._inbox, self._message, self._context = inbox, message, inbox.context
+        self._store, self._sha256 = inbox.context.store, sha256(message.raw)
+
+    def route(self) -> None:
+        match target := self._message.target():
+            case ToRuns(place=Place.UNHEARD):
+                self._to_unheard(target.run_ids)
+            case ToRuns():
+                self._to_runs(target.run_ids, is_loose=target.place is Place.LOOSE)
+            case ToDigest():
+                self._to_digest(target)
+            case ToHeld():
+                self._to_held(target)
+            case ToAssistant():
+                self._to_assistant(target)
+            case ToGateway():
+                self._to_gateway(target, self._message.reading)
+
+    def hold(
+        self,
+        writer: Approver,
+        place: Place,
+        reading: Reading,
+        about: Sequence[str] = (),
+        but: Collection[str] = (),
+        *,
+        id: str = "",
+        is_answered: bool = False,
+    ) -> list[str]:
+        """Keep the message as a loose one, and hold what the table says. Returns those runs.
+
+        One that `is_answered` by a run or by the assistant gets a further answer only if it holds something.
+        """
+        message, said = self._message, self._said(writer, place, reading, about)
+        if stops.reach(said.place, said.objection) is stops.Reach.NOTHING:
+            return []
+        entry = holds.keep(self._context, id or message.id, said, message.origin(writer), reading.words, message.raw)
+        if not entry.value.is_answered:
+            LooseMessages(self._store).owe(entry.value.id, is_needed=not is_answered)
+        held = holds.hold(self._context, entry, but=but)
+        log.info("A loose message from %s holds %d run(s).", writer.id, len(held))
+        return held
+
+    def _said(self, writer: Approver, place: Place, reading: Reading, about: Sequence[str] = ()) -> Said:
+        is_named = False
+        if place is Place.OWN_MAILBOX and reading.objection is Objection.PLAIN:
+            runs = holds.runs_of(self._context, writer)
+            titles = [name.partition("@")[0] for run in runs for name in run.frozen.recipients]
+            titles += [run.terms.summary for run in runs]
+            is_named = names_any(reading.words, titles, vocabulary_of(self._context.settings))
+        objection = stops.objection_at(place, reading, names_a_run=is_named)
+        when = self._message.when._asdict()
+        return Said(writer=writer, place=place, objection=objection, sha256=self._sha256, about=tuple(about), **when)
+
+    def _to_gateway(self, target: ToGateway, reading: Reading) -> bool:
+        """Returns whether its writer is known."""
+        wants_list = target.asks_for_list or reading.command is Command.LIST
+        is_for_us = wants_list or stops.reach(target.place, reading.objection) is not stops.Reach.NOTHING
+        if not (is_for_us and (writer := self._message.writer())):
+            return False
+        self.hold(writer, target.place, reading, target.about, is_answered=wants_list)
+        if wants_list:
+            self._list(writer)
+        return True
+
+    def _list(self, writer: Approver) -> None:
+        if datetime.now(UTC) - self._message.when.arrived_at < _STILL_WANTED:
+            answer_pending(self._context, writer, self._message.origin(writer), self._message.id)
+
+    def _to_digest(self, target: ToDigest) -> None:
+        """Whatever goes beyond its numbers is loose, and about all that it lists."""
+        reading = target.choices.otherwise
+        is_beyond = Stop.EVERYTHING in reading.stop or not target.choices.named
+        if not (is_beyond and self._to_gateway(ToGateway(about=target.run_ids), reading)):
+            self._to_runs(target.run_ids)
+
+    def _to_held(self, target: ToHeld) -> None:
+        context, message, stop, choices = self._context, self._message, target.entry.value, target.choices
+        reading, writer = choices.otherwise, message.writer()
+        is_choice = bool(choices.named) and Stop.EVERYTHING not in reading.stop
+        is_answer = is_choice or reading.verdict is Verdict.APPROVE or reading.command is Command.GO_ON
+        if not (is_answer and writer and writer.is_same(stop.said.writer)):
+            self._to_gateway(ToGateway(about=stop.listed), reading)
+            return
+        said = self._said(writer, Place.LOOSE, Reading(Verdict.APPROVE, "command"))
+        more = {"is_answer": True, "listed": stop.listed}
+        word = holds.keep(context, message.id, said, message.origin(writer), reading.words, message.raw, **more).value
+        if word.is_answered:
+            return
+        LooseMessages(self._store).owe(word.id)
+        approved, rejected = (
+            {stop.listed[n - 1] for n in ns if n <= len(stop.listed)} for ns in (choices.approve, choices.reject)
+        )
+        holds.call_off(context, word, rejected)
+        goes_on = reading.command is Command.GO_ON or says_go_ahead(reading, vocabulary_of(context.settings))
+        if target.may_let_go and (approved or goes_on):
+            only = None if goes_on or approved == set(stop.listed) else approved
+            holds.let_go(context, holds.up_to(context, target.entry), word, target.gesture, only)
+
+    def _to_assistant(self, target: ToAssistant) -> None:
+        """A possible objection holds for as long as the request is in the assistant's hands: see `holds.is_clear`."""
+        asks, reading = Asks(self._store), target.reading
+        if asks.conversation_of(target.ask.id) or not (writer := self._message.writer()):
+            return
+        if reading.command is Command.LIST:
+            self._list(writer)
+            return
+        said = self._said(writer, Place.ASSISTANT, reading)
+        if said.objection is Objection.PLAIN or not target.may_ask:
+            self.hold(writer, Place.ASSISTANT, reading, id=target.ask.id, is_answered=True)
+        if target.may_ask:
+            asks.hand_in(target.ask.model_copy(update={"said": said}))
+
+    def _to_unheard(self, run_ids: Sequence[str]) -> None:
+        for run in self._store.readable(run_ids):
+            reply, evidence = self._message.reply_for(run)
+            if (writer := run.terms.policy.person(reply.sender)) and stops.runs_to_hold(
+                self._said(writer, Place.UNHEARD, reply.reading), [run], datetime.now(UTC)
+            ):
+                self._submit(run, reply, evidence)
+
+    def _to_runs(self, run_ids: Sequence[str], *, is_loose: bool = False) -> None:
+        message = self._message
+        replies: list[tuple[Run, Reply, Sequence[Event]]] = []
+        unjudged: dict[str, Exception] = {}
+        loose = message.reading if is_loose else None
+        for run_id in run_ids:
+            run = None
+            try:
+                run = self._store.folder(run_id).read()
+                if self._sha256 not in run.heard:
+                    replies.append((run, *message.reply_for(run)))
+            except (Damaged, NotFound, Later) as cause:
+                unjudged[run_id] = cause
+                loose = loose or (message.reading if self._is_loose(run, message.reading) else None)
+        for run, reply, _ in replies:
+            is_genuine = reply.authentication.passed and not reply.ours
+            if is_genuine and reply.reading.command is Command.LIST and self._to_gateway(ToGateway(), reply.reading):
+                return
+            loose = (
+                reply.reading
+                if is_genuine and not reply.citation.digest and self._is_loose(run, reply.reading)
+                else loose
+            )
+        held = self._hold_the_rest(loose, replies) if loose else []
+        for run_id, trouble in unjudged.items():
+            message.keep_for(run_id, trouble)
+        for run, reply, evidence in replies:
+            # Words that held other runs may be about those, so a run that is done with does not get them.
+            if run.id not in held and not (held and run.state is State.DONE):
+                self._submit(run, reply, evidence, is_loose=bool(held) and run.state not in UNCLAIMED)
+
+    def _is_loose(self, run: Run | None, reading: Reading) -> bool:
+        if run is None or reading.objection is Objection.NONE:
+            return Stop.EVERYTHING in reading.stop
+        return stops.is_loose_too(run, reading, [run] if run.state in UNCLAIMED else self._store.line_of(run))
+
+    def _hold_the_rest(self, reading: Reading, replies: Sequence[tuple[Run, Reply, Sequence[Event]]]) -> list[str]:
+        """A run that the message decides gets it as a reply. Any other is only held, and has none of its words."""
+        if not (writer := self._message.writer()):
+            return []
+        deciding = [
+            run.id for run, reply, _ in replies if reply.reading.verdict is not Verdict.UNCLEAR or reply.reading.command
+        ]
+        about = [run.id for run, _, _ in replies]
+        return self.hold(writer, Place.LOOSE, reading, about, deciding, is_answered=bool(replies))
+
+    def _submit(self, run: Run, reply: Reply, evidence: Sequence[Event], *, is_loose: bool = False) -> None:
+        message = self._message
+        try:
+            run = self._inbox.submit(run.id, reply, message.raw, *evidence, suffix=message.suffix, is_loose=is_loose)
+        except (Damaged, NotFound) as cause:
+            message.keep_for(run.id, cause)
+            return
+        if run.replies and run.replies[-1].holds:
+            holds.pass_on(self._context, self._store.line_of(run))
+        message.judged(run, reply)

@@ -1,0 +1,195 @@
+"""What a message tells the gateway to do, beside its verdict: to stop, or to carry out a command such as "ask again".
+
+A wrong guess here runs nothing. A stop that is missed is still a possible objection, and holds by that.
+"""
+
+import re
+import tomllib
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
+from gateway.replies.phrases import Index, Match, Pattern, parse
+from gateway.replies.subject import REFERENCE
+from gateway.replies.text import PAUSE, Words, words
+from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
+
+_PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
+_MOST_CHARS = 2000
+_MOST_EDITS = 10
+_SHORTEST_NAME = 3
+# The readings that rest on the typed words alone. Any other found more, such as a forward or an edited quote.
+_OF_THE_WORDS = frozenset(
+    {"unknown_words", "negation", "question", "deferral", "changes_button", "edit_request", "correction", "condition"}
+    | {"no", "mixed", "sounds_automatic", "yes", "yes_known_signature"}
+)
+_ARROW = re.compile(r"[-–—=]{1,2}>|[→⇒➡]\ufe0f?")
+_QUOTED = re.compile(r"""["“«'‘](.+)["”»'’]""")
+# After the new words of an edit, "gracias" may be one of them.
+_AFTERWORD = re.compile(r"(?i)(?:,? (?:please|por favor)|[,.] (?:thanks|thank you|(?:muchas )?gracias))[.! ]*$")
+_Reading = TypeVar("_Reading", bound=Reading)
+
+
+def with_orders(reading: _Reading, vocabulary: Vocabulary, subject: str = "") -> _Reading:
+    """The reading, with its command and its stop. `subject` is what the writer typed there."""
+    if reading.verdict is Verdict.AUTOMATIC:
+        return reading
+    if reading.reason in _OF_THE_WORDS and len(reading.words) <= _MOST_CHARS:
+        reading = _with_command(reading, vocabulary)
+    if reading.objection is Objection.NONE:
+        return reading
+    text = reading.words[:_MOST_CHARS].removeprefix(subject)
+    return replace(reading, stop=_stop_in([_said(subject), _said(text)], vocabulary))
+
+
+def asks_for_list(text: str, vocabulary: Vocabulary) -> bool:
+    return len(text) <= _MOST_CHARS and _command_in(_said(text), vocabulary) is Command.LIST
+
+
+def says_go_ahead(reading: Reading, vocabulary: Vocabulary) -> bool:
+    """Whether a yes tells the gateway to act. "Ok" and 👍 may only say that a message was seen."""
+    return reading.verdict is Verdict.APPROVE and Kind.APPROVE in vocabulary.found(_said(reading.words))
+
+
+def is_errand(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether it opens by asking to write to someone."""
+    openings = (_opening(_said(part), vocabulary) for part in text[:_MOST_CHARS].split("\n\n")[:2])
+    return any("relay" in match.kinds for said in openings for match in _at(said, 0))
+
+
+def is_mere_question(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether it asks for information, with no word that objects, and none that asks for something to be done."""
+    said, warning = _said(text[:_MOST_CHARS]), OBJECTIONS | {Kind.HALT, Kind.REQUEST}
+    return said[-1:] == ("?",) and not vocabulary.found(said) & warning and not _stop_in([said], vocabulary)
+
+
+def names_any(text: str, titles: Iterable[str], vocabulary: Vocabulary) -> bool:
+    """Whether the text shares a telling word with a title, such as a summary or an address."""
+    shared = set(_said(text[:_MOST_CHARS])) & {word for title in titles for word in _said(title.replace(".", " "))}
+    common = {Kind.LINK_WORDS, Kind.DATE_WORDS, Kind.TIME, Kind.PRONOUN, Kind.PREPOSITION_WORDS} | _PLEASANTRY
+    telling = (word for word in shared if len(word) >= _SHORTEST_NAME and not _at((word,), 0))
+    return any(vocabulary.kinds(word).isdisjoint(common | {Kind.NO, Kind.NEGATION}) for word in telling)
+
+
+def _stop_in(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
+    """Each part, a subject or a text, has an opening of its own."""
+    stop, clauses = Stop.ABSENT, [clause for said in parts for clause in _clauses(said, vocabulary)]
+    for said in parts:
+        if any(_opens_with_stop(clause, vocabulary) for clause in list(_clauses(said, vocabulary))[:1]):
+            stop |= Stop.OPENS
+        if any("everything" in match.kinds for start in range(len(said)) for match in _at(said, start)):
+            stop |= Stop.EVERYTHING
+    if stop or any(_opens_with_stop(clause, vocabulary) or _has_stop(clause, vocabulary) for clause in clauses):
+        stop |= Stop.SAID
+    return stop | Stop.ALONE if stop and all(_is_only_stop(clause, vocabulary) for clause in clauses) else stop
+
+
+def _clauses(said: Words, vocabulary: Vocabulary) -> Iterator[Words]:
+    """Each without its opening pleasantries, unless that is all it has."""
+    for is_pause, clause in groupby(said, (PAUSE, "?", "¿").__contains__):
+        if not is_pause and (rest := _opening(tuple(clause), vocabulary)):
+            yield rest
+
+
+def _opening(said: Words, vocabulary: Vocabulary) -> Words:
+    while said:
+        ends = [match.end for match in vocabulary.at(said) if match.kinds & _PLEASANTRY]
+        ends += [match.end for match in _at(said, 0) if "urgency" in match.kinds] + [1] * (said[0] == PAUSE)
+        if not ends:
+            break
+        said = said[max(ends) :]
+    return said
+
+
+def _opens_with_stop(clause: Words, vocabulary: Vocabulary) -> bool:
+    """As "stop the deploy" and "one moment" do. "No sugar" and "give me the list" only begin with the same words."""
+    orders = {kind for match in _at(clause, 0) for kind in match.kinds}
+    refuses = any(Kind.NO in match.kinds and clause[: match.end] != ("no",) for match in vocabulary.at(clause))
+    is_stop = refuses or bool(orders & {"stop", "everything"}) or _is_only_stop(clause, vocabulary)
+    return is_stop and "not_a_stop" not in orders
+
+
+def _has_stop(clause: Words, vocabulary: Vocabulary) -> bool:
+    orders = {kind for start in range(len(clause)) for match in _at(clause, start) for kind in match.kinds}
+    refuses = any(Kind.NO in match.kinds and match.end - match.start > 1 for match in vocabulary.scan(clause))
+    return (refuses or "stop" in orders) and "not_a_stop" not in orders
+
+
+def _is_only_stop(clause: Words, vocabulary: Vocabulary) -> bool:
+    stops = {Kind.NO, Kind.DEFERRAL, Kind.HALT}
+    reached = {0: False}  # How far known phrases spell the clause, and whether a stop is among them.
+    for start in (start for start in range(len(clause)) if start in reached):
+        for _, end, kinds in (*vocabulary.at(clause, start), *_at(clause, start)):
+            is_stop = bool(kinds & {*stops, "stop", "everything"})
+            if is_stop or kinds & {*_PLEASANTRY, Kind.PRONOUN, "urgency"}:
+                reached[end] = reached.get(end, False) or reached[start] or is_stop
+    return reached.get(len(clause), False)
+
+
+def _with_command(reading: _Reading, vocabulary: Vocabulary) -> _Reading:
+    text = _without_button(unicodedata.normalize("NFC", reading.words), vocabulary)
+    command = _command_in(_said(text), vocabulary)
+    if command in (Command.LIST, Command.GO_ON) and reading.verdict is not Verdict.APPROVE:
+        reading = replace(reading, verdict=Verdict.UNCLEAR, reason="command")
+    if command and (reading.verdict is not Verdict.APPROVE or command is Command.GO_ON):
+        return replace(reading, command=command)
+    edits = [_edit_in(line) for line in text.splitlines() if _opening(_said(line), vocabulary)]
+    if 0 < len(edits) <= _MOST_EDITS and all(edits):
+        return replace(reading, command=Command.EDIT, edits=tuple(filter(None, edits)))
+    return reading
+
+
+def _without_button(text: str, vocabulary: Vocabulary) -> str:
+    """Without the words that the changes button writes."""
+    opening = re.match(r"\s*\w+ \w+\b:?", text)
+    return text[opening.end() :] if opening and Kind.CHANGES_BUTTON in vocabulary.kinds(*words(opening[0])) else text
+
+
+def _command_in(said: Words, vocabulary: Vocabulary) -> Command | None:
+    """A command may come twice, in the subject and in the text."""
+    rest = _opening(tuple(word for word in said if word != PAUSE), vocabulary)
+    for _, end, kinds in reversed(_at(rest, 0)):
+        for command in (Command(kind) for kind in kinds if kind in list(Command)):
+            tail = tuple(word for word in rest[end:] if word != "?" or command is not Command.LIST)
+            if not _opening(tail, vocabulary) or _command_in(tail, vocabulary) is command:
+                return command
+    return _command_in(rest[1:], vocabulary) if rest[:1] == ("¿",) else None
+
+
+def _edit_in(line: str) -> tuple[str, str] | None:
+    """The old and the new words. How the line ends is not part of them, unless it is in quotes."""
+    if len(sides := [side.strip() for side in _ARROW.split(line)]) != 2:
+        return None
+    old, new = sides[0], _AFTERWORD.sub("", sides[1])
+    if new.endswith("?") and "?" not in old and not new.startswith("¿"):
+        return None  # They only wonder.
+    new = new.removesuffix(".") if "." not in old[-1:] + new[:-1] else new
+    old, new = (found[1] if (found := _QUOTED.fullmatch(side)) else side for side in (old, new))
+    return (old, new) if old.strip() and new.strip() else None
+
+
+def _said(text: str) -> Words:
+    text = unicodedata.normalize("NFC", REFERENCE.sub(" ", text)).lower().replace("\n\n", " , ")
+    return words(re.sub(r"\w+", lambda word: _table()["respelt"].get(word[0], word[0]), text))
+
+
+def _at(said: Words, start: int) -> list[Match]:
+    return _index().at(said, start) if said else []
+
+
+@cache
+def _table() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _index() -> Index:
+    table = {kind: value for kind, value in _table().items() if kind != "respelt"}
+    terms: dict[str, Pattern] = {name: parse(source, {}) for name, source in table.pop("terms").items()}
+    sources = {kind: [value] if isinstance(value, str) else value for kind, value in table.items()}
+    return Index([(parse("|".join(patterns), terms), kind) for kind, patterns in sources.items()])

@@ -1,0 +1,59 @@
+"""Loose messages, each kept once as a fact about its writer, under `.state/loose/`. No run has their words."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.core.asks import Origin
+from gateway.core.plan import Approver
+from gateway.core.said import Said
+from gateway.store.runs import Store
+from gateway.store.state import Entry, Queue
+
+
+class Loose(BaseModel):
+    """The message itself follows in the entry's body."""
+
+    model_config = ConfigDict(extra="ignore", defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    id: str  # The same for every copy of the message.
+    said: Said
+    origin: Origin  # Where its writer is answered.
+    quote: str  # The beginning of its words, for that answer.
+    read_at: datetime  # By the gateway's clock.
+    token: str  # Of the answer. A mail that lets the runs go on must have it.
+    is_answer: bool = False  # It is no stop: it answers the list of what was held.
+    listed: list[str] = []  # The runs that its own answer numbers.
+    mails: list[bytes] = []  # That answer, which a reply quotes.
+    is_let_go: bool = False
+    is_answered: bool = False
+
+
+class Owed(BaseModel):
+    """A loose message that has yet to be answered."""
+
+    id: str
+    is_needed: bool = True  # False if a run's own notice answers it, unless it holds something.
+
+
+class LooseMessages:
+    def __init__(self, store: Store) -> None:
+        self.kept = Queue(store.state / "loose", Loose)
+        self.owed = Queue(store.state / "loose-owed", Owed)
+
+    def stops(self, after: int = 0) -> list[Entry[Loose]]:
+        return [entry for entry in self.kept.entries(after) if not entry.value.is_answer]
+
+    def standing(self, writer: Approver) -> Entry[Loose] | None:
+        """Their latest stop that held something, unless they have let it go on."""
+        theirs = (one for one in reversed(self.stops()) if one.value.said.writer.is_same(writer) and one.value.listed)
+        return next((one for one in theirs if not one.value.is_let_go), None)
+
+    def owe(self, id: str, *, is_needed: bool = True) -> None:
+        if not self.owed.get(id):
+            self.owed.put(id, Owed(id=id, is_needed=is_needed))
+
+    def forget(self, before: datetime) -> None:
+        for entry in self.kept.entries():
+            if entry.value.read_at < before and not self.owed.get(entry.value.id):
+                entry.remove()

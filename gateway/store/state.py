@@ -1,0 +1,90 @@
+"""The two forms in which `.state/` keeps what belongs to no run: a document, and a queue of documents."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from gateway.store import durable
+
+log = logging.getLogger(__name__)
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Entry(Generic[_Model]):
+    """A file of a queue: one line of JSON, and then any bytes that came with it, such as a mail."""
+
+    path: Path
+    value: _Model
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name[:20])
+
+    def body(self) -> bytes:
+        return self.path.read_bytes().partition(b"\n")[2]
+
+    def update(self, **changes: object) -> "Entry[_Model]":
+        value = self.value.model_copy(update=changes)
+        durable.replace(self.path, _line(value) + self.body())
+        return Entry(self.path, value)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+
+class Queue(Generic[_Model]):
+    """A folder of entries, in the order in which they came. Each is named NANOSECONDS.KEY, and is synced."""
+
+    def __init__(self, folder: Path, model: type[_Model]) -> None:
+        self._folder, self._model = folder, model
+
+    def put(self, key: str, value: _Model, body: bytes = b"") -> Entry[_Model]:
+        """The entry follows all that wait, even if the clock was set back."""
+        number = max(time.time_ns(), self.last() + 1)
+        durable.replace(path := durable.make_folder(self._folder) / f"{number:020}.{key}", _line(value) + body)
+        return Entry(path, value)
+
+    def last(self) -> int:
+        """The number of the latest entry, or 0."""
+        return max((int(name[:20]) for name in self._names()[-1:]), default=0)
+
+    def keys(self) -> list[str]:
+        return [name.partition(".")[2] for name in self._names()]
+
+    def get(self, key: str) -> Entry[_Model] | None:
+        return next(self._load([name for name in self._names() if name.partition(".")[2] == key]), None)
+
+    def entries(self, after: int = 0) -> Iterator[Entry[_Model]]:
+        """Oldest first, from the one that follows the entry with this number."""
+        return self._load([name for name in self._names() if int(name[:20]) > after])
+
+    def _names(self) -> list[str]:
+        with suppress(FileNotFoundError):
+            return sorted(name for name in os.listdir(self._folder) if name[:20].isdecimal())  # noqa: PTH208 (quicker)
+        return []
+
+    def _load(self, names: list[str]) -> Iterator[Entry[_Model]]:
+        for path in (self._folder / name for name in names):
+            try:
+                with path.open("rb") as file:
+                    value = self._model.model_validate_json(file.readline())
+            except FileNotFoundError:
+                continue  # Another process has seen to it.
+            except ValidationError:
+                log.error("%s is damaged, and was set aside.", path)
+                path.replace(path.with_name(f"damaged.{path.name}"))
+            else:
+                yield Entry(path, value)
+
+
+def _line(value: BaseModel) -> bytes:
+    return value.model_dump_json().encode() + b"\n"
