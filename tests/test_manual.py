@@ -49,7 +49,7 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def test_no_generated_page_is_stale():
+def test_no_generated_page_is_stale(real_taps):
     """Making them also fails for a key, command, flag, state, event or field that has no description."""
     assert [path.name for path, text in generate.pages().items() if path.read_text() != text] == [], "run `make docs`"
 

@@ -61,7 +61,7 @@ def test_mail_that_is_not_a_users_own_request_is_never_a_turn(site, phone, model
     phone.send(phone.write("mandale el correo a Sofi"))
     site.poll()
     assert (model.requests, site.bench.messages(MALLORY)) == ([], [])
-    assert [mail["Subject"][:10] for mail in site.bench.messages(GABRIEL)] == ["[DETENIDO]"] * 2  # Loose messages.
+    assert [mail["Subject"][:10] for mail in site.bench.messages(GABRIEL)] == ["[DETENIDO]"]  # The loose one.
 
 
 def test_users_mail_to_somebody_else_cannot_be_readdressed_to_the_assistant(site, phone, model):
@@ -193,23 +193,19 @@ def test_stop_to_the_assistant_stops_first_and_needs_no_model(site, phone, model
 
 
 @pytest.mark.slow
-def test_objection_in_a_conversation_holds_its_own_draft_and_only_a_stop_holds_other_runs(site, phone, model):
+def test_request_or_question_costs_no_yes_and_an_objection_that_fails_does(site, phone, model):
+    other = approved_for_later(site)
     model.will(question("¿Lo firmo?"))
     phone.say("mandale el correo a Sofi")
-    other = approved_for_later(site)
     model.will(mail(to=["Sofi"], not_before=in_days(1)))
-    phone.go_on("no")
+    phone.go_on("decile que no voy, y que espere")
     assert site.approve(own := phone.open_runs()[-1]) == "approved"
     model.will(reply("Dos cosas."))
-    phone.go_on("¿qué tengo pendiente?")
-    assert (site.state(own), site.state(other)) == ("approved", "approved")
+    phone.go_on("¿qué le mandé a Sofi?")
+    assert (site.state(own), site.state(other), site.mails("held")) == ("approved", "approved", [])
     model.will_send(error("invalid_request_error", "No"), 400)
-    phone.go_on("no, mejor el viernes")
-    assert (site.state(own), site.state(other)) == ("pending", "approved")
-    phone.go_on("cancelalo")
-    assert site.state(other) == "approved"
-    phone.go_on("stop")
-    assert site.state(other) == "pending"
+    phone.go_on("mejor el viernes")
+    assert (site.state(own), site.state(other)) == ("pending", "pending")
 
 
 def test_draft_does_not_start_while_a_message_of_its_user_is_not_understood(site, phone, office, model):

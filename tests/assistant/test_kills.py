@@ -39,8 +39,10 @@ def test_kill_proposes_nothing_twice_and_loses_no_message(site, phone, office, m
         site.poll()
         new = set(site.run_ids()) - runs
         assert len(new) == (then != "cancels") and set(phone.open_runs()[1:]) == new, step
-        # The answer, and a request or a receipt. Either may be sent again, but then as the same mail.
-        assert len({each["Message-ID"] for each in site.bench.messages(GABRIEL)} - mails) == 2, step
+        # The answer, and a request or a receipt. The first stop holds another run. Each may come again, as the same mail.
+        assert len({each["Message-ID"] for each in site.bench.messages(GABRIEL)} - mails) == 2 + (
+            then != "asks" and step == 0
+        ), step
         for run in new:
             site.reply(run, "no")
         site.poll()

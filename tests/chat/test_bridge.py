@@ -31,7 +31,6 @@ def test_route_on_the_agents_port_takes_no_key_and_its_secret_opens_nothing_else
         assert chat.client.get(f"/v1/runs/{run}", headers={"Authorization": f"Bearer {SECRET}"}).status_code == 401
         assert (site.run(run).replies, chat.deliver(thumb).status_code) == ([], 200)
         eventually(site.effects)
-    assert site.plan(run)["format"] == 2
     for secret, cause in [(key, "an agent's API key"), (" ", "is not set")]:
         monkeypatch.setenv("GATEWAY_BRIDGE_SECRET", secret)
         with pytest.raises(ConfigError, match=cause), site.serving():

@@ -186,7 +186,7 @@ def test_words_that_are_not_plainly_theirs_approve_nothing(site, chat, gabriel):
     del gabriel.press(card)["callback_query"]["message"]
     chat.deliver({"update_id": next(chat.update_ids), "message": {"from": 5}})
     site.poll()
-    assert (len(site.run(run).doubts), site.run(run).yeses, chat.queue) == (4, {}, [])
+    assert (len(site.run(run).doubts), site.run(run).yeses, chat.queue) == (2, {}, [])
 
 
 def test_429_is_obeyed_across_a_restart_and_stops_are_still_read(site, chat, gabriel):

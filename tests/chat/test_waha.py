@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from gateway.store.loose import LooseMessages
 from tests.chat.bridge import Bridge
 from tests.chat.parts import JsonServer
 
@@ -91,13 +92,13 @@ def test_only_the_approvers_own_signed_thumb_gets_through_and_none_is_acknowledg
         waha.tell(GABRIEL, me=GABRIEL, mine="api", body="sí")
         waha.tell(GABRIEL, body="sí", _data={"isForwarded": True})
         site.poll()
-        assert [reply.reading for reply in site.run(run).replies] == ["not_text"]
+        assert (site.run(run).replies, len(LooseMessages(site.app.store).stops())) == ([], 1)
         assert waha.tell(LID, **thumb) == 200
         other = site.propose(payload={"version": "2"})
         waha.tell(GABRIEL, me=GABRIEL, mine="app", body="no", replyTo={"id": "CARD3", "hasMedia": False})
         site.poll()
     assert (site.effects(), site.state(other)) == ([run], "rejected")
-    assert (waha.sent[0].chatId, waha.sent[1].reply_to) == (GABRIEL, f"true_{GABRIEL}_CARD1")
+    assert (waha.sent[0].chatId, waha.sent[-1].reply_to) == (GABRIEL, f"true_{GABRIEL}_CARD3")
 
 
 def test_yes_that_is_edited_or_deleted_does_not_stand(site, chat, waha):

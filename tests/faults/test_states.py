@@ -57,6 +57,8 @@ class Walk:
         undecided = self.site.state(self.id) in states.UNCLAIMED
         with open_inbox(self.site.app) as inbox:
             inbox.submit(self.id, reply, number.encode())
+        if undecided and not genuine and sender != MALLORY and verdict not in (Verdict.APPROVE, Verdict.AUTOMATIC):
+            self.yeses.discard(sender)  # It has the token, so it holds.
         if undecided and genuine and sender != MALLORY and verdict is not Verdict.AUTOMATIC:
             (self.yeses.add if verdict is Verdict.APPROVE else self.yeses.discard)(sender)
             self.over |= verdict in (Verdict.REJECT, Verdict.CHANGES)

@@ -37,7 +37,7 @@ def test_approved_plan_waits_for_its_time_and_a_late_retry_finds_its_run(site):
     start = after(seconds=2) + 3 * (datetime.now(UTC) - began)  # A busy machine needs longer to get to the claim.
     run, keyed = site.propose(not_before=start), site.propose(not_before=start, key="k", payload={})
     plan = site.plan(run)
-    assert (plan["format"], plan["not_before"]) == (2, stamp(start))
+    assert plan["not_before"] == stamp(start)
     assert plan["expires_at"] == stamp(start + timedelta(hours=1))
     assert site.approve(run) == "approved"
     assert site.claim(run) is NotYet.HELD
@@ -112,7 +112,7 @@ def test_gateway_that_slept_through_it_asks_again_for_at_once(site):
     site.poll()
     again = site.run(run).successor
     terms = site.run(again).terms
-    assert (site.state(run), site.effects(), terms.not_before, terms.format) == ("expired", [], None, 1)
+    assert (site.state(run), site.effects(), terms.not_before) == ("expired", [], None)
     assert terms.expires_at - terms.created_at == timedelta(hours=24)
     assert "was asleep or offline then" in text_of(site.request(again))
     assert site.propose(not_before=start, expires_in="50ms") == again

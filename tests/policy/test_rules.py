@@ -18,7 +18,6 @@ SOON = datetime.now(UTC).date() + timedelta(days=3)
 @pytest.mark.slow
 def test_two_from_finance_are_not_finance_and_a_manager(team):
     run = team.refund()
-    assert team.plan(run)["format"] == 2
     assert "1 of finance (ana, carla, sofi) and 1 of managers (gabriel, sofi)" in text_of(team.mails(run)[0])
     assert team.answer(run, ANA, CARLA) == "pending"
     assert "It needs 1 more from: sofi, gabriel." in text_of(team.mails(run, CARLA)[-1])

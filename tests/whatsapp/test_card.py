@@ -153,7 +153,9 @@ def test_hanging_card_holds_up_neither_a_yes_by_mail_nor_a_stop_by_chat(site, cl
         gabriel.say("pará")
         site.reply(mailed, user=ANA)
         site.poll()
-        assert (site.effects(), site.state(stopped), sending.running()) == ([mailed], "pending", True)
+        assert (site.effects(), sending.running()) == ([mailed], True)
+    site.poll()
+    assert (site.effects(), site.state(stopped)) == ([mailed], "pending")
 
 
 def test_template_is_used_until_the_person_has_written(site, gabriel):

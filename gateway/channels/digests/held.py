@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from gateway.channels.digests import letter
 from gateway.channels.digests.occasions import allowance
 from gateway.core import events, listings, stops
-from gateway.core.asks import Answer, Point
+from gateway.core.asks import Answer, Point, asker_of
 from gateway.core.jsontext import digest
 from gateway.core.run import MAIL, Run
 from gateway.core.states import CLAIMED, State
@@ -71,6 +71,8 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     loose, say = entry.value, Wording(context.settings)
     own = {one.value.said.sha256 for one in holds.up_to(context, entry)}
     held = [run for run in holds.runs_of(context, loose.said.writer) if _holding(run, own)]
+    # A draft that the assistant made of this very message carries the stop on, and its own request says so.
+    held = [run for run in held if not (asker_of(run) and run.frozen.after_loose >= entry.number)]
     is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
     left = _MOST_A_DAY
     if not is_news:
@@ -119,6 +121,8 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
     count = "none" if not held else "one" if len(held) == 1 else "many"
     headline = say("held.gone_on" if loose.is_answer and not held else f"held.{count}", count=len(held))
     remarks = [say("held.wrote", words=loose.quote) if loose.quote else say("held.no_words")]
+    is_unclear = loose.said.objection is Objection.POSSIBLE or loose.said.about
+    remarks += [say("held.unclear")] if held and is_unclear else []
     remarks += [] if loose.is_answer else _too_late(context, say, loose)
     remarks += [say("held.nothing")] if not (held or loose.is_answer) else []
     remarks += [say("held.more", count=further)] if (further := len(held - set(listed))) else []

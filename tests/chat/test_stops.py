@@ -1,0 +1,92 @@
+"""The stop rule, as each chat meets it."""
+
+import time
+
+import pytest
+
+from tests.chat.bridge import Bridge
+from tests.site import ANA, GABRIEL, eventually
+
+on_a_bridge = pytest.mark.parametrize("chat", [Bridge], indirect=True, ids=["bridge"])
+
+
+def test_loose_message_gets_one_answer_and_going_on_restores_the_yes(site, chat, gabriel):
+    site.scope(hold="1h")
+    runs = [site.propose(payload={"n": n}) for n in (1, 2)]
+    for card in gabriel.cards:
+        gabriel.react(card)
+    site.poll()
+    had = len(gabriel.received)
+    gabriel.say("me equivoqué")
+    site.poll()
+    (answer,) = gabriel.received[had:]
+    assert ([site.state(run) for run in runs], "2 requests are held" in answer.text) == (["pending"] * 2, True)
+    gabriel.say("go on") if chat.name == "bridge" else gabriel.press(answer, "go_on")
+    site.poll()
+    assert [site.state(run) for run in runs] == ["approved"] * 2
+
+
+@on_a_bridge
+def test_ok_after_the_answer_that_the_only_card_is_held_does_not_approve_it(site, gabriel):
+    run = site.propose()
+    gabriel.say("esperá")
+    site.poll()
+    gabriel.say("ok")
+    site.poll()
+    assert (site.state(run), site.effects()) == ("pending", [])
+
+
+def test_colleagues_doubt_comes_on_a_card_and_only_that_card_overrules_it(site, gabriel):
+    site.scope(approvers=[GABRIEL, ANA])
+    run = site.propose()
+    site.reply(run, "Wait, is legal fine with it?", ANA)
+    for _ in range(2):
+        gabriel.react(gabriel.cards[0])
+        site.poll()
+    assert (site.effects(), "is legal fine" in gabriel.cards[-1].text) == ([], True)
+    gabriel.react(gabriel.cards[-1])
+    site.poll()
+    assert site.effects() == [run]
+
+
+@on_a_bridge
+def test_second_wait_under_a_used_id_and_one_under_a_colleagues_id_are_heard(site, chat, gabriel, ana):
+    run = site.propose()
+    wait = gabriel.say("wait", quoting=gabriel.cards[0])
+    yes = gabriel.say("sí", quoting=gabriel.cards[0])
+    chat.deliver(wait | {"at": wait["at"] + 2})
+    chat.deliver(ana.say("hmm", send=False) | {"id": yes["id"]})
+    site.poll()
+    assert sorted(doubt.person for doubt in site.run(run).doubts) == ["ana", "gabriel"]
+
+
+@on_a_bridge
+def test_yes_in_a_chat_whose_clock_is_fast_does_not_beat_a_stop_by_mail(site, gabriel):
+    run = site.propose()
+    gabriel.say("sí", quoting=gabriel.cards[0], at=time.time() + 120)
+    site.reply(run, "Wait")
+    site.poll()
+    assert (site.effects(), site.refusals(run)) == ([], ["overtaken"])
+
+
+@on_a_bridge
+def test_thanks_by_reaction_leaves_a_typed_yes_alone(site, gabriel):
+    run = site.propose()
+    gabriel.say("sí", quoting=gabriel.cards[0])
+    gabriel.react(gabriel.cards[0], "🙏")
+    site.poll()
+    assert site.effects() == [run]
+
+
+@on_a_bridge
+def test_thumb_that_is_taken_off_within_five_seconds_starts_nothing(site, phone, real_taps):
+    slip, meant = site.propose(), site.propose(payload={"version": "2"})
+    with site.serving():
+        began = time.monotonic()
+        phone.react(phone.cards[0])
+        phone.react(phone.cards[1])
+        time.sleep(2)
+        phone.react(phone.cards[0], None)
+        eventually(site.effects)
+        waited = time.monotonic() - began
+    assert (site.effects(), site.state(slip), waited > 5) == ([meant], "pending", True)
