@@ -39,7 +39,7 @@ def test_kill_proposes_nothing_twice_and_loses_no_message(site, phone, office, m
         site.poll()
         new = set(site.run_ids()) - runs
         assert len(new) == (then != "cancels") and set(phone.open_runs()[1:]) == new, step
-        # The answer, and a request or a receipt. The first stop holds another run. Each may come again, as the same mail.
+        # The answer, and a request or a receipt. The first stop also gets its list. A mail may come again.
         assert len({each["Message-ID"] for each in site.bench.messages(GABRIEL)} - mails) == 2 + (
             then != "asks" and step == 0
         ), step
