@@ -27,7 +27,7 @@ from gateway.core.filter import PAGE
 from gateway.core.states import UNCLAIMED
 from gateway.flow.manage import cancel
 from gateway.store.folder import HEAD, LOG
-from gateway.store.rows import DAMAGED
+from gateway.store.index.runs_table import DAMAGED
 from tests.bench import GATEWAY
 from tests.copies import furnish
 from tests.site import Site

@@ -49,8 +49,8 @@ def _gateway(site: Site) -> Round:
             began = time.perf_counter()
             inbox.submit(run, reply, raw)
             claim = execute.claim(inbox, run)
-            assert isinstance(claim, execute.Claim)
-            execute.witness(site.app, claim)
+            assert isinstance(claim, execute.WorkerClaim)
+            execute.ensure_recorded(site.app, claim)
             elapsed = time.perf_counter() - began
         with claim.worker:
             execute.record(site.app, run, claim.ticket, Outcome(State.DONE))

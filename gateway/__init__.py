@@ -49,8 +49,8 @@ if TYPE_CHECKING:
     from gateway.client.errors import Unconfirmed
     from gateway.core.errors import *
     from gateway.core.states import State
-    from gateway.doors.api import Gateway, propose, propose_async, wait, wait_async
     from gateway.doors.decorator import requires_approval
+    from gateway.doors.python import Gateway, propose, propose_async, wait, wait_async
 else:
     _HOMES = (
         "core.errors",
@@ -58,7 +58,7 @@ else:
         "client.errors",
         "client.endings",
         "client.claim",
-        "doors.api",
+        "doors.python",
         "doors.decorator",
     )
 

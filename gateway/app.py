@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from gateway.config import Config, find_config
 from gateway.core.plan import ExecutorKind
-from gateway.flow.backoff import Backoff
+from gateway.flow.ports import Backoff
 from gateway.store.runs import Store
 
 if TYPE_CHECKING:
@@ -61,12 +61,12 @@ class App:
 
                 return SendEmail(lambda: self.settings, self.store, self.transport)
             case "caller":
-                from gateway.executors.caller import Caller
+                from gateway.executors.ports import Caller
 
                 return Caller()
 
     def service(self) -> Service:
-        from gateway.assistant.chores import assistant_chores
+        from gateway.assistant.background import assistant_chores
         from gateway.service.loop import Service
 
         return Service(self, assistant_chores(self))

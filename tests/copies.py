@@ -22,8 +22,8 @@ from gateway.core.jsontext import dump
 from gateway.core.plan import SHORT_HASH
 from gateway.core.run import Run
 from gateway.core.times import stamp
-from gateway.store import rows
 from gateway.store.folder import HEAD, LOG, RunFolder, fingerprint
+from gateway.store.index import runs_table
 from gateway.store.runs import Store, new_run_id
 
 APART = timedelta(minutes=5)
@@ -39,9 +39,9 @@ def multiply(original: Path, count: int, into: Path) -> None:
 def furnish(original: Path, count: int, into: Path) -> None:
     """Make a new runs folder of copies, with the record and the index that the gateway would take far longer over."""
     run, store = RunFolder(original).read(), Store(into)
-    store.append()  # An empty index, which will look only for folders that it lacks.
+    store.sync_record()  # An empty index, which will look only for folders that it lacks.
     store.index.close()
-    row, marks = rows.summary(run)
+    row, marks = runs_table.summary(run)
     summary = _template(json.dumps([row, list(marks)]), run)
     steps = [_template(dump(step.data).decode(), run) for step in record.steps_of(run, set())]
     seq, prev, now = 0, GENESIS, stamp(datetime.now(UTC))
@@ -49,7 +49,7 @@ def furnish(original: Path, count: int, into: Path) -> None:
         db.execute("PRAGMA cache_size = -1000000")
         for own in _copies(original, count, into):
             row, marks = json.loads(summary % own)
-            rows.put(db, rows.Summary(row, set(map(tuple, marks))))
+            runs_table.put(db, runs_table.Summary(row, set(map(tuple, marks))))
             for step in steps:
                 seq += 1
                 line = f'{{"seq": {seq}, "at": "{now}", "type": "run_step", "prev": "{prev}", "data": {step % own}}}'

@@ -181,8 +181,8 @@ class Site:
     def claim(self, run_id):
         with open_inbox(self.app) as inbox:
             claim = execute.claim(inbox, run_id)
-        if isinstance(claim, execute.Claim):
-            execute.witness(self.app, claim)
+        if isinstance(claim, execute.WorkerClaim):
+            execute.ensure_recorded(self.app, claim)
         return claim
 
     def plan(self, run_id):

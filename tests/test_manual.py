@@ -16,7 +16,7 @@ from gateway.config import load_settings
 from gateway.core.checks import Code
 from gateway.core.plan import Action, Plan, Policy
 from gateway.core.proposal import Proposal, parse_proposal
-from gateway.core.settings.telegram import TelegramSettings
+from gateway.core.settings.chats import TelegramSettings
 from gateway.doors.http.answers import Proposed
 
 ROOT = Path(__file__).parent.parent

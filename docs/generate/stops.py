@@ -1,7 +1,7 @@
 """The table of stops, from the one in the code."""
 
 from docs.generate import source
-from gateway.core import said, stops
+from gateway.core import reply, stops
 from gateway.core.verdict import Objection, Stop
 
 _NEEDS = {
@@ -19,7 +19,7 @@ def objections() -> str:
 
 
 def table() -> str:
-    places, reaches = source.notes(said.Place), source.notes(stops.Reach)
+    places, reaches = source.notes(reply.Place), source.notes(stops.Reach)
     rows = (
         [places[place.name], reaches[row.possible.name], reaches[row.plain.name] + _NEEDS[row.plain_needs]]
         for place, row in stops.TABLE.items()

@@ -7,7 +7,7 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import ToolMessage
 from langgraph.types import interrupt
 
-from gateway.adapters.tool_calls import Answer, Options, Terms, ToolCall, Waiting, keep
+from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
 from gateway.client.claim import Claim
 
 
@@ -63,7 +63,7 @@ def _noted(claim: Claim, result: Any) -> Any:
 
 
 def _message(request: Any, outcome: Any) -> Any:
-    if not isinstance(outcome, Answer):
+    if not isinstance(outcome, ToolAnswer):
         return outcome
     call, status = request.tool_call, "error" if outcome.is_error else "success"
     return ToolMessage(outcome.content, name=call["name"], tool_call_id=call["id"], status=status)

@@ -13,7 +13,7 @@ from agents.tool import (
     set_function_tool_failure_error_function,
 )
 
-from gateway.adapters.tool_calls import Answer, Options, Terms, ToolCall, keep
+from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, keep
 from gateway.client.claim import Claim, to_its_end
 from gateway.client.waiting import Waiter
 from gateway.core import jsontext
@@ -83,7 +83,7 @@ class EmailApproval:
                 if raised and (message := await maybe_invoke_function_tool_failure_error_function(**options)):
                     return message
                 raise
-            return self._tell(context, outcome) if isinstance(outcome, Answer) else outcome
+            return self._tell(context, outcome) if isinstance(outcome, ToolAnswer) else outcome
 
         self._tools.add(tool.qualified_name)
         gated = copy.copy(tool)
@@ -92,7 +92,7 @@ class EmailApproval:
             gated.needs_approval = must_wait
         return gated
 
-    def _tell(self, context: Any, answer: Answer) -> Any:
+    def _tell(self, context: Any, answer: ToolAnswer) -> Any:
         self._told.setdefault(id(context.usage), []).append(answer.content)
         weakref.finalize(context.usage, self._told.pop, id(context.usage), None)
         return answer.content

@@ -8,7 +8,7 @@ from pydantic_ai import ApprovalRequired
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.toolsets import WrapperToolset
 
-from gateway.adapters.tool_calls import Answer, Options, Terms, ToolCall, Waiting, keep
+from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
 from gateway.client.claim import Claim
 from gateway.doors import values
 
@@ -51,4 +51,4 @@ class _Gated(WrapperToolset):
         outcome = outcome or await self.terms.gate.call_async(call, act)
         if isinstance(outcome, Waiting):
             raise ApprovalRequired(outcome.about)
-        return outcome.content if isinstance(outcome, Answer) else outcome
+        return outcome.content if isinstance(outcome, ToolAnswer) else outcome

@@ -22,10 +22,9 @@ from gateway.core.errors import NotFound, ProposalError, WrongState
 from gateway.core.jsontext import Json
 from gateway.core.proposal import make_proposal
 from gateway.core.states import State
-from gateway.doors.advice import why_not
-from gateway.doors.api import Gateway
-from gateway.doors.calls import summary_of
+from gateway.doors.calls import summary_of, why_not
 from gateway.doors.gate import Gate, NoClaim
+from gateway.doors.python import Gateway
 
 _T = TypeVar("_T")
 
@@ -57,7 +56,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolAnswer:
     """What the model gets from a call that did not act."""
 
     content: Any
@@ -100,24 +99,24 @@ class ToolCall:
                 return str(run["run_id"])
             raise
 
-    def instead(self, backend: Backend, cause: NoClaim) -> Answer | Waiting:
+    def instead(self, backend: Backend, cause: NoClaim) -> ToolAnswer | Waiting:
         run = cause.run
         if isinstance(cause, AlreadyDone):
-            return Answer((run.result or {}).get("value", why_not(run)), is_error=False)
+            return ToolAnswer((run.result or {}).get("value", why_not(run)), is_error=False)
         if isinstance(cause, StillOpen):
             if self.terms.pause:
                 return Waiting(run)
             with suppress(WrongState):  # Or a yes would come when nobody is left to act on it.
                 run = run_from(backend.cancel(run.run_id, "The agent stopped waiting."))
         mark = f" [{self.tool} may correct run {run.run_id}]" if run.state is State.CHANGES_REQUESTED else ""
-        return Answer(why_not(run) + mark)
+        return ToolAnswer(why_not(run) + mark)
 
-    def refusal(self) -> Answer | None:
+    def refusal(self) -> ToolAnswer | None:
         """For arguments that no plan can hold. The model can mend those."""
         try:
             jsontext.check(self.arguments, "arguments")
         except ValueError as error:
-            return Answer(f"The call was not made: {error}.")
+            return ToolAnswer(f"The call was not made: {error}.")
         return None
 
     def _corrected(self, backend: Backend) -> str | None:

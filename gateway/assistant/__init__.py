@@ -1,6 +1,6 @@
 """Turns a person's request into proposals. It can propose, and nothing else.
 
-    desk or intake → board → worker → memory → prompt → claude → outcomes → twins → proposals → answers
+    commands or intake → board → worker → memory → prompt → claude → outcomes → duplicates → proposals → answers
 
 The model is asked for drafts and trusted with nothing: who works on what, who receives a mail and what counts
 as the same task are all settled in code. Locks are taken in this order: a conversation, a turn's audience,

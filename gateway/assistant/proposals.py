@@ -18,7 +18,7 @@ from gateway.flow import freeze, manage
 from gateway.flow.ports import Context
 from gateway.flow.propose import propose
 from gateway.letters.wording import Wording
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from gateway.assistant import answers, claude, items, outcomes, prompt, proposals, twins
+from gateway.assistant import answers, claude, duplicates, items, outcomes, prompt, proposals
 from gateway.assistant.board import Board
 from gateway.assistant.memory import Memory
 from gateway.assistant.report import describe
@@ -112,7 +112,7 @@ class Worker:
                     each.text = text
                     each.reach(outcome)
             else:
-                outcome, left_out = twins.one_for(turn, mine, found)
+                outcome, left_out = duplicates.one_for(turn, mine, found)
                 if left_out:
                     outcome.note = Wording(self._context.settings)("assistant.left_out", tasks="; ".join(left_out))
                 mine.reach(outcome)
@@ -127,18 +127,18 @@ class Worker:
                 mine.reach(outcome)
                 mine.untold = not (outcome.retry_at and task.retries)
 
-    def _revise(self, turn: Turn, task: Task) -> list[twins.Found]:
+    def _revise(self, turn: Turn, task: Task) -> list[duplicates.Found]:
         """A draft that changes nothing is never proposed. The model is told so once, and then the person is asked."""
         for _attempt in range(2):
             found = self._consult(turn, task)
-            outcome, _ = twins.one_for(turn, task, found)
+            outcome, _ = duplicates.one_for(turn, task, found)
             if not proposals.changes_nothing(self._context, turn, task, outcome):
                 return found
             task = task.model_copy(update={"outcome": TaskOutcome(text=_UNCHANGED, sketch=outcome.sketch)})
         question = Wording(self._context.settings)("assistant.unchanged")
         return [(task.text, TaskOutcome(stage=Stage.QUESTION, text=question, sketch=task.outcome.sketch))]
 
-    def _consult(self, turn: Turn, task: Task) -> list[twins.Found]:
+    def _consult(self, turn: Turn, task: Task) -> list[duplicates.Found]:
         settings, memory = self._context.settings, Memory(self._context, turn)
         brief = prompt.brief(self._context, turn, task, memory)
         answer = claude.complete(settings.assistant, brief.system, brief.message, brief.schema, self._stop)
@@ -148,13 +148,13 @@ class Worker:
                 written[0].continues = turn.answers or ""
             found = [(written[0].title or task.text, judge.outcome(written[0]))]
         else:
-            found = twins.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in written])
-            found = twins.question_lookalikes(settings, found, brief.confirmed)
+            found = duplicates.fold([(item.title_apart_from(turn.request), judge.outcome(item)) for item in written])
+            found = duplicates.question_lookalikes(settings, found, brief.confirmed)
         return found if task.revises else [self._unless_repeated(turn, task, each, memory, brief) for each in found]
 
     def _unless_repeated(
-        self, turn: Turn, task: Task, found: twins.Found, memory: Memory, brief: prompt.Brief
-    ) -> twins.Found:
+        self, turn: Turn, task: Task, found: duplicates.Found, memory: Memory, brief: prompt.Brief
+    ) -> duplicates.Found:
         settings, (text, outcome) = self._context.settings, found
         if proposals.changes_nothing(self._context, turn, task, outcome):
             say = Wording(settings)
@@ -167,7 +167,7 @@ class Worker:
             return found
         objects = load_vocabulary().starts(words(turn.request[:100]), Kind.NEGATION)
         doubted = (objects and turn.conversation) or ""
-        return twins.against_earlier(settings, found, memory.recent, brief.confirmed, doubted)
+        return duplicates.against_earlier(settings, found, memory.recent, brief.confirmed, doubted)
 
     def _act(self, task_id: str) -> None:
         with proposing_lock(self._board, task_id):

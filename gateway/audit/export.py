@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.audit import places
-from gateway.audit.listing import listing_of_copy
-from gateway.audit.table import TABLE, as_csv
+from gateway.audit.listing import TABLE, as_csv, listing_of_copy
 from gateway.core.errors import Damaged, GatewayError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import sha256

@@ -1,7 +1,9 @@
 """`list`: runs from the index, newest first."""
 
+import csv
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,9 @@ from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
-from gateway.store.rows import DAMAGED
+from gateway.store.index.runs_table import DAMAGED
+from gateway.store.index.snapshot import Snapshot
 from gateway.store.runs import Store
-from gateway.store.snapshot import Snapshot
 
 STATES = [*(state.value for state in State), DAMAGED]
 FIELDS = (
@@ -80,3 +82,27 @@ def _entry(row: Mapping[str, Any]) -> Json:
     outcome = entry.pop("outcome")
     entry |= json.loads(outcome) if outcome else {"approvers": [], "decided_by": []}
     return entry | {"summary": redact(entry["summary"])}
+
+
+# A listing as CSV that is safe to open in a spreadsheet.
+
+
+TABLE = "runs.csv"  # In an export.
+# A cell that starts with one of these is run as a formula (CWE-1236), in some locales in full width too.
+_FORMULA = tuple("=+-@＝＋－＠")
+
+
+def as_csv(entries: Iterable[Json]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(FIELDS)
+    writer.writerows([_cell(entry.get(field)) for field in FIELDS] for entry in entries)
+    return text.getvalue()
+
+
+def _cell(value: str | list[str] | None) -> str:
+    text = one_line(" ".join(value) if isinstance(value, list) else value or "")
+    # Where the list separator is ";", Excel starts a new cell there, whatever the quoting.
+    return ";".join(
+        f"'{part}" if part.replace('"', "").lstrip().startswith(_FORMULA) else part for part in text.split(";")
+    )

@@ -8,7 +8,7 @@ from gateway.config import find_config, load_settings
 from gateway.core.errors import ConfigError, NotFound
 from gateway.core.text import one_line
 from gateway.store.folder import HEAD, LOG, PLAN
-from gateway.store.index import RUN_ID
+from gateway.store.index.database import RUN_ID
 from gateway.store.record import RECORD
 
 

@@ -7,9 +7,8 @@ from typing import Protocol
 from gateway.core.asks import Ask, Origin
 from gateway.core.events import Event
 from gateway.core.plan import Approver
-from gateway.core.reply import Gesture, Reply, When
+from gateway.core.reply import Gesture, Place, Reply, When
 from gateway.core.run import Run
-from gateway.core.said import Place
 from gateway.core.verdict import Reading
 from gateway.replies.choices import Choices
 from gateway.store.loose import Loose

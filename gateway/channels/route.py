@@ -16,9 +16,8 @@ from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.events import Event
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Approver
-from gateway.core.reply import Reply
+from gateway.core.reply import Place, Reply, Said
 from gateway.core.run import Run
-from gateway.core.said import Place, Said
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 from gateway.flow import holds

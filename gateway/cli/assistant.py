@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from gateway.app import App
-from gateway.assistant import desk
-from gateway.assistant.desk import TEXT_BYTES
+from gateway.assistant import commands
+from gateway.assistant.commands import TEXT_BYTES
 from gateway.assistant.report import listing
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
 from gateway.client.intake import read_files, wants_duplicate
@@ -48,9 +48,9 @@ def ask(
     if text == "-" or not (text or sys.stdin.isatty()):
         text = _read("-")
     repeat = allow_duplicate or wants_duplicate()
-    request = desk.Request(text, _material(context), read_files(attach or ()), key, conversation, repeat)
+    request = commands.Request(text, _material(context), read_files(attach or ()), key, conversation, repeat)
     with App(config) as app:
-        _print_turn(desk.ask(app, request) if task is None else desk.answer(app, task, request), as_json)
+        _print_turn(commands.ask(app, request) if task is None else commands.answer(app, task, request), as_json)
 
 
 def delegate(
@@ -62,7 +62,7 @@ def delegate(
     """Give one task to a worker of its own, which sees nothing else of the request."""
     material = _material(context)
     with App(config) as app:
-        _print_turn(desk.delegate(app, task, material), as_json)
+        _print_turn(commands.delegate(app, task, material), as_json)
 
 
 def board(
@@ -73,7 +73,7 @@ def board(
 ) -> None:
     """List the assistant's tasks, with the state of each."""
     with App(config) as app:
-        tasks = listing(app, everything=everything) if dismiss is None else desk.dismiss(app, dismiss)["tasks"]
+        tasks = listing(app, everything=everything) if dismiss is None else commands.dismiss(app, dismiss)["tasks"]
     if as_json:
         say_json(tasks)
     else:

@@ -10,7 +10,7 @@ from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED
 from gateway.core.validation import no_such_scope
-from gateway.store.keys import Key, Keys
+from gateway.store.api_keys import Key, Keys
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent's name, as request mails will give it.")]
 

@@ -56,9 +56,9 @@ def list_runs(
     if as_json:
         say_json(entries)
     elif as_csv:
-        from gateway.audit import table  # noqa: PLC0415 (fcntl)
+        from gateway.audit import listing  # noqa: PLC0415 (fcntl)
 
-        typer.echo(table.as_csv(entries).encode(errors="replace"), nl=False)
+        typer.echo(listing.as_csv(entries).encode(errors="replace"), nl=False)
     elif not entries:
         complain("There are no runs yet." if filter == Filter(limit=filter.limit) else "No run matches.")
     else:

@@ -51,7 +51,7 @@ def listening(app: App, service: Service) -> Iterator[None]:
     """The ports that the config asks for, and each channel's way of hearing a reply at once."""
     with ExitStack() as ports:
         if app.settings.http:
-            from gateway.doors.http.api import serve_api  # noqa: PLC0415 (fastapi)
+            from gateway.doors.http.server import serve_api  # noqa: PLC0415 (fastapi)
 
             ports.enter_context(serve_api(app, service.wake))
         ports.enter_context(service.listening())

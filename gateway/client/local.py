@@ -10,7 +10,7 @@ from gateway.audit.conceal import conceal
 from gateway.client.errors import NotReady
 from gateway.client.reader import LocalReader
 from gateway.client.report import Report
-from gateway.core import agenda, events, result, wishes
+from gateway.core import agenda, events, reply_commands, result
 from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError
 from gateway.core.jsontext import Json
@@ -19,15 +19,15 @@ from gateway.core.run import Run
 from gateway.core.states import CLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.flow import lease
+from gateway.flow import execute
 from gateway.flow.execute import claim_as_caller, record
 from gateway.flow.freeze import key_digest
 from gateway.flow.manage import cancel, look
 from gateway.flow.propose import Proposed, propose, renew
 from gateway.service.health import health
-from gateway.store.keys import is_key_proposer
+from gateway.store.api_keys import is_key_proposer
+from gateway.store.index.runs_table import Mark
 from gateway.store.locks import Lock
-from gateway.store.rows import Mark
 
 
 class Local(LocalReader):
@@ -73,7 +73,7 @@ class Local(LocalReader):
         return {"ticket": claim.ticket, **frozen, "lease_seconds": seconds}
 
     def extend(self, run: str, ticket: str) -> Json:
-        return _status(lease.extend(self.app, self._find(run), ticket))
+        return _status(execute.extend(self.app, self._find(run), ticket))
 
     def report(self, run: str, report: Report) -> Json:
         try:
@@ -118,6 +118,8 @@ def _status(run: Run) -> Json:
     """`asked_again` tells a waiter that this is not the end: the gateway itself makes a new run of it."""
     goes_on = agenda.read_too_late(run) or agenda.was_stranded(run)
     renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and goes_on
-    wished = [one for one in run.of_type(events.Wished) if one.wish not in wishes.SETTLING]
-    asked_again = bool(renewed or agenda.wants_renewal(run) or any(not wishes.refusal(run, w.file) for w in wished))
+    wished = [one for one in run.of_type(events.Wished) if one.wish not in reply_commands.SETTLING]
+    asked_again = bool(
+        renewed or agenda.wants_renewal(run) or any(not reply_commands.refusal(run, w.file) for w in wished)
+    )
     return dict(conceal(run, result.status(run))) | {"asked_again": asked_again}

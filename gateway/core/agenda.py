@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import answers, line, listings, states, wishes
+from gateway.core import acknowledgements, line, listings, reply_commands, states
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
 from gateway.core.events import DkimKeys, Held, Judged, LateResult, LetGo, Paused, Recounted, ReplyAccepted, Withdrawn
@@ -73,7 +73,7 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         yield from _about_a_hold(run)
     elif run.state is State.APPROVED and (key := hold_notice(run) or _schedule_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
-        to = tuple(person for person in run.asked if not answers.is_spent(run, person.id))
+        to = tuple(person for person in run.asked if not acknowledgements.is_spent(run, person.id))
         yield Due(key, key.partition(":")[0], to)
     elif run.ending and not (goes_on(run) or contradiction(run)):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
@@ -107,7 +107,9 @@ def _about_a_hold(run: Run) -> Iterator[Due]:
         own = next((held for held in elsewhere if held.person == person.id), None)
         if run.last_yes(person.id) and own and own.about:  # What they wrote about another version took their yes.
             yield Due(f"on_hold:{person.id}:{own.seq}", "on_hold", (person,))
-        elif approved and was_announced and not (own and not own.about) and not answers.is_spent(run, person.id):
+        elif (
+            approved and was_announced and not (own and not own.about) and not acknowledgements.is_spent(run, person.id)
+        ):
             theirs = (reply for reply in run.replies if reply.person == person.id and reply.seq > approved.seq)
             if not any(reply.takes_back for reply in theirs):
                 yield Due(f"on_hold:{person.id}:{approved.seq}", "on_hold", (person,))
@@ -134,7 +136,7 @@ def _about_the_claim(run: Run) -> Iterator[Due]:
 
 
 def _about_replies(run: Run) -> Iterator[Due]:
-    for answer in answers.answers(run):
+    for answer in acknowledgements.owed(run):
         yield Due(answer.key, answer.kind, (answer.person,), reply=answer.reply, is_last=answer.is_last)
     for person in run.asked if run.state is State.PENDING else ():
         if (yes := run.yeses.get(person.id)) and (doubts := run.unheeded(yes)):
@@ -178,7 +180,7 @@ def wants_renewal(run: Run) -> bool:
 
 def goes_on(run: Run) -> bool:
     """Its ending is not yet the last word: the gateway has still to ask again, or to see to a wish."""
-    return wants_renewal(run) or wishes.waiting(run) is not None
+    return wants_renewal(run) or reply_commands.waiting(run) is not None
 
 
 def give_up_at(run: Run) -> datetime | None:

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
+from gateway.core.reply import Said
 from gateway.core.run import Run
-from gateway.core.said import Said
 
 PROPOSER = "assistant"
 WORDS_CHARS = 20_000  # Typed in one message.

@@ -1,7 +1,7 @@
 """What a reply does to a run: a case goes in, the events to record come out. Every channel's replies pass here.
 
 A yes must pass every check. What `stops` says may be a stop holds the run even if it is refused: see `Run.doubts`.
-Whether a reply is refused or not, `answers` sees that its writer learns what came of it.
+Whether a reply is refused or not, `acknowledgements` sees that its writer learns what came of it.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import timedelta
 
-from gateway.core import events, states, stops, wishes
+from gateway.core import events, reply_commands, states, stops
 from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal, kept_words
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
@@ -42,11 +42,13 @@ def decide(case: Case, reply: Reply, file: str, *, is_loose: bool = False) -> It
     as_yes = replace(reply, reading=replace(reply.reading, verdict=Verdict.APPROVE))
     # Asked of the reply as it is too, since a copy is known by its verdict.
     counts = (
-        wish and wishes.fits(case.run, wish) and not any(check(case, r) for check in IDENTITY for r in (reply, as_yes))
+        wish
+        and reply_commands.fits(case.run, wish)
+        and not any(check(case, r) for check in IDENTITY for r in (reply, as_yes))
     )
     yield from _judge(case, reply, file, is_loose)
     judged = case.run.replies[-1]
-    if counts and wish and judged.person and not (wish in wishes.REVISING and judged.reason):
+    if counts and wish and judged.person and not (wish in reply_commands.REVISING and judged.reason):
         yield events.Wished(file=file, person=judged.person, wish=wish, edits=edits)
     yield from recount(case)
 

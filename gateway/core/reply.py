@@ -3,10 +3,13 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
+from pydantic import BaseModel, ConfigDict
+
 from gateway.core.plan import Approver
-from gateway.core.verdict import Authentication, Reading
+from gateway.core.verdict import Authentication, Objection, Reading
 
 # A button opens a new mail, which names no earlier one. So its subject says how much of the run's log was shown.
 SEEN_CODE = re.compile(r"\bseen_[0-9a-f]{10}\b")
@@ -72,3 +75,31 @@ class Reply:
 def seen_code(head: str) -> str:
     """What the buttons of a mail carry, if it shows the run's doubts as they stood at this hash of its log."""
     return f"seen_{head[:10]}"
+
+
+# What somebody said, as the stop rule takes it: who, where, when, and how strongly it objects. No words.
+
+
+class Place(StrEnum):
+    RUN = auto()  # About a run: in its thread, with its token, or on its card.
+    LOOSE = auto()  # Loose, to the gateway.
+    ASSISTANT = auto()  # To the assistant.
+    OWN_MAILBOX = auto()  # To the bare address of a mailbox that is also a person's own.
+    UNHEARD = auto()  # In a chat that the gateway could not hear for a while.
+
+
+class Said(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+    writer: Approver
+    place: Place
+    objection: Objection
+    channel: str
+    arrived_at: datetime
+    written_at: datetime | None = None
+    sha256: str  # Of the message.
+    about: tuple[str, ...] = ()  # Runs that it is known to be about, such as those of the digest that it answers.
+
+    @property
+    def when(self) -> When:
+        return When(self.channel, self.arrived_at, self.written_at)

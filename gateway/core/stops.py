@@ -12,9 +12,8 @@ from enum import StrEnum, auto
 from gateway.core import states
 from gateway.core.asks import asker_of
 from gateway.core.plan import Approver
-from gateway.core.reply import Reply
+from gateway.core.reply import Place, Reply, Said
 from gateway.core.run import Run
-from gateway.core.said import Place, Said
 from gateway.core.verdict import Command, Objection, Reading, Stop
 
 

@@ -3,16 +3,16 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterable
+import threading
+from collections.abc import Coroutine, Iterable
 from contextlib import ExitStack
 from email.parser import BytesHeaderParser
 from email.utils import getaddresses
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, LoginPassword, Session
 
 from gateway.demo.imap import HOST, MemoryImap
-from gateway.demo.loop import BackgroundLoop
 
 
 class LocalMail:
@@ -90,3 +90,33 @@ def _results(raw: bytes, user: str) -> bytes:
     is_genuine = [address.lower() for _, address in getaddresses(values)] == [user]
     verdict = f"pass header.from={user.rpartition('@')[2]}" if is_genuine else "fail"
     return f"Authentication-Results: {LocalMail.authserv_id}; dmarc={verdict}\r\n".encode()
+
+
+# An asyncio loop in a background thread, for servers that blocking code starts and stops.
+
+
+T = TypeVar("T")
+
+
+class BackgroundLoop:
+    def __enter__(self) -> Self:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="local-mail", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.run(self._end_tasks())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _end_tasks(self) -> None:
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        await self._loop.shutdown_default_executor()

@@ -11,10 +11,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
+from gateway.client.endings import Snapshot
 from gateway.client.report import check_result
 from gateway.core import jsontext, tokens
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.doors import values
 from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by, written_in_closure
@@ -148,3 +150,22 @@ def _module_of(function: Callable[..., Any]) -> str:
     path = Path(file).resolve()
     packages = [folder.name for folder in takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
     return ".".join([*reversed(packages), path.stem])
+
+
+# What a model is told of a call that did not run.
+
+
+_NEXT = {
+    State.REJECTED: "Do not try it another way.",
+    State.CHANGES_REQUESTED: "Call the tool again with what they ask for.",
+    State.UNKNOWN: "It may have taken effect. Do not repeat it: a person must look.",
+    State.RUNNING: "It is being carried out. Do not repeat it.",
+    State.DONE: "It was carried out. Do not repeat it.",
+    State.FAILED: "It was tried, and failed.",
+}
+
+
+def why_not(run: Snapshot) -> str:
+    said = run.words and f'{", ".join(run.decided_by) or "The approver"} wrote: "{run.words}"'
+    parts = [f"This call needs a person's approval. Its run {run.run_id} is {run.state}.", run.detail, said]
+    return " ".join(filter(None, [*parts, _NEXT.get(run.state, "Nothing ran.")]))

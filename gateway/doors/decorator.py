@@ -20,9 +20,9 @@ from gateway.core.jsontext import Json
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import FELL_THROUGH, UNCLAIMED
 from gateway.doors import values
-from gateway.doors.api import Gateway
 from gateway.doors.calls import Call, Function, summary_of
 from gateway.doors.gate import Gate, NoClaim
+from gateway.doors.python import Gateway
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

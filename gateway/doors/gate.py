@@ -9,7 +9,7 @@ from gateway.client.backend import Backend
 from gateway.client.claim import Claim, Claimant, Errors, to_its_end
 from gateway.client.connect import connect
 from gateway.client.endings import AlreadyDone, NotDone, StillOpen
-from gateway.doors.api import Gateway
+from gateway.doors.python import Gateway
 
 _T = TypeVar("_T")
 _Result = TypeVar("_Result", covariant=True)

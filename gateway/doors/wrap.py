@@ -25,8 +25,7 @@ from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
-from gateway.doors.advice import why_not
-from gateway.doors.calls import summary_of
+from gateway.doors.calls import summary_of, why_not
 from gateway.doors.failsafe import RETRY
 from gateway.doors.masks import masked_command
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from gateway.core.approval import Approval, Outcome
 from gateway.core.jsontext import Json
-from gateway.core.plan import Action
+from gateway.core.plan import CALLER, Action
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings.scope import Scope
 from gateway.store.folder import RunFolder
@@ -38,3 +38,17 @@ class Executor(Protocol):
 
     def run(self, job: Job) -> Outcome:
         """Called once per claim. An exception makes the run `unknown`."""
+
+
+# The `caller` executor: the agent's own process claims the run, acts, and reports back.
+
+
+class Caller(Executor):
+    def action(self, scope: Scope) -> Action:
+        return Action(kind=CALLER)
+
+    def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
+        return Prepared(CALLER)
+
+    def run(self, job: Job) -> Outcome:
+        raise RuntimeError("the service never claims a caller's run")

@@ -5,6 +5,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from gateway.core import agenda, decide, events, schedule
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
@@ -16,13 +17,13 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
-from gateway.flow import lease, restore
+from gateway.flow import restore
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of
 from gateway.store import pause
 from gateway.store.folder import Change
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +31,12 @@ _ORPHAN_GRACE = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
-class Claim(Job):
+class WorkerClaim(Job):
     ticket: str  # Only its holder may report the outcome.
     head: str  # The hash of its event.
 
 
-def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | NotYet:
+def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> WorkerClaim | NotYet:
     """For a door whose own process acts."""
     run = context.store.folder(run_id).read()
     if not run.terms.policy.action.is_callers:
@@ -50,10 +51,10 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | N
     with open_inbox(context) as inbox:
         claimed = claim(inbox, run_id, leased=leased)
     if isinstance(claimed, NotYet):
-        context.store.append()  # A stop may just have been read, and no service be there to get it into the record.
+        context.store.sync_record()  # A stop may just have been read, with no service there to record it.
         return claimed
     try:
-        witness(context, claimed)
+        ensure_recorded(context, claimed)
     except (GatewayError, OSError) as error:
         with claimed.worker, suppress(GatewayError, OSError):
             record(context, run_id, claimed.ticket, _unwitnessed(error))
@@ -61,16 +62,16 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> Claim | N
     return claimed
 
 
-def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | NotYet:
+def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerClaim | NotYet:
     """Read every channel to its end, check everything again, and claim. A run that fails a check is ended.
 
     The claim's worker lock is held: release it after `record`. A leased claim is for a worker on another machine,
-    which can hold no lock here, and counts as alive for the scope's timeout, or as `lease` extends that.
+    which can hold no lock here, and counts as alive for the scope's timeout, or as `extend` prolongs that.
     """
     context = inbox.context
     folder = context.store.folder(run_id)
     inbox.read(thorough=True)
-    if not inbox.settle(restore.mend(context, run_id)):
+    if not inbox.is_clear(restore.mend(context, run_id)):
         return NotYet.UNREAD
     worker = folder.worker_lock()
     if worker is None:
@@ -98,17 +99,17 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> Claim | N
         if not isinstance(verdict, Approval):
             return verdict if isinstance(verdict, NotYet) else NotYet.NOT_APPROVED
         claimed = True
-        return Claim(verdict, folder, worker, ticket, change.run.events[-1].hash)
+        return WorkerClaim(verdict, folder, worker, ticket, change.run.events[-1].hash)
     finally:
         if leased or not claimed:
             worker.release()
 
 
-def witness(context: Context, claim: Claim) -> None:
+def ensure_recorded(context: Context, claim: WorkerClaim) -> None:
     """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again."""
     store, run_id = context.store, claim.approval.plan.run_id
     if claim.head not in store.heads_of(run_id):
-        store.append()
+        store.sync_record()
         if claim.head not in store.heads_of(run_id):
             raise Damaged(f"The folder of run {run_id} changed just after the claim.")
 
@@ -117,10 +118,10 @@ def _unwitnessed(error: Exception) -> Outcome:
     return Outcome(State.APPROVED, f"The claim could not be recorded: {error}")
 
 
-def act(context: Context, claim: Claim) -> Outcome:
+def act(context: Context, claim: WorkerClaim) -> Outcome:
     plan = claim.approval.plan
     try:
-        witness(context, claim)
+        ensure_recorded(context, claim)
     except (GatewayError, OSError) as error:
         return _unwitnessed(error)
     try:
@@ -145,7 +146,7 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
             change.record(ending(detail=outcome.detail, result=outcome.result, reason="late_result"))
     if run.ending and run.ending.reason == "resolved" and "late_result" not in run.last:
         run = _record_after_resolve(context, run_id, outcome)
-    lease.forget(context, run_id)
+    forget(context, run_id)
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)
     return run
 
@@ -187,10 +188,42 @@ def notice_lost_worker(context: Context, run_id: str) -> Run:
 def _lost(context: Context, change: Change, *, locked: bool) -> str | None:
     claimed, policy = change.run.of_type(events.Claimed)[-1], change.run.terms.policy
     if claimed.lease:
-        alive = change.now < datetime.fromisoformat(claimed.lease) or lease.is_extended(context, change.run, change.now)
+        alive = change.now < datetime.fromisoformat(claimed.lease) or is_extended(context, change.run, change.now)
         return None if alive else "The caller did not report back in time."
     if not locked:
         return "The worker stopped before it recorded a result."
     # A script that outlived its service has nobody to time it out.
     overdue = change.now > claimed.at + timedelta(seconds=policy.timeout) + _ORPHAN_GRACE
     return "The script is still running, past its timeout." if overdue and policy.action.command else None
+
+
+# A worker on another machine can hold no lock here. Each sign of life counts for the timeout of its scope.
+# A sign is no evidence, so it stays out of the log. Losing one only makes the run `unknown` until its report comes.
+
+
+def extend(context: Context, run_id: str, ticket: str) -> Run:
+    with context.store.folder(run_id).edit() as change:
+        run = change.run
+        if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):
+            raise WrongState(f"Run {run_id} was not claimed with this ticket. Only its worker can extend its lease.")
+        if run.state is not State.RUNNING:
+            raise WrongState(f"Run {run_id} is {run.state}, so it has no lease. Report what came of it.")
+        _sign(context, run_id).parent.mkdir(mode=0o700, exist_ok=True)
+        _sign(context, run_id).touch(0o600)
+    return run
+
+
+def is_extended(context: Context, run: Run, now: datetime) -> bool:
+    try:
+        signed = datetime.fromtimestamp(_sign(context, run.id).stat().st_mtime, UTC)
+    except FileNotFoundError:
+        return False
+    return now < signed + timedelta(seconds=run.terms.policy.timeout)
+
+
+def forget(context: Context, run_id: str) -> None:
+    _sign(context, run_id).unlink(missing_ok=True)
+
+
+def _sign(context: Context, run_id: str) -> Path:
+    return context.store.state / "leases" / run_id

@@ -19,8 +19,8 @@ from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
 from gateway.flow.schemas import check_payload, labels_of, properties_of
 from gateway.store import folder
+from gateway.store.index.runs_table import Mark
 from gateway.store.loose import LooseMessages
-from gateway.store.rows import Mark
 from gateway.store.runs import new_run_id
 
 _MOST_TOKEN_LOOKALIKES = 500

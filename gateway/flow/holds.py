@@ -12,9 +12,8 @@ from gateway.core import decide, events, line, stops
 from gateway.core.asks import PROPOSER, Ask, Origin
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Approver
-from gateway.core.reply import Gesture, Reply
+from gateway.core.reply import Gesture, Place, Reply, Said
 from gateway.core.run import Run
-from gateway.core.said import Place, Said
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.times import stamp

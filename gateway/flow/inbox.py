@@ -53,9 +53,9 @@ class LockedInbox(Inbox):
                 self.trouble = next(filter(None, troubles), None)
                 self._read_at[False] = self._read_at[depth] = time.monotonic()
 
-    def settle(self, run: Run) -> bool:
+    def is_clear(self, run: Run) -> bool:
         """Whether the run has heard every stop: no channel is left with a message that may be about it."""
-        settled = [channel.settle(self, run) for channel in self.context.channels]
+        settled = [channel.is_clear(self, run) for channel in self.context.channels]
         return holds.is_clear(self.context, run) and all(settled)
 
     def submit(

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from gateway.core import agenda, events, states, wishes
+from gateway.core import agenda, events, reply_commands, states
 from gateway.core.errors import WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.run import Run
@@ -35,7 +35,7 @@ def cancel(context: Context, run_id: str, by: str, reason: str = "") -> Run:
                     cancelled.append(change.run)
                 elif agenda.goes_on(change.run):
                     change.record(events.NotRenewed(detail=f"It was cancelled by {by}."))
-                    while wished := wishes.waiting(change.run):
+                    while wished := reply_commands.waiting(change.run):
                         change.record(events.NotGranted(file=wished.file, detail=f"It was cancelled by {by}."))
                     cancelled.append(change.run)
     if not cancelled:

@@ -1,5 +1,6 @@
 """What the flow needs from outside. `gateway.app` builds it from the config."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,11 +16,34 @@ from gateway.core.reply import Reply
 from gateway.core.run import Notice, Run
 from gateway.core.settings import Settings
 from gateway.executors.ports import Executor
-from gateway.flow.backoff import Backoff
 from gateway.store.folder import RunFolder
 from gateway.store.runs import Store
 
 FRESH_FOR = 1.0  # Seconds for which a reading of every channel counts as current.
+FIRST_WAIT = 1.0
+LONGEST_WAIT = 30.0
+
+
+class Backoff:
+    """Backing off without spinning. It runs on the monotonic clock, and a new process starts out willing."""
+
+    def __init__(self) -> None:
+        self._waits: dict[str, tuple[float, float]] = {}  # What failed → when to try again, and after how long.
+
+    def ready(self, what: str) -> bool:
+        return time.monotonic() >= self._waits.get(what, (0, 0))[0]
+
+    def is_failing(self, what: str) -> bool:
+        return what in self._waits
+
+    def failed(self, what: str) -> float:
+        """Note a failure, and return the seconds to wait."""
+        wait = min(LONGEST_WAIT, 2 * self._waits.get(what, (0, FIRST_WAIT / 2))[1])
+        self._waits[what] = time.monotonic() + wait, wait
+        return wait
+
+    def forget(self, what: str) -> None:
+        self._waits.pop(what, None)
 
 
 @dataclass(frozen=True)
@@ -94,11 +118,11 @@ class Channel(Protocol):
     def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
         """Submit every reply that waits; before a claim, also from unlikely places. If it raises, nothing starts.
 
-        A fault that concerns only some runs is returned instead, and `settle` holds those back.
+        A fault that concerns only some runs is returned instead, and `is_clear` holds those back.
         """
         return None
 
-    def settle(self, inbox: Inbox, run: Run) -> bool:
+    def is_clear(self, inbox: Inbox, run: Run) -> bool:
         """Submit what waits for this one run, and was left by `drain`. False keeps the run from starting."""
         return True
 

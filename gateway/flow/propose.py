@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events, schedule, states, wishes
+from gateway.core import agenda, events, reply_commands, schedule, states
 from gateway.core.errors import (
     ConfigError,
     Damaged,
@@ -24,7 +24,7 @@ from gateway.flow import freeze, outbox, restore
 from gateway.flow.freeze import Draft
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, review
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ def freeze_unasked(context: Context, admit: Callable[[], Draft]) -> Run:
     checked = freeze.checked(context, draft)
     with context.store.lock("propose"):
         admit()
-        if wishes.waiting(context.store.folder(draft.renews or draft.proposal.revises or "").read()) is None:
+        if reply_commands.waiting(context.store.folder(draft.renews or draft.proposal.revises or "").read()) is None:
             raise WrongState("It was cancelled meanwhile.")
         return freeze.freeze(context, checked)
 

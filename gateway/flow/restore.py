@@ -16,8 +16,8 @@ from gateway.core.states import UNCLAIMED, State
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own
 from gateway.store import pause
+from gateway.store.index.runs_table import Mark
 from gateway.store.record import entries_in
-from gateway.store.rows import Mark
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,12 @@ def _compare_with_copy(context: Context) -> None:
         status = copy.stat() if (copy := store.record.copy) else None
     except (OSError, RuntimeError):
         return
-    note = store.recall("record-copy")
+    note = store.read_note("record-copy")
     if not (copy and status) or note == {"file": status.st_ino, "read": status.st_size}:
         return
     start = note["read"] if note.get("file") == status.st_ino and note["read"] <= status.st_size else 0
     recover(context, (entry for _, _, entry in entries_in(copy, start) if entry))
-    store.remember("record-copy", {"file": status.st_ino, "read": status.st_size})
+    store.write_note("record-copy", {"file": status.st_ino, "read": status.st_size})
 
 
 def is_lost(context: Context, entry: Event) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from gateway.core import decide, events, states
+from gateway.core import agenda, decide, events, states
 from gateway.core.checks import Case
 from gateway.core.errors import Damaged, GatewayError, NotFound, WrongState
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Policy
 from gateway.core.roster import Occasion, roster
 from gateway.core.run import Run
+from gateway.core.states import State
 from gateway.flow.ports import Context
 from gateway.store.folder import PLAN, Change, RunFolder
 from gateway.store.pause import latest_pause
@@ -117,3 +118,33 @@ def on_its_own(context: Context, run_id: str, work: str) -> Iterator[None]:
     except Exception as error:
         context.backoff.failed(f"{work} {run_id}")
         log.error("%s: %s", run_id, error, exc_info=not isinstance(error, GatewayError | OSError))
+
+
+# When the config changes under an open run. One that nobody can approve any more is ended, to be asked again.
+# The change may be a slip of the keyboard, so the run is first only marked, and has `agenda.STRANDED_FOR` to recover.
+
+
+def follow_config(context: Context) -> None:
+    """Once for each change to people, groups or scopes, note in each open run what it means there. It ends none."""
+    store = context.store
+    seen = {"sha256": sha256(context.settings.model_dump_json(include={"people", "groups", "scopes"}).encode())}
+    if store.read_note("recounted") == seen:
+        return
+    for row in store.in_state(*states.UNCLAIMED):
+        with on_its_own(context, row.run_id, "recount"), (folder := store.folder(row.run_id)).edit() as change:
+            for event in decide.recount(case_of(context, folder, change)):
+                change.record(event)
+    store.write_note("recounted", seen)
+
+
+def end_if_stranded(context: Context, run_id: str) -> Run:
+    """Call it once every channel has been read to its end: a stop that waits there must not be left behind."""
+    folder = context.store.folder(run_id)
+    with folder.edit() as change:
+        for event in decide.recount(case := case_of(context, folder, change)):
+            change.record(event)
+        if case.current and not change.run.unjudged and (at := agenda.give_up_at(change.run)) and at <= change.now:
+            detail = "The config changed, and those who were asked can no longer approve it."
+            change.record(events.ENDINGS[State.CANCELLED](by="gateway", reason=agenda.POLICY_CHANGED, detail=detail))
+            log.info("%s is cancelled: %s", run_id, detail)
+    return change.run

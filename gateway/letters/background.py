@@ -12,7 +12,7 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.letters.lookalikes import Lookalike, already_served, lookalikes
 from gateway.store.folder import RunFolder
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
 
 Doubts = list[tuple[str, str]]  # Who objected, and their words if those may be shown.

@@ -10,7 +10,7 @@ from gateway.core.errors import Damaged, NotFound
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
 
 _MOST_COMPARED = 500  # For each recipient, the newest.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events, wishes
+from gateway.core import agenda, events, reply_commands
 from gateway.core.additions import Addition, additions_in, lines_code
 from gateway.core.agenda import Due
 from gateway.core.events import Delivered
@@ -57,14 +57,14 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             is_unsure = agenda.contradiction(run) or (run.ending and run.ending.reason == "restored")
             state = "state.closed" if is_unsure else f"state.{run.state}"
             text = Text(headline, [say("note.late", state=say(state))])
-            text.buttons = () if is_unsure else wishes.offered(run)
+            text.buttons = () if is_unsure else reply_commands.offered(run)
             if run.successor:
                 text.paragraphs.append(say("note.holds_successor" if reply and reply.holds else "card.successor"))
                 text.facts.append((say("fact.successor"), run.successor))
             return text
-        case "not_granted" if reply and (wished := wishes.made_by(run, reply)):
-            refused = wishes.refusal(run, reply.file)
-            is_settled = wished.wish in wishes.SETTLING and run.state is not State.UNKNOWN
+        case "not_granted" if reply and (wished := reply_commands.made_by(run, reply)):
+            refused = reply_commands.refusal(run, reply.file)
+            is_settled = wished.wish in reply_commands.SETTLING and run.state is not State.UNKNOWN
             cause = "card.successor" if run.successor else f"not_granted.{wished.wish}"
             said = say("note.late", state=say(f"state.{run.state}")) if is_settled else say(cause)
             detail = say.logged(refused.detail) if refused and not is_settled else ""

@@ -1,8 +1,12 @@
 """Every mail after the request: the receipt, help, reminders and answers to late replies. All are in its thread."""
 
+import re
+
 from gateway.core.additions import lines_code
 from gateway.core.agenda import SHOW_DOUBTS, Due
+from gateway.core.asks import PROPOSER, Answer
 from gateway.core.headers import Headers
+from gateway.core.outgoing import Party
 from gateway.core.reply import seen_code
 from gateway.core.run import Run
 from gateway.core.settings import Settings
@@ -50,3 +54,24 @@ def in_brief(say: Wording, run: Run, kind: str, doubts: Doubts) -> list[str]:
     """A notice as plain lines, for a chat."""
     text = receipt(say, run, doubts) if kind == "receipt" else note(say, run, Due(kind, kind, ()), doubts)
     return [text.headline, *text.paragraphs, *(f"{name}: {value}" for name, value in text.facts)]
+
+
+# The assistant's answer, in the thread in which the person wrote.
+
+
+_SUBJECT_CHARS = 900
+
+
+def write_answer(settings: Settings, answer: Answer) -> Letter:
+    """Its Message-ID comes from the answer's id, so a mail that is sent again after a kill is the same mail."""
+    say, place, address = Wording(settings), answer.origin.place, settings.mailbox.address
+    text, html = (say.render(f"answer.{kind}.j2", points=answer.points) for kind in ("txt", "html"))
+    mail, name = envelope.Mail(text, html, {}), say("answer.sender")
+    subject = envelope.header_text(place["subject"], _SUBJECT_CHARS) or name
+    message_id = f"<{answer.id}@{address.rpartition('@')[2]}>"
+    mail.people("From", [Party(address=address, name=name)])
+    mail.people("Reply-To", [Party(address=settings.assistant.ask_address or address, name=name)])
+    mail.people("To", [Party(address=place["to"], name=envelope.name_of(settings, place["to"]))])
+    mail.subject(subject if re.match("re:", subject, re.IGNORECASE) else f"Re: {subject}")
+    envelope.mark(mail, settings, PROPOSER, message_id, [id for id in place["thread"] if "=?" not in id], is_reply=True)
+    return Letter(mail.as_bytes(), message_id)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gateway.core import agenda, events, wishes
+from gateway.core import agenda, events, reply_commands
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.pause import PAUSED
@@ -34,8 +34,8 @@ def only_repeats(run: Run, person: str) -> bool:
     """
     if not (run.ending and run.ending.by == person and person in run.stances) or "approved" in run.last:
         return False
-    wished = wishes.made_by(run, run.stances[person])
-    is_known = wishes.is_granted(run, wished) if wished else run.stances[person].reading == "changes_button"
+    wished = reply_commands.made_by(run, run.stances[person])
+    is_known = reply_commands.is_granted(run, wished) if wished else run.stances[person].reading == "changes_button"
     return run.state is State.REJECTED or (run.state is State.CHANGES_REQUESTED and is_known)
 
 
@@ -70,9 +70,9 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
         story = f"restored_{run.state}"
     headline = f"{_MARKS.get(run.state, '🚫')} {say(f'headline.{run.state}')}"
     text = Text(headline, [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
-    text.buttons = () if agenda.contradiction(run) else wishes.offered(run)
-    for wished in (one for one in run.of_type(events.Wished) if one.wish in wishes.REVISING):
-        if refused := wishes.refusal(run, wished.file):
+    text.buttons = () if agenda.contradiction(run) else reply_commands.offered(run)
+    for wished in (one for one in run.of_type(events.Wished) if one.wish in reply_commands.REVISING):
+        if refused := reply_commands.refusal(run, wished.file):
             text.paragraphs += filter(None, [say(f"not_granted.{wished.wish}"), say.logged(refused.detail)])
         else:
             text.paragraphs = [say("receipt.revised")]

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 from gateway.core.findings import Finding, warning
 from gateway.core.settings import Settings
-from gateway.mail.filing import Labeller
 from gateway.mail.gmail.imap_labels import ImapLabeller
 from gateway.mail.imap import Imap
 from gateway.mail.passwords import Password
-from gateway.mail.ports import Credentials, Mailbox, Transport
+from gateway.mail.ports import Credentials, Labeller, Mailbox, Transport
 from gateway.mail.smtp import Smtp
 
 if TYPE_CHECKING:

@@ -93,7 +93,7 @@ def _read_mail(
     def read(known: Sequence[Addition]) -> MailReading:
         memory = Memory(known, vocabulary)
         added = "" if label else subject.added
-        reading = _reconcile([Tally(writer, vocabulary, memory, job).settle(view, added) for view in remainders])
+        reading = _reconcile([Tally(writer, vocabulary, memory, job).verdict_on(view, added) for view in remainders])
         if _is_forward(headers, subject, contents):
             return MailReading(Verdict.UNCLEAR, "forward", reading.words)
         reading = _with_attachments(reading, contents, memory)

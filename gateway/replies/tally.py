@@ -37,7 +37,7 @@ class Tally:
     _edits: list[str] = field(default_factory=list)
     _readings: dict[str, Reading] = field(default_factory=dict, init=False)  # Several rules ask about the same lines.
 
-    def settle(self, remainder: Remainder, subject: str) -> Reading:
+    def verdict_on(self, remainder: Remainder, subject: str) -> Reading:
         """The verdict on a remainder and on what was added to the subject."""
         for block in remainder.blocks:
             self._add(block)

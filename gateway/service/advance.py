@@ -4,16 +4,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from gateway.core import agenda, approval, wishes
+from gateway.core import agenda, approval, reply_commands
 from gateway.core.errors import GatewayError
 from gateway.core.states import UNCLAIMED, State
-from gateway.flow import execute, grant, propose, recount, restore
+from gateway.flow import execute, propose, restore
 from gateway.flow.inbox import LockedInbox
 from gateway.flow.ports import Context
-from gateway.flow.review import on_its_own, review
+from gateway.flow.reply_commands import grant
+from gateway.flow.review import end_if_stranded, follow_config, on_its_own, review
 from gateway.service.workers import Workers
+from gateway.store.index.queries import Row
 from gateway.store.pause import standing_pause
-from gateway.store.questions import Row
 
 
 def due(context: Context) -> list[Row]:
@@ -26,7 +27,7 @@ def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = la
     """Returns false if it stopped early, for want of a free worker or because it was told to."""
     context = inbox.context
     inbox.read()
-    recount.follow_config(context)
+    follow_config(context)
     for row in due(context):
         if not (workers.has_room and go_on()):
             return False
@@ -52,25 +53,25 @@ def look_for_lost_workers(context: Context, workers: Workers) -> None:
                 execute.notice_lost_worker(context, run_id)
 
 
-def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.Claim], None]) -> None:
+def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.WorkerClaim], None]) -> None:
     context = inbox.context
     folder = context.store.folder(run_id)
     if (run := folder.read()).unjudged:
         with on_its_own(context, run_id, "judge"):  # If this fails, the run must still be able to expire.
-            inbox.settle(run)
+            inbox.is_clear(run)
         run = folder.read()
     startable = run.state is State.APPROVED and not run.terms.policy.action.is_callers and not run.unjudged
-    if startable and isinstance(claim := execute.claim(inbox, run_id), execute.Claim):
+    if startable and isinstance(claim := execute.claim(inbox, run_id), execute.WorkerClaim):
         start(claim)
         return
     if (run := restore.mend(context, run_id)).state in UNCLAIMED:
         run = review(context, run_id)
     if (at := agenda.give_up_at(run)) and at <= datetime.now(UTC):
         inbox.read(thorough=True)
-        if inbox.settle(folder.read()):
-            run = recount.end_if_stranded(context, run_id)
-    if wishes.waiting(run):
-        run = grant.grant(context, run_id)
+        if inbox.is_clear(folder.read()):
+            run = end_if_stranded(context, run_id)
+    if reply_commands.waiting(run):
+        run = grant(context, run_id)
     if agenda.wants_renewal(run):
         propose.renew_unprompted(context, run)
         run = folder.read()

@@ -22,7 +22,7 @@ PARTS = ("reading", "sending")
 
 def health(context: Context) -> Json:
     """`ok` is false when the last good poll is stale or there has been none, or when requests cannot leave."""
-    last = context.store.recall("poll").get("at")
+    last = context.store.read_note("poll").get("at")
     age = abs(datetime.now(UTC) - datetime.fromisoformat(last)) if last else None
     stale_after = max(_LEAST_PATIENCE, _MISSED_POLLS * context.settings.mailbox.poll_every)
     reading = age is not None and age <= stale_after
@@ -44,7 +44,7 @@ def health(context: Context) -> Json:
 
 def outage_of(context: Context, part: str) -> Json:
     """Empty while that part works."""
-    return context.store.recall(f"outage-{part}")
+    return context.store.read_note(f"outage-{part}")
 
 
 class Outages:
@@ -55,7 +55,7 @@ class Outages:
 
     def good_poll(self, trouble: GatewayError | None) -> None:
         """`trouble` is what kept some runs from starting, though the pass got through."""
-        self._context.store.remember("poll", {"at": stamp(datetime.now(UTC))})
+        self._context.store.write_note("poll", {"at": stamp(datetime.now(UTC))})
         if trouble:
             self.met("reading", trouble)
         else:
@@ -68,7 +68,7 @@ class Outages:
         outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}
         is_news = not known and not self._context.backoff.is_failing(f"unrecorded {part}")
         try:
-            self._context.store.remember(f"outage-{part}", outage)
+            self._context.store.write_note(f"outage-{part}", outage)
         except OSError:  # The outage may be a full disk.
             self._context.backoff.failed(f"unrecorded {part}")
         if is_news:
@@ -77,7 +77,7 @@ class Outages:
 
     def ended(self, part: str) -> None:
         if (outage := outage_of(self._context, part)) or self._context.backoff.is_failing(f"unrecorded {part}"):
-            self._context.store.remember(f"outage-{part}", {})
+            self._context.store.write_note(f"outage-{part}", {})
             self._context.backoff.forget(f"unrecorded {part}")
             log.info("%s works again", part.capitalize())
             self._announce({"event": "recovery", "part": part, "since": outage.get("since")})

@@ -17,9 +17,9 @@ from gateway.core.jsontext import Json
 from gateway.core.run import MAIL
 from gateway.flow.inbox import open_inbox
 from gateway.flow.ports import Channel, Chore, Context
-from gateway.service import advance, health, telling
+from gateway.service import advance, health, notices
 from gateway.service.workers import Workers
-from gateway.store.rows import DAMAGED
+from gateway.store.index.runs_table import DAMAGED
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +175,7 @@ class Service:
                 self._telling[name] = self._lanes[name].submit(self._attempt, chore)
 
     def _tell(self, channel: Channel) -> GatewayError | None:
-        return telling.catch_up(self._context, channel, self._outages, lambda: time.monotonic() < self._tell_until)
+        return notices.catch_up(self._context, channel, self._outages, lambda: time.monotonic() < self._tell_until)
 
     def _tell_and_complain(self, channel: Channel) -> None:
         if unsendable := self._tell(channel):

@@ -6,7 +6,7 @@ from functools import partial
 from gateway.core import limits
 from gateway.core.states import State
 from gateway.flow import execute
-from gateway.flow.execute import Claim
+from gateway.flow.execute import WorkerClaim
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own
 from gateway.store import durable
@@ -28,7 +28,7 @@ class Workers:
     def __len__(self) -> int:
         return len(self._busy)
 
-    def start(self, claim: Claim) -> None:
+    def start(self, claim: WorkerClaim) -> None:
         run_id = claim.approval.plan.run_id
         with self._changed:
             self._busy.add(run_id)
@@ -42,7 +42,7 @@ class Workers:
         with self._changed:
             self._changed.wait_for(lambda: len(self._busy) <= until_at_most)
 
-    def _work(self, run_id: str, claim: Claim) -> None:
+    def _work(self, run_id: str, claim: WorkerClaim) -> None:
         try:
             outcome = execute.act(self._context, claim)
             if outcome.state is State.APPROVED:
@@ -55,7 +55,7 @@ class Workers:
         finally:
             self._leave(run_id, claim)
 
-    def _leave(self, run_id: str, claim: Claim) -> None:
+    def _leave(self, run_id: str, claim: WorkerClaim) -> None:
         claim.worker.release()
         with self._changed:
             self._busy.discard(run_id)

@@ -9,7 +9,7 @@ from gateway.core.settings import Settings
 from gateway.core.settings.types import is_loopback
 from gateway.setup.check_scopes import check_private
 from gateway.setup.secrets import uses_assistant
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 from gateway.store.runs import Store
 
 

@@ -13,9 +13,9 @@ from gateway.core.times import stamp
 from gateway.flow.ports import Context
 from gateway.flow.restore import take_stock
 from gateway.service.health import health
+from gateway.store.index.queries import Row
+from gateway.store.index.runs_table import DAMAGED, Mark
 from gateway.store.pause import standing_pause
-from gateway.store.questions import Row
-from gateway.store.rows import DAMAGED, Mark
 from gateway.store.runs import Store
 
 # A run keeps its files twice: frozen, and encoded in the request.

@@ -18,7 +18,7 @@ from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
 from gateway.core.settings import Settings
-from gateway.core.settings.telegram import TelegramSettings
+from gateway.core.settings.chats import TelegramSettings
 from gateway.core.text import decode, one_line
 from gateway.core.validation import explain
 from gateway.letters.wording import Wording

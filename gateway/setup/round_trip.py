@@ -27,11 +27,9 @@ from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
-from gateway.executors.caller import Caller
-from gateway.executors.ports import Executor
-from gateway.flow.backoff import Backoff
+from gateway.executors.ports import Caller, Executor
 from gateway.flow.inbox import open_inbox
-from gateway.flow.ports import Context
+from gateway.flow.ports import Backoff, Context
 from gateway.flow.propose import propose
 from gateway.setup.check_mail import end_of
 from gateway.setup.explain import explain_reply
@@ -66,7 +64,7 @@ def round_trip(real: App, to: str | None, timeout: timedelta) -> Iterator[Findin
         store = Store(Path(folder))
         settings = real.settings.model_copy(update={"runs": store.root, "scopes": {_SCOPE: scope}})
         with closing(store.index):
-            store.remember("cursor", end_of(real.mailbox))  # Older mail cannot be the reply.
+            store.write_note("cursor", end_of(real.mailbox))  # Older mail cannot be the reply.
             Signatures(store).add(person.id, signatures.of(person.id))
             yield from _ask(_Rehearsal(real, settings, store), person.emails[0], timeout, signatures)
 
@@ -139,7 +137,7 @@ def _wait(context: Context, run_id: str, timeout: timedelta) -> Unavailable | No
         try:
             with open_inbox(context) as inbox:
                 inbox.read()
-                inbox.settle(context.store.folder(run_id).read())
+                inbox.is_clear(context.store.folder(run_id).read())
         except Unavailable as error:
             outage = error
         left = deadline - time.monotonic()

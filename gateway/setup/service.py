@@ -4,15 +4,16 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.settings import Settings
-from gateway.setup import env_file
 from gateway.setup.secrets import required_variables, uses_keyring
 from gateway.setup.units import Launch, Launchd, Manager, Systemd
+from gateway.store import durable
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
@@ -32,7 +33,7 @@ class Unit:
         if user and uses_keyring(settings):
             raise ConfigError("A system service has no keyring. Set password_command or password_env in [mailbox].")
         self._settings, self._name = settings, name
-        self._job = Launch.serving(settings, env_file.place_for(settings) if settings.secret_variables else None, user)
+        self._job = Launch.serving(settings, place_for(settings) if settings.secret_variables else None, user)
         self._manager: Manager = Launchd(self._job) if launchd else Systemd(self._job)
         self.text = self._manager.unit(name)
 
@@ -63,7 +64,7 @@ class Unit:
             # Without the address that goes with it, the assistant's key would be sent somewhere else.
             at_hand = {name for name in (*settings.secret_variables, "ANTHROPIC_BASE_URL") if os.environ.get(name)}
             required = required_variables(settings)
-            missing = required - env_file.update(path, required | at_hand)
+            missing = required - update(path, required | at_hand)
             warnings += [f"{name} is not set. Fill it in, in {path}, before you start." for name in sorted(missing)]
             if user and os.geteuid() == 0:
                 with suppress(LookupError):  # The user may be yet to be made.
@@ -73,3 +74,33 @@ class Unit:
         elif uses_keyring(settings):
             warnings.append("The keyring is locked until you log in. To serve from boot, use password_command.")
         return warnings
+
+
+# The file that hands a service the secrets which a login shell would have had in its environment.
+
+
+_HEADING = '# The gateway\'s secrets, as NAME="value". Put \\ before each ", \\, $ and ` in a value.'
+_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)")
+
+
+def place_for(settings: Settings) -> Path:
+    return settings.folder / f"{settings.path.stem}-service.env"
+
+
+def update(path: Path, names: Collection[str]) -> set[str]:
+    """Copy these variables into the file, and keep whatever else it has. Returns the names that have a value there."""
+    lines = path.read_text(errors="surrogateescape").splitlines() if path.exists() else [_HEADING]
+    for name in sorted(names):
+        value = os.environ.get(name, "")
+        if not _ASSIGNMENT.fullmatch(line := f'{name}="{_escaped(value)}"') or len(line.splitlines()) > 1:
+            raise ConfigError(f"The variable {name} cannot go in {path.name}. It needs a plain name, and one line.")
+        others = [other for other in lines if not other.startswith(f"{name}=")]
+        if value or others == lines:
+            lines = [*others, line]
+    durable.replace(path, "\n".join([*lines, ""]).encode(errors="surrogateescape"))
+    return {found[1] for found in map(_ASSIGNMENT.fullmatch, lines) if found and found[2].strip("\"' ")}
+
+
+def _escaped(value: str) -> str:
+    """Inside double quotes, systemd and the POSIX shell agree on what a backslash does."""
+    return re.sub(r'["\\$`]', r"\\\g<0>", value)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from gateway.core.asks import Origin
 from gateway.core.plan import Approver
-from gateway.core.said import Said
+from gateway.core.reply import Said
 from gateway.store.runs import Store
 from gateway.store.state import Entry, Queue
 

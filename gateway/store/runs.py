@@ -17,12 +17,12 @@ from gateway.core.states import CLAIMED
 from gateway.core.text import one_line
 from gateway.store import durable
 from gateway.store.folder import RunFolder
-from gateway.store.index import RUN_ID, Index
-from gateway.store.journal import Journal
+from gateway.store.index.database import RUN_ID, Index
+from gateway.store.index.journal import Journal
+from gateway.store.index.queries import Questions
+from gateway.store.index.runs_table import Mark
 from gateway.store.locks import Lock
-from gateway.store.questions import Questions
 from gateway.store.record import Record
-from gateway.store.rows import Mark
 
 _ROOM = 16 * 1024
 _LONGEST_LINE = 200  # Runs. Each new one carries on its line's objections and authors, so the nearest have them all.
@@ -94,8 +94,12 @@ class Store(Questions):
         return self.folder(name).path.name
 
     def append(self, *entries: Event) -> None:
-        """Add to the record. The steps of runs need no adding: any question sees to those, and so does this."""
+        """Add entries to the record, after every step that runs have taken."""
         self.index.append(entries)
+
+    def sync_record(self) -> None:
+        """See that the record has every step that runs have taken."""
+        self.index.append(())
 
     def touch(self, run_id: str) -> None:
         """Have the index read a run again, as when it turned out to be damaged."""
@@ -148,13 +152,13 @@ class Store(Questions):
         finally:
             probe.unlink(missing_ok=True)
 
-    def recall(self, name: str) -> Json:
+    def read_note(self, name: str) -> Json:
         """A note from .state/ that can be worked out again, such as a cursor. Empty if missing or unreadable."""
         try:
             return dict(json.loads((self.state / f"{name}.json").read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             return {}
 
-    def remember(self, name: str, note: Json) -> None:
+    def write_note(self, name: str, note: Json) -> None:
         """Such a note is not synced: losing it to a power cut only means reading some mail twice."""
         durable.replace(self.state / f"{name}.json", dump(note) + b"\n", synced=False)

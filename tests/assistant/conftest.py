@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.assistant import desk, report
+from gateway.assistant import commands, report
 from tests.assistant.model import KEY, Model
 from tests.assistant.phone import ASK, Phone
 from tests.site import GABRIEL, GAMA, SOFI
@@ -15,13 +15,13 @@ class Office:
         self.site = site
 
     def ask(self, text="mandale el correo a Sofi y a Gama", **given):
-        return desk.ask(self.site.app, desk.Request(text, **given))["tasks"]
+        return commands.ask(self.site.app, commands.Request(text, **given))["tasks"]
 
     def answer(self, task, text="", **given):
-        return desk.answer(self.site.app, task["task_id"], desk.Request(text, **given))["tasks"][0]
+        return commands.answer(self.site.app, task["task_id"], commands.Request(text, **given))["tasks"][0]
 
     def delegate(self, task, material=()):
-        return desk.delegate(self.site.app, task["task_id"], list(material))["tasks"][0]
+        return commands.delegate(self.site.app, task["task_id"], list(material))["tasks"][0]
 
     def board(self):
         return report.listing(self.site.app)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gateway.assistant import worker
-from gateway.assistant.prune import prune
+from gateway.assistant.commands import prune
 from gateway.config import load_settings
 from gateway.core.asks import Ask, Origin
 from gateway.core.errors import ConfigError

@@ -13,7 +13,7 @@ from pathlib import Path
 import trustme
 from imapclient import IMAPClient
 
-from gateway.demo.loop import BackgroundLoop
+from gateway.demo.servers import BackgroundLoop
 from tests.bench import mutt
 from tests.bench.accounts import HOST, PASSWORD, USERS
 from tests.bench.dovecot import Dovecot

@@ -9,7 +9,7 @@ import pytest
 from gateway.channels.bridge.provider import Bridge as Provider
 from gateway.channels.chat.spool import Spool
 from gateway.core.errors import ConfigError
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 from tests.chat.bridge import SECRET, Bridge
 from tests.site import ANA, eventually
 

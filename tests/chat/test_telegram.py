@@ -59,7 +59,7 @@ def test_queue_is_read_past_a_short_page_and_a_tap_overtakes_no_later_wait(site,
     gabriel.press(gabriel.cards[1])
     gabriel.press(gabriel.cards[0])
     gabriel.say("esperá", quoting=gabriel.cards[0], at=time.time() - 30)  # Telegram's clock may be behind ours.
-    site.app.store.remember("telegram-queue", {"heard_at": time.time() - 60})
+    site.app.store.write_note("telegram-queue", {"heard_at": time.time() - 60})
     site.reply(mailed, "wait")
     site.poll()
     assert (site.effects(), chat.queue, site.state(typed), site.refusals(mailed)) == ([], [], "pending", ["overtaken"])
@@ -125,7 +125,7 @@ def test_yes_in_the_same_second_as_a_mailed_wait_does_not_count_for_being_read_l
     site.poll()
     second = datetime.fromisoformat(site.run(run).replies[0].arrived_at).timestamp()
     gabriel.press(gabriel.cards[0])  # While the answer that the queue was empty was on its way.
-    site.app.store.remember("telegram-queue", {"heard_at": second + 1.1})
+    site.app.store.write_note("telegram-queue", {"heard_at": second + 1.1})
     gabriel.say("approve", quoting=gabriel.cards[0], at=second)
     site.poll()
     assert (site.effects(), site.refusals(run)) == ([], ["overtaken"] * 2)

@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from gateway import Gateway
-from gateway.doors.http.api import serve_api
+from gateway.doors.http.server import serve_api
 from tests.doors.support import free_port, new_key
 from tests.site import GABRIEL
 

@@ -11,7 +11,7 @@ from threading import Thread
 from typer.testing import CliRunner
 
 from gateway import cli
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 from tests.site import eventually
 
 PROPOSAL = {"decision_scope": "deploy", "summary": "Deploy the site", "payload": {"version": "1.4.2"}}

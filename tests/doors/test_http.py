@@ -18,8 +18,8 @@ import trustme
 import gateway
 from gateway.core import limits
 from gateway.doors.http import bodies
-from gateway.doors.http.api import serve_api
-from gateway.store.keys import Keys
+from gateway.doors.http.server import serve_api
+from gateway.store.api_keys import Keys
 from tests.doors.support import PROPOSAL, answer, free_port, new_key, started, threads_in
 from tests.site import GABRIEL, SOFI, eventually, text_of
 
@@ -293,7 +293,7 @@ def test_health_fails_when_stale_and_tells_a_stranger_nothing_else(site, client)
     site.bench.stop_imap()
     with pytest.raises(gateway.Unavailable):
         site.poll()
-    site.app.store.remember("poll", {"at": "2020-01-01T00:00:00.000Z"})
+    site.app.store.write_note("poll", {"at": "2020-01-01T00:00:00.000Z"})
     assert "127.0.0.1" in agent.get("/health").json()["outages"]["reading"]["detail"]
     assert (stranger.get("/health").status_code, "127.0.0.1" in stranger.get("/health").text) == (503, False)
     site.config_file.write_text("broken")

@@ -17,8 +17,8 @@ import typer.main
 
 from gateway import Gateway, GatewayError, cli
 from gateway.client.connect import connect
-from gateway.doors.http.api import application
 from gateway.doors.http.routes import router
+from gateway.doors.http.server import application
 from gateway.doors.mcp import server
 from tests.bench import GATEWAY, HOST
 from tests.doors.support import PROPOSAL, invoke, new_key, waiting_hook

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 import gateway
-from gateway.doors.http.api import serve_api
+from gateway.doors.http.server import serve_api
 from tests.doors.support import PROPOSAL, answer, free_port, new_key, started
 from tests.site import GABRIEL, eventually
 

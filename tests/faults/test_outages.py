@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gateway.core.errors import ConfigError, Unavailable
-from gateway.flow.backoff import Backoff
+from gateway.flow.ports import Backoff
 from gateway.service.health import health
 from gateway.store.locks import Lock
 from tests.bench import GATEWAY, HOST, needs_dovecot
@@ -81,7 +81,7 @@ def test_outage_that_a_full_disk_cannot_record_is_still_reported_once(site, monk
 
 
 def test_old_good_poll_is_stale(site):
-    site.app.store.remember("poll", {"at": "2026-01-01T00:00:00.000Z"})
+    site.app.store.write_note("poll", {"at": "2026-01-01T00:00:00.000Z"})
     assert not health(site.app)["ok"]
 
 

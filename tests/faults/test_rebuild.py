@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gateway.store import survey
+from gateway.store.index import survey
 from tests.record.moves import back_up
 
 pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")

@@ -66,7 +66,7 @@ class Walk:
     def start(self):
         claim = self.site.claim(self.id)
         allowed = self.yeses == {GABRIEL, ANA} and not self.over and not self.effects
-        assert isinstance(claim, execute.Claim) == allowed
+        assert isinstance(claim, execute.WorkerClaim) == allowed
         if allowed:
             self.claim, self.effects = claim, 1
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from gateway.audit.verify import verify_run
-from gateway.core import wishes
+from gateway.core import reply_commands
 from gateway.core.approval import Outcome
 from gateway.core.states import State
 from gateway.flow import execute, freeze, manage
@@ -174,7 +174,7 @@ def test_edit_that_is_not_certain_goes_to_the_agent_and_says_so(site):
 )
 def test_part_of_a_word_or_number_is_not_replaced(text, old):
     with pytest.raises(ValueError, match="0 times"):
-        wishes.edited([text], old, "x")
+        reply_commands.edited([text], old, "x")
 
 
 @pytest.mark.parametrize(

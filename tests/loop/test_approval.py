@@ -80,7 +80,7 @@ def test_idle_wakes_the_service_long_before_the_next_poll(site):
     site.configure(mailbox={"poll_every": "1h"})
     run = site.propose()
     with site.serving():
-        eventually(lambda: site.app.store.recall("poll"))
+        eventually(lambda: site.app.store.read_note("poll"))
         site.reply(run)
         eventually(site.effects)
     assert site.state(run) == "done"

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.client.local import Local
 from gateway.core import agenda
-from gateway.flow.recount import end_if_stranded
+from gateway.flow.review import end_if_stranded
 from tests.site import ANA, CARLA, GABRIEL, GAMA, text_of
 
 

@@ -140,7 +140,7 @@ def test_idle_pass_asks_gmail_nothing_and_keeps_nothing_of_ended_runs(api, long_
     [chore] = labels.labelling_chores(api.app)
     chore.work()
     assert (api.google.calls, (note.stat().st_ino, note.stat().st_mtime_ns)) == ([], written)
-    assert api.app.store.recall("labels")["runs"] == {}
+    assert api.app.store.read_note("labels")["runs"] == {}
 
 
 def test_catching_up_leaves_quota_for_reading_and_skips_no_run(api, long_ago, monkeypatch):

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 from tests.record.moves import back_up, command, verify_all
 from tests.site import ANA, GABRIEL
 
@@ -35,7 +35,7 @@ def test_record_has_runs_keys_and_policy_in_order(site):
 def test_runs_of_the_first_release_are_adopted_whole_and_unchanged(site):
     shutil.copytree(FORMAT_1, site.runs)
     before = {path: path.read_bytes() for path in site.runs.glob("2*/**/*") if path.is_file()}
-    site.app.store.append()
+    site.app.store.sync_record()
     steps = {(entry["data"]["run_id"], entry["data"]["step"]) for entry in entries(site)}
     for folder in FORMAT_1.iterdir():
         kinds = {json.loads(line)["type"] for line in (folder / "events.jsonl").read_text().splitlines()}
@@ -44,7 +44,7 @@ def test_runs_of_the_first_release_are_adopted_whole_and_unchanged(site):
     shutil.rmtree(site.runs / ".cache")
     site.restart()
     count = len(entries(site))
-    site.app.store.append()
+    site.app.store.sync_record()
     assert len(entries(site)) == count
 
 
@@ -86,7 +86,7 @@ def test_receipts_show_a_run_that_was_removed_with_the_whole_record(site, tmp_pa
 
 def test_torn_last_line_of_the_record_is_no_damage(site):
     site.propose()
-    site.app.store.append()
+    site.app.store.sync_record()
     with (site.runs / ".state" / "record.jsonl").open("ab") as file:
         file.write(b'{"seq": 3, "at": "20')
     assert site.approve(site.propose(payload={"n": 2})) == "done"

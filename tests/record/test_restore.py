@@ -14,7 +14,7 @@ from gateway.flow.inbox import open_inbox
 from gateway.flow.propose import renew
 from gateway.mail.imap_folders import RECORD_FOLDER
 from gateway.store import pause
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 from tests.bench import GATEWAY, compose
 from tests.record.moves import back_up, verify_all
 from tests.send_email.office import Office
@@ -208,7 +208,7 @@ def test_restart_fresh_home_and_moved_folder_are_no_restore(site, new_home):
     new_home()
     site.runs = site.runs.rename(site.folder / "moved")
     site.configure(runs="moved")
-    site.app.store.remember("cursor", {})
+    site.app.store.write_note("cursor", {})
     assert site.approve(run) == "done"
     assert verify_all(site, "--strict")[0] == 0
 

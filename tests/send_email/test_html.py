@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from gateway.core.errors import ProposalError
 from gateway.executors.send_email.appearance import read
-from gateway.executors.send_email.findings import findings_in
+from gateway.executors.send_email.compose import findings_in
 from gateway.executors.send_email.sanitise import sanitise
 from tests.bench import GATEWAY
 

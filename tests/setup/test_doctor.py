@@ -110,7 +110,7 @@ def test_a_stale_poll_fails(doctor, site):
     site.configure(mailbox={"poll_every": "1m"})
     site.poll()
     assert doctor().findings("poll", "ok")
-    site.app.store.remember("poll", {"at": stamp(datetime.now(UTC) - timedelta(hours=3))})
+    site.app.store.write_note("poll", {"at": stamp(datetime.now(UTC) - timedelta(hours=3))})
     ran = doctor()
     assert ran.code == 1 and "3 h ago" in ran.said("poll", "failure")
 

@@ -47,7 +47,7 @@ def test_a_good_reply_is_explained_and_nothing_else_starts(trip, says, site):
 
 def test_a_running_service_does_not_take_the_reply(trip, says, site):
     with site.serving():
-        eventually(lambda: site.app.store.recall("poll"))
+        eventually(lambda: site.app.store.read_note("poll"))
         ran = trip(says("approve"))
     assert (ran.code, site.run_ids(), site.effects()) == (0, [], [])
 

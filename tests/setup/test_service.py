@@ -62,7 +62,7 @@ def test_the_systemd_unit_polls_with_nothing_but_its_own_environment(service, si
     environment = dict(shlex.split(value)[0].split("=", 1) for value in values(text, "Environment"))
     environment |= assignments(site.folder / secrets)
     with started(shlex.split(line.replace("$$", "$")), folder, environment) as process:
-        eventually(lambda: process.poll() is not None or site.app.store.recall("poll"), 60)
+        eventually(lambda: process.poll() is not None or site.app.store.read_note("poll"), 60)
         assert process.poll() is None, process.stderr.read()
 
 

@@ -107,7 +107,7 @@ def test_request_for_changes_that_is_read_again_does_not_hold_its_own_revision(s
     say(site, first, "Request changes: make it version 2")
     second = site.propose(payload={"version": "2"}, revises=first)
     site.reply(second)
-    site.app.store.remember("cursor", {})
+    site.app.store.write_note("cursor", {})
     site.poll()
     assert site.effects() == [second]
 

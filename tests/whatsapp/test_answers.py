@@ -167,7 +167,7 @@ def test_message_that_the_gateway_fails_on_withdraws_its_writers_yes_and_no_othe
     run, other = site.propose(), site.propose(decision_scope="other")
     gabriel.press(gabriel.card(run))
     read_only(site)
-    site.app.store.remember("chat-windows", {gabriel.wa_id: "not a time"})
+    site.app.store.write_note("chat-windows", {gabriel.wa_id: "not a time"})
     gabriel.say("stop", quoting=gabriel.card(run))
     site.reply(other, user=ANA)
     site.poll()

@@ -1,7 +1,7 @@
 """A chat reply against the stored message. A provider is believed by a shared secret, which proves nothing later."""
 
 from gateway.audit.verify.report import Report
-from gateway.channels.chat import gaps, history, meaning
+from gateway.channels.chat import history, meaning
 from gateway.channels.chat.ports import ChatProvider, Gap, Message
 from gateway.core import listings
 from gateway.core.events import Judged
@@ -16,7 +16,7 @@ def check_message(provider: type[ChatProvider], run: Run, event: Judged, raw: by
     message = provider.parse(raw)
     is_yes, ours = event.verdict == Verdict.APPROVE, history.button_id(run, "approve")
     writer = history.person_at(run, provider, message.person) if isinstance(message, Message) else None
-    if isinstance(message, Gap) and (event.verdict, event.reading) == (Verdict.UNCLEAR, gaps.UNHEARD):
+    if isinstance(message, Gap) and (event.verdict, event.reading) == (Verdict.UNCLEAR, history.UNHEARD):
         return  # The gateway's own note, which can only hold a run back.
     if not (isinstance(message, Message) and writer and provider.address(writer) == sender):
         report.problems.append(f"{file} is not a message from {sender}, as the log says.")

@@ -14,7 +14,7 @@ from gateway.core.jsontext import sha256
 from gateway.core.result import RESULT_FILE
 from gateway.core.run import Run
 from gateway.store.folder import HEAD, LOG, STAGED, staged_name
-from gateway.store.index import RUN_ID
+from gateway.store.index.database import RUN_ID
 from gateway.store.locks import Lock
 
 _FOLDERS = ("files", "mail")

@@ -12,7 +12,7 @@ from gateway.core import limits
 from gateway.core.eml import texts
 from gateway.core.errors import GatewayError
 from gateway.core.events import NoticeWritten
-from gateway.store.index import RUN_ID
+from gateway.store.index.database import RUN_ID
 
 # "Log head (event 12): 5f0c…", in any language, perhaps wrapped and quoted by a forward.
 _HEAD = re.compile(r"\(\w+[\s>]+\d+\):[\s>]*([0-9a-f]{64})\b")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gateway.audit import places
-from gateway.audit.table import TABLE
+from gateway.audit.listing import TABLE
 from gateway.audit.verify import verify_run
 from gateway.audit.verify.receipt import Receipt
 from gateway.audit.verify.report import Report

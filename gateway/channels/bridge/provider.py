@@ -18,7 +18,7 @@ from gateway.core.text import one_line
 from gateway.core.verdict import Authentication
 from gateway.executors.process import NotStarted
 from gateway.flow.ports import Context
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 
 if TYPE_CHECKING:
     from starlette.routing import Route

@@ -7,9 +7,9 @@ from datetime import datetime
 from gateway.channels.chat import history, people
 from gateway.channels.chat.message import origin_of
 from gateway.channels.chat.ports import ChatProvider
-from gateway.channels.chat.read import Reader
+from gateway.channels.chat.read import ChatReader
+from gateway.channels.chat.send import ChatOutlet
 from gateway.channels.chat.spool import keeper
-from gateway.channels.chat.tell import ChatOutlet
 from gateway.core.agenda import Due
 from gateway.core.approval import held_until
 from gateway.core.asks import Answer, Origin
@@ -26,13 +26,13 @@ class ChatChannel(Channel):
         self._keep, self._outlet = keeper(context, provider), ChatOutlet(context, provider)
 
     def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
-        return self._read(Reader(self._context, self._provider, inbox), None)
+        return self._read(ChatReader(self._context, self._provider, inbox), None)
 
-    def settle(self, inbox: Inbox, run: Run) -> bool:
+    def is_clear(self, inbox: Inbox, run: Run) -> bool:
         """An outage holds back only a run whose card is out: that is where a stop would be written."""
         if not any(map(self._provider.address, run.asked)):
             return True
-        reader = Reader(self._context, self._provider, inbox)
+        reader = ChatReader(self._context, self._provider, inbox)
         is_out = self._read(reader, self._free_to_start(run)) and history.was_carried(run, self.name)
         return not is_out and run.id not in reader.held
 
@@ -58,7 +58,7 @@ class ChatChannel(Channel):
         elsewhere = [yes.at for yes in run.yeses.values() if yes.channel != self.name]
         return max([held_until(run) if "approved" in run.last else LONG_AGO, *elsewhere])
 
-    def _read(self, reader: Reader, past: datetime | None) -> GatewayError | None:
+    def _read(self, reader: ChatReader, past: datetime | None) -> GatewayError | None:
         fault = None
         try:
             self._provider.catch_up(self._keep, past=past)

@@ -1,7 +1,12 @@
 """What a run's log says about its chat: who was sent what, and who answered there."""
 
-from gateway.channels.chat.ports import ChatProvider
-from gateway.core import events, listings
+from dataclasses import dataclass
+from datetime import datetime
+
+from gateway.channels.chat import history
+from gateway.channels.chat.ports import ChatProvider, Gap
+from gateway.core import events, listings, states
+from gateway.core.events import Held
 from gateway.core.jsontext import sha256
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
@@ -71,3 +76,48 @@ def notice_key(kind: str, person: Approver, cause: str) -> str:
 
 def has_chatted(run: Run, person: Approver, channel: str) -> bool:
     return any((reply.channel, reply.person) == (channel, person.id) for reply in run.replies)
+
+
+# A provider drops what nobody fetches in time. What was dropped may have been a stop, so it counts as a doubt.
+
+
+UNHEARD = "unheard"  # How the gap is read, in the name of each person whom it concerns.
+
+
+def may_have_lost_a_word(gap: Gap, run: Run, person: Approver, channel: str) -> bool:
+    """Their card was out during the gap, so their last word on it may not be the one that we have."""
+    card, stance = history.card_of(run, person, channel), run.stances.get(person.id)
+    if not card or (stance and stance.reading == UNHEARD):
+        return False
+    since = max(gap.since, card.at, datetime.fromisoformat(stance.arrived_at) if stance else card.at)
+    mark = history.mark_of(run, person, channel)
+    return since < (min(gap.until, mark.at) if gap.only_taps and mark and not mark.has_buttons else gap.until)
+
+
+# What a card should show by now, where cards can be edited. No I/O.
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str  # "yes", "not_counted", "held", "unheard", or the state of a run that is past deciding.
+    has_buttons: bool = False
+
+
+def owed(run: Run, person: Approver, channel: str) -> Status | None:
+    status, shown = _status(run, person), history.mark_of(run, person, channel)
+    return None if status is None or (shown and shown.status == status.name) else status
+
+
+def _status(run: Run, person: Approver) -> Status | None:
+    """A tap can be lost and a typed word cannot, so a yes takes the buttons away: a stop is then typed."""
+    if run.state not in states.UNCLAIMED:
+        return Status(run.state.value)
+    if person.id in run.counted:
+        return Status("yes")
+    if any(isinstance(doubt, Held) and doubt.person == person.id for doubt in run.doubts):
+        return Status("held", has_buttons=True)
+    if not (last := next((one for one in reversed(run.replies) if one.is_genuine and one.person == person.id), None)):
+        return None
+    if last.reading == UNHEARD:
+        return Status(UNHEARD)
+    return Status("not_counted" if last.verdict == "approve" else "held", has_buttons=True)

@@ -11,7 +11,7 @@ from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.flow.ports import Context
 from gateway.store.folder import Change
-from gateway.store.rows import Mark, chat_mark
+from gateway.store.index.runs_table import Mark, chat_mark
 
 _MOST_OF_A_KIND = 3  # Notices that the chat alone gets, per run and person.
 

@@ -9,7 +9,7 @@ from gateway.channels.chat import history
 from gateway.channels.chat.ports import Message
 from gateway.channels.digests.held import GO_ON
 from gateway.core import states
-from gateway.core.answers import CHANGES_TO_COME
+from gateway.core.acknowledgements import CHANGES_TO_COME
 from gateway.core.events import ChatSent
 from gateway.core.plan import Approver
 from gateway.core.run import Run

@@ -18,13 +18,12 @@ from gateway.channels.digests.reply import cite
 from gateway.channels.inbound import Inbound, Later, Target, ToAssistant, ToDigest, ToGateway, ToHeld, ToRuns
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import agenda, events, listings
-from gateway.core.answers import CHANGES_TO_COME
+from gateway.core.acknowledgements import CHANGES_TO_COME
 from gateway.core.asks import WORDS_CHARS, Ask, Origin, ask_id
 from gateway.core.errors import Damaged
 from gateway.core.plan import Approver
-from gateway.core.reply import Citation, Gesture, Reply, When
+from gateway.core.reply import Citation, Gesture, Place, Reply, When
 from gateway.core.run import Run
-from gateway.core.said import Place
 from gateway.core.verdict import Command, Objection, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording

@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime, timedelta
 
-from gateway.channels.chat import gaps, history, wording
+from gateway.channels.chat import history, wording
 from gateway.channels.chat.ledger import Ledger
 from gateway.channels.chat.message import ChatMessage
 from gateway.channels.chat.ports import ChatProvider, Failure, Gap, Message
@@ -15,12 +15,12 @@ from gateway.core import events, states
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import dump, sha256
 from gateway.core.plan import Approver
+from gateway.core.reply import Place
 from gateway.core.run import Run
-from gateway.core.said import Place
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context, Inbox
 from gateway.letters.wording import Wording
-from gateway.store.rows import DAMAGED
+from gateway.store.index.runs_table import DAMAGED
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +35,13 @@ class _Unheard(ChatMessage):
         message = Message(f"gap:{sha256(raw)[:16]}", provider.address(person) or "", gap.at, "other", "", None, raw)
         super().__init__(context, provider, message, all_logged=True)
         words = wording.unheard(Wording(context.settings), provider)
-        self._target = self.as_reply(run, Reading(Verdict.UNCLEAR, gaps.UNHEARD, words), Place.UNHEARD)
+        self._target = self.as_reply(run, Reading(Verdict.UNCLEAR, history.UNHEARD, words), Place.UNHEARD)
 
     def target(self) -> Target:
         return self._target
 
 
-class Reader:
+class ChatReader:
     def __init__(self, context: Context, provider: ChatProvider, inbox: Inbox) -> None:
         self._context, self._store, self._provider, self._inbox = context, context.store, provider, inbox
         self._spool, self._ledger = Spool(context.store, provider), Ledger(context, provider)
@@ -94,7 +94,7 @@ class Reader:
                 continue
             except NotFound:
                 continue
-            for person in (one for one in run.asked if gaps.may_have_lost_a_word(gap, run, one, channel)):
+            for person in (one for one in run.asked if history.may_have_lost_a_word(gap, run, one, channel)):
                 route(self._inbox, _Unheard(self._context, self._provider, gap, run, person))
         if damage and datetime.now(UTC) < gap.until + _KEPT_FOR_DAMAGED:
             raise damage

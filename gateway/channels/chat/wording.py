@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gateway.channels.chat.gaps import UNHEARD
+from gateway.channels.chat.history import UNHEARD
 from gateway.channels.chat.ports import ChatProvider
 from gateway.channels.digests.letter import cards
-from gateway.core import states, wishes
+from gateway.core import reply_commands, states
 from gateway.core.asks import Answer
 from gateway.core.listings import Item
 from gateway.core.plan import Approver, Plan
@@ -83,7 +83,7 @@ def note(say: Wording, run: Run, kind: str, person: Approver, doubts: Doubts) ->
         lines = [stance.words, say("card.mark_unheard")]
     else:
         lines = [say(f"card.{kind}")] if kind in _CHAT_ONLY else in_brief(say, run, kind, doubts)
-    if kind == "receipt" and (ways := wishes.offered(run)):
+    if kind == "receipt" and (ways := reply_commands.offered(run)):
         lines.insert(2, say(f"typed.{ways[0]}"))
     lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")
     whole = len(lines)

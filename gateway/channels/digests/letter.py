@@ -22,8 +22,8 @@ from gateway.letters.notes import Text
 from gateway.letters.notice import subject_of
 from gateway.letters.receipt import receipt
 from gateway.letters.wording import Button, Wording
+from gateway.store.index.runs_table import Mark
 from gateway.store.loose import Loose
-from gateway.store.rows import Mark
 from gateway.store.runs import Store
 
 _SHOWN_HTML = 8000  # Characters of one mail.

@@ -35,9 +35,9 @@ def send_daily(context: Context) -> None:
     settings = context.settings
     now = datetime.now(UTC).astimezone(ZoneInfo(settings.timezone) if settings.timezone else None)
     come = [f"{now:%Y-%m-%d} {time}" for time in settings.digest_at if time <= f"{now:%H:%M}"]
-    if come and max(come) > context.store.recall(_DAILY).get("sent", ""):
+    if come and max(come) > context.store.read_note(_DAILY).get("sent", ""):
         send_all(context, max(come))
-        context.store.remember(_DAILY, {"sent": max(come)})
+        context.store.write_note(_DAILY, {"sent": max(come)})
 
 
 def answer_pending(context: Context, person: Approver, origin: Origin, message_id: str) -> None:
@@ -64,12 +64,12 @@ def allowance(context: Context, name: str, message_id: str, most: int, within: t
 
     Call it under the inbox lock.
     """
-    now, known = time.time(), context.store.recall(_ALLOWANCES)
+    now, known = time.time(), context.store.read_note(_ALLOWANCES)
     used = {
         id: at for id, at in known.get(name, {}).items() if id != message_id and 0 <= now - at < within.total_seconds()
     }
     if left := max(0, most - len(used)):
-        context.store.remember(_ALLOWANCES, known | {name: used | {message_id: now}})
+        context.store.write_note(_ALLOWANCES, known | {name: used | {message_id: now}})
     return left
 
 

@@ -21,7 +21,7 @@ from gateway.flow.review import review
 from gateway.letters.envelope import header_text
 from gateway.letters.wording import Wording
 from gateway.store.folder import Change, RunFolder
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 
 LOCK = "digest"
 _PATIENCE = timedelta(minutes=1)  # What takes longer gets a receipt of its own.

@@ -10,9 +10,9 @@ from functools import partial
 
 from gateway import letters
 from gateway.channels.digests import occasions
-from gateway.channels.mail import labels, requests, witness
-from gateway.channels.mail.keys import KeyRing
-from gateway.channels.mail.read import Reader
+from gateway.channels.mail import labels, record_copy, requests
+from gateway.channels.mail.key_ring import KeyRing
+from gateway.channels.mail.read import MailReader
 from gateway.channels.mail.send import MailOutlet
 from gateway.core import agenda
 from gateway.core.agenda import Due
@@ -62,7 +62,7 @@ class MailChannel(Channel):
         return closing(MailOutlet(self._context, self._mailbox, self._transport, self._keys))
 
     def drain(self, inbox: Inbox, *, thorough: bool) -> GatewayError | None:
-        reader = Reader(self._context, inbox, self._mailbox, self._keys)
+        reader = MailReader(self._context, inbox, self._mailbox, self._keys)
         if not thorough:
             reader.drain(everywhere=False)
         # Now and then too, so that a yes which a rule filed away gets its answer.
@@ -73,8 +73,8 @@ class MailChannel(Channel):
         self._has_read.set()
         return reader.trouble()
 
-    def settle(self, inbox: Inbox, run: Run) -> bool:
-        return Reader(self._context, inbox, self._mailbox, self._keys).settle(run)
+    def is_clear(self, inbox: Inbox, run: Run) -> bool:
+        return MailReader(self._context, inbox, self._mailbox, self._keys).is_clear(run)
 
     def answer(self, answer: Answer) -> None:
         requests.send(self._context, self._transport, answer)
@@ -92,7 +92,7 @@ class MailChannel(Channel):
             stop.set()
 
     def chores(self) -> Sequence[Chore]:
-        deposit = Chore("witness", partial(witness.deposit, self._context, self._mailbox), _WITNESS_EVERY)
+        deposit = Chore("witness", partial(record_copy.deposit, self._context, self._mailbox), _WITNESS_EVERY)
         daily = Chore("daily digest", partial(occasions.send_daily, self._context), _DIGESTS_EVERY)
         return [deposit, daily, *labels.labelling_chores(self._context)]
 

@@ -20,7 +20,7 @@ from gateway.core.states import State
 from gateway.flow.ports import Chore, Context
 from gateway.letters.receipt import is_routine
 from gateway.mail.account import open_labeller
-from gateway.mail.filing import Filing, Labeller
+from gateway.mail.ports import Filing, Labeller
 
 _EVERY = 2.0  # Seconds.
 _RECENT = timedelta(minutes=10)
@@ -70,7 +70,7 @@ class _Labelling:
         if not (mailbox.files_mail and self._labeller and self._labeller.is_allowed()):
             return
         setup = [mailbox.address, mailbox.label, mailbox.marks_read]
-        before = store.recall("labels")
+        before = store.read_note("labels")
         fresh: Json = {"setup": setup, "after": ["", ""], "runs": {}}
         note = deepcopy(before) if before.get("setup") == setup else fresh
         horizon = datetime.now(UTC) - _RECENT
@@ -88,7 +88,7 @@ class _Labelling:
             if state not in states.OPEN:
                 note["runs"].pop(run_id, None)
         if note != before:
-            store.remember("labels", note)
+            store.write_note("labels", note)
 
     def _file(self, labeller: Labeller, mailbox: MailboxSettings, runs: list[tuple[str, str]], known: Json) -> set[str]:
         """File the mail of as many runs as this minute allows, and return those runs."""

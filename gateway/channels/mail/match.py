@@ -6,7 +6,7 @@ from itertools import chain
 
 from gateway.channels.digests.letter import HELD
 from gateway.channels.digests.reply import answered
-from gateway.channels.mail.witness import lost_in
+from gateway.channels.mail.record_copy import lost_in
 from gateway.core import listings, tokens
 from gateway.core.headers import OWN_MARK, RECORD_MARK, Headers
 from gateway.core.plan import SHORT_HASH, Approver
@@ -16,7 +16,7 @@ from gateway.core.settings import Settings
 from gateway.flow.ports import Context
 from gateway.mail import citation
 from gateway.mail.ports import Incoming
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 
 _MOST_TOKENS = 20
 

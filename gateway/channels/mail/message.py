@@ -9,7 +9,7 @@ from gateway.channels.digests import reply as digest_reply
 from gateway.channels.inbound import Inbound, Later, Target, ToAssistant, ToDigest, ToGateway, ToHeld, ToRuns
 from gateway.channels.mail import match, parked, requests
 from gateway.channels.mail.examine import examine, trust_of, when_of
-from gateway.channels.mail.keys import KeyRing
+from gateway.channels.mail.key_ring import KeyRing
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import events, tokens
 from gateway.core.asks import Origin
@@ -17,9 +17,8 @@ from gateway.core.errors import GatewayError
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import digest, sha256
 from gateway.core.plan import SHORT_HASH, Approver
-from gateway.core.reply import Reply, When
+from gateway.core.reply import Place, Reply, When
 from gateway.core.run import Run
-from gateway.core.said import Place
 from gateway.core.verdict import Command, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.envelope import is_own_id
@@ -30,8 +29,8 @@ from gateway.replies import load_vocabulary
 from gateway.replies.asking import read_loose
 from gateway.replies.choices import Choices, read_mailed_choices
 from gateway.replies.orders import asks_for_list
+from gateway.store.index.runs_table import Mark
 from gateway.store.loose import Loose, LooseMessages
-from gateway.store.rows import Mark
 from gateway.store.signatures import Signatures
 from gateway.store.state import Entry
 

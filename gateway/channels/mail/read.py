@@ -8,9 +8,9 @@ from functools import partial
 
 from gateway.channels.inbound import Later
 from gateway.channels.mail import match, parked
-from gateway.channels.mail.keys import KeyRing
+from gateway.channels.mail.key_ring import KeyRing
 from gateway.channels.mail.message import MailMessage
-from gateway.channels.mail.witness import lost_in
+from gateway.channels.mail.record_copy import lost_in
 from gateway.channels.route import route
 from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged, NotFound, Unavailable
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _NO_RUN = "ask"  # In place of a run, for a parked mail whose writer could not be proven while DNS was down.
 
 
-class Reader:
+class MailReader:
     def __init__(self, context: Context, inbox: Inbox, mailbox: Mailbox, keys: KeyRing) -> None:
         self._inbox, self._mailbox, self._keys = inbox, mailbox, keys
         self._context, self._store = context, context.store
@@ -38,7 +38,7 @@ class Reader:
         while was_slow or (found and everywhere):
             found, was_slow = self._look(everywhere=False)
 
-    def settle(self, run: Run) -> bool:
+    def is_clear(self, run: Run) -> bool:
         """Try again, in order, the replies that could not be judged."""
         for file, deferred in list(run.unjudged.items()):
             mail = parked.incoming(self._store.folder(run.id).stored(run, file), deferred.data)
@@ -62,22 +62,22 @@ class Reader:
 
     def _look(self, *, everywhere: bool) -> tuple[bool, bool]:
         """Whether it found mail for us, and whether new mail, ours or not, kept it busy for long."""
-        began, cursor, found = time.monotonic(), self._store.recall("cursor"), False
+        began, cursor, found = time.monotonic(), self._store.read_note("cursor"), False
         news = self._mailbox.news(cursor, self._since, partial(match.is_wanted, self._context), everywhere=everywhere)
         for mail in news.mail:
             found = True
             self._take(mail)
         if has_moved := news.cursor != cursor:
-            self._store.remember("cursor", news.cursor)
+            self._store.write_note("cursor", news.cursor)
         return found, has_moved and time.monotonic() - began > FRESH_FOR
 
     def _unfetched(self, since: str) -> list[str]:
-        missed = self._store.recall("cursor").get(UNFETCHED, {}).values()
+        missed = self._store.read_note("cursor").get(UNFETCHED, {}).values()
         return [mail["detail"] for mail in missed if mail["arrived_at"] >= since]
 
     def _since(self) -> datetime:
         """Without a cursor, how far back a reply could be waiting."""
-        times = [self._store.first_unclaimed_at(), self._store.recall("poll").get("at"), stamp(datetime.now(UTC))]
+        times = [self._store.first_unclaimed_at(), self._store.read_note("poll").get("at"), stamp(datetime.now(UTC))]
         return datetime.fromisoformat(min(filter(None, times)))
 
     def _take(self, mail: Incoming) -> None:

@@ -11,13 +11,13 @@ from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context
-from gateway.letters.answer import write_answer
+from gateway.letters.notice import write_answer
 from gateway.mail import citation
 from gateway.mail.ports import Incoming, Transport
 from gateway.replies import read_reply
 from gateway.replies.asking import Asked, read_ask
 from gateway.store.asks import Asks
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 
 _THREAD = 20  # Message-IDs in an answer's References.
 _REQUOTED_CHARS = 5000  # Within a conversation, the quote is mostly what the assistant has already.

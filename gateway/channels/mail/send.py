@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels.digests import write as digests
-from gateway.channels.mail.keys import KeyRing
+from gateway.channels.mail.key_ring import KeyRing
 from gateway.core import agenda, events, listings
 from gateway.core.errors import ConfigError, GatewayError, Unavailable, Undeliverable
 from gateway.core.run import MAIL, Notice, Run

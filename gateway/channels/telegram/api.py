@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from gateway.channels.chat.ports import Unreachable
 from gateway.core.errors import Unavailable, Undeliverable
 from gateway.core.jsontext import Json, dump
-from gateway.core.settings.telegram import TelegramSettings
+from gateway.core.settings.chats import TelegramSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
 from gateway.store.runs import Store
@@ -64,7 +64,7 @@ class Api:
         parameters = parameters or {}
         # On disk, so that the next `poll` obeys it too. A limit on sending must not keep stops from being read.
         rest = "telegram-rest-" + ("reading" if method == "getUpdates" else "sending")
-        if 0 < self._store.recall(rest).get("until", 0) - time.time() <= _LONGEST_REST:
+        if 0 < self._store.read_note(rest).get("until", 0) - time.time() <= _LONGEST_REST:
             raise Unavailable("Telegram has asked for a pause (429).")
         try:
             response = self._client.post(
@@ -87,7 +87,7 @@ class Api:
             raise kind(f"What answered for Telegram, with {response.status_code}, is not its API.") from None
         said = f"Telegram answered {code}: {self._safe(answer.get('description', ''))}."
         if code == 429:
-            self._store.remember(rest, {"until": time.time() + min(wait, _LONGEST_REST)})
+            self._store.write_note(rest, {"until": time.time() + min(wait, _LONGEST_REST)})
             raise Unavailable("Telegram has asked for a pause (429).")
         if code == 409:
             raise Conflict(f"{said} Stop whatever else takes this bot's updates, or give the gateway its own bot.")

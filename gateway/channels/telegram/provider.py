@@ -78,7 +78,7 @@ class Telegram(ChatProvider):
     def _other_poller(self, api: Api) -> Unavailable | None:
         """One that we push aside comes back and pushes us aside. With no offset, this deletes nothing."""
         if not (lock := self._queue.turn()):
-            trouble = self._store.recall(NOTE).get("trouble")
+            trouble = self._store.read_note(NOTE).get("trouble")
             return Unavailable(trouble) if trouble else None
         with lock:
             try:

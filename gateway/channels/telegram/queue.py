@@ -16,10 +16,9 @@ from gateway.channels.telegram import inbound, pairing
 from gateway.channels.telegram.api import PATIENCE, Api, Conflict
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.jsontext import Json
-from gateway.core.settings.telegram import TelegramSettings
+from gateway.core.settings.chats import TelegramSettings
 from gateway.core.times import LONG_AGO
-from gateway.flow.backoff import Backoff
-from gateway.flow.ports import FRESH_FOR
+from gateway.flow.ports import FRESH_FOR, Backoff
 from gateway.store import durable
 from gateway.store.locks import Lock
 from gateway.store.runs import Store
@@ -45,7 +44,7 @@ class Queue:
         before_claim, deadline = past is not None, time.monotonic() + 2 * LONG_POLL
         wanted = max(time.time() - FRESH_FOR, min(time.time(), (past or LONG_AGO).timestamp()))
         while True:
-            lock, note = self.turn(), self._store.recall(NOTE)
+            lock, note = self.turn(), self._store.read_note(NOTE)
             trouble, heard_at = note.get("trouble"), note.get("heard_at", 0)
             is_fresh = not trouble and wanted <= heard_at <= time.time()
             if lock:
@@ -99,13 +98,13 @@ class Queue:
 
     def _read(self, api: Api, keep: Keep, wait: int) -> bool:
         """To the end, which only an empty page shows. Returns whether anything was kept."""
-        note = self._store.recall(NOTE)
+        note = self._store.read_note(NOTE)
         try:
             has_news = self._pages(api, keep, wait, note)
         except (GatewayError, OSError) as error:
             self._backoff.failed(NOTE)
             contested = note.get("contested") or isinstance(error, Conflict)
-            self._store.remember(NOTE, note | {"trouble": str(error), "contested": contested})
+            self._store.write_note(NOTE, note | {"trouble": str(error), "contested": contested})
             raise Unavailable(str(error)) from None
         self._backoff.forget(NOTE)
         return has_news
@@ -133,7 +132,7 @@ class Queue:
                 for life in (_TAP_LIVES, _MESSAGE_LIVES):
                     if (until := back_at - life) > heard_at:
                         has_news |= keep([_gap(until, heard_at, until, only_taps=life == _TAP_LIVES)])
-                self._store.remember(NOTE, {"heard_at": now, "latest": note.get("latest", 0)})
+                self._store.write_note(NOTE, {"heard_at": now, "latest": note.get("latest", 0)})
                 return has_news
         raise Unavailable("Telegram's queue has no end: someone is flooding the bot.")
 

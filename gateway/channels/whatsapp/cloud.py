@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from gateway.channels.chat.ports import Unreachable
 from gateway.core.errors import Unavailable, Undeliverable
 from gateway.core.jsontext import Json, dump
+from gateway.core.settings.chats import WhatsAppSettings
 from gateway.core.settings.types import is_loopback
-from gateway.core.settings.whatsapp import WhatsAppSettings
 from gateway.core.text import one_line
 
 OUTSIDE_WINDOW = 131047

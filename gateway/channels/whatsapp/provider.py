@@ -1,12 +1,13 @@
 """The Cloud API as a chat provider. Outside 24 hours from a person's last message, only a template reaches them."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from gateway.channels.chat.ports import Card, ChatProvider, Failure, Keep, Message, Sent
-from gateway.channels.whatsapp import cloud, inbound, numbers
+from gateway.channels.whatsapp import cloud, inbound
 from gateway.core.events import ChatSent
 from gateway.core.findings import Finding, failure, is_set, ok, warning
 from gateway.core.jsontext import Json
@@ -22,11 +23,38 @@ _BODY = 1024
 _PARAMETER = 900  # A template's own words count towards the same 1,024.
 
 
+# One phone, two spellings.
+# Argentine mobiles write to us as 549…, and Mexican ones often as 521…, while a send may need 54… or 52…. Older
+# Brazilian accounts lack the 9 that every mobile there has since been given, after its area code.
+
+
+# What stands before the digit that comes and goes, that digit, and what stands after it.
+_TWO_FORMS = (("54", "9", "[0-9]{10}"), ("52", "1", "[0-9]{10}"), ("55[1-9]{2}", "9", "[6-9][0-9]{7}"))
+
+
+def forms(number: str) -> list[str]:
+    """The digits as they were given, then the other spelling if there is one."""
+    digits = number.removeprefix("+")
+    for before, extra, after in _TWO_FORMS:
+        if found := re.fullmatch(f"({before}){extra}?({after})", digits):
+            return list(dict.fromkeys([digits, found[1] + found[2], found[1] + extra + found[2]]))
+    return [digits]
+
+
+def spellings(address: str) -> list[str]:
+    return [f"+{digits}" for digits in forms(address)]
+
+
+def identity(number: str) -> str:
+    """The same for both spellings. It is for comparing, never for sending."""
+    return min(forms(number), key=len)
+
+
 class WhatsApp(ChatProvider):
     name, title, spool = "whatsapp", "WhatsApp", "chat"
     proof = Authentication(True, "webhook_signature", "Meta signed the webhook with the app secret.")
     parse = staticmethod(inbound.parse)
-    spellings = staticmethod(numbers.spellings)
+    spellings = staticmethod(spellings)
 
     def __init__(self, context: Context) -> None:
         self._store, self._settings = context.store, context.settings
@@ -34,10 +62,10 @@ class WhatsApp(ChatProvider):
         self._own = self._settings.whatsapp
 
     def send_card(self, to: str, card: Card) -> Sent:
-        template, last_heard = self._own.template, self._store.recall(_WINDOWS).get(numbers.identity(to), 0)
+        template, last_heard = self._own.template, self._store.read_note(_WINDOWS).get(identity(to), 0)
         if not template or (not card.is_resent and time.time() - last_heard < _WINDOW):
             try:
-                return self._post(cloud.buttons(card.text(_BODY, "\n"), card.buttons), numbers.forms(to))
+                return self._post(cloud.buttons(card.text(_BODY, "\n"), card.buttons), forms(to))
             except cloud.Refused as error:
                 if not template or error.number != cloud.OUTSIDE_WINDOW:
                     raise
@@ -45,10 +73,10 @@ class WhatsApp(ChatProvider):
         language = self._own.template_language or self._settings.language
         # A template's labels are fixed, and its first says "Approve".
         ids = [id.replace("again:", "approve:") for id in card.buttons]
-        return self._post(cloud.template(template, language, parameter, ids), numbers.forms(to))
+        return self._post(cloud.template(template, language, parameter, ids), forms(to))
 
     def send_text(self, to: str, text: str, quoting: str | None) -> Sent:
-        return self._post(cloud.text(text, quoting), numbers.forms(to))
+        return self._post(cloud.text(text, quoting), forms(to))
 
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
         from gateway.channels.whatsapp.webhook import serve_webhook  # noqa: PLC0415 (starlette)
@@ -56,9 +84,9 @@ class WhatsApp(ChatProvider):
         return serve_webhook(self._own, keep, wake)
 
     def heard(self, message: Message) -> None:
-        windows, number = self._store.recall(_WINDOWS), numbers.identity(message.person)
+        windows, number = self._store.read_note(_WINDOWS), identity(message.person)
         if message.at.timestamp() > windows.get(number, 0):
-            self._store.remember(_WINDOWS, windows | {number: message.at.timestamp()})
+            self._store.write_note(_WINDOWS, windows | {number: message.at.timestamp()})
 
     def can_resend(self, failure: Failure, sent: ChatSent) -> bool:
         too_late = failure.code == cloud.OUTSIDE_WINDOW and sent.form == "interactive"

@@ -22,7 +22,7 @@ from gateway.channels.chat.ports import Keep
 from gateway.channels.whatsapp import inbound
 from gateway.core import limits
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.core.settings.whatsapp import WhatsAppSettings
+from gateway.core.settings.chats import WhatsAppSettings
 
 log = logging.getLogger(__name__)
 

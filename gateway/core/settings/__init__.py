@@ -15,13 +15,11 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from gateway.core import limits
 from gateway.core.plan import Approver
 from gateway.core.settings.assistant import AssistantSettings
-from gateway.core.settings.bridge import BridgeSettings
+from gateway.core.settings.chats import BridgeSettings, TelegramSettings, WhatsAppSettings
 from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.settings.scope import Person, Scope
-from gateway.core.settings.telegram import TelegramSettings
 from gateway.core.settings.types import Command, ConfigPath
-from gateway.core.settings.whatsapp import WhatsAppSettings
 from gateway.core.validation import Address, OneOrMany, Strict, parse_address, suggestion
 
 

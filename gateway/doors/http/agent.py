@@ -15,8 +15,8 @@ from gateway.core.plan import CALLER
 from gateway.core.proposal import Files, Proposal
 from gateway.core.text import one_line
 from gateway.core.validation import suggestion
-from gateway.store.index import RUN_ID
-from gateway.store.keys import Key
+from gateway.store.api_keys import Key
+from gateway.store.index.database import RUN_ID
 
 
 class Agent(Local):

@@ -12,7 +12,7 @@ from gateway.core.errors import ConfigError
 from gateway.core.states import State
 from gateway.flow.ports import Context
 from gateway.service.health import PARTS, health, outage_of
-from gateway.store.keys import Key
+from gateway.store.api_keys import Key
 from gateway.store.pause import standing_pause
 
 
@@ -28,7 +28,7 @@ class Metrics(Collector):
             is_well, scopes = health(context)["ok"], list(context.settings.scopes)
         except ConfigError:
             is_well, scopes = False, []
-        polled = store.recall("poll").get("at")
+        polled = store.read_note("poll").get("at")
         yield GaugeMetricFamily("gateway_healthy", "1 if /health answers 200.", is_well)
         yield GaugeMetricFamily("gateway_paused", "1 between pause and resume.", standing_pause(store) is not None)
         yield GaugeMetricFamily(

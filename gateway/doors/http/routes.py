@@ -21,7 +21,7 @@ from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 from gateway.doors.http import answers, bodies
 from gateway.doors.http.agent import Agent
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 
 LONGEST_WAIT = 60  # Seconds.
 _LOOK_EVERY = 0.25

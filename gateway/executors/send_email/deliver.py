@@ -12,15 +12,16 @@ from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 from gateway.core import events
-from gateway.core.approval import Outcome
+from gateway.core.approval import Approval, Outcome
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.headers import OWN_MARK
 from gateway.core.jsontext import Json, sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
 from gateway.executors.ports import Job
-from gateway.executors.send_email import wire
+from gateway.letters import envelope
 from gateway.letters.envelope import new_message_id
 from gateway.letters.lookalikes import already_served
 from gateway.mail.ports import Delivery, Session, Transport
@@ -84,7 +85,7 @@ def _reserve(job: Job, mail: Outgoing, recipients: list[str]) -> tuple[bytes, st
     earlier = job.folder.read().latest(events.Reserved)
     message_id = earlier.message_id if earlier else new_message_id(mail.sender.address)
     date = earlier.date if earlier else format_datetime(datetime.now(UTC))
-    raw = wire.to_bytes(job.approval, mail, message_id, date)
+    raw = to_bytes(job.approval, mail, message_id, date)
     with job.folder.edit() as change:
         if earlier and change.run.files[earlier.file] == sha256(raw):
             file = earlier.file
@@ -123,3 +124,34 @@ def _send(
     may_pass = any(rebuff.temporary for rebuff in delivery.refused.values())
     state = State.APPROVED if may_pass else State.DONE if delivery.accepted else State.FAILED
     return state, refusals and f"The mail server refused {refusals}.", fates, delivery if delivery.accepted else None
+
+
+# The frozen mail as bytes. The same mail, id and date always give the same bytes.
+
+
+_PAGE = """<!DOCTYPE html>
+<html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1"></head><body>
+{}
+</body></html>
+"""
+
+
+def to_bytes(approval: Approval, mail: Outgoing, message_id: str, date: str) -> bytes:
+    """It is a person's mail, so it has no Auto-Submitted. Bcc is in the envelope only."""
+    message = envelope.Mail(mail.text, None if mail.html is None else _PAGE.format(mail.html), approval.files)
+    message.people("From", [mail.sender])
+    if mail.to:
+        message.people("To", mail.to)
+    else:
+        message["To"] = "undisclosed-recipients:;"
+    if mail.cc:
+        message.people("Cc", mail.cc)
+    message.subject(mail.subject)
+    message["Date"] = date
+    message["Message-ID"] = message_id
+    if mail.in_reply_to:
+        message["In-Reply-To"] = mail.in_reply_to
+    if mail.references:
+        message["References"] = " ".join(mail.references)
+    message[OWN_MARK] = approval.plan.run_id
+    return message.as_bytes()

@@ -19,9 +19,9 @@ from gateway.core.jsontext import Json
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
-from gateway.mail.filing import search_for
 from gateway.mail.gmail.grant import Authorization, Grant
 from gateway.mail.gmail.rest import Rest, Resting
+from gateway.mail.ports import search_for
 from gateway.mail.web import Web, unreachable
 
 ME = "me"

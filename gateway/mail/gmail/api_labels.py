@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from gateway.core.errors import ConfigError
-from gateway.mail.filing import Filing
 from gateway.mail.gmail.api import ME, Api, Refused, headers_of
 from gateway.mail.gmail.grant import MODIFY
+from gateway.mail.ports import Filing
 
 
 class ApiLabeller:

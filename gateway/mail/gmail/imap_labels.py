@@ -7,11 +7,10 @@ from imapclient import IMAPClient
 from gateway.core.errors import ConfigError
 from gateway.core.headers import Headers
 from gateway.core.settings.mailbox import MailboxSettings
-from gateway.mail.filing import Filing, search_for
 from gateway.mail.imap import body_of
 from gateway.mail.imap_connection import Connection
 from gateway.mail.imap_folders import special_folder
-from gateway.mail.ports import Credentials
+from gateway.mail.ports import Credentials, Filing, search_for
 
 EXTENSION = "X-GM-EXT-1"
 

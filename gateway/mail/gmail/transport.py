@@ -5,9 +5,11 @@ that got a 401 or a redirect.
 """
 
 import json
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from email.utils import formataddr, getaddresses
 from typing import Self
 
 import requests
@@ -15,7 +17,6 @@ import requests
 from gateway.core.errors import GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.headers import Headers
 from gateway.mail.gmail.api import Api, Bearer, Refused, headers_of, refusal
-from gateway.mail.gmail.envelope import addressed_to
 from gateway.mail.ports import Delivery
 from gateway.mail.web import Web, never_connected, unreachable
 
@@ -90,3 +91,30 @@ class GmailTransport:
         with suppress(Exception):
             return headers_of(self._api.message(id, "metadata") or {}).message_id or None
         return None
+
+
+# The API takes no envelope: it delivers to whoever stands in To, Cc and Bcc. So those must say what SMTP's would.
+
+
+_SHOWN = {b"to": "To", b"cc": "Cc"}
+
+
+def addressed_to(raw: bytes, recipients: Sequence[str]) -> bytes:
+    """The mail without anyone who is no recipient, and with those it does not show in Bcc. The rest is untouched."""
+    head, body = re.split(rb"\r?\n\r?\n", raw, maxsplit=1)
+    unnamed = {recipient.lower(): recipient for recipient in recipients}
+    fields = []
+    for field in re.split(rb"\r?\n(?![ \t])", head):
+        name, _, value = field.partition(b":")
+        name = name.strip().lower()
+        if name in _SHOWN:
+            named = getaddresses([re.sub(r"\r?\n", "", value.decode(errors="replace"))])
+            kept = [formataddr(entry) for entry in named if unnamed.pop(entry[1].lower(), None)]
+            fields += _field(_SHOWN[name], kept)
+        elif name != b"bcc":
+            fields.append(field)
+    return b"\r\n".join(fields + _field("Bcc", list(unnamed.values()))) + b"\r\n\r\n" + body
+
+
+def _field(name: str, addresses: list[str]) -> list[bytes]:
+    return [(f"{name}: " + ",\r\n ".join(addresses)).encode()] if addresses else []

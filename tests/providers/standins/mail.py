@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from aiosmtpd.smtp import SMTP, AuthResult
 from imapclient import imap_utf7
 
-from gateway.demo.loop import BackgroundLoop
+from gateway.demo.servers import BackgroundLoop
 from tests.bench import HOST
 from tests.providers.standins.https import TlsServer
 

@@ -8,8 +8,8 @@ from gateway.core.events import Event
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
+from gateway.store.index.runs_table import Mark
 from gateway.store.record import Record, entries_in
-from gateway.store.rows import Mark
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS record (start INTEGER PRIMARY KEY, stop INTEGER, hash TEXT, run_id TEXT, head TEXT);

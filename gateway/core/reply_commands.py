@@ -1,7 +1,7 @@
 """What an approver can ask of the gateway itself, so that no run ends where only a terminal would help.
 
 A wish is a reply that says one known thing and nothing else, with all the proof that a yes needs. It is noted in the
-log, and `flow/grant.py` carries it out once. None starts anything: at most, it leads to a new request.
+log, and `flow/reply_commands.py` carries it out once. None starts anything: at most, it leads to a new request.
 """
 
 import re

@@ -7,7 +7,7 @@ The one exception is the news that an approval is gone: it takes a new yes each 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.core import listings, states, wishes
+from gateway.core import listings, reply_commands, states
 from gateway.core.checks import Code
 from gateway.core.events import Judged, Withdrawn
 from gateway.core.plan import Approver
@@ -26,7 +26,7 @@ CHANGES_TO_COME = "changes_to_come"
 _KNOWS_THE_REQUEST = ("not_automatic", "not_our_own", "token_matches", "addressed_to_gateway")
 
 
-class Answer(NamedTuple):
+class Acknowledgement(NamedTuple):
     key: str
     kind: str
     person: Approver
@@ -34,7 +34,7 @@ class Answer(NamedTuple):
     is_last: bool  # Of its kind, for this person.
 
 
-def answers(run: Run) -> Iterator[Answer]:
+def owed(run: Run) -> Iterator[Acknowledgement]:
     """Messages that were read together get one answer of each kind, to the latest."""
     earned: dict[tuple[str, Approver], Judged] = {}
     said_yes: set[str | None] = set()
@@ -56,7 +56,9 @@ def answers(run: Run) -> Iterator[Answer]:
         is_owed = any(one.person == person.id and one.seq > last_told for one in took_effect)
         # Format 1 wrote no `genuine`, and answered once. What it left unanswered is long past.
         if not told or ((spare or is_owed) and last_told < reply.seq and reply.genuine is not None):
-            yield Answer(f"{kind}:{person.id}:{reply.seq}", kind, person, reply, is_last=spare == 1 and not is_owed)
+            yield Acknowledgement(
+                f"{kind}:{person.id}:{reply.seq}", kind, person, reply, is_last=spare == 1 and not is_owed
+            )
 
 
 def left(run: Run, kind: str, person: str) -> int:
@@ -85,10 +87,14 @@ def _told(run: Run, kind: str, person: str) -> list[Notice]:
 
 
 def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
-    if wished := wishes.made_by(
+    if wished := reply_commands.made_by(
         run, reply
     ):  # What it brings about is its answer. A revision's refusal is in the receipt.
-        return "not_granted" if wishes.refusal(run, reply.file) and wished.wish not in wishes.REVISING else None
+        return (
+            "not_granted"
+            if reply_commands.refusal(run, reply.file) and wished.wish not in reply_commands.REVISING
+            else None
+        )
     if reply.is_genuine and reply.reason and run.state not in states.UNCLAIMED:
         return _too_late(run, reply)
     if run.state not in states.UNCLAIMED:

@@ -49,9 +49,9 @@ def _is_ahead_of_its_run(store: Store, entry: Event) -> bool:
 def deposit(context: Context, mailbox: Mailbox) -> None:
     """Leave what is new in the record with the mailbox. A proposal alone can wait for the next step."""
     store, settings = context.store, context.settings.mailbox
-    store.append()
+    store.sync_record()
     while True:
-        start = end = store.recall("witnessed").get("to", 0)
+        start = end = store.read_note("witnessed").get("to", 0)
         fields: list[bytes] = []
         is_due = False
         for _, end, entry in entries_in(store.record.path, start):  # noqa: B007 (the last `end` is kept)
@@ -67,7 +67,7 @@ def deposit(context: Context, mailbox: Mailbox) -> None:
             return
         if fields:
             mailbox.deposit(b"".join(fields) + _note(settings.address))
-        store.remember("witnessed", {"to": end})
+        store.write_note("witnessed", {"to": end})
 
 
 def _is_fresh_step(entry: Event | None) -> bool:

@@ -18,7 +18,7 @@ from gateway.core.record import KeyChange
 from gateway.core.text import one_line
 from gateway.core.times import stamp
 from gateway.store import durable
-from gateway.store.rows import Mark
+from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")

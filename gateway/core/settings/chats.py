@@ -1,10 +1,11 @@
-"""[whatsapp]: the card that follows the request mail, and the webhook that hears its answers."""
+"""[whatsapp], [bridge] and [telegram]: the chats in which a card follows the request mail."""
 
 import re
 
 from pydantic import field_validator
 
-from gateway.core.settings.types import PrivateUrl, VariableName, host_and_port
+from gateway.core.settings.http import Endpoint
+from gateway.core.settings.types import Command, PrivateUrl, VariableName, host_and_port
 from gateway.core.validation import Strict
 
 _NO_ENDPOINT = 'write a host and a port, such as "127.0.0.1:8791"'
@@ -53,3 +54,19 @@ class WhatsAppSettings(Strict):
     def _host_and_port(cls, value: object) -> object:
         host_and_port(str(value), _NO_ENDPOINT)
         return value
+
+
+class BridgeSettings(Strict):
+    send_command: Command
+    """Sends one message. It runs in the config's folder, without the gateway's secrets."""
+    secret_env: VariableName = "GATEWAY_BRIDGE_SECRET"
+    """Holds the secret for `POST /v1/bridge`. `serve` does not start without it, or if it is an agent's key."""
+    listen: Endpoint | None = None
+    """Where that route is. Without it, where the agents' API is, or would be."""
+
+
+class TelegramSettings(Strict):
+    token_env: VariableName = "TELEGRAM_TOKEN"
+    """Holds the bot's token. Agents do not need it while `serve` runs."""
+    api_url: PrivateUrl = "https://api.telegram.org"
+    """Where the Bot API is."""

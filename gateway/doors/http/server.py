@@ -27,7 +27,7 @@ from gateway.doors.http.answers import Error, Health
 from gateway.doors.http.metrics import Metrics
 from gateway.doors.http.routes import Admitted, Bearer, as_json, router
 from gateway.service.health import health
-from gateway.store.keys import Keys
+from gateway.store.api_keys import Keys
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from gateway.channels.chat import history, marks, people, wording
+from gateway.channels.chat import history, people, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
 from gateway.channels.chat.spool import Spool
 from gateway.core import agenda, events, listings, states
@@ -144,7 +144,7 @@ class ChatOutlet(Outlet):
     def _mark_cards(self, folder: RunFolder) -> None:
         run, say = folder.read(), Wording(self._context.settings)
         for person in run.asked:
-            card, status = history.card_of(run, person, self._name), marks.owed(run, person, self._name)
+            card, status = history.card_of(run, person, self._name), history.owed(run, person, self._name)
             if not (card and card.message_id and status):
                 continue
             line, raw = wording.mark(say, run, status.name), folder.stored(run, card.file)

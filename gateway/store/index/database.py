@@ -14,12 +14,13 @@ from typing import Any
 from gateway.core.errors import Damaged, Unavailable
 from gateway.core.events import Event
 from gateway.core.record import RunStep
-from gateway.store import durable, recorded, rows
+from gateway.store import durable
 from gateway.store.folder import RunFolder
-from gateway.store.journal import Journal
+from gateway.store.index import record_table, runs_table
+from gateway.store.index.journal import Journal
+from gateway.store.index.survey import survey
 from gateway.store.locks import Lock
 from gateway.store.record import Record
-from gateway.store.survey import survey
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
 _STEPS_AT_ONCE = 5000
 # In kB. The first fills early, so a service's memory is level from then on. A rebuild writes all over the file.
 _SMALL_CACHE, _LARGE_CACHE = "PRAGMA cache_size = -512", "PRAGMA cache_size = -16000"
-_FILE = f"index-{rows.VERSION}.sqlite"
+_FILE = f"index-{runs_table.VERSION}.sqlite"
 
 
 class Index:
@@ -114,7 +115,7 @@ class Index:
             self._db.row_factory = sqlite3.Row
             # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
             self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SMALL_CACHE}")
-            self._db.executescript(rows.SCHEMA + recorded.SCHEMA)
+            self._db.executescript(runs_table.SCHEMA + record_table.SCHEMA)
         return self._db
 
     def _catch_up(self, db: sqlite3.Connection, may_lag: bool) -> None:
@@ -128,14 +129,14 @@ class Index:
             return
         db.execute("BEGIN")
         with ExitStack() as afterwards, db:
-            if not recorded.is_continued(db, self._record):
+            if not record_table.is_continued(db, self._record):
                 db.execute("DELETE FROM record")
                 db.execute("DELETE FROM kept")
                 changed = None
             if changed is None:
                 db.execute(_LARGE_CACHE)
                 afterwards.callback(db.execute, _SMALL_CACHE)
-            recovered = recorded.read_on(db, self._record)
+            recovered = record_table.read_on(db, self._record)
             if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
                 present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
                 known = {run_id for (run_id,) in db.execute("SELECT run_id FROM runs")}
@@ -143,7 +144,7 @@ class Index:
             steps = self._read_again(db, dict.fromkeys([*changed, *recovered]))
             while batch := list(islice(steps, _STEPS_AT_ONCE)):
                 self._append(db, batch)
-                recorded.read_on(db, self._record)
+                record_table.read_on(db, self._record)
             progress = now_position, now_listing, self._record_stamp()
             db.execute("UPDATE progress SET journal = ?, listing = ?, record = ?", progress)
 
@@ -155,28 +156,28 @@ class Index:
 
     def _append(self, db: sqlite3.Connection, entries: Sequence[Event]) -> None:
         if entries:
-            self._record.append(recorded.last_entry(db, self._record), recorded.end_of(db), entries)
+            self._record.append(record_table.last_entry(db, self._record), record_table.end_of(db), entries)
 
     def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> Iterator[RunStep]:
         """Yields the steps that the record lacks. That is how it gets every step, and how it adopts older runs."""
         run_ids = list(filter(RUN_ID.fullmatch, run_ids))
         for surveyed, run_id in zip(survey(self._root, run_ids), run_ids, strict=True):
             summary, heads = surveyed or (None, None)
-            if summary and heads == recorded.heads_of(db, run_id):
-                rows.put(db, summary)
+            if summary and heads == record_table.heads_of(db, run_id):
+                runs_table.put(db, summary)
                 continue
             folder = RunFolder(self._root / run_id)
             try:
                 with folder.edit() as change:  # Editing also clears up after a kill.
-                    rows.put(db, rows.summary(change.run))
-                yield from recorded.reconcile(db, change.run)
+                    runs_table.put(db, runs_table.summary(change.run))
+                yield from record_table.reconcile(db, change.run)
             except FileNotFoundError:
                 if folder.path.is_dir():
                     raise
-                rows.forget(db, run_id)
+                runs_table.forget(db, run_id)
             except Damaged as error:
                 log.error("%s", error)
-                rows.put_damaged(db, run_id, str(error), folder.remains(), folder.token())
+                runs_table.put_damaged(db, run_id, str(error), folder.remains(), folder.token())
             except (LookupError, TypeError, ValueError, AttributeError):
                 log.error("%s", cause := f"Run {run_id} is damaged: an event lacks what its type needs.")
-                rows.put_damaged(db, run_id, cause, None, folder.token())
+                runs_table.put_damaged(db, run_id, cause, None, folder.token())

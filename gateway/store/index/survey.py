@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import IO
 
 from gateway.core import record
-from gateway.store import rows
 from gateway.store.folder import RunFolder
+from gateway.store.index import runs_table
 
 WORTH_A_PROCESS = 2000  # Runs.
 _MOST_READERS = 4  # More would wait for the one writer.
 
-Surveyed = tuple[rows.Summary, set[str]]  # With the heads that the record should have of it.
+Surveyed = tuple[runs_table.Summary, set[str]]  # With the heads that the record should have of it.
 
 
 def survey(root: Path, run_ids: Sequence[str]) -> Iterator[Surveyed | None]:
@@ -55,7 +55,7 @@ def _next_of(answers: IO[bytes] | None) -> Surveyed | None:
 
 def _summary(folder: RunFolder) -> Surveyed | None:
     with suppress(Exception), folder.edit() as change:  # Whatever is wrong, the caller meets it again and reports it.
-        return rows.summary(change.run), record.heads_of(change.run)
+        return runs_table.summary(change.run), record.heads_of(change.run)
     return None
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from gateway.core import events, wishes
+from gateway.core import events, reply_commands
 from gateway.core.errors import ConfigError, Damaged, ProposalError, RateLimited, WrongState
 from gateway.core.proposal import Files, Proposal, make_proposal
 from gateway.core.run import Run
@@ -26,7 +26,7 @@ _TEXTS_OF_A_MAIL = ("subject", "text", "markdown", "html")
 def grant(context: Context, run_id: str) -> Run:
     """Each wish that waits, in order. The outbox mails whatever follows."""
     propose.link_successors(context, run_id)
-    while wished := wishes.waiting(run := restore.mend(context, run_id)):
+    while wished := reply_commands.waiting(run := restore.mend(context, run_id)):
         try:
             _grant(context, run, wished)
         except (ProposalError, ConfigError, WrongState, Damaged, RateLimited) as error:
@@ -41,7 +41,7 @@ def _grant(context: Context, run: Run, wished: events.Wished) -> None:
     asked: events.Asked = {"by": wished.person, "reason": f"Asked for in {wished.file}."}
     # IMAP gives arrival to the second, rounded down. After a restore, old mail is read again.
     arrived = datetime.fromisoformat(reply.arrived_at) + timedelta(seconds=1)
-    if wished.wish not in wishes.REVISING and run.ending and arrived < run.ending.at:
+    if wished.wish not in reply_commands.REVISING and run.ending and arrived < run.ending.at:
         raise WrongState(f"It was written before run {run.id} became {run.state}.")
     match wished.wish:
         case Command.DONE | Command.FAILED:
@@ -78,13 +78,13 @@ def _edited(run: Run, proposal: Proposal, files: Files, edits: Sequence[Sequence
             raise ProposalError(f"{old} is a recipient, and an edit changes only the text.")
         texts = [holder[key] for holder, key in places]
         try:
-            plain, escaped = wishes.edited(texts, old, new), wishes.edited(texts, old, html.escape(new))
+            plain, escaped = reply_commands.edited(texts, old, new), reply_commands.edited(texts, old, html.escape(new))
         except ValueError as error:
             raise ProposalError(str(error)) from None
         for (holder, key), *versions in zip(places, plain, escaped, strict=True):
             holder[key] = versions[is_mail and key == "html"]
         with suppress(ValueError):  # Or it would go on saying the old thing.
-            (summary,) = wishes.edited([summary], old, new)
+            (summary,) = reply_commands.edited([summary], old, new)
     changed = {name: text.encode() for name, text in documents.items()}
     return make_proposal(proposal.given() | {"payload": payload, "summary": summary}), {**files, **changed}
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gateway.core.errors import Damaged
-from gateway.store import rows
 from gateway.store.folder import RunFolder
-from gateway.store.index import RUN_ID
-from gateway.store.questions import Questions
+from gateway.store.index import runs_table
+from gateway.store.index.database import RUN_ID
+from gateway.store.index.queries import Questions
 
 
 class Snapshot(Questions):
@@ -17,13 +17,13 @@ class Snapshot(Questions):
         self.index = self
         self._db = sqlite3.connect(":memory:")
         self._db.row_factory = sqlite3.Row
-        self._db.executescript(rows.SCHEMA)
+        self._db.executescript(runs_table.SCHEMA)
         for path in folders:
             try:
-                rows.put(self._db, rows.summary(RunFolder(path).read()))
+                runs_table.put(self._db, runs_table.summary(RunFolder(path).read()))
             except (Damaged, LookupError, TypeError, ValueError, AttributeError) as error:
                 if RUN_ID.fullmatch(path.name):
-                    rows.put_damaged(self._db, path.name, str(error), None, None)
+                    runs_table.put_damaged(self._db, path.name, str(error), None, None)
 
     def query(self, sql: str, values: Sequence[Any] = (), *, may_lag: bool = False) -> list[Any]:
         return self._db.execute(sql, values).fetchall()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gateway.app import App
-from gateway.assistant import prune as assistant
+from gateway.assistant import commands as assistant
 from gateway.audit import export as exporting
 from gateway.audit import prune as pruning
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json

@@ -12,8 +12,8 @@ from gateway.core.record import RunStep, unwrapped
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
+from gateway.store.index.runs_table import DAMAGED, Mark
 from gateway.store.record import Record
-from gateway.store.rows import DAMAGED, Mark
 
 _OUTLIVE_THEIR_RUN = (Mark.KEY, Mark.PARENT, Mark.SENT)
 _NEVER = "9999"

@@ -1,6 +1,7 @@
 """What a person can do: ask, answer a question, delegate and dismiss. Each returns once its worker has finished."""
 
 import unicodedata
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,6 +21,8 @@ from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.replies import read_text
+from gateway.store.asks import Asks
+from gateway.store.runs import Store
 
 TEXT_BYTES = 1 * limits.MB  # Of a request with its material.
 
@@ -205,3 +208,27 @@ def _report(
 
 def _normal(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+# The assistant's part of `prune`: old requests, with their files and answers, once nothing hangs on them.
+
+
+def prune(store: Store, before: datetime, pruned: Collection[str], *, remove: bool) -> list[str]:
+    """Returns the turns' ids. `pruned` are the runs that go with them."""
+    board, asks, gone = Board(store), Asks(store), set(pruned)
+
+    def is_over(task: Task) -> bool:
+        runs = set(filter(None, (task.run_id, task.revises, task.outcome.replaces))) - gone
+        return not (task.needs_worker or task.stage in WAITING or any((store.root / run).exists() for run in runs))
+
+    def is_old(turn: Turn) -> bool:
+        is_idle = turn.id not in waiting and not board.is_attended(turn.id)
+        return turn.changed_at < before and all(map(is_over, turn.tasks)) and is_idle
+
+    with store.lock("board"):
+        waiting = asks.waiting()
+        old = [turn.id for turn in board.each() if is_old(turn)]
+        if remove:
+            board.remove(set(old))
+            asks.forget(before, {turn.conversation for turn in board.each() if turn.conversation})
+    return old
