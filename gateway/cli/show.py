@@ -52,11 +52,11 @@ def _facts(story: dict[str, Any]) -> Iterator[str]:
         *(("Risk", risk) for risk in story["risks"]),
         ("Scope", f"{story['decision_scope']}, run by {story['executor']}"),
         ("Proposer", story["proposer"]),
-        ("For", story.get("requested_by") and f"{story['requested_by']}, says the proposer"),
+        ("For", story["requested_by"] and f"{story['requested_by']}, says the proposer"),
         *_needs(story),
         ("Decided by", ", ".join(map(str, story["decided_by"]))),
-        *(("Stood in", f"{one} for {', '.join(away)}") for one, away in story.get("stood_in", {}).items()),
-        ("Not before", story.get("not_before") and local_time(story["not_before"])),
+        *(("Stood in", f"{one} for {', '.join(away)}") for one, away in story["stood_in"].items()),
+        ("Not before", story["not_before"] and local_time(story["not_before"])),
         ("Expires", "" if story["started_at"] else local_time(story["expires_at"])),
         *(("File", f"{file['name']} ({in_words(file['size'])})") for file in story["files"]),
         ("Plan hash", story["plan_hash"]),
@@ -66,11 +66,10 @@ def _facts(story: dict[str, Any]) -> Iterator[str]:
 
 
 def _needs(story: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    rule = Rule.model_validate(story["rule"]) if "rule" in story else None  # An older gateway sends none.
-    is_plain = rule is None or rule.is_plain
-    needed = f" ({story['quorum']} needed)" if is_plain and len(story["approvers"]) > 1 else ""
+    rule = Rule.model_validate(story["rule"])
+    needed = f" ({story['quorum']} needed)" if rule.is_plain and len(story["approvers"]) > 1 else ""
     yield "Approvers", ", ".join(story["approvers"]) + needed
-    if rule and not is_plain:
+    if not rule.is_plain:
         yield from (("Needs", spelt_out(table)) for table in rule.tables)
         yield from (("Away", f"{away}; {', '.join(others)} may stand in") for away, others in rule.stand_ins.items())
         yield "Barred", ", ".join(rule.barred) and f"{', '.join(rule.barred)}, who asked for it"

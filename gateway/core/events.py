@@ -166,7 +166,7 @@ class Bounced(Event, name="bounced"):
 
 
 class ChatEvent(Event):
-    channel: str = "whatsapp"  # Which chat. Version 0.1.0 knew only WhatsApp, and left it out.
+    channel: str = "whatsapp"  # Which chat. Where it is absent, WhatsApp.
     person: str
 
 

@@ -14,8 +14,7 @@ from gateway.client.claim import Claim, Errors, ask
 from gateway.client.endings import AlreadyDone, ResultLost
 from gateway.client.intake import with_environment
 from gateway.core import jsontext
-from gateway.core.errors import ConfigError, Damaged, ProposalError
-from gateway.core.filter import Filter
+from gateway.core.errors import Damaged, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import FELL_THROUGH, UNCLAIMED
@@ -104,15 +103,17 @@ class _Errand:
     known: Function
     call: Call
     proposal: Proposal
-    bare_summary: str  # As version 0.1.0 worded it.
+    bare_summary: str  # As the earliest runs of format 1 have it. Their keys must still replay.
 
     def ask(self, backend: Backend) -> str:
-        likely, corrected = self._candidates(backend)
+        latest, corrected = self._under_its_key(backend)
         try:
-            return self._among(backend, likely) or ask(backend, self._fitted(backend))
-        except ProposalError:
+            return self._among(backend, latest) or ask(backend, self.proposal)
+        except ProposalError as error:
             if run := self._among(backend, corrected):
                 return run
+            if parts := " and ".join(f"`{part}`" for part in self._barred_parts(backend)):
+                raise ProposalError(f"{error} The approver must see all of the call: allow {parts} there.") from None
             raise
 
     def ready(self, claim: Claim) -> Callable[[], Any]:
@@ -143,31 +144,22 @@ class _Errand:
             raise ResultLost(cause.run) from None
         return None
 
-    def _candidates(self, backend: Backend) -> tuple[Sequence[Json], Sequence[Json]]:
-        """Runs that may be this call's, though the gateway would not know the proposal for theirs.
+    def _under_its_key(self, backend: Backend) -> tuple[Sequence[Json], Sequence[Json]]:
+        """The key's latest run, and its earlier versions. Each may be this call's, though its proposal differs.
 
-        The second lot, a key's earlier versions, count only if the call is neither its latest run nor a revision.
+        The earlier versions count only if the call is neither the latest run nor a revision of it.
         """
-        scope = self.proposal.decision_scope
-        # A gateway of version 0.1.0 cannot be asked for a key. Any other such trouble shows again at the proposal.
-        with suppress(ConfigError, Damaged):
-            if self.proposal.key:
-                runs = backend.find(scope, self.proposal.key)
-                return runs[:1], [run for run in runs[1:] if run["state"] not in FELL_THROUGH]
-            waiting = Filter(tuple(UNCLAIMED), (scope,), proposer=backend.proposer, limit=None)
-            return [run for run in backend.list(waiting) if run["summary"] == self.bare_summary][:20], []
-        return [], []
+        runs: Sequence[Json] = []
+        if self.proposal.key:
+            with suppress(Damaged):  # It shows again at the proposal.
+                runs = backend.find(self.proposal.decision_scope, self.proposal.key)
+        return runs[:1], [run for run in runs[1:] if run["state"] not in FELL_THROUGH]
 
-    def _fitted(self, backend: Backend) -> Proposal:
-        """A scope's schema may allow only what version 0.1.0 sent. The functions that it took must still get in."""
-        payload = self.proposal.payload
-        if payload.keys() == {"function", "arguments"} or self.known.receiver or self.known.not_shown:
-            return self.proposal
+    def _barred_parts(self, backend: Backend) -> list[str]:
+        """The parts of the payload, such as `closure`, that the scope's schema has no room for."""
         schema = backend.scope(self.proposal.decision_scope)["schema"] or {}
-        if schema.get("additionalProperties") is False and "properties" in schema:
-            parts = {"function", "arguments", *schema["properties"]}
-            payload = {name: part for name, part in payload.items() if name in parts}
-        return self.proposal.model_copy(update={"payload": payload})
+        is_closed = schema.get("additionalProperties") is False
+        return [part for part in self.proposal.payload if is_closed and part not in schema.get("properties", {})]
 
     def _among(self, backend: Backend, runs: Sequence[Json]) -> str | None:
         for run in runs:
@@ -180,9 +172,13 @@ class _Errand:
         function, payload = self.known.function, run["payload"]
         if not payload or run["risks"] != [*self.proposal.risks]:
             return False
-        # Version 0.1.0 froze only this much. Since then, a function with a closure or an object always says so.
+        # The earliest runs of format 1 hold only this much, even of a function with a closure or an object.
         bare = {"function": f"{function.__module__}.{function.__qualname__}", "arguments": self.call.arguments}
         if jsontext.canonical(payload) == jsontext.canonical(bare) and run["summary"] == self.bare_summary:
-            return not (self.proposal.not_before or run.get("not_before"))
-        # Nothing starts from such a run, so this can only replay an ending.
-        return run["state"] not in UNCLAIMED and run["summary"] == self.proposal.summary and self.call.repeats(payload)
+            return not (self.proposal.not_before or run["not_before"])
+        if run["state"] in UNCLAIMED or run["summary"] != self.proposal.summary:
+            return False
+        # Nothing starts from such a run, so this can only replay an ending. A stored run may lack the closure that
+        # its scope's schema had no room for.
+        is_stripped = jsontext.canonical(payload) == jsontext.canonical(bare | {"function": self.known.name})
+        return is_stripped or self.call.repeats(payload)

@@ -33,12 +33,9 @@ def decide(event: bytes, backend: Backend, scope: str | None, *, until: float, d
     caption = {"description": given["description"]} if tool in _CAPTIONED and "description" in given else {}
     scope = _obvious_scope(backend) if scope is None else scope
     note = Note(proposal := _proposal(scope, call, without=caption))
-    as_first_asked = Note(_proposal(scope, call, without=()))  # Version 0.1.0 froze the caption too.
-    noted = note.status(backend) or as_first_asked.status(backend)
+    noted = note.status(backend)
     heard = noted and (noted["state"] in UNCLAIMED or noted["words"] or noted["state"] in _DECLINED)
     note.keep(run := noted["run_id"] if noted and heard else ask(backend, proposal))
-    if caption:
-        as_first_asked.forget()
     # Elsewhere Claude Code ignores `defer`, and the call would go on unapproved.
     defer = defer and os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-") and "agent_id" not in call
     claimant = Claimant(backend, run, 0 if defer else until - time.monotonic())

@@ -237,7 +237,7 @@ def fingerprint(run: Run) -> str:
 def _without_torn_change(chain: list[events.Event], head: str) -> list[events.Event]:
     """Up to the end of the last whole change. Nothing was done on the word of the lines after it.
 
-    Version 0.1.0 marked no line. There, a claim is a whole change, and the lines of one change have one time.
+    A log of format 1 may mark no line. There, a claim is a whole change, and the lines of one change have one time.
     """
     if any(event.more for event in chain):
         return chain[: max(event.seq for event in chain if event.hash == head or not event.more)]

@@ -325,7 +325,21 @@ def test_going_back_to_the_first_version_is_a_revision(site, local):
         pay(3)
 
 
-def test_scope_whose_schema_has_no_room_for_a_closure_still_takes_the_call(site, local):
-    site.scope("refund", schema={"properties": {"function": {}, "arguments": {}}, "additionalProperties": False})
-    site.approve(asked(pay := payer(local, "sandbox", key="k"), 10))
-    assert pay(10) == pay(10) == "paid from sandbox"
+NO_ROOM = {"properties": {"function": {}, "arguments": {}}, "additionalProperties": False}
+
+
+def test_closure_that_the_schema_has_no_room_for_is_refused_with_the_remedy(site, local):
+    site.scope("refund", schema=NO_ROOM)
+    with pytest.raises(gateway.ProposalError, match="allow `closure`"):
+        payer(local, "sandbox", key="k")(10)
+    assert not site.run_ids()
+
+
+def test_key_that_was_stored_without_its_closure_still_replays(site, local, monkeypatch):
+    site.scope("refund", schema=NO_ROOM)
+    pay = payer(local, "sandbox", key="k")
+    with monkeypatch.context() as patch:
+        patch.setattr("gateway.doors.calls.Call._surroundings", lambda self: ())
+        site.approve(asked(pay, 10))
+        pay(10)
+    assert (pay(10), len(site.run_ids())) == ("paid from sandbox", 1)

@@ -128,7 +128,7 @@ def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> Ma
         return MailReading(**vars(choices.reading(listings.number_of(run, listed))))
     if noted:
         return read_reply(raw, sent, vocabulary, additions_in(noted.ignored))
-    # Version 0.1.0 noted nothing: it ignored what had also ended the person's earlier replies to the run.
+    # A log of format 1 may note nothing. What was ignored is then what also ended the person's other replies.
     own = [reply for reply in run.replies if reply.sender == event.sender and event.reading == "yes_known_signature"]
     known = [line for reply in own for line in read_reply(evidence.contents.get(reply.file, b""), sent).unknown]
     return read_reply(raw, sent, vocabulary, known)
