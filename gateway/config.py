@@ -1,31 +1,24 @@
 """Finding and reading gateway.toml."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import platformdirs
 from pydantic import ValidationError
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError
-from gateway.core.jsontext import sha256
+from gateway.core.settings import Settings
 from gateway.core.text import decode, one_line
 from gateway.core.validation import UnknownKey, explain
-
-if TYPE_CHECKING:
-    from gateway.core.settings import Settings
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "gateway.toml"
-_PASSED = ".cache/config-passed"
 _SECTIONS = {"mailbox", "people", "groups", "scopes", "assistant", "whatsapp", "bridge", "telegram", "http"}
 
 
@@ -48,8 +41,6 @@ def find_config(given: Path | str | None = None) -> Path:
 
 
 def load_settings(path: Path) -> Settings:
-    from gateway.core.settings import Settings  # noqa: PLC0415 (building its models)
-
     try:
         with path.open("rb") as file:
             data = file.read(limits.CONFIG_BYTES + 1)
@@ -61,7 +52,7 @@ def load_settings(path: Path) -> Settings:
         text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
         return Settings.model_validate(tomllib.loads(text), context={"path": path})
     except ValidationError as error:
-        raise ConfigError(f"{path}: {_misplaced(error, Settings) or explain(error)}") from None
+        raise ConfigError(f"{path}: {_misplaced(error) or explain(error)}") from None
     except tomllib.TOMLDecodeError as error:
         hint = " It has curly quotes or no-break spaces: retype them." if set("“”\u00a0") & set(text) else ""
         raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from None
@@ -69,21 +60,24 @@ def load_settings(path: Path) -> Settings:
         raise ConfigError(f"{path}: {error}.") from None
 
 
-def _misplaced(error: ValidationError, model: type[Settings]) -> str | None:
+def _misplaced(error: ValidationError) -> str | None:
     """A top-level key that is added at the file's end lands in its last section."""
     first = error.errors()[0]
     cause = first.get("ctx", {}).get("error")
-    if first["loc"] and isinstance(cause, UnknownKey) and cause.key in model.model_fields.keys() - _SECTIONS:
+    if first["loc"] and isinstance(cause, UnknownKey) and cause.key in Settings.model_fields.keys() - _SECTIONS:
         section = one_line(".".join(map(str, first["loc"])))
         return f"{cause.key!r} is under [{section}], but is a top-level key. Move it above the first [section]."
     return None
 
 
-def _runs_named_in(path: Path, data: bytes) -> Path:
-    """By that one line, whatever the others say."""
-    top = re.split(r"(?m)^[ \t]*\[", decode(data))[0]
-    lines = [line for line in top.splitlines() if re.match(r"""\s*["']?runs\b""", line)]
-    return path.parent / str(os.path.expanduser(tomllib.loads("\n".join(lines)).get("runs", "runs")))  # noqa: PTH111
+def _runs_named_in(path: Path) -> Path | None:
+    """The runs folder by the config's `runs` line alone, whatever the other lines say."""
+    with suppress(OSError, ValueError, TypeError, RecursionError), path.open("rb") as file:
+        top = re.split(r"(?m)^[ \t]*\[", decode(file.read(limits.CONFIG_BYTES + 1)))[0]
+        lines = [line for line in top.splitlines() if re.match(r"""\s*["']?runs\b""", line)]
+        named = tomllib.loads("\n".join(lines)).get("runs", "runs")
+        return path.parent / str(os.path.expanduser(named))  # noqa: PTH111 (pathlib raises on "~nobody")
+    return None
 
 
 class Config:
@@ -101,27 +95,15 @@ class Config:
         return self._loaded[1]
 
     def runs_even_if_broken(self) -> Path:
-        """Looking and stopping need nothing else of the file. Raises ConfigError if the folder is in doubt.
-
-        Checking the file would be a sixth of `list`. So the folder notes the last that passed, with this installation.
-        """
-        named, mark = None, ""
-        with suppress(OSError, ValueError, TypeError, RecursionError), self.path.open("rb") as file:
-            named = _runs_named_in(self.path, data := file.read(limits.CONFIG_BYTES + 1))
-            mark = sha256(f"{Path(__file__).stat().st_ctime_ns} {self.path!r} ".encode() + data)
-            if (named / _PASSED).read_text() == mark:
-                return named
+        """Looking and stopping need nothing else of the file. Raises ConfigError if the folder is in doubt."""
         try:
-            runs = self.current().runs
+            return self.current().runs
         except ConfigError as error:
+            named = _runs_named_in(self.path)
             if not (named and (named / ".state").is_dir()):
                 raise
             log.warning("%s Going on with the runs in %s.", str(error).rstrip(".?") + ".", named)
             return named
-        with suppress(OSError):
-            (runs / _PASSED).touch(0o600)
-            (runs / _PASSED).write_text(mark)
-        return runs
 
     def _version(self) -> tuple[int, int, int] | None:
         try:

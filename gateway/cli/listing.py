@@ -10,8 +10,8 @@ import typer
 
 from gateway.audit import dates
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
-from gateway.client.backend import Reader
-from gateway.client.connect import connect_to_read
+from gateway.client.backend import Backend
+from gateway.client.connect import connect
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.filter import PAGE, Filter
 from gateway.core.text import one_line
@@ -80,7 +80,7 @@ def _ask(folder: Path | None, config: Path | None, filter: Filter) -> tuple[Sequ
     """The entries, and a hint for each scope that may be misspelt."""
     if folder is None:
         try:
-            gateway = connect_to_read(config)
+            gateway = connect(config, even_broken=True)
         except ConfigError:
             if not Path("record.jsonl").exists():
                 raise
@@ -100,7 +100,7 @@ def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     return datetime.fromisoformat(stamp).astimezone().strftime(layout)
 
 
-def _unknown_scopes(gateway: Reader, names: Sequence[str]) -> list[str]:
+def _unknown_scopes(gateway: Backend, names: Sequence[str]) -> list[str]:
     """A line for each name that is neither a scope now, nor was one to any run."""
     with suppress(GatewayError):  # A hint is not worth a failure, such as that of a scope's broken schema.
         if unused := [name for name in names if not gateway.list(Filter(scopes=(name,), limit=1))]:

@@ -11,7 +11,7 @@ import typer
 
 from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.cli.listing import local_time
-from gateway.client.connect import connect_to_read
+from gateway.client.connect import connect
 from gateway.core.limits import in_words
 from gateway.core.rule import Rule, spelt_out
 from gateway.core.text import one_line
@@ -27,7 +27,7 @@ def show(
 ) -> None:
     """Tell one run's story: the plan, each reply and why it did or did not count, and the result."""
     if (story := _from_folder(run)) is None:
-        with closing(connect_to_read(config)) as gateway:
+        with closing(connect(config, even_broken=True)) as gateway:
             story = gateway.show(run)
     if as_json:
         say_json(story)

@@ -13,19 +13,7 @@ if TYPE_CHECKING:
     from gateway.core.proposal import Files, Proposal
 
 
-class Reader(Protocol):
-    def scopes(self) -> Sequence[Json]: ...
-
-    def scope(self, name: str) -> Json: ...
-
-    def show(self, run: str) -> Json: ...
-
-    def list(self, filter: Filter) -> Sequence[Json]: ...
-
-    def close(self) -> None: ...
-
-
-class Backend(Reader, Protocol):
+class Backend(Protocol):
     @property
     def proposer(self) -> str | None:
         """None where the API key says who it is."""
@@ -33,6 +21,14 @@ class Backend(Reader, Protocol):
     @property
     def secret_variables(self) -> Collection[str]:
         """What a child process must not inherit."""
+
+    def scopes(self) -> Sequence[Json]: ...
+
+    def scope(self, name: str) -> Json: ...
+
+    def show(self, run: str) -> Json: ...
+
+    def list(self, filter: Filter) -> Sequence[Json]: ...
 
     def propose(self, proposal: Proposal, files: Files) -> Json: ...
 
@@ -58,3 +54,5 @@ class Backend(Reader, Protocol):
         """Say what came of a claim. Safe to repeat."""
 
     def health(self) -> Json: ...
+
+    def close(self) -> None: ...

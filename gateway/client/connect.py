@@ -4,30 +4,13 @@ import os
 from pathlib import Path
 
 from gateway.client import slim
-from gateway.client.backend import Backend, Reader
+from gateway.client.backend import Backend
 from gateway.core.errors import ConfigError
 
 
 def connect(
     config: Path | str | None = None, url: str | None = None, api_key: str | None = None, *, even_broken: bool = False
 ) -> Backend:
-    if remote := _remote(config, url, api_key):
-        return remote
-    from gateway.client.local import open_local  # noqa: PLC0415 (sqlite3, fcntl: an agent's machine may lack them)
-
-    return open_local(config, even_broken=even_broken)
-
-
-def connect_to_read(config: Path | str | None) -> Reader:
-    """It starts sooner, and works while the config is broken."""
-    if remote := _remote(config):
-        return remote
-    from gateway.client.reader import open_reader  # noqa: PLC0415 (the same)
-
-    return open_reader(config)
-
-
-def _remote(config: Path | str | None, url: str | None = None, api_key: str | None = None) -> Backend | None:
     """What is passed wins over the environment, and there GATEWAY_URL wins over any config file."""
     if config and (url or api_key):
         raise ConfigError("Give either a config file, or a URL and an API key.")
@@ -40,4 +23,6 @@ def _remote(config: Path | str | None, url: str | None = None, api_key: str | No
 
     if slim.is_slim():
         raise slim.lacks("A gateway on this machine", "To reach one over HTTP, set GATEWAY_URL and GATEWAY_API_KEY.")
-    return None
+    from gateway.client.local import open_local  # noqa: PLC0415 (sqlite3, fcntl: an agent's machine may lack them)
+
+    return open_local(config, even_broken=even_broken)

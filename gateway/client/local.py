@@ -7,40 +7,71 @@ from pathlib import Path
 
 from gateway.app import App
 from gateway.audit.conceal import conceal
+from gateway.audit.listing import listing
+from gateway.audit.timeline import describe
 from gateway.client.errors import NotReady
-from gateway.client.reader import LocalReader
 from gateway.client.report import Report
 from gateway.core import agenda, events, reply_commands, result
 from gateway.core.approval import NotYet
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
-from gateway.core.states import CLAIMED, State
+from gateway.core.states import CLAIMED, UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
+from gateway.core.validation import no_such_scope
 from gateway.flow import execute
 from gateway.flow.execute import claim_as_caller, record
 from gateway.flow.freeze import key_digest
 from gateway.flow.manage import cancel, look
 from gateway.flow.propose import Proposed, propose, renew
+from gateway.flow.schemas import schema_of
 from gateway.service.health import health
 from gateway.store.api_keys import is_key_proposer
 from gateway.store.index.runs_table import Mark
 from gateway.store.locks import Lock
+from gateway.store.pause import standing_pause
 
 
-class Local(LocalReader):
+class Local:
     _leased = False  # A worker in this process shows that it is alive by holding the run's lock.
 
     def __init__(self, app: App, proposer: str) -> None:
-        super().__init__(app)
+        self.app = app
         self.proposer = proposer
         self._working: dict[str, Lock] = {}  # By ticket.
 
     @property
     def secret_variables(self) -> Collection[str]:
         return self.app.settings.secret_variables
+
+    def scopes(self) -> Sequence[Json]:
+        return [self.scope(name) for name in self._scope_names()]
+
+    def scope(self, name: str) -> Json:
+        self._check_scope(name)
+        scope = self.app.settings.scopes[name]
+        return {
+            "name": name,
+            "description": scope.description,
+            "executor": scope.executor,
+            "expires_in_seconds": scope.expires_in.total_seconds(),
+            "schedule_ahead_seconds": scope.furthest_start.total_seconds(),
+            "timezone": self.app.settings.timezone,
+            "schema": schema_of(self.app, scope),
+        }
+
+    def show(self, run: str) -> Json:
+        story = describe(self.app.store.folder(self._find(run)))
+        if story["state"] in UNCLAIMED and (pause := standing_pause(self.app.store)):
+            after = "" if story["state"] == State.APPROVED else f" {story['next']}"
+            story["next"] = f"{pause} Nothing starts until `gateway resume`.{after}"
+        return story
+
+    def list(self, filter: Filter) -> Sequence[Json]:
+        return listing(self.app.store, filter)
 
     def propose(self, proposal: Proposal, files: Files) -> Json:
         self._check_scope(proposal.decision_scope)
@@ -87,6 +118,19 @@ class Local(LocalReader):
             return health(self.app)
         except ConfigError:  # The service reads nothing while its config is broken. A waiter can outlast that.
             return {"ok": False, "last_good_poll": None}
+
+    def close(self) -> None:
+        self.app.close()
+
+    def _find(self, run: str) -> str:
+        return self.app.store.resolve(run)
+
+    def _scope_names(self) -> Collection[str]:
+        return self.app.settings.scopes
+
+    def _check_scope(self, name: str) -> None:
+        if name not in (known := self._scope_names()):
+            raise ProposalError(no_such_scope(name, [*known]))
 
 
 def open_local(config: Path | str | None, *, even_broken: bool = False) -> Local:

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 from datetime import UTC, datetime
 
-from gateway.client.reader import LocalReader
+from gateway.client.local import Local
 from gateway.core.filter import Filter
 from gateway.store.runs import Store
 from tests.copies import furnish, multiply
@@ -39,7 +39,7 @@ def test_no_daily_question_reads_more_as_ended_runs_pile_up(site, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", counting)
     run = site.propose()
     assert site.approve(run) == "done"
-    store, reader = site.app.store, LocalReader(site.app)
+    store, reader = site.app.store, Local(site.app, "agent")
     works = {
         "poll": site.poll,
         "show": lambda: reader.show(run[-8:]),

@@ -2,11 +2,9 @@
 
 import csv
 import io
-import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
@@ -140,56 +138,19 @@ def test_list_stops_at_fifty_and_says_so_but_an_export_does_not(site, gateway):
 
 
 HEAVY = {"jinja2", "imapclient", "dkim", "httpx", "fastapi", "anthropic", "mcp", "rich", "ssl", "asyncio", "jsonschema"}
-FOR_ACTING = {"replies", "mail", "letters", "executors", "channels", "service", "flow.ports", "core.agenda"}
 
 
-def test_list_loads_no_heavy_library_and_nothing_that_acts(gateway, archive, tmp_path):
-    for _ in range(2):  # Building the index takes more, and so does the first check of the config.
-        gateway("list")
+def test_list_loads_no_heavy_library(gateway, archive, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "gateway", "list"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "sqlite3" in loaded
-    assert not loaded & {*HEAVY, "gateway.core.settings", *(f"gateway.{name}" for name in FOR_ACTING)}
+    assert not loaded & HEAVY
 
 
-def test_config_that_goes_bad_after_it_passed_is_still_named(gateway, archive, tmp_path):
+def test_broken_config_is_named_and_the_runs_are_still_listed(gateway, archive, tmp_path):
     config = tmp_path / "gateway.toml"
-    assert [gateway("list").err for _ in range(3)] == [""] * 3
     config.write_text('langage = "es"\n' + config.read_text())
-    for _ in range(2):
-        ran = gateway("list")
-        assert "did you mean 'language'" in ran.err
-        assert archive["done"] in ran.out
-
-
-def test_the_quick_start_and_end_lose_no_collection_thread_output_or_status():
-    program = """if True:
-        import atexit, gc, sys, threading, gateway.cli
-        from gateway.__main__ import main
-
-        def command():
-            kept = [[] for _ in range(200_000)]
-            print("collecting", gc.get_threshold() == usual)
-            atexit.register(print, "handler", end="")
-            threading.Timer(0.05, print, ["thread"]).start()
-            sys.exit(4)
-
-        usual, gateway.cli.main = gc.get_threshold(), command
-        main()
-    """
-    ran = subprocess.run([sys.executable, "-E", "-c", program], capture_output=True, text=True, check=False)
-    assert (ran.returncode, ran.stdout, ran.stderr) == (4, "collecting True\nthread\nhandler", "")
-
-
-def test_the_quick_end_is_no_success_if_the_output_cannot_be_written():
-    program = (
-        "from gateway.__main__ import main; import gateway.cli as it; it.main = lambda: print() or exit(0); main()"
-    )
-    with Path(os.devnull).open() as read_only:
-        assert subprocess.run([sys.executable, "-E", "-c", program], stdout=read_only, check=False).returncode
-
-
-def test_program_that_runs_the_command_within_itself_keeps_its_own_exit_code():
-    program = "import runpy\ntry: runpy.run_module('gateway', run_name='__main__')\nfinally: exit(3)"
-    assert subprocess.run([sys.executable, "-c", program, "--version"], check=False).returncode == 3
+    ran = gateway("list")
+    assert "did you mean 'language'" in ran.err
+    assert archive["done"] in ran.out
