@@ -90,11 +90,6 @@ def unwrapped(entry: Event) -> Event:
     return found[0] if found else entry
 
 
-def heads_of(run: Run) -> set[str]:
-    """The events that the record should have."""
-    return {event.hash for event in run.events if _is_step(event)}
-
-
 def steps_of(run: Run, recorded: set[str]) -> Iterator[RunStep]:
     """Those that are not among the `recorded` heads."""
     state = State.FROZEN

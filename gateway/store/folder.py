@@ -4,8 +4,7 @@ A change goes: journal entry, new files under staged names, log lines, rename, h
 is the moment at which it happens. After a kill, the next holder of the lock finishes or undoes the rest.
 Each line but the last says that there is `more`, so a change that a power cut tore is undone whole.
 
-Each step is synced before the next, and the power-cut test fails without any one kind of sync. Only the head of a
-claim is not: a claim stands whatever the head says, and another change always follows it.
+Each step is synced before the next, and the power-cut test fails without any one kind of sync.
 """
 
 # ruff: noqa: PTH105, PTH116, PTH208 (see `RunFolder._prefix`)
@@ -210,7 +209,7 @@ class RunFolder:
         for folder in folders:
             durable.sync_folder(folder)
         # In place: 65 bytes within one sector are written whole or not at all.
-        durable.write(self._prefix + HEAD, _head(run), flags=0, synced=not isinstance(run.events[-1], events.Claimed))
+        durable.write(self._prefix + HEAD, _head(run), flags=0)
 
 
 def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Frozen) -> None:

@@ -6,7 +6,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from gateway.store import durable
 from gateway.store.folder import RunFolder
 from gateway.store.index import record_table, runs_table
 from gateway.store.index.journal import Journal
-from gateway.store.index.survey import survey
 from gateway.store.locks import Lock
 from gateway.store.record import Record
 
@@ -26,8 +25,6 @@ log = logging.getLogger(__name__)
 
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
 _STEPS_AT_ONCE = 5000
-# In kB. The first fills early, so a service's memory is level from then on. A rebuild writes all over the file.
-_SMALL_CACHE, _LARGE_CACHE = "PRAGMA cache_size = -512", "PRAGMA cache_size = -16000"
 _FILE = f"index-{runs_table.VERSION}.sqlite"
 
 
@@ -114,7 +111,7 @@ class Index:
             self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
             # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
-            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SMALL_CACHE}")
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             self._db.executescript(runs_table.SCHEMA + record_table.SCHEMA)
         return self._db
 
@@ -128,14 +125,11 @@ class Index:
         if is_record_read and (now_position, now_listing) == (position, listing):
             return
         db.execute("BEGIN")
-        with ExitStack() as afterwards, db:
+        with db:
             if not record_table.is_continued(db, self._record):
                 db.execute("DELETE FROM record")
                 db.execute("DELETE FROM kept")
                 changed = None
-            if changed is None:
-                db.execute(_LARGE_CACHE)
-                afterwards.callback(db.execute, _SMALL_CACHE)
             recovered = record_table.read_on(db, self._record)
             if changed is None or now_listing != listing:  # Folders were restored, archived or removed by hand.
                 present = {name for name in os.listdir(self._root) if RUN_ID.fullmatch(name)}  # noqa: PTH208 (50,000)
@@ -160,12 +154,7 @@ class Index:
 
     def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> Iterator[RunStep]:
         """Yields the steps that the record lacks. That is how it gets every step, and how it adopts older runs."""
-        run_ids = list(filter(RUN_ID.fullmatch, run_ids))
-        for surveyed, run_id in zip(survey(self._root, run_ids), run_ids, strict=True):
-            summary, heads = surveyed or (None, None)
-            if summary and heads == record_table.heads_of(db, run_id):
-                runs_table.put(db, summary)
-                continue
+        for run_id in filter(RUN_ID.fullmatch, run_ids):
             folder = RunFolder(self._root / run_id)
             try:
                 with folder.edit() as change:  # Editing also clears up after a kill.

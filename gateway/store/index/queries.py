@@ -12,6 +12,7 @@ from gateway.core.record import RunStep, unwrapped
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
+from gateway.store.index.record_table import HEADS_OF_A_RUN, LAST_ENTRY
 from gateway.store.index.runs_table import DAMAGED, Mark
 from gateway.store.record import Record
 
@@ -175,8 +176,7 @@ class Questions:
 
     def heads_of(self, run_id: str) -> set[str]:
         """The events of one run that the record has so far."""
-        sql = "SELECT head FROM record WHERE run_id = ?"
-        return {head for (head,) in self.index.query(sql, (run_id,), may_lag=True)}
+        return {head for (head,) in self.index.query(HEADS_OF_A_RUN, (run_id,), may_lag=True)}
 
     def missing(self) -> list[str]:
         """The runs that the record has, that have no folder, and that were not pruned."""
@@ -187,7 +187,7 @@ class Questions:
         ]
 
     def last_entry(self) -> Event | None:
-        places = self.index.query("SELECT start FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1")
+        places = self.index.query(LAST_ENTRY)
         return self.record.at(places[0][0]) if places else None
 
     def has_recorded(self, entry: Event) -> bool:

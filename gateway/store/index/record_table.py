@@ -20,6 +20,8 @@ CREATE TABLE IF NOT EXISTS kept (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS kept_by_run ON kept (run_id, kind);
 """
+HEADS_OF_A_RUN = "SELECT head FROM record WHERE run_id = ?"
+LAST_ENTRY = "SELECT start, hash FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1"
 
 
 def end_of(db: sqlite3.Connection) -> int:
@@ -27,13 +29,13 @@ def end_of(db: sqlite3.Connection) -> int:
 
 
 def last_entry(db: sqlite3.Connection, file: Record) -> Event | None:
-    row = db.execute("SELECT start FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1").fetchone()
+    row = db.execute(LAST_ENTRY).fetchone()
     return file.at(row[0]) if row else None
 
 
 def is_continued(db: sqlite3.Connection, file: Record) -> bool:
     """False if the file is no longer the one that was read: it was restored, and the index was not."""
-    row = db.execute("SELECT start, hash FROM record WHERE hash NOTNULL ORDER BY start DESC LIMIT 1").fetchone()
+    row = db.execute(LAST_ENTRY).fetchone()
     return not row or ((entry := file.at(row[0])) is not None and record.unwrapped(entry).hash == row[1])
 
 
@@ -81,13 +83,9 @@ def _keep(db: sqlite3.Connection, outer: Event, entry: Event) -> None:
         db.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", kept)
 
 
-def heads_of(db: sqlite3.Connection, run_id: str) -> set[str]:
-    return {head for (head,) in db.execute("SELECT head FROM record WHERE run_id = ?", (run_id,))}
-
-
 def reconcile(db: sqlite3.Connection, run: Run) -> list[record.RunStep]:
     """The run's steps that the record has yet to get. A run that is behind the record is due at once, to be mended."""
-    heads = heads_of(db, run.id)
+    heads = {head for (head,) in db.execute(HEADS_OF_A_RUN, (run.id,))}
     if record.unaccounted(run, heads):
         db.execute("UPDATE runs SET act_at = ?, tell_at = NULL WHERE run_id = ?", (stamp(LONG_AGO), run.id))
     return list(record.steps_of(run, heads))
