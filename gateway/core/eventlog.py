@@ -50,7 +50,7 @@ def _chained(line: bytes, seq: int, prev: str) -> Event:
 
 
 def _read(line: bytes) -> Event | None:
-    """Every step reads its run's log from the disk again. The same bytes give the same event, which nobody changes."""
+    """Every step reads its run's log from the disk again. The same bytes give the same event, which is immutable."""
     return _parse(line) if len(line) > _LONGEST_KEPT else _parsed_lately(line)
 
 
@@ -58,8 +58,8 @@ def _parse(line: bytes) -> Event | None:
     try:
         fields = json.loads(line.decode())
         event = TYPES.get(name := str(fields["type"]), Event)(**fields["data"])
-        event.type, event.seq, event.at = name, index(fields["seq"]), datetime.fromisoformat(fields["at"])
-        event.prev, event.more, event.line, event.hash = fields["prev"], "more" in fields, line, sha256(line)
+        vars(event).update(type=name, seq=index(fields["seq"]), at=datetime.fromisoformat(fields["at"]))
+        vars(event).update(prev=fields["prev"], more="more" in fields, line=line, hash=sha256(line))
         return event
     except (ValueError, KeyError, TypeError, RecursionError):
         return None

@@ -17,11 +17,12 @@ from gateway.core.verdict import HARMLESS, Verdict
 TYPES: dict[str, type["Event"]] = {}
 
 
-@dataclass_transform(kw_only_default=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class Event:
     """It is written as it was given and read as it was written: fields and types of a later version are kept."""
 
     type: str
+    data: Json
     # These are known once it is in a log.
     seq: int
     at: datetime
@@ -40,7 +41,10 @@ class Event:
     def __init__(self, /, **data: Any) -> None:
         is_plain = self._fields.issuperset(data)
         vars(self).update(data if is_plain else {name: data[name] for name in self._fields & data.keys()})
-        self.data: Json = data
+        vars(self)["data"] = data
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise TypeError(f"An event's {name} cannot be changed: all who read the same line share one event.")
 
 
 # The plan and the folder

@@ -28,6 +28,7 @@ class Collection:
         self.whole = Report(root / RECORD if self._is_export else root / ".state" / RECORD)
         self.pruned = 0
         self._steps: dict[str, list[record.RunStep]] = defaultdict(list)
+        self._places: dict[record.RunStep, int] = {}  # A recovered step's own `seq` is that in the lost record.
         self._prunings: dict[str, record.Pruned] = {}
         self._hashes: set[str] = set()
         self._last: Event | None = None
@@ -50,9 +51,7 @@ class Collection:
         due = {
             run_id for run_id in (*self._steps, *(one.run_id for one in self._receipts)) if self._is_due(run_id, period)
         }
-        steps = {
-            run_id: [s for s in found if not period or s.seq <= period.covers] for run_id, found in self._steps.items()
-        }
+        steps = {run_id: self._steps_within(run_id, period) for run_id in self._steps}
         for name in sorted(present.keys() | due):
             if name in present:
                 yield self._verify(present[name], steps.get(name, []))
@@ -75,7 +74,7 @@ class Collection:
             self._hashes |= {entry.hash, inner.hash}
             try:
                 if isinstance(inner, record.RunStep) and inner.head and inner.state:
-                    inner.seq = entry.seq
+                    self._places[inner] = entry.seq
                     self._steps[str(inner.run_id)].append(inner)
                 elif isinstance(inner, record.Pruned) and inner.by:
                     self._prunings[str(inner.run_id)] = inner
@@ -106,10 +105,13 @@ class Collection:
             self.whole.notes.append(f"Left out, since they were still open: {', '.join(period.still_open)}.")
         return period
 
+    def _steps_within(self, run_id: str, period: record.Exported | None) -> list[record.RunStep]:
+        return [step for step in self._steps.get(run_id, []) if not period or self._places[step] <= period.covers]
+
     def _is_due(self, run_id: str, period: record.Exported | None) -> bool:
         if period is None:
             return True
-        known = [step for step in self._steps.get(run_id, []) if step.seq <= period.covers]
+        known = self._steps_within(run_id, period)
         was_open = run_id in period.still_open and all(step.state in OPEN for step in known)
         came_later = not known and not places.is_within(run_id, None, stamp(period.at.replace(microsecond=0)))
         is_newer = run_id in self._steps and not known
