@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from gateway.core import markup
+from gateway.core import css, markup
 from gateway.core.eml import OverLimit
 from gateway.replies.plain import unmark
 from gateway.replies.text import Line, visible
@@ -26,33 +25,16 @@ _SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", 
 _TAG = re.compile(r"""<(/?)([a-zA-Z][^\s>/]*)((?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+)""")
 _ATTRIBUTE_GAP = re.compile(r"""[\s/"']+""")
 _FORMATTING = re.compile(r"(</?)(?=(?:[abisu]|big|code|em|font|nobr|small|strike|strong|tt)[\s/>])", re.IGNORECASE)
-_GONE = re.compile(
-    r"display:none|visibility:(hidden|collapse)|mso-hide:all|opacity:0?\.?0*(?![\d.])|(?<![\w-])(left|top|text-indent):-\d{3}"
-)
-_COLLAPSED = re.compile(r"(?<![\w-])(max-)?(height|width):0(?![\d.])")
-_FONT_SIZE = re.compile(r"font-size:(?:(0(?![\d.])|[012](?:\.\d+)?p[xt])|.)")
-_COLOUR = re.compile(r"(?<![\w-])color:([^;!]*)")
-_BACKGROUND = re.compile(r"background(?:-color)?:([^;!]*)")
 _QUOTE_CLASS = re.compile(r"\b(?:gmail_quote|yahoo_quoted|protonmail_quote)\b")
-_WHITE = {"#fff", "#ffffff", "rgb(255,255,255)"}
 _CLASS_RULE = re.compile(r"[.#]([\w-]{1,80})\s{0,9}\{([^{}]*)\}")
 
 
 class _Look(NamedTuple):
-    """The inherited style that matters here."""
+    """What an element hands down to its text."""
 
+    pen: css.Pen
     marked: bool = False
-    gone: bool = False
-    tiny: bool = False
-    struck: bool = False
-    preformatted: bool = False
-    colour: str = ""
-    background: str = "white"
     target: str = ""
-
-    @property
-    def hidden(self) -> bool:
-        return self.gone or self.tiny or self.colour in (self.background, "transparent")
 
 
 @dataclass
@@ -100,12 +82,14 @@ class _Writer(markup.Walker):
     show_alts: bool
     page: Page = field(default_factory=Page)
     runs: list[tuple[str, _Look]] = field(default_factory=list)
-    looks: list[_Look] = field(default_factory=lambda: [_Look()])
+    looks: list[_Look] = field(default_factory=lambda: [_Look(css.Pen())])
     deepest = _MAX_NESTING
 
     def enter(self, tag: str, attributes: dict[str, str], node: "LexborNode") -> None:
         look, tag = self.looks[-1], tag.removeprefix("x-")
-        look = _restyle(look, tag, self._style(attributes) if attributes else "")
+        selectors = f"{attributes.get('class', '')} {attributes.get('id', '')}".split()[:10] if self.rules else []
+        pen = look.pen.inside(tag, attributes, [self.rules.get(name, "")[:500] for name in selectors])
+        look = _Look(pen, look.marked or tag == "blockquote", look.target)
         # Gmail's wrapper also holds interleaved answers, so it is a mark only where it has no blockquote.
         if _QUOTE_CLASS.search(attributes.get("class", "")) and node.css_first("blockquote") is None:
             look = look._replace(marked=True)
@@ -129,18 +113,6 @@ class _Writer(markup.Walker):
         if tag in _BLOCKS:
             self.end_line()
 
-    def _style(self, attributes: dict[str, str]) -> str:
-        style = attributes.get("style") or ""
-        if self.rules:
-            selectors = f"{attributes.get('class') or ''} {attributes.get('id') or ''}".split()[:10]
-            style = ";".join([style, *(self.rules.get(name, "")[:500] for name in selectors)])
-        if "hidden" in attributes:
-            style += ";display:none"
-        for name, css in (("color", "color"), ("bgcolor", "background")):
-            if name in attributes:
-                style += f";{css}:{attributes[name]}"
-        return style
-
     def _picture(self, alt: str, look: _Look) -> None:
         self.page.alts.append(alt)
         if self.show_alts or (0 < len(alt) <= 4 and min(alt) > "\u2000"):  # Gmail sends emoji as pictures.
@@ -150,9 +122,9 @@ class _Writer(markup.Walker):
             self._write("▣", look)
 
     def _write(self, text: str, look: _Look) -> None:
-        if look.hidden and not self.show_hidden:
+        if not self.show_hidden and look.pen.is_hidden:
             return
-        first, *others = text.split("\n") if look.preformatted else [text]
+        first, *others = text.split("\n") if look.pen.keeps_spaces else [text]
         if self.runs or first.strip(" \t\r\n"):
             self.runs.append((first, look))
         for other in others:
@@ -166,29 +138,9 @@ class _Writer(markup.Walker):
         hidden, struck = False, []
         for run, look in self.runs:
             if visible(run).strip():
-                marked, hidden = marked or look.marked, hidden or look.hidden
-                struck += [run] if look.struck else []
+                marked, hidden = marked or look.marked, hidden or look.pen.is_hidden
+                struck += [run] if look.pen.is_struck else []
         linked = groupby(self.runs, lambda run: run[1].target)
         links = tuple(("".join(run for run, _ in runs).strip(), target) for target, runs in linked if target)
         self.page.lines.append(Line(text, marked, hidden, "".join(struck), links))
         self.runs = []
-
-
-@lru_cache(maxsize=512)
-def _restyle(look: _Look, tag: str, style: str) -> _Look:
-    style = "".join(style.lower().split())
-    size, colour, background = _FONT_SIZE.search(style), _COLOUR.search(style), _BACKGROUND.search(style)
-    return _Look(
-        marked=look.marked or tag == "blockquote",
-        gone=look.gone or bool(_GONE.search(style) or ("overflow:hidden" in style and _COLLAPSED.search(style))),
-        tiny=bool(size[1]) if size else look.tiny,
-        struck=look.struck or tag in ("s", "strike", "del") or "line-through" in style,
-        preformatted=look.preformatted or tag == "pre" or "white-space:pre" in style,
-        colour=_named(colour[1]) if colour else look.colour,
-        background=_named(background[1]) if background else look.background,
-        target=look.target,
-    )
-
-
-def _named(colour: str) -> str:
-    return "white" if colour in _WHITE else colour

@@ -1,22 +1,14 @@
 """What a reader would see in sanitised HTML, and what they would not.
 
-The input is nh3's output, so every element is closed, and every style is one that `styles` can read.
+The input is nh3's output, so every element is closed, and every style is one that `styles` allows.
 """
 
 import re
 from dataclasses import dataclass, field, replace
 
-from gateway.core import markup
+from gateway.core import css, markup
 from gateway.core.eml import OverLimit
 from gateway.core.errors import ProposalError
-from gateway.executors.send_email import styles
-from gateway.executors.send_email.styles import Colour
-
-_SHRINKING = {"small", "sub", "sup", "h5", "h6"}
-_LINK_BLUE = Colour(0, 0, 238)
-_SMALLEST_FONT = 6  # Pixels, like the next.
-_WIDEST_GAP = 600
-_LEAST_CONTRAST = 1.25  # #e6e6e6 on white.
 
 
 @dataclass(frozen=True)
@@ -34,46 +26,10 @@ class Appearance:
     images: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Pen:
-    """How text is drawn inside an element."""
-
-    ink: Colour = field(default=Colour(0, 0, 0))
-    ground: Colour = field(default=Colour(255, 255, 255))
-    size: float = 16
-    opacity: float = 1
-    is_gone: bool = False
-    keeps_spaces: bool = False
-
-    @property
-    def is_legible(self) -> bool:
-        contrast = self.ink.over(self.ground, self.opacity).contrast(self.ground)
-        return not self.is_gone and self.size >= _SMALLEST_FONT and contrast >= _LEAST_CONTRAST
-
-    def inside(self, tag: str, attributes: dict[str, str]) -> "_Pen":
-        style = styles.declarations(attributes.get("style", ""))
-        ink = styles.colour(style.get("color") or attributes.get("color", ""))
-        ground = styles.colour(style.get("background-color") or attributes.get("bgcolor", ""))
-        size = styles.pixels(style.get("font-size", ""), self.size)
-        gaps = [
-            word for name, value in style.items() if name.startswith(("margin", "padding")) for word in value.split()
-        ]
-        pushed_away = any((styles.pixels(gap, self.size) or 0) > _WIDEST_GAP for gap in gaps)
-        return replace(
-            self,
-            ink=ink or (_LINK_BLUE if "href" in attributes else self.ink),
-            ground=ground.over(self.ground) if ground else self.ground,
-            size=self.size * (0.8 if tag in _SHRINKING else 1) if size is None else size,
-            opacity=self.opacity * min(float(style.get("opacity", 1)), 1),
-            is_gone=self.is_gone or pushed_away or style.get("display") == "none" or "visibility" in style,
-            keeps_spaces=self.keeps_spaces or tag == "pre" or style.get("white-space", "").startswith("pre"),
-        )
-
-
 @dataclass
 class _Element:
     tag: str
-    look: _Pen
+    look: css.Pen
     href: str = ""
     first_word: int = 0
     next_number: int = 1
@@ -93,7 +49,7 @@ class _Reader(markup.Walker):
 
     def __init__(self) -> None:
         self._appearance = Appearance()
-        self._open = [_Element("", _Pen())]
+        self._open = [_Element("", css.Pen())]
         self._text: list[str] = []
         self._words: list[str] = []
         self._hidden: list[list[str]] = [[]]  # Passages, each ended by visible words.
@@ -138,7 +94,7 @@ class _Reader(markup.Walker):
 
     def text(self, data: str) -> None:
         look = self._open[-1].look
-        if not look.is_legible:
+        if look.is_hidden:
             self._hidden[-1].append(data)
         elif look.keeps_spaces:
             self._write(data)

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import nh3
 
+from gateway.core import css
 from gateway.core.duplicates import mailbox_of
 from gateway.core.errors import ProposalError
 from gateway.executors.send_email import styles
@@ -132,5 +133,5 @@ def _is_allowed(attribute: str, value: str, gateway: str) -> bool:
         # A bare mailto: may stay, as in a signature: the gateway's address is often its owner's.
         return value.startswith(_SCHEMES[attribute]) and not ("?" in value and _writes_to(value, gateway))
     if attribute in ("color", "bgcolor"):
-        return _ATTRIBUTE_COLOUR.fullmatch(value) is not None and styles.colour(value) is not None
+        return _ATTRIBUTE_COLOUR.fullmatch(value) is not None and css.colour(value) is not None
     return True
