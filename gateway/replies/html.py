@@ -1,7 +1,6 @@
 """HTML as lines, noting what is quoted, hidden or struck out."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,11 +18,9 @@ SCREENSHOT = re.compile(r"screen ?shot|^captur|bildschirmfoto|schermata|^img_\d|
 
 _MAX_NESTING = 400
 _MAX_ELEMENTS = 15_000
+_MAX_ATTRIBUTES = 2000
 _BLOCKS = markup.PARAGRAPHS | markup.LINES | {"td", "th"}
 _ASIDES = frozenset({"href", "src", "alt", "title", "value"})
-_SELF_CLOSING = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "p", "li", "td", "th", "tr"}
-_TAG = re.compile(r"""<(/?)([a-zA-Z][^\s>/]*)((?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+)""")
-_ATTRIBUTE_GAP = re.compile(r"""[\s/"']+""")
 _FORMATTING = re.compile(r"(</?)(?=(?:[abisu]|big|code|em|font|nobr|small|strike|strong|tt)[\s/>])", re.IGNORECASE)
 _QUOTE_CLASS = re.compile(r"\b(?:gmail_quote|yahoo_quoted|protonmail_quote)\b")
 _CLASS_RULE = re.compile(r"[.#]([\w-]{1,80})\s{0,9}\{([^{}]*)\}")
@@ -48,7 +45,10 @@ class Page:
 
 def render(html: str, *, show_hidden: bool = True, show_alts: bool = False) -> Page:
     if len(html) > 10_000:
-        _check_nesting(html)
+        if len(markup.TAG_NAME.findall(html)) > _MAX_ELEMENTS:
+            raise OverLimit("too_large")
+        if markup.is_tangled(html, 3 * _MAX_ELEMENTS, _MAX_ATTRIBUTES):
+            raise OverLimit("too_deep")
         # The parser reopens every unclosed <b> or <font> in each new paragraph, but leaves unknown elements alone.
         html = _FORMATTING.sub(r"\1x-", html)
     tree = markup.parse(html)
@@ -57,22 +57,6 @@ def render(html: str, *, show_hidden: bool = True, show_alts: bool = False) -> P
     writer.walk(tree.body)
     writer.end_line()
     return writer.page
-
-
-def _check_nesting(html: str) -> None:
-    """HTML5 parsing is quadratic in open elements and in one element's attributes, so both are bounded first."""
-    unclosed: Counter[str] = Counter()
-    depth = 0
-    tags = _TAG.findall(html)
-    if sum(not closing for closing, _, _ in tags) > _MAX_ELEMENTS:
-        raise OverLimit("too_large")
-    for closing, name, attributes in tags:
-        if (name := name.lower()) not in _SELF_CLOSING and (not closing or unclosed[name]):
-            step = -1 if closing else 1
-            unclosed[name] += step
-            depth += step
-        if depth > _MAX_NESTING or (len(attributes) > 10_000 and len(_ATTRIBUTE_GAP.findall(attributes)) > 2_000):
-            raise OverLimit("too_deep")
 
 
 @dataclass

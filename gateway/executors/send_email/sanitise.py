@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import nh3
 
-from gateway.core import css
+from gateway.core import css, markup
 from gateway.core.duplicates import mailbox_of
 from gateway.core.errors import ProposalError
 from gateway.executors.send_email import styles
@@ -36,15 +36,9 @@ _ATTRIBUTES = {
     "td": _CELL,
 }
 _SCHEMES = {"href": ("https://", "http://", "mailto:", "tel:"), "src": ("https://", "http://")}
-_TAG_NAME = re.compile(r"<([a-zA-Z][a-zA-Z0-9:-]*)")
 _BARRED_URL = re.compile(r"""\b(href|src)=["']?((?:javascript|data|cid|file):)""")  # nh3 drops these without a word.
 _FORMATTING = re.compile(r"<(/?)(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.IGNORECASE)
 _ATTRIBUTE_COLOUR = re.compile(r"#[0-9a-f]{3}|#[0-9a-f]{6}|[a-z]+")  # Browsers read any other by older rules.
-_VALUE = re.compile(r"""=\s*(?:"[^"]*"|'[^']*')""")
-_TAG = re.compile(rf"<!--.*?(?:--!?>|\Z)|<(/?)([a-zA-Z][^\s/>]*+)((?:{_VALUE.pattern}|[^>])*+)", re.DOTALL)
-_ATTRIBUTE_END = re.compile(r"[\s/]+")
-_SELF_CLOSING = {"p", "br", "hr", "img", "li", "dt", "dd", "tr", "td", "th", "thead", "tbody", "meta", "link", "col"}
-_MOST_OPEN = 1000
 _MOST_ATTRIBUTES = 200
 _MOST_TAGS = 10_000
 _MOST_UNCLOSED = 50
@@ -54,7 +48,8 @@ MOST_ATTRIBUTE_CHARS = 1_000_000
 
 def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
     """The safe fragment, and the names of what was taken out."""
-    removed = [f"<{name}>" for name in map(str.lower, _TAG_NAME.findall(html)) if name not in _TAGS | _UNREMARKABLE]
+    names = map(str.lower, markup.TAG_NAME.findall(html))
+    removed = [f"<{name}>" for name in names if name not in _TAGS | _UNREMARKABLE]
     removed += [f"{attribute}={scheme}" for attribute, scheme in _BARRED_URL.findall(html)]
     room = 0
 
@@ -93,29 +88,11 @@ def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
 
 def _refuse_costly(html: str) -> None:
     """Parsing deep nesting takes quadratic time, and each unclosed <b> is copied into every later paragraph."""
-    if len(_TAG_NAME.findall(html)) > _MOST_TAGS:
+    if len(markup.TAG_NAME.findall(html)) > _MOST_TAGS:
         raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
     unclosed = max(accumulate(-1 if closes else 1 for closes in _FORMATTING.findall(html)), default=0)
-    if unclosed > _MOST_UNCLOSED or _is_tangled(html):
+    if unclosed > _MOST_UNCLOSED or markup.is_tangled(html, 3 * _MOST_TAGS, _MOST_ATTRIBUTES):
         raise ProposalError("The mail's HTML has too many elements open, stray ends or attributes. Simplify it.")
-
-
-def _is_tangled(html: str) -> bool:
-    """The parser searches the open elements at each tag, and a tag's attributes at each attribute."""
-    opened: list[str] = []
-    for count, tag in enumerate(_TAG.finditer(html)):
-        closes, name, attributes = tag[1], (tag[2] or "p").lower(), tag[3] or ""
-        if name in _SELF_CLOSING:
-            pass
-        elif not closes:
-            opened.append(name)
-        elif opened[-1:] == [name]:  # One that is out of order may close nothing.
-            opened.pop()
-        if count > 3 * _MOST_TAGS or len(opened) > _MOST_OPEN:
-            return True
-        if len(_ATTRIBUTE_END.findall(_VALUE.sub(" ", attributes))) > _MOST_ATTRIBUTES:
-            return True
-    return False
 
 
 def _writes_to(link: str, address: str) -> bool:
