@@ -15,9 +15,11 @@ from gateway.core.errors import ConfigError
 
 async def body_within(request: Request, limit: int) -> bytes | None:
     """None as soon as it is over the limit. Empty if the client left."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        return None
     body = bytearray()
     try:
-        async for chunk in request.stream():
+        async for chunk in request.stream():  # A chunked body declares no length.
             body += chunk
             if len(body) > limit:
                 return None

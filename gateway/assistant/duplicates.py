@@ -1,11 +1,9 @@
 """Tasks that would do the same thing, whatever they are called, make one run."""
 
-import re
-
 from gateway.assistant.memory import Known
 from gateway.assistant.tasks import ADDRESSEES, Stage, Task, TaskDraft, TaskOutcome, Turn
 from gateway.core import jsontext, limits
-from gateway.core.duplicates import body_digest, mailbox_of
+from gateway.core.duplicates import body_digest, mailbox_of, shared_part, words_in
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.letters.wording import Wording
@@ -13,7 +11,7 @@ from gateway.letters.wording import Wording
 Found = tuple[str, TaskOutcome]  # What a task is, and what the model made of it.
 
 _ENOUGH_WORDS = 10  # Shorter bodies are alike by their greetings alone.
-_MOSTLY = 0.6
+_MOSTLY = 0.75  # More than a preview's warning takes, since this holds a draft back.
 
 
 def fold(found: list[Found]) -> list[Found]:
@@ -116,8 +114,8 @@ def _look_alike(first: Found, second: Found) -> bool:
     one, other = first[1].draft, second[1].draft
     if not (one and other and one.is_mail and other.is_mail) or _readers(one).isdisjoint(_readers(other)):
         return False
-    mine, theirs = (set(_words(_text(draft).removesuffix(draft.quote))) for draft in (one, other))
-    share_words = len(mine & theirs) >= max(_ENOUGH_WORDS, _MOSTLY * len(mine | theirs))
+    mine, theirs = (set(words_in(_text(draft).removesuffix(draft.quote))) for draft in (one, other))
+    share_words = len(mine & theirs) >= _ENOUGH_WORDS and shared_part(mine, theirs) >= _MOSTLY
     return share_words or _subject(one) == _subject(other) or first[0] == second[0]
 
 
@@ -172,8 +170,4 @@ def _text(draft: TaskDraft) -> str:
 
 
 def _subject(draft: TaskDraft) -> list[str]:
-    return _words(draft.payload["subject"])
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+    return words_in(draft.payload["subject"])

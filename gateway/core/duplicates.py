@@ -26,6 +26,16 @@ def wording(text: str) -> str:
     return _LAYOUT.sub("", unicodedata.normalize("NFC", text.translate(blanks)))
 
 
+def words_in(text: str) -> list[str]:
+    """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+    return re.findall(r"[\u3040-\u9fff]|\w+", text.casefold())
+
+
+def shared_part(mine: set[str], theirs: set[str]) -> float:
+    """How alike two mails are by their words, from 0 to 1: Dice's coefficient."""
+    return 2 * len(mine & theirs) / (len(mine) + len(theirs) or 1)
+
+
 def mailbox_of(address: str) -> str:
     """Gmail ignores dots and anything after a plus, so those spellings reach one reader."""
     local, _, domain = address.lower().rpartition("@")

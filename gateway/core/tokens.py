@@ -1,4 +1,4 @@
-"""The reply token: proof that a reply answers a mail that we sent."""
+"""The reply token: proof that a reply answers a mail that we sent. And the names that other secrets go by."""
 
 import hashlib
 import re
@@ -8,6 +8,12 @@ _ALPHABET = "abcdefghjkmnpqrstvwxyz0123456789"
 _CHARS = 20  # 100 random bits
 LENGTH = len("approve_") + _CHARS
 PATTERN = re.compile(r"approve_[a-z0-9]{16,}", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"secret|token|passw|passphrase|credential|authorization|cookie|bearer|(?<![a-z])(auth|pwd?|pass|pin|dsn)(?![a-z])"
+    r"|(?<![a-z])keys?(?![a-z])|(api|access|private)key|webhook",
+    re.IGNORECASE,
+)
+_SECRET_SYLLABLE = re.compile(r"key|pass|auth", re.IGNORECASE)
 
 
 def new_token() -> str:
@@ -26,3 +32,8 @@ def find(text: str) -> list[str]:
 
 def redact(text: str) -> str:
     return PATTERN.sub("[token]", text)
+
+
+def is_secret_name(name: str, *, eagerly: bool = False) -> bool:
+    """`eagerly` also takes DBPASS, and with it AUTHOR. That suits a script's output, and not what an approver reads."""
+    return bool(_SECRET_NAME.search(name) or (eagerly and _SECRET_SYLLABLE.search(name)))

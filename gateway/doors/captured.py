@@ -20,7 +20,8 @@ from pydantic import BaseModel, SecretStr
 
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
-from gateway.doors.masks import is_secret_name, looks_secret, mask
+from gateway.core.tokens import is_secret_name
+from gateway.doors.masks import looks_secret, mask
 from gateway.doors.writes import Place, within, written_by
 
 _DEEPEST = 8

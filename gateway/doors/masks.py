@@ -9,19 +9,12 @@ import os
 import re
 from functools import lru_cache
 
-_NAME = re.compile(
-    r"secret|token|passw|passphrase|credential|authorization|cookie|bearer|(?<![a-z])(auth|pwd?|pass|pin|dsn)(?![a-z])"
-    r"|(?<![a-z])keys?(?![a-z])|(api|access|private)key|webhook",
-    re.IGNORECASE,
-)
+from gateway.core.tokens import is_secret_name
+
 _SHAPE = re.compile(
     r"://[^/\s]*:[^/\s]*@|[?&]\w*(key|token|secret|sig|signature)=|-----BEGIN |\bBearer \S"
     r"|\b(sk|rk|whsec|gh[opsu]|github_pat|glpat|xox[a-z])[-_]\w|\bAKIA|\beyJ|(?=[A-Za-z]{0,31}\d)[A-Za-z0-9]{32}"
 )
-
-
-def is_secret_name(name: str) -> bool:
-    return bool(_NAME.search(name))
 
 
 def looks_secret(text: str) -> bool:

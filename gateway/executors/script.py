@@ -35,7 +35,6 @@ from gateway.executors.process import Exit, NotStarted, run_process
 from gateway.store import durable
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 
 
 class Script(Executor):
@@ -88,7 +87,7 @@ class Script(Executor):
             return Outcome(state, f"The script did not start: {error}")
         finally:
             shutil.rmtree(copies, ignore_errors=True)
-        return _outcome(plan, exit, [value for name, value in own.items() if _SECRET_NAME.search(name)])
+        return _outcome(plan, exit, [value for name, value in own.items() if tokens.is_secret_name(name, eagerly=True)])
 
 
 def require_startable(command: Sequence[str], folder: Path, key: str, search_path: str | None = None) -> None:

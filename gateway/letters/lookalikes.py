@@ -1,6 +1,5 @@
 """Other mail that a mail may be repeating. A reworded twin passes the duplicate lock, so only a person can stop it."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -64,9 +63,9 @@ def _likeness(one: Outgoing, other: Outgoing) -> float:
     """From 0 to 1 by the words that they share, and 2 for the same body."""
     if one.body_sha256 == other.body_sha256:
         return 2
-    mine, theirs = (set(re.findall(r"[\u3040-\u9fff]|\w+", mail.text.casefold())) for mail in (one, other))
+    mine, theirs = (set(duplicates.words_in(mail.text)) for mail in (one, other))
     common, fewer = len(mine & theirs), min(len(mine), len(theirs))
     is_contained = common >= max(_ENOUGH_WORDS, _CONTAINED * fewer)
     # Within a conversation every mail has the same subject.
     is_same_matter = one.subject.casefold() == other.subject.casefold() and not one.references
-    return max(2 * common / (len(mine) + len(theirs) or 1), _ALIKE if is_contained or is_same_matter else 0)
+    return max(duplicates.shared_part(mine, theirs), _ALIKE if is_contained or is_same_matter else 0)

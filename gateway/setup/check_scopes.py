@@ -15,7 +15,7 @@ from gateway.core.roster import Roster, is_away, roster_of
 from gateway.core.rule import Table, spelt_out
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
-from gateway.executors.command import pins_its_code
+from gateway.executors.command import locate, pins_its_code, program_path
 from gateway.executors.script import Script, require_startable
 from gateway.flow.schemas import check_payload, declared_schema, properties_of
 
@@ -51,8 +51,8 @@ def check_notify_command(settings: Settings) -> Iterator[Finding]:
     if not settings.notify_command:
         return
     program = settings.notify_command[0]
-    beside = settings.folder / program
-    if found := shutil.which(beside if "/" in program or beside.is_file() else program):
+    beside = locate(settings.folder, program)
+    if found := shutil.which(program_path(settings.folder, program)):
         yield ok("notify", f"notify_command runs {found}.")
     elif beside.is_file():
         yield failure("notify", f"notify_command {beside} is not executable.", "Run `chmod +x` on it.")

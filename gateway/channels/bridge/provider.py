@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gateway.channels.bridge import inbound
 from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent, Unreachable
-from gateway.channels.programs import located, run_program
+from gateway.channels.programs import run_program
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.jsontext import dump
@@ -16,6 +16,7 @@ from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
 from gateway.core.verdict import Authentication
+from gateway.executors.command import program_path
 from gateway.executors.process import NotStarted
 from gateway.flow.ports import Context
 from gateway.store.api_keys import Keys
@@ -74,7 +75,7 @@ class Bridge(ChatProvider):
 
     def diagnose(self) -> Iterator[Finding]:
         name, program, (host, port) = self.name, self._own.send_command[0], self._endpoint
-        if found := shutil.which(located(self._settings, program)):
+        if found := shutil.which(program_path(self._settings.folder, program)):
             yield ok(name, f"send_command is {found}, and was not tried. Answers go to {host}:{port}/v1/bridge.")
         else:
             yield failure(name, f"send_command {program} cannot be run.", "Check its path, and `chmod +x` it.")

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import time
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -13,10 +12,10 @@ from gateway.core.jsontext import Json, dump
 from gateway.core.settings.chats import TelegramSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
+from gateway.store.rest import Rest
 from gateway.store.runs import Store
 
 PATIENCE = 10  # Seconds, beyond a long poll's own.
-_LONGEST_REST = 24 * 3600
 
 
 class Silent(Unreachable):
@@ -62,9 +61,9 @@ class Api:
         import httpx  # noqa: PLC0415 (httpx)
 
         parameters = parameters or {}
-        # On disk, so that the next `poll` obeys it too. A limit on sending must not keep stops from being read.
-        rest = "telegram-rest-" + ("reading" if method == "getUpdates" else "sending")
-        if 0 < self._store.read_note(rest).get("until", 0) - time.time() <= _LONGEST_REST:
+        use = "reading" if method == "getUpdates" else "sending"  # A limit on sending must not keep stops unread.
+        rest = Rest(self._store.state / f"telegram-rest-{use}.json")
+        if rest.until():
             raise Unavailable("Telegram has asked for a pause (429).")
         try:
             response = self._client.post(
@@ -87,7 +86,7 @@ class Api:
             raise kind(f"What answered for Telegram, with {response.status_code}, is not its API.") from None
         said = f"Telegram answered {code}: {self._safe(answer.get('description', ''))}."
         if code == 429:
-            self._store.write_note(rest, {"until": time.time() + min(wait, _LONGEST_REST)})
+            rest.begin(wait)
             raise Unavailable("Telegram has asked for a pause (429).")
         if code == 409:
             raise Conflict(f"{said} Stop whatever else takes this bot's updates, or give the gateway its own bot.")

@@ -10,8 +10,8 @@ from typing import Annotated, TypeVar
 import anyio
 from fastapi import Request
 from pydantic import StringConstraints, ValidationError
-from starlette.requests import ClientDisconnect
 
+from gateway.asgi import body_within
 from gateway.client.errors import TooLarge
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError
@@ -42,19 +42,12 @@ def may_be_large(request: Request) -> bool:
 
 
 async def receive(request: Request, limit: int) -> bytes:
-    too_large = TooLarge(f"The request is too large: the limit is {limits.in_words(limit)}.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        with anyio.fail_after(_SECONDS_TO_ARRIVE):
-            async for chunk in request.stream():  # A chunked body declares no length.
-                body += chunk
-                if len(body) > limit:
-                    raise too_large
-    except (ClientDisconnect, TimeoutError):
-        raise ProposalError("The request was cut short. Send it again.") from None
-    return bytes(body)
+    with anyio.move_on_after(_SECONDS_TO_ARRIVE):
+        if (body := await body_within(request, limit)) is None:
+            raise TooLarge(f"The request is too large: the limit is {limits.in_words(limit)}.")
+        if body or not await request.is_disconnected():
+            return body
+    raise ProposalError("The request was cut short. Send it again.")
 
 
 def read_model(model: type[_Model], body: bytes) -> _Model:

@@ -20,7 +20,7 @@ from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.mail.gmail.grant import Authorization, Grant
-from gateway.mail.gmail.rest import Rest, Resting
+from gateway.mail.gmail.rest import GmailRest, Resting
 from gateway.mail.ports import search_for
 from gateway.mail.web import Web, unreachable
 
@@ -56,7 +56,7 @@ class Api:
         self._web = Web(self.settings)
         # Apart, since the limit on sending can last for hours, and replies must be read meanwhile.
         token = self.authorization.file.path
-        self._rest, self.rest_from_sending = (Rest(Path(f"{token}.{kind}-after")) for kind in ("retry", "send"))
+        self._rest, self.rest_from_sending = (GmailRest(Path(f"{token}.{kind}-after")) for kind in ("retry", "send"))
 
     @cached_property
     def users(self) -> Any:

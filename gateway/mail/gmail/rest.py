@@ -2,17 +2,15 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from datetime import UTC, datetime
 
 import requests
 
 from gateway.core.errors import Unavailable
 from gateway.core.times import stamp
-from gateway.store import durable
+from gateway.store.rest import Rest
 
 _NAMED_TIME = re.compile(r"Retry after (\d{4}-\d\d-\d\dT[\d:.]+Z)")
-_LONGEST = timedelta(days=1)  # The daily sending limit.
 
 
 class Resting(Unavailable):
@@ -21,29 +19,18 @@ class Resting(Unavailable):
         self.until = until
 
 
-class Rest:
-    """The time is kept in a file, since `poll`, `propose` and the service share one quota."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._until = datetime.now(UTC)
-
+class GmailRest(Rest):
     def check(self) -> None:
-        until, now = self._until, datetime.now(UTC)
-        with suppress(OSError, ValueError, TypeError):
-            until = max(until, datetime.fromisoformat(self._path.read_text()))
-        if now < until <= now + _LONGEST:
+        if until := self.until():
             raise Resting(until)
 
     def heed(self, response: requests.Response) -> None:
         """Raises Resting if the answer names a time that is still to come."""
         if response.status_code not in (403, 429):
             return
-        now, seconds = datetime.now(UTC), response.headers.get("Retry-After", "")
         with suppress(ValueError, OverflowError):
-            named = _NAMED_TIME.search(response.text)
-            until = datetime.fromisoformat(named[1]) if named else now + timedelta(seconds=int(seconds))
-            self._until = min(until, now + _LONGEST)
-            with suppress(OSError):  # This process remembers it even so.
-                durable.replace(self._path, self._until.isoformat().encode(), synced=False)
+            if named := _NAMED_TIME.search(response.text):
+                self.begin((datetime.fromisoformat(named[1]) - datetime.now(UTC)).total_seconds())
+            else:
+                self.begin(int(response.headers.get("Retry-After", "")))
         self.check()
