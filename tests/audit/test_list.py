@@ -149,6 +149,7 @@ def test_list_loads_no_heavy_library(gateway, archive, tmp_path):
 
 
 def test_broken_config_is_named_and_the_runs_are_still_listed(gateway, archive, tmp_path):
+    assert gateway("list").err == ""
     config = tmp_path / "gateway.toml"
     config.write_text('langage = "es"\n' + config.read_text())
     ran = gateway("list")

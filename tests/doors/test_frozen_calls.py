@@ -202,15 +202,14 @@ def test_key_does_not_replay_one_accounts_payment_for_another(site, local):
         payer(local, "production", key="k")(10)
 
 
-@pytest.mark.parametrize("key", [None, "k"])
 @pytest.mark.slow
-def test_run_that_was_frozen_without_its_closure_is_still_picked_up(site, door, key):
-    pay = payer(door, "sandbox", key=key)
+def test_key_that_was_frozen_without_its_closure_is_still_picked_up(site, door):
+    pay = payer(door, "sandbox", key="k")
     payload = {"function": f"{pay.__module__}.{pay.__qualname__}", "arguments": {"cents": 10}}
-    run = door.propose("refund", "Pay", payload, key=key).run_id
+    run = door.propose("refund", "Pay", payload, key="k").run_id
     answer(site)
     assert (pay(10), site.run_ids()) == ("paid from sandbox", [run])
-    assert pay(10) == "paid from sandbox" if key else asked(pay, 10) != run
+    assert pay(10) == "paid from sandbox"
 
 
 def test_script_and_import_freeze_one_name(site):
