@@ -108,10 +108,8 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerCla
 def ensure_recorded(context: Context, claim: WorkerClaim) -> None:
     """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again."""
     store, run_id = context.store, claim.approval.plan.run_id
-    if claim.head not in store.heads_of(run_id):
-        store.sync_record()
-        if claim.head not in store.heads_of(run_id):
-            raise Damaged(f"The folder of run {run_id} changed just after the claim.")
+    if claim.head not in store.heads_of(run_id):  # Any question to the index first brings the record up to date.
+        raise Damaged(f"The folder of run {run_id} changed just after the claim.")
 
 
 def _unwitnessed(error: Exception) -> Outcome:

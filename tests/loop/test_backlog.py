@@ -8,6 +8,7 @@ import pytest
 from gateway.core import events
 from gateway.flow import execute
 from gateway.flow.inbox import open_inbox
+from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
 from tests.site import RECORD_EFFECT
 
@@ -27,7 +28,7 @@ def test_reply_to_a_run_that_is_newer_than_the_index_is_not_taken_for_other_mail
     reader.newest(1)
     with site.app.store.folder(run := site.propose(payload={"n": 2})).edit() as change:
         change.record(events.Listed(digest="", person="", token_sha256="of a digest", items=[], occasion=None))
-    assert reader.with_token("of a digest", 5) == [run]
+    assert reader.find(Mark.TOKEN, "of a digest") == [run]
 
 
 @pytest.mark.parametrize("look", ["the last before a claim", "a slow one"])

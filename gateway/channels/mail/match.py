@@ -59,7 +59,7 @@ def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
     """Each run whose token is in the subject; or those that the best clue leads to, as a digest's does to several."""
     store = context.store
     marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
-    named = {mark: store.with_token(mark, listings.MOST_ITEMS) for mark in marks}
+    named = {mark: store.find(Mark.TOKEN, mark, limit=listings.MOST_ITEMS) for mark in marks}
     clues = _clues(headers, mail.raw)
     found = (named.get(value) or store.find(kind, value, limit=listings.MOST_ITEMS) for kind, value in clues)
     return list(dict.fromkeys(chain(*named.values(), next(filter(None, found), []))))

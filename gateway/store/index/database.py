@@ -38,13 +38,10 @@ class Index:
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
-    def query(self, sql: str, values: Sequence[Any] = (), *, may_lag: bool = False) -> list[Any]:
-        """Never call this while holding a run's lock: catching up takes those locks.
-
-        A question that `may_lag` sees all that is in the record, and may miss what runs have done since the last one.
-        """
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        """Never call this while holding a run's lock: catching up takes those locks."""
         with self._held():
-            return self._query(sql, values, may_lag)
+            return self._query(sql, values)
 
     def append(self, entries: Sequence[Event]) -> None:
         """Add to the record, after the steps that runs have taken. With no entries, just see that those are in it."""
@@ -78,9 +75,9 @@ class Index:
         """It changes whenever a run folder is added or removed."""
         return self._root.stat().st_mtime_ns
 
-    def _query(self, sql: str, values: Sequence[Any], may_lag: bool = False) -> list[Any]:
+    def _query(self, sql: str, values: Sequence[Any]) -> list[Any]:
         try:
-            return self._ask(sql, values, may_lag)
+            return self._ask(sql, values)
         except (sqlite3.DatabaseError, LookupError, ValueError) as error:
             self.close()
             if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
@@ -89,14 +86,14 @@ class Index:
         for suffix in ("-wal", "-shm", ""):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
         try:
-            return self._ask(sql, values, may_lag)
+            return self._ask(sql, values)
         except sqlite3.DatabaseError as error:
             self.close()
             raise Unavailable(f"Cannot write the index in {self._cache}: {error}. Check the disk.") from error
 
-    def _ask(self, sql: str, values: Sequence[Any], may_lag: bool) -> list[Any]:
+    def _ask(self, sql: str, values: Sequence[Any]) -> list[Any]:
         db = self._connect()
-        self._catch_up(db, may_lag)
+        self._catch_up(db)
         return db.execute(sql, values).fetchall()
 
     def _connect(self) -> sqlite3.Connection:
@@ -115,14 +112,11 @@ class Index:
             self._db.executescript(runs_table.SCHEMA + record_table.SCHEMA)
         return self._db
 
-    def _catch_up(self, db: sqlite3.Connection, may_lag: bool) -> None:
+    def _catch_up(self, db: sqlite3.Connection) -> None:
         position, listing, record = db.execute("SELECT journal, listing, record FROM progress").fetchall()[0]
-        is_record_read = record == self._record_stamp()
-        if may_lag and is_record_read:
-            return
         now_listing = self._listing_stamp()
         changed, now_position = self._journal.since(position)
-        if is_record_read and (now_position, now_listing) == (position, listing):
+        if (now_position, now_listing, self._record_stamp()) == (position, listing, record):
             return
         db.execute("BEGIN")
         with db:

@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
 
 class _Index(Protocol):
-    def query(self, sql: str, values: Sequence[Any] = (), *, may_lag: bool = False) -> list[Any]: ...
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]: ...
 
 
 class Questions:
@@ -51,12 +51,6 @@ class Questions:
             both = f"{marked.format('marks')} UNION ALL {marked.format('kept')}"
             sql = f"SELECT run_id FROM ({both}) GROUP BY run_id ORDER BY min(at) DESC LIMIT ?4"
         return [run_id for (run_id,) in self.index.query(sql, (kind, value, stamp(since), limit))]
-
-    def with_token(self, fingerprint: str, limit: int) -> list[str]:
-        """A token never leaves its run, so the replies of a backlog need not wait for the index to take in each."""
-        sql = "SELECT run_id FROM marks WHERE kind = ? AND value = ? ORDER BY at DESC LIMIT ?"
-        values = Mark.TOKEN, fingerprint, limit
-        return [run_id for (run_id,) in self.index.query(sql, values, may_lag=True) or self.index.query(sql, values)]
 
     def joined(self, kind: Mark, value: str) -> list[str]:
         """The runs that a mark joins to a line: those that are open, and the latest that ended since one started."""
@@ -176,7 +170,7 @@ class Questions:
 
     def heads_of(self, run_id: str) -> set[str]:
         """The events of one run that the record has so far."""
-        return {head for (head,) in self.index.query(HEADS_OF_A_RUN, (run_id,), may_lag=True)}
+        return {head for (head,) in self.index.query(HEADS_OF_A_RUN, (run_id,))}
 
     def missing(self) -> list[str]:
         """The runs that the record has, that have no folder, and that were not pruned."""
@@ -191,7 +185,7 @@ class Questions:
         return self.record.at(places[0][0]) if places else None
 
     def has_recorded(self, entry: Event) -> bool:
-        return bool(self.index.query("SELECT 1 FROM record WHERE hash = ?", (entry.hash,), may_lag=True))
+        return bool(self.index.query("SELECT 1 FROM record WHERE hash = ?", (entry.hash,)))
 
     def kept(self, kind: Mark) -> dict[str, str]:
         """Each value of a mark from the record, with its time."""
@@ -207,7 +201,7 @@ class Questions:
         """Whether the run was there while something happened that a restore lost, or repeats a key that it lost."""
         sql = "SELECT 1 FROM kept WHERE (kind = ? OR (kind = ? AND value = ?)) AND at >= ? LIMIT 1"
         marks = Mark.RESTORE, Mark.LOST_KEY, run.frozen.key_sha256
-        return bool(self.index.query(sql, (*marks, stamp(run.terms.created_at)), may_lag=True))
+        return bool(self.index.query(sql, (*marks, stamp(run.terms.created_at))))
 
     def _rows(self, condition: str, *values: object) -> list[Row]:
         found = self.index.query(f"SELECT {', '.join(Row._fields)} FROM runs WHERE {condition}", values)

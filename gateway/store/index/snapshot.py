@@ -25,7 +25,7 @@ class Snapshot(Questions):
                 if RUN_ID.fullmatch(path.name):
                     runs_table.put_damaged(self._db, path.name, str(error), None, None)
 
-    def query(self, sql: str, values: Sequence[Any] = (), *, may_lag: bool = False) -> list[Any]:
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         return self._db.execute(sql, values).fetchall()
 
     def close(self) -> None:
