@@ -17,7 +17,7 @@ from gateway.core.approval import NotYet
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.findings import guarded
 from gateway.flow import execute
-from gateway.flow.execute import Claim
+from gateway.flow.execute import WorkerClaim
 from gateway.flow.inbox import open_inbox
 from gateway.setup.pair import pair
 from tests.chat.telegram import TOKEN, Telegram
@@ -172,7 +172,7 @@ def test_poll_and_a_caller_without_the_token_do_not_fight_the_service(site, chat
         site.poll()
         monkeypatch.delenv("TELEGRAM_TOKEN")
         claim = site.claim(run)
-        assert isinstance(claim, Claim)
+        assert isinstance(claim, WorkerClaim)
         claim.worker.release()
     assert chat.conflicts == 0
 
