@@ -1,6 +1,7 @@
 """Both distributions, installed as users install them and used from outside the checkout."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,9 @@ import pytest
 from tests.doors.support import answer, decision_in, tool_call
 
 ROOT = Path(__file__).parents[2]
-UV = ROOT / ".tools/bin/uv"
+UV = shutil.which("uv", path=ROOT / ".tools/bin") or "uv"
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+LAST_RELEASE = "e96a7ea"
 FOLDERS = {"email-approval-gateway": ".", "email-approval-gateway-slim": "slim"}
 AGENT = """
 import sys; sys.modules["fcntl"] = None  # As on Windows.
@@ -57,6 +60,7 @@ def install(request, checkout, tmp_path):
             source = next((tmp_path / "dist").glob("*.whl"))
         must(UV, "venv", "--python", sys.executable, tmp_path / "venv", cwd=tmp_path)
         must(UV, "pip", "install", "--python", tmp_path / "venv", source, *others, cwd=tmp_path)
+        assert must(tmp_path / "venv/bin/gateway", "--version", cwd=tmp_path).strip() == VERSION
         return tmp_path / "venv/bin"
 
     return install
@@ -91,7 +95,65 @@ def test_slim_installs_beside_langchain_mcp_adapters(install, tmp_path):
     must(programs / "python", "-c", "import langchain_mcp_adapters.client, gateway.adapters.langchain", cwd=tmp_path)
 
 
-def test_slim_keeps_the_full_ones_version_and_bounds():
+def test_slim_keeps_the_full_ones_bounds_and_has_no_version_of_its_own():
     full, slim = (tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in FOLDERS.values())
-    assert slim["version"] == full["version"]
+    assert "version" not in slim
     assert {*slim["dependencies"], *slim["optional-dependencies"]["mcp"]} <= {*full["dependencies"]}
+
+
+def test_version_is_not_released_without_its_changelog():
+    assert (ROOT / "CHANGELOG.md").read_text().split("\n## ")[1].split()[0] == VERSION
+
+
+@pytest.fixture
+def last_release(tmp_path):
+    """Its source, from git's history."""
+    archive = subprocess.run(["git", "archive", LAST_RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"git has no commit {LAST_RELEASE} here, as in a shallow clone or a source distribution")
+    (source := tmp_path / "last-release").mkdir()
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=source, check=True)
+    return source
+
+
+def test_upgrade_in_place_neither_keeps_the_old_code_nor_loses_a_run(site, last_release, checkout, tmp_path):
+    """uv installs a wheel whatever its version, and pip only if the version is new. So that is checked as well."""
+    venv, environment = tmp_path / "venv", {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+    def release(source):
+        must(UV, "build", "--wheel", source, "--out-dir", tmp_path / "dist", cwd=tmp_path)
+
+    def gateway(*arguments, **options):
+        return must(venv / "bin/gateway", *arguments, cwd=site.folder, env=environment, **options)
+
+    def propose(name):
+        proposal = {"decision_scope": "deploy", "summary": name, "payload": {"name": name}, "key": name}
+        return json.loads(gateway("propose", "-", "--json", input=json.dumps(proposal)))["run_id"]
+
+    def states():
+        return {run["run_id"]: run["state"] for run in json.loads(gateway("list", "--json"))}
+
+    def modules(package):
+        return {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
+
+    must(UV, "venv", "--python", sys.executable, venv, cwd=tmp_path)
+    release(last_release)
+    wheel = next((tmp_path / "dist").glob("*.whl"))
+    must(UV, "pip", "install", "--python", venv, wheel, cwd=tmp_path)
+    done, rejected, waiting = map(propose, ("done", "rejected", "waiting"))
+    site.reply(done)
+    site.reply(rejected, "No")
+    gateway("poll")
+    assert (before := states()) == {done: "done", rejected: "rejected", waiting: "pending"}
+    old_version = gateway("--version").strip()
+
+    release(checkout)
+    must(UV, "pip", "install", "--python", venv, "-U", next(tmp_path.glob(f"dist/*-{VERSION}-*.whl")), cwd=tmp_path)
+
+    assert old_version != gateway("--version").strip() == VERSION
+    assert modules(next(venv.glob("lib/*/site-packages/gateway"))) == modules(checkout / "gateway")
+    assert (states(), propose("done")) == (before, done)
+    site.reply(waiting)
+    gateway("poll")
+    assert site.effects() == [done, waiting]
+    gateway("verify", "--all")
