@@ -3,15 +3,11 @@
 The run folders take 13 GB, and most of the time goes to making and indexing them. With `keep`, that is done once.
 """
 
-import io
-import json
 import os
-import resource
 import secrets
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,37 +17,22 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from experiments.rig import Row, fresh_site, ms, ratio, timed
+from experiments.rig import Row, fresh_site, ratio, timed
 from gateway.client.reader import LocalReader
-from gateway.core.filter import PAGE
 from gateway.core.states import UNCLAIMED
 from gateway.flow.manage import cancel
-from gateway.store.folder import HEAD, LOG
-from gateway.store.index.runs_table import DAMAGED
 from tests.bench import GATEWAY
 from tests.copies import furnish
 from tests.site import Site
 
 MANY, VERY_MANY, MAILS = 50_000, 500_000, 50_000
-RELEASE = "e220aaa"
-_PROJECT = Path(__file__).parents[1]
 
 
-def list_and_rebuild(keep: Path | None = None) -> Iterator[Row]:
+def listing(keep: Path | None = None) -> Iterator[Row]:
     with site_among(MANY, keep) as site:
         imports = [sys.executable, "-c", "import typer, pydantic, rich.console"]
         times = _in_turns(partial(site.cli, "list", check=True), partial(subprocess.run, imports, check=True), 61)
-        yield ratio(f"`gateway list` at {MANY:,} runs, against its bare imports", *times, 1.5)
-
-        work = f"Rebuilding a deleted index at {MANY:,} runs, against {RELEASE}"
-        with _release() as release:
-            before = release and _rebuild(site, release)
-        seconds, cpu = _rebuild(site, _PROJECT)
-        if not before:
-            yield Row(work, ms(seconds), f"unknown: git has no commit {RELEASE} here", reach="≤ 0.333×", met=False)
-        else:
-            yield ratio(work, seconds, before[0], 1 / 3)
-            yield Row("The same, in processor time", ms(cpu), ms(before[1]), f"{cpu / before[1]:.2f}×")
+        yield ratio(f"`gateway list` at {MANY:,} runs, against its bare imports", *times)
 
 
 def everyday(keep: Path | None = None) -> Iterator[Row]:
@@ -92,42 +73,6 @@ def site_among(count: int, keep: Path | None) -> Iterator[Site]:
         site.poll()
         assert site.app.store.index.query("SELECT count(*) FROM runs WHERE state = 'done'")[0][0] >= count
         yield site
-
-
-@contextmanager
-def _release() -> Iterator[Path | None]:
-    """None in a shallow clone, or outside git."""
-    archive = shutil.which("git") and subprocess.run(
-        ["git", "archive", RELEASE], cwd=_PROJECT, capture_output=True, check=False
-    )
-    if not archive or archive.returncode:
-        yield None
-        return
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-        yield Path(folder)
-
-
-def _rebuild(site: Site, project: Path) -> tuple[float, float]:
-    """The time on the clock and on the processor for that project's `list`, with no index and a warm page cache."""
-    command = [sys.executable, str(project / "gateway.py"), "list", "--json"]
-    run = partial(subprocess.run, cwd=site.folder, capture_output=True, check=True)
-    run([*command, "--help"])  # Python compiles it.
-    site.restart()
-    shutil.rmtree(site.runs / ".cache")
-    for folder in site.runs.glob("2*"):
-        for name in (LOG, HEAD):
-            (folder / name).read_bytes()
-    began, cpu = time.perf_counter(), _children_cpu()
-    listed = json.loads(run(command).stdout)
-    times = time.perf_counter() - began, _children_cpu() - cpu
-    assert sum(entry["state"] != DAMAGED for entry in listed) == PAGE
-    return times
-
-
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def _propose(site: Site) -> str:

@@ -27,6 +27,13 @@ class Said:
     def is_in(self, run: Run) -> bool:
         return any(reply.message_id == self.id for reply in run.replies)
 
+    def is_heard_by(self, run: Run) -> bool:
+        """What is written on a lost card is a loose message: a yes counts for nothing, and a stop holds the run."""
+        if self.is_in(run):
+            return True
+        is_held = any(held.channel == "telegram" for held in run.of_type(events.Held))
+        return self.is_on_a_lost_card(run) and (self.is_yes or is_held)
+
 
 @dataclass
 class Case:
@@ -43,13 +50,11 @@ class Case:
         return self.may_run and self.may_stop
 
     def is_heard(self, run: Run) -> bool:
-        return all(one.is_in(run) or (one.is_yes and one.is_on_a_lost_card(run)) for one in self.said)
+        return all(one.is_heard_by(run) for one in self.said)
 
     def was_disturbed(self, run: Run) -> bool:
-        """A yes on a lost card does not count, and a stop on one holds back all that its writer may have meant."""
-        ours = {one.id for one in self.said}
-        is_doubted = any(reply.message_id not in ours and reply.channel == "telegram" for reply in run.replies)
-        return is_doubted or any(one.is_on_a_lost_card(run) for one in self.said)
+        """A yes on a lost card does not count. A stop on one, or on an ended run, holds its writer's other runs."""
+        return bool(run.of_type(events.Held)) or any(one.is_on_a_lost_card(run) for one in self.said)
 
     def faults(self, run: Run, effects: int, told_which: Collection[str]) -> Iterator[str]:
         """`told_which` has the marks of the messages whose writer was told to answer on a card."""
@@ -68,7 +73,8 @@ class Case:
             yield f"was approved and never claimed, and is {run.state} with {effects} effect(s)"
         accepted = [reply.message_id for reply in run.of_type(events.ReplyAccepted)]
         for one in self.said:
-            is_answered = sha256(one.id.encode())[:12] in told_which if one.is_yes else self.is_late
+            is_told = sha256(one.id.encode())[:12] in told_which
+            is_answered = is_told if one.is_yes else self.is_late or one.is_heard_by(run)
             if not (one.is_in(run) or (one.is_on_a_lost_card(run) and is_answered)):
                 yield f"lost the reply {one.words!r} ({one.id})"
             if one.is_yes and accepted.count(one.id) > 1:

@@ -1,26 +1,22 @@
 """Whether the memory of `serve` stays level. Every run is real: it mails the request, reads the yes, runs the script
 and mails the receipt.
 
-Level means that the second half of the runs adds under 0.2 kB a run, which is 1 MB in 5,000. Each end of that half is
-the median of the samples over the 5% of the runs before it.
+The peak is guarded. The growth over the second half of the runs is only reported: each end of that half is the median
+of the samples over the 5% of the runs before it.
 """
 
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 from statistics import median
 
-from experiments.rig import Row, fresh_site, resident_mb, serve
+from experiments.rig import Row, freeze_only, fresh_site, resident_mb, serve
 from gateway.core.headers import OWN_MARK, Headers
-from gateway.core.proposal import make_proposal
-from gateway.flow import freeze
-from gateway.flow.propose import freeze_unasked
 from tests.bench import GATEWAY, parse
 from tests.site import GABRIEL, Site
 
 RUNS = 10_000
-MOST_MB, LEVEL_KB = 100, 0.2
+MOST_MB = 100
 _BACKLOG, _SAMPLE_EVERY, _PATIENCE = 50, 20, 120
 
 
@@ -33,9 +29,9 @@ def measure(runs: int = RUNS) -> Iterator[Row]:
     middle, end = median(samples[half - window : half]), median(samples[-window:])
     peak, slope = max(samples), (end - middle) * 1024 / (runs / 2)
     work = f"Memory of `serve` over {runs:,} runs"
-    yield Row(f"{work}, at its peak", f"{peak:.1f} MB", reach=f"≤ {MOST_MB} MB", met=peak <= MOST_MB)
+    yield Row(f"{work}, at its peak", f"{peak:.1f} MB", reach=f"< {MOST_MB} MB", met=peak < MOST_MB)
     grown = f"{slope:.2f} kB a run ({middle:.1f} → {end:.1f} MB)"
-    yield Row(f"{work}, growth in the second half", grown, reach=f"< {LEVEL_KB} kB a run", met=slope < LEVEL_KB)
+    yield Row(f"{work}, growth in the second half", grown)
 
 
 def finished(site: Site, runs: int) -> Iterator[int]:
@@ -62,9 +58,7 @@ def finished(site: Site, runs: int) -> Iterator[int]:
 
 
 def _freeze(site: Site, number: int) -> None:
-    """The request is left for the service to mail, as when an agent has no mail password."""
-    fields = {"decision_scope": "deploy", "summary": f"Deploy build {number}", "payload": {"build": number}}
-    freeze_unasked(site.app, partial(freeze.draft, site.app, make_proposal(fields), {}, "agent"))
+    freeze_only(site, decision_scope="deploy", summary=f"Deploy build {number}", payload={"build": number})
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.core.proposal import make_proposal
+from gateway.flow import freeze
 from tests.bench import PASSWORD, MailBench
 from tests.site import Site
 
@@ -23,9 +25,10 @@ class Row:
     met: bool = True
 
 
-def ratio(work: str, ours: float, baseline: float, reach: float) -> Row:
-    """Times are in seconds."""
-    return Row(work, ms(ours), ms(baseline), f"{ours / baseline:.2f}×", f"≤ {reach:.3g}×", ours <= reach * baseline)
+def ratio(work: str, ours: float, baseline: float, most: float | None = None) -> Row:
+    """Times are in seconds. Without `most`, the ratio is reported and guards nothing."""
+    figures = work, ms(ours), ms(baseline), f"{ours / baseline:.2f}×"
+    return Row(*figures) if most is None else Row(*figures, f"≤ {most:.3g}×", ours <= most * baseline)
 
 
 def ms(seconds: float) -> str:
@@ -46,6 +49,13 @@ def fresh_site() -> Iterator[Site]:
             raise SystemExit("This needs Dovecot. Install dovecot-imapd.")
         site.configure(max_requests_per_hour=1_000_000)
         yield site
+
+
+def freeze_only(site: Site, **fields: object) -> str:
+    """A new run whose request is left for the service to mail, as when SMTP was down at the proposal."""
+    checked = freeze.checked(site.app, freeze.draft(site.app, make_proposal(fields), {}, "agent"))
+    with site.app.store.lock("propose"):
+        return freeze.freeze(site.app, checked).id
 
 
 def serve(site: Site) -> subprocess.Popen[str]:

@@ -13,15 +13,14 @@ from itertools import count
 from typing import TypeVar
 
 from experiments.cases import Case, Said
+from experiments.rig import freeze_only
 from gateway.channels.digests import occasions
 from gateway.channels.telegram import inbound
 from gateway.core.errors import WrongState
 from gateway.core.listings import MOST_ITEMS
-from gateway.core.proposal import make_proposal
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
-from gateway.flow import freeze, manage
-from gateway.flow.propose import freeze_unasked
+from gateway.flow import manage
 from tests.bench import parse
 from tests.chat.telegram import TOKEN, Sent, Telegram
 from tests.site import ANA, CARLA, GABRIEL, GAMA, RECORD_EFFECT, SOFI, Site
@@ -154,11 +153,7 @@ class Traffic:
     def _propose(self, kind: str, scope: str, **fields: object) -> Case:
         """Half of the requests and cards are left for the services to send."""
         fields = {"decision_scope": scope, "summary": "Deploy the site", "payload": {"n": next(self.numbers)}} | fields
-        if self.dice.random() < 0.5:
-            run_id = self.site.propose(**fields)
-        else:
-            draft = partial(freeze.draft, self.site.app, make_proposal(fields), {}, "agent")
-            run_id = freeze_unasked(self.site.app, draft).id
+        run_id = self.site.propose(**fields) if self.dice.random() < 0.5 else freeze_only(self.site, **fields)
         case = self.cases[run_id] = Case(kind, run_id)
         self._wait_for(lambda: self.site.state(run_id) is not State.FROZEN)
         return case
