@@ -361,7 +361,9 @@ def explore(depth, quorums, left_out=()):
 def check_every_order(depth, quorums):
     total, faults = explore(depth, quorums)
     print(f"{total:,} orders")
-    assert not faults, "\n".join([f"{len(faults)} positions are wrong. The first:", *faults[:12]])
+    starts = [fault for fault in faults if "over a stop" in fault]
+    assert not starts, "\n".join([f"{len(starts)} positions could start over a stop. The first:", *starts[:12]])
+    assert not faults, "\n".join([f"{len(faults)} positions have lost a yes. The first:", *faults[:12]])
     assert total > len(MESSAGES) ** depth
 
 
