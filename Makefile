@@ -41,7 +41,6 @@ docs: .venv/.synced
 	$(BIN)/python -m docs.generate
 
 benchmark: .venv/.synced
-	.tools/bin/uv sync --frozen --quiet --group benchmark
 	$(BIN)/python -m experiments.benchmark $(ARGS)
 
 soak: .venv/.synced

@@ -18,7 +18,7 @@ from statistics import median
 from unittest.mock import patch
 
 from experiments.rig import Row, fresh_site, ratio, timed
-from gateway.client.reader import LocalReader
+from gateway.client.local import Local
 from gateway.core.states import UNCLAIMED
 from gateway.flow.manage import cancel
 from tests.bench import GATEWAY
@@ -45,7 +45,7 @@ def everyday(keep: Path | None = None) -> Iterator[Row]:
         time.sleep(2)  # Dovecot reads a maildir anew for as long as it changed within the last second.
         works: dict[str, tuple[Callable[[Site], object], int]] = {
             "Idle poll": (Site.poll, 501),
-            "Show": (lambda site: LocalReader(site.app).show(shown[site][-8:]), 1001),
+            "Show": (lambda site: Local(site.app, "agent").show(shown[site][-8:]), 1001),
             "Propose": (_propose, 151),
         }
         for name, (work, rounds) in works.items():

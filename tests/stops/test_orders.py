@@ -21,9 +21,8 @@ from gateway.core.approval import Approval, authorize
 from gateway.core.checks import Case
 from gateway.core.jsontext import dump, sha256
 from gateway.core.plan import FORMAT, Action, Approver, Policy, hashed_bytes, plan_hash, terms_of
-from gateway.core.reply import Citation, Reply
+from gateway.core.reply import Citation, Place, Reply, Said
 from gateway.core.run import MAIL, Run
-from gateway.core.said import Place, Said
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.core.verdict import Authentication, Objection, Reading, Stop, Verdict
