@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 # The slowest to load and drive: the SDKs of Anthropic, Google and Microsoft, and WhatsApp's webhook.
-CLIENTS := tests/assistant tests/providers tests/whatsapp
+CLIENTS := tests/assistant tests/providers tests/chat/whatsapp
 
 .PHONY: demo test slow clients frameworks paid-twice roundcube lint docs benchmark soak fuzz
 

@@ -5,8 +5,8 @@ import pytest
 from gateway.flow import manage
 from gateway.flow.propose import renew
 from tests.assistant.model import deploy, mail, message, question
+from tests.chat.whatsapp.cloud import Cloud
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually, text_of
-from tests.whatsapp.cloud import Cloud
 
 CHANGE = "cambiá el asunto"
 

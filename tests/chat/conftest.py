@@ -3,8 +3,8 @@ import pytest
 from tests.assistant.conftest import model  # noqa: F401
 from tests.chat.bridge import Bridge
 from tests.chat.telegram import Telegram
+from tests.chat.whatsapp.cloud import Cloud
 from tests.site import ANA, GABRIEL
-from tests.whatsapp.cloud import Cloud
 
 
 @pytest.fixture(params=[Cloud, Bridge, Telegram], ids=lambda kind: kind.name)

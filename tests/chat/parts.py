@@ -1,4 +1,4 @@
-"""What the stand-ins for chats share. Each has the interface of `tests.whatsapp.cloud.Cloud` and its `Phone`."""
+"""What the stand-ins for chats share. Each has the interface of `tests.chat.whatsapp.cloud.Cloud` and its `Phone`."""
 
 import json
 import socket

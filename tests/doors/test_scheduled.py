@@ -1,4 +1,4 @@
-"""`not_before` over HTTP. The other doors are in tests/later."""
+"""`not_before` over HTTP. The other doors are in tests/lifecycle/test_schedule.py."""
 
 from datetime import UTC, datetime, timedelta
 

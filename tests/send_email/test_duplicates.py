@@ -14,7 +14,7 @@ from gateway.core import duplicates
 from gateway.core.proposal import make_proposal
 from gateway.flow import execute
 from gateway.flow.propose import propose
-from tests.loop.test_letters import press
+from tests.mail.test_letters import press
 from tests.send_email.office import attachments
 from tests.site import GABRIEL, GAMA, SOFI, eventually, html_of, text_of
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gateway.core.errors import ConfigError
-from tests.whatsapp.cloud import VERIFY_TOKEN, signature
+from tests.chat.whatsapp.cloud import VERIFY_TOKEN, signature
 
 
 def kept(site):

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from gateway.flow.inbox import open_inbox
+from tests.chat.whatsapp.cloud import GABRIEL_PHONE, Sent
 from tests.site import ANA, GABRIEL, eventually
-from tests.whatsapp.cloud import GABRIEL_PHONE, Sent
 
 
 def test_button_runs_once_in_the_name_of_the_number(site, gabriel):

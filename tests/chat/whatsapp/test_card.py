@@ -11,8 +11,8 @@ import pytest
 
 from gateway.channels.whatsapp.provider import WhatsApp
 from gateway.core.errors import ConfigError
+from tests.chat.whatsapp.cloud import ANA_PHONE, GABRIEL_PHONE, TEMPLATE
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually
-from tests.whatsapp.cloud import ANA_PHONE, GABRIEL_PHONE, TEMPLATE
 
 
 def propose_mail(site, to, **fields):

@@ -16,7 +16,7 @@ from gateway.store.folder import RunFolder
 from tests.audit.rewrite import rewritten
 from tests.bench import GATEWAY
 from tests.bench.messages import compose, compose_reply, on_the_wire
-from tests.loop.test_letters import press
+from tests.mail.test_letters import press
 from tests.site import ANA, GABRIEL, MALLORY, SOFI, text_of
 
 

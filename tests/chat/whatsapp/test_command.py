@@ -6,8 +6,8 @@ import os
 import httpx
 import pytest
 
+from tests.chat.whatsapp.cloud import TEMPLATE
 from tests.site import eventually
-from tests.whatsapp.cloud import TEMPLATE
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 from pywa import WhatsApp, handlers, types
 from pywa.types import templates
 
-from tests.whatsapp.cloud import APP_SECRET, PHONE_NUMBER_ID, TEMPLATE, TOKEN, VERIFY_TOKEN, signature
+from tests.chat.whatsapp.cloud import APP_SECRET, PHONE_NUMBER_ID, TEMPLATE, TOKEN, VERIFY_TOKEN, signature
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import pytest
 
-from tests.chat.conftest import ana, gabriel, phone  # noqa: F401
-from tests.whatsapp.cloud import Cloud
+from tests.chat.whatsapp.cloud import Cloud
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from gateway.replies import read_text
 from tests.audit.rewrite import rewritten
 from tests.bench import GATEWAY
 from tests.bench.messages import on_the_wire
-from tests.loop.test_letters import link_of, press
+from tests.mail.test_letters import link_of, press
 from tests.site import ANA, GABRIEL, MALLORY, SOFI, html_of, text_of
 
 
