@@ -81,7 +81,6 @@ def names_in(group, prefix=""):
         yield from names_in(command, f"{name} ") if hasattr(command, "commands") else [prefix + name]
 
 
-@pytest.mark.slow
 def test_nothing_shows_a_token_or_the_requests_id_and_nothing_approves(site, client, url, monkeypatch):
     monkeypatch.chdir(site.folder)
     for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:

@@ -275,7 +275,6 @@ def test_approved_run_waits_for_a_later_reply_that_dns_holds_up(site):
     assert (site.state(run), site.effects()) == ("approved", [])
 
 
-@pytest.mark.slow
 def test_script_that_outlives_a_killed_service_is_running_then_unknown(site):
     site.script(f"sleep 0.5; touch started; until [ -e go ]; do sleep 0.05; done; seq 99999 && {RECORD_EFFECT}")
     run = site.propose()

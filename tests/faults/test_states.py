@@ -104,7 +104,6 @@ class Walk:
         self.over |= was_unclaimed
 
 
-@pytest.mark.slow
 def test_no_walk_starts_a_run_twice_or_without_a_standing_quorum(site):
     site.configure(max_requests_per_hour=1000)
     site.scope(approvers=[GABRIEL, ANA], quorum=2)

@@ -79,7 +79,6 @@ def test_removed_scope_is_refused(site, run):
 
 
 @pytest.mark.parametrize("target", ["plan.json", "files/post.md", "mail/002-reply.eml"])
-@pytest.mark.slow
 def test_edit_between_approval_and_claim_is_caught_at_the_claim(site, target):
     site.scope(hold="700ms")
     run = site.propose(files={"post.md": b"Hello"})

@@ -18,7 +18,7 @@ from tests.bench import GATEWAY, needs_dovecot
 from tests.power_cut.disk import Disk
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.promise(5, 7),
     needs_dovecot,
     pytest.mark.skipif(sys.platform != "linux", reason="needs /proc"),
     pytest.mark.timeout(900),
@@ -119,13 +119,26 @@ def faults(site, run, cuts):
     return (f"{cut.where}: {fault}" for cut in cuts for fault in faults_after(site, run, cut))
 
 
-@pytest.mark.parametrize("newest", [False, True], ids=["oldest index", "newest index"])
-def test_no_power_cut_runs_anything_twice_loses_a_reply_or_breaks_the_chain(site, monkeypatch, newest):
+def sample(cuts, every):
+    """Each disk at the moment that the action starts, and every nth of the others."""
+    return [cut for number, cut in enumerate(cuts) if cut.where == "at Popen" or number % every == 0]
+
+
+@pytest.mark.parametrize(
+    ("newest", "every"),
+    [
+        pytest.param(False, 20, id="a sample"),
+        pytest.param(False, 1, id="oldest index", marks=pytest.mark.slow),
+        pytest.param(True, 1, id="newest index", marks=pytest.mark.slow),
+    ],
+)
+def test_no_power_cut_runs_anything_twice_loses_a_reply_or_breaks_the_chain(site, monkeypatch, newest, every):
     run, disk = live_through(site, monkeypatch, newest=newest)
     print(f"\n{len(disk.syncs)} syncs, {len(disk.cuts())} disk states")
-    assert list(faults(site, run, disk.cuts())) == []
+    assert list(faults(site, run, sample(disk.cuts(), every))) == []
 
 
+@pytest.mark.slow
 def test_no_sync_is_needless_or_can_be_taken_out_unnoticed(site, monkeypatch):
     run, disk = live_through(site, monkeypatch, newest=True)
     sound, found = set(disk.cuts()), {}

@@ -74,7 +74,6 @@ def test_failed_send_does_not_block_a_twin_before_its_result_is_recorded(office,
         assert [execute.act(site.app, claim).state for claim in (first, second)] == ["approved", "done"]
 
 
-@pytest.mark.slow
 def test_lock_survives_a_kill_during_the_send_and_a_deleted_index(office, site, monkeypatch):
     run = office.propose()
     site.reply(run)
