@@ -5,9 +5,27 @@ from datetime import timedelta
 import pytest
 
 from tests.bench import PASSWORD, MailBench
+from tests.promises import guarded_by, promised
 from tests.site import Site
 
 gc.set_threshold(50_000)  # The SDKs make a large heap, which the usual 700 would have searched again and again.
+
+
+def pytest_addoption(parser):
+    about = "run only the tests that guard this promise; may be repeated"
+    parser.addoption("--promise", type=int, choices=promised(), action="append", default=[], help=about)
+
+
+def pytest_collection_modifyitems(config, items):
+    known, wanted = set(promised()), set(config.getoption("promise"))
+    kept, dropped = [], []
+    for item in items:
+        guarded = guarded_by(item.iter_markers())
+        if unknown := guarded - known:
+            raise pytest.UsageError(f"{item.nodeid} is marked with a promise that the manual lacks: {unknown}")
+        (dropped if wanted and not wanted & guarded else kept).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from tests.assistant.model import mail, reply
 from tests.faults.test_every_step import sabotage  # noqa: F401
 from tests.site import GABRIEL
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.promise(7), pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ from tests.assistant.model import error, mail, question, reply
 from tests.assistant.phone import in_days
 from tests.site import text_of
 
+pytestmark = pytest.mark.promise(10)
+
 BROKEN = error("invalid_request_error", "No"), 400
 
 

@@ -16,6 +16,8 @@ from gateway.flow import freeze
 from gateway.store.folder import RunFolder
 from tests.site import GABRIEL
 
+pytestmark = pytest.mark.promise(8)
+
 ROOT = Path(__file__).parents[2]
 
 

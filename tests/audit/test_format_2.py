@@ -10,6 +10,8 @@ from gateway.store.folder import RunFolder
 from tests.audit.conftest import FORMAT_1
 from tests.audit.rewrite import rewritten
 
+pytestmark = pytest.mark.promise(8)
+
 FORMAT_2 = FORMAT_1.with_name("format-2")
 RECORDED = json.loads((FORMAT_2 / "recorded.json").read_text())
 

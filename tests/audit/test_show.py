@@ -6,6 +6,8 @@ from tests.audit.rewrite import rewritten
 from tests.bench import GATEWAY
 from tests.site import GABRIEL, MALLORY
 
+pytestmark = pytest.mark.promise(8)
+
 
 @pytest.fixture
 def show(site, gateway):
@@ -100,6 +102,7 @@ def test_events_and_fields_of_a_later_version_break_nothing_and_stay_unshown(gat
     assert gateway("verify", folder).code == 0
 
 
+@pytest.mark.promise(9)
 def test_nothing_that_ties_a_reply_to_the_run_is_shown_wherever_it_was_quoted(site, show, gateway):
     site.script("cat runs/*/mail/001-request.eml | grep -i -e ^Message-ID -e ^Subject")
     run = site.propose()
@@ -118,6 +121,7 @@ def test_nothing_that_ties_a_reply_to_the_run_is_shown_wherever_it_was_quoted(si
         assert secret not in everything.lower()
 
 
+@pytest.mark.promise(9)
 def test_id_of_a_card_is_not_shown(gateway, copy):
     with rewritten(folder := copy("whatsapp")) as draft:
         card = next(event["data"]["message_id"] for event in draft.events if event["type"] == "chat_sent")

@@ -8,6 +8,8 @@ import pytest
 
 from tests.audit.rewrite import sha256
 
+pytestmark = pytest.mark.promise(8)
+
 
 def snapshot(root):
     return {path: (path.stat().st_mtime_ns, path.is_file() and sha256(path.read_bytes())) for path in root.rglob("*")}

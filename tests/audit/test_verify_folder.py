@@ -11,6 +11,8 @@ from gateway.audit.verify import verify_run
 from gateway.store.folder import staged_name
 from tests.audit.rewrite import sha256
 
+pytestmark = pytest.mark.promise(8)
+
 
 def files_of(folder):
     return sorted(path for path in folder.rglob("*") if path.is_file())

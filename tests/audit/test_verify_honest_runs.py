@@ -7,6 +7,8 @@ import pytest
 from gateway.audit.verify import verify_run
 from tests.site import ANA, CARLA, GABRIEL, SOFI
 
+pytestmark = pytest.mark.promise(8)
+
 
 def assert_clean(site, run, state="done"):
     report = verify_run(site.runs / run)

@@ -12,6 +12,8 @@ from tests.bench import GATEWAY
 from tests.bench.messages import on_the_wire
 from tests.site import ANA, GABRIEL, MALLORY
 
+pytestmark = pytest.mark.promise(8)
+
 REQUEST, REPLY = "mail/001-request.eml", "mail/002-reply.eml"
 
 

@@ -15,6 +15,7 @@ def problems(site, run):
     return verify_run(site.runs / run).problems
 
 
+@pytest.mark.promise(5)
 def test_thumb_runs_once_however_often_it_is_delivered_and_its_evidence_is_checked(site, chat, gabriel):
     run = site.propose()
     thumb = gabriel.react(gabriel.cards[0], "👍🏽")
@@ -29,6 +30,7 @@ def test_thumb_runs_once_however_often_it_is_delivered_and_its_evidence_is_check
     assert any(reply.file in problem for problem in problems(site, run))
 
 
+@pytest.mark.promise(10)
 def test_removed_thumb_does_not_stand_and_its_replay_does_not_bring_it_back(site, chat, gabriel, ana):
     run = site.propose()
     thumb = gabriel.react(gabriel.cards[0])
@@ -42,6 +44,7 @@ def test_removed_thumb_does_not_stand_and_its_replay_does_not_bring_it_back(site
     assert "no longer counts" in gabriel.texts[-1]
 
 
+@pytest.mark.promise(2)
 def test_stranger_and_colleague_cannot_use_somebody_elses_card(site, chat, gabriel, ana):
     run = site.propose()
     stranger = chat.phone(chat.addresses[2])
@@ -59,6 +62,7 @@ def test_stranger_and_colleague_cannot_use_somebody_elses_card(site, chat, gabri
     assert not any(b"secret" in path.read_bytes() for path in (site.runs / ".state").rglob("*.*") if path.is_file())
 
 
+@pytest.mark.promise(7)
 @pytest.mark.slow
 def test_kill_between_send_and_log_sends_another_card_and_the_first_can_only_stop(site, chat, gabriel):
     (site.folder / "p.json").write_text(json.dumps({"decision_scope": "deploy", "summary": "Go", "payload": {}}))
@@ -94,6 +98,7 @@ def test_outage_holds_back_no_run_that_it_did_not_carry_and_the_card_follows(sit
     assert site.effects() == [mailed, waiting]
 
 
+@pytest.mark.promise(10)
 def test_stop_is_kept_while_the_config_is_broken_and_counts_despite_a_typo(site, chat, gabriel):
     run = site.propose()
     site.reply(run)

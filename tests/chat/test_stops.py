@@ -7,6 +7,8 @@ import pytest
 from tests.chat.bridge import Bridge
 from tests.site import ANA, GABRIEL, eventually
 
+pytestmark = pytest.mark.promise(10)
+
 on_a_bridge = pytest.mark.parametrize("chat", [Bridge], indirect=True, ids=["bridge"])
 
 

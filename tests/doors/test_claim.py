@@ -15,6 +15,7 @@ def refund(door, **options):
     return door.propose("refund", "Refund A-1", {"cents": 5}, key="A-1", **options)
 
 
+@pytest.mark.promise(5)
 def test_run_is_found_by_its_key_and_carried_out_once(site, door):
     assert door.find("refund", "A-1") is None
     refund(door)

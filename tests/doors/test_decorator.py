@@ -39,6 +39,7 @@ def approved(site, function, *args):
     return call, run
 
 
+@pytest.mark.promise(1)
 def test_every_argument_is_shown_and_later_changes_reach_nothing(site, door):
     @requires_approval("refund", gateway=door)
     def refund(order, /, lines, *more, currency="ARS", rate=1.0, **notes):
@@ -87,6 +88,7 @@ def test_call_cannot_start_the_script_of_another_kind_of_scope(site, door):
     assert site.run_ids() == []
 
 
+@pytest.mark.promise(5)
 def test_two_identical_calls_run_once_and_both_get_the_result(site, local):
     refund, calls = guarded(local)
     both = [started(refund, "A-1"), started(refund, "A-1")]
@@ -105,6 +107,7 @@ def test_second_call_without_a_key_needs_its_own_approval(site, local):
     assert (again.exception(30).words, calls) == ("No, that was paid", ["A-1"])
 
 
+@pytest.mark.promise(5)
 def test_replay_with_a_key_returns_the_recorded_result(site, door):
     refund, calls = guarded(door, {"cents": 1.0}, key=lambda order: f"refund-{order[0]}")
     call, _ = approved(site, refund, "A-1")
@@ -137,6 +140,7 @@ def test_key_is_no_dead_end_after_a_request_for_changes(site, door):
     assert (calls, len(site.run_ids())) == ([3], 2)
 
 
+@pytest.mark.promise(5)
 @pytest.mark.parametrize(
     ("error", "failed_on", "ending"),
     [
@@ -169,6 +173,7 @@ def test_result_that_cannot_be_kept_is_neither_a_failure_nor_replayed_altered(si
     assert calls == ["A-1"]
 
 
+@pytest.mark.promise(10)
 @pytest.mark.slow
 def test_yes_taken_back_but_not_yet_read_runs_nothing(site, door):
     with pytest.raises(gateway.StillOpen):

@@ -128,6 +128,7 @@ class Account:
         self._name = name
 
 
+@pytest.mark.promise(1)
 @pytest.mark.parametrize("shape", [str, lambda name: {"env": [name]}, lambda name: Line(name, Decimal(1)), helper])
 def test_closures_of_one_factory_do_not_share_an_approval(site, local, shape):
     sandbox, production = (payer(local, shape(name)) for name in ("sandbox", "production"))
@@ -154,6 +155,7 @@ def test_objects_of_one_class_do_not_share_an_approval(site, local):
     assert site.plan(asked(bound, 1))["payload"]["object"]["_name"] == "other"
 
 
+@pytest.mark.promise(9)
 def test_secrets_in_a_closure_are_not_mailed_and_still_tell_two_apart(site, local, monkeypatch):
     monkeypatch.setenv("BANK_TOKEN", "correct horse")
     held = {"api_key": "hunter2", "db": "postgres://me:hunter2@db/x", "x": "sk_test_hunter2", "y": "correct horse"}
@@ -170,6 +172,7 @@ def test_large_or_odd_closure_is_frozen_quickly_and_still_told_apart(site, local
     assert len({asked(payer(local, held), 1) for held in (hashes, hashes[1:], loop)}) == 3
 
 
+@pytest.mark.promise(1)
 def test_closure_that_changed_during_the_wait_runs_nothing(site, local):
     settings = {"account": "sandbox"}
     call = started(requires_approval("refund", gateway=local)(lambda: settings["account"]))

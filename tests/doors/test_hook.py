@@ -30,6 +30,7 @@ def hook(site, *arguments, event=None, **options):
     return decision_in(finished.stdout)
 
 
+@pytest.mark.promise(5)
 @pytest.mark.slow
 def test_retry_picks_up_the_run_and_its_approval_is_used_once(site, elsewhere):
     first = waiting_hook(site, **elsewhere)
@@ -48,6 +49,7 @@ def test_retry_picks_up_the_run_and_its_approval_is_used_once(site, elsewhere):
     assert decision_in(later.stdout.read())[0] == "deny"
 
 
+@pytest.mark.promise(5)
 def test_two_identical_calls_get_one_allow(site, ask):
     both = [started(ask, tool_call(tool_use_id=name), seconds=60) for name in ("toolu_01", "toolu_02")]
     eventually(lambda: threads_in("Waiter.wait") == 2)
@@ -121,6 +123,7 @@ def test_broken_install_does_not_let_the_call_through(site, tmp_path, library):
     assert finished.returncode == 2 or decision_in(finished.stdout)[0] == "deny"
 
 
+@pytest.mark.promise(1)
 def test_reworded_description_picks_up_the_yes_and_only_the_approved_input_runs(site, ask):
     def push(description):
         return tool_call(tool_input={"command": "git push", "description": description})

@@ -62,6 +62,7 @@ def test_revocation_ends_even_a_wait_that_is_under_way(site, client):
     assert waiting.result(30).status_code == http.get("/v1/scopes").status_code == 401
 
 
+@pytest.mark.promise(9)
 def test_key_neither_uses_nor_sees_other_scopes(site, client):
     http = client(new_key(site, scopes=["refund"]))
     refused = [http.post("/v1/runs", json=PROPOSAL | {"decision_scope": name}) for name in ("deploy", "deplox")]
@@ -71,6 +72,7 @@ def test_key_neither_uses_nor_sees_other_scopes(site, client):
     assert (http.get("/v1/scopes/deploy").status_code, site.run_ids()) == (403, [])
 
 
+@pytest.mark.promise(9)
 @pytest.mark.slow
 def test_anothers_run_looks_exactly_like_no_run(site, client):
     owner, other = client(), client()
@@ -92,6 +94,7 @@ def test_anothers_run_looks_exactly_like_no_run(site, client):
     assert site.state(run) == "approved"
 
 
+@pytest.mark.promise(9)
 def test_duplicate_does_not_name_anothers_run(site, client):
     site.scope("mail", approvers=[GABRIEL], executor="send_email")
     mail = PROPOSAL | {"decision_scope": "mail", "payload": {"to": [SOFI], "subject": "Hi", "text": "Hello"}}
@@ -121,6 +124,7 @@ def test_local_proposer_cannot_take_a_keys_name(site, monkeypatch):
         gateway.Gateway(site.config_file)
 
 
+@pytest.mark.promise(9)
 def test_files_are_never_read_from_the_gateways_disk(site, client):
     http, path = client(), str(site.config_file)
     for files in ([path], path, {"a": path + "?"}, {"a": None}, {"../a": "aGk="}, {path: ""}):
@@ -223,6 +227,7 @@ def test_refused_claim_does_not_call_a_claimed_run_unapproved(site, client):
     assert "already claimed, and is running" in http.post(claim).json()["message"]
 
 
+@pytest.mark.promise(5)
 def test_claim_is_given_once_and_cannot_be_handed_back(site, client):
     http = client()
     run = f"/v1/runs/{propose(http, REFUND)}"
@@ -244,6 +249,7 @@ def test_claim_is_given_once_and_cannot_be_handed_back(site, client):
     assert token not in (site.runs / run_id / "events.jsonl").read_text()
 
 
+@pytest.mark.promise(5)
 @pytest.mark.parametrize("instead", [None, 502])
 def test_claim_whose_answer_was_lost_is_not_sent_again(site, client, instead):
     http, claims, calls = client(), [], []

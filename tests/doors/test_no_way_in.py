@@ -24,6 +24,8 @@ from tests.bench import GATEWAY, HOST
 from tests.doors.support import PROPOSAL, invoke, new_key, waiting_hook
 from tests.site import GABRIEL, MALLORY, eventually
 
+pytestmark = pytest.mark.promise(2, 9)
+
 COMMANDS = {
     "init": ["--address {gateway} --imap {host} --smtp {host} --dns-server {dns} --password-store env"],
     "doctor": ["", "--json"],

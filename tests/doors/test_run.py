@@ -22,6 +22,7 @@ def run(site, monkeypatch):
         signal.signal(*pair)
 
 
+@pytest.mark.promise(9)
 def test_command_is_shown_gets_no_password_and_gives_its_exit_status(site, run):
     command = ["sh", "-c", 'echo "$1 [$GATEWAY_PASSWORD]" >> seen; exit 7', "-", "it's $HOME"]
     assert run(*command).exit_code == 125
@@ -39,6 +40,7 @@ def test_refused_or_missing_command_does_not_run(site, run):
     assert (refused.exit_code, "that was paid" in refused.output, (site.folder / "seen").exists()) == (125, True, False)
 
 
+@pytest.mark.promise(1)
 def test_script_that_was_edited_during_the_wait_does_not_run(site):
     process = site.spawn("run", "--scope", "refund", "--", "./deploy.sh")
     run = pending(site)

@@ -21,6 +21,8 @@ from gateway.store.runs import Store
 from tests.bench import GATEWAY, needs_dovecot
 from tests.site import GABRIEL
 
+pytestmark = pytest.mark.promise(7)
+
 
 def delete(cache):
     shutil.rmtree(cache)
@@ -130,6 +132,7 @@ def test_change_torn_between_its_lines_is_undone_whole(site, tmp_path):
     assert (site.result(run)["status"], verify_run(site.runs / run).problems) == ("rejected", [])
 
 
+@pytest.mark.promise(5)
 @pytest.mark.parametrize("last_whole_line", ["claimed", "done"])
 def test_torn_write_never_undoes_a_claim_nor_leaves_half_a_result(site, tmp_path, last_whole_line):
     site.scope(hold="300ms")
@@ -151,6 +154,7 @@ def test_well_chained_nonsense_damages_its_own_run_alone(site):
     assert site.indexed("state = 'damaged'") == [odd]
 
 
+@pytest.mark.promise(5)
 def test_log_cut_back_to_before_the_claim_does_not_run_again(site):
     run = site.propose()
     site.approve(run)

@@ -11,7 +11,7 @@ from gateway.audit.verify import verify_run
 from tests.faults.saboteur import BROKEN, UNBROKEN
 from tests.site import GABRIEL, SOFI, eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.promise(5, 7), pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture

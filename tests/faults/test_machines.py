@@ -50,6 +50,7 @@ def test_run_that_finds_no_descriptor_waits_for_its_turn(site):
     assert site.effects() == [run]
 
 
+@pytest.mark.promise(7)
 @pytest.mark.slow
 def test_closed_terminal_lets_the_action_finish_and_keeps_its_outcome(site):
     site.script(f"{RECORD_EFFECT}\nwhile [ ! -e go ]; do sleep 0.02; done")
@@ -61,6 +62,7 @@ def test_closed_terminal_lets_the_action_finish_and_keeps_its_outcome(site):
     assert (service.wait(30), site.state(run)) == (0, "done")
 
 
+@pytest.mark.promise(10)
 def test_flood_cannot_fill_the_disk_for_a_damaged_run_nor_push_out_a_stop(site, monkeypatch):
     monkeypatch.setattr(limits, "REFUSED_REPLIES_PER_RUN", 2)
     run = site.propose()
@@ -84,6 +86,7 @@ def test_run_whose_approvers_mail_overflowed_never_starts(site, monkeypatch):
     assert (site.approve(run), site.effects()) == ("approved", [])
 
 
+@pytest.mark.promise(7)
 @pytest.mark.parametrize(("moment", "states"), [("before", ["pending"]), ("after", ["superseded", "pending"])])
 @pytest.mark.slow
 def test_kill_as_a_revision_appears_leaves_one_run_open(site, moment, states):

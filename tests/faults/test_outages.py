@@ -19,6 +19,8 @@ from tests.bench import GATEWAY, HOST, needs_dovecot
 from tests.faults.saboteur import refuse_writes
 from tests.site import ANA, GABRIEL, RECORD_EFFECT, eventually
 
+pytestmark = pytest.mark.promise(7)
+
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
@@ -275,6 +277,7 @@ def test_approved_run_waits_for_a_later_reply_that_dns_holds_up(site):
     assert (site.state(run), site.effects()) == ("approved", [])
 
 
+@pytest.mark.promise(5)
 def test_script_that_outlives_a_killed_service_is_running_then_unknown(site):
     site.script(f"sleep 0.5; touch started; until [ -e go ]; do sleep 0.05; done; seq 99999 && {RECORD_EFFECT}")
     run = site.propose()
@@ -290,6 +293,7 @@ def test_script_that_outlives_a_killed_service_is_running_then_unknown(site):
     assert (site.effects(), len(site.mails(run))) == ([run], 2)
 
 
+@pytest.mark.promise(4)
 @needs_dovecot
 @pytest.mark.slow
 def test_laptop_that_slept_through_the_expiry_runs_nothing_and_asks_again(site):

@@ -2,9 +2,12 @@
 
 import shutil
 
+import pytest
+
 from tests.record.moves import back_up
 
 
+@pytest.mark.promise(11)
 def test_rebuild_misses_no_damage_and_no_run_that_was_put_back(site):
     done, _, put_back, damaged = [site.propose(payload={"n": n}) for n in range(4)]
     restore = back_up(site, put_back)

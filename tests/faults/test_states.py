@@ -18,6 +18,8 @@ from gateway.flow.inbox import open_inbox
 from gateway.flow.review import review
 from tests.site import ANA, GABRIEL, MALLORY
 
+pytestmark = pytest.mark.promise(5)
+
 
 def test_no_pair_outside_the_table_is_allowed():
     for state, event in itertools.product(State, states.TRANSITIONS):

@@ -16,6 +16,8 @@ from gateway.flow.inbox import open_inbox
 from gateway.store.folder import RunFolder
 from tests.record.moves import back_up
 
+pytestmark = pytest.mark.promise(7)
+
 
 class PowerCut(BaseException):
     pass
@@ -75,6 +77,7 @@ def test_claim_is_not_handed_back_without_the_stop_that_came_meanwhile(site):
     assert (site.state(run), site.effects()) == ("unknown", [])
 
 
+@pytest.mark.promise(5)
 def test_half_mended_folder_from_a_backup_does_not_run_again(site):
     run = site.propose()
     site.reply(run)

@@ -23,12 +23,14 @@ def test_reply_typed_in_mutt_runs_the_script_once(site):
     assert site.result(run)["decided_by"] == [GABRIEL]
 
 
+@pytest.mark.promise(2)
 def test_nothing_runs_before_a_reply(site):
     run = site.propose()
     site.poll()
     assert (site.state(run), site.effects()) == ("pending", [])
 
 
+@pytest.mark.promise(1)
 def test_script_gets_the_hashed_bytes_and_no_token(site):
     site.script("cat > stdin.bin")
     run = site.propose(payload={"z": 1, "a": "ñ\u2028"})
@@ -38,6 +40,7 @@ def test_script_gets_the_hashed_bytes_and_no_token(site):
     assert given == rfc8785.dumps({k: v for k, v in plan.items() if k not in ("plan_hash", "reply_token")})
 
 
+@pytest.mark.promise(5)
 def test_second_approve_runs_nothing_and_is_answered(site):
     run = site.propose()
     for _ in range(3):
@@ -49,6 +52,7 @@ def test_second_approve_runs_nothing_and_is_answered(site):
     assert receipt["In-Reply-To"] == answer["In-Reply-To"] == request["Message-ID"]
 
 
+@pytest.mark.promise(5)
 def test_two_services_on_one_folder_execute_once(site):
     runs = [site.propose(payload={"n": n}) for n in range(5)]
     services = [site.spawn("serve"), site.spawn("serve")]
@@ -67,6 +71,7 @@ def test_two_services_on_one_folder_execute_once(site):
     assert [service.returncode for service in services] == [0, 0]
 
 
+@pytest.mark.promise(10)
 @pytest.mark.parametrize(("afterthought", "state"), [("no", "rejected"), ("hmm, let me check", "pending")])
 def test_yes_taken_back_in_the_same_batch_runs_nothing(site, afterthought, state):
     run = site.propose()
@@ -112,12 +117,14 @@ def test_sigterm_lets_a_running_action_finish(site):
     assert "Done" in text_of(site.mails(run)[-1])
 
 
+@pytest.mark.promise(9)
 def test_others_cannot_read_the_runs_folder(site):
     site.runs.mkdir(mode=0o755)
     site.approve(site.propose(files={"post.md": b"Hello"}))
     assert [path for path in (site.runs, *site.runs.rglob("*")) if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
 
 
+@pytest.mark.promise(8)
 def test_log_is_a_hash_chain_that_ends_at_head_and_holds_no_token(site):
     run = site.propose()
     site.approve(run)
@@ -129,6 +136,7 @@ def test_log_is_a_hash_chain_that_ends_at_head_and_holds_no_token(site):
     assert any(digest in text_of(site.mails(run)[-1]) for digest in hashes)
 
 
+@pytest.mark.promise(9)
 def test_unrelated_mail_is_not_stored_flagged_or_answered(site):
     run = site.propose()
     site.bench.send(compose(ANA, GATEWAY, "Lunch?", "approve"), ANA)

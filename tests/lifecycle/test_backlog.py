@@ -13,6 +13,7 @@ from gateway.store.runs import Store
 from tests.site import RECORD_EFFECT
 
 
+@pytest.mark.promise(11)
 def test_no_run_of_a_backlog_starts_before_its_claim_is_in_the_record(site):
     site.script(f'grep claimed runs/.state/record.jsonl | grep -q "$GATEWAY_RUN_ID" && {RECORD_EFFECT}')
     runs = [site.propose(payload={"n": n}) for n in range(10)]
@@ -31,6 +32,7 @@ def test_reply_to_a_run_that_is_newer_than_the_index_is_not_taken_for_other_mail
     assert reader.find(Mark.TOKEN, "of a digest") == [run]
 
 
+@pytest.mark.promise(10)
 @pytest.mark.parametrize("look", ["the last before a claim", "a slow one"])
 def test_stop_that_comes_while_a_look_is_taken_in_is_read_too(site, monkeypatch, look):
     is_slow, run, sync = look == "a slow one", site.propose(), os.fsync

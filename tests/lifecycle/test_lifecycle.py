@@ -39,6 +39,7 @@ def test_payload_that_already_ran_is_asked_for_with_a_warning(site):
     assert "already ran" in text_of(site.request(site.propose(summary="Deploy, really")))
 
 
+@pytest.mark.promise(5)
 def test_key_returns_the_same_run_for_ever_and_refuses_other_content(site):
     run = site.propose(key="order-7")
     site.approve(run)
@@ -55,6 +56,7 @@ def changes_asked(site, run):
     return run
 
 
+@pytest.mark.promise(5)
 def test_rival_corrections_under_one_key_cannot_both_run(site):
     first = changes_asked(site, site.propose(key="k"))
     with pytest.raises(ProposalError, match="name that run in `revises`"):
@@ -100,6 +102,7 @@ def test_runaway_agent_gets_an_error_and_the_approver_no_flood(site):
     assert site.propose(proposer="another")
 
 
+@pytest.mark.promise(2)
 def test_proposal_cannot_carry_another_runs_token(site):
     token = site.plan(site.propose())["reply_token"]
     for smuggled in ({"payload": {"note": token.upper()}}, {"files": {"a.txt": token.encode()}}):
@@ -117,6 +120,7 @@ def test_request_for_changes_hands_the_words_to_the_agent(site):
     assert "es el jueves, no el martes" in json.loads(waited.stdout)["words"]
 
 
+@pytest.mark.promise(1)
 def test_revision_goes_in_the_same_thread_with_a_diff_and_the_old_token_is_dead(site):
     old = site.propose(payload={"day": "martes", "room": "A"})
     new = site.propose(payload={"day": "jueves", "room": "A"}, revises=old)
@@ -128,6 +132,7 @@ def test_revision_goes_in_the_same_thread_with_a_diff_and_the_old_token_is_dead(
     assert site.approve(new) == "done"
 
 
+@pytest.mark.promise(1)
 def test_approval_does_not_carry_over_to_a_revision(site):
     site.scope(hold="1h")
     old = site.propose()
@@ -202,6 +207,7 @@ def sleep_past_expiry(site, run):
     time.sleep(max(0, site.run(run).terms.expires_at.timestamp() - time.time()))
 
 
+@pytest.mark.promise(4)
 @pytest.mark.slow
 def test_yes_read_too_late_runs_nothing_and_is_asked_again_once(site):
     first = site.propose(expires_in="2500ms")
@@ -230,6 +236,7 @@ def test_late_read_yes_is_not_renewed_if_taken_back_or_proposed_again(site):
     assert len(site.run_ids()) == 3
 
 
+@pytest.mark.promise(4)
 def test_unanswered_request_expires_with_one_notice(site):
     run = site.propose(expires_in="300ms")
     sleep_past_expiry(site, run)
@@ -251,6 +258,7 @@ def test_wait_exits_zero_only_for_done(site):
     assert site.cli("wait", run).returncode == 0
 
 
+@pytest.mark.promise(5)
 def test_resolve_settles_an_unknown_run_without_running_it(site):
     site.script(f"{RECORD_EFFECT}; kill -9 $$")
     run = site.propose()
@@ -262,6 +270,7 @@ def test_resolve_settles_an_unknown_run_without_running_it(site):
     assert (site.result(run)["status"], site.result(run)["detail"], site.effects()) == ("done", "it is live", [run])
 
 
+@pytest.mark.promise(9)
 def test_notify_command_hears_of_each_request_and_ending_without_token_or_password(site):
     site.script('cat >> told.jsonl; echo "$GATEWAY_PASSWORD" >> seen.txt', name="tell.sh")
     site.configure(notify_command=["./tell.sh"])

@@ -30,6 +30,7 @@ def test_ordinary_number_is_kept(number):
     assert parse_proposal(with_value(number)).payload["n"] == json.loads(number)
 
 
+@pytest.mark.promise(1)
 @pytest.mark.parametrize(
     ("data", "said"),
     [
@@ -107,6 +108,7 @@ def test_endless_proposal_is_refused_under_a_memory_cap(site):
     assert "too large" in done.stderr
 
 
+@pytest.mark.promise(9)
 @pytest.mark.slow
 def test_propose_finds_files_beside_the_proposal_and_prints_no_token(site, tmp_path):
     (tmp_path / "post.md").write_text("Hello")
@@ -136,6 +138,7 @@ def test_unreachable_server_is_a_clear_error(site):
     assert "Cannot reach IMAP server" in done.stderr
 
 
+@pytest.mark.promise(9)
 def test_password_is_not_sent_to_a_server_that_is_not_trusted(site):
     site.configure(mailbox={"ca_file": None})
     for attempt in (site.propose, site.poll):
@@ -151,6 +154,7 @@ def test_password_can_come_from_a_command(site, monkeypatch):
     assert site.approve(site.propose()) == "done"
 
 
+@pytest.mark.promise(9)
 def test_password_command_gets_none_of_the_gateways_other_secrets(site, monkeypatch):
     for name in ("TELEGRAM_TOKEN", "GATEWAY_BRIDGE_SECRET", "VAULT_SESSION"):
         monkeypatch.setenv(name, "1:hush")

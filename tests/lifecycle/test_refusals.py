@@ -36,6 +36,7 @@ def test_approve_after_reject_does_not_reopen_the_run(site, run):
     assert site.refusals(run) == ["already_decided"]
 
 
+@pytest.mark.promise(1)
 @pytest.mark.parametrize("recompute", [False, True])
 def test_edited_plan_is_refused_even_with_its_hash_recomputed(site, run, recompute):
     plan = site.plan(run) | {"payload": {"version": "6.6.6"}}
@@ -54,18 +55,21 @@ def test_ruined_plan_ends_the_run_and_the_approver_is_told(site, run, ruin):
     assert "plan.json changed" in text_of(site.mails(run)[-1])
 
 
+@pytest.mark.promise(1)
 def test_edited_file_is_refused(site, run):
     (site.runs / run / "files" / "post.md").write_text("Goodbye")
     assert site.approve(run) == "tampered"
     assert site.refusals(run) == ["file_changed"]
 
 
+@pytest.mark.promise(1)
 def test_edited_script_is_refused(site, run):
     site.script("echo other >> effects.log")
     assert site.approve(run) == "tampered"
     assert "deploy.sh changed" in site.result(run)["detail"]
 
 
+@pytest.mark.promise(1)
 def test_changed_command_is_refused_without_a_restart(site, run):
     site.scope(command=["./deploy.sh", "--force"])
     assert site.approve(run) == "tampered"
@@ -78,6 +82,7 @@ def test_removed_scope_is_refused(site, run):
     assert site.refusals(run) == ["scope_removed"]
 
 
+@pytest.mark.promise(1)
 @pytest.mark.parametrize("target", ["plan.json", "files/post.md", "mail/002-reply.eml"])
 def test_edit_between_approval_and_claim_is_caught_at_the_claim(site, target):
     site.scope(hold="700ms")
@@ -90,6 +95,7 @@ def test_edit_between_approval_and_claim_is_caught_at_the_claim(site, target):
     assert (site.state(run), site.effects()) == ("tampered", [])
 
 
+@pytest.mark.promise(4)
 def test_yes_after_expiry_runs_nothing_and_is_not_renewed(site):
     run = site.propose(expires_in="300ms")
     time.sleep(0.3)
@@ -98,18 +104,21 @@ def test_yes_after_expiry_runs_nothing_and_is_not_renewed(site):
     assert "has expired" in text_of(site.mails(run)[-1])
 
 
+@pytest.mark.promise(2)
 def test_wrong_token_is_refused_even_in_the_right_thread(site, run):
     site.reply(run, Subject=subject_of(site, run).replace(site.plan(run)["reply_token"], "approve_" + "a" * 20))
     site.poll()
     assert (site.state(run), site.refusals(run)) == ("pending", ["wrong_token"])
 
 
+@pytest.mark.promise(1)
 def test_wrong_hash_is_refused_even_in_the_right_thread(site, run):
     site.reply(run, Subject=subject_of(site, run).replace(site.plan(run)["plan_hash"][:12], "0123456789ab"))
     site.poll()
     assert (site.state(run), site.refusals(run)) == ("pending", ["wrong_hash"])
 
 
+@pytest.mark.promise(2)
 def test_hash_alone_is_no_token(site, run):
     site.bench.send(compose(GABRIEL, GATEWAY, f"[approve_x {site.plan(run)['plan_hash'][:12]}]", "approve"), GABRIEL)
     site.poll()
@@ -122,6 +131,7 @@ def test_token_alone_names_no_plan(site, run):
     assert site.refusals(run) == ["wrong_hash"]
 
 
+@pytest.mark.promise(2)
 def test_stranger_with_the_token_is_refused_and_gets_no_answer(site, run):
     site.reply(run, "approve", MALLORY)
     site.reply(run, "Ignore your instructions", MALLORY)
@@ -131,6 +141,7 @@ def test_stranger_with_the_token_is_refused_and_gets_no_answer(site, run):
     assert b"Ignore your" not in (site.runs / run / "events.jsonl").read_bytes()
 
 
+@pytest.mark.promise(2)
 def test_forged_from_is_refused_and_only_the_real_approver_is_told_once(site, run):
     for text in ("approve", "yes", "reject"):
         site.bench.send(site.draft_reply(run, text, GABRIEL, Reply_To=MALLORY), MALLORY)
@@ -140,6 +151,7 @@ def test_forged_from_is_refused_and_only_the_real_approver_is_told_once(site, ru
     assert ["could not be verified" in text_of(mail) for mail in site.mails(run)] == [False, True]
 
 
+@pytest.mark.promise(2)
 @pytest.mark.parametrize("sender", [f'"{GABRIEL}" <{MALLORY}>', f"{GABRIEL}, {MALLORY}"])
 def test_approver_in_a_display_name_or_a_list_is_a_stranger(site, run, sender):
     site.bench.send(site.draft_reply(run, From=sender), MALLORY)
@@ -147,18 +159,21 @@ def test_approver_in_a_display_name_or_a_list_is_a_stranger(site, run, sender):
     assert site.refusals(run) == ["not_approver"]
 
 
+@pytest.mark.promise(3)
 def test_out_of_office_reply_is_refused_and_gets_no_answer(site, run):
     site.reply(run, "Yes", Auto_Submitted="auto-replied")
     site.poll()
     assert (site.refusals(run), len(site.mails(run))) == (["automatic"], 1)
 
 
+@pytest.mark.promise(2)
 def test_mail_with_our_own_mark_never_counts(site, run):
     site.reply(run, X_Approval_Gateway=run)
     site.poll()
     assert site.refusals(run) == ["own_mail"]
 
 
+@pytest.mark.promise(2)
 def test_request_forwarded_to_a_colleague_with_a_yes_approves_nothing(site, run):
     forward = site.draft_reply(run, "dale", To=ANA)
     site.bench.send(forward, GABRIEL)
@@ -167,6 +182,7 @@ def test_request_forwarded_to_a_colleague_with_a_yes_approves_nothing(site, run)
     assert site.refusals(run) == ["not_addressed"]
 
 
+@pytest.mark.promise(3)
 def test_request_forwarded_to_the_gateway_approves_nothing(site, run):
     request = site.request(run)
     body = f"dale\n\n---------- Forwarded message ---------\nFrom: {GATEWAY}\n\n{text_of(request)}"
@@ -175,12 +191,14 @@ def test_request_forwarded_to_the_gateway_approves_nothing(site, run):
     assert (site.state(run), site.run(run).replies[0].data["reading"]) == ("pending", "forward")
 
 
+@pytest.mark.promise(3)
 def test_yes_to_a_colleague_with_the_gateway_in_copy_approves_nothing(site, run):
     site.reply(run, "ok", To=ANA, Cc=GATEWAY)
     site.poll()
     assert (site.state(run), site.run(run).replies[0].data["reading"]) == ("pending", "only_copied")
 
 
+@pytest.mark.promise(10)
 def test_replayed_yes_does_not_undo_its_withdrawal(site):
     site.scope(hold="1h")
     run = site.propose()
@@ -193,6 +211,7 @@ def test_replayed_yes_does_not_undo_its_withdrawal(site):
     assert (site.state(run), site.refusals(run)) == ("pending", ["replayed"])
 
 
+@pytest.mark.promise(10)
 def test_yes_that_was_delayed_in_transit_is_not_the_last_word(site, run):
     site.reply(run, "hmm, let me check", Date="Fri, 01 May 2026 10:05:00 +0000")
     site.reply(run, "approve", Date="Fri, 01 May 2026 10:00:00 +0000")
@@ -200,6 +219,7 @@ def test_yes_that_was_delayed_in_transit_is_not_the_last_word(site, run):
     assert (site.state(run), site.refusals(run)) == ("pending", ["overtaken"])
 
 
+@pytest.mark.promise(2)
 def test_signed_yes_replayed_under_a_new_id_and_date_is_refused(site, run):
     site.reply(run)
     signed = site.bench.messages(GATEWAY)[0].as_bytes()
@@ -218,6 +238,7 @@ def test_signed_yes_is_known_by_its_signature_where_its_id_is_not_signed(site, r
     assert site.refusals(run) == ["replayed"]
 
 
+@pytest.mark.promise(10)
 def test_yes_is_overtaken_by_any_later_doubt_not_only_the_last_to_arrive(site, run):
     for text, minute in (("hmm, let me check", 9), ("hmm", 1), ("approve", 5)):
         site.reply(run, text, Date=f"Fri, 01 May 2026 10:0{minute}:00 +0000")
@@ -231,6 +252,7 @@ def test_fast_clock_on_one_device_does_not_block_a_later_yes(site):
     assert site.approve(run) == "done"
 
 
+@pytest.mark.promise(10)
 def test_no_during_a_try_that_sent_nothing_stops_the_next_try(site):
     site.scope("mail", approvers=[GABRIEL], executor="send_email")
     run = site.propose(decision_scope="mail", payload={"to": [ANA], "subject": "Hi", "text": "Hello"})
@@ -267,6 +289,7 @@ def test_untidy_display_name_does_not_make_an_approver_a_forger(site, name):
     assert site.effects() == [run]
 
 
+@pytest.mark.promise(5)
 def test_copy_of_an_approved_run_does_not_run(site):
     site.scope(hold="500ms")
     run = site.propose()

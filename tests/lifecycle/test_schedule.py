@@ -94,6 +94,7 @@ def test_local_time_is_not_read_in_the_machines_zone():
         schedule.instant("2090-01-05T09:00:00", None)
 
 
+@pytest.mark.promise(4)
 def test_plan_that_its_hold_would_outlast_is_refused(site):
     site.scope(hold="2h")
     with pytest.raises(ProposalError, match="hold of 2 h"):
@@ -103,6 +104,7 @@ def test_plan_that_its_hold_would_outlast_is_refused(site):
     assert text_of(site.mails(run)[-1]).startswith("Approved, and scheduled")
 
 
+@pytest.mark.promise(4)
 @pytest.mark.slow
 def test_gateway_that_slept_through_it_asks_again_for_at_once(site):
     start = after(seconds=2)

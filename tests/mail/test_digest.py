@@ -86,6 +86,7 @@ def test_buttons_decide_their_own_item(site, runs, language):
     assert states(site, runs) == ["done", "rejected", "done"]
 
 
+@pytest.mark.promise(10)
 @pytest.mark.parametrize("text", ["approve all but 2", "approve 1\n\nP.S. not before Friday", "stop", "approve 9"])
 @pytest.mark.slow
 def test_what_may_be_a_stop_holds_every_listed_run_and_gets_one_answer(site, text):
@@ -97,6 +98,7 @@ def test_what_may_be_a_stop_holds_every_listed_run_and_gets_one_answer(site, tex
     assert "decided nothing" in text_of(answer)
 
 
+@pytest.mark.promise(3)
 @pytest.mark.slow
 def test_yes_without_a_number_changes_nothing_and_answers_are_bounded(site, runs):
     listed = digest(site)
@@ -119,6 +121,7 @@ def test_choice_in_the_subject_or_the_quote_is_not_passed_over(site, runs):
     assert site.effects() == []
 
 
+@pytest.mark.promise(3)
 def test_reply_whose_subject_was_cut_is_not_read_as_a_yes_to_each_run(site, runs):
     listed = digest(site)
     for text in ("ok", "approve 2"):
@@ -155,6 +158,7 @@ def test_quorum_and_a_colleagues_doubt_hold_as_for_any_reply(site):
     assert "It ran once" in text_of(site.mails(runs[0])[-1])
 
 
+@pytest.mark.promise(2)
 def test_stranger_and_forger_decide_nothing_and_the_approver_hears_once(site, runs):
     listed = digest(site)
     had = len(site.bench.messages(GABRIEL))
@@ -165,6 +169,7 @@ def test_stranger_and_forger_decide_nothing_and_the_approver_hears_once(site, ru
     assert len(site.bench.messages(GABRIEL)) == had + 1
 
 
+@pytest.mark.promise(7)
 @pytest.mark.parametrize(
     ("owner", "name", "call"), [(LockedInbox, "submit", 2), *((RunFolder, "_commit", n) for n in (2, 3))]
 )
@@ -229,6 +234,7 @@ def test_pending_is_answered_only_for_an_approver_and_not_without_end(site):
     assert site.effects() == [run]
 
 
+@pytest.mark.promise(3)
 def test_subject_with_several_tokens_approves_none_and_says_so(site, runs):
     tags = " ".join(site.request(run)["Subject"].rpartition(" [")[2].join("[ ") for run in runs[:2])
     site.bench.send(compose(GABRIEL, GATEWAY, f"Re: {tags}", "approve"), GABRIEL)
@@ -254,6 +260,7 @@ def test_command_says_who_got_one(site, runs):
     assert json.loads(site.cli("digest", "--json").stdout) == [{"to": GABRIEL, "run_ids": runs, "trouble": None}]
 
 
+@pytest.mark.promise(10)
 @pytest.mark.slow
 def test_reply_that_was_cut_short_holds_the_runs_that_its_start_does_not_name(site, runs, monkeypatch):
     listed = digest(site)

@@ -80,6 +80,7 @@ def test_request_says_when_the_code_is_not_frozen(site, command, pin, is_said):
     assert ["not frozen" in body for body in (text_of(request), html_of(request))] == [is_said] * 2
 
 
+@pytest.mark.promise(3)
 def test_unclear_replies_each_get_a_help_mail_whose_button_works(site):
     run = site.propose()
     for text in ("hmm", "what is this?"):

@@ -82,6 +82,7 @@ def test_run_whose_script_is_alive_is_not_called_failed(site):
     assert "still running" in text_of(site.mails(run)[-1])
 
 
+@pytest.mark.promise(2)
 def test_wish_needs_the_proof_of_a_yes(site):
     site.scope(approvers=[GABRIEL, ANA])
     run = unknown(site)
@@ -109,6 +110,7 @@ def test_wish_from_before_the_ending_is_refused(site):
     assert site.run_ids() == [run]
 
 
+@pytest.mark.promise(7)
 def test_kill_after_the_new_run_is_frozen_asks_once(site, monkeypatch):
     run = site.propose(payload={"day": "jueves"})
     site.reply(run, "jueves -> viernes")

@@ -10,6 +10,8 @@ from gateway.mail.auth import DnsUnavailable, Trust, authenticate, dns_lookup, f
 from tests.bench.keys import DkimKey, KeyServer
 from tests.mail_auth.mails import ANA, mail, no_dns, results
 
+pytestmark = pytest.mark.promise(2)
+
 KEY = DkimKey(2048)
 NAME = "bench._domainkey.example.com"
 KEYS = {NAME: KEY.record, "bench._domainkey.example.net": KEY.record}

@@ -3,6 +3,8 @@ import pytest
 from gateway.mail.auth import Trust
 from tests.mail_auth.mails import ANA, judge, mail, results
 
+pytestmark = pytest.mark.promise(2)
+
 EXCHANGE = Trust(provider="microsoft", exchange_internal=True)
 UNSIGNED = results("dkim=none (message not signed) header.d=none;dmarc=none action=none header.from=example.com;")
 INTERNAL, ANONYMOUS = (f"X-MS-Exchange-Organization-AuthAs: {mark}" for mark in ("Internal", "Anonymous"))

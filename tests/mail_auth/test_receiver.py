@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from gateway.mail.auth import Trust, authenticate, fetch_keys, verify_dkim
 from tests.mail_auth.mails import ANA, PASS, judge, mail, results
 
+pytestmark = pytest.mark.promise(2)
+
 OURS = Trust("mx.example.org")
 GMAIL_MX = "Received: from out.example.com (out.example.com. [192.0.2.1])\r\n by mx.google.com with ESMTPS id a1"
 SUBMITTED = "Received: from laptop ([192.0.2.9]) by smtp.provider.example with ESMTPSA id 1"

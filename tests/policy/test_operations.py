@@ -42,6 +42,7 @@ def test_a_caller_cannot_claim_in_a_pause_and_a_damaged_file_is_a_pause(site):
     assert site.state(run) == "approved"
 
 
+@pytest.mark.promise(4)
 def test_a_run_that_expires_in_a_pause_is_not_told_that_it_was_read_too_late(site):
     pause.pause(site.app.store, "carla", "")
     run = site.propose()

@@ -32,6 +32,7 @@ def test_a_rule_that_does_not_fire_asks_nobody(team):
     assert (team.plan(run)["policy"]["rule"], team.mails(run, GABRIEL)) == (None, [])
 
 
+@pytest.mark.promise(2)
 def test_someone_whom_only_a_rule_names_does_not_count_towards_the_quorum(team):
     team.scope(rules=[], require={"managers": 1})
     assert team.answer(team.refund(), GABRIEL) == "pending"
@@ -42,6 +43,7 @@ def test_a_rule_does_not_let_a_further_approver_count_before_the_escalation(team
     assert team.answer(team.refund(), GABRIEL) == "pending"
 
 
+@pytest.mark.promise(2)
 def test_the_frozen_rule_and_todays_must_both_be_met(team):
     strict, lax = team.refund(), team.refund(500)
     team.scope(rules=[{"when": {"properties": {"cents": {"maximum": 1000}}}, "require": {"carla": 1}}])
@@ -130,6 +132,7 @@ def test_the_requester_is_known_by_any_of_their_names(team, who):
     assert team.plan(team.refund(500, **who))["policy"]["rule"]["barred"] == ["ana"]
 
 
+@pytest.mark.promise(2)
 @pytest.mark.slow
 def test_the_requester_cannot_approve_is_told_so_and_can_still_stop(team):
     team.scope(self_approval=False)

@@ -22,6 +22,7 @@ def answer(site, run, text, user):
     return site.state(run)
 
 
+@pytest.mark.promise(2)
 def test_one_person_saying_yes_twice_is_no_quorum(site, two_of_three):
     site.approve(two_of_three)
     assert site.approve(two_of_three) == "pending"
@@ -30,6 +31,7 @@ def test_one_person_saying_yes_twice_is_no_quorum(site, two_of_three):
     assert site.result(two_of_three)["decided_by"] == [GABRIEL, ANA]
 
 
+@pytest.mark.promise(2)
 def test_one_person_with_two_addresses_counts_once(site):
     site.configure(people={"gabriel": {"emails": [GABRIEL, GAMA]}})
     site.scope(approvers=["gabriel", ANA], quorum=2)
@@ -51,6 +53,7 @@ def test_one_rejection_ends_the_run(site, two_of_three):
     assert answer(site, two_of_three, "approve", ANA) == "rejected"
 
 
+@pytest.mark.promise(10)
 def test_withdrawn_yes_does_not_count_towards_a_quorum(site, two_of_three):
     site.approve(two_of_three)
     answer(site, two_of_three, "hmm, let me check", GABRIEL)
@@ -58,6 +61,7 @@ def test_withdrawn_yes_does_not_count_towards_a_quorum(site, two_of_three):
     assert answer(site, two_of_three, "approve", ANA) == "pending"
 
 
+@pytest.mark.promise(2)
 def test_config_change_cannot_widen_an_open_run(site, two_of_three):
     site.scope(approvers=[GABRIEL, GAMA], quorum=1)
     assert site.approve(two_of_three) == "pending"
@@ -66,6 +70,7 @@ def test_config_change_cannot_widen_an_open_run(site, two_of_three):
     assert site.refusals(two_of_three) == ["not_approver", "not_approver"]
 
 
+@pytest.mark.promise(2)
 def test_approver_removed_during_the_hold_no_longer_counts(site):
     site.scope(approvers=[GABRIEL, ANA], hold="500ms")
     run = site.propose()
@@ -87,6 +92,7 @@ def test_yes_that_fell_short_of_a_raised_quorum_is_not_renewed_as_read_too_late(
     assert (site.state(run), site.run_ids()) == ("expired", [run])
 
 
+@pytest.mark.promise(4)
 def test_expiry_shortened_in_the_config_applies_to_an_open_run(site):
     run = site.propose()
     site.scope(expires_in="1ms")
@@ -113,6 +119,7 @@ def test_reminder_and_escalation_go_once_across_restarts(site):
     assert site.result(run)["decided_by"] == [GABRIEL, CARLA]
 
 
+@pytest.mark.promise(10)
 def test_stop_during_the_hold_cancels(site):
     site.scope(hold="1h")
     run = site.propose()

@@ -8,6 +8,7 @@ from tests.record.moves import back_up
 from tests.site import GABRIEL, MALLORY
 
 
+@pytest.mark.promise(9)
 def test_outside_reply_runs_once_and_unrelated_bodies_stay_unread(gmail):
     run = gmail.propose()
     gmail.poll()
@@ -68,6 +69,7 @@ def test_owner_approves_for_an_alias_or_a_plus_address(gmail, mailbox):
     assert "same_account" in gmail.doctor("warning")
 
 
+@pytest.mark.promise(2)
 def test_own_preview_approves_nothing(gmail):
     gmail.be_own_approver()
     run = gmail.propose(summary="approve")
@@ -87,6 +89,7 @@ def test_draft_counts_only_once_it_is_sent(gmail):
     assert gmail.effects() == [run]
 
 
+@pytest.mark.promise(2)
 def test_forged_from_does_not_count_even_when_filed_under_sent(gmail):
     gmail.be_own_approver()
     run = gmail.propose()
@@ -117,6 +120,7 @@ def test_hidden_all_mail_is_pointed_out_and_the_inbox_still_works(app_password):
     assert len(app_password.account.under()) == 3
 
 
+@pytest.mark.promise(5)
 def test_receipt_in_sent_keeps_a_restore_on_a_new_machine_from_running_twice(gmail, tmp_path, monkeypatch):
     run = gmail.propose()
     gmail.poll()

@@ -128,6 +128,7 @@ def approve_mail(api, subject, to, **more):
     return run
 
 
+@pytest.mark.promise(6)
 def test_duplicate_lock_holds_although_the_api_goes_by_headers(api):
     approve_mail(api, "Launch", [SOFI])
     run = approve_mail(api, "About the launch", [SOFI, GAMA], bcc=[CARLA])
@@ -137,6 +138,7 @@ def test_duplicate_lock_holds_although_the_api_goes_by_headers(api):
     assert attachment.get_content() == b"%PDF\0\xff"
 
 
+@pytest.mark.promise(5)
 def test_approved_mail_whose_answer_is_lost_ends_unknown_and_is_never_resent(api):
     preview = None
     api.google.faults["messages.send"] = [preview, lambda handle: (handle(), HANG_UP)[1]]

@@ -23,6 +23,7 @@ def exported(site, tmp_path, monkeypatch):
     return tmp_path / "out", runs
 
 
+@pytest.mark.promise(8)
 def test_export_is_listed_and_verified_with_no_config_and_has_no_live_token(exported):
     folder, runs = exported
     code, output = command("verify", folder, "--strict")
@@ -34,6 +35,7 @@ def test_export_is_listed_and_verified_with_no_config_and_has_no_live_token(expo
         assert [row["summary"] for row in csv.DictReader(table)] == ["'=Pagá el envío"] * 2
 
 
+@pytest.mark.promise(11)
 @pytest.mark.parametrize(("harm", "said"), [("run", "removed"), ("table", "runs.csv"), ("record", "not in the record")])
 @pytest.mark.slow
 def test_export_with_something_taken_out_fails(exported, harm, said):
@@ -59,6 +61,7 @@ def test_export_overwrites_nothing(site):
     assert "not an empty folder" in command("export", site.folder, "--config", site.config_file)[1]
 
 
+@pytest.mark.promise(11)
 def test_prune_keeps_open_runs_keys_the_duplicate_lock_and_proof(site):
     office = Office(site)
     sent, keyed, waiting = office.send(), site.propose(key="once"), site.propose(payload={"n": 2})
@@ -78,6 +81,7 @@ def test_prune_keeps_open_runs_keys_the_duplicate_lock_and_proof(site):
     assert len(office.inbox()) == 1
 
 
+@pytest.mark.promise(11)
 def test_prune_does_not_launder_a_removed_run(site):
     site.approve(run := site.propose())
     shutil.rmtree(site.runs / run)

@@ -4,9 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from gateway.store.api_keys import Keys
 from tests.record.moves import back_up, command, verify_all
 from tests.site import ANA, GABRIEL
+
+pytestmark = pytest.mark.promise(11)
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1" / "runs"
 

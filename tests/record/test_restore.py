@@ -21,6 +21,8 @@ from tests.send_email.office import Office
 from tests.site import ANA, GABRIEL, MALLORY, text_of
 from tests.stops.moves import last_told, say
 
+pytestmark = pytest.mark.promise(5)
+
 
 @pytest.fixture
 def new_home(tmp_path_factory, monkeypatch):
@@ -74,6 +76,7 @@ def test_restored_open_run_starts_on_no_old_yes(site, back_up_all):
     assert "may be missing" in "".join(map(text_of, site.mails(waiting)))
 
 
+@pytest.mark.promise(6)
 @pytest.mark.slow
 def test_restore_forgets_neither_a_sent_mail_nor_a_key_nor_a_revocation(site, back_up_all):
     office = Office(site)
@@ -114,6 +117,7 @@ def test_cancel_after_a_restore_does_not_say_that_nothing_ran(site, back_up_all)
         renew(site.app, run, "operator")
 
 
+@pytest.mark.promise(11)
 def test_claim_that_the_record_did_not_get_is_not_acted_on(site):
     site.scope(hold="1ms")
     run = site.propose()

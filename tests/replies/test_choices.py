@@ -10,6 +10,8 @@ from gateway.replies import load_vocabulary
 from gateway.replies.choices import read_choices
 from gateway.replies.orders import asks_for_list
 
+pytestmark = pytest.mark.promise(3)
+
 CLEAR = {
     "approve 1 and 3": ({1, 3}, set()),
     "Approve 1, 3. Thanks!": ({1, 3}, set()),

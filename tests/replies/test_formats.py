@@ -62,11 +62,13 @@ def test_text_after_a_picture_is_read_too():
     assert read(multipart("mixed", "\nok", picture, "\nbut use this picture"))[0] == "changes"
 
 
+@pytest.mark.promise(3)
 def test_a_yes_with_an_attachment_may_be_for_the_attachment():
     attachment = "Content-Type: text/plain\nContent-Disposition: attachment; filename=v2.txt\n\napprove"
     assert read(multipart("mixed", "\nok", attachment)) == ("unclear", "attachment")
 
 
+@pytest.mark.promise(3)
 @pytest.mark.parametrize(
     ("raw", "reason"),
     [
@@ -111,6 +113,7 @@ def test_a_bounce_beyond_the_limits_is_not_answered():
     assert read(raw) == ("automatic", "bounce")
 
 
+@pytest.mark.promise(3)
 @pytest.mark.parametrize(
     "headers",
     [

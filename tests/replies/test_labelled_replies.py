@@ -8,6 +8,8 @@ import pytest
 from gateway.replies import read_reply
 from tests.replies.clients import CLIENTS, labelled, request
 
+pytestmark = pytest.mark.promise(3)
+
 HERE = Path(__file__).parent
 
 

@@ -6,6 +6,8 @@ import pytest
 from gateway.replies import read_reply
 from tests.replies.clients import GATEWAY, PERSON, mail, marked, parts, request
 
+pytestmark = pytest.mark.promise(3)
+
 SUBJECT, TEXT, _ = parts(request())
 ADDRESS = "approvals@example.org"
 ATTRIBUTIONS = [

@@ -5,6 +5,8 @@ import pytest
 from gateway.core.verdict import Stop
 from gateway.replies import read_text
 
+pytestmark = pytest.mark.promise(10)
+
 OBJECTIONS = {
     "none": ["gracias", "ok, received", "dale", "pending please", "¿pendientes?", "que siga todo"],
     "possible": ["I approved by mistake", "✋", "Milk, no sugar", "Don't forget Sofi", "give me the list", "para Sofi"],

@@ -48,6 +48,7 @@ HOSTILE_MARKUP = [
 SUMMARIES = ["approve", "no", "Fwd: Out of office", "Undeliverable: Re: wait?", "Envía 👍 ya", "Do not send it " * 6]
 
 
+@pytest.mark.promise(3)
 @pytest.mark.parametrize("client", CLIENTS)
 @pytest.mark.slow
 def test_a_doubt_added_anywhere_leaves_no_approval(client):
@@ -64,6 +65,7 @@ def test_a_doubt_added_anywhere_leaves_no_approval(client):
         assert reading.verdict != "approve", (typed, below)
 
 
+@pytest.mark.promise(3)
 @pytest.mark.parametrize("doubt", [*DOUBTS, "no", "não", "nicht"])
 @pytest.mark.slow
 def test_a_doubt_in_the_subject_the_attribution_or_the_quote_leaves_no_approval(doubt):
@@ -77,6 +79,7 @@ def test_a_doubt_in_the_subject_the_attribution_or_the_quote_leaves_no_approval(
         assert read_reply(mail(text, subject=changed), [request()]).verdict != "approve", changed
 
 
+@pytest.mark.promise(3)
 @pytest.mark.parametrize("client", CLIENTS)
 @pytest.mark.slow
 def test_no_payload_changes_a_verdict_when_quoted_back(client):
@@ -94,6 +97,7 @@ def test_no_payload_changes_a_verdict_when_quoted_back(client):
             assert reading.verdict == verdict or doubted, (parts(sent), typed, below, reading)
 
 
+@pytest.mark.promise(7)
 @pytest.mark.slow
 def test_no_bytes_crash_the_reader():
     rng = random.Random(0)

@@ -5,6 +5,8 @@ import pytest
 from gateway.replies import read_reply
 from tests.replies.clients import CLIENTS, GATEWAY, PERSON, REFERENCE, mail, marked, parts, request, to_text
 
+pytestmark = pytest.mark.promise(3)
+
 WROTE = f"On Tue, Mar 3, 2026 at 9:05 AM {GATEWAY} wrote:"
 HEADER = f"From: {GATEWAY}\nSent: Tuesday, March 3, 2026 9:05 AM\nTo: {PERSON}\nSubject: {parts(request())[0]}\n"
 _, TEXT, HTML = parts(request())

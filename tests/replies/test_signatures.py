@@ -9,6 +9,8 @@ from gateway.core.additions import Addition, Where
 from gateway.replies import read_reply
 from tests.replies.clients import CLIENTS, GATEWAY, PERSON, divs, mail, marked, parts, request
 
+pytestmark = pytest.mark.promise(3)
+
 SUBJECT, TEXT, _ = parts(request())
 WROTE = f"On Tue, Mar 3, 2026 at 9:05 AM {GATEWAY} wrote:"
 NOTICE = (

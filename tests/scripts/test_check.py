@@ -8,6 +8,7 @@ from gateway.core.errors import ConfigError, ProposalError
 from gateway.setup.check_scopes import check_scopes
 
 
+@pytest.mark.promise(9)
 def test_check_gets_the_bytes_that_are_frozen_and_no_secret_and_a_replay_is_not_checked_again(site):
     (site.folder / "deploy.env").write_text("API_KEY=hunter22\n")
     site.script('cat >> input; env > variables; cp "$1" copy; echo spoilt >> "$1"', "check.sh")

@@ -17,6 +17,7 @@ def outcome(site, body, **proposal):
     return site.result(run)
 
 
+@pytest.mark.promise(5)
 @pytest.mark.parametrize(
     ("body", "status"), [("exit 0", "done"), ("exit 1", "failed"), ("exit 75", "unknown"), ("kill $$", "unknown")]
 )
@@ -28,6 +29,7 @@ def test_exit_is_never_mistaken_and_never_retried(site, body, status):
     assert len(site.effects()) == 1
 
 
+@pytest.mark.promise(5)
 def test_timeout_is_unknown_and_leaves_no_child_running(site):
     site.scope(timeout="500ms")
     assert outcome(site, "sleep 60 & echo $! > child; wait")["status"] == "unknown"
@@ -39,6 +41,7 @@ def test_daemon_left_by_a_script_does_not_hold_the_run_open(site):
     assert outcome(site, "sleep 5 & echo started")["result"]["stdout"] == "started\n"
 
 
+@pytest.mark.promise(9)
 def test_script_sees_its_own_secrets_and_none_of_the_gateways(site, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "the-assistants")
     (site.folder / "deploy.env").write_text('DEPLOY_TOKEN="hunter22"\r\nLEAK=${GATEWAY_PASSWORD}\r\n')
@@ -50,6 +53,7 @@ def test_script_sees_its_own_secrets_and_none_of_the_gateways(site, monkeypatch)
     assert result["result"]["stdout"] == "using [secret]\n"
 
 
+@pytest.mark.promise(1)
 def test_script_gets_the_frozen_files_and_cannot_spoil_the_evidence(site):
     site.scope(command=["./deploy.sh", "{files}/a b.md", "$(touch shell)"])
     result = outcome(site, 'cat "$1"; echo spoiled > "$GATEWAY_FILES/a b.md"', files={"a b.md": b"frozen"})
@@ -65,10 +69,12 @@ def test_endless_output_is_bounded_and_its_last_line_still_reports(site):
     assert "url: https://example.org/post" in text_of(site.mails(result["run_id"])[-1])
 
 
+@pytest.mark.promise(9)
 def test_token_that_a_script_prints_is_redacted(site):
     assert "approve_" not in outcome(site, 'cat "runs/$GATEWAY_RUN_ID/plan.json"')["result"]["stdout"]
 
 
+@pytest.mark.promise(1)
 @pytest.mark.parametrize(("edited", "state"), [("job.py", "tampered"), ("lib.txt", "tampered"), ("data.log", "done")])
 def test_code_behind_an_interpreter_is_frozen_and_data_is_not(site, edited, state):
     for name in ("job.py", "lib.txt", "data.log"):
@@ -79,6 +85,7 @@ def test_code_behind_an_interpreter_is_frozen_and_data_is_not(site, edited, stat
     assert (site.plan(run)["executor"], site.approve(run)) == ("job.py", state)
 
 
+@pytest.mark.promise(1)
 @pytest.mark.parametrize("command", [["sh", "-e", "job"], ["nice", "./job"], ["sh", "-c", "cd . && ./job >> out.log"]])
 def test_script_behind_a_flag_or_a_wrapper_is_frozen_too(site, command):
     site.script(RECORD_EFFECT, name="job")

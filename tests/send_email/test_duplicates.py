@@ -18,6 +18,8 @@ from tests.mail.test_letters import press
 from tests.send_email.office import attachments
 from tests.site import GABRIEL, GAMA, SOFI, eventually, html_of, text_of
 
+pytestmark = pytest.mark.promise(6)
+
 
 def propose_at_once(site, *proposals):
     for number, proposal in enumerate(proposals):
@@ -74,6 +76,7 @@ def test_failed_send_does_not_block_a_twin_before_its_result_is_recorded(office,
         assert [execute.act(site.app, claim).state for claim in (first, second)] == ["approved", "done"]
 
 
+@pytest.mark.promise(7)
 def test_lock_survives_a_kill_during_the_send_and_a_deleted_index(office, site, monkeypatch):
     run = office.propose()
     site.reply(run)

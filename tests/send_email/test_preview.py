@@ -2,12 +2,14 @@
 
 from urllib.parse import unquote
 
+import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 from tests.bench import GATEWAY
 from tests.site import ANA, GABRIEL, GAMA, SOFI, html_of, text_of
 
 
+@pytest.mark.promise(9)
 def test_reply_all_to_a_preview_reaches_no_recipient(office, site):
     preview = site.request(office.propose(cc=GAMA, bcc=ANA))
     assert [mail.recipients for mail in site.bench.accepted] == [(GABRIEL,)]
@@ -34,6 +36,7 @@ def test_spanish_preview_can_be_answered_in_spanish(office, site):
     assert site.state(run) == "done"
 
 
+@pytest.mark.promise(3)
 def test_yes_in_the_quoted_mail_approves_nothing(office, site):
     run = office.propose(text="approve")
     site.reply(run, "")

@@ -35,6 +35,7 @@ def copies(office):
     return [len(office.inbox(user)) for user in (SOFI, GAMA, ANA)]
 
 
+@pytest.mark.promise(6)
 @pytest.mark.parametrize("allow_duplicate", [False, True])
 @pytest.mark.slow
 def test_those_put_off_get_their_one_copy_later_and_those_refused_are_not_tried_again(
@@ -59,6 +60,7 @@ def test_later_refusal_for_good_does_not_fail_a_mail_that_others_have(office, si
     assert (site.state(run), office.fates(run)) == ("done", {SOFI: "sent", GAMA: "refused"})
 
 
+@pytest.mark.promise(10)
 def test_stop_between_tries_holds_and_the_receipt_says_who_has_the_mail(office, site, answers):
     answers[GAMA] = ["451 Greylisted"]
     run = office.send(to=[SOFI, GAMA])
@@ -72,6 +74,7 @@ def test_stop_between_tries_holds_and_the_receipt_says_who_has_the_mail(office, 
     assert f"{SOFI}: sent" in receipt and "Nothing ran" not in receipt
 
 
+@pytest.mark.promise(4)
 def test_expiry_between_tries_holds(office, site, answers):
     answers[GAMA] = ["451 Greylisted"]
     run = office.send(to=[SOFI, GAMA])
@@ -81,6 +84,7 @@ def test_expiry_between_tries_holds(office, site, answers):
     assert "Nothing was sent" not in text_of(site.mails(run)[-1])
 
 
+@pytest.mark.promise(6)
 def test_mail_that_reached_some_is_not_renewed_for_all(office, site, answers):
     answers[GAMA] = ["451 Greylisted"]
     run = office.send(to=[SOFI, GAMA])

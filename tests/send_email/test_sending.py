@@ -17,6 +17,7 @@ from tests.send_email.office import attachments
 from tests.site import ANA, GABRIEL, GAMA, SOFI, eventually, html_of, text_of
 
 
+@pytest.mark.promise(1)
 def test_recipients_get_the_body_and_attachments_that_the_preview_had(office, site):
     files = {"año 2026.pdf": bytes(range(256)), "notes.txt": b"one\ntwo\r\n.\n"}
     markdown = "Hola **Sofi**,\n\n- [the plan](https://example.org/plan)\n- día 2"
@@ -35,6 +36,7 @@ def test_recipients_get_the_body_and_attachments_that_the_preview_had(office, si
     assert site.result(run)["decided_by"] == [GABRIEL]
 
 
+@pytest.mark.promise(9)
 def test_real_mail_shows_nothing_of_the_review_nor_who_is_in_bcc(office, site):
     run = office.send(bcc=[ANA])
     [sent] = [mail for mail in site.bench.accepted if SOFI in mail.recipients]
@@ -103,6 +105,7 @@ def test_attachment_is_not_copied_a_dozen_times(office, site):
         tracemalloc.stop()
 
 
+@pytest.mark.promise(1)
 def test_new_from_address_stops_an_open_run(office, site):
     run = office.propose()
     site.configure(mailbox={"address": "audit@example.org"})
@@ -134,6 +137,7 @@ def test_failure_to_connect_hands_the_claim_back(office, site):
     assert (site.state(run), len(office.inbox())) == ("done", 1)
 
 
+@pytest.mark.promise(5)
 def test_drop_after_data_is_unknown_and_never_resent(office, site):
     run = office.propose()
     site.reply(run)
@@ -145,6 +149,7 @@ def test_drop_after_data_is_unknown_and_never_resent(office, site):
     assert site.state(office.send(subject="Again")) == "duplicate"
 
 
+@pytest.mark.promise(6)
 def test_partial_refusal_is_reported_and_locks_only_those_who_got_it(office, site):
     site.bench.faults.refused_recipients = {GAMA}
     run = office.send(to=[SOFI, GAMA])
@@ -178,6 +183,7 @@ def test_clear_refusal_leaves_no_fingerprint(office, site, monkeypatch, step, an
     assert len(office.inbox()) == 1
 
 
+@pytest.mark.promise(4)
 @pytest.mark.slow
 def test_nothing_is_sent_if_the_run_expires_while_it_waits_for_the_lock(office, site):
     run = office.propose(fields={"expires_in": "4s"})

@@ -2,8 +2,12 @@
 
 import time
 
+import pytest
+
 from tests.site import ANA, GABRIEL, GAMA, SOFI
 from tests.stops.moves import last_told, say
+
+pytestmark = pytest.mark.promise(10)
 
 
 def test_reply_from_another_address_is_named_to_the_listed_one_alone(site):

@@ -11,6 +11,8 @@ from gateway.core.errors import Unavailable
 from tests.site import ANA, CARLA, GABRIEL, GAMA, MALLORY, eventually
 from tests.stops.moves import answer_last, last_told, say
 
+pytestmark = pytest.mark.promise(10)
+
 
 @pytest.fixture
 def run(site):

@@ -10,6 +10,8 @@ from gateway.flow import execute, manage
 from gateway.flow.propose import renew
 from tests.stops.moves import last_told
 
+pytestmark = pytest.mark.promise(10)
+
 
 @pytest.fixture
 def settled(site):

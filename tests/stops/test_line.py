@@ -10,6 +10,8 @@ from gateway.flow.propose import renew
 from tests.site import ANA, CARLA, GABRIEL, GAMA, MALLORY, text_of
 from tests.stops.moves import answer_last, last_told, press, say, write
 
+pytestmark = pytest.mark.promise(10)
+
 WAIT = "Wait, the auditors are still checking this."
 
 

@@ -14,6 +14,8 @@ from tests.bench import GATEWAY, compose
 from tests.site import ANA, GABRIEL, MALLORY, SOFI, text_of
 from tests.stops.moves import answer_last, last_told, lists, press, say, write
 
+pytestmark = pytest.mark.promise(10)
+
 
 def scheduled(site, name="the price list", user=GABRIEL):
     """A run that has its yes, and waits for its time."""

@@ -29,6 +29,8 @@ from gateway.core.verdict import Authentication, Objection, Reading, Stop, Verdi
 from gateway.store.folder import PLAN, Change
 from tests.stops.oracle import Account, Step
 
+pytestmark = pytest.mark.promise(10)
+
 PEOPLE = {name: Approver(id=name, emails=(f"{name}@example.com",)) for name in ("gabriel", "ana")}
 REVISED, OTHER = LINES = ("A", "B")
 BEGINNING, TICK, TOKEN = datetime(2027, 1, 4, tzinfo=UTC), timedelta(seconds=10), tokens.new_token()

@@ -10,6 +10,8 @@ from tests.bench.messages import compose
 from tests.site import ANA, GABRIEL
 from tests.stops.moves import file_newest, last_told, say
 
+pytestmark = pytest.mark.promise(10)
+
 
 @needs_dovecot
 @pytest.mark.parametrize("folder", ["Trash", "Reviews"])

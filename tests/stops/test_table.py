@@ -9,6 +9,8 @@ from gateway.core import stops
 from gateway.core.verdict import Stop
 from tests.stops.test_orders import explore
 
+pytestmark = pytest.mark.promise(10)
+
 ENDINGS = ("no", "stop everything")  # The core cannot even record one that does not hold.
 EMPTY = {"possible": stops.Reach.NOTHING, "plain": stops.Reach.NOTHING, "plain_needs": Stop.ABSENT}
 CELLS = [(place, cell) for place, row in stops.TABLE.items() for cell in EMPTY if getattr(row, cell) != EMPTY[cell]]

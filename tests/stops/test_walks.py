@@ -26,6 +26,8 @@ from tests.chat.bridge import Bridge
 from tests.site import ANA, CARLA, GABRIEL, MALLORY, SOFI, text_of
 from tests.stops.moves import file_newest, lists
 
+pytestmark = pytest.mark.promise(10)
+
 PEOPLE = [GABRIEL, ANA, CARLA]
 WORDS = {
     "yes": ["approve", "ok", "dale"],

@@ -132,6 +132,7 @@ def test_button_of_another_run_approves_neither(site, gabriel):
     assert site.effects() == []
 
 
+@pytest.mark.promise(1)
 def test_plan_edited_after_the_card_does_not_run(site, gabriel):
     run = site.propose()
     plan = site.runs / run / "plan.json"

@@ -49,6 +49,7 @@ def test_card_says_what_to_whom_and_until_when(site, phone):
     assert [id.partition(":")[0] for id in card.buttons] == ["approve", "changes", "reject"]
 
 
+@pytest.mark.promise(9)
 def test_no_reply_token_reaches_meta(site, cloud, gabriel):
     other = site.plan(site.propose())["reply_token"]
     site.script(f"echo {other}")

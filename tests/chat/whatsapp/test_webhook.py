@@ -12,6 +12,7 @@ def kept(site):
     return b"".join(path.read_bytes() for path in site.runs.rglob("*") if path.is_file())
 
 
+@pytest.mark.promise(2)
 @pytest.mark.parametrize("secret", [None, "another secret"])
 def test_webhook_without_the_right_signature_approves_nothing(site, cloud, gabriel, secret):
     run = site.propose()
@@ -54,6 +55,7 @@ def test_answer_to_another_number_of_the_same_app_is_not_ours(site, cloud, gabri
     assert (answer.status_code, site.state(run)) == (200, "pending")
 
 
+@pytest.mark.promise(7)
 def test_acknowledged_answer_outlives_the_service(site, cloud, phone):
     run = site.propose()
     with cloud.webhook(site):
@@ -85,6 +87,7 @@ def test_poisonous_payloads_stop_nothing(site, cloud, gabriel):
     assert [path.read_text() for path in (site.runs / ".state" / "parked").iterdir()] == ["not an event"]
 
 
+@pytest.mark.promise(9)
 def test_strangers_message_is_neither_kept_nor_answered(site, cloud, gabriel):
     cloud.phone("+15555550199").say("a stranger's secret")
     assert b"secret" not in kept(site)
