@@ -140,10 +140,11 @@ class _Router:
         approved, rejected = (
             {stop.listed[n - 1] for n in ns if n <= len(stop.listed)} for ns in (choices.approve, choices.reject)
         )
-        holds.call_off(context, word, rejected)
-        goes_on = reading.command is Command.GO_ON or says_go_ahead(reading, vocabulary_of(context.settings))
+        holds.call_off(context, word, holds.with_new_versions(context, rejected, stop.listed))
+        goes_on = reading.command is Command.GO_ON or says_go_ahead(reading)
         if target.may_let_go and (approved or goes_on):
             only = None if goes_on or approved == set(stop.listed) else approved
+            only = only and holds.with_new_versions(context, only, stop.listed)
             holds.let_go(context, holds.up_to(context, target.entry), word, target.gesture, only)
 
     def _to_assistant(self, target: ToAssistant) -> None:

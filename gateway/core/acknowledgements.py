@@ -110,6 +110,8 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
         outdated = (yes := run.yeses.get(reply.person)) is not None and yes.seq > reply.seq
         return None if outdated else "withdrawn" if withdraws or reply.reason == Code.OVERTAKEN else "not_counted"
     stance = run.stances.get(reply.person, reply)
+    if reply.reading == "command" and stance.seq < reply.seq and any(one.person == reply.person for one in run.doubts):
+        return "help"  # "Go on" lifts a hold under the list of what is held. Here it takes a yes.
     if stance is not reply and (stance.seq > reply.seq or stance.verdict == Verdict.APPROVE):
         return None  # A later word of theirs gets its own answer, and thanks from someone whose yes stands needs none.
     came_after_approval = "approved" in run.last and run.last["approved"].seq < reply.seq

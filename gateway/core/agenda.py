@@ -141,6 +141,10 @@ def _about_replies(run: Run) -> Iterator[Due]:
     for person in run.asked if run.state is State.PENDING else ():
         if (yes := run.yeses.get(person.id)) and (doubts := run.unheeded(yes)):
             yield Due(f"doubt:{person.id}:{max(event.seq for event in (yes, *doubts))}", "doubt", (person,), reply=yes)
+        elif yes and (let_go := run.latest(LetGo)):  # They were asked for another yes, which is no longer needed.
+            shown = (notice for key, notice in run.notices.items() if key.startswith(f"doubt:{person.id}:"))
+            if any(yes.seq < notice.seq < let_go.seq for notice in shown) and let_go.person != person.id:
+                yield Due(f"progress:{person.id}:{let_go.seq}", "progress", (person,), reply=yes)
 
 
 def read_too_late(run: Run) -> bool:

@@ -62,6 +62,7 @@ class Case:
     contents: Mapping[str, bytes]  # plan.json, files/ and the standing approvals, as they are on disk.
     pause: Pause | None = None  # The latest, which may be over.
     look_began: datetime = NEVER  # When the look at the channels began that found the reply.
+    is_overtaken: bool = False  # The reply is a yes, older than a loose message whose hold has already ended.
 
     @cached_property
     def document(self) -> Json:
@@ -185,14 +186,14 @@ def not_overtaken(case: Case, reply: Reply) -> Refusal | None:
     person = case.asked(reply.sender)
     if reply.reading.verdict is not Verdict.APPROVE or person is None:
         return None
-    run = case.run
+    run, refusal = case.run, Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
     stops: list[Doubt] = [*(other for other in run.replies if other.takes_back), *run.of_type(Held)]
     for stop in stops:
         is_known = reply.citation.saw >= stop.seq  # It answers a mail that was written after the stop was read.
         is_later = reply.when.follows(stop.when, read_after=True, read_together=stop.at >= case.look_began)
         if stop.person == person.id and not (is_known or is_later):
-            return Refusal(Code.OVERTAKEN, "The same person wrote again after it, and that was not a yes.")
-    return None
+            return refusal
+    return refusal if case.is_overtaken else None
 
 
 def scope_allowed(case: Case) -> Refusal | None:

@@ -34,7 +34,7 @@ _ENDS_AS = {
 def decide(case: Case, reply: Reply, file: str, *, is_loose: bool = False) -> Iterator[Event]:
     """The caller records each step before it takes the next, so `case.run` is current throughout.
 
-    A reply that `is_loose` has held other runs too, and is answered with those.
+    A reply that `is_loose` has held other runs too, and is answered with those. Its words may be about them.
     """
     wish, edits = None if reply.citation.digest else reply.reading.command, reply.reading.edits
     if wish is Command.EDIT:
@@ -90,7 +90,7 @@ def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Even
         "in_time": in_time,
         "verdict": verdict,
         "reading": reply.reading.reason,
-        "words": kept_words(reply) if heard else "",
+        "words": kept_words(reply) if heard and not is_loose else "",
         "tied_by": reply.citation.tied_by,
         **({"digest": reply.citation.digest} if reply.citation.digest else {}),
         "signed": bool(reply.signatures),

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
@@ -32,9 +32,11 @@ class When(NamedTuple):
         """
         if self.written_at and stop.written_at and self.written_at < stop.written_at:
             return False
+        # A mail that was fetched late is dated a moment early. That too must only ever count against a yes.
+        stopped_at = stop.arrived_at + timedelta(microseconds=-stop.arrived_at.microsecond % 1_000_000)
         if self.channel != stop.channel:
-            return read_after and not read_together and self.arrived_at > stop.arrived_at
-        return self.arrived_at >= stop.arrived_at if read_after else self.arrived_at > stop.arrived_at
+            return read_after and not read_together and self.arrived_at > stopped_at
+        return self.arrived_at >= stopped_at if read_after else self.arrived_at > stopped_at
 
 
 @dataclass(frozen=True)

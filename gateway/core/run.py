@@ -122,12 +122,19 @@ class Run:
         if not reply.person or self.state not in states.UNCLAIMED:
             return
         if reply.verdict == Verdict.APPROVE:
-            if isinstance(reply, ReplyAccepted):
+            if isinstance(reply, ReplyAccepted) and not self._is_outdated(reply):
                 self.stances[reply.person] = reply
                 self._settle([doubt for doubt in self.doubts if doubt.person == reply.person])
         elif reply.takes_back:
             self.stances[reply.person] = reply
             self.doubts += [reply] if reply.is_objection else []
+
+    def _is_outdated(self, yes: Judged) -> bool:
+        """Whether the same sender's standing yes was written later than this yes, and knew as much."""
+        standing = self.yeses.get(yes.person or "")
+        if not standing or yes.saw is None or standing.sender != yes.sender or yes.saw > (standing.saw or 0):
+            return False
+        return not yes.when.follows(standing.when, read_after=True)
 
     def _settle(self, doubts: list[Doubt]) -> None:
         self.settled.update(map(self.message_of, doubts))

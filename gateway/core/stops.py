@@ -11,10 +11,11 @@ from enum import StrEnum, auto
 
 from gateway.core import states
 from gateway.core.asks import asker_of
+from gateway.core.events import ReplyAccepted
 from gateway.core.plan import Approver
 from gateway.core.reply import Place, Reply, Said
 from gateway.core.run import Run
-from gateway.core.verdict import Command, Objection, Reading, Stop
+from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 
 
 class Reach(StrEnum):
@@ -49,7 +50,7 @@ def reach(place: Place, objection: Objection) -> Reach:
 def objection_at(place: Place, reading: Reading, *, names_a_run: bool = False) -> Objection:
     """How a reading counts where it was written. Among a person's own mail, naming a run makes a stop plain too."""
     needs = TABLE[place].plain_needs
-    is_met = needs in reading.stop or (needs is Stop.ALONE and names_a_run)
+    is_met = needs in reading.stop or (names_a_run if needs is Stop.ALONE else Stop.EVERYTHING in reading.stop)
     return Objection.POSSIBLE if reading.objection is Objection.PLAIN and not is_met else reading.objection
 
 
@@ -80,6 +81,13 @@ def overtakes(said: Said, run: Run, yes: Reply, *, read_together: bool) -> bool:
         return False
     is_theirs = person.answers_from(yes.sender)
     return is_theirs and not yes.when.follows(said.when, read_after=True, read_together=read_together)
+
+
+def is_taken_back(said: Said, run: Run, read_at: datetime) -> bool:
+    """Whether the run has accepted a yes that the message's writer gave afterwards."""
+    theirs = (reply for reply in run.of_type(ReplyAccepted) if reply.person == writer_in(run, said.writer))
+    yeses = (reply for reply in theirs if reply.verdict == Verdict.APPROVE)
+    return any(yes.when.follows(said.when, read_after=yes.at >= read_at) for yes in yeses)
 
 
 def writer_in(run: Run, writer: Approver) -> str:

@@ -56,11 +56,16 @@ def runs_of(context: Context, writer: Approver) -> list[Run]:
     return store.readable(row.run_id for row in sorted(rows, key=lambda row: row.created_at) if row.state in UNCLAIMED)
 
 
-def note_overtaking(context: Context, run: Run, yes: Reply, look_began: datetime) -> None:
-    """Before a yes is judged: note in its run each loose message that its writer wrote after it."""
+def note_overtaking(context: Context, run: Run, yes: Reply, look_began: datetime) -> bool:
+    """Before a yes is judged: note in its run each standing loose message that its writer wrote after the yes.
+
+    Returns whether there is such a message whose hold has ended. That message voids the yes, and holds nothing.
+    """
     kept = (entry.value for entry in LooseMessages(context.store).stops(run.frozen.after_loose))
-    later = (one for one in kept if stops.overtakes(one.said, run, yes, read_together=one.read_at >= look_began))
-    _record(context, run, [_held(run, loose.said) for loose in later])
+    later = [one for one in kept if stops.overtakes(one.said, run, yes, read_together=one.read_at >= look_began)]
+    standing = [one for one in later if not (one.is_let_go or stops.is_taken_back(one.said, run, one.read_at))]
+    _record(context, run, [_held(run, loose.said) for loose in standing])
+    return any(loose not in standing and loose.said.sha256 not in run.heard for loose in later)
 
 
 def pass_on(context: Context, versions: Sequence[Run]) -> None:
@@ -149,6 +154,11 @@ def let_go(
         context.backoff.forget(f"act {run.id}")
     for entry in (entry for entry in lifted if only is None and not entry.value.is_let_go):
         entry.update(is_let_go=True)
+
+
+def with_new_versions(context: Context, chosen: Collection[str], listed: Collection[str]) -> set[str]:
+    """A number in a list stands for its run's line, apart from the runs that have a number of their own."""
+    return {run.id for run in context.store.line(chosen, []) if run.id not in listed}.union(chosen)
 
 
 def call_off(context: Context, word: Loose, run_ids: Collection[str]) -> None:

@@ -63,13 +63,13 @@ class LockedInbox(Inbox):
     ) -> Run:
         context = self.context
         folder = context.store.folder(run_id)
-        if reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed:
-            holds.note_overtaking(context, folder.read(), reply, self._began)
+        is_yes = reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed
+        is_overtaken = is_yes and holds.note_overtaking(context, folder.read(), reply, self._began)
         with folder.edit() as change:
             run, file = change.run, change.run.reply_file(raw)
             if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
                 return run
-            case = replace(case_of(context, folder, change), look_began=self._began)
+            case = replace(case_of(context, folder, change), look_began=self._began, is_overtaken=is_overtaken)
             file = file or change.store_message("reply", raw, suffix=suffix)
             for event in decide.decide(case, reply, file, is_loose=is_loose):
                 change.record(event)

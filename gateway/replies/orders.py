@@ -9,11 +9,13 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
+from gateway.replies.contact_lines import has_contact, shape_of
+from gateway.replies.mail import sender
 from gateway.replies.phrases import Index, Match, Pattern, parse
 from gateway.replies.subject import REFERENCE
 from gateway.replies.text import PAUSE, Words, words
@@ -43,7 +45,7 @@ def with_orders(reading: _Reading, vocabulary: Vocabulary, subject: str = "") ->
         reading = _with_command(reading, vocabulary)
     if reading.objection is Objection.NONE:
         return reading
-    text = reading.words[:_MOST_CHARS].removeprefix(subject)
+    text = _above_visiting_card(reading.words[:_MOST_CHARS].removeprefix(subject), vocabulary)
     return replace(reading, stop=_stop_in([_said(subject), _said(text)], vocabulary))
 
 
@@ -51,9 +53,9 @@ def asks_for_list(text: str, vocabulary: Vocabulary) -> bool:
     return len(text) <= _MOST_CHARS and _command_in(_said(text), vocabulary) is Command.LIST
 
 
-def says_go_ahead(reading: Reading, vocabulary: Vocabulary) -> bool:
-    """Whether a yes tells the gateway to act. "Ok" and 👍 may only say that a message was seen."""
-    return reading.verdict is Verdict.APPROVE and Kind.APPROVE in vocabulary.found(_said(reading.words))
+def says_go_ahead(reading: Reading) -> bool:
+    """Whether a yes tells the gateway to act. "Ok", "looks good" and 👍 may only say that a message was seen."""
+    return reading.verdict is Verdict.APPROVE and _says("go_ahead", _said(reading.words[:_MOST_CHARS]))
 
 
 def is_errand(text: str, vocabulary: Vocabulary) -> bool:
@@ -76,17 +78,34 @@ def names_any(text: str, titles: Iterable[str], vocabulary: Vocabulary) -> bool:
     return any(vocabulary.kinds(word).isdisjoint(common | {Kind.NO, Kind.NEGATION}) for word in telling)
 
 
+def _above_visiting_card(text: str, vocabulary: Vocabulary) -> str:
+    """A signature that is too unusual to let a yes count must still not hide a stop."""
+
+    def is_on_card(line: str) -> bool:
+        is_name = line.istitle() and not _stop_in([_said(line)], vocabulary)
+        return is_name or shape_of(line, sender(""), vocabulary) is not None
+
+    card = list(takewhile(is_on_card, filter(str.strip, reversed(text.splitlines()))))
+    return text[: text.rindex(card[-1])] if len(card) > 1 and any(map(has_contact, card)) else text
+
+
 def _stop_in(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
     """Each part, a subject or a text, has an opening of its own."""
     stop, clauses = Stop.ABSENT, [clause for said in parts for clause in _clauses(said, vocabulary)]
     for said in parts:
         if any(_opens_with_stop(clause, vocabulary) for clause in list(_clauses(said, vocabulary))[:1]):
             stop |= Stop.OPENS
-        if any("everything" in match.kinds for start in range(len(said)) for match in _at(said, start)):
+        if _says("everything", said):
             stop |= Stop.EVERYTHING
     if stop or any(_opens_with_stop(clause, vocabulary) or _has_stop(clause, vocabulary) for clause in clauses):
         stop |= Stop.SAID
-    return stop | Stop.ALONE if stop and all(_is_only_stop(clause, vocabulary) for clause in clauses) else stop
+    bare = [clause for clause in clauses if _is_only_stop(clause, vocabulary)]
+    is_alone = len(bare) == len(clauses) or any(_says("everything", clause) for clause in bare)
+    return stop | Stop.ALONE if stop and is_alone else stop
+
+
+def _says(order: str, said: Words) -> bool:
+    return any(order in match.kinds for start in range(len(said)) for match in _at(said, start))
 
 
 def _clauses(said: Words, vocabulary: Vocabulary) -> Iterator[Words]:

@@ -69,3 +69,9 @@ def test_objection_holds_the_draft_as_it_was_edited_since(site, phone, model, dr
     model.will(reply("Bueno."))
     phone.go_on("no, mejor el lunes")
     assert site.state(edited) == "pending"
+
+
+def test_stop_everything_is_not_lost_behind_words_to_pass_on(site, phone, model, draft):
+    model.will(mail(to=["Gama"]))
+    phone.say("Avisale a Gama que el pago se posterga. Frená todo.")
+    assert site.state(draft) == "pending"

@@ -27,12 +27,12 @@ def test_loose_message_gets_one_answer_and_going_on_restores_the_yes(site, chat,
 
 
 @on_a_bridge
-def test_ok_after_the_answer_that_the_only_card_is_held_does_not_approve_it(site, gabriel):
+@pytest.mark.parametrize("then", [["ok"], ["go on", "ok"], ["go on", "go on"]], ids=", ".join)
+def test_ok_after_an_answer_about_what_is_held_does_not_approve_the_only_card(site, gabriel, then):
     run = site.propose()
-    gabriel.say("esperá")
-    site.poll()
-    gabriel.say("ok")
-    site.poll()
+    for words in ("esperá", *then):
+        gabriel.say(words)
+        site.poll()
     assert (site.state(run), site.effects()) == ("pending", [])
 
 

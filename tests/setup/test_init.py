@@ -51,6 +51,7 @@ def test_gmail_is_led_to_an_app_password_and_not_to_tokens_that_die(gateway, hom
     settings = load_settings(home / "gateway.toml")
     assert (settings.mailbox.auth, settings.mailbox.imap_server.host) == ("password", "imap.gmail.com")
     assert settings.scopes["send_email"].approvers == ("ana@gmail.com",)
+    assert (settings.mailbox.address, settings.mailbox.login) == ("ana+approvals@gmail.com", "ana@gmail.com")
     assert "app password" in ran.out
 
 

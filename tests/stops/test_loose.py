@@ -244,7 +244,10 @@ def test_prune_keeps_a_loose_message_while_a_run_that_it_held_is_there(site):
         ("Sala de espera del dentista", "turno 15:30", "approved"),
         ("Cancelar el gimnasio", "llamar el lunes", "approved"),
         ("Pendientes", "comprar pan", "approved"),
+        ("Cancel all subscriptions", "", "approved"),
         ("", "pará", "pending"),
+        ("Frená todo, me equivoqué", "", "pending"),
+        ("oops", "Stop everything! I made a mistake", "pending"),
         ("URGENTE", "Frená todo, por favor", "pending"),
         ("No mandes lo de la factura", "", "pending"),
         ("Esperá", "lo de Sofi va mañana", "pending"),
@@ -290,3 +293,81 @@ def test_whoever_was_told_that_it_will_run_is_told_that_it_will_not(site):
     write(site, "I approved by mistake")
     site.poll()
     assert "will not start for now" in last_told(site, run, ANA)
+
+
+def test_list_never_calls_a_run_held_that_colleagues_have_approved_over_the_stop(site):
+    site.scope(approvers=[GABRIEL, ANA], hold="1h")
+    run = site.propose()
+    write(site, "Stop")
+    assert (say(site, run, "approve", ANA), answer_last(site, run, "approve", ANA)) == ("pending", "approved")
+    write(site, "Is it going out?")
+    site.poll()
+    told = text_of(lists(site)[-1])
+    assert ("Approved, and goes ahead" in told, "Held." in told, "Nothing of yours" in told) == (True, False, False)
+
+
+def test_rejecting_by_number_ends_the_version_that_has_replaced_the_listed_one(site):
+    site.scope(approvers=[GABRIEL, ANA], hold="1h")
+    first = site.propose()
+    write(site, "Wait")
+    site.poll()
+    second = site.propose(payload={"n": 2}, revises=first)
+    assert say(site, second, "approve", ANA) == "approved"
+    site.bench.reply(lists(site)[0], "reject 1", GABRIEL)
+    assert (states(site, second), "cancelled" in text_of(lists(site)[-1])) == (["cancelled"], True)
+
+
+@pytest.mark.parametrize(
+    ("words", "state"), [("Looks good, thanks", "pending"), ("Me parece bien", "pending"), ("Go ahead", "approved")]
+)
+def test_agreeing_with_the_hold_does_not_lift_it(site, words, state):
+    run = scheduled(site)
+    write(site, "Wait")
+    site.poll()
+    site.bench.reply(lists(site)[-1], words, GABRIEL)
+    assert states(site, run) == [state]
+
+
+def test_words_that_held_other_runs_are_not_shown_to_the_agent_of_the_ended_run_they_quote(site):
+    say(site, ended := site.propose(), "no")
+    run = scheduled(site)
+    site.bench.reply(site.mails(ended)[-1], "Wait with the prices, ZEBRA is under investigation", GABRIEL)
+    assert (states(site, run), "ZEBRA" in site.cli("show", ended, "--json").stdout) == (["pending"], False)
+    assert site.cli("verify", ended).returncode == 0
+
+
+def test_going_on_in_the_held_runs_own_thread_is_not_met_with_silence(site):
+    run = scheduled(site)
+    write(site, "Esperá")
+    site.poll()
+    had = len(site.mails(run))
+    assert (say(site, run, "que siga"), len(site.mails(run)) - had) == ("pending", 1)
+
+
+def test_colleague_who_was_asked_for_another_yes_learns_that_her_first_counts_again(site):
+    site.scope(approvers=[GABRIEL, ANA], quorum=2)
+    say(site, run := site.propose(), "approve", ANA)
+    write(site, "Stop")
+    site.poll()
+    assert "approve once more" in last_told(site, run, ANA)
+    press(site, lists(site)[-1])
+    site.poll()
+    assert "Your approval is counted" in last_told(site, run, ANA)
+
+
+def test_idle_messages_do_not_use_up_the_answer_to_a_stop_that_came_too_late(site):
+    for number in range(6):
+        write(site, f"Remark {number}")
+        site.poll()
+    site.approve(site.propose(summary="Publish the notes"))
+    write(site, "STOP")
+    site.poll()
+    assert "“Publish the notes”" in text_of(lists(site)[-1])
+
+
+def test_signature_does_not_hide_a_stop_in_ones_own_mailbox(site):
+    site.scope(approvers=[GATEWAY])
+    run = scheduled(site, user=GATEWAY)
+    mail = compose(GATEWAY, GATEWAY, "Stop", "Gabriel Pérez\nCTO, Example SA\n+54 11 5555 0142")
+    site.bench.send(mail, GATEWAY)
+    assert states(site, run) == ["pending"]

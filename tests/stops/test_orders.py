@@ -224,12 +224,19 @@ class Line:
             authentication=Authentication(True, "dmarc"),
             writer=writer,
         )
-        if reply.reading is YES and not step.to_replaced:
-            for one in self._loose():
-                if stops.overtakes(one.said, run, reply, read_together=False):
+        is_overtaken = False
+        for one in self._loose() if reply.reading is YES and not step.to_replaced else ():
+            if stops.overtakes(one.said, run, reply, read_together=False):
+                if one.is_let_go or stops.is_taken_back(one.said, run, one.read_at):
+                    is_overtaken |= one.said.sha256 not in run.heard
+                else:
                     self._note(one.said)
         file = f"mail/{len(run.files):03}-reply.eml"
-        self._record(index, lambda run: decide.decide(self._case(run), reply, file), {file: self._raw})
+
+        def decided(run):
+            return decide.decide(replace(self._case(run), is_overtaken=is_overtaken), reply, file)
+
+        self._record(index, decided, {file: self._raw})
         if self.versions[index].replies[-1].holds:
             self._inherit()
 

@@ -222,13 +222,9 @@ class ChatMessage(Inbound):
         return ToGateway(about=[only.run.id] if only else [])
 
     def _approves(self, only: Thread) -> bool:
-        """After the answer that a run is held, a bare "ok" may only say that this was seen."""
-        is_held = any(
-            isinstance(one, events.Held) and one.person == only.person.id and not one.about for one in only.run.doubts
-        )
-        return not only.owes_changes and (
-            not is_held or says_go_ahead(self.reading, vocabulary_of(self._context.settings))
-        )
+        """After an answer about what is held, "ok" or another "go on" may be meant for that, and not for the card."""
+        was_held = any(one.person == only.person.id and not one.about for one in only.run.of_type(events.Held))
+        return not only.owes_changes and (not was_held or says_go_ahead(self.reading))
 
     def _to_held(self) -> ToHeld | None:
         """For the list's button, and for "go on" in words unless a card has come since, which those may be about."""

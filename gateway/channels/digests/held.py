@@ -22,6 +22,7 @@ from gateway.letters.request import scheduled_for
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
 from gateway.store.loose import Loose, LooseMessages
+from gateway.store.pause import standing_pause
 from gateway.store.state import Entry
 
 GO_ON = "go_on"  # The id of the chat's button is this, a colon, and the id of the loose message.
@@ -70,19 +71,23 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     holds.hold(context, entry)  # A kill may have cut that short.
     loose, say = entry.value, Wording(context.settings)
     own = {one.value.said.sha256 for one in holds.up_to(context, entry)}
-    held = [run for run in holds.runs_of(context, loose.said.writer) if _holding(run, own)]
+    doubted = [run for run in holds.runs_of(context, loose.said.writer) if _holding(run, own)]
     # A draft that the assistant made of this very message carries the stop on, and its own request says so.
-    held = [run for run in held if not (asker_of(run) and run.frozen.after_loose >= entry.number)]
+    doubted = [run for run in doubted if not (asker_of(run) and run.frozen.after_loose >= entry.number)]
+    held = [run for run in doubted if run.state is not State.APPROVED]  # Colleagues have overruled the rest.
     is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
     left = _MOST_A_DAY
     if not is_news:
-        name = f"held {loose.said.writer.id}"
-        left = allowance(context, name, loose.id, _MOST_A_DAY, timedelta(days=1)) if is_needed else 0
+        name = f"held {loose.said.writer.id} {loose.said.objection.name}"  # Idle remarks use up no answer to a stop.
+        left = allowance(context, name, loose.id, _MOST_A_DAY, timedelta(days=1)) if is_needed or held else 0
     if not left:
         entry.update(is_answered=True)
         return
-    first = sorted(held, key=lambda run: not _had_yes(run, loose))
-    listed = list(dict.fromkeys([*loose.listed, *(run.id for run in first)]))[: listings.MOST_ITEMS]
+    first = sorted(doubted, key=lambda run: not _had_yes(run, loose))
+    answered = [_latest_version(context, run_id) for run_id in loose.listed]
+    listed = list(dict.fromkeys([*answered, *(run.id for run in first)]))
+    if len(listed) > listings.MOST_ITEMS:  # What is still held needs a number more than what is settled.
+        listed = sorted(listed, key=lambda run_id: all(run.id != run_id for run in held))[: listings.MOST_ITEMS]
     listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
     answer = Answer(id=id, origin=loose.origin, points=[])
     if loose.origin.channel == MAIL:
@@ -105,13 +110,18 @@ def _holding(run: Run, messages: set[str]) -> list[str]:
     return [doubt.message for doubt in run.doubts if isinstance(doubt, events.Held) and doubt.message in messages]
 
 
+def _latest_version(context: Context, run_id: str) -> str:
+    successors = (run.successor for run in context.store.readable([run_id]))
+    return _latest_version(context, successor) if (successor := next(successors, None)) else run_id
+
+
 def _had_yes(run: Run, loose: Loose) -> bool:
     return run.last_yes(stops.writer_in(run, loose.said.writer)) is not None
 
 
 def _has_changed(context: Context, loose: Loose) -> bool:
     """Whether an answer to the list has let any of its runs go on, or has ended one."""
-    runs = context.store.readable(loose.listed if loose.is_answer else ())
+    runs = context.store.line(loose.listed if loose.is_answer else (), [])
     ended = any(run.ending and run.ending.at >= loose.read_at.replace(microsecond=0) for run in runs)
     return ended or any(one.by_message == loose.said.sha256 for run in runs for one in run.of_type(events.LetGo))
 
@@ -123,20 +133,27 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
     remarks = [say("held.wrote", words=loose.quote) if loose.quote else say("held.no_words")]
     is_unclear = loose.said.objection is Objection.POSSIBLE or loose.said.about
     remarks += [say("held.unclear")] if held and is_unclear else []
-    remarks += [] if loose.is_answer else _too_late(context, say, loose)
-    remarks += [say("held.nothing")] if not (held or loose.is_answer) else []
+    remarks += [
+        say("held.too_late", summary=one_line(run.terms.summary, 100), state=say(f"state.{run.state}"))
+        for run in (() if loose.is_answer else _started_lately(context, loose))
+    ]
+    remarks += [say("held.nothing")] if not (listed or loose.is_answer) else []
     remarks += [say("held.more", count=further)] if (further := len(held - set(listed))) else []
-    cards = [_card(say, runs.get(run_id), run_id, loose, is_held=run_id in held) for run_id in listed]
+    cards = [_card(context, runs.get(run_id), run_id, loose, is_held=run_id in held) for run_id in listed]
     return _Listing(headline, [*remarks, *more], cards, can_go_on=bool(held))
 
 
-def _card(say: Wording, run: Run | None, run_id: str, loose: Loose, *, is_held: bool) -> letter.Card:
+def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_held: bool) -> letter.Card:
+    say = Wording(context.settings)
     if run is None:
         return letter.Card(listings.Item(run_id, "", False), run_id, [say("held.gone")], [])
     if is_held:
         notes = [say("held.had_yes" if _had_yes(run, loose) else "held.no_yes"), scheduled_for(say, run.terms)]
     elif run.state is State.APPROVED:
-        notes = [say("held.approved"), scheduled_for(say, run.terms)]
+        notes = [
+            say("held.paused" if standing_pause(context.store) else "held.approved"),
+            scheduled_for(say, run.terms),
+        ]
     elif run.state in (State.FROZEN, State.PENDING):
         notes = [say("held.waits_for_others" if _had_yes(run, loose) else "held.waits")]
     else:
@@ -145,12 +162,8 @@ def _card(say: Wording, run: Run | None, run_id: str, loose: Loose, *, is_held: 
     return letter.Card(item, one_line(run.terms.summary), list(filter(None, notes)), [])
 
 
-def _too_late(context: Context, say: Wording, loose: Loose) -> list[str]:
-    """The message may have been meant for a run that had just started."""
+def _started_lately(context: Context, loose: Loose) -> list[Run]:
+    """The runs that the message may have been meant for, and has missed."""
     writer = loose.said.writer
     rows = context.store.asked_of([*writer.emails, *writer.chats.values()], loose.read_at - _LATELY)
-    started = context.store.readable([row.run_id for row in rows if row.state in CLAIMED][-_MOST_STARTED:])
-    return [
-        say("held.too_late", summary=one_line(run.terms.summary, 100), state=say(f"state.{run.state}"))
-        for run in started
-    ]
+    return context.store.readable([row.run_id for row in rows if row.state in CLAIMED][-_MOST_STARTED:])
