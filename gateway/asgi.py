@@ -14,7 +14,7 @@ from gateway.core.errors import ConfigError
 
 
 async def body_within(request: Request, limit: int) -> bytes | None:
-    """None as soon as it is over the limit. Empty if the client left."""
+    """The request's body. None as soon as the body is over the limit, and empty if the client left."""
     if int(request.headers.get("content-length", 0)) > limit:
         return None
     body = bytearray()

@@ -61,7 +61,7 @@ def load_settings(path: Path) -> Settings:
 
 
 def _misplaced(error: ValidationError) -> str | None:
-    """A top-level key that is added at the file's end lands in its last section."""
+    """A hint if the error is a top-level key inside a section, as when a key is added at the file's end."""
     first = error.errors()[0]
     cause = first.get("ctx", {}).get("error")
     if first["loc"] and isinstance(cause, UnknownKey) and cause.key in Settings.model_fields.keys() - _SECTIONS:
@@ -95,7 +95,7 @@ class Config:
         return self._loaded[1]
 
     def runs_even_if_broken(self) -> Path:
-        """Looking and stopping need nothing else of the file. Raises ConfigError if the folder is in doubt."""
+        """The runs folder, even if the rest of the config is broken. Raises ConfigError if the folder is in doubt."""
         try:
             return self.current().runs
         except ConfigError as error:

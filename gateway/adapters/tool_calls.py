@@ -112,7 +112,7 @@ class ToolCall:
         return ToolAnswer(why_not(run) + mark)
 
     def refusal(self) -> ToolAnswer | None:
-        """For arguments that no plan can hold. The model can mend those."""
+        """The answer to a call whose arguments no plan can hold, so that the model can mend them. Else None."""
         try:
             jsontext.check(self.arguments, "arguments")
         except ValueError as error:
@@ -132,7 +132,7 @@ class ToolCall:
 
 
 def keep(claim: Claim, value: _T) -> _T:
-    """For a second resumption, which gets this instead of acting."""
+    """Store the tool's value on the claim, so that a second resumption gets that value instead of acting."""
     with suppress(ValueError):
         claim.result = {"value": to_jsonable_python(value)}
     return value

@@ -46,7 +46,7 @@ class Board:
         return turn_id
 
     def turn_for(self, digest: str) -> str | None:
-        """It may be no more than reserved: whoever reserved it is about to open it, or was killed."""
+        """The id of the turn for a request's digest. The turn may be only reserved, and not stored yet."""
         try:
             turn_id = (self._root / "requests" / digest).read_text(errors="replace")
         except FileNotFoundError:
@@ -96,17 +96,17 @@ class Board:
                 self._save(turn)
 
     def turns(self, latest: int | None = None) -> list[Turn]:
-        """Those that changed last, and all that need somebody. Oldest first. No other is read: each may be 1 MB."""
+        """The turns that changed last, and all that need somebody, oldest first. No other is read: each may be 1 MB."""
         records = sorted(self._root.glob(f"turns/*/{_RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
         return self.readable({*(path.parent.name for path in records[:latest]), *self.busy(), *self._marked("waiting")})
 
     def each(self) -> Iterator[Turn]:
-        """One at a time, in no order."""
+        """Every readable turn, loaded singly and in no order."""
         for path in self._root.glob(f"turns/*/{_RECORD}"):
             yield from self.readable([path.parent.name])
 
     def remove(self, turn_ids: Set[str]) -> None:
-        """What leads to a turn goes first, and its record last, so that after a kill the rest is found again."""
+        """Delete turns: their pointers first and their records last, so that after a kill the rest is found again."""
         for path in self._root.glob("requests/*"):
             if self.turn_for(path.name) in turn_ids:
                 path.unlink()

@@ -77,7 +77,7 @@ def _key(settings: AssistantSettings) -> str:
 
 
 def _before(deadline: float, call: "Callable[[], Message]", stop: threading.Event) -> "Message":
-    """An HTTP timeout starts afresh with each byte, so only a thread can put an end to a server that drips."""
+    """Make the call in a thread, and give up at the deadline. An HTTP timeout would start afresh with each byte."""
     result: Future[Message] = Future()
 
     def run() -> None:

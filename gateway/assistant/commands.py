@@ -165,7 +165,7 @@ def _admit(context: Context, board: Board, request: Request) -> str:
 
 
 def _is_over(context: Context, turn: Turn | None) -> bool:
-    """An unfinished turn never is: it may still be resumed, and then both would propose."""
+    """Whether a repeated request gets a new turn. Never while the old turn is unfinished: both would propose."""
     if turn is None or any(task.stage is Stage.WORKING or task.is_whole_request for task in turn.tasks):
         return False
     if turn.conversation:  # There, the same word may be the answer to a new question.
@@ -199,7 +199,7 @@ def _must_be_open(context: Context, task: Task, stages: tuple[Stage, ...], so: s
 def _report(
     context: Context, turn_id: str, *, is_new: bool, only: str | None = None, since: Turn | None = None
 ) -> Json:
-    """Of the whole turn, or of one task and any that were split from it."""
+    """A command's JSON report on the whole turn, or on the task `only` and any tasks that were split from it."""
     turn = Board(context.store).read(turn_id)
     others = {task.id for task in since.tasks} - {only} if since else set()
     tasks = [describe(context, turn, task) for task in turn.tasks if task.id not in others]
@@ -214,7 +214,7 @@ def _normal(text: str) -> str:
 
 
 def prune(store: Store, before: datetime, pruned: Collection[str], *, remove: bool) -> list[str]:
-    """Returns the turns' ids. `pruned` are the runs that go with them."""
+    """The ids of old, finished turns, which are deleted if `remove`. `pruned` are the runs that go with them."""
     board, asks, gone = Board(store), Asks(store), set(pruned)
 
     def is_over(task: Task) -> bool:

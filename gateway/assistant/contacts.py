@@ -59,7 +59,7 @@ class Contacts:
         return self._if_meant(names[0]) or self._people[names[0]].emails[0]
 
     def _if_meant(self, name: str) -> Doubt | None:
-        """A person who said "Sofi", of two, has not chosen the one whose full name the model wrote."""
+        """A doubt if the person used a name that fits several people, whichever full name the model then wrote."""
         used = sorted(label for label in self._labels[name] if f" {label} " in self._words)
         if not used or self._given & set(self._people[name].emails):
             return None
@@ -102,7 +102,7 @@ def _labels(name: str, person: Person) -> set[str]:
 
 
 def _plain(text: str) -> str:
-    """Its words, with no accents, case or punctuation."""
+    """The text's words, with no accents, case or punctuation."""
     letters = "".join(
         char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char)
     )

@@ -38,7 +38,7 @@ def question_lookalikes(settings: Settings, found: list[Found], confirmed: set[s
 
 
 def against_earlier(settings: Settings, found: Found, recent: list[Known], confirmed: set[str], doubted: str) -> Found:
-    """The same question across turns. `doubted` is the conversation, if the turn opens by objecting to something."""
+    """Check a draft for twins in earlier turns. `doubted` is the conversation, if the turn opens by objecting."""
     text, outcome = found
     for known in reversed(recent):
         theirs, mine = known.task.outcome, outcome.draft
@@ -62,7 +62,7 @@ def _question(asked: str, outcome: TaskOutcome, other: TaskOutcome) -> TaskOutco
 
 
 def _mark(outcome: TaskOutcome) -> str:
-    """By which a yes to the question is remembered."""
+    """The hash of a draft's payload, by which a yes to "is this a duplicate?" is remembered."""
     return jsontext.digest(outcome.draft and outcome.draft.payload)
 
 

@@ -28,7 +28,7 @@ class Frame:
 
 
 def frame(say: Wording, mail: Forwarded, use: str, own: set[str], *, as_markdown: bool) -> Frame:
-    """`use` is reply, reply_all or forward. `own` are the addresses of the person and of the gateway."""
+    """The frame for a reply, reply_all or forward of `mail`. `own` are the person's and the gateway's addresses."""
     subject = header_text(mail.subject, _SUBJECT_CHARS)
     if use == "forward":
         fields = {"from": mail.author, "date": mail.date, "subject": mail.subject, "to": ", ".join(mail.to)}
@@ -50,7 +50,7 @@ def frame(say: Wording, mail: Forwarded, use: str, own: set[str], *, as_markdown
 
 
 def carried_over(payload: Json, quote: str) -> Frame:
-    """A new version of a draft stays in its thread, and keeps its quote."""
+    """The frame for a new version of a draft, which stays in the draft's thread and keeps its quote."""
     thread: Json = {key: payload[key] for key in ("in_reply_to", "references") if key in payload}
     return Frame(
         quote=quote if str(payload.get("markdown") or payload.get("text")).endswith(quote) else "", thread=thread

@@ -21,7 +21,7 @@ _TOKEN = re.compile(r"approve_(?:[a-z0-9]{16,}|[a-z]{0,15}\d[a-z0-9]*)", re.IGNO
 
 
 def open_turn(context: Context, ask_id: str) -> bool:
-    """False if the message gets no turn. Safe to repeat."""
+    """Open a turn for a stored message. False if the message gets no turn. Safe to repeat."""
     asks, board, say = Asks(context.store), Board(context.store), Wording(context.settings)
     with context.store.lock("inbox"):  # The reading that found it may yet find that the runs folder was restored.
         now = datetime.now(UTC)
@@ -59,7 +59,7 @@ def report_outcome(context: Context, ask_id: str, tasks: list[Task]) -> None:
 
 
 def _is_other_business(context: Context, ask: Ask, task: Task) -> bool:
-    """The model's word is not enough: it may have answered "done" to a stop. A draft is, and so are the words."""
+    """Whether the task shows that the message was no stop. The model's "done" alone does not show that."""
     outcome, vocabulary = task.outcome, vocabulary_of(context.settings)
     if task.stage is Stage.QUESTION:
         return not outcome.replaces and (outcome.sketch is not None or is_errand(ask.text, vocabulary))
@@ -89,5 +89,5 @@ def _refusal(context: Context, ask: Ask, now: datetime) -> str | None:
 
 
 def _clean(text: str) -> str:
-    """A token that is stored or shown to the model could end up in a draft."""
+    """The text without reply tokens. A token that is stored or shown to the model could end up in a draft."""
     return _TOKEN.sub("[token]", text)

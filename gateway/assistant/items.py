@@ -63,7 +63,7 @@ class Item(BaseModel):
         return self.task.strip() or self.summary.strip()
 
     def title_apart_from(self, request: str) -> str:
-        """For one task of several. Its title is what a delegate is given, so it must not be the whole request."""
+        """A title for one task of several. A delegate is given the title, so it must not be the whole request."""
         titles = (text.strip() for text in (self.task, self.summary, self.subject, self.reply))
         return next((title for title in titles if title and title.casefold() != request.casefold()), self.kind)
 
@@ -86,7 +86,7 @@ def read_items(text: str) -> list[Item]:
 
 
 def answer_schema(scopes: dict[str, Scope], open_ids: Collection[str], *, has_files: bool, has_forward: bool) -> Json:
-    """Only the fields that can be used, each of them required."""
+    """The JSON Schema of the model's answer, with only the fields that can be used, each of them required."""
     fields: Json = {
         name: {key: value for key, value in field.items() if key not in ("default", "title")}
         for name, field in Item.model_json_schema()["properties"].items()

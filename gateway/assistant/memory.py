@@ -74,7 +74,7 @@ class Memory:
 
     @cached_property
     def recent(self) -> list[Known]:
-        """Those whose draft is open, or has run within its scope's duplicate window."""
+        """The known tasks whose draft is open, or has run within its scope's duplicate window."""
 
         def has_just_run(run: Run) -> bool:
             window = timedelta(seconds=run.terms.policy.duplicate_window or 0)

@@ -80,7 +80,7 @@ class Judge:
         return TaskOutcome(draft=draft, sketch=item.sketch)
 
     def _untimely(self, scope: Scope, item: Item) -> TaskOutcome | None:
-        """The flow would refuse such a time too. Here it becomes a question, in the person's language."""
+        """A question in the person's language, or a failure, if the flow would refuse the item's start time."""
         say, now = Wording(self.settings), datetime.now(UTC)
         latest = now + scope.furthest_start
         if self.settings.timezone is None:

@@ -135,7 +135,7 @@ def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
 
 
 def usable_scopes(settings: Settings) -> dict[str, Scope]:
-    """A `caller` scope needs its proposer to carry out the action, and the assistant carries out nothing."""
+    """The scopes in which the assistant may propose. No `caller` scope is among them: it carries out nothing."""
     chosen = settings.assistant.scopes
     for name in chosen or ():
         if name not in settings.scopes:
@@ -166,7 +166,7 @@ def _shown_draft(settings: Settings, earlier: Earlier, files: Shelf) -> Json:
 
 
 def _texts(files: Shelf) -> Iterator[tuple[str, str]]:
-    """Those that fit whole: a file that was edited from a part of it would lose the rest."""
+    """The text files that fit whole in the prompt. A file that was edited from a part would lose the rest."""
     room = _ROOM
     for name in reversed(files):
         if name.lower().endswith(_TEXT_FILES) and len(content := files[name]()) <= room:
@@ -176,7 +176,7 @@ def _texts(files: Shelf) -> Iterator[tuple[str, str]]:
 
 
 def _latest(items: list[Json]) -> list[Json]:
-    """As many as there is room for, from the last one back."""
+    """The last items, as many as the prompt has room for."""
     kept, room = list[Json](), _ROOM
     for item in reversed(items):
         if (size := len(jsontext.dump(item))) <= room:

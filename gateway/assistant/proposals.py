@@ -47,7 +47,7 @@ def submit(context: Context, turn: Turn, task: Task, draft: TaskDraft) -> tuple[
 
 
 def changes_nothing(context: Context, turn: Turn, task: Task, outcome: TaskOutcome) -> bool:
-    """Whether its draft would do just what the one that it replaces does."""
+    """Whether the outcome's draft would do just the same as the draft that it replaces."""
 
     def effect(payload: Json, files: Iterable[Json]) -> object:
         trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in payload.items()}
@@ -66,7 +66,7 @@ def changes_nothing(context: Context, turn: Turn, task: Task, outcome: TaskOutco
 
 
 def cancel(context: Context, turn: Turn, outcome: TaskOutcome) -> TaskOutcome:
-    """Safe to repeat. What the person is told comes from the run, never from the model."""
+    """Cancel the replaced draft. What the person is told comes from the run, not the model. Safe to repeat."""
     say, run = Wording(context.settings), latest_run(context.store, outcome.replaces)
     if run and run.state in UNCLAIMED:
         with suppress(WrongState):

@@ -111,7 +111,7 @@ class Task(_Kept):
 
     @property
     def key(self) -> str:
-        """Of its proposal. Whoever proposes this round, and however often, there is one run."""
+        """The key of the task's proposal. Whoever proposes this round, and however often, there is one run."""
         return f"{self.id}/{self.round}"
 
     def reach(self, outcome: TaskOutcome) -> None:
@@ -157,5 +157,5 @@ class Turn(_Kept):
         return self.tasks[-1]
 
     def may_split(self, task: Task) -> bool:
-        """Beside other tasks, a worker that opened more could open theirs again."""
+        """Whether the model may split this task. Not beside other tasks, which the split could open again."""
         return task.is_whole_request or (len(self.tasks) == 1 and not task.is_delegated and not task.revises)

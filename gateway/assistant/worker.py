@@ -87,7 +87,7 @@ class Worker:
 
     @contextmanager
     def _editing(self, seen: Task) -> Iterator[tuple[Turn, Task | None]]:
-        """The task is None if it was delegated or answered since it was seen: what was made for it is then void."""
+        """Edit the turn and a task. The task is None if it has changed since `seen`: work done for it is void."""
         with self._board.edit(self._turn_id) as turn:
             task = turn.task(seen.id)
             yield turn, task if task == seen else None

@@ -11,7 +11,7 @@ _SHORTEST = 10  # Anything shorter is no secret, and would match ordinary words.
 
 
 def conceal(run: Run, value: Any) -> Any:
-    """A JSON value without either, wherever they were quoted: in a bounce, a person's words or a script's output."""
+    """A JSON value without tokens or the ids of our messages, even where a bounce, person or script quoted them."""
     cards = [event.message_id for event in run.of_type(events.ChatSent)]
     ids = [id.strip("<>") for id in run.message_ids + cards if isinstance(id, str)]
     # The part before the @ is the secret; the rest is the gateway's domain.

@@ -18,7 +18,7 @@ def since(text: str) -> str:
 
 
 def until(text: str) -> str:
-    """The first moment after it: a day, a month or a year is included whole."""
+    """The first moment after the period that `text` names: a day, a month or a year is included whole."""
     return _span(text)[1]
 
 

@@ -24,7 +24,7 @@ class Export:
 
 
 def export(store: Store, target: Path, since: str | None, until: str | None, by: str) -> Export:
-    """The period goes into the record, as the copy's last entry, so it cannot be narrowed afterwards unnoticed."""
+    """Copy a period's runs to `target`. The period is the copied record's last entry, so narrowing it shows."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise GatewayError(f"{target} is not an empty folder. Name a new one.")
     if target.resolve().is_relative_to(store.root.resolve()):
@@ -54,7 +54,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
 
 
 def _is_open(path: Path) -> bool:
-    """Its folder holds a token that still approves. A damaged run never starts, and is evidence as it is."""
+    """Whether the run is open, so that its token still approves. A damaged run never starts, and counts as ended."""
     try:
         return RunFolder(path).read().is_open
     except Damaged:

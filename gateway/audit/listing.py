@@ -55,7 +55,7 @@ def listing(store: Store, filter: Filter) -> list[Json]:
 
 
 def listing_of_copy(root: Path, filter: Filter) -> list[Json]:
-    """The same for any folder of runs, with no config and no write."""
+    """`listing` for any folder of runs, with no config and no write."""
     with closing(Snapshot(places.runs_in(root))) as snapshot:
         return [_entry(row) for row in snapshot.listed(_checked(filter))]
 

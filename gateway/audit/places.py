@@ -13,7 +13,7 @@ from gateway.store.record import RECORD
 
 
 def is_run_folder(path: Path) -> bool:
-    """Any one sign will do, since the rest may be what was removed."""
+    """Whether a folder has any one sign of being a run's. The other signs may be what was removed."""
     signs = RUN_ID.fullmatch(path.name) or any(os.path.lexists(path / name) for name in (LOG, HEAD, PLAN))
     return bool(signs) and path.is_dir()
 
@@ -24,7 +24,7 @@ def is_collection(name: str) -> bool:
 
 
 def is_within(run_id: str, since: str | None, until: str | None) -> bool:
-    """A period goes by the second in the run's id, which is known even of a run that is gone."""
+    """Whether a run was proposed in the period. The time is read off its id, so this works for a run that is gone."""
     proposed = re.sub(r"(....)(..)(..T..)(..)(..).*", r"\1-\2-\3:\4:\5.000Z", run_id)
     return (since or "")[:19] <= proposed and (until is None or proposed < until)
 

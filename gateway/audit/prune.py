@@ -24,7 +24,7 @@ def prunable(store: Store, before: datetime) -> Iterator[str]:
 
 
 def prune(store: Store, run_id: str, by: str) -> None:
-    """Pruning launders nothing: a run that does not verify is recorded as not whole."""
+    """Remove a run, and note that in the record. A run that does not verify is recorded as not whole."""
     heads = [step.head for step in store.steps_of(run_id)]
     report = verify_run(store.root / run_id, heads)
     store.append(record.Pruned(run_id=run_id, by=by, head=report.head if report.ok else None))

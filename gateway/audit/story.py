@@ -11,7 +11,7 @@ _SAID_IN_FULL = (Code.NOT_APPROVER, Code.SELF_APPROVAL, Code.UNAUTHENTICATED, Co
 
 
 def tell(run: Run, event: Event) -> list[str]:
-    """The sentence comes first. A detail may be empty."""
+    """An event in plain words: a sentence, and then details, any of which may be empty."""
     try:
         match event:
             case events.Explained():

@@ -69,7 +69,7 @@ def _reply(event: Event) -> Json:
 
 
 def _entry(run: Run, event: Event) -> Json:
-    """The event's data stays out: a field that this version does not know might hold a secret."""
+    """An event as the timeline shows it. Its data stays out: a field that we do not know might hold a secret."""
     text, *details = story.tell(run, event)
     return {
         "seq": event.seq,
@@ -87,7 +87,7 @@ _SERVICE = "`gateway serve` or `gateway poll`"
 
 
 def next_step(run: Run, now: datetime) -> str | None:
-    """None when nothing is left to do."""
+    """A sentence on what the run needs next, or None when nothing is left to do."""
     if late := agenda.contradiction(run):
         return f"It was settled as {run.state}, but its worker then reported {late.state}. Check what took effect."
     if run.successor:

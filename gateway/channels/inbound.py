@@ -35,7 +35,7 @@ class ToDigest:
 
 @dataclass(frozen=True)
 class ToHeld:
-    """It answers the list of what a loose message has held."""
+    """The message answers the list of what a loose message has held."""
 
     entry: Entry[Loose]
     choices: Choices
@@ -52,7 +52,7 @@ class ToAssistant:
 
 @dataclass(frozen=True)
 class ToGateway:
-    """It answers nothing that is open."""
+    """The message answers nothing that is open."""
 
     place: Place = Place.LOOSE
     about: Sequence[str] = ()  # Runs that it is likely to be about.
@@ -75,13 +75,13 @@ class Inbound(Protocol):
 
     @property
     def reading(self) -> Reading:
-        """As it reads with no request in mind."""
+        """How the message reads with no request in mind."""
 
     def target(self) -> Target | None:
-        """None if it is not for the gateway, or has been dealt with."""
+        """What the message answers. None if it is not for the gateway, or has been dealt with."""
 
     def writer(self, *, proven: bool = True) -> Approver | None:
-        """Whoever the gateway knows that wrote this to it. Raises Later if that cannot be proven just now."""
+        """The known person who wrote to the gateway. Raises Later if the sender cannot be proven just now."""
 
     def origin(self, writer: Approver) -> Origin:
         """Where the writer is answered."""
@@ -97,5 +97,5 @@ class Inbound(Protocol):
         return
 
     def set_aside(self) -> None:
-        """The gateway has failed on it. Keep it for a person to look at, unless it is kept where it came from."""
+        """Keep a message on which the gateway has failed for a person to look at, unless its source keeps it."""
         return

@@ -9,7 +9,7 @@ from gateway.executors.process import Exit, run_process
 
 
 def run_program(settings: Settings, command: Sequence[str], stdin: bytes, timeout: float) -> Exit:
-    """Raises NotStarted."""
+    """Run an operator's program without the gateway's secrets. Raises NotStarted."""
     secrets = settings.secret_variables
     env = {name: value for name, value in os.environ.items() if name not in secrets}
     words = [program_path(settings.folder, command[0]), *command[1:]]

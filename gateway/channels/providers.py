@@ -10,5 +10,5 @@ CHAT_PROVIDERS: dict[str, type[ChatProvider]] = {WhatsApp.name: WhatsApp, Bridge
 
 
 def chat_providers(context: Context) -> list[ChatProvider]:
-    """Those that have a section in the config."""
+    """The chat providers that have a section in the config."""
     return [provider(context) for name, provider in CHAT_PROVIDERS.items() if getattr(context.settings, name)]

@@ -8,7 +8,7 @@ from gateway.replies import Vocabulary, load_vocabulary, read_text
 
 
 def vocabulary_of(settings: Settings, run: Run | None = None) -> Vocabulary:
-    """With a run, also those of its frozen `yes_phrases` that its scope still has."""
+    """The configured vocabulary, plus those of the run's frozen `yes_phrases` that its scope still has."""
     scope = settings.scopes.get(run.terms.decision_scope) if run else None
     frozen = run.terms.policy.yes_phrases if run else ()
     phrases = [phrase for phrase in frozen if scope and phrase in scope.yes_phrases and can_mean_yes(phrase)]
@@ -19,6 +19,6 @@ def vocabulary_of(settings: Settings, run: Run | None = None) -> Vocabulary:
 
 
 def can_mean_yes(phrase: str) -> bool:
-    """A person's "cancel it" or "wait" stays a stop, whatever a scope says."""
+    """Whether a scope may use the phrase as a yes. "Cancel it" and "wait" stay stops, whatever a scope says."""
     reading = read_text(phrase)
     return reading.verdict is not Verdict.REJECT and reading.reason not in ("empty", "deferral", "changes_button")

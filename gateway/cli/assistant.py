@@ -81,7 +81,7 @@ def board(
 
 
 def _material(given: list[str] | None) -> list[str]:
-    """One word that names no file is taken for a mistyped path, not for material."""
+    """The material, each given as text or as a file's path. A single word is taken for a path, even a mistyped one."""
 
     def is_text(value: str) -> bool:
         looks_like_path = len(value.split()) < 2 or value.startswith(("/", "./", "../", "~/"))

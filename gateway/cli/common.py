@@ -16,7 +16,7 @@ from gateway.core.tokens import redact
 
 
 def chosen_config(context: typer.Context, config: Path | None) -> Path | None:
-    """--config may stand before the command or after it."""
+    """The path given with --config, which may stand before the command or after it."""
     return config or context.find_root().params.get("config")
 
 
@@ -71,7 +71,7 @@ class _Redacting(logging.Formatter):
 
 
 def start_logging(level: int, *, timed: bool = False) -> None:
-    """To standard error. Libraries get to say less: imapclient's debug lines hold whole mails."""
+    """Log to standard error. Libraries log only errors: imapclient's debug lines hold whole mails."""
     handler = logging.StreamHandler()
     layout = "%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s"
     handler.setFormatter(_Redacting(layout, "%Y-%m-%dT%H:%M:%S%z"))

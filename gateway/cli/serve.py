@@ -70,13 +70,13 @@ def _stop_on_signals(service: Service) -> None:
 
 
 def _share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and each keeps the most that it ever held. So memory would creep up."""
+    """Have glibc use one heap. Threads' own heaps each keep the most that they ever held, so memory would creep up."""
     with suppress(AttributeError):  # Other C libraries lack the call.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _make_room_for_actions() -> None:
-    """Each running script takes five descriptors, and macOS starts a process with 256."""
+    """Raise the limit on open files: each running script takes five, and macOS starts a process with 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS if hard < 0 else min(_DESCRIPTORS, hard), hard))

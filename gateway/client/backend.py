@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Backend(Protocol):
     @property
     def proposer(self) -> str | None:
-        """None where the API key says who it is."""
+        """The name to propose under, or None where the API key gives the name."""
 
     @property
     def secret_variables(self) -> Collection[str]:

@@ -50,7 +50,7 @@ class Claim:
             threading.Thread(target=self._extend, args=[max(1, lease / 3)], daemon=True).start()
 
     def report(self, state: Ending, detail: str = "", result: Json | None = None) -> Snapshot:
-        """Say what came of it. The outcome exists nowhere else, so an outage is waited out for a minute."""
+        """Report the action's outcome. The outcome exists nowhere else, so an outage is waited out for a minute."""
         try:
             check_result(result := dict(result or {}))
         except (ValueError, TypeError) as error:
@@ -115,7 +115,7 @@ class Claimant(Waiter):
         self._gone = False
 
     def take(self) -> Claim:
-        """Raises a kind of NotDone, StillOpen or AlreadyDone if there is no claim to be had."""
+        """Wait for the claim. Raises a kind of NotDone, StillOpen or AlreadyDone if there is none to be had."""
         try:
             self.wait()
         except BaseException:
@@ -177,7 +177,7 @@ def check_is_callers(backend: Backend, scope: str) -> None:
 
 
 def _is_timeout(error: BaseException | None) -> bool:
-    """It never proves that nothing happened. Libraries and programs have classes of their own, which share no base."""
+    """Whether any error in the chain is a timeout, by class name: libraries' timeouts share no base class."""
     chain: list[BaseException] = []
     while error is not None and error not in chain:
         chain.append(error)

@@ -11,7 +11,7 @@ from gateway.core.errors import ConfigError
 def connect(
     config: Path | str | None = None, url: str | None = None, api_key: str | None = None, *, even_broken: bool = False
 ) -> Backend:
-    """What is passed wins over the environment, and there GATEWAY_URL wins over any config file."""
+    """The local or remote gateway. Arguments win over the environment, where GATEWAY_URL wins over a config file."""
     if config and (url or api_key):
         raise ConfigError("Give either a config file, or a URL and an API key.")
     if not config and (url := url or os.environ.get("GATEWAY_URL")):

@@ -69,13 +69,13 @@ class ChangesRequested(NotDone):
 
 
 class Expired(NotDone):
-    """It was not approved and started in time."""
+    """The run was not approved and started in time."""
 
     code = "expired"
 
 
 class Cancelled(NotDone):
-    """It was withdrawn, stopped during its hold, or superseded by a revision."""
+    """The run was withdrawn, stopped during its hold, or superseded by a revision."""
 
     code = "cancelled"
 

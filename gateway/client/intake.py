@@ -22,7 +22,7 @@ def wants_duplicate() -> bool:
 
 
 def child_environment(backend: Backend) -> dict[str, str]:
-    """Ours, without what would let the child ask, claim or approve."""
+    """This process's environment, without the secrets that would let a child ask, claim or approve."""
     secrets = {*backend.secret_variables, "GATEWAY_API_KEY"}
     return {name: value for name, value in os.environ.items() if name not in secrets}
 

@@ -159,7 +159,7 @@ def _proposed(proposed: Proposed) -> Json:
 
 
 def _status(run: Run) -> Json:
-    """`asked_again` tells a waiter that this is not the end: the gateway itself makes a new run of it."""
+    """A run's status for a door. `asked_again` tells a waiter that the gateway itself makes a new run of it."""
     goes_on = agenda.read_too_late(run) or agenda.was_stranded(run)
     renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and goes_on
     wished = [one for one in run.of_type(events.Wished) if one.wish not in reply_commands.SETTLING]

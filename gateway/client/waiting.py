@@ -97,7 +97,7 @@ class Waiter:
         return min(1.0, 0.05 + (now - self._began) / 100)
 
     def _may_be_asked_again(self) -> bool:
-        """After a laptop's sleep the waiter sees the expiry first, and the service the timely yes a moment later."""
+        """Whether a renewal may follow. After a sleep, we see the expiry before the service sees a timely yes."""
         if self.status["state"] != State.EXPIRED or self.status["asked_again"]:
             return bool(self.status["asked_again"])
         if time.monotonic() - self._expiry_seen.setdefault(self._run, time.monotonic()) > _LAST_READING:

@@ -32,7 +32,7 @@ class MailReading(Reading):
 
 
 def additions_in(stored: Iterable[Sequence[str]]) -> list[Addition]:
-    """From the pairs that JSON holds. A place that this version does not know is left out."""
+    """Additions from their stored JSON pairs. A place that this version does not know is left out."""
     return [Addition(Where(where), str(text)) for where, text in stored if where in list(Where)]
 
 

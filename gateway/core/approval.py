@@ -75,7 +75,7 @@ def gesture_settles(run: Run) -> datetime:
 
 
 def hold_ends(run: Run, hold_today: float = 0) -> datetime:
-    """A hold runs from when its notice has left by mail. Until then the run can only expire."""
+    """When the scope's hold is over. The hold counts from when its notice left by mail; until then it never ends."""
     approved, hold = run.last["approved"], timedelta(seconds=max(run.terms.policy.hold, hold_today))
     if not hold:  # The approval's time then plays no part: a clock that was set back must not delay the start.
         return LONG_AGO
@@ -87,7 +87,7 @@ def hold_ends(run: Run, hold_today: float = 0) -> datetime:
 
 
 def hold_notice(run: Run) -> str | None:
-    """Its key, if the run has a hold to sit out. After a claim that was handed back, it has done so."""
+    """The key of the hold notice, if the run has a hold to sit out. A claim that was handed back has ended the hold."""
     approved = run.last["approved"]
     is_over = "claimed" in run.last and run.last["claimed"].seq > approved.seq
     return f"hold:{approved.seq}" if run.terms.policy.hold and not is_over else None

@@ -74,7 +74,7 @@ class Answer(_Kept):
 
 
 def ask_id(channel: str, person: str, name: str) -> str:
-    """For a message or a conversation, from the channel's name for it.
+    """The id of a message or a conversation, made from the channel's name for it.
 
     Nothing random goes into it, so a message that is read again, even after a restore, proposes under the same keys.
     """

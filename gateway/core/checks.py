@@ -113,7 +113,7 @@ def token_matches(case: Case, reply: Reply) -> Refusal | None:
 
 
 def has_token(run: Run, reply: Reply) -> bool:
-    """It has the run's token, or names a message of ours that stands in for it."""
+    """Whether the reply has the run's token, or names a message of ours that stands in for the token."""
     if (token := reply.citation.token) is None:
         return reply.citation.answers_us
     return hmac.compare_digest(tokens.fingerprint(token), run.token_fingerprint)

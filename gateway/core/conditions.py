@@ -25,7 +25,7 @@ _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: 
 
 
 def usable(when: Json) -> Json:
-    """For the config. Raises ValueError."""
+    """Check a rule's `when` as the config is loaded. Raises ValueError."""
     from jsonschema import Draft202012Validator, SchemaError  # noqa: PLC0415 (jsonschema)
 
     jsontext.check(when)

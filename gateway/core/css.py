@@ -36,7 +36,7 @@ class Colour(NamedTuple):
         return Colour(*(top * share + under * (1 - share) for top, under in zip(self[:3], ground[:3], strict=True)))
 
     def contrast(self, other: "Colour") -> float:
-        """As WCAG 2 defines it: from 1 for the same colour to 21 for black and white."""
+        """The WCAG 2 contrast ratio: from 1 for the same colour to 21 for black and white."""
         darker, lighter = sorted((self._luminance(), other._luminance()))
         return (lighter + 0.05) / (darker + 0.05)
 
@@ -99,7 +99,7 @@ def colour(value: str) -> Colour | None:
 
 
 def pixels(value: str, font_size: float) -> float | None:
-    """A percentage is taken of the font size. Mail is drawn in quirks mode, where a bare number is in pixels."""
+    """A CSS length in pixels. A percentage is of the font size, and a bare number is pixels, as in quirks mode."""
     if not (match := _MEASURE.fullmatch(value)):
         return None
     units = {"": 1, "px": 1, "pt": 4 / 3, "em": font_size, "rem": 16, "%": font_size / 100}
@@ -115,7 +115,7 @@ def _is_faint(ink: Colour, ground: Colour, opacity: float) -> bool:
 
 @lru_cache(maxsize=512)
 def _restyled(outer: Pen, tag: str, style: tuple[tuple[str, str], ...]) -> Pen:
-    """As in a browser, a value that cannot be read leaves the one before it standing."""
+    """The pen after an element's style. As in a browser, an unreadable value leaves the earlier value standing."""
     ink, ground, opacity, size = outer.ink, outer.ground, 1.0, outer.size * (0.8 if tag in _SHRINKING else 1)
     style = tuple((name, value.lower()) for name, value in style)
     for name, value in style:

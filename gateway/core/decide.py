@@ -32,7 +32,7 @@ _ENDS_AS = {
 
 
 def decide(case: Case, reply: Reply, file: str, *, is_loose: bool = False) -> Iterator[Event]:
-    """The caller records each step before it takes the next, so `case.run` is current throughout.
+    """The events that follow from a reply. The caller records each in turn, so `case.run` is current throughout.
 
     A reply that `is_loose` has held other runs too, and is answered with those.
     """
@@ -125,7 +125,7 @@ def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Even
 
 
 def hold(run: Run, held: events.Held) -> Iterator[Event]:
-    """What a message that was written elsewhere does to a run. No yes has seen it, so the run is not approved."""
+    """The events by which a message from elsewhere holds a run. No yes has seen it, so an approval is withdrawn."""
     if run.state in states.UNCLAIMED and held.message not in run.heard:
         yield held
         if run.state is State.APPROVED:
@@ -133,7 +133,7 @@ def hold(run: Run, held: events.Held) -> Iterator[Event]:
 
 
 def let_go(case: Case, word: events.LetGo) -> Iterator[Event]:
-    """The run stands as it did before those loose messages. Nothing is approved that was not."""
+    """The events that put a run back as it was before these loose messages. Nothing is approved that was not."""
     run = case.run
     held = [doubt.message for doubt in run.doubts if isinstance(doubt, events.Held) and doubt.message in word.messages]
     if held and run.state in states.UNCLAIMED:
@@ -143,7 +143,7 @@ def let_go(case: Case, word: events.LetGo) -> Iterator[Event]:
 
 
 def second_thoughts(run: Run) -> Event | None:
-    """For a claim that was just handed back. What came too late to stop that try is in time to stop the next."""
+    """The cancellation, if an approver objected during a try that was handed back: in time to stop the next try."""
     for event in run.replies:
         if event.seq > run.last["claimed"].seq and event.takes_back:
             detail = "An approver wrote again while a try was under way, and that was not a yes."
@@ -157,7 +157,7 @@ def approvers(case: Case) -> list[str]:
 
 
 def carried_by(case: Case) -> Json:
-    """For the log: whose yes counts, and for whom."""
+    """The log's fields for an approval or a claim: whose yes counts, and for whom."""
     by = approvers(case)
     return {"by": by} | ({"stood_in": stood_in} if (stood_in := case.run.rule.stood_in(by)) else {})
 
@@ -185,7 +185,7 @@ def _yeses(case: Case) -> list[tuple[str, str]]:
 
 
 def _are_enough(case: Case, senders: list[tuple[str, str]], *, escalated: bool) -> bool:
-    """A config change only narrows: the frozen rule must be met, and today's too."""
+    """Whether these yeses meet the frozen rule and today's too, so that a config change only narrows."""
     people = _as_of_today(case, senders)
     if case.current is None or not case.current.needs(escalated=escalated).is_met(people):
         return False
@@ -193,7 +193,7 @@ def _are_enough(case: Case, senders: list[tuple[str, str]], *, escalated: bool) 
 
 
 def _as_of_today(case: Case, senders: list[tuple[str, str]]) -> dict[str, str]:
-    """By today's id, the frozen one of each who still counts. Two that today's config makes one person count once."""
+    """Today's id to the frozen id, for each sender who still counts. Two who are one person today count once."""
     distinct: dict[str, str] = {}
     for person, sender in senders:
         today = case.current.person(sender) if case.current else None
@@ -216,7 +216,7 @@ def called_off(case: Case, fault: Refusal) -> Event:
 
 
 def _bounce_detail(run: Run, report: str) -> str:
-    """Anyone can write a bounce, and agents read this. So it keeps only addresses that we wrote to, and codes."""
+    """A bounce cut down to status codes and addresses that we wrote to: anyone can forge one, and agents read this."""
     ours = [*(email for person in run.asked for email in person.emails), *run.frozen.recipients]
     named = [address for address in dict.fromkeys(ours) if address in report.lower()]
     return " ".join([*named, *list(dict.fromkeys(_STATUS_CODE.findall(report)))[:4]])

@@ -27,7 +27,7 @@ def wording(text: str) -> str:
 
 
 def words_in(text: str) -> list[str]:
-    """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+    """The text's words in lower case. Chinese and Japanese have no spaces, so each character counts as a word."""
     return re.findall(r"[\u3040-\u9fff]|\w+", text.casefold())
 
 
@@ -37,7 +37,7 @@ def shared_part(mine: set[str], theirs: set[str]) -> float:
 
 
 def mailbox_of(address: str) -> str:
-    """Gmail ignores dots and anything after a plus, so those spellings reach one reader."""
+    """One spelling for all addresses that reach the same reader: Gmail ignores dots and anything after a plus."""
     local, _, domain = address.lower().rpartition("@")
     if domain in ("gmail.com", "googlemail.com"):
         return local.partition("+")[0].replace(".", "") + "@gmail.com"

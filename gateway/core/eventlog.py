@@ -50,7 +50,7 @@ def _chained(line: bytes, seq: int, prev: str) -> Event:
 
 
 def _read(line: bytes) -> Event | None:
-    """Every step reads its run's log from the disk again. The same bytes give the same event, which is immutable."""
+    """Parse a log line, through a cache: every step reads its run's log again, and events are immutable."""
     return _parse(line) if len(line) > _LONGEST_KEPT else _parsed_lately(line)
 
 

@@ -19,7 +19,7 @@ TYPES: dict[str, type["Event"]] = {}
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 class Event:
-    """It is written as it was given and read as it was written: fields and types of a later version are kept."""
+    """A line of a log. Data is written and read unchanged, so the fields and types of a later version are kept."""
 
     type: str
     data: Json
@@ -93,7 +93,7 @@ class Recounted(Event, name="recounted"):
 
 
 class Paused(Event, name="paused"):
-    """It would have started, but for a pause."""
+    """The run would have started, but for a pause."""
 
     since: str  # When the pause began.
     by: str
@@ -259,14 +259,14 @@ class Judged(Heard):
 
     @property
     def is_objection(self) -> bool:
-        """A log from before format 3 does not say, so there it follows from the reading."""
+        """Whether the reply holds the run. Where the log has no `holds`, that follows from the reading."""
         if self.holds is not None:
             return self.holds
         return self.is_genuine and self.verdict != Verdict.APPROVE and self.reading not in HARMLESS
 
     @property
     def takes_back(self) -> bool:
-        """Whether it ends its writer's own yes. Before format 3, whatever else they wrote did, thanks included."""
+        """Whether the reply ends its writer's own yes. Where the log has no `holds`, even thanks does."""
         if self.holds is None:
             return self.verdict != Verdict.APPROVE and (bool(self.genuine) or self.reason is None)
         return self.holds or (self.is_genuine and self.reading in ("reaction_removed", "other_reaction"))
@@ -410,7 +410,7 @@ class RolledBack(Event, name="rolled_back"):
 
 
 class MayHaveRun(Ended, name="may_have_run"):
-    """By the record, it was claimed in a part of the log that is lost. The run is `unknown`."""
+    """The record shows a claim in a part of the log that is lost. The run is `unknown`."""
 
 
 class LateResult(Event, name="late_result"):

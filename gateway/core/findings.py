@@ -32,7 +32,7 @@ def failure(check: str, detail: str, remedy: str = "") -> Finding:
 
 
 def failure_of(check: str, error: GatewayError) -> Finding:
-    """An error's first sentence is its cause, and the rest its remedy."""
+    """An error as a failed check: its first sentence is the cause, and the rest the remedy."""
     return failure(check, *re.split(r"(?<=\.)\s+", " ".join(str(error).split()), maxsplit=1))
 
 
@@ -41,7 +41,7 @@ def is_set(variable: str) -> bool:
 
 
 def guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
-    """An error ends its own check, as a failure, and no other."""
+    """A check's findings, with any error turned into a failure, so that the other checks still run."""
     try:
         yield from findings
     except GatewayError as error:

@@ -64,7 +64,7 @@ class Headers:
 
     @cached_property
     def sender(self) -> str:
-        """Empty unless there is one From with one address: parsers disagree about the rest."""
+        """The sender's address. Empty unless there is one From with one address: parsers disagree about the rest."""
         entries = self._entries("from")
         return _address(entries[0]) if len(entries) == 1 and len(self.all("from")) == 1 else ""
 

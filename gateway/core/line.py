@@ -13,7 +13,7 @@ from gateway.core.verdict import Command
 
 
 def objections(run: Run) -> list[Doubt]:
-    """Those that the run passes on. A start has overruled what came before it, and a granted edit is no objection."""
+    """The objections that a run passes on to its line. A start overrules earlier ones; a granted edit is none."""
     has_started = run.state in states.CLAIMED
     closed = run.last.get("claimed") if has_started else run.ending
     late = [reply for reply in run.replies if closed and reply.seq > closed.seq and reply.is_objection]

@@ -22,7 +22,7 @@ _MOST_OPEN = 1000
 
 
 def is_tangled(html: str, most_tags: int, most_attributes: int) -> bool:
-    """Whether parsing would take quadratic time. Ask this first.
+    """Whether parsing this HTML would take quadratic time. Call this before parsing.
 
     The parser searches the open elements at each tag, and a tag's attributes at each attribute. Only the parser knows
     whether a `<!--` starts a comment, so the tags are counted both ways.

@@ -32,7 +32,7 @@ class Approver(_Stored):
 
     @property
     def chats(self) -> dict[str, str]:
-        """Their address by provider. A phone number stands alone; any other could pass for somebody else's."""
+        """The person's address by provider. All but a phone number get a prefix, or they could pass for another's."""
         named = {name: f"{name}:{id}" for name in ("bridge", "telegram") if (id := getattr(self, name))}
         return named | ({"whatsapp": self.whatsapp} if self.whatsapp else {})
 
@@ -133,7 +133,7 @@ class Terms(_Stored):
 
     @property
     def due_at(self) -> datetime:
-        """From when its `expires_in` counts."""
+        """The moment from which the plan's `expires_in` counts."""
         return self.not_before or self.created_at
 
 

@@ -67,7 +67,7 @@ class Proposal(Strict):
     )
 
     def given(self) -> jsontext.Json:
-        """As JSON, without the fields that were left out."""
+        """The proposal as JSON, without the fields that were left out."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"payload"}) | {"payload": self.payload}
 
     def additions(self) -> jsontext.Json:

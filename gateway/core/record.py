@@ -91,7 +91,7 @@ def unwrapped(entry: Event) -> Event:
 
 
 def steps_of(run: Run, recorded: set[str]) -> Iterator[RunStep]:
-    """Those that are not among the `recorded` heads."""
+    """The run's steps that are not among the `recorded` heads."""
     state = State.FROZEN
     for event in run.events:
         state = states.after(state, event.type) if event.type in states.TRANSITIONS else state

@@ -19,7 +19,7 @@ SETTLING = frozenset({Command.DONE, Command.FAILED})
 
 
 def fits(run: Run, wish: Command) -> bool:
-    """Whether it means anything for the run as it stands."""
+    """Whether the wish means anything for the run as it stands."""
     if wish not in REVISING:
         return run.ending is not None and (wish is Command.RENEW or wish in SETTLING)
     action = run.terms.policy.action
@@ -38,12 +38,12 @@ def offered(run: Run) -> tuple[Command, ...]:
 
 
 def waiting(run: Run) -> Wished | None:
-    """The oldest that was neither granted nor refused."""
+    """The run's oldest wish that was neither granted nor refused."""
     return next((one for one in run.of_type(Wished) if not (is_granted(run, one) or refusal(run, one.file))), None)
 
 
 def is_granted(run: Run, wished: Wished) -> bool:
-    """What it asks for has come about since. That is the only mark, so no kill can fall between the two."""
+    """Whether what the wish asks for has since come about. No separate mark is kept, so a kill cannot lose one."""
     if wished.wish in SETTLING:
         return run.state == wished.wish and run.ending is not None and run.ending.seq > wished.seq
     return (succeeded := run.latest(Succeeded)) is not None and succeeded.seq > wished.seq

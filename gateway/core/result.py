@@ -14,7 +14,7 @@ def decided_by(run: Run) -> list[str]:
 
 
 def deciders(run: Run) -> list[str]:
-    """The people behind those."""
+    """The ids of the people whose replies decided the run."""
     yes = run.latest(events.Claimed) if run.state in states.CLAIMED else run.latest(events.Approved)
     if yes and (run.state in states.CLAIMED or run.state is states.State.APPROVED):
         return list(yes.by)
@@ -22,7 +22,7 @@ def deciders(run: Run) -> list[str]:
 
 
 def stood_in(run: Run) -> Json:
-    """By stand-in, for whom their yes counted."""
+    """For each stand-in, the people for whom the stand-in's yes counted."""
     yes = run.latest(events.Claimed) if run.state in states.CLAIMED else run.latest(events.Approved)
     return dict(yes.stood_in) if yes and run.state in (*states.CLAIMED, states.State.APPROVED) else {}
 

@@ -35,7 +35,7 @@ class Roster(NamedTuple):
 
 
 def roster(settings: Settings, scope: Scope, occasion: Occasion) -> Roster:
-    """A rule that cannot judge the payload applies."""
+    """Who is asked about a proposal, and whose yeses it needs. A rule that cannot judge the payload applies."""
     applying = [
         rule.require
         for rule in scope.rules
@@ -117,14 +117,14 @@ def _is_somebody(settings: Settings, name: str) -> bool:
 
 
 def _goes_by(settings: Settings, person: Approver, name: str) -> bool:
-    """Generous, since a match only ever takes a yes away."""
+    """Whether `name` may mean this person. Matching is generous, since a match only ever takes a yes away."""
     listed = settings.people.get(person.id)
     known = [person.id, *person.emails, *(listed.known_as if listed else ())]
     return bool(wanted := _folded(name)) and wanted in map(_folded, known)
 
 
 def _folded(name: str) -> str:
-    """Without a key's mark, an address's +tag, case, spaces or punctuation."""
+    """A name for comparing: without a key's mark, an address's +tag, case, spaces or punctuation."""
     name = re.sub(r" \(key [0-9a-f]{8}\)$", "", name)
     if address := _address(name):
         return re.sub(r"\+[^@]*@", "@", address)

@@ -41,7 +41,7 @@ class Rule(_Stored):
 
     @property
     def is_plain(self) -> bool:
-        """It is just a quorum."""
+        """Whether the rule is just a quorum."""
         return len(self.tables) == 1 and not self.barred and not self.stand_ins
 
     def escalated(self) -> "Rule":
@@ -57,7 +57,7 @@ class Rule(_Stored):
         return [table for table in self.tables if self._empty(table, yeses)]
 
     def shortfalls(self, yeses: Collection[str], others: Collection[str]) -> list[Shortfall]:
-        """For each table that is not full, with those of `others` who could help."""
+        """A shortfall for each table that is not full, with the people among `others` who could help."""
         found = [
             Shortfall(empty, tuple(one for one in others if self._empty(table, [*yeses, one]) < empty))
             for table in self.tables
@@ -66,7 +66,7 @@ class Rule(_Stored):
         return list(dict.fromkeys(found))
 
     def stood_in(self, yeses: Collection[str]) -> dict[str, list[str]]:
-        """By stand-in, whose place their yes has filled."""
+        """For each stand-in, the people whose places the stand-in's yes has filled."""
         found: dict[str, list[str]] = {}
         for table in self.tables if self.stand_ins else ():
             for member, filler in self._fill(table, yeses).items():
@@ -78,7 +78,7 @@ class Rule(_Stored):
         return sum(need.count for need in table) - len(self._fill(table, yeses))
 
     def _fill(self, table: Table, yeses: Iterable[str]) -> dict[str, str]:
-        """By member, whose yes counts as theirs, for as many places as can be filled at once.
+        """For each member, whose yes counts as that member's, for as many places as can be filled at once.
 
         Taking the first free place would not do: someone in two groups may have to make way for someone in one. So
         this is a maximum flow, yes → member → need, in which each edge carries one. Own yeses go before stand-ins'.
@@ -104,7 +104,7 @@ class Rule(_Stored):
 
 
 def spelt_out(table: Table) -> str:
-    """For the terminal. The mails have their own wording."""
+    """A table of needs in words, for the terminal. The mails have their own wording."""
 
     def need_of(need: Need) -> str:
         people = ", ".join(need.people) or "nobody"

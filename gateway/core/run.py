@@ -75,7 +75,7 @@ class Run:
         return run
 
     def apply(self, event: Event) -> None:
-        """Types that are not named here are kept and change nothing."""
+        """Fold one event into the run. Event types that are not named here are kept, and change nothing."""
         if event.type in states.TRANSITIONS:
             self.state = states.after(self.state, event.type)
             self.ending = event if isinstance(event, events.Ended) else None
@@ -118,7 +118,7 @@ class Run:
         self.last[event.type] = event
 
     def _take_stance(self, reply: Judged) -> None:
-        """Stopping takes less proof than approving: a yes must pass every check, and a doubt need only hold."""
+        """Note a reply as its writer's latest word. A yes must pass every check, while a doubt need only hold."""
         if not reply.person or self.state not in states.UNCLAIMED:
             return
         if reply.verdict == Verdict.APPROVE:
@@ -138,7 +138,7 @@ class Run:
         return doubt.message if isinstance(doubt, Held) else self.files.get(doubt.file, doubt.hash)
 
     def last_yes(self, person: str) -> Judged | None:
-        """Their latest word in the run's own thread, if that is a yes. A message elsewhere may have suspended it."""
+        """The person's latest word in the run's thread, if that is a yes. A message elsewhere may have suspended it."""
         stance = self.stances.get(person)
         return stance if stance and stance.verdict == Verdict.APPROVE else None
 
@@ -149,7 +149,7 @@ class Run:
         return [doubt for doubt in self.doubts if doubt.seq > seen]
 
     def _sent_before(self, yes: Judged) -> int:
-        """Format 2 counted a doubt as seen once it had been sent. Its claims must still verify."""
+        """The last doubt notice sent before this yes. Logs of format 2 count that as seen, and must still verify."""
         _, given, written = yes.when
         given = min(given + timedelta(seconds=1), written + _CLOCKS_APART if written else given + _CLOCKS_APART)
         notices = (notice for key, notice in self.notices.items() if key.startswith(f"doubt:{yes.person}:"))
@@ -161,7 +161,7 @@ class Run:
         return next((person for person in self.terms.policy.everyone if person.is_same(writer)), None)
 
     def has_asked(self, writer: Approver) -> bool:
-        """About this version, or an earlier one."""
+        """Whether the writer was asked about this version, or an earlier one."""
         return any(person.is_same(writer) for person in (*self.asked, *self.terms.asked_before))
 
     def latest(self, kind: type[_E]) -> _E | None:
@@ -216,7 +216,7 @@ class Run:
 
     @property
     def rule(self) -> Rule:
-        """The frozen one. Today's config may ask for more."""
+        """The frozen rule of whose yeses are enough. Today's config may ask for more."""
         return self.terms.policy.needs(escalated=self.is_escalated)
 
     @property
@@ -237,7 +237,7 @@ class Run:
 
     @property
     def missing(self) -> list[Approver]:
-        """Those whose yes would bring it nearer."""
+        """The people whose yes would bring the run nearer to approval."""
         wanted = {person for shortfall in self.shortfalls for person in shortfall.people}
         return [person for person in self.asked if person.id in wanted]
 
@@ -249,5 +249,5 @@ class Run:
 
     @property
     def message_ids(self) -> list[str]:
-        """Of every notice about the run."""
+        """The Message-IDs of every notice about the run."""
         return [id for notice in self.notices.values() for id in notice.message_ids]

@@ -31,7 +31,7 @@ def as_written(value: object) -> str:
 
 
 def instant(written: str, timezone: str | None) -> datetime:
-    """In UTC. The machine's own zone is never assumed: a server's is seldom its user's."""
+    """A written time as a moment in UTC. The machine's zone is never assumed: a server's is seldom its user's."""
     moment = datetime.fromisoformat(written)
     if moment.tzinfo:
         return moment.astimezone(UTC)

@@ -23,7 +23,7 @@ class State(StrEnum):
 
 
 def _into(*states: State) -> dict[str, State]:
-    """Most events are named after the state that they lead to."""
+    """Transitions by the events that are named after the state to which they lead, as most are."""
     return {state.value: state for state in states}
 
 

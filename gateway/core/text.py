@@ -52,6 +52,6 @@ def _shapes(text: str, at: int) -> bool:
 
 
 def one_line(text: str, limit: int | None = None) -> str:
-    """Safe for a header, a log line or a table cell."""
+    """The text as one visible line, safe for a header, a log line or a table cell."""
     line = visible(re.sub(r"[ \t\r\n]+", " ", text).strip())
     return line if limit is None or len(line) <= limit else line[: limit - 1].rstrip() + "…"

@@ -35,5 +35,5 @@ def redact(text: str) -> str:
 
 
 def is_secret_name(name: str, *, eagerly: bool = False) -> bool:
-    """`eagerly` also takes DBPASS, and with it AUTHOR. That suits a script's output, and not what an approver reads."""
+    """Whether a name suggests a secret. `eagerly` also takes DBPASS, and AUTHOR: only for a script's output."""
     return bool(_SECRET_NAME.search(name) or (eagerly and _SECRET_SYLLABLE.search(name)))

@@ -47,7 +47,7 @@ class _Connection(IMAPConnection):
 
 
 class MemoryImap:
-    """With a `tls` context, it offers STARTTLS and can also listen for implicit TLS."""
+    """An IMAP server in memory. With a `tls` context, it offers STARTTLS and can also listen for implicit TLS."""
 
     def __init__(self, users: Iterable[str], password: str, tls: ssl.SSLContext | None = None) -> None:
         self._config = _Config(

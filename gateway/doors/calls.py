@@ -44,7 +44,7 @@ class Function:
         return captured
 
     def annotation(self, name: str, fallback: Any = None) -> Any:
-        """Each is resolved alone, since a context's type is often imported only for type checkers."""
+        """A parameter's type, resolved alone: another's type is often imported only for type checkers."""
         original = inspect.unwrap(self.function)
         if name not in (annotations := inspect.get_annotations(original)):
             return None
@@ -90,7 +90,7 @@ class Call:
 
     @property
     def payload(self) -> Json:
-        """As things stand now."""
+        """The call's payload, with the values that its arguments and surroundings have now."""
         left_out = {name for name in self._function.not_shown if name in self._bound.arguments}
         payload: Json = {"function": self._function.name, "arguments": self.arguments}
         for part, captured, variables in self._surroundings():

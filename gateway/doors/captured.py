@@ -42,7 +42,7 @@ class Captured:
         return dict(_steady(self._as_they_are(variables), self._at_first, self._written))
 
     def unstable(self, shown: Json) -> set[str]:
-        """Those that need not be the same when one call is repeated: what has changed, and secrets, which rotate."""
+        """The variables that may differ when a call is repeated: those that changed, and secrets, which rotate."""
         return {name for name, value in shown.items() if value != self._first.get(name) or "<secret " in str(value)}
 
     def _as_they_are(self, variables: Json) -> Json:
@@ -65,7 +65,7 @@ def rebound_by(function: Callable[..., Any]) -> set[str]:
 
 
 def written_in_closure(function: Callable[..., Any], depth: int = 0) -> set[Place]:
-    """By the function, and by those that it closes over."""
+    """The places in the closure that the function writes to, or that the functions in its closure do."""
     variables = closure_of(function)
     places = {place for place in written_by(function) if place[0] in variables.keys() - rebound_by(function)}
     for name, held in variables.items():
@@ -85,7 +85,7 @@ def attributes_of(owner: object) -> Json:
 
 
 def _steady(now: Any, first: Any, written: set[Place]) -> Any:
-    """What the function writes to is shown as it began, or each call would spoil the approval of the next."""
+    """A value with its written parts shown as they began, or each call would spoil the approval of the next."""
     if not written:
         return now
     if () in written or not (isinstance(now, dict) and isinstance(first, dict)):
@@ -99,7 +99,7 @@ def _is_empty(value: object) -> bool:
 
 
 def _shown(value: Any, name: str) -> Any:
-    """Its size is taken first, since masking is slow on purpose."""
+    """A value as the approver sees it: masked, or a hash if large. Size comes first, since masking is slow."""
     if len(bare := jsontext.canonical(_data(value, name, _as_it_is))) > _LONGEST:
         return f"<large, SHA-256 {jsontext.sha256(bare)[:16]}>"
     return _data(value, name, _masked)
@@ -116,7 +116,7 @@ def _masked(value: str | int, name: str) -> str | int:
 
 
 def _data(value: Any, name: str, leaf: Callable[[str | int, str], str | int], above: tuple[int, ...] = ()) -> Any:
-    """As JSON, whatever it is. What is not data is shown by its type alone: its state is no part of the plan."""
+    """Any value as JSON. What is not data is shown by its type alone: its state is no part of the plan."""
 
     def inner(item: Any, key: str = name) -> Any:
         return _data(item, key if key == name or not is_secret_name(name) else name, leaf, (*above, id(value)))

@@ -17,7 +17,7 @@ from gateway.core.jsontext import Json
 
 
 def payload_of(command: Sequence[str]) -> Json:
-    """A program that is named by its path is pinned. What it goes on to read or start is not."""
+    """A command as a payload. A program that is named by its path is pinned; what it reads or starts is not."""
     if not shutil.which(program := command[0]):
         raise ProposalError(f"There is no program {program!r} that can be run. For shell syntax, use: sh -c '...'")
     payload = {"command": shlex.join(command), "folder": str(Path.cwd())}
@@ -57,7 +57,7 @@ def carry_out(backend: Backend, claim: Claim) -> int:
 
 
 def _has_the_terminal() -> bool:
-    """Then Ctrl-C reaches the command by itself. Many take a second one to mean "give up without tidying"."""
+    """Whether we are in the terminal's foreground, where Ctrl-C reaches the command too and must not be sent twice."""
     try:
         with Path("/dev/tty").open("rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

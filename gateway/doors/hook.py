@@ -77,7 +77,7 @@ def _parse(data: bytes) -> Json:
 
 
 def _proposal(scope: str, call: Json, without: Collection[str]) -> Proposal:
-    """Nothing that differs between two tries of one call, such as `tool_use_id`, is part of it."""
+    """A tool call as a proposal, without what differs between two tries of one call, such as `tool_use_id`."""
     given = {name: value for name, value in call["tool_input"].items() if name not in without}
     gist = next((given[name] for name in ("command", "file_path", "url") if name in given), "")
     summary = one_line(f"Claude Code: {call['tool_name']} {gist}", 200)

@@ -24,7 +24,7 @@ def looks_secret(text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def mask(secret: str) -> str:
-    """Slow to compute, so that the fingerprint is little help in guessing a password."""
+    """A fingerprint in place of a secret. It is slow to compute, and so little help in guessing a password."""
     fingerprint = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"gateway mask", 100_000)
     return f"<secret {fingerprint.hex()[:8]}>"
 

@@ -43,7 +43,7 @@ _RunId = Annotated[str, Field(description="The run_id that propose returned.")]
 
 class _StrictServer(MCPServer):
     async def call_tool(self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """The SDK drops an argument that it does not know, so a misnamed `files` or `key` would go unnoticed."""
+        """Refuse unknown arguments. The SDK would drop them, and a misnamed `files` or `key` would go unnoticed."""
         for known in ([*tool.input_schema["properties"]] for tool in await self.list_tools() if tool.name == name):
             for unknown in (argument for argument in arguments if argument not in known):
                 raise ToolError(f"There is no argument {unknown[:60]!r}{Proposal.hint(unknown, known)}")
@@ -92,7 +92,7 @@ def server(backend: Backend) -> MCPServer:
 
 
 def _taking_a_proposal(tool: Any) -> Any:
-    """The SDK reads a tool's arguments off its signature. Options are text, which the proposal then reads."""
+    """Give a tool the proposal's fields as its signature, where the SDK looks for arguments. Options are text."""
     parameters = []
     for name, field in Proposal.model_fields.items():
         kind: Any = str | None if field.default is None else field.annotation
@@ -105,7 +105,7 @@ def _taking_a_proposal(tool: Any) -> Any:
 
 @contextmanager
 def _readable_errors() -> Iterator[None]:
-    """The model is shown the text of a ToolError, and of no other exception."""
+    """Raise our errors as ToolError, the only exception whose text the model is shown."""
     try:
         yield
     except (GatewayError, OSError) as error:

@@ -30,7 +30,7 @@ class Frozen:
 
 
 def freeze(value: Any, annotation: Callable[[], Any], place: str) -> Frozen:
-    """Plain data goes as it is. Anything else goes by its annotation, which is None if there is none."""
+    """A value as JSON, with a way back. Plain data goes as it is, and anything else by its annotation."""
     try:
         plain = _copy(value, place)
     except _NotPlain as error:
@@ -52,12 +52,12 @@ def whole(value: Any, place: str) -> Any:
 
 
 def rebuild(frozen: Any, kind: Any) -> Any:
-    """By field names, since an alias may work in one direction only."""
+    """A value of type `kind` from its JSON, by field names, since an alias may work in one direction only."""
     return TypeAdapter(kind).validate_json(json.dumps(frozen), strict=False, by_alias=False, by_name=True)
 
 
 def _narrowed(kind: Any, value: Any) -> Any:
-    """`str | Path` would make a string of a path. Two models with the same JSON are left to be refused."""
+    """Narrow a union to a scalar value's own type, since `str | Path` would make a string of a path."""
     bare = get_args(kind)[0] if get_origin(kind) is Annotated else kind
     if isinstance(value, _SCALARS) and get_origin(bare) in (Union, UnionType):
         return type(value) if any(member in type(value).__mro__ for member in get_args(bare)) else kind
@@ -85,7 +85,7 @@ def _typed(value: Any, kind: Any, place: str) -> Frozen:
 
 
 def _ordered(frozen: Any, given: Any) -> Any:
-    """A set's order differs between processes, and one call must always be the same plan."""
+    """The JSON with its sets sorted. Their order differs between processes, and one call must be one plan."""
     if isinstance(given, RootModel):
         return _ordered(frozen, given.root)
     if isinstance(frozen, dict) and isinstance(given, Mapping) and len(frozen) == len(given):
@@ -99,7 +99,7 @@ def _ordered(frozen: Any, given: Any) -> Any:
 
 
 def _mark_as_set(rebuilt: Any, given: Any) -> Any:
-    """The approver sees defaults too. They must not count as set, or an update by `exclude_unset` would write them."""
+    """Mark as set only the fields that the caller set, or an update by `exclude_unset` would write the defaults."""
     if isinstance(rebuilt, BaseModel) and isinstance(given, BaseModel):
         rebuilt.model_fields_set.intersection_update(given.model_fields_set)
         _mark_as_set(vars(rebuilt), vars(given))
@@ -116,7 +116,7 @@ def _mark_as_set(rebuilt: Any, given: Any) -> Any:
 
 
 def _copy(value: Any, place: str, depth: int = 0) -> Any:
-    """Types must match exactly: an enum or a named tuple would come back from JSON as something else."""
+    """Copy plain data. Types must match exactly: an enum or a named tuple would not come back from JSON as such."""
     kind = type(value)
     if depth > limits.PROPOSAL_DEPTH:
         raise ValueError(f"{place[:60]} is nested more than {limits.PROPOSAL_DEPTH} levels deep")

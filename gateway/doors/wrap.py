@@ -106,7 +106,7 @@ class Wrapper:
             return _error(f"The call was not made. {error}")
 
     async def _gated(self, upstream: Client, context: Any, proposal: Proposal) -> types.CallToolResult:
-        """The note stays until the model has its answer, so a retry after a timeout picks up the same run."""
+        """Ask, claim and make a tool call. A note stays until the model is answered, so a retry finds the same run."""
         note = Note(proposal)
         try:
             claim = await self._claim(context, await to_its_end(lambda: self._ask(proposal, note)))
@@ -165,7 +165,7 @@ async def _act(upstream: Client, claim: Claim) -> types.CallToolResult:
 
 
 async def _tools(upstream: Client) -> dict[str, types.Tool]:
-    """Asked anew at each call: a server may change what a tool says of itself."""
+    """The upstream server's tools, asked for anew at each call: a server may change what a tool says of itself."""
     found: Json = {}
     cursor = None
     while True:

@@ -15,7 +15,7 @@ _ADDING = {"append", "extend", "insert", "add", "update", "setdefault"}
 
 
 def written_by(function: Callable[..., Any]) -> set[Place]:
-    """With no source to read, as at a prompt, nothing is known to be its own."""
+    """The places that a function's source writes to. Empty where there is no source to read, as at a prompt."""
     try:
         tree = ast.parse("if True:\n" + textwrap.indent(inspect.getsource(function.__code__), " "))
     except (OSError, SyntaxError):
@@ -39,7 +39,7 @@ def _targets(tree: ast.AST) -> Iterator[ast.expr]:
 
 
 def _place(node: ast.expr) -> tuple[Place, bool]:
-    """As far as it is spelt out, and whether that is all of it: `totals[name].cents` is somewhere in `totals`."""
+    """The place that an expression names, and whether exactly: `totals[name].cents` is only somewhere in `totals`."""
     match node:
         case ast.Name(id=name):
             return (name,), True

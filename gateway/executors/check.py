@@ -19,7 +19,7 @@ _REASON_CHARS = 1000
 
 
 def run_check(scope: Scope, folder: Path, document: Json, files: Files) -> None:
-    """It gets what a script would, but for the `env_file`: nobody has approved of this input."""
+    """Run a scope's check with all that a script gets, except the `env_file`: nobody has approved this input."""
     assert scope.check
     require_startable(scope.check, folder, "check")
     plan, timeout = Plan.model_validate(document), min(_LONGEST, scope.timeout.total_seconds())

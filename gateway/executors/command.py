@@ -43,7 +43,7 @@ def scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
 
 
 def pins_its_code(command: tuple[str, ...], pin: tuple[str, ...], folder: Path) -> bool:
-    """False where the command does not plainly name its code, and `pin` does not either.
+    """Whether the command plainly names its code, or else `pin` does.
 
     What `scripts_in` finds in shell text is frozen, but the text may run more, or run it from another folder.
     """

@@ -123,7 +123,7 @@ def _stand_in_reader(out: int, err: int) -> Iterator[None]:
 
 
 def _leave_a_reader(out: int, err: int) -> None:
-    """Something that the child left running may still print, and would freeze on a full pipe."""
+    """Leave a process to empty the pipes. Something that the child left running would freeze on a full one."""
     ends = select.poll()
     for end in (out, err):
         ends.register(end, 0)
@@ -140,7 +140,7 @@ def _leave_a_reader(out: int, err: int) -> None:
 
 
 def _only_path() -> dict[str, str]:
-    """Those shells may outlive the gateway, and need none of its secrets."""
+    """An environment of PATH alone, for the helper shells: they may outlive the gateway, and need no secret."""
     return {"PATH": os.environ.get("PATH", os.defpath)}
 
 

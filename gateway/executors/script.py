@@ -112,7 +112,7 @@ def launch(
     timeout: float,
     keep: Sequence[int] = (),
 ) -> Exit:
-    """The program gets copies of the checked bytes, so it cannot be handed other ones, nor spoil the evidence."""
+    """Run a program on copies of the checked bytes, so that it gets no others and cannot spoil the evidence."""
     try:
         for name, content in files.items():
             durable.write(copies / name, content, synced=False)
@@ -206,7 +206,7 @@ def why_it_cannot_start(program: Path, folder: Path, search_path: str) -> str | 
 
 
 def _env_fault(words: list[str], folder: Path, search_path: str) -> str | None:
-    """For what follows `env`. Other options, variables and quoting are left to it."""
+    """Why the words after `env` in a #! line cannot start. Options, variables and quoting are not judged."""
     splits = words[:1] == ["-S"]
     name, *arguments = words[splits:] or [""]
     if not re.fullmatch(r"[\w/][\w/.+-]*", name):

@@ -37,7 +37,7 @@ class WorkerClaim(Job):
 
 
 def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> WorkerClaim | NotYet:
-    """For a door whose own process acts."""
+    """Claim a `caller` run, for a door whose own process carries out the action."""
     run = context.store.folder(run_id).read()
     if not run.terms.policy.action.is_callers:
         raise WrongState(f"Run {run_id} is carried out by the gateway itself. Wait for it instead.")
@@ -106,7 +106,7 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerCla
 
 
 def ensure_recorded(context: Context, claim: WorkerClaim) -> None:
-    """The record has the claim before the effect too. Otherwise a folder that is put back could be claimed again."""
+    """See that the record has the claim before the effect, or a folder that is put back could be claimed again."""
     store, run_id = context.store, claim.approval.plan.run_id
     if claim.head not in store.heads_of(run_id):  # Any question to the index first brings the record up to date.
         raise Damaged(f"The folder of run {run_id} changed just after the claim.")
@@ -150,7 +150,7 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
 
 
 def _record_after_resolve(context: Context, run_id: str, outcome: Outcome) -> Run:
-    """A person guessed, and now the worker speaks. If it may have taken effect, nothing may follow it blind."""
+    """Record a result that comes after a person settled the run. Unless it failed, cancel any open renewal."""
     store, state = context.store, State.FAILED if outcome.state is State.APPROVED else outcome.state
     with store.lock("propose"):  # No renewal comes between.
         parent = run_id

@@ -53,7 +53,7 @@ class Draft:
 
     @property
     def lifetime(self) -> timedelta:
-        """From its start, or else from the freeze."""
+        """How long the run stays open, counted from its scheduled start or else from the freeze."""
         return self.proposal.expires_in or (
             schedule.WINDOW if self.start else timedelta(seconds=self.policy.expires_in)
         )
@@ -112,7 +112,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
 
 
 def refuse_untimely(context: Context, draft: Draft) -> None:
-    """This is no part of drafting, since a retry must find its run when the time has passed."""
+    """Refuse a start time that cannot be met. Drafting does not, since a late retry must still find its run."""
     if draft.start and (scope := context.settings.scopes.get(draft.proposal.decision_scope)):
         schedule.refuse_untimely(
             draft.start, datetime.now(UTC), scope.furthest_start, draft.policy.hold, draft.lifetime
@@ -134,7 +134,7 @@ def key_digest(proposer: str, scope_name: str, key: str) -> str:
 
 
 def freeze(context: Context, draft: Draft) -> Run:
-    """Call this under the `propose` lock."""
+    """Write a draft as a new run folder. Call this under the `propose` lock."""
     store, document = context.store, draft.document or _document(draft)
     frozen = events.Frozen(
         terms=terms_of(document),
@@ -188,7 +188,7 @@ def _document(draft: Draft) -> Json:
 
 
 def _refuse_tokens(context: Context, proposal: Proposal, files: Files) -> None:
-    """A plan that carried a token could hand it on, or have it quoted back as an answer to another run."""
+    """Refuse a proposal with a reply token, which it could hand on or have quoted back as another run's answer."""
     texts = [proposal.model_dump_json(), *(content.decode("latin-1") for content in files.values())]
     found = {token for text in texts for token in tokens.find(text)}
     if len(found) > _MOST_TOKEN_LOOKALIKES or any(context.store.find(Mark.TOKEN, tokens.fingerprint(t)) for t in found):

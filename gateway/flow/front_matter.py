@@ -61,7 +61,7 @@ def _fields(source: str) -> dict[str, str | list[str]]:
 
 
 def _typed(value: str | list[str], schema: object) -> object:
-    """What does not fit the schema's type is left as it is, for the schema to refuse."""
+    """A field converted to the schema's type. What does not fit is left as it is, for the schema to refuse."""
     if not (isinstance(value, str) and isinstance(schema, dict)):
         return value
     match schema.get("type"):

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class LockedInbox(Inbox):
-    """It works only while its lock is held, and a reply or a claim needs one.
+    """An inbox that works only while its lock is held. Recording a reply and making a claim both need one.
 
     So nothing is claimed between two replies that wait together, such as a yes and its "wait, no".
     """
@@ -90,7 +90,7 @@ def open_inbox(context: Context) -> Iterator[LockedInbox]:
 
 
 def _is_flooded(run: Run, reply: Reply) -> bool:
-    """Whoever learns a token must not fill the disk with it. An approver, and a first stop, are always heard."""
+    """Whether to drop a reply, so that a leaked token cannot fill the disk. Approvers and first stops are heard."""
     if sum(not judged.verified for judged in run.replies) < limits.REFUSED_REPLIES_PER_RUN:
         return False
     person = run.terms.policy.person(reply.sender) or reply.writer

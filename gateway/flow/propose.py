@@ -64,7 +64,7 @@ def renew(context: Context, run_id: str, by: str, reason: str = "") -> Proposed:
 
 
 def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], Draft]:
-    """Returns the function that admits it, to be called under the `propose` lock. Either may refuse."""
+    """Check that a run can be renewed. Returns a function that gives the draft or refuses, under the `propose` lock."""
     restore.take_stock(context)
     run = restore.mend(context, run_id)
     if run.state in states.UNCLAIMED and datetime.now(UTC) >= run.terms.expires_at:
@@ -87,7 +87,7 @@ def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], 
 
 
 def revision(context: Context, run: Run, proposal: Proposal, files: Files, asked: events.Asked) -> Callable[[], Draft]:
-    """The same for a revision that the gateway makes. The agent's own proposal, if it comes again, leads to it."""
+    """Like `renewal`, for a revision that the gateway makes. A retry of the agent's proposal finds the revision."""
     draft = freeze.draft(context, proposal.model_copy(update={"revises": run.id}), files, run.terms.proposer)
     draft = replace(draft, proposal_digest=run.frozen.proposal_sha256, asked=asked)
 
@@ -100,7 +100,7 @@ def revision(context: Context, run: Run, proposal: Proposal, files: Files, asked
 
 
 def freeze_unasked(context: Context, admit: Callable[[], Draft]) -> Run:
-    """For the service, whose outbox mails the request."""
+    """Freeze a run that an approver wished for, and leave the request for the service's outbox to mail."""
     with context.store.lock("propose"):
         draft = admit()
     checked = freeze.checked(context, draft)
@@ -112,7 +112,7 @@ def freeze_unasked(context: Context, admit: Callable[[], Draft]) -> Run:
 
 
 def link_successors(context: Context, run_id: str) -> None:
-    """A kill may have come between freezing one and noting that here."""
+    """Note in a run's log the runs that follow it. A kill may have come between freezing one and noting it."""
     with context.store.lock("propose"):
         for child in context.store.find(Mark.PARENT, run_id):
             with suppress(NotFound):
@@ -141,7 +141,7 @@ def renew_unprompted(context: Context, run: Run) -> None:
 
 
 def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Proposed:
-    """`admit` returns the draft to freeze or the run that makes a new one needless, or raises if there may be none."""
+    """Freeze and mail the draft that `admit` returns. `admit` may instead return an existing run, or refuse."""
     mail, *others = context.channels
     with mail.outlet() as post:
         with context.store.lock("propose"):  # Or a twin that is frozen meanwhile would pass for a rival successor.
@@ -173,7 +173,7 @@ def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Propo
 
 
 def _under_key(context: Context, draft: Draft) -> Run | Draft:
-    """A key's runs form one line, each the only successor of the one before. So only the last can still start."""
+    """The run that a key already has, or the draft if it may be frozen. Only a key's latest run can still start."""
     assert draft.key_digest
     store = context.store
     if not (found := store.find(Mark.KEY, draft.key_digest, limit=1)):
@@ -204,7 +204,7 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
 
 
 def _twin(context: Context, draft: Draft) -> Run | None:
-    """Once its time has passed, a scheduled proposal can only be a retry. So it finds a run that has ended, too."""
+    """The open run with the same proposal. Past its start time, a proposal is a retry, and finds an ended run too."""
     twin = _open_twin(context, draft)
     if not twin and draft.start and draft.start <= datetime.now(UTC):
         for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):
@@ -221,7 +221,7 @@ def _open_twin(context: Context, draft: Draft) -> Run | None:
 
 
 def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
-    """A scheduled plan keeps its time if that is still to come, and is otherwise to run at once."""
+    """A run's plan as a proposal again. A scheduled time is kept if it is still to come, and otherwise dropped."""
     folder = context.store.folder(run.id)
     plan = folder.plan(run)
     scope = context.settings.scopes.get(plan.decision_scope)
@@ -247,13 +247,13 @@ def _refuse_if_proposed_again(context: Context, run: Run) -> None:
 
 
 def _refuse_second_successor(context: Context, run_id: str) -> None:
-    """Two successors could both be approved, and then one intention would run twice."""
+    """Refuse to renew or revise a run twice: both successors could be approved, and one intention run twice."""
     for child in context.store.find(Mark.PARENT, run_id):
         raise WrongState(f"Run {run_id} was already renewed or revised, as run {child}. Go on from that one.")
 
 
 def _refuse_blind_renewal(context: Context, run_id: str) -> None:
-    """Nor by way of a renewal that was cancelled when the report came."""
+    """Refuse to renew a run if it, or a run before it, was reported to have ended otherwise than it was settled."""
     with suppress(NotFound):
         run = context.store.folder(run_id).read()
         if late := agenda.contradiction(run):

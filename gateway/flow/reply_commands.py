@@ -24,7 +24,7 @@ _TEXTS_OF_A_MAIL = ("subject", "text", "markdown", "html")
 
 
 def grant(context: Context, run_id: str) -> Run:
-    """Each wish that waits, in order. The outbox mails whatever follows."""
+    """Carry out or refuse each wish that waits, in order. The outbox mails whatever follows."""
     propose.link_successors(context, run_id)
     while wished := reply_commands.waiting(run := restore.mend(context, run_id)):
         try:
@@ -60,7 +60,7 @@ def _grant(context: Context, run: Run, wished: events.Wished) -> None:
 
 
 def _edited(run: Run, proposal: Proposal, files: Files, edits: Sequence[Sequence[str]]) -> tuple[Proposal, Files]:
-    """In a mail, its subject and body. Otherwise every string of the payload, and every file in UTF-8."""
+    """Apply edits to a mail's subject and body, or else to every string of the payload and every UTF-8 file."""
     is_mail, payload, summary = (
         run.terms.policy.action.is_mail,
         json.loads(json.dumps(proposal.payload)),

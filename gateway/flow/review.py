@@ -138,7 +138,7 @@ def follow_config(context: Context) -> None:
 
 
 def end_if_stranded(context: Context, run_id: str) -> Run:
-    """Call it once every channel has been read to its end: a stop that waits there must not be left behind."""
+    """Cancel a run that nobody can approve any more. Read every channel to its end first, or a stop may be lost."""
     folder = context.store.folder(run_id)
     with folder.edit() as change:
         for event in decide.recount(case := case_of(context, folder, change)):

@@ -33,7 +33,7 @@ class Background:
 
 
 def doubts_of(store: Store, run: Run) -> Doubts:
-    """Words about another version are in that version's log. Those of a loose message are its writer's alone."""
+    """The run's doubts, each with its writer and words. The words of a loose message are never shown."""
     standing = run.doubts[-_MOST_DOUBTS:]
     versions = store.readable({doubt.about for doubt in standing if isinstance(doubt, Held) and doubt.about})
     words = {version.message_of(reply): reply.words for version in (run, *versions) for reply in version.replies}

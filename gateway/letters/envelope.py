@@ -48,12 +48,12 @@ def is_own_id(message_id: str, address: str) -> bool:
 
 
 def header_text(text: str, limit: int | None = None) -> str:
-    """The email package decodes what looks like an RFC 2047 word, line breaks and all, and writes it out raw."""
+    """Text made safe for a header. The email package would decode "=?" words, line breaks and all."""
     return one_line(text, limit).replace("=?", "= ?")
 
 
 class Picture(NamedTuple):
-    """For the HTML to show as cid:ID."""
+    """An inline picture, which the HTML shows as cid:ID."""
 
     id: str
     subtype: str
@@ -89,7 +89,7 @@ class Mail:
         self._message[name] = value
 
     def subject(self, text: str) -> None:
-        """The email package writes encoded words of any length, or else loses spaces. `Header` does neither."""
+        """Set the subject through `Header`. Left alone, the email package writes overlong words or loses spaces."""
         if text.isascii():
             self["Subject"] = text
             return
@@ -121,7 +121,7 @@ def _party(party: Party) -> str:
 
 
 def _content_type(name: str, content: bytes) -> tuple[str, dict[str, str]]:
-    """Text whose charset we cannot tell is not called text: a reader would garble it."""
+    """An attachment's type and parameters. Text of unknown charset is not called text: a reader would garble it."""
     kind, compression = mimetypes.guess_type(name)
     if kind and kind.startswith("text/") and not compression:
         with suppress(ValueError):
@@ -133,7 +133,7 @@ def _content_type(name: str, content: bytes) -> tuple[str, dict[str, str]]:
 
 
 def name_of(settings: Settings, address: str) -> str:
-    """As [people] has it."""
+    """The name that [people] gives to an address, or an empty string."""
     return next((one_line(p.name) for p in settings.people.values() if p.name and address in p.emails), "")
 
 

@@ -94,7 +94,7 @@ def _words(text: str) -> set[str]:
 
 
 def _rendered(source: str) -> str:
-    """What Markdown would hide is written out: raw HTML, link definitions and titles, and where a link leads."""
+    """Markdown as HTML, with all that it would hide written out: raw HTML, link definitions, titles and targets."""
     from markdown_it import MarkdownIt  # noqa: PLC0415 (library)
 
     class Parser(MarkdownIt):

@@ -38,7 +38,7 @@ def already_served(store: Store, mail: Outgoing, window: timedelta) -> dict[str,
 
 
 def lookalikes(store: Store, run: Run, mail: Outgoing, window: timedelta) -> list[Lookalike]:
-    """Among all that waits for its recipients or reached them within the window. The most alike come first."""
+    """Similar mail that waits for the same recipients, or reached them within the window. The most alike first."""
     since = datetime.now(UTC) - window
     shared: dict[str, list[str]] = {}
     for address in mail.recipients:
@@ -60,7 +60,7 @@ def lookalikes(store: Store, run: Run, mail: Outgoing, window: timedelta) -> lis
 
 
 def _likeness(one: Outgoing, other: Outgoing) -> float:
-    """From 0 to 1 by the words that they share, and 2 for the same body."""
+    """How alike two mails are: from 0 to 1 by the words that they share, and 2 for the same body."""
     if one.body_sha256 == other.body_sha256:
         return 2
     mine, theirs = (set(duplicates.words_in(mail.text)) for mail in (one, other))

@@ -14,7 +14,7 @@ def requester(say: Wording, terms: Terms, chars: int = 120) -> list[str]:
 
 
 def needs(say: Wording, rule: Rule) -> Iterator[str]:
-    """A sentence each. One yes from anyone who reads it goes without saying."""
+    """A sentence for each thing that the rule needs. One yes from any reader goes without saying."""
     ((quorum,), *tables) = rule.tables
     if quorum.count > 1:
         yield say("request.quorum", count=quorum.count, people=_able(rule, quorum))

@@ -44,7 +44,7 @@ def write_notice(
 
 
 def subject_of(say: Wording, folder: RunFolder, run: Run) -> str:
-    """The request's. From the mail rather than the plan: clients thread by subject, and the plan may be ruined."""
+    """The request's subject, from the mail and not the plan: clients thread by subject, and the plan may be ruined."""
     request = run.notices.get("request")
     raw = folder.content(request.file) if request and request.file else None
     return envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
@@ -63,7 +63,7 @@ _SUBJECT_CHARS = 900
 
 
 def write_answer(settings: Settings, answer: Answer) -> Letter:
-    """Its Message-ID comes from the answer's id, so a mail that is sent again after a kill is the same mail."""
+    """The assistant's answer as a mail. The Message-ID comes from the answer's id, so a resend is the same mail."""
     say, place, address = Wording(settings), answer.origin.place, settings.mailbox.address
     text, html = (say.render(f"answer.{kind}.j2", points=answer.points) for kind in ("txt", "html"))
     mail, name = envelope.Mail(text, html, {}), say("answer.sender")

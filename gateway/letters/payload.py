@@ -24,7 +24,7 @@ class Entry:
 
 
 def entries(say: Wording, plan: Plan) -> list[Entry]:
-    """Under the titles of the scope's schema, and with its defaults for what was left out."""
+    """The payload's fields, under the titles of the scope's schema and with its defaults for what was left out."""
     titles = {key: label["title"] for key, label in plan.labels.items() if "title" in label}
 
     def name(key: str) -> str:  # A stray key must not pass for another field's title.
@@ -39,7 +39,7 @@ def entries(say: Wording, plan: Plan) -> list[Entry]:
 
 
 def inline_entries(say: Wording, plan: Plan) -> tuple[list[Entry], bool]:
-    """Those to print, and whether they are the whole payload."""
+    """The entries to print in the request, and whether they are the whole payload."""
     every = entries(say, plan)
     if fits([f"{entry.name}: {line}" for entry in every for line in entry.lines]):
         return every, True
@@ -92,7 +92,7 @@ def _nested(lead: str, say: Wording, value: object) -> list[str]:
 
 
 def _word(say: Wording, value: object) -> str:
-    """Strings stand bare, unless that would let "1" pass for 1, or hide white space at their ends."""
+    """A value in words. Strings stand bare, unless "1" could pass for 1, or white space at an end would be hidden."""
     yes, no = say("value.yes"), say("value.no")
     if isinstance(value, str):
         is_plain = value not in ("", yes, no) and value == value.strip() and "\n" not in value
@@ -107,7 +107,7 @@ def _name(key: str) -> str:
 
 
 def _is_bulk(value: object) -> bool:
-    """Bulk stays on one line: indenting can make deep data thirty times its size."""
+    """Whether a value has so many items that it stays on one line. Indenting can make it thirty times larger."""
     return _json(value).count(",") > _BULK_ITEMS
 
 

@@ -28,7 +28,7 @@ _SERVERS_WORDS = re.compile(r"(?:^|: )([45]\d\d\b.*)")
 
 
 def only_repeats(run: Run, person: str) -> bool:
-    """They plainly declined it themselves, before it could start.
+    """Whether the receipt would tell the person nothing new: they plainly declined the run before it could start.
 
     That a stop came in time is news, and so is that free words were taken as a request for changes.
     """

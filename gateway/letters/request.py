@@ -150,7 +150,7 @@ def _attach(attachments: dict[str, bytes], name: str, content: bytes) -> str:
 
 
 def _changes_nothing(run: Run, background: Background) -> bool:
-    """Whatever its summary now claims."""
+    """Whether a revision would do the same as the run that it revises, whatever its summary now claims."""
     if not (run.terms.revises and background.parent):
         return False
     both = (background.parent[1], run)
@@ -175,7 +175,7 @@ def _changes(
 
 
 def _outline(say: Wording, plan: Plan, files: dict[str, bytes], others: dict[str, bytes]) -> changes.Outline:
-    """What cannot be compared by its words, with the plan that has the files `others`, stands as its digest."""
+    """A plan as lines to compare with the plan that has the files `others`. What has no words stands as its hash."""
     lines = [(say("field.scope"), plan.decision_scope), (say("field.summary"), plan.summary)]
     lines += [(say("field.risk"), risk) for risk in plan.risks]
     lines += [(say("field.allow_duplicate"), say("value.yes"))] if plan.allow_duplicate else []

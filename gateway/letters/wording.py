@@ -47,11 +47,11 @@ class Wording:
         return name in _phrases(self.language)[section]
 
     def logged(self, detail: str) -> str:
-        """A sentence from the log. Those are in English, so a mail in another language goes without."""
+        """A sentence from the log, or nothing if the mail is in another language than the log's English."""
         return detail if self.language == "en" else ""
 
     def proposer(self, name: str) -> str:
-        """To open a sentence with."""
+        """The proposer's name, in a form that can open a sentence."""
         return self("answer.proposer") if name == PROPOSER else name
 
     def moment(self, at: datetime) -> str:
@@ -67,7 +67,7 @@ class Wording:
         )
 
     def buttons(self, subject: str, *kinds: str, code: str = "") -> list[Button]:
-        """Each opens a reply that needs only to be sent (RFC 6068).
+        """Buttons, each of which opens a reply that needs only to be sent (RFC 6068).
 
         Roundcube decodes a link twice, and some apps not at all. So it holds no agent's text, and no & % or + of ours.
         """

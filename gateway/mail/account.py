@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
-    """Nothing is contacted, and no secret is read, until one of the two is used."""
+    """The account's mailbox and transport. Nothing is contacted, and no secret is read, until either is used."""
     mailbox = settings.mailbox
     if mailbox.uses_gmail_api:
         from gateway.mail.gmail.mailbox import GmailMailbox  # noqa: PLC0415 (requests)
@@ -29,7 +29,7 @@ def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
 
 
 def open_labeller(settings: Settings) -> Labeller | None:
-    """Only Gmail has labels."""
+    """The account's labeller, or None: only Gmail has labels."""
     if settings.mailbox.uses_gmail_api:
         from gateway.mail.gmail.api_labels import ApiLabeller  # noqa: PLC0415 (requests)
 

@@ -25,7 +25,7 @@ class Quoted:
 
 
 def subject_tag(subject: str) -> Tag:
-    """Ours is the last. A token that was cut off counts as absent; one that was altered does not."""
+    """The subject's last tag, which is ours. A token that was cut off counts as absent; an altered one does not."""
     matches = list(_TAG.finditer(subject))
     if not matches:
         return Tag()

@@ -184,7 +184,7 @@ class Imap:
     def _fetch(
         self, folder: Folder, validity: int, uids: list[int], items: list[str], unfetched: Json
     ) -> dict[int, Any]:
-        """A mail that is there and is not given is never skipped, since it may be a "stop". It is asked for again.
+        """Fetch mail by UID. A mail that the server withholds may be a stop, so it is noted and asked for again.
 
         Exchange now and then answers OK with no data, and gives the same mail a moment later.
         """
@@ -256,7 +256,7 @@ def _batches(waiting: list[_Waiting]) -> Iterator[list[_Waiting]]:
 
 
 def _overdue(mail: _Waiting) -> _Waiting:
-    """Arrival is known to the second. Mail fetched late must not pass for later than what was read before it."""
+    """Date a mail that was fetched late just before its second, so it cannot pass for later than mail read first."""
     return replace(mail, arrived_at=mail.arrived_at - timedelta(milliseconds=1))
 
 
@@ -270,6 +270,6 @@ def body_of(item: dict[bytes, Any]) -> bytes:
 
 
 def _system_labels(values: Sequence[object]) -> frozenset[str]:
-    """Gmail marks a draft by label alone, others by flag. Anyone's own labels have no backslash."""
+    """The system labels among labels or flags, which begin with a backslash. Gmail marks a draft by label alone."""
     names = (value.lstrip(b"\\") for value in values if isinstance(value, bytes) and value.startswith(b"\\"))
     return frozenset(name.decode("latin-1").upper() for name in names) & {"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"}

@@ -30,7 +30,7 @@ class Folder:
 
 
 def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool = False) -> list[Folder]:
-    """The main folder first. Gmail's All Mail has everything but spam and trash."""
+    """The folders to read, the main one first. Gmail's All Mail has everything but spam and trash."""
     listing = client.list_folders()
     everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
     found = [Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
@@ -53,7 +53,7 @@ def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool
 
 
 def record_folder(client: IMAPClient) -> str:
-    """It is made on first use."""
+    """The name of the folder for the record's entries, which is made on first use."""
     if found := [name for _, name in _selectable(client.list_folders()) if name.endswith(RECORD_FOLDER)]:
         return found[0]
     personal = client.namespace().personal if client.has_capability("NAMESPACE") else None
@@ -66,7 +66,7 @@ def special_folder(listing: Listing, use: bytes) -> str | None:
 
 
 def _special_folders(listing: Listing, use: bytes) -> list[str]:
-    """By their RFC 6154 attribute, since names are translated; then by their usual names."""
+    """The folders for a use: by RFC 6154 attribute, since names are translated, and then by their usual names."""
     real = _selectable(listing)
     named = [name for _, name in real if _TOP.sub("", name.lower()) in _NAMES.get(use, ())]
     return list(dict.fromkeys([name for flags, name in real if use in flags] + named))

@@ -29,7 +29,7 @@ _PASSING = ("temporarily_unavailable", "server_error")
 
 
 class MicrosoftLogin:
-    """Safe to share between threads."""
+    """Credentials for Microsoft 365, as OAuth access tokens. Threads may share them."""
 
     is_oauth = True
 
@@ -87,7 +87,7 @@ class MicrosoftLogin:
             yield from self._file.advice()
 
     def _in_browser(self, show: Callable[[str], None], port: int) -> Json:
-        """`acquire_token_interactive` in its parts: it would always open a browser, and not show the address."""
+        """Sign in through a browser. `acquire_token_interactive` would always open one, and not show the address."""
         client = self._connect()
         try:
             receiver = AuthCodeReceiver(port)

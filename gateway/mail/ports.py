@@ -77,7 +77,7 @@ class Delivery:
 
 class Session(Protocol):
     def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
-        """One attempt, never repeated. Unavailable, ConfigError and Undeliverable all mean that nothing was sent."""
+        """Try once to send a mail. Unavailable, ConfigError and Undeliverable all mean that nothing was sent."""
 
 
 class Transport(Protocol):
@@ -114,20 +114,20 @@ class Filing:
     mark_read: bool
 
     def matches(self, headers: Headers) -> bool:
-        """A search only suggests. Nothing is touched before its own headers agree."""
+        """Whether these are the headers of the mail to file. A search only suggests, so each hit is checked."""
         return headers.message_id == self.message_id and headers.sender in self.senders
 
 
 class Labeller(Protocol):
     @property
     def mails_a_minute(self) -> int:
-        """As many as leave the provider's quota free for reading and sending."""
+        """How many mails may be filed a minute, with the provider's quota left free for reading and sending."""
 
     def is_allowed(self) -> bool:
-        """Cheap, and contacts nobody."""
+        """Whether the account lets us label mail. Asking is cheap, and contacts nobody."""
 
     def file(self, filings: Sequence[Filing], label: str) -> set[Filing]:
-        """Returns those that were found. An empty `label` only marks mail read."""
+        """Label the mails, and return the filings that were found. An empty `label` only marks mail read."""
 
 
 def search_for(message_id: str) -> str | None:

@@ -10,7 +10,7 @@ from gateway.core.settings.mailbox import Server
 
 @cache
 def tls_context(ca_file: Path | None) -> ssl.SSLContext:
-    """smtplib checks no certificate unless it is handed a context."""
+    """A context that checks certificates. smtplib checks none unless it is handed a context."""
     try:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
@@ -24,7 +24,7 @@ def untrusted(server: object, error: ssl.SSLCertVerificationError) -> ConfigErro
 
 
 def what_to_check(protocol: str, server: Server, error: Exception) -> str:
-    """A port that expects the other kind of TLS answers with nonsense, or not at all."""
+    """Advice after a failed connection. A port that expects the other kind of TLS answers with nonsense, or never."""
     if server.implicit_tls and getattr(error, "reason", "") == "WRONG_VERSION_NUMBER":
         return f"That port does not begin with TLS: write {protocol}:// in mailbox.{protocol}, for STARTTLS."
     silent = not server.implicit_tls and "timed out" in str(error)

@@ -26,7 +26,7 @@ class TokenFile:
         self.path = mailbox.token_file or default
 
     def read(self) -> Json:
-        """Read at each use, so that a running service notices new consent."""
+        """The stored consent. It is read at each use, so that a running service notices new consent."""
         self.check_place()
         try:
             content = dict(json.loads(self.path.read_bytes()))

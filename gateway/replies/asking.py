@@ -55,7 +55,7 @@ class Asked:
 
 
 def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
-    """Raises OverLimit, and on a malformed mail whatever the email package does."""
+    """Take apart a mail to the assistant. Raises OverLimit, and whatever the email package does on malformed mail."""
     headers, contents = Headers(raw), _contents(eml.parse(raw))
     subject = read_subject(headers.text("subject"), (), vocabulary)
     names = sender(headers.text("from")).names | sender(headers.text("to")).names
@@ -117,7 +117,7 @@ def read_loose(raw: bytes, vocabulary: Vocabulary, known: Sequence[Addition]) ->
 
 
 def _contents(message: Message) -> mime.Contents:
-    """With the files that the reader takes for decoration: Gmail gives an attached photo a Content-ID, like a logo."""
+    """A mail's parts, also files that the reader takes for decoration: Gmail marks an attached photo like a logo."""
     contents = mime.contents(message)
     seen = {id(inner) for part in (*contents.attachments, *chain(*contents.views)) for inner in part.walk()}
     for part in (part for part in message.walk() if id(part) not in seen and not part.is_multipart()):
@@ -128,7 +128,7 @@ def _contents(message: Message) -> mime.Contents:
 
 
 def _lines(contents: mime.Contents) -> list[Line]:
-    """Of the first rendering that has any: plain text, which spells out links, unless there is only HTML."""
+    """The lines of the first rendering that has any: plain text, which spells out links, unless there is only HTML."""
     views = (view_lines(view, _SOURCE_CHARS) for view in contents.views)
     return next((lines for lines in views if _text(lines)), [])
 
@@ -152,7 +152,7 @@ def _opens_block(lines: Sequence[Line], at: int, vocabulary: Vocabulary) -> bool
 
 
 def _below_quote(lines: Sequence[Line], vocabulary: Vocabulary) -> Sequence[Line]:
-    """Under a header block, unmarked lines are the other writer's too."""
+    """The writer's lines below a marked quote. Under a header block there are none: unmarked lines are quoted too."""
     marked = [number for number, line in enumerate(lines) if line.marked]
     is_unmarked = marked and any(_opens_block(lines, at, vocabulary) for at in range(min(marked[0], _BLOCK_LINES)))
     return lines[marked[-1] + 1 :] if marked and not is_unmarked else []
@@ -240,7 +240,7 @@ def _names(part: Message) -> Iterator[str]:
 def _reading(
     subject: str, typed: str, headers: Headers, vocabulary: Vocabulary, known: Sequence[Addition] = ()
 ) -> Reading:
-    """As a mail of these words alone, so that "Sent from my phone" and a signature are left out as in any reply."""
+    """Read the subject and typed words as a mail of their own, so that a signature is left out as in any reply."""
     alone = EmailMessage()
     alone.set_content(f"{subject}\n\n{typed}".strip())
     reading = read_reply(f"From: {headers.get('from')}\n".encode() + alone.as_bytes(), [], vocabulary, known)

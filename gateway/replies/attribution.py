@@ -97,7 +97,7 @@ class Attributions:
         return kinds
 
     def without_subject(self, lines: Sequence[Line]) -> list[Line]:
-        """Of "Label: our subject" keep the label, so that a header block of an unknown language can be remembered."""
+        """Cut "Label: our subject" to the label, so that a header block in an unknown language can be remembered."""
         result = list(lines)
         for number, line in enumerate(lines):
             if (found := _FIELD.fullmatch(line.text)) and found[2].startswith("["):

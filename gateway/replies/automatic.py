@@ -49,7 +49,7 @@ def read_automatic(headers: Headers, message: Message, subject: Subject, vocabul
 
 
 def read_label(subject: Subject, vocabulary: Vocabulary) -> Reading | None:
-    """Some programs mark their mail only by "Automatic reply:" or "Read:" in the place of "Re:"."""
+    """Recognise automatic mail whose only mark is "Automatic reply:" or "Read:" in the place of "Re:"."""
     kinds = vocabulary.kinds(*words(subject.added))
     if Kind.REPLY_PREFIX in subject.prefixes or not kinds & {Kind.AUTO_REPLY, Kind.RECEIPT_PREFIX}:
         return None

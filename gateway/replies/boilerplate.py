@@ -71,7 +71,7 @@ def _armour(lines: Sequence[Line], at: int) -> list[Line]:
 
 
 def _wrapped(lines: Sequence[Line], at: int) -> list[Line]:
-    """This line and those into which its paragraph may run on."""
+    """The line at `at`, and the lines into which its paragraph may run on."""
     run = [lines[at]]
     for line in takewhile(attrgetter("key"), lines[at + 1 : at + 40]):
         # A long link leaves the line above it short, and so does wrapping twice.

@@ -45,11 +45,11 @@ class Choices:
         return self.approve | self.reject
 
     def concerns(self, number: int) -> bool:
-        """A reply that is not clear may be about any item."""
+        """Whether the reply may be about this item. A reply that names no numbers may be about any."""
         return number in self.named or not self.named
 
     def reading(self, number: int) -> Reading:
-        """For one item. A yes with the reason NOT_NAMED does not say which item it is for, and must be refused."""
+        """The reading for one item. A yes with the reason NOT_NAMED names no item, and must be refused."""
         if number not in self.named:
             return self.otherwise
         verdict, reason = (Verdict.APPROVE, "yes") if number in self.approve else (Verdict.REJECT, "no")
@@ -79,7 +79,7 @@ def read_mailed_choices(
     vocabulary_with: Callable[[Sequence[str]], Vocabulary],
     known: Sequence[Addition] = (),
 ) -> Choices:
-    """The mail is read twice: to find the lines that choose, and then with those as phrases that mean yes.
+    """Read a mail's choices, in two goes: to find the lines that choose, and then with those as phrases for yes.
 
     So all that keeps a mail from being a yes, such as a forward, an edited quote or a postscript, holds here too.
     """
@@ -102,7 +102,7 @@ def read_mailed_choices(
 
 
 def _without_numbers(reading: Reading, count: int) -> Choices:
-    """Where there is one item, a plain yes or no can only mean that one. Otherwise a no may be about any."""
+    """The choices of a reply with no numbers. A plain yes or no decides a list of one, and no longer list."""
     if reading.verdict is Verdict.APPROVE:
         unnamed = replace(reading, reason=NOT_NAMED)
         return Choices(approve=frozenset({1}), otherwise=reading) if count == 1 else Choices(otherwise=unnamed)
@@ -144,7 +144,7 @@ def _groups(text: str, count: int, vocabulary: Vocabulary, names: Collection[str
 def _verbs_after(
     targets: Sequence[Words], verbs: Sequence[Words], vocabulary: Vocabulary, names: Collection[str]
 ) -> list[tuple[Verdict, set[int]]]:
-    """As in "el 1 y el 3 sí, el 2 no". A pause must end each verb but the last, or "1 si 2 ok" would be two yeses."""
+    """Read numbers before verbs: "el 1 sí, el 2 no". A pause must end each verb but the last, unlike "1 si 2 ok"."""
     groups = []
     for place, (numbers, verb) in enumerate(zip(targets, verbs, strict=True), 1):
         is_last = place == len(verbs)
@@ -163,7 +163,7 @@ def _verbs_after(
 
 
 def _particle(said: Words) -> Verdict | None:
-    """Before a number, "si" may be "if" and "no" may be "number". The caller has ruled that out."""
+    """The verdict of a bare yes or no. The caller has ruled out that "si" is "if", or that "no" is "number"."""
     is_one = len(said) == 1
     return Verdict.APPROVE if is_one and said[0] in _words()["yes"] else Verdict.REJECT if said == ("no",) else None
 
@@ -198,7 +198,7 @@ def _split(said: Words) -> list[Words]:
 
 
 def _verb(lead: Words, vocabulary: Vocabulary, *, of_all: bool) -> Verdict | None:
-    """It must stand last, or "ok, thanks all" would approve them all."""
+    """The verdict of the words before the numbers. The verb must stand last, or "ok, thanks all" would approve all."""
     while lead and lead[0] in (PAUSE, *_words()["and"]):
         lead = lead[1:]
     lead = lead[:-1] if lead[-1:] == (PAUSE,) else lead
@@ -215,7 +215,7 @@ def _verb(lead: Words, vocabulary: Vocabulary, *, of_all: bool) -> Verdict | Non
 
 
 def _is_thanks(word: str, tail: Words, vocabulary: Vocabulary, names: Collection[str]) -> bool:
-    """What may follow a bare "todos". "All," opens an English mail, so that word must stand alone."""
+    """Whether only thanks follow a bare "todos". "All," opens an English mail, so that word must stand alone."""
     return not tail or (word != "all" and _is_pleasant(tail, vocabulary, names))
 
 

@@ -72,7 +72,7 @@ def inline_footnotes(lines: Sequence[Line], is_ours: Callable[[Line], bool]) -> 
 
 
 def without_targets(text: str) -> str:
-    """A text part writes the target of a link behind its label."""
+    """The text without the link targets that a text part writes behind their labels."""
     return _TARGET.sub("", text)
 
 

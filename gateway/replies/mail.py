@@ -106,7 +106,7 @@ class Sent:
 
     @cached_property
     def _destinations(self) -> frozenset[str]:
-        """Of its links, and of what a client may make a link of."""
+        """Where the mail's links lead, and those of its words that a client may make links of."""
         written = {destination(word) for text in self._written for word in re.split(r"[\s<>]", text) if "." in word}
         return frozenset(written | {to for _, to in self.html.links})
 
@@ -145,7 +145,7 @@ class Sent:
 
 
 def _without_files(raw: bytes) -> bytes:
-    """They come last, and parsing one takes seven times its size. No encoded body holds such a line."""
+    """Our mail without its files, which come last and are costly to parse. No encoded body matches the pattern."""
     found = re.search(
         rb"\n--=[_=].*\n(?:Content-Type: image/|(?:[^\r\n]+\r\n){1,5}Content-Disposition: attachment)", raw
     )

@@ -76,7 +76,7 @@ class Memory:
         return key(steady) if any(map(str.isalpha, steady)) else key(text) or text
 
     def _without_date(self, text: str) -> str:
-        """In a language that we do not know, the day and the month are the words beside the numbers."""
+        """The text with a mark for its date. In an unknown language, day and month are the words beside the numbers."""
         said = [word for word in _SPACE.split(text) if words(word)]
         numbered = [number for number, word in enumerate(said) if _NUMBER.search(word)]
         near = {number + step for number in numbered for step in (-1, 0, 1)}

@@ -135,7 +135,7 @@ def _is_forward(headers: Headers, subject: Subject, contents: mime.Contents) -> 
 
 
 def _with_attachments(reading: Reading, contents: mime.Contents, memory: Memory) -> Reading:
-    """A yes may be for the version that is attached. But a picture may be a signature's logo."""
+    """Make a yes unclear if files came with it, since it may be for an attached version. Known logos are let pass."""
     if not (reading.verdict is Verdict.APPROVE or reading.reason in ("empty", *THANKS)):
         return reading
     pictures = [mime.fingerprint(part) for part in contents.attachments if part.get_content_maintype() == "image"]

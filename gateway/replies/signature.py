@@ -63,7 +63,7 @@ class _Block:
         return self.shapes[n] is not None
 
     def _starts_with_name(self, n: int) -> bool:
-        """As in "Dr. Gabriel Ferrando | Head of Marketing"."""
+        """Whether line `n` opens with the sender's name, as in "Dr. Gabriel Ferrando | Head of Marketing"."""
         said = words(self.texts[n])
         if n and len(said) > 2 and all(len(word) > 2 and word in self.sender.names for word in said[:2]):
             return True

@@ -18,13 +18,13 @@ from gateway.store.pause import standing_pause
 
 
 def due(context: Context) -> list[Row]:
-    """Starts come first: the rest may wait on DNS."""
+    """The runs that need a step now. Approved runs come first, since the others may wait on DNS."""
     rows = sorted(context.store.to_act_on(datetime.now(UTC)), key=lambda row: row.state != State.APPROVED)
     return [row for row in rows if context.backoff.ready(f"act {row.run_id}") and not _is_paused(context, row.run_id)]
 
 
 def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = lambda: True) -> bool:
-    """Returns false if it stopped early, for want of a free worker or because it was told to."""
+    """Read, then take each step that is due. False if it stopped early, for want of a worker or on being told to."""
     context = inbox.context
     inbox.read()
     follow_config(context)
@@ -80,7 +80,7 @@ def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.WorkerClaim]
 
 
 def _is_paused(context: Context, run_id: str) -> bool:
-    """It waits for nothing but `resume`. To try it meanwhile would search every mail folder, time after time."""
+    """Whether the run waits only for `resume`. Trying it meanwhile would search every mail folder, time after time."""
     if pause := standing_pause(context.store):
         with suppress(GatewayError, OSError):
             run = context.store.folder(run_id).read()

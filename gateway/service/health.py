@@ -43,7 +43,7 @@ def health(context: Context) -> Json:
 
 
 def outage_of(context: Context, part: str) -> Json:
-    """Empty while that part works."""
+    """The note on an outage of one part, which is empty while that part works."""
     return context.store.read_note(f"outage-{part}")
 
 
@@ -54,7 +54,7 @@ class Outages:
         self._context, self._announce = context, announce
 
     def good_poll(self, trouble: GatewayError | None) -> None:
-        """`trouble` is what kept some runs from starting, though the pass got through."""
+        """Note that a pass got through. `trouble` is what kept some runs from starting all the same."""
         self._context.store.write_note("poll", {"at": stamp(datetime.now(UTC))})
         if trouble:
             self.met("reading", trouble)

@@ -63,7 +63,7 @@ class Service:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Around `serve`, so that a reply is heard at once. A port that is taken fails here."""
+        """Listen on every channel around `serve`, so that a reply is heard at once. A taken port fails here."""
         with ExitStack() as listeners:
             for channel in self._context.channels:
                 listeners.enter_context(channel.listen(self.wake))
@@ -163,7 +163,7 @@ class Service:
             self.wake()
 
     def _tell_all(self) -> GatewayError | None:
-        """One channel after the other, mail first. Returns the error if mail cannot leave."""
+        """Send what is due on each channel in turn, mail first. Returns the error if mail cannot leave."""
         return next(filter(None, [self._tell(channel) for channel in self._context.channels]), None)
 
     def _tell_each(self) -> None:
@@ -203,12 +203,12 @@ class Service:
                 self._complaints.pop(chore.name, None)
 
     def _complain(self, work: str, error: Exception) -> None:
-        """Once for each cause, not at every retry."""
+        """Log an error once for each cause, and not at every retry."""
         if self._complaints.get(work) != str(error):
             self._complaints[work] = str(error)
             log.error("%s: %s", work, error, exc_info=not isinstance(error, GatewayError | OSError))
 
     def _recheck_damaged(self) -> None:
-        """Someone may have restored them."""
+        """Have the index read the damaged runs again, since someone may have restored them."""
         for row in self._context.store.in_state(DAMAGED):
             self._context.store.touch(row.run_id)

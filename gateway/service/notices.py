@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def catch_up(context: Context, channel: Channel, outages: Outages, go_on: Callable[[], bool]) -> GatewayError | None:
-    """Returns the error if the mail server cannot be reached, or puts mail off."""
+    """Send one channel's due notices. Returns the error if the mail server cannot be reached, or puts mail off."""
     backoff, part = context.backoff, "sending" if channel.name == MAIL else channel.name
     # Backing off is per state, so that a receipt does not wait out an earlier trouble.
     owing = {row.run_id: f"tell {channel.name} {row.state}" for row in context.store.to_tell_of(datetime.now(UTC))}

@@ -27,7 +27,7 @@ _NAMED_RUNS = 5
 
 
 def check_folder(root: Path) -> Iterator[Finding]:
-    """Call this before the store is opened, which would mend the mode and create files as this user."""
+    """Check the runs folder. Call this before opening the store, which mends the mode and writes as this user."""
     existing = next(path for path in (root, *root.parents) if path.exists())
     status = existing.stat()
     if existing == root and status.st_uid != os.geteuid() and (os.geteuid() == 0 or status.st_mode & 0o077):
@@ -111,7 +111,7 @@ def check_polling(context: Context) -> Iterator[Finding]:
 
 
 def _read_again(store: Store) -> None:
-    """The index knows of damage only once a run is read. Reading every run is for `gateway verify --all`."""
+    """Read the open and recent runs, so that the index learns of damage. `gateway verify --all` reads every run."""
     for run_id in {row.run_id for row in store.newest(_RECENT_RUNS) + store.in_state(*states.OPEN)}:
         try:
             store.folder(run_id).read()

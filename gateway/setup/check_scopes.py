@@ -61,7 +61,7 @@ def check_notify_command(settings: Settings) -> Iterator[Finding]:
 
 
 def check_private(check: str, path: Path) -> Iterator[Finding]:
-    """For a file of secrets."""
+    """Warn if a file of secrets is open to other users."""
     if path.is_file() and path.stat().st_mode & 0o077:
         yield warning(check, f"{path} holds secrets, and is open to other users.", "Run `chmod 600` on it.")
 

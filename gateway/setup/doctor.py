@@ -59,7 +59,7 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
 
 
 def _check(name: str, findings: Iterable[Finding]) -> Generator[Finding, None, bool]:
-    """Returns whether it passed."""
+    """Yield a check's findings, and return whether the check passed."""
     passed = True
     for finding in guarded(name, findings):
         passed &= finding.status != "failure"

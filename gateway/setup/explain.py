@@ -68,7 +68,7 @@ def _authentication(settings: Settings, reply: Judged, raw: bytes) -> Finding:
 
 
 def _remedy(mailbox: MailboxSettings, reply: Judged, headers: Headers) -> str:
-    """A setting is suggested only if this very reply would have passed with it."""
+    """Advice on a reply that was not authenticated. A setting is suggested only if this reply would pass with it."""
     if mailbox.provider == "microsoft" and _holds(by_exchange_mark, headers):
         return "Exchange marked it as a colleague's mail, which is unsigned. Set trust_exchange_internal in [mailbox]."
     stamp = next(map(Results.parse, headers.all("authentication-results")), None)

@@ -132,7 +132,7 @@ def _account(flags: Flags, questions: Questions) -> dict[str, str]:
 
 
 def _assistant(flags: Flags, questions: Questions, address: str) -> tuple[str | None, str | None]:
-    """Its address and the time zone, without which "tomorrow at 9" means nothing."""
+    """Ask for the assistant's address, and for the time zone without which "tomorrow at 9" means nothing."""
     if not (flags.assistant or flags.ask_address):
         return None, flags.timezone and parsed("--timezone", flags.timezone, _zone)
     plus = re.sub(r"(\+.*)?@", "+assistant@", address, count=1)
@@ -159,7 +159,7 @@ def _name_in(contact: str) -> str:
 
 
 def _are_colleagues(flags: Flags, questions: Questions, address: str, approvers: list[str]) -> bool:
-    """It widens whom the gateway believes, so only a person's answer or the flag turns it on."""
+    """Whether to trust Exchange's internal mail. That widens trust, so only an answer or the flag turns it on."""
     if flags.colleagues is not None or is_personal(address):
         return bool(flags.colleagues)
     likely = questions.at_terminal and any(aligned(domain_of(address), domain_of(one)) for one in approvers)
@@ -195,7 +195,7 @@ def _addresses(answer: str) -> str:
 
 
 def _server(protocol: str, answer: str) -> str:
-    """A bare host gets TLS from the start, unless its port is one that begins in clear text."""
+    """An answer as a server's URL. A bare host gets implicit TLS, unless its port begins in clear text."""
     if "://" not in answer:
         starttls = answer.endswith((":143", ":587", ":25"))
         answer = f"{protocol}{'' if starttls else 's'}://{answer}"

@@ -80,7 +80,7 @@ def _wait(app: App, opened_by: Callable[[], Json], seconds: float) -> Json:
 
 
 def _edit(settings: Settings, change: Callable[[Any], object]) -> None:
-    """Comments and layout stay, and so do the file's mode and a link to it."""
+    """Change the config file. Comments and layout stay, and so do the file's mode and a link to it."""
     path = settings.path.resolve()
     document = tomlkit.parse(decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n"))
     change(document)

@@ -28,7 +28,7 @@ class Questions:
         *,
         default: str | None = None,
     ) -> str:
-        """`parse` raises ValueError for a bad answer. Only a person is asked again."""
+        """The flag's value, or an answer. `parse` raises ValueError for a bad one; only a person is asked again."""
         if given is not None:
             return parsed(flag, given, parse)
         if default is not None and self._prefer_defaults:
@@ -45,13 +45,13 @@ class Questions:
         raise GatewayError(f'There is no terminal, and no answer to "{question}". Pass {flag}.')
 
     def ask_secret(self, question: str) -> str:
-        """It has no flag: other users can read a command line."""
+        """Ask for a password. No flag gives it, since other users can read a command line."""
         if secret := _typed(getpass.getpass, f"{question}: ") if self.at_terminal else self._piped():
             return secret
         raise GatewayError("No password was given. Type it or pipe it in, or pass --password-store env.")
 
     def _piped(self) -> str:
-        """One line, read unbuffered, so that `select` can tell whether another is coming."""
+        """Read a line from the pipe, unbuffered, so that `select` can tell whether another is coming."""
         line = b""
         while not self._exhausted and not line.endswith(b"\n"):
             try:

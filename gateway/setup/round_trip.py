@@ -113,7 +113,7 @@ def _ask(context: Context, address: str, timeout: timedelta, signatures: Signatu
 
 
 def _explain(context: Context, run: Run, reply: events.Judged, signatures: Signatures) -> Iterator[Finding]:
-    """The person was asked for one word, so whatever else came with their yes is their mail system's."""
+    """Explain the reply, and learn its signature: one word was asked for, so the rest is the mail system's."""
     noted = events.Additions.about(reply, run.events)
     learns = noted and noted.unknown and not reply.reason and reply.reading != "unknown_words"
     for finding in explain_reply(context.settings, reply, context.store.folder(run.id).stored(run, reply.file)):
@@ -129,7 +129,7 @@ def _explain(context: Context, run: Run, reply: events.Judged, signatures: Signa
 
 
 def _wait(context: Context, run_id: str, timeout: timedelta) -> Unavailable | None:
-    """Until there is an answer or the time is up. Returns the outage, if the last look met one."""
+    """Read until there is an answer or the time is up. Returns the outage, if the last look met one."""
     deadline = time.monotonic() + timeout.total_seconds()
     pause = min(_LOOK_EVERY, context.settings.mailbox.poll_every.total_seconds())
     while True:

@@ -10,7 +10,7 @@ def password_logins(settings: Settings) -> list[Login]:
 
 
 def required_variables(settings: Settings) -> set[str]:
-    """The assistant's key has a default name, and is needed only by those who use the assistant."""
+    """The secret variables that must be set. The assistant's key counts only if the assistant is used."""
     return settings.secret_variables - (set() if uses_assistant(settings) else {settings.assistant.api_key_env})
 
 

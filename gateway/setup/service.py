@@ -102,5 +102,5 @@ def update(path: Path, names: Collection[str]) -> set[str]:
 
 
 def _escaped(value: str) -> str:
-    """Inside double quotes, systemd and the POSIX shell agree on what a backslash does."""
+    """A value escaped for double quotes, inside which systemd and the POSIX shell agree on what a backslash does."""
     return re.sub(r'["\\$`]', r"\\\g<0>", value)

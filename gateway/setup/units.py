@@ -59,7 +59,7 @@ class Manager(Protocol):
         """Where the manager looks for the unit."""
 
     def commands(self, name: str) -> list[str]:
-        """To start the unit once it is in its place, now and at every boot, and to follow its log."""
+        """The commands that start the installed unit, now and at every boot, and that follow its log."""
 
 
 @dataclass(frozen=True)

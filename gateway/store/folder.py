@@ -61,7 +61,7 @@ class Change:
         return path
 
     def close(self) -> bytes:
-        """Its lines. Only now is it known which is the last, so that one is written anew, and gets its final hash."""
+        """The change's log lines. Only now is the last one known, so it is written anew and gets its final hash."""
         log = self.run.events
         if len(log) > self._before:
             log[-1] = self.run.last[log[-1].type] = eventlog.follow(log[-2], log[-1].at, log[-1])
@@ -94,7 +94,7 @@ class RunFolder:
                 self._commit(change, lines)
 
     def fingerprint(self) -> str:
-        """A quick way to see that it still holds a run that was read earlier. See the function of this name."""
+        """A hash of the log and head, to see quickly that the folder still holds a run that was read earlier."""
         return sha256((self.content(LOG) or b"") + (self.content(HEAD) or b""))
 
     def remains(self) -> Run | None:
@@ -143,7 +143,7 @@ class RunFolder:
 
     @contextmanager
     def _usable(self) -> Iterator[None]:
-        """Another user's file, or a file where a folder belongs, is this run's trouble alone. A full disk is not."""
+        """Treat a wrong owner or file type in the folder as this run's trouble alone. A full disk is not that."""
         try:
             yield
         except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
@@ -229,12 +229,12 @@ def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Froze
 
 
 def fingerprint(run: Run) -> str:
-    """That of a folder which holds just this run's log and head."""
+    """The `RunFolder.fingerprint` of a folder that holds just this run's log and head."""
     return sha256(b"\n".join([*(event.line for event in run.events), _head(run)]))
 
 
 def _without_torn_change(chain: list[events.Event], head: str) -> list[events.Event]:
-    """Up to the end of the last whole change. Nothing was done on the word of the lines after it.
+    """The chain up to the end of its last whole change. Nothing was done on the word of the lines after that.
 
     A log of format 1 may mark no line. There, a claim is a whole change, and the lines of one change have one time.
     """

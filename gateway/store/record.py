@@ -35,7 +35,7 @@ def entries_in(path: Path, offset: int = 0) -> Iterator[tuple[int, int, Event | 
 
 
 class Record:
-    """Only the index appends, under its lock, and only once it has read the file to its end."""
+    """The record's file. Only the index appends, under its lock, and only once it has read the file to its end."""
 
     def __init__(self, state: Path) -> None:
         self.path = state / RECORD
@@ -45,7 +45,7 @@ class Record:
         return next((entry for _, _, entry in entries_in(self.path, offset)), None)
 
     def append(self, last: Event | None, end: int, entries: Sequence[Event]) -> None:
-        """`end` is where the last whole line ends. What follows it was torn by a power cut."""
+        """Append entries at `end`, where the last whole line ends. What follows that was torn by a power cut."""
         now, lines = datetime.now(UTC), []
         for entry in entries:
             lines.append((last := eventlog.follow(last, now, entry)).line + b"\n")
@@ -68,7 +68,7 @@ class Record:
 
     @property
     def copy(self) -> Path | None:
-        """It is named after the key, so it is found again when the runs folder has moved."""
+        """The path of the record's copy, named after the key so that it is found when the runs folder has moved."""
         key = self._key()
         return platformdirs.user_state_path("gateway") / "records" / f"{sha256(key)[:16]}.jsonl" if key else None
 

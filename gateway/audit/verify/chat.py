@@ -47,7 +47,7 @@ def _chooses(run: Run, event: Judged, message: Message) -> bool:
 
 
 def _is_their_card(run: Run, person: Approver, channel: str, message: Message) -> bool:
-    """A button also names a card whose id the provider never gave."""
+    """Whether the message answers this person's card. A button may also name a card whose id we never got."""
     theirs = (sent for sent in history.all_sent(run, channel) if sent.person == person.id)
     ids = {sent.message_id for sent in theirs if sent.kind in history.CARD_KINDS}
     return message.cites in ids or (message.kind == "button" and None in ids)

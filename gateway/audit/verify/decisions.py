@@ -133,6 +133,6 @@ def result_follows_from_log(evidence: Evidence, report: Report) -> None:
 
 
 def gateway_saw_no_tampering(evidence: Evidence, report: Report) -> None:
-    """Putting the file back afterwards does not clear the run."""
+    """Report a run that the gateway ended as tampered. Putting the file back afterwards does not clear the run."""
     if (run := evidence.run).ending and run.state is State.TAMPERED:
         report.problems.append(f"The gateway ended the run as tampered: {run.ending.detail}")

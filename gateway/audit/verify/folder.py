@@ -59,7 +59,7 @@ def examine(path: Path, report: Report) -> Evidence:
 
 
 def _regular_files(folder: Path, prefix: str, report: Report) -> Iterator[tuple[str, Path]]:
-    """No other file is ever opened, so neither a link nor a path in the log can lead outside the folder."""
+    """The folder's regular files. No other is opened, so no link and no path in the log can lead outside."""
     for entry in sorted(folder.iterdir()):
         name = prefix + entry.name
         if entry.is_symlink():

@@ -50,7 +50,7 @@ def read_receipts(folder: Path) -> list[Receipt]:
 
 
 def _receipts_in(raw: bytes, name: str) -> list[Receipt]:
-    """One for each run that it covers. Ours are the last: what an agent wrote stands above, and might imitate them."""
+    """A receipt for each run that the mail covers. Only the last heads count: an agent's text above may mimic them."""
     found = []
     for text in texts(raw):
         heads = list(_HEAD.finditer(text))
@@ -73,7 +73,7 @@ def read_head(text: str) -> str:
 
 
 def read_receipt(path: Path, run_id: str) -> str:
-    """The head that it names for this run, or else its last, which the run's log will lack."""
+    """The log head that a receipt names for this run; or else its last head, which the run's log will lack."""
     try:
         with path.open("rb") as file:
             heads = {one.run_id: one.head for one in _receipts_in(file.read(limits.INCOMING_MAIL_BYTES), path.name)}

@@ -35,7 +35,7 @@ class Collection:
         self._read_to = 0
 
     def reports(self) -> Iterator[Report]:
-        """One for each run that is there or should be, then one for the record if there is anything to say of it."""
+        """A report for each run that is there or should be, then one on the record if there is anything to say."""
         # The copy before the record, and the record before the runs: a service may be writing to them meanwhile.
         copied = self._copy_on_this_machine()
         self._read_on()

@@ -55,7 +55,7 @@ def _note_weakness(yes: events.ReplyAccepted, report: Report) -> None:
 
 
 def _check_mail(evidence: Evidence, run: Run, event: events.ReplyAccepted, report: Report) -> None:
-    """`run` is as it stood when the reply was judged."""
+    """Check an accepted reply against its stored mail. `run` is as it stood when the reply was judged."""
     file, sender = event.file, event.sender
     raw = evidence.contents[file]
     headers = Headers(raw)
@@ -77,7 +77,7 @@ def _cites(run: Run, cited: Citation) -> bool:
 
 
 def _quotes_another_hash(run: Run, raw: bytes) -> bool:
-    """A request ends with the run's id and the whole hash. Quoted, they bind even a reply whose subject was cut."""
+    """Whether the reply quotes a request's footer with another plan hash. The footer binds even a cut subject."""
     footer = re.compile(rf"{re.escape(run.id)}\D{{1,40}}?\b([0-9a-f]{{64}})\b")
     quoted = {found for text in texts(raw) for found in footer.findall(text)}
     return bool(quoted) and run.terms.plan_hash not in quoted

@@ -54,5 +54,5 @@ def _differences(run: Run, planned: Outgoing, raw: bytes) -> Iterator[str]:
 
 
 def _unspaced(text: str) -> str:
-    """Encoding changes line ends, and folding moves spaces."""
+    """The text without white space, since encoding changes line ends and folding moves spaces."""
     return "".join(text.split())

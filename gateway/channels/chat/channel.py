@@ -29,7 +29,7 @@ class ChatChannel(Channel):
         return self._read(ChatReader(self._context, self._provider, inbox), None)
 
     def is_clear(self, inbox: Inbox, run: Run) -> bool:
-        """An outage holds back only a run whose card is out: that is where a stop would be written."""
+        """Whether this chat can hold no unread stop for the run. An outage matters only if the run's card is out."""
         if not any(map(self._provider.address, run.asked)):
             return True
         reader = ChatReader(self._context, self._provider, inbox)
@@ -49,12 +49,12 @@ class ChatChannel(Channel):
         self._outlet.answer(answer)
 
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
-        """Only a user can write back to the assistant here."""
+        """Where to answer the reply's writer in this chat. None unless that writer is a user of the assistant."""
         user = people.user_behind(self._context.settings, self._provider, reply.sender)
         return origin_of(self._provider, user) if user and reply.channel == self.name else None
 
     def _free_to_start(self, run: Run) -> datetime:
-        """A stop that was written before then is in time. A yes in this chat has no earlier stop still behind it."""
+        """The moment up to which this chat must be read before a claim. Its own yeses come in order with its stops."""
         elsewhere = [yes.at for yes in run.yeses.values() if yes.channel != self.name]
         return max([held_until(run) if "approved" in run.last else LONG_AGO, *elsewhere])
 

@@ -64,7 +64,7 @@ def read(message: Message, vocabulary: Vocabulary, summary: str = "") -> Reading
 
 
 def choices(message: Message, vocabulary: Vocabulary, count: int) -> Choices:
-    """For an answer to a list. A reaction can only choose where there is one item."""
+    """What a message chooses from a numbered list. A reaction can only choose where there is one item."""
     reading = read(message, vocabulary)
     if message.kind == "text" or (message.kind == "reaction" and reading.verdict is not Verdict.UNCLEAR):
         return read_choices(message.content, count, vocabulary)
@@ -85,7 +85,7 @@ def on_card(message: Message, reading: Reading, thread: Thread) -> Reading:
 
 
 def as_changes(message: Message, reading: Reading, thread: Thread) -> Reading:
-    """After the changes button, "the subject should say Friday" needs no verb that we know."""
+    """Read unclear words that follow the changes button as changes: "it should say Friday" needs no known verb."""
     words = message.kind == "text" and reading.verdict is Verdict.UNCLEAR and reading.words
     is_change = reading.reason not in ("deferral", "empty") and reading.objection is not Objection.NONE
     if thread.owes_changes and words and is_change and Stop.ALONE not in reading.stop:

@@ -6,7 +6,7 @@ from gateway.core.settings import Settings
 
 
 def listed(settings: Settings, provider: ChatProvider) -> dict[str, Approver]:
-    """By address. One that is taken out of the config hears no more."""
+    """The config's people on this chat, by address. Someone who is taken out of the config hears no more."""
     chatting = [name for name, one in settings.people.items() if one.emails and getattr(one, provider.name)]
     return {provider.address(person) or "": person for person in settings.approvers(tuple(chatting))}
 
@@ -17,6 +17,6 @@ def behind(settings: Settings, provider: ChatProvider, address: str) -> Approver
 
 
 def user_behind(settings: Settings, provider: ChatProvider, address: str) -> Approver | None:
-    """Only one of the assistant's users."""
+    """The person at this address, if that person is one of the assistant's users."""
     person = behind(settings, provider, address)
     return person if person and person.id in {user.id for user in settings.assistant_users} else None

@@ -78,7 +78,7 @@ class Sent:
 
 
 class Unreachable(Unavailable):
-    """No connection, so the next message would fare no better."""
+    """The provider cannot be connected to, so the next message would fare no better."""
 
 
 class ChatProvider(Protocol):

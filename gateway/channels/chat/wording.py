@@ -42,7 +42,7 @@ class _List:
 
 
 def is_futile(run: Run, background: Background) -> bool:
-    """It is a mail that the duplicate lock would keep from everyone, so no yes is asked for."""
+    """Whether the plan is a mail that the duplicate lock would keep from everyone, so that no yes is asked for."""
     return bool(background.blocked) and len(background.blocked) >= len(run.frozen.recipients)
 
 
@@ -73,7 +73,7 @@ def card(
 
 
 def note(say: Wording, run: Run, kind: str, person: Approver, doubts: Doubts) -> str:
-    """Any message but a card. It is sent as a reply to the card, so that it is clear which request it is about."""
+    """The text of any message but a card. A note is sent as a reply to the card, to show which request is meant."""
     if kind == "which":
         return say("card.which")
     if kind == "late":
@@ -117,12 +117,12 @@ def mark(say: Wording, run: Run, status: str) -> str:
 
 
 def unheard(say: Wording, provider: ChatProvider) -> str:
-    """It stands where a person's words would."""
+    """The text that stands in for a person's words when the chat could not be heard."""
     return say("card.unheard", chat=provider.title)
 
 
 def answer(answer: Answer) -> list[str]:
-    """The assistant's, in as many messages as it takes."""
+    """The assistant's answer, split into as many messages as it takes."""
     points = ("\n".join(filter(None, (point.about, point.text, point.hint))) for point in answer.points)
     rest, parts = redact("\n\n".join(points)).strip(), []
     while rest:

@@ -43,7 +43,7 @@ class Card:
 
 
 def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[Card]:
-    """Raises Damaged if a plan or a file was altered."""
+    """Each run as a digest shows it. Raises Damaged if a plan or a file was altered."""
     found, room = [], _ROOM
     for run in runs:
         found.append(card := _card(say, store, run, room, has_twin=_has_twin(store, run)))
@@ -52,7 +52,7 @@ def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[Card]:
 
 
 def _has_twin(store: Store, run: Run) -> bool:
-    """Whether a yes to it could do the same thing twice: another open run has its effect, and is approved or older."""
+    """Whether a yes to the run could act twice: another open run has its effect, and is approved or older."""
     twins = store.readable(store.marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, states.OPEN, limit=-1))
     return any(
         twin.state in (State.APPROVED, State.RUNNING) or twin.terms.created_at < run.terms.created_at for twin in twins
@@ -143,7 +143,7 @@ def write_answer(
     digest_mail: tuple[str, str],
     entry: events.Event | None,
 ) -> Letter:
-    """`about` has each run that the reply reached, with its judgement. `digest_mail` is a subject and an id."""
+    """The answer to a reply to a digest. `about` are the runs that it reached; `digest_mail` is a subject and an id."""
     say, (subject, message_id) = Wording(settings), digest_mail
     if owed.kind == "digest_warning":
         note = "other_address" if owed.reply.person is None else "unauthenticated"

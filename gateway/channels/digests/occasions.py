@@ -31,7 +31,7 @@ def send_all(context: Context, occasion: str) -> list[Json]:
 
 
 def send_daily(context: Context) -> None:
-    """For the latest of today's times that has come. So a machine that slept through one catches up, once."""
+    """Send the digests for the latest `digest_at` time that has come. A machine that slept catches up, once."""
     settings = context.settings
     now = datetime.now(UTC).astimezone(ZoneInfo(settings.timezone) if settings.timezone else None)
     come = [f"{now:%Y-%m-%d} {time}" for time in settings.digest_at if time <= f"{now:%H:%M}"]
@@ -41,7 +41,7 @@ def send_daily(context: Context) -> None:
 
 
 def answer_pending(context: Context, person: Approver, origin: Origin, message_id: str) -> None:
-    """For someone who wrote "pending", on any channel. Call it under the inbox lock. The same message counts once."""
+    """Answer a "pending" on any channel with a digest, once for each message. Call this under the inbox lock."""
     if not (left := allowance(context, f"digest {person.id}", message_id, _MOST_AN_HOUR, timedelta(hours=1))):
         return
     say = Wording(context.settings)

@@ -22,7 +22,7 @@ from gateway.store.signatures import Signatures
 
 
 def answered(run: Run, headers: Headers) -> tuple[Listed, Citation] | None:
-    """The digest stands in for the run's token, and names the hash that it listed. What the subject says stands."""
+    """The run's digest that a mail answers, by its subject or else its thread, and what the mail thereby cites."""
     tag, digests = subject_tag(headers.subject), run.of_type(Listed)
     fingerprint = tokens.fingerprint(tag.token) if tag.token else None
     by_token = (("subject", listed) for listed in digests if listed.token_sha256 == fingerprint)
@@ -75,7 +75,7 @@ def read(context: Context, run: Run, listed: Listed, raw: bytes, person: str | N
 
 
 def spread(context: Context, run_ids: list[str], headers: Headers, mail: Incoming) -> tuple[list[str], Choices | None]:
-    """Of the runs that a mail was traced to and those listed with them, the ones that it is about."""
+    """The runs that a mail is about, and its choices if it answers a digest, which may list further runs."""
     for run in context.store.readable(run_ids):
         if found := answered(run, headers):
             person, listed = run.terms.policy.person(headers.sender), found[0]

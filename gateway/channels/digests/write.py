@@ -67,7 +67,7 @@ def write(
 
 
 def counted(context: Context, person: Approver, runs: Sequence[Run], sender: str) -> list[str]:
-    """Those of `runs` that the digest lists, or counts as further ones. One that ended as it was checked is neither."""
+    """The runs that the digest lists, or counts as further ones. A run that ended as it was checked is neither."""
     lists = reversed(context.store.folder(sender).read().of_type(events.Listed))
     listed = next(one for one in lists if one.person == person.id)
     return [item.run_id for item in listings.items_of(listed)] + [run.id for run in runs[listings.MOST_ITEMS :]]
@@ -94,7 +94,7 @@ def answer(context: Context, save_keys: Callable[[RunFolder, Run], object], run_
 def _keep(
     change: Change, key: str, kind: str, mail: Composed, heads: dict[str, str], via: Sequence[str], shows: int = 0
 ) -> None:
-    """`heads` has each run's log as the mail speaks of it. `via` are the channels by which this run sends it."""
+    """Store a mail in one run. `heads` are the log heads that it names; `via` the channels by which this run sends."""
     if key not in change.run.notices:
         file = change.store_message(kind, mail.raw)
         change.record(
@@ -113,7 +113,7 @@ def _keep(
 
 
 def _still_waits(context: Context, run_id: str) -> bool:
-    """One that was altered ends here. One that cannot be checked must not keep the others from being listed."""
+    """Review a run, and say whether it is still pending. A run that cannot be checked is left off the list."""
     with suppress(GatewayError):
         return review(context, run_id).state is State.PENDING
     return False

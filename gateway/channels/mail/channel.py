@@ -100,7 +100,7 @@ class MailChannel(Channel):
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []
 
     def _idle(self, wake: Callable[[], None], stop: threading.Event) -> None:
-        """IDLE only makes polls come sooner. When it fails, they still come."""
+        """Wake the service whenever the mailbox reports mail. If IDLE fails, the regular polls still come."""
         backoff = self._context.backoff
         self._has_read.wait()  # A wrong password is tried once, and not twice.
         while not stop.is_set():

@@ -34,7 +34,7 @@ def trust_of(settings: Settings) -> Trust:
 
 
 def when_of(mail: Incoming, headers: Headers) -> When:
-    """A fast clock must not outrank later mail, so none counts as written after it arrived."""
+    """A mail's place in time. No mail counts as written after it arrived, or a fast clock would outrank later mail."""
     return When(MAIL, mail.arrived_at, headers.date and min(headers.date, mail.arrived_at))
 
 

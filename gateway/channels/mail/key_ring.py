@@ -17,7 +17,7 @@ class KeyRing:
         self._context = context
 
     def look_up(self, name: str) -> str | None:
-        """One timeout stands for everything that waits on the same name, so that a DNS outage holds up little else."""
+        """Fetch a DKIM key. After a timeout, the same name fails at once for a while, so an outage delays little."""
         backoff, what = self._context.backoff, f"dns {name}"
         if not backoff.ready(what):
             raise DnsUnavailable(f"DNS gave no answer for {name} a moment ago")
@@ -30,7 +30,7 @@ class KeyRing:
         return key
 
     def save(self, folder: RunFolder, run: Run) -> str | None:
-        """Returns what held it back, if anything did."""
+        """Save the DKIM keys of the run's approvals. Returns what held that back, if anything did."""
         for reply in agenda.unsaved_keys(run):
             raw = folder.content(reply.file) or b""
             try:

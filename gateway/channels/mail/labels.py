@@ -35,7 +35,7 @@ def labelling_chores(context: Context) -> list[Chore]:
 
 
 def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
-    """A receipt that has news stays unread. Mail from strangers is left as it is."""
+    """Which of a run's mails to label and mark read. A receipt with news stays unread; strangers' mail is left."""
     marks = mailbox.marks_read != "never"
     decided = marks and run.state not in (State.FROZEN, State.PENDING)
     closed = marks and run.state not in states.UNCLAIMED  # Until then, a hold notice still wants attention.
@@ -55,7 +55,7 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
 
 
 class _Labelling:
-    """Its note holds the watermark and, for each run that is past it or still open, what has been filed."""
+    """Labels runs' mail. A note keeps the watermark, and what is filed for each run that is past it or open."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -119,7 +119,7 @@ class _Labelling:
         return looked_at
 
     def _unfiled(self, run_id: str, mailbox: MailboxSettings, filed: dict[str, bool]) -> list[Filing]:
-        """Nothing is done twice, so a preview that its owner marks unread again stays so."""
+        """The run's filings that are still to do. None is repeated, so a preview that is marked unread stays so."""
         with suppress(Damaged, NotFound):
             wanted = filings(self._context.store.folder(run_id).read(), mailbox)
             return [

@@ -82,7 +82,7 @@ def _clues(headers: Headers, raw: bytes) -> Iterator[tuple[Mark, str]]:
 
 
 def cite(run: Run, headers: Headers, raw: bytes) -> Citation:
-    """What the subject says stands, right or wrong. The thread and the quote only fill in what was cut."""
+    """What a mail says that it answers. The subject stands, right or wrong; thread and quote fill in what was cut."""
     if through_digest := answered(run, headers):
         return through_digest[1]
     tag = citation.subject_tag(headers.subject)

@@ -48,7 +48,7 @@ class MailMessage(Inbound):
 
     @cached_property
     def id(self) -> str:
-        """A Message-ID alone will not do: some programs give the same one to new words."""
+        """A hash of the mail. Its Message-ID will not do: some programs give the same id to new words."""
         headers, body = self._headers, self.raw.partition(b"\r\n\r\n")[2] or self.raw
         facts = [headers.sender, headers.message_id, headers.get("date"), headers.get("subject"), sha256(body)]
         return digest(facts)[:SHORT_HASH]
@@ -138,7 +138,7 @@ class MailMessage(Inbound):
         return ToHeld(entry, choices, may_let_go=is_whole and is_usual)
 
     def _is_their_own(self) -> bool:
-        """Whether it is for the person whose mailbox this also is, or answers a mail that a plan sent."""
+        """Whether the mail is for the person whose mailbox this also is, or answers a mail that a plan sent."""
         settings, headers = self._context.settings, self._headers
         to = (headers.addresses("to") | headers.addresses("cc")) & {
             *settings.mailbox.addresses,
@@ -158,7 +158,7 @@ class MailMessage(Inbound):
 
     @cached_property
     def _is_authentic(self) -> bool:
-        """What ties it to us must be signed, or any mail that the person ever wrote could be sent on to us."""
+        """Whether the sender is proven, with the header that ties the mail to us. Else any mail could be sent on."""
         settings, headers = self._context.settings, self._headers
         field = "to" if match.is_for_us(settings, headers, "to") else "cc"
         tied_by, labels = "subject" if subject_tag(headers.subject).token else field, self._mail.labels - {"TRASH"}

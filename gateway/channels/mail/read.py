@@ -32,7 +32,7 @@ class MailReader:
         self._context, self._store = context, context.store
 
     def drain(self, *, everywhere: bool) -> None:
-        """More may come while we read. So a slow look is repeated, and before a claim so is any that finds a reply."""
+        """Read to the end. More may come meanwhile, so a slow look is repeated, as is a thorough one with news."""
         self._unpark()
         found, was_slow = self._look(everywhere=everywhere)
         while was_slow or (found and everywhere):
@@ -52,7 +52,7 @@ class MailReader:
         return not is_parked and not self._unfetched(stamp(run.terms.created_at))
 
     def trouble(self) -> Unavailable | None:
-        """A mail that the server does not give holds back the runs that it could be about: those that are older."""
+        """The outage, if the server withholds a mail. That mail may be a stop, so it holds back every older run."""
         if self._unfetched("") and (oldest := self._store.first_unclaimed_at()) and (found := self._unfetched(oldest)):
             return Unavailable(
                 f"{found[0]} It may be a stop, so no earlier request starts. "
@@ -61,7 +61,7 @@ class MailReader:
         return None
 
     def _look(self, *, everywhere: bool) -> tuple[bool, bool]:
-        """Whether it found mail for us, and whether new mail, ours or not, kept it busy for long."""
+        """Route new mail. Returns whether any was for us, and whether new mail of any kind made the look slow."""
         began, cursor, found = time.monotonic(), self._store.read_note("cursor"), False
         news = self._mailbox.news(cursor, self._since, partial(match.is_wanted, self._context), everywhere=everywhere)
         for mail in news.mail:
@@ -76,7 +76,7 @@ class MailReader:
         return [mail["detail"] for mail in missed if mail["arrived_at"] >= since]
 
     def _since(self) -> datetime:
-        """Without a cursor, how far back a reply could be waiting."""
+        """How far back a reply could be waiting, for a mailbox that has no cursor."""
         times = [self._store.first_unclaimed_at(), self._store.read_note("poll").get("at"), stamp(datetime.now(UTC))]
         return datetime.fromisoformat(min(filter(None, times)))
 
@@ -102,7 +102,7 @@ class MailReader:
         return False
 
     def _unpark(self) -> None:
-        """A run that was restored from a backup hears what it missed before it can start."""
+        """Route the parked mail, so that a run that was restored hears what it missed before it can start."""
         for run_id, path in parked.parked(self._store):
             with suppress(Damaged, NotFound, Later):
                 kept_for = None if run_id == _NO_RUN else self._store.folder(run_id).read().id

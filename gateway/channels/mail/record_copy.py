@@ -24,10 +24,10 @@ _ADOPTED = timedelta(days=1)  # A step that is recorded this late is older than 
 
 
 def lost_in(context: Context, headers: Headers, labels: frozenset[str] | None = None) -> list[Event]:
-    """The entries that this mail bears and the record lacks. Without its labels, those that it may prove.
+    """The entries that this mail bears and the record lacks. With no `labels`, the entries that it may prove.
 
-    A backup from before the record, or without `.state/`, lacks the key to the seal. So where only the account itself
-    can have put the mail, a step of one of our runs needs none.
+    A backup without `.state/` lacks the key to the seal. So where only the account itself can have
+    put the mail, a step of one of our runs needs none.
     """
     is_own = labels is None or not labels.isdisjoint({NOTES, "SENT"})
     entries = map(context.store.record.unseal, headers.all(RECORD_MARK.lower()))

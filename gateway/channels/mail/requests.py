@@ -54,13 +54,13 @@ def request_in(context: Context, user: Approver, mail: Incoming, headers: Header
 
 
 def origin_in(person: Approver, conversation: str, headers: Headers) -> Origin:
-    """Under this mail of theirs."""
+    """Where to answer a person: in the thread of this mail of theirs."""
     thread = [*message_ids(headers.get("references"))[-_THREAD:], headers.message_id]
     return _origin(person.id, conversation, headers.sender, headers.subject, thread)
 
 
 def origin_of(run: Run, reply: Judged) -> Origin | None:
-    """Under their reply, yet with nothing of the request: what they write back is for the assistant, not the reader."""
+    """Where to answer a reply's writer. The request is left out, so what they write back goes to the assistant."""
     if not (person := next((one for one in run.terms.policy.everyone if one.id == reply.person), None)):
         return None
     address, thread = (reply.sender, [reply.message_id]) if reply.channel == MAIL else (person.emails[0], [])

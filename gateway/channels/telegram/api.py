@@ -27,7 +27,7 @@ class Conflict(Unavailable):
 
 
 def _without_token(record: logging.LogRecord) -> bool:
-    """httpx logs each request's URL, for any program that has turned logging on."""
+    """A log filter that takes the bot's token out of the URLs that httpx logs."""
     if "/bot" in (line := record.getMessage()):
         record.msg, record.args = re.sub(r"/bot[^/\s]+/(?=\w+ )", "/bot…/", line), ()
     return True

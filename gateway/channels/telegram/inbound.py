@@ -15,7 +15,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError,
 
 
 def message_id(message: Json) -> str:
-    """Telegram counts within each chat."""
+    """A message's id together with its chat's, since Telegram counts within each chat."""
     return f"{int(message['chat']['id'])}:{int(message['message_id'])}"
 
 
@@ -24,7 +24,7 @@ def parse(raw: bytes) -> Message | Gap:
 
 
 def event(item: Json) -> Message | Gap:
-    """Raises ValueError."""
+    """A stored update or gap as an event. Raises ValueError if it is malformed."""
     try:
         raw = dump(json.loads(json.dumps(item, sort_keys=True))) + b"\n"
         if gap := item.get("gap"):

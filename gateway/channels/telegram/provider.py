@@ -76,7 +76,7 @@ class Telegram(ChatProvider):
                 yield ok(name, "It has no webhook, and no other poller showed itself.")
 
     def _other_poller(self, api: Api) -> Unavailable | None:
-        """One that we push aside comes back and pushes us aside. With no offset, this deletes nothing."""
+        """The conflict, if another program polls this bot and ends our poll. With no offset, this deletes nothing."""
         if not (lock := self._queue.turn()):
             trouble = self._store.read_note(NOTE).get("trouble")
             return Unavailable(trouble) if trouble else None

@@ -40,7 +40,7 @@ class Queue:
         return Lock.if_free(durable.make_folder(self._store.state / "telegram-poller"))
 
     def catch_up(self, keep: Keep, past: datetime | None) -> None:
-        """Raises Unavailable unless the queue is being listened to or, before a claim, was seen empty after `past`."""
+        """Read the queue, unless another reader does. Raises Unavailable if it cannot be seen empty after `past`."""
         before_claim, deadline = past is not None, time.monotonic() + 2 * LONG_POLL
         wanted = max(time.time() - FRESH_FOR, min(time.time(), (past or LONG_AGO).timestamp()))
         while True:
@@ -97,7 +97,7 @@ class Queue:
                     pass
 
     def _read(self, api: Api, keep: Keep, wait: int) -> bool:
-        """To the end, which only an empty page shows. Returns whether anything was kept."""
+        """Read the queue to its end, which only an empty page shows. Returns whether anything was kept."""
         note = self._store.read_note(NOTE)
         try:
             has_news = self._pages(api, keep, wait, note)
@@ -137,7 +137,7 @@ class Queue:
         raise Unavailable("Telegram's queue has no end: someone is flooding the bot.")
 
     def _events(self, page: list[Json], note: Json) -> list[Incoming]:
-        """A tap has no time. It gets the earliest that it can have, so that it overtakes no "wait" on any channel."""
+        """A page of updates as events. A tap has no time and gets the earliest possible, so it overtakes no "wait"."""
         events: list[Incoming] = []
         for update in page:
             item = {"update": update} | ({"earliest": note["latest"]} if "callback_query" in update else {})
@@ -157,7 +157,7 @@ def _gap(at: float, since: float, until: float, *, only_taps: bool) -> Incoming:
 
 
 def _stop_spinners(api: Api, page: list[Json]) -> None:
-    """With no word: whether a tap counted is not known yet, and the card will show it."""
+    """Acknowledge each tap, with no text: whether the tap counted is not known yet, and the card will show that."""
     with suppress(Unavailable):
         for tap in (update["callback_query"] for update in page if isinstance(update.get("callback_query"), dict)):
             with suppress(Undeliverable):  # It is too old.

@@ -59,7 +59,7 @@ def post(settings: WhatsAppSettings, body: bytes) -> tuple[str | None, str | Non
 
 
 def is_subscribed(settings: WhatsAppSettings) -> bool:
-    """Until an app is subscribed to the business account, Meta sends its webhook nothing, and says nothing of it."""
+    """Whether an app is subscribed to the business account. Until then Meta silently sends the webhook nothing."""
     if (answer := _call(settings, "GET", f"{settings.business_account_id}/subscribed_apps", None)) is None:
         raise Unavailable("WhatsApp did not answer.")
     return bool(answer.get("data"))
@@ -73,7 +73,7 @@ def _first(answer: Any, items: str, key: str) -> str | None:
 
 
 def _call(settings: WhatsAppSettings, method: str, path: str, body: bytes | None) -> Json | None:
-    """None if the request left, and no answer came that could be read."""
+    """Call the Cloud API. Returns None if the request left, and no answer came that could be read."""
     import httpx  # noqa: PLC0415 (httpx)
 
     token = os.environ.get(settings.token_env, "").strip()

@@ -46,7 +46,7 @@ def spellings(address: str) -> list[str]:
 
 
 def identity(number: str) -> str:
-    """The same for both spellings. It is for comparing, never for sending."""
+    """One form for both spellings of a number, for comparing and never for sending."""
     return min(forms(number), key=len)
 
 

@@ -82,7 +82,7 @@ class Settings(Strict):
 
     @property
     def everyone_asked(self) -> tuple[Approver, ...]:
-        """In any scope, for any proposal."""
+        """Everyone who could be asked, in any scope and for any proposal."""
         return self.everyone_in(*self.scopes.values())
 
     @property
@@ -99,14 +99,14 @@ class Settings(Strict):
 
     @property
     def own_addresses(self) -> frozenset[str]:
-        """Those of the mailbox's addresses that are also a person's own. Mail to them is mostly for that person."""
+        """The mailbox's addresses that are also a person's own. Mail to them is mostly for that person."""
         return self.mailbox.addresses & {email for person in self.everyone for email in person.emails}
 
     def person_at(self, address: str) -> Approver | None:
         return next((person for person in self.everyone if address in person.emails), None)
 
     def everyone_in(self, *scopes: Scope) -> tuple[Approver, ...]:
-        """At first, on escalation, by a rule or as a stand-in."""
+        """Everyone whom these scopes could ask: at first, on escalation, by a rule or as a stand-in."""
         named = tuple(entry for scope in scopes for entry in scope.named)
         listed = (self.people[one.id] for one in self.approvers(named) if one.id in self.people)
         return self.approvers((*named, *(one.stand_in for one in listed if one.stand_in and one.away_until)))
@@ -119,7 +119,7 @@ class Settings(Strict):
         return tuple(found.values())
 
     def _without_groups(self, entries: tuple[str, ...], opened: set[str]) -> Iterator[str]:
-        """Each group is opened once, so groups may hold each other."""
+        """The entries with groups replaced by their members. Each group is opened once, so groups may nest."""
         for entry in entries:
             group = next((name for name in self.groups if name.casefold() == entry.strip().casefold()), None)
             if group is None:
@@ -150,7 +150,7 @@ class Settings(Strict):
     @field_validator("digest_at", mode="before")
     @classmethod
     def _times_of_day(cls, value: object) -> list[str]:
-        """TOML has times of its own, which need no quotes."""
+        """Times of day as HH:MM, from strings or from TOML's own unquoted times."""
         given = value if isinstance(value, list) else [value]
         found = [re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?", str(time).strip()) for time in given]
         if not all(found):

@@ -9,7 +9,7 @@ from gateway.core.validation import Strict
 
 
 def _host_and_port(value: object) -> tuple[str, int]:
-    """A port alone stays on loopback: other machines get in only when an address says so."""
+    """Read `listen`. A port alone stays on loopback: other machines get in only when an address says so."""
     text, problem = str(value).strip(), 'write a port, or an address and a port, such as "127.0.0.1:8470"'
     return host_and_port(f":{text}" if text.isdecimal() else text, problem, host="127.0.0.1")
 

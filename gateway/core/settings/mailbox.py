@@ -148,17 +148,17 @@ class MailboxSettings(Login, OAuth):
 
     @property
     def login(self) -> str:
-        """At Gmail, a plus address is only another name for its owner's account."""
+        """The account's login name. At Gmail, a plus address is only another name for its owner's account."""
         return self.username or (re.sub(r"\+.*@", "@", self.address) if self.provider == "gmail" else self.address)
 
     @property
     def addresses(self) -> frozenset[str]:
-        """Those by which mail reaches us. A provider may put the login in From, and then replies go there."""
+        """The addresses by which mail reaches us. A provider may put the login in From, and replies then go there."""
         return frozenset({self.address, self.login.lower()})
 
     @property
     def marks_read(self) -> Literal["sent", "decided", "never"]:
-        """Granting gmail.modify is a choice to have previews marked. With an app password nobody chose that."""
+        """When previews are marked read. Granting gmail.modify opts in to "sent"; an app password does not."""
         return self.mark_read or ("sent" if self.uses_gmail_api else "decided")
 
     @property

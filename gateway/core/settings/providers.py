@@ -37,7 +37,7 @@ PROVIDERS: dict[str, Provider] = {
 
 
 def provider_of(address: str, imap: str = "") -> str | None:
-    """The server decides, since a preset says which headers to trust. One on this machine is only a proxy."""
+    """The preset for an account. The IMAP host decides, unless it is a local proxy; else the address's domain."""
     imap = "" if is_loopback(_host(imap)) else imap
     domain = "." + address.strip(" >").lower().rpartition("@")[2]
     for name, provider in PROVIDERS.items():

@@ -44,7 +44,7 @@ def _private_url(url: str) -> str:
 
 
 def _variable_name(name: str) -> str:
-    """Errors name the variable, and so would print a secret that was pasted in its place."""
+    """Refuse what is no variable's name. Errors quote the name, and would print a secret that was pasted there."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
         raise ValueError("must be the name of an environment variable, not the secret itself")
     return name

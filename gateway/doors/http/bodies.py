@@ -81,7 +81,7 @@ def read_upload(body: bytes) -> tuple[Proposal, Files]:
 
 
 def documented(model: type[Strict], *, required: bool = True) -> Json:
-    """For OpenAPI, which cannot see a body that the route reads by itself."""
+    """The OpenAPI description of a body that the route reads by itself, and that FastAPI therefore cannot see."""
     schema = model.model_json_schema()
     if model is Proposal:
         content = {"type": "string", "contentEncoding": "base64"}

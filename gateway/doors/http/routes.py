@@ -40,7 +40,7 @@ class Door:
         self._admit()
 
     async def ask(self, work: Callable[[Agent], Any], *, mails: bool = False) -> Any:
-        """Work that talks to the mail server has threads of its own, so that a hanging one holds up nothing else."""
+        """Do the work in a thread. Work that `mails` has its own pool, so a hanging server holds up nothing else."""
         threads = self.request.app.state.mail_threads if mails else None
         return await anyio.to_thread.run_sync(self._do, work, limiter=threads)
 
@@ -78,7 +78,7 @@ async def scopes(door: Admitted) -> Response:
 
 @router.get("/scopes/{name}", response_model=answers.Scope)
 async def scope(door: Admitted, name: str) -> Response:
-    """One of those scopes."""
+    """A scope that this key may propose in, with the JSON Schema of its payload."""
     return await door.answer(lambda agent: agent.scope(name))
 
 

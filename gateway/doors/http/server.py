@@ -83,7 +83,7 @@ def application(app: App) -> FastAPI:
 
     @api.get("/metrics", name="metrics", response_class=PlainTextResponse)
     async def metrics(door: Admitted) -> Response:
-        """For Prometheus. It counts this key's runs, or everyone's for a key that was added with `--metrics`."""
+        """Metrics for Prometheus: of this key's runs, or of everyone's for a key that was added with `--metrics`."""
         text = await door.ask(lambda agent: generate_latest(Metrics(app, agent.key)))
         return Response(text, media_type="text/plain; version=0.0.4")
 

@@ -59,7 +59,7 @@ def _render(payload: Payload, gateway: str) -> tuple[str | None, Appearance, lis
 
 
 def _each_once(*fields: tuple[Party, ...]) -> list[tuple[Party, ...]]:
-    """Someone who is named twice stays in the first place, and gets one copy."""
+    """The address fields without repeats. Someone who is named twice stays in the first place, and gets one copy."""
     first: dict[str, Party] = {}
     for party in (party for field in fields for party in field):
         first.setdefault(duplicates.mailbox_of(party.address), party)
@@ -67,7 +67,7 @@ def _each_once(*fields: tuple[Party, ...]) -> list[tuple[Party, ...]]:
 
 
 def _thread(payload: Payload, store: Store) -> tuple[str, ...]:
-    """RFC 5322 section 3.6.4: References ends with the mail that is answered."""
+    """The ids for References, which end with the mail that is answered (RFC 5322 section 3.6.4)."""
     parent = [payload.in_reply_to] if payload.in_reply_to else []
     thread = [id for id in dict.fromkeys(payload.references) if id not in parent] + parent
     # An answer to such a mail would cite our request, and so could be read as a verdict on it.
@@ -77,7 +77,7 @@ def _thread(payload: Payload, store: Store) -> tuple[str, ...]:
 
 
 def _body_digest(appearance: Appearance, files: Files) -> str:
-    """The words are the body. Only a mail that has none is known by its attachments, images and links."""
+    """The duplicate lock's hash of a mail: of its words or, if it has none, of its attachments, images and links."""
     if duplicates.wording(appearance.words):
         return duplicates.body_digest(appearance.words)
     content = {*map(jsontext.sha256, files.values()), *appearance.images, *(link.target for link in appearance.links)}
@@ -163,6 +163,6 @@ def to_html(source: str) -> str:
 
 
 def _most_cells(source: str) -> int:
-    """A table ends at an empty line, and its short rows are filled up with empty cells."""
+    """The most table cells that this Markdown could make. A blank line ends a table, and short rows are filled up."""
     passages = (passage.split("\n") for passage in source.split("\n\n"))
     return sum(len(lines) * max(line.count("|") for line in lines) for lines in passages)

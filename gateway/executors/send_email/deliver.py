@@ -81,7 +81,7 @@ def _note(job: Job, fate: events.Event) -> None:
 
 
 def _reserve(job: Job, mail: Outgoing, recipients: list[str]) -> tuple[bytes, str]:
-    """A retry keeps the first try's id and date. That makes it the same bytes, which are stored only once."""
+    """Store the mail before sending. A retry keeps the first try's id and date, and so has the same bytes."""
     earlier = job.folder.read().latest(events.Reserved)
     message_id = earlier.message_id if earlier else new_message_id(mail.sender.address)
     date = earlier.date if earlier else format_datetime(datetime.now(UTC))
@@ -137,7 +137,7 @@ _PAGE = """<!DOCTYPE html>
 
 
 def to_bytes(approval: Approval, mail: Outgoing, message_id: str, date: str) -> bytes:
-    """It is a person's mail, so it has no Auto-Submitted. Bcc is in the envelope only."""
+    """The mail as it is sent. It is a person's mail, so it has no Auto-Submitted. Bcc is in the envelope only."""
     message = envelope.Mail(mail.text, None if mail.html is None else _PAGE.format(mail.html), approval.files)
     message.people("From", [mail.sender])
     if mail.to:

@@ -57,7 +57,7 @@ def _texts(value: object) -> list[str]:
 
 
 def _header_text(text: str) -> str:
-    """The email package decodes what looks like an RFC 2047 word, line breaks and all, and writes it out raw."""
+    """Refuse text that is unsafe in a header. The email package decodes "=?" words, line breaks and all."""
     text = text.strip()
     if "\n" in text or visible(text) != text or "=?" in text:
         raise ValueError('must be one line, with no invisible characters and no "=?"')

@@ -87,7 +87,7 @@ def sanitise(html: str, gateway: str) -> tuple[str, list[str]]:
 
 
 def _refuse_costly(html: str) -> None:
-    """Parsing deep nesting takes quadratic time, and each unclosed <b> is copied into every later paragraph."""
+    """Refuse HTML that is slow to parse: deep nesting is quadratic, and an unclosed <b> is copied again and again."""
     if len(markup.TAG_NAME.findall(html)) > _MOST_TAGS:
         raise ProposalError(f"The mail has more than {_MOST_TAGS} HTML elements. Attach a long document instead.")
     unclosed = max(accumulate(-1 if closes else 1 for closes in _FORMATTING.findall(html)), default=0)

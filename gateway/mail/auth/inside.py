@@ -11,7 +11,7 @@ _EXTERNALLY_SECURED = "10"
 
 
 def by_exchange_mark(headers: Headers) -> Authentication:
-    """Exchange strips its X-MS-Exchange-Organization headers from outside mail, then writes its own."""
+    """Prove a sender by Exchange's "internal" mark. Exchange strips such headers from outside mail."""
     if [mark.lower() for mark in headers.all("x-ms-exchange-organization-authas")] != ["internal"]:
         raise Unproven("Exchange did not mark the mail as internal")
     # An "externally secured" connector calls whatever it relays internal, without anyone logging in.
@@ -21,7 +21,7 @@ def by_exchange_mark(headers: Headers) -> Authentication:
 
 
 def by_gmail_account(headers: Headers, labels: frozenset[str]) -> Authentication:
-    """SENT alone proves nothing: Gmail has filed forgeries there. But a forger cannot remove Gmail's own headers."""
+    """Prove that this Gmail account sent the mail. Forgeries can land in SENT, but cannot shed Gmail's own headers."""
     if "SENT" not in labels or labels & {"DRAFT", "SPAM", "TRASH"}:
         raise Unproven("Gmail does not list the mail as sent from this account, or holds it as draft, spam or trash")
     for name, value in headers.fields:

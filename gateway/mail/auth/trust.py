@@ -18,7 +18,7 @@ class Trust:
 
 
 class Unproven(Exception):
-    """One way of proving the sender did not. The text is a clause for a person, and never quotes the mail."""
+    """A method failed to prove the sender. The text is a clause for a person, and never quotes the mail."""
 
 
 def failure(*doubts: Unproven) -> Authentication:

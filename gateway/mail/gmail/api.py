@@ -37,7 +37,7 @@ class Refused(Unavailable):
 
 
 class Bearer(requests.auth.AuthBase):
-    """As `auth`, where an entry in ~/.netrc cannot replace it."""
+    """A bearer token, passed as requests' `auth` so that an entry in ~/.netrc cannot replace it."""
 
     def __init__(self, token: str) -> None:
         self._token = token
@@ -48,7 +48,7 @@ class Bearer(requests.auth.AuthBase):
 
 
 class Api:
-    """For calls that are safe to repeat. Safe to share between threads."""
+    """A Gmail client for calls that are safe to repeat. Threads may share it."""
 
     def __init__(self, settings: Settings, on_trial: Grant | None = None) -> None:
         self.settings = settings.mailbox
@@ -88,7 +88,7 @@ class Api:
         return answer or {}
 
     def pages(self, collection: Any, **query: Any) -> Iterator[Json]:
-        """The client's own `list_next` raises on a query that repeats a parameter."""
+        """Each page of a listing. The client's own `list_next` raises on a query that repeats a parameter."""
         token = None
         while True:
             yield (page := self.call(collection.list(userId=ME, maxResults=500, pageToken=token, **query)))
@@ -99,7 +99,7 @@ class Api:
         return self.call(self.users.getProfile(userId=ME))
 
     def message(self, id: str, format: str, *, retries: int = 0) -> Json | None:
-        """None if it has been deleted. `fields` leaves out the snippet, which is the start of the body."""
+        """Fetch a message, or None if it was deleted. `fields` leaves out the snippet, which is the body's start."""
         fields = "id,labelIds,internalDate," + ("raw" if format == "raw" else "payload/headers")
         try:
             return self.call(self.messages.get(userId=ME, id=id, format=format, fields=fields), retries=retries)
@@ -134,7 +134,7 @@ class Api:
 
 
 def headers_of(message: Json) -> Headers:
-    """Gmail hands values over decoded, so a line break in one must not start another header."""
+    """A message's headers. Gmail hands values over decoded, so a line break in one must not start another header."""
     fields = message.get("payload", {}).get("headers", [])
     return Headers("".join(" ".join(f"{f['name']}: {f.get('value', '')}".split()) + "\r\n" for f in fields).encode())
 

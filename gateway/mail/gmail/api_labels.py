@@ -38,7 +38,7 @@ class ApiLabeller:
         return [message["id"] for message in messages if message and filing.matches(headers_of(message))]
 
     def _label_id(self, name: str) -> str:
-        """Looked up each time, since the owner may delete the label."""
+        """The label's id, after creating it if need be. It is not cached, since the owner may delete the label."""
         if id := self._existing(name):
             return id
         try:
@@ -51,7 +51,7 @@ class ApiLabeller:
             raise
 
     def _existing(self, name: str) -> str | None:
-        """Gmail takes names that differ only in case for the same."""
+        """The id of the user's label with this name. Gmail takes names that differ only in case for the same."""
         labels = self._api.call(self._api.users.labels().list(userId=ME)).get("labels", [])
         own = (label for label in labels if label.get("type") == "user")
         return next((label["id"] for label in own if label["name"].casefold() == name.casefold()), None)

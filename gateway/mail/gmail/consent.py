@@ -99,7 +99,7 @@ def _ask(mailbox: MailboxSettings, scopes: list[str], show: Callable[[str], None
 
 @contextmanager
 def _allowing_partial_consent() -> Iterator[None]:
-    """oauthlib raises when a box is left unticked, and has no other switch."""
+    """Let oauthlib accept consent with a box left unticked. An environment variable is its only switch."""
     before = os.environ.get(_RELAX)
     os.environ[_RELAX] = "1"
     try:

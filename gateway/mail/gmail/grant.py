@@ -35,7 +35,7 @@ class Grant:
 
 
 class Authorization:
-    """Safe to share between threads. It follows the token file, unless it is given a grant to try out."""
+    """Access tokens from the token file, or from a grant that is being tried out. Threads may share it."""
 
     def __init__(self, settings: Settings, grant: Grant | None = None) -> None:
         self.file = TokenFile(settings)

@@ -43,19 +43,19 @@ class GmailMailbox:
         return News(self._bodies(sorted(waiting, key=waiting.__getitem__), retries), {self._key: position})
 
     def watch(self, wake: Callable[[], None], stop: Event) -> None:
-        """Gmail pushes only through Cloud Pub/Sub. An idle poll is one cheap request."""
+        """Return at once: Gmail pushes only through Cloud Pub/Sub, and an idle poll is one cheap request."""
 
     def file_sent(self, raw: bytes, message_id: str) -> None:
-        """Gmail does it by itself."""
+        """Do nothing: Gmail files sent mail by itself."""
 
     def deposit(self, raw: bytes) -> None:
-        """Reading and sending are all that we ask leave for. The receipts in Sent are the only witness here."""
+        """Do nothing: we ask only for leave to read and send. The receipts in Sent are the only witness here."""
 
     def close(self) -> None:
         self._api.close()
 
     def _added_after(self, position: str) -> tuple[list[str], str] | None:
-        """None if Gmail no longer knows the position: it keeps about a week of history, sometimes only hours."""
+        """New ids and the new position. None if Gmail has forgotten `position`, after a week or sometimes hours."""
         ids: list[str] = []
         query = {"startHistoryId": position, "historyTypes": ["messageAdded", "labelAdded"]}
         try:

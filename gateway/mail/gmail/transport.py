@@ -43,7 +43,7 @@ class GmailTransport:
         return Delivery(list(recipients), message_id=message_id if message_id != headers.message_id else None)
 
     def _thread_of(self, headers: Headers) -> str | None:
-        """References alone do not keep a mail in the sender's own thread. Not finding it is no reason not to send."""
+        """Gmail's id of the thread that a mail continues, if found. References alone do not thread the sent copy."""
         with suppress(GatewayError):
             for parent in list(dict.fromkeys(id for _, id in headers.references))[:_PARENTS_TRIED]:
                 for message in self._api.find(parent):
@@ -87,7 +87,7 @@ class GmailTransport:
         raise OutcomeUnknown(f"Gmail got the mail and gave no clear answer ({status}). Look in Sent.")
 
     def _read_back(self, id: str) -> str | None:
-        """Gmail replaces our Message-ID, and replies name the new one. The mail has gone, whatever happens here."""
+        """The Message-ID that Gmail put in place of ours, which replies name. Never raises: the mail has gone."""
         with suppress(Exception):
             return headers_of(self._api.message(id, "metadata") or {}).message_id or None
         return None

@@ -39,7 +39,7 @@ class Index:
         self._inode = 0
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        """Never call this while holding a run's lock: catching up takes those locks."""
+        """Catch up, and run a query. Never call this while holding a run's lock: catching up takes those locks."""
         with self._held():
             return self._query(sql, values)
 
@@ -72,7 +72,7 @@ class Index:
             yield
 
     def _listing_stamp(self) -> int:
-        """It changes whenever a run folder is added or removed."""
+        """A number that changes whenever a run folder is added or removed."""
         return self._root.stat().st_mtime_ns
 
     def _query(self, sql: str, values: Sequence[Any]) -> list[Any]:
@@ -147,7 +147,7 @@ class Index:
             self._record.append(record_table.last_entry(db, self._record), record_table.end_of(db), entries)
 
     def _read_again(self, db: sqlite3.Connection, run_ids: Iterable[str]) -> Iterator[RunStep]:
-        """Yields the steps that the record lacks. That is how it gets every step, and how it adopts older runs."""
+        """Index runs afresh, and yield their steps that the record lacks. The record gets every step this way."""
         for run_id in filter(RUN_ID.fullmatch, run_ids):
             folder = RunFolder(self._root / run_id)
             try:

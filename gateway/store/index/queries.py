@@ -76,7 +76,7 @@ class Questions:
         return [run_id for (run_id,) in found]
 
     def named(self, name: str) -> list[Row]:
-        """By a whole id, or by its last eight characters."""
+        """The runs with this whole id, or with these last eight characters."""
         return self._rows("substr(run_id, -8) = ?" if len(name) == 8 else "run_id = ?", name)
 
     def in_state(self, *among: str) -> list[Row]:
@@ -97,7 +97,7 @@ class Questions:
         return self._rows("changed_at >= ?", stamp(moment))
 
     def changed_after(self, position: Sequence[str], until: datetime, limit: int) -> list[Row]:
-        """In the order of their last change, from a row's `changed_at` and `run_id` on."""
+        """The runs in the order of their last change, from `position` on: a row's `changed_at` and `run_id`."""
         condition = "changed_at < ? AND (changed_at, run_id) > (?, ?) ORDER BY changed_at, run_id LIMIT ?"
         return sorted(
             self._rows(condition, stamp(until), *position, limit), key=lambda row: (row.changed_at, row.run_id)
@@ -138,7 +138,7 @@ class Questions:
         return self.index.query(sql, tuple(states.UNCLAIMED))[0][0] or None
 
     def listed(self, wanted: Filter) -> list[Any]:
-        """For `list`: whole rows, newest first."""
+        """The whole rows that `list` shows, newest first."""
         names = {Mark.DECIDER: wanted.decided_by, Mark.APPROVER: wanted.approver}
         people = [(kind, name.strip().lower()) for kind, name in names.items() if name]
         # A person's marks are dated like their runs, so their index gives the newest without a sort.

@@ -93,7 +93,7 @@ def put(db: sqlite3.Connection, run: Summary) -> None:
 
 
 def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | None, token: str | None) -> None:
-    """Its marks stay, or are salvaged, so that its key and its sent mail still count and its replies are kept."""
+    """Index a damaged run. Its marks are kept or salvaged, so that its key, sent mail and replies still count."""
     if remains and not db.execute("SELECT 1 FROM runs WHERE run_id = ?", (run_id,)).fetchall():
         with suppress(KeyError, TypeError, ValueError, AttributeError):
             put(db, summary(remains))
@@ -109,7 +109,7 @@ def put_damaged(db: sqlite3.Connection, run_id: str, cause: str, remains: Run | 
 
 
 def forget(db: sqlite3.Connection, run_id: str) -> None:
-    """A run that could yet start may be put back, so replies to it must still be recognised, and kept."""
+    """Drop a run that is gone. An unstarted run may be put back, so the marks that recognise replies to it stay."""
     gone = db.execute("SELECT state FROM runs WHERE run_id = ?", (run_id,)).fetchall()
     if not gone:
         return
