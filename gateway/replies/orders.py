@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
-from gateway.replies.contact_lines import has_contact, shape_of
+from gateway.replies.contact_lines import Shape, shape_of
 from gateway.replies.mail import sender
 from gateway.replies.phrases import Index, Match, Pattern, parse
 from gateway.replies.subject import REFERENCE
@@ -80,13 +80,9 @@ def names_any(text: str, titles: Iterable[str], vocabulary: Vocabulary) -> bool:
 
 def _above_visiting_card(text: str, vocabulary: Vocabulary) -> str:
     """A signature that is too unusual to let a yes count must still not hide a stop."""
-
-    def is_on_card(line: str) -> bool:
-        is_name = line.istitle() and not _stop_in([_said(line)], vocabulary)
-        return is_name or shape_of(line, sender(""), vocabulary) is not None
-
-    card = list(takewhile(is_on_card, filter(str.strip, reversed(text.splitlines()))))
-    return text[: text.rindex(card[-1])] if len(card) > 1 and any(map(has_contact, card)) else text
+    lines = ((line, shape_of(line, sender(""), vocabulary)) for line in reversed(text.splitlines()) if line.strip())
+    card = list(takewhile(lambda shaped: shaped[1], lines))
+    return text[: text.rindex(card[-1][0])] if any(shape is not Shape.LOOSE for _, shape in card) else text
 
 
 def _stop_in(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
