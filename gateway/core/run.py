@@ -75,7 +75,7 @@ class Run:
         return run
 
     def apply(self, event: Event) -> None:
-        """Types that are not named here are kept and change nothing."""
+        """Fold one event into the run. Event types that are not named here are kept, and change nothing."""
         if event.type in states.TRANSITIONS:
             self.state = states.after(self.state, event.type)
             self.ending = event if isinstance(event, events.Ended) else None
@@ -118,16 +118,23 @@ class Run:
         self.last[event.type] = event
 
     def _take_stance(self, reply: Judged) -> None:
-        """Stopping takes less proof than approving: a yes must pass every check, and a doubt need only hold."""
+        """Note a reply as its writer's latest word. A yes must pass every check, while a doubt need only hold."""
         if not reply.person or self.state not in states.UNCLAIMED:
             return
         if reply.verdict == Verdict.APPROVE:
-            if isinstance(reply, ReplyAccepted):
+            if isinstance(reply, ReplyAccepted) and not self._is_outdated(reply):
                 self.stances[reply.person] = reply
                 self._settle([doubt for doubt in self.doubts if doubt.person == reply.person])
         elif reply.takes_back:
             self.stances[reply.person] = reply
             self.doubts += [reply] if reply.is_objection else []
+
+    def _is_outdated(self, yes: Judged) -> bool:
+        """Whether the same sender's standing yes was written later than this yes, and knew as much."""
+        standing = self.yeses.get(yes.person or "")
+        if not standing or yes.saw is None or standing.sender != yes.sender or yes.saw > (standing.saw or 0):
+            return False
+        return not yes.when.follows(standing.when, read_after=True)
 
     def _settle(self, doubts: list[Doubt]) -> None:
         self.settled.update(map(self.message_of, doubts))
@@ -138,7 +145,7 @@ class Run:
         return doubt.message if isinstance(doubt, Held) else self.files.get(doubt.file, doubt.hash)
 
     def last_yes(self, person: str) -> Judged | None:
-        """Their latest word in the run's own thread, if that is a yes. A message elsewhere may have suspended it."""
+        """The person's latest word in the run's thread, if that is a yes. A message elsewhere may have suspended it."""
         stance = self.stances.get(person)
         return stance if stance and stance.verdict == Verdict.APPROVE else None
 
@@ -149,7 +156,7 @@ class Run:
         return [doubt for doubt in self.doubts if doubt.seq > seen]
 
     def _sent_before(self, yes: Judged) -> int:
-        """Format 2 counted a doubt as seen once it had been sent. Its claims must still verify."""
+        """The last doubt notice sent before this yes. Logs of format 2 count that as seen, and must still verify."""
         _, given, written = yes.when
         given = min(given + timedelta(seconds=1), written + _CLOCKS_APART if written else given + _CLOCKS_APART)
         notices = (notice for key, notice in self.notices.items() if key.startswith(f"doubt:{yes.person}:"))
@@ -161,7 +168,7 @@ class Run:
         return next((person for person in self.terms.policy.everyone if person.is_same(writer)), None)
 
     def has_asked(self, writer: Approver) -> bool:
-        """About this version, or an earlier one."""
+        """Whether the writer was asked about this version, or an earlier one."""
         return any(person.is_same(writer) for person in (*self.asked, *self.terms.asked_before))
 
     def latest(self, kind: type[_E]) -> _E | None:
@@ -216,7 +223,7 @@ class Run:
 
     @property
     def rule(self) -> Rule:
-        """The frozen one. Today's config may ask for more."""
+        """The frozen rule of whose yeses are enough. Today's config may ask for more."""
         return self.terms.policy.needs(escalated=self.is_escalated)
 
     @property
@@ -237,7 +244,7 @@ class Run:
 
     @property
     def missing(self) -> list[Approver]:
-        """Those whose yes would bring it nearer."""
+        """The people whose yes would bring the run nearer to approval."""
         wanted = {person for shortfall in self.shortfalls for person in shortfall.people}
         return [person for person in self.asked if person.id in wanted]
 
@@ -249,5 +256,5 @@ class Run:
 
     @property
     def message_ids(self) -> list[str]:
-        """Of every notice about the run."""
+        """The Message-IDs of every notice about the run."""
         return [id for notice in self.notices.values() for id in notice.message_ids]

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class LockedInbox(Inbox):
-    """It works only while its lock is held, and a reply or a claim needs one.
+    """An inbox that works only while its lock is held. Recording a reply and making a claim both need one.
 
     So nothing is claimed between two replies that wait together, such as a yes and its "wait, no".
     """
@@ -63,13 +63,13 @@ class LockedInbox(Inbox):
     ) -> Run:
         context = self.context
         folder = context.store.folder(run_id)
-        if reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed:
-            holds.note_overtaking(context, folder.read(), reply, self._began)
+        is_yes = reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed
+        is_overtaken = is_yes and holds.note_overtaking(context, folder.read(), reply, self._began)
         with folder.edit() as change:
             run, file = change.run, change.run.reply_file(raw)
             if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
                 return run
-            case = replace(case_of(context, folder, change), look_began=self._began)
+            case = replace(case_of(context, folder, change), look_began=self._began, is_overtaken=is_overtaken)
             file = file or change.store_message("reply", raw, suffix=suffix)
             for event in decide.decide(case, reply, file, is_loose=is_loose):
                 change.record(event)
@@ -90,7 +90,7 @@ def open_inbox(context: Context) -> Iterator[LockedInbox]:
 
 
 def _is_flooded(run: Run, reply: Reply) -> bool:
-    """Whoever learns a token must not fill the disk with it. An approver, and a first stop, are always heard."""
+    """Whether to drop a reply, so that a leaked token cannot fill the disk. Approvers and first stops are heard."""
     if sum(not judged.verified for judged in run.replies) < limits.REFUSED_REPLIES_PER_RUN:
         return False
     person = run.terms.policy.person(reply.sender) or reply.writer
