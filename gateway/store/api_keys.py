@@ -5,7 +5,6 @@ The file is read at every use, so a revocation needs no restart.
 
 import hashlib
 import hmac
-import json
 import re
 import secrets
 from collections.abc import Sequence
@@ -13,13 +12,13 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
 from gateway.core.errors import ConfigError, NotFound
-from gateway.core.jsontext import dump
+from gateway.core.jsontext import Json
 from gateway.core.record import KeyChange
 from gateway.core.text import one_line
 from gateway.core.times import stamp
-from gateway.store import durable
 from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
+from gateway.store.state import Document
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
 _PROPOSER = re.compile(r".* \(key [0-9a-f]{8}\)")
@@ -49,19 +48,18 @@ class Key:
 class Keys:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._path = store.state / "keys.json"
+        self._file = Document(
+            store.state / "keys.json", _keys_in, lambda keys: {"keys": [*map(asdict, keys)]}, indent=2
+        )
 
     def all(self) -> list[Key]:
         """Oldest first, revoked ones too."""
         try:
-            stored = json.loads(self._path.read_bytes())["keys"]
-            keys = [
-                Key(**{field: entry[field] for field in Key.__dataclass_fields__ if field in entry}) for entry in stored
-            ]
-        except FileNotFoundError:
-            return []
-        except (ValueError, KeyError, TypeError):
+            keys = self._file.read()
+        except ValueError:
             raise ConfigError("The gateway's .state/keys.json is damaged. Restore it, or remove it.") from None
+        if not keys:
+            return []
         revoked = self._store.kept(Mark.REVOKED)  # The record's word holds, should this file be from a backup.
         return [replace(key, revoked_at=key.revoked_at or revoked.get(key.sha256)) for key in keys]
 
@@ -109,7 +107,11 @@ class Keys:
 
     def _save(self, before: list[Key], keys: list[Key]) -> None:
         self._store.append(*(_change(key) for key in keys if key not in before))
-        durable.replace(self._path, dump({"keys": [asdict(key) for key in keys]}, indent=2) + b"\n")
+        self._file.write(keys)
+
+
+def _keys_in(stored: Json) -> list[Key]:
+    return [Key(**{name: key[name] for name in Key.__dataclass_fields__ if name in key}) for key in stored["keys"]]
 
 
 def _change(key: Key) -> KeyChange:

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from gateway.core.pause import Pause
 from gateway.core.record import PauseChange
-from gateway.store import durable
 from gateway.store.runs import Store
+from gateway.store.state import Document
 
 LOCK = "pause"  # A claim holds it too, so none is made after `pause` has returned.
 _FILE = "pause.json"
@@ -14,13 +14,11 @@ _PUT_BACK = " (before the restore)"
 
 def latest_pause(store: Store) -> Pause | None:
     """It may be over. A file that cannot be understood is a pause."""
-    path = store.state / _FILE
+    file = _file(store)
     try:
-        return Pause.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
+        return file.read()
     except ValueError:
-        return Pause(since=datetime.fromtimestamp(path.stat().st_mtime, UTC), by=f"a damaged {_FILE}")
+        return Pause(since=datetime.fromtimestamp(file.path.stat().st_mtime, UTC), by=f"a damaged {_FILE}")
 
 
 def standing_pause(store: Store) -> Pause | None:
@@ -32,7 +30,7 @@ def pause(store: Store, by: str, reason: str) -> tuple[Pause, bool]:
     with store.lock(LOCK):
         if standing := standing_pause(store):
             return standing, False
-        _save(store, new := Pause(since=datetime.now(UTC), by=by, reason=reason))
+        _file(store).write(new := Pause(since=datetime.now(UTC), by=by, reason=reason))
     store.append(PauseChange(paused=True, by=by, reason=reason))
     return new, True
 
@@ -42,7 +40,7 @@ def resume(store: Store, by: str, reason: str) -> bool:
     with store.lock(LOCK):
         if standing := standing_pause(store):
             store.append(PauseChange(paused=False, by=by, reason=reason))
-            _save(store, standing.model_copy(update={"until": datetime.now(UTC)}))
+            _file(store).write(standing.model_copy(update={"until": datetime.now(UTC)}))
     return standing is not None
 
 
@@ -51,10 +49,10 @@ def put_back(store: Store, lost: PauseChange) -> None:
     with store.lock(LOCK):
         latest, standing = latest_pause(store), standing_pause(store)
         if lost.paused and not (latest and (latest.until is None or latest.until > lost.at)):
-            _save(store, Pause(since=lost.at, by=lost.by + _PUT_BACK, reason=lost.reason))
+            _file(store).write(Pause(since=lost.at, by=lost.by + _PUT_BACK, reason=lost.reason))
         elif not lost.paused and standing and standing.by.endswith(_PUT_BACK) and standing.since <= lost.at:
-            _save(store, standing.model_copy(update={"until": lost.at}))
+            _file(store).write(standing.model_copy(update={"until": lost.at}))
 
 
-def _save(store: Store, pause: Pause) -> None:
-    durable.replace(store.state / _FILE, pause.model_dump_json(indent=2).encode() + b"\n")
+def _file(store: Store) -> Document[Pause]:
+    return Document(store.state / _FILE, Pause.model_validate, lambda pause: pause.model_dump(mode="json"), indent=2)

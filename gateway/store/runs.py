@@ -1,6 +1,5 @@
 """The runs folder: adding a run, finding one, and keeping what belongs to none."""
 
-import json
 import secrets
 import shutil
 from collections import deque
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from gateway.core.errors import ConfigError, Damaged, NotFound
 from gateway.core.events import Event
-from gateway.core.jsontext import Json, dump
+from gateway.core.jsontext import Json
 from gateway.core.run import Run
 from gateway.core.states import CLAIMED
 from gateway.core.text import one_line
@@ -23,6 +22,7 @@ from gateway.store.index.queries import Questions
 from gateway.store.index.runs_table import Mark
 from gateway.store.locks import Lock
 from gateway.store.record import Record
+from gateway.store.state import Document
 
 _ROOM = 16 * 1024
 _LONGEST_LINE = 200  # Runs. Each new one carries on its line's objections and authors, so the nearest have them all.
@@ -154,11 +154,11 @@ class Store(Questions):
 
     def read_note(self, name: str) -> Json:
         """A note from .state/ that can be worked out again, such as a cursor. Empty if missing or unreadable."""
-        try:
-            return dict(json.loads((self.state / f"{name}.json").read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
-            return {}
+        return self._note(name).read_if_sound() or {}
 
     def write_note(self, name: str, note: Json) -> None:
         """Such a note is not synced: losing it to a power cut only means reading some mail twice."""
-        durable.replace(self.state / f"{name}.json", dump(note) + b"\n", synced=False)
+        self._note(name).write(note)
+
+    def _note(self, name: str) -> Document[Json]:
+        return Document(self.state / f"{name}.json", dict, synced=False)

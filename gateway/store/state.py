@@ -1,21 +1,53 @@
 """The two forms in which `.state/` keeps what belongs to no run: a document, and a queue of documents."""
 
+import json
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from gateway.core.jsontext import dump
 from gateway.store import durable
 
 log = logging.getLogger(__name__)
 
 _Model = TypeVar("_Model", bound=BaseModel)
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Document(Generic[_Value]):
+    """A JSON file that holds one value, is replaced whole, and can be read only by its owner."""
+
+    path: Path
+    from_json: Callable[[Any], _Value]
+    to_json: Callable[[_Value], object] = lambda value: value
+    indent: int | None = None
+    synced: bool = True
+
+    def read(self) -> _Value | None:
+        """None if there is no file. Raises ValueError if the file is damaged."""
+        try:
+            return self.from_json(json.loads(self.path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (TypeError, KeyError, AttributeError) as error:
+            raise ValueError(f"{self.path} is damaged.") from error
+
+    def read_if_sound(self) -> _Value | None:
+        """None for a damaged file too, so only for a value whose loss lets nothing start."""
+        with suppress(ValueError):
+            return self.read()
+        return None
+
+    def write(self, value: _Value) -> None:
+        durable.replace(self.path, dump(self.to_json(value), indent=self.indent) + b"\n", synced=self.synced)
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,26 @@
 """Learning a person's id from a link. Whoever reads the queue notes who opened it first, for the command that waits."""
 
-import json
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from gateway.channels.chat.ports import Message
-from gateway.core.jsontext import Json, dump, sha256
+from gateway.core.jsontext import Json, sha256
 from gateway.store import durable
 from gateway.store.runs import Store
+from gateway.store.state import Document
 
 
 @contextmanager
 def invitation(store: Store) -> Iterator[tuple[str, Callable[[], Json]]]:
     """A code that is good while the block lasts, and a way to ask who has used it."""
     code = secrets.token_hex(16)
-    durable.make_folder((path := _place(store, code)).parent)
-    durable.replace(path, b"{}")
+    durable.make_folder((guest := _guest(store, code)).path.parent)
+    guest.write({})
     try:
-        yield code, lambda: json.loads(path.read_bytes())
+        yield code, lambda: guest.read() or {}
     finally:
-        path.unlink(missing_ok=True)
+        guest.path.unlink(missing_ok=True)
 
 
 def takes(store: Store, message: Message, update: Json) -> bool:
@@ -29,10 +28,11 @@ def takes(store: Store, message: Message, update: Json) -> bool:
     command, _, code = message.content.partition(" ")
     if message.kind != "text" or command != "/start":
         return False
-    if (path := _place(store, code.strip())).exists() and path.read_bytes() == b"{}":
-        durable.replace(path, dump(update["message"]["from"]))
+    if (guest := _guest(store, code.strip())).read_if_sound() == {}:
+        guest.write(update["message"]["from"])
     return True
 
 
-def _place(store: Store, code: str) -> Path:
-    return store.state / "telegram-pairing" / sha256(code.encode())
+def _guest(store: Store, code: str) -> Document[Json]:
+    """Who opened the link with this code. Empty until someone has."""
+    return Document(store.state / "telegram-pairing" / sha256(code.encode()), dict)
