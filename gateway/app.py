@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 from gateway.config import Config, find_config
 from gateway.core.plan import ExecutorKind
 from gateway.flow.ports import Backoff
+from gateway.store.migration import migrate
 from gateway.store.runs import Store
 
 if TYPE_CHECKING:
@@ -26,11 +27,18 @@ if TYPE_CHECKING:
 class App:
     """The flow's `Context`. Scopes and people follow the file as it changes; the mailbox and `runs` need a restart."""
 
-    def __init__(self, config: Path | str | None = None, *, even_broken: bool = False) -> None:
-        """`even_broken` is for looking and stopping. `settings` still raises for as long as the file does not load."""
+    def __init__(self, config: Path | str | None = None, *, even_broken: bool = False, read_only: bool = False) -> None:
+        """`even_broken` is for looking and stopping. `settings` still raises for as long as the file does not load.
+
+        With `even_broken` or `read_only`, an older release's files stay as they are, so no queue may be read.
+        """
         self._config = Config(find_config(config))
         self.store = Store(self._config.runs_even_if_broken() if even_broken else self.settings.runs)
         self.backoff = Backoff()
+        if not (even_broken or read_only):
+            from gateway.mail.token_file import TokenFile
+
+            migrate(self.store, TokenFile(self.settings).path if self.settings.mailbox.provider == "gmail" else None)
 
     @property
     def settings(self) -> Settings:

@@ -26,7 +26,7 @@ def export(
 ) -> None:
     """Write a period's evidence: its ended runs, the record, and a table for a spreadsheet."""
     start, end = period(since, until)
-    with App(config) as app:
+    with App(config, read_only=True) as app:
         done = exporting.export(app.store, folder, start, end, local_user())
     if as_json:
         say_json({"folder": str(folder), "runs": done.runs, "still_open": done.still_open})

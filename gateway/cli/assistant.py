@@ -72,7 +72,7 @@ def board(
     as_json: JsonOption = False,
 ) -> None:
     """List the assistant's tasks, with the state of each."""
-    with App(config) as app:
+    with App(config, read_only=dismiss is None) as app:
         tasks = listing(app, everything=everything) if dismiss is None else commands.dismiss(app, dismiss)["tasks"]
     if as_json:
         say_json(tasks)

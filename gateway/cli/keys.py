@@ -51,7 +51,7 @@ def add_key(
 @commands.command("list")
 def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """List the keys, without their secrets."""
-    with App(config) as app:
+    with App(config, read_only=True) as app:
         keys = Keys(app.store).all()
     if as_json:
         say_json([_described(key) for key in keys])

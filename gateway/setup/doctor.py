@@ -36,7 +36,7 @@ def _examine(config: Path | None, trip: RoundTrip | None) -> Iterator[Finding]:
     yield from _check("assistant", check_extras.check_assistant(settings))
     yield from _check("senders", check_mail.check_senders(settings))
     if (yield from _check("runs", check_runs.check_folder(settings.runs))):
-        with App(settings.path) as app:
+        with App(settings.path, read_only=True) as app:
             yield from _examine_app(app, trip)
 
 

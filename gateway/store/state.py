@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _Value = TypeVar("_Value")
+_ENTRY = re.compile(r"\d{20}\.")
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class Entry(Generic[_Model]):
     def number(self) -> int:
         return int(self.path.name[:20])
 
+    @property
+    def key(self) -> str:
+        return self.path.name[21:]
+
     def body(self) -> bytes:
         return self.path.read_bytes().partition(b"\n")[2]
 
@@ -81,6 +87,7 @@ class Queue(Generic[_Model]):
 
     def put(self, key: str, value: _Model, body: bytes = b"") -> Entry[_Model]:
         """The entry follows all that wait, even if the clock was set back."""
+        durable.make_folder(self._folder.parent)
         number = max(time.time_ns(), self.last() + 1)
         durable.replace(path := durable.make_folder(self._folder) / f"{number:020}.{key}", _line(value) + body)
         return Entry(path, value)
@@ -92,16 +99,30 @@ class Queue(Generic[_Model]):
     def keys(self) -> list[str]:
         return [name.partition(".")[2] for name in self._names()]
 
+    def __contains__(self, key: str) -> bool:
+        return bool(self._names_of(key))
+
+    def damaged_keys(self) -> list[str]:
+        """Of the entries that were set aside."""
+        return [path.name.split(".", 2)[-1] for path in self._folder.glob("damaged.*")]
+
     def get(self, key: str) -> Entry[_Model] | None:
-        return next(self._load([name for name in self._names() if name.partition(".")[2] == key]), None)
+        return next(self._load(self._names_of(key)), None)
+
+    def remove(self, key: str) -> None:
+        for name in self._names_of(key):
+            (self._folder / name).unlink(missing_ok=True)
 
     def entries(self, after: int = 0) -> Iterator[Entry[_Model]]:
         """Oldest first, from the one that follows the entry with this number."""
         return self._load([name for name in self._names() if int(name[:20]) > after])
 
+    def _names_of(self, key: str) -> list[str]:
+        return [name for name in self._names() if name[21:] == key]
+
     def _names(self) -> list[str]:
         with suppress(FileNotFoundError):
-            return sorted(name for name in os.listdir(self._folder) if name[:20].isdecimal())  # noqa: PTH208 (quicker)
+            return sorted(filter(_ENTRY.match, os.listdir(self._folder)))  # noqa: PTH208 (quicker)
         return []
 
     def _load(self, names: list[str]) -> Iterator[Entry[_Model]]:

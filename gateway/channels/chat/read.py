@@ -49,13 +49,13 @@ class ChatReader:
 
     def read(self) -> None:
         spool, kept = self._spool, set()
-        while batches := [batch for batch in spool.waiting() if batch not in kept]:  # More may come while we read.
+        while batches := [batch for batch in spool.waiting() if batch.path not in kept]:  # More may come meanwhile.
             waiting = []
             for batch in batches:
                 try:
                     waiting += [(event, batch) for event in spool.events(batch)]
                 except (ValueError, TypeError):
-                    log.error("A stored chat batch is unreadable; see %s.", spool.set_aside(batch.read_bytes()))
+                    log.error("A stored chat batch is unreadable; see %s.", spool.set_aside(batch.body()))
             all_logged = spool.sends_are_logged()
             if not self._provider.keeps_order:  # Within one second, the order of arrival is all that there is.
                 waiting.sort(key=lambda pair: pair[0].at)
@@ -68,11 +68,12 @@ class ChatReader:
                     else:
                         self._take_gap(event)
                 except (Damaged, Later):  # A damaged run is to hear what it missed, once it is restored.
-                    kept.add(batch)
+                    kept.add(batch.path)
                 except NotFound:
                     pass  # The run was archived a moment ago.
-            for batch in set(batches) - kept:
-                batch.unlink()
+            for batch in batches:
+                if batch.path not in kept:
+                    batch.remove()
 
     def _take_message(self, message: Message, all_logged: bool) -> None:
         inbound = ChatMessage(self._context, self._provider, message, all_logged=all_logged)

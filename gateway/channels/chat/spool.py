@@ -1,11 +1,12 @@
 """What the chat keeps under .state/: events that were acknowledged and not yet read."""
 
-import os
 import secrets
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from gateway.channels.chat import people
 from gateway.channels.chat.ports import ChatProvider, Gap, Incoming, Keep
@@ -16,6 +17,7 @@ from gateway.flow.ports import Context
 from gateway.store import durable
 from gateway.store.locks import Lock
 from gateway.store.runs import Store
+from gateway.store.state import Entry, Queue
 
 _MOMENT = 0.3  # Seconds.
 
@@ -38,27 +40,30 @@ def keeper(context: Context, provider: ChatProvider) -> Keep:
     return keep
 
 
+class Batch(BaseModel, defer_build=True):
+    """Events that came together. They are the entry's body, one to a line."""
+
+
 class Spool:
     def __init__(self, store: Store, provider: ChatProvider) -> None:
         self._store, self._provider = store, provider
         self._folder = store.state / provider.spool
+        self._batches = Queue(self._folder, Batch)
 
     def put(self, events: Sequence[Incoming]) -> None:
-        """One file for a batch, so that a reader never has its "sí" without its "esperá"."""
-        name = f"{time.time_ns():020}-{secrets.token_hex(4)}.jsonl"
-        durable.replace(durable.make_folder(self._folder) / name, b"".join(event.raw for event in events))
+        """One entry for a batch, so that a reader never has its "sí" without its "esperá".
 
-    def waiting(self) -> list[Path]:
+        The key is random, since a webhook and a poller may take the same number.
+        """
+        self._batches.put(secrets.token_hex(4), Batch(), b"".join(event.raw for event in events))
+
+    def waiting(self) -> list[Entry[Batch]]:
         """The batches, in order of arrival."""
-        try:
-            names = os.listdir(self._folder)  # noqa: PTH208 (before every claim)
-        except FileNotFoundError:
-            return []
-        return [self._folder / name for name in sorted(names) if name.endswith(".jsonl")]
+        return list(self._batches.entries())
 
-    def events(self, batch: Path) -> list[Incoming]:
+    def events(self, batch: Entry[Batch]) -> list[Incoming]:
         """Raises ValueError if the file is not one of ours."""
-        return [self._provider.parse(line) for line in batch.read_bytes().splitlines()]
+        return [self._provider.parse(line) for line in batch.body().splitlines()]
 
     def set_aside(self, raw: bytes) -> Path:
         path = durable.make_folder(self._store.state / "parked") / f"chat-{time.time_ns()}.json"

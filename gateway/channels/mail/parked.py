@@ -3,16 +3,27 @@
 So does a mail that answers no open run, while DNS is down.
 """
 
-import json
 from datetime import datetime
-from pathlib import Path
+
+from pydantic import BaseModel
 
 from gateway.core import limits
-from gateway.core.jsontext import Json, dump
+from gateway.core.jsontext import Json
 from gateway.core.times import stamp
 from gateway.mail.ports import Incoming
 from gateway.store import durable
 from gateway.store.runs import Store
+from gateway.store.state import Entry, Queue
+
+NO_RUN = "ask"  # In place of a run, for a mail whose writer could not be proven while DNS was down.
+
+
+class Facts(BaseModel, defer_build=True):
+    """What `facts_of` gives. The mail follows in the entry's body, and the entry's key is the run's id."""
+
+    arrived_at: str
+    labels: list[str]
+    cut_short: bool
 
 
 def facts_of(mail: Incoming) -> Json:
@@ -25,29 +36,32 @@ def incoming(raw: bytes, facts: Json) -> Incoming:
 
 
 def park(store: Store, run_id: str, mail: Incoming, *, from_approver: bool = True, marks_overflow: bool = True) -> bool:
-    """One file: a line of facts, then the mail. False if the run has as many as it may, and this one was not kept.
+    """False if the run has as many parked mails as it may, and this mail was not kept.
 
     Nothing can be authenticated here, so a flood may bear an approver's name. A stop that it pushes out is not known,
     and so the run is then marked never to start.
     """
-    waiting, folder = parked(store), durable.make_folder(store.state / "parked")
-    if sum(run == run_id for run, _ in waiting) >= limits.REFUSED_REPLIES_PER_RUN * (10 if from_approver else 1):
+    if _queue(store).keys().count(run_id) >= limits.REFUSED_REPLIES_PER_RUN * (10 if from_approver else 1):
         if from_approver and marks_overflow:
-            durable.replace(folder / f"{run_id}.overflow", b"")
+            durable.replace(durable.make_folder(store.state / "parked") / f"{run_id}.overflow", b"")
         return False
-    number = 1 + max((int(path.name.split(".")[0]) for _, path in waiting), default=0)
-    durable.replace(folder / f"{number:06}.{run_id}.reply", dump(facts_of(mail)) + b"\n" + mail.raw)
+    _queue(store).put(run_id, Facts(**facts_of(mail)), mail.raw)
     return True
 
 
 def holds(store: Store, run_id: str) -> bool:
-    return any(run == run_id for run, _ in parked(store)) or (store.state / "parked" / f"{run_id}.overflow").exists()
+    """A damaged entry may be a stop, so it holds its run, or every run if it names none."""
+    waiting, damaged = _queue(store).keys(), _queue(store).damaged_keys()
+    return run_id in waiting + damaged or NO_RUN in damaged or (store.state / "parked" / f"{run_id}.overflow").exists()
 
 
-def parked(store: Store) -> list[tuple[str, Path]]:
-    return [(path.name.split(".")[1], path) for path in sorted((store.state / "parked").glob("[0-9]*.*.reply"))]
+def parked(store: Store) -> list[Entry[Facts]]:
+    return list(_queue(store).entries())
 
 
-def load(path: Path) -> Incoming:
-    facts, _, raw = path.read_bytes().partition(b"\n")
-    return incoming(raw, json.loads(facts))
+def load(entry: Entry[Facts]) -> Incoming:
+    return incoming(entry.body(), dict(entry.value))
+
+
+def _queue(store: Store) -> Queue[Facts]:
+    return Queue(store.state / "parked", Facts)

@@ -23,8 +23,6 @@ from gateway.mail.ports import UNFETCHED, Incoming, Mailbox
 
 log = logging.getLogger(__name__)
 
-_NO_RUN = "ask"  # In place of a run, for a parked mail whose writer could not be proven while DNS was down.
-
 
 class MailReader:
     def __init__(self, context: Context, inbox: Inbox, mailbox: Mailbox, keys: KeyRing) -> None:
@@ -44,7 +42,7 @@ class MailReader:
             mail = parked.incoming(self._store.folder(run.id).stored(run, file), deferred.data)
             if not self._route(mail, run.id):
                 return False
-        waiting = (parked.load(path) for run_id, path in parked.parked(self._store) if run_id == _NO_RUN)
+        waiting = (parked.load(entry) for entry in parked.parked(self._store) if entry.key == parked.NO_RUN)
         writers = filter(None, (self._message(mail).writer(proven=False) for mail in waiting))
         is_parked = parked.holds(self._store, run.id) or any(
             run.has_asked(one) or asker_of(run) == one.id for one in writers
@@ -88,7 +86,7 @@ class MailReader:
             route(self._inbox, self._message(mail))
         except Later as cause:
             log.warning("A mail will be judged later, and holds its writer's runs until then. %s", cause)
-            if not parked.park(self._store, _NO_RUN, mail, marks_overflow=False):
+            if not parked.park(self._store, parked.NO_RUN, mail, marks_overflow=False):
                 raise Unavailable(f"Too many mails wait to be judged. {cause}") from None
 
     def _message(self, mail: Incoming, kept_for: str | None = None) -> MailMessage:
@@ -103,8 +101,8 @@ class MailReader:
 
     def _unpark(self) -> None:
         """A run that was restored from a backup hears what it missed before it can start."""
-        for run_id, path in parked.parked(self._store):
+        for entry in parked.parked(self._store):
             with suppress(Damaged, NotFound, Later):
-                kept_for = None if run_id == _NO_RUN else self._store.folder(run_id).read().id
-                route(self._inbox, self._message(parked.load(path), kept_for))
-                path.unlink()
+                kept_for = None if entry.key == parked.NO_RUN else self._store.folder(entry.key).read().id
+                route(self._inbox, self._message(parked.load(entry), kept_for))
+                entry.remove()
