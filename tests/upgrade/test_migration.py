@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from gateway.app import App
 from gateway.channels.bridge.provider import Bridge
 from gateway.channels.chat.spool import Spool
 from gateway.channels.mail import parked
@@ -116,12 +117,14 @@ def test_command_that_only_looks_takes_no_stop_from_a_running_old_service(site):
     assert {name: (site.runs / name).read_bytes() for name in old_files()} == old_files()
 
 
-def test_gmails_pause_is_not_forgotten(tmp_path):
+def test_gmails_pause_is_not_forgotten(site):
+    keys = {"provider": "gmail", "auth": "oauth", "client_secrets_file": "client.json", "token_file": "token.json"}
+    site.configure(mailbox=keys | dict.fromkeys(["imap", "smtp", "password_env", "authserv_id"]))
     until = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1)
-    (file := tmp_path / "token.json.send-after").write_text(until.isoformat())
+    (file := site.folder / "token.json.send-after").write_text(until.isoformat())
     for _ in range(2):
-        migrate(Store(tmp_path / "runs"), tmp_path / "token.json")
-        assert Rest(file).until() == until
+        with App(site.config_file):  # Opening it makes no call.
+            assert Rest(file).until() == until
 
 
 @pytest.mark.parametrize("names_the_run", [True, False])
