@@ -1,21 +1,55 @@
 """The two forms in which `.state/` keeps what belongs to no run: a document, and a queue of documents."""
 
+import json
 import logging
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from gateway.core.jsontext import dump
 from gateway.store import durable
 
 log = logging.getLogger(__name__)
 
 _Model = TypeVar("_Model", bound=BaseModel)
+_Value = TypeVar("_Value")
+_ENTRY = re.compile(r"\d{20}\.")
+
+
+@dataclass(frozen=True)
+class Document(Generic[_Value]):
+    """A JSON file that holds one value, is replaced whole, and can be read only by its owner."""
+
+    path: Path
+    from_json: Callable[[Any], _Value]
+    to_json: Callable[[_Value], object] = lambda value: value
+    indent: int | None = None
+    synced: bool = True
+
+    def read(self) -> _Value | None:
+        """None if there is no file. Raises ValueError if the file is damaged."""
+        try:
+            return self.from_json(json.loads(self.path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (TypeError, KeyError, AttributeError) as error:
+            raise ValueError(f"{self.path} is damaged.") from error
+
+    def read_if_sound(self) -> _Value | None:
+        """None for a damaged file too, so only for a value whose loss lets nothing start."""
+        with suppress(ValueError):
+            return self.read()
+        return None
+
+    def write(self, value: _Value) -> None:
+        durable.replace(self.path, dump(self.to_json(value), indent=self.indent) + b"\n", synced=self.synced)
 
 
 @dataclass(frozen=True)
@@ -28,6 +62,10 @@ class Entry(Generic[_Model]):
     @property
     def number(self) -> int:
         return int(self.path.name[:20])
+
+    @property
+    def key(self) -> str:
+        return self.path.name[21:]
 
     def body(self) -> bytes:
         return self.path.read_bytes().partition(b"\n")[2]
@@ -49,6 +87,7 @@ class Queue(Generic[_Model]):
 
     def put(self, key: str, value: _Model, body: bytes = b"") -> Entry[_Model]:
         """The entry follows all that wait, even if the clock was set back."""
+        durable.make_folder(self._folder.parent)
         number = max(time.time_ns(), self.last() + 1)
         durable.replace(path := durable.make_folder(self._folder) / f"{number:020}.{key}", _line(value) + body)
         return Entry(path, value)
@@ -60,16 +99,30 @@ class Queue(Generic[_Model]):
     def keys(self) -> list[str]:
         return [name.partition(".")[2] for name in self._names()]
 
+    def __contains__(self, key: str) -> bool:
+        return bool(self._names_of(key))
+
+    def damaged_keys(self) -> list[str]:
+        """Of the entries that were set aside."""
+        return [path.name.split(".", 2)[-1] for path in self._folder.glob("damaged.*")]
+
     def get(self, key: str) -> Entry[_Model] | None:
-        return next(self._load([name for name in self._names() if name.partition(".")[2] == key]), None)
+        return next(self._load(self._names_of(key)), None)
+
+    def remove(self, key: str) -> None:
+        for name in self._names_of(key):
+            (self._folder / name).unlink(missing_ok=True)
 
     def entries(self, after: int = 0) -> Iterator[Entry[_Model]]:
         """Oldest first, from the one that follows the entry with this number."""
         return self._load([name for name in self._names() if int(name[:20]) > after])
 
+    def _names_of(self, key: str) -> list[str]:
+        return [name for name in self._names() if name[21:] == key]
+
     def _names(self) -> list[str]:
         with suppress(FileNotFoundError):
-            return sorted(name for name in os.listdir(self._folder) if name[:20].isdecimal())  # noqa: PTH208 (quicker)
+            return sorted(filter(_ENTRY.match, os.listdir(self._folder)))  # noqa: PTH208 (quicker)
         return []
 
     def _load(self, names: list[str]) -> Iterator[Entry[_Model]]:
