@@ -1,23 +1,17 @@
-"""Telling a person what came of their message, where they wrote it. An answer is stored before it is sent."""
+"""Telling a person what came of their message, where they wrote it. The answer is stored, and the outbox sends it."""
 
-import logging
 from itertools import combinations
 
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import WAITING, Stage, Task, Turn
 from gateway.core import jsontext
 from gateway.core.asks import Answer, Origin, Point
-from gateway.core.errors import GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
-
-log = logging.getLogger(__name__)
-
-_MOST_BLIND_SENDS = 3
 
 
 def origin_of(context: Context, turn: Turn, run: Run) -> Origin | None:
@@ -41,35 +35,6 @@ def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
                 point.hint = "" if point.hint == later_one.hint else point.hint
             id = jsontext.digest([[task.key, str(task.told_at), task.outcome.text] for task in told])[:32]
             Asks(context.store).post(Answer(id=id, origin=origin, points=points))
-
-
-def send(context: Context) -> None:
-    """One that cannot leave holds up no other. The first such error is raised at the end."""
-    asks, trouble = Asks(context.store), None
-    if not asks.has_unsent():
-        return
-    context.store.check_room()  # An answer whose sending cannot be recorded would be sent again and again.
-    with context.store.lock("answers"):
-        for answer in asks.unsent():
-            try:
-                _send(context, asks, answer)
-            except GatewayError as error:
-                trouble = trouble or error
-    if trouble:
-        raise trouble
-
-
-def _send(context: Context, asks: Asks, answer: Answer) -> None:
-    channel = next((channel for channel in context.channels if channel.name == answer.origin.channel), None)
-    try:
-        if channel and answer.maybe_sent < _MOST_BLIND_SENDS:  # Else they very likely all arrived.
-            channel.answer(answer)
-    except Undeliverable as error:
-        log.error("The answer to %s is dropped. %s", answer.origin.person, error)
-    except OutcomeUnknown as error:
-        asks.update(answer.model_copy(update={"maybe_sent": answer.maybe_sent + 1}))
-        raise Unavailable(str(error)) from None
-    asks.sent(answer)
 
 
 def _point(context: Context, origin: Origin, task: Task, *, is_one_of_several: bool) -> Point:

@@ -1,20 +1,18 @@
-"""The assistant's work under `serve` and `poll`: users' messages, redrafts, killed turns, and answers.
+"""The assistant's work under `serve` and `poll`: users' messages, redrafts and killed turns.
 
-Every service imports this, whether or not the assistant is used. At rest it costs one look at the index and three
+Every service imports this, whether or not the assistant is used. At rest it costs one look at the index and a few
 at empty folders.
 """
 
 import logging
 import threading
 from collections.abc import Callable
-from functools import partial
 
 from gateway.assistant import answers, intake
 from gateway.assistant.board import Board
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import Stage, TaskOutcome
 from gateway.assistant.worker import Worker
-from gateway.channels.digests import held
 from gateway.core import agenda
 from gateway.core.asks import PROPOSER, turn_of
 from gateway.core.errors import GatewayError
@@ -29,11 +27,7 @@ _EVERY = 0.5
 
 def assistant_chores(context: Context) -> list[Chore]:
     watch = _Watch(context)
-    return [
-        Chore("assistant", watch.look, _EVERY, watch.stop.set),
-        Chore("loose messages", partial(held.answer_owed, context), _EVERY),
-        Chore("answers", partial(answers.send, context), _EVERY),
-    ]
+    return [Chore("assistant", watch.look, _EVERY, watch.stop.set)]
 
 
 class _Watch:

@@ -1,6 +1,7 @@
 """`notify_command`: each request, approval, ending and outage, as JSON on a program's standard input."""
 
 import logging
+from collections.abc import Set
 from contextlib import AbstractContextManager, nullcontext
 
 from gateway.channels.programs import run_program
@@ -42,7 +43,7 @@ class NotifyCommand(Channel, Outlet):
     def outlet(self) -> AbstractContextManager[Outlet]:
         return nullcontext(self)
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> NoticeSent:
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice, waiting: Set[str]) -> NoticeSent:
         _run(self._settings, {"event": _EVENTS[notice.kind], **status(run)})
         return NoticeSent(key=notice.key, via=self.name)
 

@@ -1,26 +1,40 @@
-"""Telling people. A notice is stored before it is sent, so a resend is the same mail with the same Message-ID."""
+"""Everything that people are sent: the notices of runs, and the answers that belong to no run.
+
+A message is stored before it is sent, so a resend is the same mail with the same Message-ID.
+"""
 
 import logging
+from collections.abc import Callable, Set
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
+from gateway.core.asks import Answer
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
 from gateway.flow import holds
 from gateway.flow.ports import Context, Outlet
+from gateway.flow.queues import Queues
 from gateway.flow.review import link_to_parent, review
+from gateway.store.asks import Asks
 from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 _GIVE_UP_AFTER = timedelta(days=3)
+_MOST_BLIND_SENDS = 3  # After so many that no server confirmed, very likely all arrived. More would be a flood.
 
 
-def tell(context: Context, run_id: str, via: str, outlet: Outlet, *, wait: bool = False) -> str | None:
-    """Write what the run owes, and send one channel's share. Returns what held something back, if anything did."""
+def tell(
+    context: Context, run_id: str, via: str, outlet: Outlet, *, wait: bool = False, queues: Queues | None = None
+) -> str | None:
+    """Write what the run owes, and send one channel's share. Returns what held something back, if anything did.
+
+    Without `queues` a failure starts no wait, so the service makes its own first attempt at once.
+    """
+    queues = queues or Queues(context.backoff, via, backs_off=False)
     folder = context.store.folder(run_id)
     # A run's other channels have locks of their own, so that they never hold its mail.
     lock = folder.outbox_lock(wait=wait) if via == MAIL else context.store.lock_for(f"outbox-{via}", run_id, wait=wait)
@@ -28,11 +42,47 @@ def tell(context: Context, run_id: str, via: str, outlet: Outlet, *, wait: bool 
         return None
     with lock:
         if via != MAIL and agenda.unsaved_keys(run := folder.read()):  # The mail's receipt is to cover the keys.
-            return _send_unsent(folder, run, via, outlet)
-        trouble = _send_unsent(folder, _write_due(context, folder), via, outlet)
+            return _send_unsent(folder, run, outlet, queues)
+        trouble = _send_unsent(folder, _write_due(context, folder), outlet, queues)
         if (run := folder.read()).ending and agenda.notices(run):  # Sending can end a run, and that is news too.
-            trouble = _send_unsent(folder, _write_due(context, folder), via, outlet) or trouble
+            trouble = _send_unsent(folder, _write_due(context, folder), outlet, queues) or trouble
     return trouble
+
+
+def has_answers(context: Context) -> bool:
+    return Asks(context.store).has_unsent()
+
+
+def send_answers(context: Context, outlet: Outlet, queues: Queues, go_on: Callable[[], bool]) -> str | None:
+    """Send one channel's answers. Returns the first cause for which an attempt failed, if any did."""
+    asks, via, trouble = Asks(context.store), queues.via, None
+    if (lock := context.store.lock_for(f"answers-{via}", via, wait=False)) is None:
+        return None
+    with lock:
+        for answer in (answer for answer in _unsent_answers(context, via) if go_on()):
+            with queues.turn(answer.id, {answer.origin.place["to"]}) as turn:
+                if not turn.is_open:
+                    continue
+                try:
+                    if answer.origin.channel == via and answer.maybe_sent < _MOST_BLIND_SENDS:
+                        outlet.answer(answer)
+                except Undeliverable as error:
+                    log.error("The answer to %s is dropped. %s", answer.origin.person, error)
+                except GatewayError as error:
+                    turn.fail(error)
+                    trouble = trouble or str(error)
+                    if isinstance(error, OutcomeUnknown):
+                        asks.update(answer.model_copy(update={"maybe_sent": answer.maybe_sent + 1}))
+                    continue
+                asks.sent(answer)
+    return trouble
+
+
+def _unsent_answers(context: Context, via: str) -> list[Answer]:
+    """One channel's share, oldest first. The mail's share includes the answers whose channel is gone."""
+    names = {channel.name for channel in context.channels}
+    unsent = Asks(context.store).unsent()
+    return [one for one in unsent if via == (one.origin.channel if one.origin.channel in names else MAIL)]
 
 
 def _write_due(context: Context, folder: RunFolder) -> Run:
@@ -76,27 +126,50 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
     return run
 
 
-def _send_unsent(folder: RunFolder, run: Run, via: str, outlet: Outlet) -> str | None:
-    trouble = None
+def _send_unsent(folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:
+    via, trouble = queues.via, None
     for notice in [notice for notice in run.notices.values() if via in notice.unsent]:
         old = notice.kind not in agenda.QUESTIONS and datetime.now(UTC) - notice.at > _GIVE_UP_AFTER
         stale = old or _is_pointless(run, notice.kind)
         if via != MAIL and notice.kind == "request" and run.state is State.FROZEN and not stale:
             continue  # The mail goes first.
-        try:
-            if stale:
-                raise Undeliverable("It was no longer needed.")
-            sent = outlet.deliver(folder, run, notice)
-        except (Unavailable, OutcomeUnknown) as error:
-            _note_deferred(folder, notice, via, error)
-            return trouble or str(error)  # The rest waits, which keeps the notices in order.
-        except GatewayError as error:
-            run = _note_dropped(folder, notice, via, str(error), is_failure=not stale)
+        if stale:
+            run = _note_dropped(folder, notice, via, "It was no longer needed.", is_failure=False)
         else:
-            run = _note_sent(folder, notice, sent)
-            if sent.retry:
-                trouble = trouble or f"The server put off {', '.join(sent.retry)}."
+            run, held_back = _take_turn(folder, run, notice, outlet, queues)
+            trouble = trouble or held_back
     return trouble
+
+
+def _take_turn(folder: RunFolder, run: Run, notice: Notice, outlet: Outlet, queues: Queues) -> tuple[Run, str | None]:
+    """Send a notice to the recipients for whom it is next. Returns the run, and what held the rest back."""
+    via, recipients = queues.via, outlet.recipients(run, notice)
+    # The state is in the name so that a receipt does not wait out an earlier trouble.
+    with queues.turn(f"{run.id} {run.state} {notice.key}", recipients) as turn:
+        if not turn.is_open:
+            detail = f"It waits behind an earlier message to {', '.join(sorted(recipients))}."
+            if queues.is_put_off(recipients):
+                _note_deferred(folder, notice, via, Unavailable(detail))
+            return run, detail
+        try:
+            sent = _given_up(run, notice, via, turn.waiting) or outlet.deliver(folder, run, notice, turn.waiting)
+        except (Unavailable, OutcomeUnknown) as error:
+            turn.fail(error)
+            _note_deferred(folder, notice, via, error)
+            return folder.read(), str(error)
+        except GatewayError as error:
+            return _note_dropped(folder, notice, via, str(error), is_failure=True), None
+        turn.put_off = set(sent.retry) - turn.waiting
+    return _note_sent(folder, notice, sent), f"The server put off {', '.join(sent.retry)}." if sent.retry else None
+
+
+def _given_up(run: Run, notice: Notice, via: str, waiting: Set[str]) -> events.NoticeSent | None:
+    """What to record in place of one blind send too many. Recipients who were left out get attempts of their own."""
+    earlier = sum(sent.key == notice.key and sent.unconfirmed for sent in run.of_type(events.NoticeSent))
+    if via != MAIL or notice.maybe_sent < _MOST_BLIND_SENDS * (1 + earlier):
+        return None
+    to, retry = [one for one in notice.to if one not in waiting], [one for one in notice.to if one in waiting]
+    return events.NoticeSent(key=notice.key, via=via, to=to, retry=retry, unconfirmed=True)
 
 
 def _is_pointless(run: Run, kind: str) -> bool:

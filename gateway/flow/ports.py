@@ -1,14 +1,15 @@
 """What the flow needs from outside. `gateway.app` builds it from the config."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer, Origin
-from gateway.core.errors import GatewayError
+from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.events import Event, Judged, NoticeSent
 from gateway.core.jsontext import Json
 from gateway.core.plan import ExecutorKind
@@ -31,7 +32,10 @@ class Backoff:
         self._waits: dict[str, tuple[float, float]] = {}  # What failed → when to try again, and after how long.
 
     def ready(self, what: str) -> bool:
-        return time.monotonic() >= self._waits.get(what, (0, 0))[0]
+        return time.monotonic() >= self.ready_at(what)
+
+    def ready_at(self, what: str) -> float:
+        return self._waits.get(what, (-math.inf, 0))[0]
 
     def is_failing(self, what: str) -> bool:
         return what in self._waits
@@ -65,6 +69,14 @@ class Composed:
     to: Sequence[str]
 
 
+class PutOff(Unavailable):
+    """The server works, and some recipients of a message are still owed it. The others have been seen to."""
+
+    def __init__(self, detail: str, recipients: Set[str]) -> None:
+        super().__init__(detail)
+        self.recipients = recipients  # Those whom the server put off just now.
+
+
 class Inbox(Protocol):
     """Where the router hands in replies. A channel is given one only while the inbox lock is held."""
 
@@ -81,14 +93,25 @@ class Inbox(Protocol):
 
 
 class Outlet(Protocol):
-    """A channel, open for one batch of notices. The three fields are for a channel whose outage is reported."""
+    """A channel, open for one batch of notices and answers. The three fields are for a channel whose outage is reported."""
 
     failure: GatewayError | None = None  # It could not connect, and fails the rest of the batch without trying.
     put_off: GatewayError | None = None  # It connected, and a notice was not taken yet.
     has_connected: bool = False
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> NoticeSent:
-        """Unavailable and OutcomeUnknown mean "try again later". Any other GatewayError drops the notice here."""
+    def recipients(self, run: Run, notice: Notice) -> Set[str]:
+        """The addresses on this channel that are still owed the notice. Each address has a queue of its own."""
+        return frozenset()
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice, waiting: Set[str]) -> NoticeSent:
+        """Send to the recipients who are not `waiting`. If any is still owed it, set `retry` or raise PutOff.
+
+        Unavailable and OutcomeUnknown mean "try again later". Any other GatewayError drops the notice here.
+        """
+
+    def answer(self, answer: Answer) -> None:
+        """Send a message that belongs to no run, to an `Origin` of this channel's making. Undeliverable drops it."""
+        return
 
     def connect(self) -> object:
         """Find out early whether the login works."""
@@ -126,12 +149,8 @@ class Channel(Protocol):
         """Submit what waits for this one run, and was left by `drain`. False keeps the run from starting."""
         return True
 
-    def answer(self, answer: Answer) -> None:
-        """Send the assistant's answer to an `Origin` of this channel's making. It raises as `Outlet.deliver` does."""
-        return
-
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
-        """Where the assistant can talk with whoever asked for changes. Mail serves if no other channel does."""
+        """Where the writer of a reply can be sent an `Answer`. Mail serves if no other channel does."""
         return None
 
     def listen(self, wake: Callable[[], None]) -> AbstractContextManager[None]:

@@ -38,6 +38,7 @@ class Service:
         self._polling = threading.Lock()
         self._tell_until = math.inf
         self._outages = health.Outages(context, self._announce)
+        self._tellers = {one.name: notices.Teller(context, one, self._outages) for one in context.channels}
         self._unread: GatewayError | None = None  # What the last pass could not get at, though it went on.
         self._lanes: dict[str, ThreadPoolExecutor] | None = None  # While serving, a thread for each channel.
         self._telling: dict[str, Future[None]] = {}
@@ -175,7 +176,7 @@ class Service:
                 self._telling[name] = self._lanes[name].submit(self._attempt, chore)
 
     def _tell(self, channel: Channel) -> GatewayError | None:
-        return notices.catch_up(self._context, channel, self._outages, lambda: time.monotonic() < self._tell_until)
+        return self._tellers[channel.name].catch_up(lambda: time.monotonic() < self._tell_until)
 
     def _tell_and_complain(self, channel: Channel) -> None:
         if unsendable := self._tell(channel):

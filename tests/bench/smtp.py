@@ -29,6 +29,8 @@ class SmtpFaults:
     tempfail_before_data: int = 0
     drop_after_accept: int = 0
     refused_recipients: set[str] = field(default_factory=set)
+    full_mailboxes: set[str] = field(default_factory=set)
+    put_off: list[str] = field(default_factory=list)  # Each attempt at a full mailbox.
 
 
 class Submission:
@@ -60,6 +62,9 @@ class Submission:
     async def handle_RCPT(self, _server, _session, envelope, address, _options):
         if _owner(address) not in USERS or address.lower() in self._bench.faults.refused_recipients:
             return "550 5.1.1 Recipient refused"
+        if address.lower() in self._bench.faults.full_mailboxes:
+            self._bench.faults.put_off.append(address)
+            return "452 4.2.2 Mailbox full"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 

@@ -12,7 +12,7 @@ from gateway.channels.chat.send import ChatOutlet
 from gateway.channels.chat.spool import keeper
 from gateway.core.agenda import Due
 from gateway.core.approval import held_until
-from gateway.core.asks import Answer, Origin
+from gateway.core.asks import Origin
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.events import Judged
 from gateway.core.run import Run
@@ -44,9 +44,6 @@ class ChatChannel(Channel):
 
     def outlet(self) -> AbstractContextManager[Outlet]:
         return nullcontext(self._outlet)
-
-    def answer(self, answer: Answer) -> None:
-        self._outlet.answer(answer)
 
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         """Only a user can write back to the assistant here."""

@@ -1,7 +1,8 @@
 """Sending to a chat. Each message is logged as soon as the provider takes it, so a retry goes only to the others."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from gateway.core.asks import Answer
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
-from gateway.flow.ports import Context, Outlet
+from gateway.flow.ports import Context, Outlet, PutOff
 from gateway.letters.background import doubts_of, gather
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
@@ -42,23 +43,32 @@ class ChatOutlet(Outlet):
             return True
         return kind in _FOLLOW_UPS and any(history.has_chatted(run, person, self._name) for person in run.asked)
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> events.NoticeSent:
-        reached = [event.person for event in history.all_sent(run, self._name) if event.key == notice.key]
+    def recipients(self, run: Run, notice: Notice) -> Set[str]:
+        reached = self._reached(run, notice)
+        untold = [person for person in self._audience(run, notice) if person.id not in reached]
+        return {self._address(person) for person in (*untold, *(person for person, *_ in self._outdated_cards(run)))}
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice, waiting: Set[str]) -> events.NoticeSent:
+        reached = self._reached(run, notice)
         refused: dict[str, str] = {}
-        put_off: Unavailable | None = None
+        put_off: dict[str, str] = {}
         for person in self._audience(run, notice):
-            try:
-                if person.id not in reached:
-                    self._tell(folder, run, notice, person)
-                    reached.append(person.id)
-            except Unavailable as error:
-                put_off = error
-            except Undeliverable as error:
-                refused[person.id] = str(error)
-        if put_off:
-            raise put_off
-        if self._provider.edits_cards:
-            self._mark_cards(folder)
+            if person.id not in reached and (to := self._address(person)) not in waiting:
+                try:
+                    with _noting(put_off, to):
+                        self._tell(folder, run, notice, person)
+                        reached.append(person.id)
+                except Undeliverable as error:
+                    refused[person.id] = str(error)
+        for person, card, status in self._outdated_cards(told := folder.read()):
+            if (to := self._address(person)) not in waiting and to not in put_off:
+                with _noting(put_off, to):
+                    self._mark_card(folder, told, card, status)
+        if put_off or waiting:
+            detail = next(
+                iter(put_off.values()), f"It waits behind an earlier message to {', '.join(sorted(waiting))}."
+            )
+            raise PutOff(detail, put_off.keys())
         causes = "; ".join(f"{person}: {cause}" for person, cause in refused.items())
         if refused and not reached:
             raise GatewayError(causes)
@@ -75,16 +85,21 @@ class ChatOutlet(Outlet):
         has_button = bool(answer.buttons) and self._provider.has_buttons
         if has_button and (len(parts) > 1 or len(parts[0]) > _WITH_A_BUTTON):
             parts = [*wording.answer(answer.model_copy(update={"points": answer.points[:-1]})), answer.points[-1].text]
-        for part in parts[: -1 if has_button else None]:
-            self.attempt(partial(self._provider.send_text, to, part, None))
-        if has_button:
-            self.attempt(partial(self._provider.send_card, to, Card(lambda *_: parts[-1], answer.buttons, False)))
+        put_off: dict[str, str] = {}
+        with _noting(put_off, to):
+            for part in parts[: -1 if has_button else None]:
+                self.attempt(partial(self._provider.send_text, to, part, None))
+            if has_button:
+                card = Card(lambda *_: parts[-1], answer.buttons, False)
+                self.attempt(partial(self._provider.send_card, to, card))
+        if put_off:
+            raise PutOff(put_off[to], {to})
 
     def attempt(self, call: Callable[[], _Result]) -> _Result:
         """Without the rest, a silent server would hold up the mail of every run, one timeout after another."""
         backoff = self._context.backoff
         if not backoff.ready(self._name):
-            raise Unavailable(f"{self._provider.title} was unreachable a moment ago.")
+            raise Unreachable(f"{self._provider.title} was unreachable a moment ago.")
         try:
             result = call()
         except Unreachable:
@@ -92,6 +107,12 @@ class ChatOutlet(Outlet):
             raise
         (backoff.failed if isinstance(result, Sent) and not result.message_id else backoff.forget)(self._name)
         return result
+
+    def _address(self, person: Approver) -> str:
+        return self._provider.address(person) or ""
+
+    def _reached(self, run: Run, notice: Notice) -> list[str]:
+        return [event.person for event in history.all_sent(run, self._name) if event.key == notice.key]
 
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
@@ -108,7 +129,7 @@ class ChatOutlet(Outlet):
         return [one for one in told if notice.kind not in _FOLLOW_UPS or history.has_chatted(run, one, self._name)]
 
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
-        say, to = Wording(self._context.settings), self._provider.address(person) or ""
+        say, to = Wording(self._context.settings), self._address(person)
         about, name = [run], f"chat-{notice.kind}"
         if notice.kind in history.CARD_KINDS:
             card = self._card(folder, run, is_resent=notice.kind == "card")
@@ -141,21 +162,34 @@ class ChatOutlet(Outlet):
         text = partial(wording.card, say, folder, run, background, has_buttons=self._provider.has_buttons)
         return Card(text, titles, is_resent)
 
-    def _mark_cards(self, folder: RunFolder) -> None:
-        run, say = folder.read(), Wording(self._context.settings)
-        for person in run.asked:
+    def _outdated_cards(self, run: Run) -> Iterator[tuple[Approver, events.ChatSent, history.Status]]:
+        for person in run.asked if self._provider.edits_cards else ():
             card, status = history.card_of(run, person, self._name), history.owed(run, person, self._name)
-            if not (card and card.message_id and status):
-                continue
-            line, raw = wording.mark(say, run, status.name), folder.stored(run, card.file)
-            try:
-                self.attempt(partial(self._provider.edit_card, raw, card.message_id, line, status.has_buttons))
-            except Undeliverable as error:  # They may have deleted it.
-                log.info("%s: the card of %s was not edited. %s", run.id, person.id, error)
-                continue
-            with folder.edit() as change:
-                change.record(
-                    events.ChatMarked(
-                        channel=self._name, person=person.id, status=status.name, has_buttons=status.has_buttons
-                    )
+            if card and card.message_id and status:
+                yield person, card, status
+
+    def _mark_card(self, folder: RunFolder, run: Run, card: events.ChatSent, status: history.Status) -> None:
+        assert card.message_id
+        line, raw = wording.mark(Wording(self._context.settings), run, status.name), folder.stored(run, card.file)
+        try:
+            self.attempt(partial(self._provider.edit_card, raw, card.message_id, line, status.has_buttons))
+        except Undeliverable as error:  # They may have deleted it.
+            log.info("%s: the card of %s was not edited. %s", run.id, card.person, error)
+            return
+        with folder.edit() as change:
+            change.record(
+                events.ChatMarked(
+                    channel=self._name, person=card.person, status=status.name, has_buttons=status.has_buttons
                 )
+            )
+
+
+@contextmanager
+def _noting(put_off: dict[str, str], address: str) -> Iterator[None]:
+    """Note a failure that may concern this address alone. An outage of the whole provider is raised."""
+    try:
+        yield
+    except Unreachable:
+        raise
+    except Unavailable as error:
+        put_off[address] = str(error)

@@ -9,14 +9,14 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from gateway import letters
-from gateway.channels.digests import occasions
+from gateway.channels.digests import held, occasions
 from gateway.channels.mail import labels, record_copy, requests
 from gateway.channels.mail.key_ring import KeyRing
 from gateway.channels.mail.read import MailReader
 from gateway.channels.mail.send import MailOutlet
 from gateway.core import agenda
 from gateway.core.agenda import Due
-from gateway.core.asks import Answer, Origin
+from gateway.core.asks import Origin
 from gateway.core.errors import GatewayError
 from gateway.core.events import Judged
 from gateway.core.run import MAIL, Run
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _SEARCH_EVERY = 60.0  # Seconds.
 _WITNESS_EVERY = 0.5
 _DIGESTS_EVERY = 1.0
+_HELD_EVERY = 0.5
 
 
 class MailChannel(Channel):
@@ -76,9 +77,6 @@ class MailChannel(Channel):
     def is_clear(self, inbox: Inbox, run: Run) -> bool:
         return MailReader(self._context, inbox, self._mailbox, self._keys).is_clear(run)
 
-    def answer(self, answer: Answer) -> None:
-        requests.send(self._context, self._transport, answer)
-
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         return requests.origin_of(run, reply)
 
@@ -94,7 +92,8 @@ class MailChannel(Channel):
     def chores(self) -> Sequence[Chore]:
         deposit = Chore("witness", partial(record_copy.deposit, self._context, self._mailbox), _WITNESS_EVERY)
         daily = Chore("daily digest", partial(occasions.send_daily, self._context), _DIGESTS_EVERY)
-        return [deposit, daily, *labels.labelling_chores(self._context)]
+        lists = Chore("loose messages", partial(held.answer_owed, self._context), _HELD_EVERY)  # For every channel.
+        return [lists, deposit, daily, *labels.labelling_chores(self._context)]
 
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []

@@ -1,19 +1,21 @@
 """Mail to the assistant, and its answers. Only mail that is about no run comes here."""
 
+from collections.abc import Callable
+
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import eml
 from gateway.core.asks import Answer, Ask, Origin, ask_id
-from gateway.core.errors import Unavailable, Undeliverable
+from gateway.core.errors import Undeliverable
 from gateway.core.events import Judged
 from gateway.core.headers import OWN_MARK, Headers, message_ids
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
 from gateway.core.verdict import Reading, Verdict
-from gateway.flow.ports import Context
+from gateway.flow.ports import Context, PutOff
 from gateway.letters.notice import write_answer
 from gateway.mail import citation
-from gateway.mail.ports import Incoming, Transport
+from gateway.mail.ports import Delivery, Incoming
 from gateway.replies import read_reply
 from gateway.replies.asking import Asked, read_ask
 from gateway.store.asks import Asks
@@ -67,15 +69,15 @@ def origin_of(run: Run, reply: Judged) -> Origin | None:
     return _origin(person.id, ask_id(MAIL, person.id, run.id), address, run.terms.summary, thread)
 
 
-def send(context: Context, transport: Transport, answer: Answer) -> None:
+def send(context: Context, post: Callable[[bytes, list[str]], Delivery], answer: Answer) -> None:
     origin, asks = answer.origin, Asks(context.store)
     if not (raw := answer.mail):  # The assistant's own, to which a reply goes on with the conversation.
         raw = (letter := write_answer(context.settings, answer)).raw
         asks.link(ask_id(MAIL, origin.person, letter.message_id), origin.conversation)
-    with transport.open() as session:
-        delivery = session.send(raw, [origin.place["to"]])
-    for rebuff in delivery.refused.values():
-        raise (Unavailable if rebuff.temporary else Undeliverable)(f"The mail server refused it: {rebuff.text}")
+    delivery = post(raw, [origin.place["to"]])
+    for address, rebuff in delivery.refused.items():
+        detail = f"The mail server refused it: {rebuff.text}"
+        raise PutOff(detail, {address}) if rebuff.temporary else Undeliverable(detail)
     if delivery.message_id and not answer.mail:
         asks.link(ask_id(MAIL, origin.person, delivery.message_id), origin.conversation)
 

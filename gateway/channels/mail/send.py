@@ -1,18 +1,20 @@
-"""Posting notices, on one connection for a batch."""
+"""Posting notices and answers, on one connection for a batch."""
 
+from collections.abc import Set
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels.digests import write as digests
+from gateway.channels.mail import requests
 from gateway.channels.mail.key_ring import KeyRing
 from gateway.core import agenda, events, listings
+from gateway.core.asks import Answer
 from gateway.core.errors import ConfigError, GatewayError, Unavailable, Undeliverable
 from gateway.core.run import MAIL, Notice, Run
-from gateway.flow.ports import Context, Outlet
+from gateway.flow.ports import Context, Outlet, PutOff
 from gateway.mail.ports import Delivery, Mailbox, Session, Transport
 from gateway.store.folder import RunFolder
 
-_MOST_BLIND_SENDS = 3
 _GIVE_UP_FILING = timedelta(days=1)
 
 
@@ -35,23 +37,29 @@ class MailOutlet(Outlet):
             self.has_connected = True
         return self._session
 
-    def deliver(self, folder: RunFolder, run: Run, notice: Notice) -> events.NoticeSent:
+    def recipients(self, run: Run, notice: Notice) -> Set[str]:
+        return set(notice.to)
+
+    def deliver(self, folder: RunFolder, run: Run, notice: Notice, waiting: Set[str]) -> events.NoticeSent:
         assert notice.file is not None
-        if notice.maybe_sent >= _MOST_BLIND_SENDS:  # Very likely they all arrived. More would be a flood.
-            return events.NoticeSent(key=notice.key, via=MAIL, to=notice.to, unconfirmed=True)
         try:
-            delivery = self._send(folder.stored(run, notice.file), notice.to)
+            delivery = self._send(folder.stored(run, notice.file), [one for one in notice.to if one not in waiting])
         except ConfigError as error:  # The notice waits for the operator to mend the login.
             raise Unavailable(str(error)) from None
         refused = {address: rebuff.text for address, rebuff in delivery.refused.items()}
-        retry = [address for address, rebuff in delivery.refused.items() if rebuff.temporary]
+        put_off = {address for address, rebuff in delivery.refused.items() if rebuff.temporary}
+        retry = [address for address in notice.to if address in put_off or address in waiting]
         if not delivery.accepted:
             causes = "; ".join(f"{address} ({text})" for address, text in refused.items())
-            raise (Unavailable if retry else Undeliverable)(f"The mail server refused {causes}.")
+            detail = f"The mail server refused {causes}."
+            raise PutOff(detail, put_off) if retry else Undeliverable(detail)
         renamed = [delivery.message_id] if delivery.message_id else []
         return events.NoticeSent(
             key=notice.key, via=MAIL, to=delivery.accepted, refused=refused, retry=retry, message_ids=renamed
         )
+
+    def answer(self, answer: Answer) -> None:
+        requests.send(self._context, self._send, answer)
 
     def tend(self, folder: RunFolder, run: Run) -> str | None:
         unsaved, unfiled = self._keys.save(folder, run), self._file_sent(folder) if agenda.unfiled(run) else None
