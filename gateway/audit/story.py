@@ -1,9 +1,10 @@
 """Each event in plain words: a sentence, then any details. Text from outside only ever follows a label of ours."""
 
-from gateway.audit.glossary import CAUSES, NOTICES, READINGS, REFUSALS, REMEDIES, VERDICTS, WISHES
+from gateway.audit.glossary import CAUSES, READINGS, REFUSALS, REMEDIES, VERDICTS, WISHES
 from gateway.core import events, states
 from gateway.core.checks import Code
 from gateway.core.events import Event
+from gateway.core.notice_kinds import kind_of
 from gateway.core.run import MAIL, Run
 
 # Their detail would only repeat the sentence, or the lines on authentication and on the reading.
@@ -83,7 +84,7 @@ def _reply(run: Run, reply: events.Judged) -> list[str]:
 
 def _notice(run: Run, event: events.NoticeEvent) -> list[str]:
     kind = run.notices[event.key].kind
-    name = "update of the cards" if kind == "mark" else NOTICES.get(kind, kind)
+    name = kind_of(kind).title
     match event:
         case events.NoticeSent() if kind == "mark":
             return [f"The cards on {event.via} are up to date."]

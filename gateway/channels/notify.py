@@ -10,6 +10,7 @@ from gateway.core.agenda import Due
 from gateway.core.errors import GatewayError
 from gateway.core.events import NoticeSent
 from gateway.core.jsontext import Json
+from gateway.core.notice_kinds import kind_of
 from gateway.core.result import status
 from gateway.core.run import Notice, Run
 from gateway.core.settings import Settings
@@ -22,13 +23,6 @@ from gateway.store.folder import RunFolder
 log = logging.getLogger(__name__)
 
 _TIMEOUT = 30
-_EVENTS = {
-    "request": "request",
-    "approved": "approved",
-    "unclaimed": "unclaimed",
-    "receipt": "ending",
-    "bounce": "bounce",
-}
 
 
 class NotifyCommand(Channel, Outlet):
@@ -38,13 +32,13 @@ class NotifyCommand(Channel, Outlet):
         self._settings = settings
 
     def carries(self, run: Run, due: Due) -> bool:
-        return due.kind in _EVENTS
+        return kind_of(due.kind).event is not None
 
     def outlet(self) -> AbstractContextManager[Outlet]:
         return nullcontext(self)
 
     def deliver(self, folder: RunFolder, run: Run, notice: Notice, waiting: Set[str]) -> NoticeSent:
-        _run(self._settings, {"event": _EVENTS[notice.kind], **status(run)})
+        _run(self._settings, {"event": kind_of(notice.kind).event, **status(run)})
         return NoticeSent(key=notice.key, via=self.name)
 
     def announce(self, news: Json) -> None:

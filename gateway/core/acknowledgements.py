@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gateway.core import listings, reply_commands, states
 from gateway.core.checks import Code
 from gateway.core.events import Judged, Withdrawn
+from gateway.core.notice_kinds import KINDS
 from gateway.core.plan import Approver
 from gateway.core.record import RESTORED
 from gateway.core.run import Notice, Run
@@ -17,9 +18,6 @@ from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.core.verdict import Verdict
 
-# For one person about one run. The last says that it is the last. Anyone can forge a mail, so that earns only one.
-_MOST_OF_A_KIND = 5
-_FEWER = {"unauthenticated": 1}
 # How a press of a card's changes button is read. The chat asks for the words, so it earns no help.
 CHANGES_TO_COME = "changes_to_come"
 
@@ -62,8 +60,8 @@ def owed(run: Run) -> Iterator[Acknowledgement]:
 
 
 def left(run: Run, kind: str, person: str) -> int:
-    """How many more answers of this kind they can get."""
-    return max(0, _FEWER.get(kind, _MOST_OF_A_KIND) - len(_told(run, kind, person)))
+    """How many more answers of this kind they can get about the run. The last says that it is the last."""
+    return max(0, KINDS[kind].most - len(_told(run, kind, person)))
 
 
 def is_spent(run: Run, person: str) -> bool:

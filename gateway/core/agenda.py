@@ -12,22 +12,14 @@ from gateway.core import acknowledgements, line, listings, reply_commands, state
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
 from gateway.core.events import DkimKeys, Held, Judged, LateResult, LetGo, Paused, Recounted, ReplyAccepted, Withdrawn
+from gateway.core.notice_kinds import kind_of, kinds_where
 from gateway.core.pause import PAUSED, Pause
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
 
-# These ask for an answer, so they are pointless once the run is claimed or over.
-QUESTIONS = frozenset(
-    {"request", "reminder", "escalation", "hold", "doubt", "recount", "unclaimed", "paused", "scheduled"}
-    | {"help", "withdrawn", "progress", "goes_ahead", "not_counted", "other_address", "on_hold"}
-)
-SHOW_DOUBTS = frozenset(
-    {"request", "escalation", "doubt", "on_hold"}
-)  # A yes to one of these overrules what it showed.
 MARK = "mark"  # A notice that says nothing, and only has the chat's cards brought up to date.
-_NEWS = ("receipt", "scheduled")  # These wait for the answer to a reply to a digest, which may say the same.
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
 
@@ -45,7 +37,7 @@ class Due:
 def notices(run: Run) -> list[Due]:
     """Those not yet written, each with the time from which it is due."""
     due = {item.key: item for item in (*_about_the_run(run), *_about_replies(run))}
-    later = _NEWS if any(listings.owed(run)) else ()
+    later = kinds_where(lambda kind: kind.waits_for_digest) if any(listings.owed(run)) else frozenset()
     return [item for key, item in due.items() if key not in run.notices and item.kind not in later]
 
 
@@ -54,7 +46,7 @@ def is_old_news(run: Run, due: Due, person: str) -> bool:
     if due.kind == "scheduled" and isinstance(cause := run.events[run.last["approved"].seq - 2], LetGo):
         return cause.person == person and cause.by_message not in cause.messages  # Else the assistant let it go.
     news = run.ending if due.kind == "receipt" else run.last.get("approved")
-    return due.kind in _NEWS and listings.has_told(run, person, news)
+    return kind_of(due.kind).waits_for_digest and listings.has_told(run, person, news)
 
 
 def _about_the_run(run: Run) -> Iterator[Due]:

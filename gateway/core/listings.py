@@ -9,14 +9,12 @@ from typing import NamedTuple
 from gateway.core import jsontext
 from gateway.core.checks import Code
 from gateway.core.events import Event, Judged, Listed, NoticeWritten
+from gateway.core.notice_kinds import KINDS, MOST_DIGEST_ITEMS, kind_of
 from gateway.core.plan import SHORT_HASH
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.verdict import Verdict
 
-MOST_ITEMS = 20
-# Answers of each kind to one digest. A robot may pass for a person, and anyone can forge a mail.
-_MOST_ANSWERS = {"digest_receipt": 2 * MOST_ITEMS, "digest_help": 5, "digest_warning": 1}
-KINDS = frozenset({"digest", *_MOST_ANSWERS})
+MOST_ITEMS = MOST_DIGEST_ITEMS
 
 
 class Item(NamedTuple):
@@ -65,7 +63,7 @@ def mails_of(run: Run, listed: Listed) -> list[Notice]:
 
 def own_mails(run: Run) -> list[str]:
     """The files of what was sent about this run alone, the request first."""
-    return [notice.file for notice in run.notices.values() if notice.file and notice.kind not in KINDS]
+    return [notice.file for notice in run.notices.values() if notice.file and not kind_of(notice.kind).of_digest]
 
 
 def is_by_mail(reply: Judged) -> bool:
@@ -75,7 +73,7 @@ def is_by_mail(reply: Judged) -> bool:
 def owed(run: Run) -> Iterator[Owed]:
     for reply in filter(is_by_mail, run.replies):
         if (listed := listing(run, reply.digest)) and (kind := _earned(reply)):
-            left = _MOST_ANSWERS[kind] - sum(notice.kind == kind for notice in mails_of(run, listed))
+            left = KINDS[kind].most - sum(notice.kind == kind for notice in mails_of(run, listed))
             if left > 0 and (key := _answer_key(run, listed, reply)) not in run.notices:
                 yield Owed(key, kind, listed, reply, is_last=left == 1)
 

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from gateway.core import agenda, events, states
 from gateway.core.asks import Answer
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.notice_kinds import kind_of
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
@@ -99,7 +100,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
             listed = {email for person in context.settings.everyone_in(scope) for email in person.emails}
             due = replace(due, to=tuple(one for one in due.to if one.emails[0] in listed or one.id in wrote))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
-        shows = run.events[-1].seq if due.kind in agenda.SHOW_DOUBTS and run.doubts else 0
+        shows = run.events[-1].seq if kind_of(due.kind).shows_doubts and run.doubts else 0
         try:
             composed = next(filter(None, (channel.compose(folder, run, due) for channel in carriers)), None)
         except Damaged:
@@ -129,7 +130,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
 def _send_unsent(folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:
     via, trouble = queues.via, None
     for notice in [notice for notice in run.notices.values() if via in notice.unsent]:
-        old = notice.kind not in agenda.QUESTIONS and datetime.now(UTC) - notice.at > _GIVE_UP_AFTER
+        old = not kind_of(notice.kind).asks and datetime.now(UTC) - notice.at > _GIVE_UP_AFTER
         stale = old or _is_pointless(run, notice.kind)
         if via != MAIL and notice.kind == "request" and run.state is State.FROZEN and not stale:
             continue  # The mail goes first.
@@ -174,7 +175,7 @@ def _given_up(run: Run, notice: Notice, via: str, waiting: Set[str]) -> events.N
 
 def _is_pointless(run: Run, kind: str) -> bool:
     over = run.state not in states.UNCLAIMED or datetime.now(UTC) >= run.terms.expires_at
-    return over and kind in agenda.QUESTIONS
+    return over and kind_of(kind).asks
 
 
 def _note_sent(folder: RunFolder, notice: Notice, sent: events.NoticeSent) -> Run:

@@ -93,7 +93,7 @@ class Inbox(Protocol):
 
 
 class Outlet(Protocol):
-    """A channel, open for one batch of notices and answers. The three fields are for a channel whose outage is reported."""
+    """A channel, open for one batch of messages. The three fields are for a channel whose outage is reported."""
 
     failure: GatewayError | None = None  # It could not connect, and fails the rest of the batch without trying.
     put_off: GatewayError | None = None  # It connected, and a notice was not taken yet.

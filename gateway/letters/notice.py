@@ -3,9 +3,10 @@
 import re
 
 from gateway.core.additions import lines_code
-from gateway.core.agenda import SHOW_DOUBTS, Due
+from gateway.core.agenda import Due
 from gateway.core.asks import PROPOSER, Answer
 from gateway.core.headers import Headers
+from gateway.core.notice_kinds import kind_of
 from gateway.core.outgoing import Party
 from gateway.core.reply import seen_code
 from gateway.core.run import Run
@@ -27,7 +28,13 @@ def write_notice(
     say = Wording(settings)
     subject = subject_of(say, folder, run)
     text = receipt(say, run, background.doubts) if due.kind == "receipt" else note(say, run, due, background.doubts)
-    code = lines_code(text.lines) if text.lines else seen_code(run.events[-1].hash) if due.kind in SHOW_DOUBTS else ""
+    code = (
+        lines_code(text.lines)
+        if text.lines
+        else seen_code(run.events[-1].hash)
+        if kind_of(due.kind).shows_doubts
+        else ""
+    )
     if run.ending and text.buttons:  # Not every mail app shows buttons.
         text.paragraphs.append(say(f"typed.{text.buttons[0]}"))
     values = {

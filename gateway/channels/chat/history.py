@@ -8,11 +8,12 @@ from gateway.channels.chat.ports import ChatProvider, Gap
 from gateway.core import events, listings, states
 from gateway.core.events import Held
 from gateway.core.jsontext import sha256
+from gateway.core.notice_kinds import InChat, kinds_where
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.run import Run
 
-FIRST_CARDS = frozenset({"request", "escalation", "card"})  # "card" is the one that follows a failed one.
-CARD_KINDS = FIRST_CARDS | {"doubt"}  # A colleague's doubt comes on a new card, since only a card approves.
+FIRST_CARDS = kinds_where(lambda kind: kind.in_chat is InChat.FIRST_CARD)
+CARD_KINDS = kinds_where(lambda kind: kind.in_chat in (InChat.FIRST_CARD, InChat.NEW_CARD))
 BUTTONS = ("approve", "again", "changes", "reject")
 LIST = "digest"
 

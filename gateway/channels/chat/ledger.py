@@ -7,13 +7,12 @@ from gateway.channels.chat.meaning import FRESH_IN_MIND, Thread
 from gateway.channels.chat.ports import ChatProvider, Message
 from gateway.core import events
 from gateway.core.errors import Damaged, NotFound
+from gateway.core.notice_kinds import KINDS
 from gateway.core.plan import Approver
 from gateway.core.run import Run
 from gateway.flow.ports import Context
 from gateway.store.folder import Change
 from gateway.store.index.runs_table import Mark, chat_mark
-
-_MOST_OF_A_KIND = 3  # Notices that the chat alone gets, per run and person.
 
 
 class Ledger:
@@ -62,7 +61,7 @@ class Ledger:
         """Leave a notice for the outbox that goes by chat alone: one for each cause, and only a few in all."""
         run, key = change.run, history.notice_key(kind, person, cause)
         earlier = [other for other in run.notices if other.startswith(f"{kind}:{person.id}:")]
-        if key not in earlier and len(earlier) < _MOST_OF_A_KIND:
+        if key not in earlier and len(earlier) < KINDS[kind].most:
             to, via, head = [person.emails[0]], [self._provider.name], run.events[-1].hash
             notice = events.NoticeWritten(key=key, kind=kind, to=to, via=via, message_id=None, head=head, file=None)
             change.record(notice)

@@ -9,10 +9,11 @@ from typing import TypeVar
 from gateway.channels.chat import history, people, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
 from gateway.channels.chat.spool import Spool
-from gateway.core import agenda, events, listings, states
+from gateway.core import events, listings, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
+from gateway.core.notice_kinds import InChat, kind_of, kinds_where
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
 from gateway.flow.ports import Context, Outlet, PutOff
@@ -22,8 +23,7 @@ from gateway.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_NEWS = (agenda.QUESTIONS - history.FIRST_CARDS) | {agenda.MARK, "late", "late_result", "not_granted", "receipt"}
-_FOLLOW_UPS = _NEWS - {"other_address", "not_counted", agenda.MARK}
+_FOLLOW_UPS = kinds_where(lambda kind: kind.in_chat in (InChat.FOLLOW_UP, InChat.NEW_CARD))
 _WITH_A_BUTTON = 500  # Characters. A message that has a button holds fewer than one without.
 _Result = TypeVar("_Result")
 
@@ -39,7 +39,7 @@ class ChatOutlet(Outlet):
         if kind in history.FIRST_CARDS:
             policy = run.terms.policy
             return any(map(self._provider.address, policy.escalate_to if kind == "escalation" else policy.approvers))
-        if kind in _NEWS and self._provider.edits_cards and history.was_carried(run, self._name):
+        if kind_of(kind).in_chat and self._provider.edits_cards and history.was_carried(run, self._name):
             return True
         return kind in _FOLLOW_UPS and any(history.has_chatted(run, person, self._name) for person in run.asked)
 
@@ -117,7 +117,7 @@ class ChatOutlet(Outlet):
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
             return []
-        if notice.kind in _NEWS - _FOLLOW_UPS:  # These only bring the cards up to date.
+        if kind_of(notice.kind).in_chat is InChat.EDIT:
             return []
         # `notice.to` shrinks as the mail gets through; the event has everyone.
         to = next(event.to for event in run.of_type(events.NoticeWritten) if event.key == notice.key)

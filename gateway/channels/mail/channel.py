@@ -19,6 +19,7 @@ from gateway.core.agenda import Due
 from gateway.core.asks import Origin
 from gateway.core.errors import GatewayError
 from gateway.core.events import Judged
+from gateway.core.notice_kinds import kind_of
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
 from gateway.letters.background import doubts_of, gather
@@ -49,7 +50,7 @@ class MailChannel(Channel):
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
         to, archive = _readers(run, due), self._archive(due)
         store, witnessed = self._context.store, b""
-        known = gather(store, run) if due.kind in agenda.SHOW_DOUBTS else letters.Background()
+        known = gather(store, run) if kind_of(due.kind).shows_doubts else letters.Background()
         if due.kind == "receipt":
             witnessed = store.record.header_for(
                 step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash

@@ -11,9 +11,10 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from gateway.core import agenda, events, states
+from gateway.core import events, states
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import Json
+from gateway.core.notice_kinds import kind_of
 from gateway.core.run import MAIL, Run
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.states import State
@@ -46,7 +47,7 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
         elif notice.kind == "receipt":
             read = marks and is_routine(run)
         else:
-            read = closed and notice.kind in agenda.QUESTIONS
+            read = closed and kind_of(notice.kind).asks
         for message_id in sent.message_ids or notice.message_ids[:1]:
             yield Filing(message_id, mailbox.addresses, read)
     for reply in run.replies:
