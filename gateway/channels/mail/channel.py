@@ -9,16 +9,17 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from gateway import letters
-from gateway.channels.digests import occasions
+from gateway.channels.digests import held, occasions
 from gateway.channels.mail import labels, record_copy, requests
 from gateway.channels.mail.key_ring import KeyRing
 from gateway.channels.mail.read import MailReader
 from gateway.channels.mail.send import MailOutlet
 from gateway.core import agenda
 from gateway.core.agenda import Due
-from gateway.core.asks import Answer, Origin
+from gateway.core.asks import Origin
 from gateway.core.errors import GatewayError
 from gateway.core.events import Judged
+from gateway.core.notice_kinds import kind_of
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
 from gateway.letters.background import doubts_of, gather
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _SEARCH_EVERY = 60.0  # Seconds.
 _WITNESS_EVERY = 0.5
 _DIGESTS_EVERY = 1.0
+_HELD_EVERY = 0.5
 
 
 class MailChannel(Channel):
@@ -48,7 +50,7 @@ class MailChannel(Channel):
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
         to, archive = _readers(run, due), self._archive(due)
         store, witnessed = self._context.store, b""
-        known = gather(store, run) if due.kind in agenda.SHOW_DOUBTS else letters.Background()
+        known = gather(store, run) if kind_of(due.kind).shows_doubts else letters.Background()
         if due.kind == "receipt":
             witnessed = store.record.header_for(
                 step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
@@ -76,9 +78,6 @@ class MailChannel(Channel):
     def is_clear(self, inbox: Inbox, run: Run) -> bool:
         return MailReader(self._context, inbox, self._mailbox, self._keys).is_clear(run)
 
-    def answer(self, answer: Answer) -> None:
-        requests.send(self._context, self._transport, answer)
-
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         return requests.origin_of(run, reply)
 
@@ -94,7 +93,8 @@ class MailChannel(Channel):
     def chores(self) -> Sequence[Chore]:
         deposit = Chore("witness", partial(record_copy.deposit, self._context, self._mailbox), _WITNESS_EVERY)
         daily = Chore("daily digest", partial(occasions.send_daily, self._context), _DIGESTS_EVERY)
-        return [deposit, daily, *labels.labelling_chores(self._context)]
+        lists = Chore("loose messages", partial(held.answer_owed, self._context), _HELD_EVERY)  # For every channel.
+        return [lists, deposit, daily, *labels.labelling_chores(self._context)]
 
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []
