@@ -15,7 +15,7 @@ from gateway.store.asks import Asks
 
 
 def origin_of(context: Context, turn: Turn, run: Run) -> Origin | None:
-    """Of whoever ended the run by asking for changes."""
+    """Where to answer the person who ended the run by asking for changes."""
     for reply in (reply for reply in reversed(run.replies) if reply.verdict == Verdict.CHANGES and reply.is_genuine):
         for origin in filter(None, (channel.origin_of(run, reply) for channel in reversed(context.channels))):
             if turn.origin and turn.origin.person == origin.person:
@@ -25,7 +25,7 @@ def origin_of(context: Context, turn: Turn, run: Run) -> Origin | None:
 
 
 def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
-    """After a request for changes, a new draft speaks for itself."""
+    """Store the answers that tell how these tasks came out. A revised draft gets none: its request says enough."""
     first = [task for task in tasks if not task.revises and task.stage not in (Stage.MERGED, Stage.DISMISSED)]
     later = [task for task in tasks if task.revises and task.stage in (*WAITING, Stage.ANSWERED)]
     for origin, told in [(turn.origin, first), *((task.origin, [task]) for task in later)]:

@@ -75,7 +75,7 @@ class _Watch:
             self._board.rest(turn_id)
 
     def _open_revision(self, run_id: str) -> None:
-        """A name proves nothing: a run is the assistant's own only if a task on the board leads to it."""
+        """Reopen the task behind a run that awaits changes. Only the board proves that a run is the assistant's."""
         store, settings = self._context.store, self._context.settings
         run = store.folder(run_id).read()
         if agenda.goes_on(run):

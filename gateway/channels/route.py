@@ -32,7 +32,7 @@ _STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read agai
 
 
 def route(inbox: Inbox, message: Inbound) -> None:
-    """Safe to repeat. Raises Later, or an outage, if the channel must hand the message in again."""
+    """Hold what a message may stop, and pass it on. Safe to repeat, as the channel must after Later or an outage."""
     router = _Router(inbox, message)
     try:
         router.route()
@@ -102,7 +102,7 @@ class _Router:
         return Said(writer=writer, place=place, objection=objection, sha256=self._sha256, about=tuple(about), **when)
 
     def _to_gateway(self, target: ToGateway, reading: Reading) -> bool:
-        """Returns whether its writer is known."""
+        """Treat the message as loose, and answer a "pending". Returns whether it was for us, from a known writer."""
         wants_list = target.asks_for_list or reading.command is Command.LIST
         is_for_us = wants_list or stops.reach(target.place, reading.objection) is not stops.Reach.NOTHING
         if not (is_for_us and (writer := self._message.writer())):
@@ -117,7 +117,7 @@ class _Router:
             answer_pending(self._context, writer, self._message.origin(writer), self._message.id)
 
     def _to_digest(self, target: ToDigest) -> None:
-        """Whatever goes beyond its numbers is loose, and about all that it lists."""
+        """Pass a reply to a digest to its runs. Words beyond the numbers are loose, and about every listed run."""
         reading = target.choices.otherwise
         is_beyond = Stop.EVERYTHING in reading.stop or not target.choices.named
         if not (is_beyond and self._to_gateway(ToGateway(about=target.run_ids), reading)):
@@ -148,7 +148,7 @@ class _Router:
             holds.let_go(context, holds.up_to(context, target.entry), word, target.gesture, only)
 
     def _to_assistant(self, target: ToAssistant) -> None:
-        """A possible objection holds for as long as the request is in the assistant's hands: see `holds.is_clear`."""
+        """Hand a request to the assistant. A plain stop holds at once; for a possible one, see `holds.is_clear`."""
         asks, reading = Asks(self._store), target.reading
         if asks.conversation_of(target.ask.id) or not (writer := self._message.writer()):
             return

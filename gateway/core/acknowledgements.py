@@ -33,7 +33,7 @@ class Acknowledgement(NamedTuple):
 
 
 def owed(run: Run) -> Iterator[Acknowledgement]:
-    """Messages that were read together get one answer of each kind, to the latest."""
+    """The answers that the run's replies have earned. Replies that were read together get one of each kind."""
     earned: dict[tuple[str, Approver], Judged] = {}
     said_yes: set[str | None] = set()
     took_effect: set[Judged] = set()
@@ -65,12 +65,12 @@ def left(run: Run, kind: str, person: str) -> int:
 
 
 def is_spent(run: Run, person: str) -> bool:
-    """They have had all their help, and still no yes stands: very likely a robot answers whatever they are sent."""
+    """Whether the person has had all their help with no yes to show: very likely a robot is answering."""
     return person not in run.yeses and not left(run, "help", person)
 
 
 def _readers(run: Run, reply: Judged) -> list[Approver]:
-    """Its writer. A reply from an unknown address is named to all who were asked, since it may be one of them."""
+    """Who is told about a reply: its writer or, for an unknown address, all who were asked."""
     asked = [person for person in run.asked if reply.person in (person.id, None)]
     is_heard = reply.person and reply.is_genuine and (reply.holds or reply.verdict == Verdict.APPROVE)
     return asked or ([Approver(id=reply.person or "", emails=(reply.sender,))] if is_heard else [])
@@ -122,7 +122,7 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
 
 
 def _too_late(run: Run, reply: Judged) -> str | None:
-    """A reply that was refused while the run was open is answered by its receipt."""
+    """The kind of answer to a reply that came too late, if any. The receipt answers a reply refused earlier."""
     came_late = reply.reason == Code.EXPIRED or reply.checks["still_undecided"] != "pass"
     # The notice of an expiry covers a yes that came in time, and that of a restore all that is read again after it.
     covered = reply.reason == Code.EXPIRED and reply.in_time and reply.verdict == Verdict.APPROVE

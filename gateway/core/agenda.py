@@ -35,14 +35,14 @@ class Due:
 
 
 def notices(run: Run) -> list[Due]:
-    """Those not yet written, each with the time from which it is due."""
+    """The notices that are not yet written, each with the time from which it is due."""
     due = {item.key: item for item in (*_about_the_run(run), *_about_replies(run))}
     later = kinds_where(lambda kind: kind.waits_for_digest) if any(listings.owed(run)) else frozenset()
     return [item for key, item in due.items() if key not in run.notices and item.kind not in later]
 
 
 def is_old_news(run: Run, due: Due, person: str) -> bool:
-    """The answer to their reply to a digest, or to their "go on", has told them."""
+    """Whether the answer to the person's digest reply, or to their "go on", has already told them this."""
     if due.kind == "scheduled" and isinstance(cause := run.events[run.last["approved"].seq - 2], LetGo):
         return cause.person == person and cause.by_message not in cause.messages  # Else the assistant let it go.
     news = run.ending if due.kind == "receipt" else run.last.get("approved")
@@ -86,13 +86,13 @@ def _about_the_run(run: Run) -> Iterator[Due]:
 
 
 def _schedule_notice(run: Run) -> str | None:
-    """Its key, if the run was approved ahead of its time."""
+    """The key of the "scheduled" notice, if the run was approved ahead of its time."""
     approved, start = run.last["approved"], run.terms.not_before
     return f"scheduled:{approved.seq}" if start and approved.at < start and "claimed" not in run.last else None
 
 
 def _about_a_hold(run: Run) -> Iterator[Due]:
-    """For those who may think that the run will start, and whom no answer tells that it now will not."""
+    """Notices of a hold, for people who may think that the run will start and whom no answer tells otherwise."""
     approved, elsewhere = run.last.get("approved"), [doubt for doubt in run.doubts if isinstance(doubt, Held)]
     was_announced = approved and any(f"{kind}:{approved.seq}" in run.notices for kind in ("hold", "scheduled"))
     for person in (person for person in run.asked if person.id not in run.yeses):
@@ -119,7 +119,7 @@ def _fell_short(run: Run) -> Withdrawn | Recounted | None:
 
 
 def _about_the_claim(run: Run) -> Iterator[Due]:
-    """The service never starts a `caller` run. So the agent's side hears when it may, and people if it does not."""
+    """Notices for a `caller` run: the agent's side hears when it may claim, and people hear if it does not."""
     approved = run.last["approved"]
     claimable = max(approved.at, held_until(run))
     yield Due(f"approved:{approved.seq}", "approved", (), claimable)
@@ -161,13 +161,13 @@ def contradiction(run: Run) -> LateResult | None:
 
 
 def never_claimed(run: Run) -> bool:
-    """It expired with all its approvals, because its caller did not come back."""
+    """Whether the run expired with all its approvals, because its caller did not come back."""
     moves = [event.type for event in run.events if event.type in states.TRANSITIONS]
     return moves[-2:] == [State.APPROVED, State.EXPIRED] and run.terms.policy.action.is_callers
 
 
 def wants_renewal(run: Run) -> bool:
-    """The gateway itself is to ask again, as a new run."""
+    """Whether the gateway itself is to ask again, as a new run."""
     settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
     read_late = read_too_late(run) and not run.terms.renewed_by_gateway
     stranded = was_stranded(run) and "delivered" not in run.last and not is_objected_to(run)
@@ -175,7 +175,7 @@ def wants_renewal(run: Run) -> bool:
 
 
 def goes_on(run: Run) -> bool:
-    """Its ending is not yet the last word: the gateway has still to ask again, or to see to a wish."""
+    """Whether the run's ending is not the last word: the gateway has still to ask again, or to see to a wish."""
     return wants_renewal(run) or reply_commands.waiting(run) is not None
 
 
@@ -189,12 +189,12 @@ def was_stranded(run: Run) -> bool:
 
 
 def is_objected_to(run: Run) -> bool:
-    """The gateway does not by itself ask other people again over someone's doubt."""
+    """Whether an objection stands. The gateway then does not ask other people again by itself."""
     return bool(line.objections(run))
 
 
 def knows_of(run: Run, pause: Pause) -> bool:
-    """Its log already says that this pause holds it back."""
+    """Whether the run's log already says that this pause holds it back."""
     paused = run.latest(Paused)
     return bool(paused and paused.since == stamp(pause.since))
 

@@ -18,7 +18,7 @@ MOST_ITEMS = MOST_DIGEST_ITEMS
 
 
 class Item(NamedTuple):
-    """Its number is its place in the list, from 1."""
+    """A plan in a digest. The item's number is its place in the list, from 1."""
 
     run_id: str
     plan_hash: str

@@ -55,7 +55,7 @@ def objection_at(place: Place, reading: Reading, *, names_a_run: bool = False) -
 
 
 def objection_to(run: Run, reading: Reading) -> Objection:
-    """Under the mail of a run that has ended, the words of its buttons are commands, and no objection."""
+    """How strongly a reply objects to a run. Once the run has ended, its buttons' words are only commands."""
     commands = (Command.RENEW, Command.DONE, Command.FAILED, Command.DUPLICATE)
     return Objection.NONE if run.ending and reading.command in commands else reading.objection
 
@@ -71,7 +71,7 @@ def is_loose_too(run: Run, reading: Reading, line: Sequence[Run]) -> bool:
 
 
 def runs_to_hold(said: Said, open_runs: Sequence[Run], read_at: datetime) -> list[Run]:
-    """Of the runs that have not started, those that a message holds. `read_at` is when the gateway first read it."""
+    """The unstarted runs that a message holds. `read_at` is when the gateway first read the message."""
     return [run for run in open_runs if run.state in states.UNCLAIMED and _is_held(said, run, read_at)]
 
 

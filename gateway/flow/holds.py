@@ -100,7 +100,7 @@ def is_clear(context: Context, run: Run) -> bool:
 
 
 def follow_assistant(context: Context, ask: Ask, *, is_about_something_else: bool) -> None:
-    """Unless a possible objection has turned out to be a request about something else, it now holds for good."""
+    """After the assistant's turn, make a possible objection a hold, unless it was about something else."""
     said, messages = said_in(context, ask), LooseMessages(context.store)
     if said.objection is not Objection.POSSIBLE:
         return
@@ -129,7 +129,7 @@ def said_in(context: Context, ask: Ask) -> Said:
 
 
 def up_to(context: Context, last: Entry[Loose]) -> list[Entry[Loose]]:
-    """Its writer's stops, as far as this message. An answer to it shows what all of those hold."""
+    """The stops by the writer of `last`, up to that message. The answer to `last` shows what they all hold."""
     theirs = (
         one for one in LooseMessages(context.store).stops() if one.value.said.writer.is_same(last.value.said.writer)
     )

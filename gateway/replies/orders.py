@@ -59,13 +59,13 @@ def says_go_ahead(reading: Reading) -> bool:
 
 
 def is_errand(text: str, vocabulary: Vocabulary) -> bool:
-    """Whether it opens by asking to write to someone."""
+    """Whether the text opens by asking to write to someone."""
     openings = (_opening(_said(part), vocabulary) for part in text[:_MOST_CHARS].split("\n\n")[:2])
     return any("relay" in match.kinds for said in openings for match in _at(said, 0))
 
 
 def is_mere_question(text: str, vocabulary: Vocabulary) -> bool:
-    """Whether it asks for information, with no word that objects, and none that asks for something to be done."""
+    """Whether the text asks for information, with no word that objects or that asks for something to be done."""
     said, warning = _said(text[:_MOST_CHARS]), OBJECTIONS | {Kind.HALT, Kind.REQUEST}
     return said[-1:] == ("?",) and not vocabulary.found(said) & warning and not _stop_in([said], vocabulary)
 
@@ -86,7 +86,7 @@ def _above_visiting_card(text: str, vocabulary: Vocabulary) -> str:
 
 
 def _stop_in(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
-    """Each part, a subject or a text, has an opening of its own."""
+    """How a stop is said in these parts, a subject and a text, each of which has an opening of its own."""
     stop, clauses = Stop.ABSENT, [clause for said in parts for clause in _clauses(said, vocabulary)]
     for said in parts:
         if any(_opens_with_stop(clause, vocabulary) for clause in list(_clauses(said, vocabulary))[:1]):
@@ -105,7 +105,7 @@ def _says(order: str, said: Words) -> bool:
 
 
 def _clauses(said: Words, vocabulary: Vocabulary) -> Iterator[Words]:
-    """Each without its opening pleasantries, unless that is all it has."""
+    """The clauses, each without its opening pleasantries unless those are all that it has."""
     for is_pause, clause in groupby(said, (PAUSE, "?", "¿").__contains__):
         if not is_pause and (rest := _opening(tuple(clause), vocabulary)):
             yield rest
@@ -122,7 +122,7 @@ def _opening(said: Words, vocabulary: Vocabulary) -> Words:
 
 
 def _opens_with_stop(clause: Words, vocabulary: Vocabulary) -> bool:
-    """As "stop the deploy" and "one moment" do. "No sugar" and "give me the list" only begin with the same words."""
+    """Whether the clause opens with a stop, as "stop the deploy" and "one moment" do, and "no sugar" does not."""
     orders = {kind for match in _at(clause, 0) for kind in match.kinds}
     refuses = any(Kind.NO in match.kinds and clause[: match.end] != ("no",) for match in vocabulary.at(clause))
     is_stop = refuses or bool(orders & {"stop", "everything"}) or _is_only_stop(clause, vocabulary)
@@ -160,7 +160,7 @@ def _with_command(reading: _Reading, vocabulary: Vocabulary) -> _Reading:
 
 
 def _without_button(text: str, vocabulary: Vocabulary) -> str:
-    """Without the words that the changes button writes."""
+    """The text without the opening words that the changes button writes."""
     opening = re.match(r"\s*\w+ \w+\b:?", text)
     return text[opening.end() :] if opening and Kind.CHANGES_BUTTON in vocabulary.kinds(*words(opening[0])) else text
 

@@ -21,7 +21,7 @@ class Asks:
         self._waiting, self._unsent = Queue(self._root / "waiting", Ask), Queue(self._root / "unsent", Answer)
 
     def hand_in(self, ask: Ask) -> None:
-        """Once this returns, the message may be acknowledged. The same id counts once."""
+        """Store a message for the assistant, once for each id. When this returns, the message may be acknowledged."""
         if self.conversation_of(ask.id) is None:
             if ask.id not in self._waiting:
                 self._waiting.put(ask.id, ask)

@@ -45,7 +45,7 @@ class LooseMessages:
         return [entry for entry in self.kept.entries(after) if not entry.value.is_answer]
 
     def standing(self, writer: Approver) -> Entry[Loose] | None:
-        """Their latest stop that held something, unless they have let it go on."""
+        """The writer's latest stop that held something, unless the writer has let that go on."""
         theirs = (one for one in reversed(self.stops()) if one.value.said.writer.is_same(writer) and one.value.listed)
         return next((one for one in theirs if not one.value.is_let_go), None)
 

@@ -13,7 +13,7 @@ _PUT_BACK = " (before the restore)"
 
 
 def latest_pause(store: Store) -> Pause | None:
-    """It may be over. A file that cannot be understood is a pause."""
+    """The latest pause, which may be over. A file that cannot be understood counts as a pause."""
     file = _file(store)
     try:
         return file.read()
@@ -45,7 +45,7 @@ def resume(store: Store, by: str, reason: str) -> bool:
 
 
 def put_back(store: Store, lost: PauseChange) -> None:
-    """What a restore had lost. It never lifts a pause that the operator may have seen since, and be relying on."""
+    """Redo a pause or resume that a restore lost. A pause that the operator may be relying on is never lifted."""
     with store.lock(LOCK):
         latest, standing = latest_pause(store), standing_pause(store)
         if lost.paused and not (latest and (latest.until is None or latest.until > lost.at)):

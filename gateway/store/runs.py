@@ -115,7 +115,7 @@ class Store(Questions):
         return Lock(place) if wait else Lock.if_free(place)
 
     def _lock_place(self, name: str) -> Path:
-        """It holds nothing, so it needs no sync."""
+        """The folder on which a named lock is taken. The folder holds nothing, so it needs no sync."""
         if not (place := self._locks / name).is_dir():
             for folder in (self._locks, place):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -157,7 +157,7 @@ class Store(Questions):
         return self._note(name).read_if_sound() or {}
 
     def write_note(self, name: str, note: Json) -> None:
-        """Such a note is not synced: losing it to a power cut only means reading some mail twice."""
+        """Write a note to .state/, unsynced: losing a note to a power cut only means reading some mail twice."""
         self._note(name).write(note)
 
     def _note(self, name: str) -> Document[Json]:

@@ -16,7 +16,7 @@ class Signatures:
         self._file = Document(store.state / "signatures.json", _people_in, indent=2)
 
     def all(self) -> dict[str, list[Addition]]:
-        """By person. A damaged file counts as an empty one, which approves less and never more."""
+        """The confirmed additions by person. A damaged file counts as empty, which approves less and never more."""
         return self._file.read_if_sound() or {}
 
     def of(self, person: str) -> list[Addition]:

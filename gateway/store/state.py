@@ -86,7 +86,7 @@ class Queue(Generic[_Model]):
         self._folder, self._model = folder, model
 
     def put(self, key: str, value: _Model, body: bytes = b"") -> Entry[_Model]:
-        """The entry follows all that wait, even if the clock was set back."""
+        """Add an entry after all that wait, even if the clock was set back."""
         durable.make_folder(self._folder.parent)
         number = max(time.time_ns(), self.last() + 1)
         durable.replace(path := durable.make_folder(self._folder) / f"{number:020}.{key}", _line(value) + body)

@@ -3,13 +3,13 @@
 import socket
 
 import pytest
+from tests.whatsapp.cloud import Cloud
 
 from gateway.core.errors import Unavailable
 from gateway.service.health import health
 from tests.bench import GATEWAY, HOST, compose
 from tests.chat.conftest import ana, chat, gabriel, phone  # noqa: F401
 from tests.site import ANA, GABRIEL, eventually
-from tests.whatsapp.cloud import Cloud
 
 UNCLEAR = "Yes, delete them"
 

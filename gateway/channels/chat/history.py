@@ -19,12 +19,12 @@ LIST = "digest"
 
 
 def button_id(run: Run, action: str) -> str:
-    """No secret: a press counts because of who pressed, on which message."""
+    """The id of a card's button. The id is no secret: a press counts because of who pressed, on which message."""
     return f"{action}:{run.id}:{run.terms.plan_hash[:SHORT_HASH]}"
 
 
 def person_at(run: Run, provider: type[ChatProvider] | ChatProvider, address: str) -> Approver | None:
-    """The first, so that a phone that is listed under two spellings is still one person."""
+    """The first approver of the run at this address, so that a phone listed under two spellings is one person."""
     spellings = provider.spellings(address)
     renamed = {event.person for event in all_sent(run, provider.name) if event.known_as in spellings}
     listed = next((one for one in run.asked if provider.address(one) in spellings), None)
@@ -41,7 +41,7 @@ def has_failed(run: Run, sent: events.ChatSent) -> bool:
 
 
 def card_of(run: Run, person: Approver, channel: str) -> events.ChatSent | None:
-    """The card that they have, or may have: its `message_id` is None if the provider never confirmed it."""
+    """The card that the person has, or may have: its `message_id` is None if the provider never confirmed it."""
     for card in reversed(all_sent(run, channel)):
         if card.person == person.id and card.kind in CARD_KINDS and not has_failed(run, card):
             return card
@@ -59,19 +59,19 @@ def list_of(run: Run, key: str) -> events.Listed | None:
 
 
 def was_carried(run: Run, channel: str) -> bool:
-    """Someone has a message about it there, or may have. A card that is known to be put off is not out."""
+    """Whether anyone has, or may have, a message about the run in this chat. A deferred card does not count."""
     cards = (notice for notice in run.notices.values() if notice.kind in FIRST_CARDS)
     unlogged = any(channel in notice.unsent and channel not in notice.deferred for notice in cards)
     return unlogged or any(not has_failed(run, sent) for sent in all_sent(run, channel))
 
 
 def owes_card(run: Run, channel: str) -> bool:
-    """One may be out even so, if we were killed between sending it and logging it."""
+    """Whether the run's card is unsent, by its log. After a kill between sending and logging, it may be out."""
     return any(notice.kind in FIRST_CARDS and channel in notice.unsent for notice in run.notices.values())
 
 
 def notice_key(kind: str, person: Approver, cause: str) -> str:
-    """For a notice that goes by chat alone. `cause` is the id of the message that called for it."""
+    """The key of a notice that goes by chat alone. `cause` is the id of the message that called for the notice."""
     return f"{kind}:{person.id}:{sha256(cause.encode())[:12]}"
 
 
@@ -86,7 +86,7 @@ UNHEARD = "unheard"  # How the gap is read, in the name of each person whom it c
 
 
 def may_have_lost_a_word(gap: Gap, run: Run, person: Approver, channel: str) -> bool:
-    """Their card was out during the gap, so their last word on it may not be the one that we have."""
+    """Whether the person's card was out during the gap, so that we may not have their last word on the run."""
     card, stance = history.card_of(run, person, channel), run.stances.get(person.id)
     if not card or (stance and stance.reading == UNHEARD):
         return False
@@ -110,7 +110,7 @@ def owed(run: Run, person: Approver, channel: str) -> Status | None:
 
 
 def _status(run: Run, person: Approver) -> Status | None:
-    """A tap can be lost and a typed word cannot, so a yes takes the buttons away: a stop is then typed."""
+    """What a person's card shows now. A yes takes the buttons away: a tap can be lost, and a typed stop cannot."""
     if run.state not in states.UNCLAIMED:
         return Status(run.state.value)
     if person.id in run.counted:

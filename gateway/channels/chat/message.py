@@ -46,7 +46,7 @@ class ChatMessage(Inbound):
     suffix = ".json"
 
     def __init__(self, context: Context, provider: ChatProvider, message: Message, *, all_logged: bool) -> None:
-        """Unless `all_logged`, the provider has yet to tell us the id of a message of ours, which this may quote."""
+        """`all_logged` is false while we lack the id of a message of ours, which this message may quote."""
         self._context, self._provider, self._message, self._all_logged = context, provider, message, all_logged
         self._ledger, self._spool, self.raw = Ledger(context, provider), Spool(context.store, provider), message.raw
         self._readings: dict[str, Reading] = {}  # By run, where it differs from `reading`.
@@ -97,7 +97,7 @@ class ChatMessage(Inbound):
         return self._unattached()
 
     def writer(self, *, proven: bool = True) -> Approver | None:
-        """Whoever was asked can stop a run, whatever today's config says."""
+        """The writer by today's config, or else by an open run: whoever was asked can still stop that run."""
         today = people.behind(self._context.settings, self._provider, self._message.person)
         return today or next((thread.person for thread in self._threads[0]), None)
 
@@ -134,7 +134,7 @@ class ChatMessage(Inbound):
         return reply, ()
 
     def keep_for(self, run_id: str, cause: Exception) -> None:
-        """Its batch stays in the spool. A run that is gone was archived a moment ago."""
+        """Note the damage, so that the message's batch stays in the spool. A run that is gone was just archived."""
         self.damage = cause if isinstance(cause, Damaged) else self.damage
 
     def judged(self, run: Run, reply: Reply) -> None:
@@ -188,7 +188,7 @@ class ChatMessage(Inbound):
         return ToDigest([item.run_id for number, item in items.items() if choices.concerns(number)], choices)
 
     def _unattached(self) -> Target | None:
-        """For a message that quotes no card of its writer's."""
+        """The target of a message that quotes no card of its writer's."""
         message, reading, (threads, are_all_read) = self._message, self.reading, self._threads
         if card := self._unconfirmed_card():
             return self._to_card_or_note(*card)
@@ -227,7 +227,7 @@ class ChatMessage(Inbound):
         return not only.owes_changes and (not was_held or says_go_ahead(self.reading))
 
     def _to_held(self) -> ToHeld | None:
-        """For the list's button, and for "go on" in words unless a card has come since, which those may be about."""
+        """The held list that a "go on" answers: by its button, or in words unless a card has come since."""
         message, messages = self._message, LooseMessages(self._context.store)
         if self.reading.command is not Command.GO_ON or not (writer := self.writer()):
             return None
@@ -255,7 +255,7 @@ class ChatMessage(Inbound):
         return found if is_choice and self._spool.last_talk(found[0].person.id) <= found[1].at else None
 
     def _request(self) -> ToAssistant | None:
-        """None for anyone but a user of the assistant, and for what has no words, such as a ✋ or a voice note."""
+        """The message as a request to the assistant. None unless a user wrote it in words, unlike a voice note."""
         message, user = self._message, people.user_behind(self._context.settings, self._provider, self._message.person)
         if not (user and message.kind == "text" and any(map(str.isalnum, message.content))):
             return None
@@ -271,7 +271,7 @@ class ChatMessage(Inbound):
         return ToAssistant(ask, self.reading)
 
     def _answers_the_card(self, only: Thread, reading: Reading, ask: Ask) -> bool:
-        """A plain yes or no to the only card, or the changes that the chat asked for.
+        """Whether the message is a plain yes or no to the only card, or the changes that the chat asked for.
 
         Never while they are talking with the assistant: their "sí" may then be for its question.
         """

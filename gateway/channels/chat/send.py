@@ -96,7 +96,7 @@ class ChatOutlet(Outlet):
             raise PutOff(put_off[to], {to})
 
     def attempt(self, call: Callable[[], _Result]) -> _Result:
-        """Without the rest, a silent server would hold up the mail of every run, one timeout after another."""
+        """Call the provider, unless it was just unreachable: its timeouts would hold up the mail of every run."""
         backoff = self._context.backoff
         if not backoff.ready(self._name):
             raise Unreachable(f"{self._provider.title} was unreachable a moment ago.")

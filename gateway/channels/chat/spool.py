@@ -24,7 +24,7 @@ _MOMENT = 0.3  # Seconds.
 
 def keeper(context: Context, provider: ChatProvider) -> Keep:
     def is_known(event: Incoming) -> bool:
-        """Whoever was asked can stop a run, whatever today's config says."""
+        """Whether to keep an event: a gap, or a message from someone who was asked or is in today's config."""
         if isinstance(event, Gap) or context.store.asked_of(provider.spellings(event.person), datetime.now(UTC)):
             return True
         try:
@@ -62,7 +62,7 @@ class Spool:
         return list(self._batches.entries())
 
     def events(self, batch: Entry[Batch]) -> list[Incoming]:
-        """Raises ValueError if the file is not one of ours."""
+        """The events of a stored batch. Raises ValueError if the file is not one of ours."""
         return [self._provider.parse(line) for line in batch.body().splitlines()]
 
     def set_aside(self, raw: bytes) -> Path:
@@ -71,7 +71,7 @@ class Spool:
         return path
 
     def note_talk(self, person: str) -> None:
-        """They wrote to the assistant just now, or it to them."""
+        """Note that the person has just written to the assistant, or the assistant to the person."""
         durable.make_folder(self._folder)
         durable.replace(self._talk(person), stamp(datetime.now(UTC)).encode())
 
@@ -86,7 +86,7 @@ class Spool:
         return Lock(durable.make_folder(self._folder), shared=True)
 
     def sends_are_logged(self) -> bool:
-        """An answer can come in before the sender has heard which id its message got.
+        """Whether the id of every message that we sent is logged. An answer can come in before the sender has that id.
 
         It waits only a moment: mail is not read meanwhile, and the provider may hang.
         """

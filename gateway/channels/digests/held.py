@@ -47,7 +47,7 @@ def answered(context: Context, id: str | None, token: str | None) -> Entry[Loose
 
 
 def answer_owed(context: Context) -> None:
-    """It waits for the reading to end, so that each answer tells how things stand after all that was read with it."""
+    """Answer the loose messages that are owed it. The inbox lock makes each answer wait for the reading to end."""
     store, messages = context.store, LooseMessages(context.store)
     if not messages.owed.keys():
         return
