@@ -71,6 +71,9 @@ class Answer(_Kept):
     mail: bytes | None = None  # By mail, it leaves as these bytes if it has any.
     buttons: dict[str, str] = {}  # In a chat: their titles, by id.
     maybe_sent: int = 0
+    parts_sent: int = 0  # In a chat, a long answer is several messages.
+    loose: str | None = None  # The id of the loose message that it answers.
+    calls_held: list[str] = []  # Runs that it says are held. If that is no longer so, it is worded again.
 
 
 def ask_id(channel: str, person: str, name: str) -> str:

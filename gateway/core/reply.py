@@ -14,6 +14,8 @@ from gateway.core.verdict import Authentication, Objection, Reading
 # A button opens a new mail, which names no earlier one. So its subject says how much of the run's log was shown.
 SEEN_CODE = re.compile(r"\bseen_[0-9a-f]{10}\b")
 
+A_MOMENT = timedelta(milliseconds=1)
+
 Gesture = Literal["tap", "reaction"]
 
 
@@ -32,8 +34,8 @@ class When(NamedTuple):
         """
         if self.written_at and stop.written_at and self.written_at < stop.written_at:
             return False
-        # A mail that was fetched late is dated a moment early. That too must only ever count against a yes.
-        stopped_at = stop.arrived_at + timedelta(microseconds=-stop.arrived_at.microsecond % 1_000_000)
+        # A mail that was fetched late is dated `A_MOMENT` early. That too must only ever count against a yes.
+        stopped_at = max(stop.arrived_at, (stop.arrived_at + A_MOMENT).replace(microsecond=0))
         if self.channel != stop.channel:
             return read_after and not read_together and self.arrived_at > stopped_at
         return self.arrived_at >= stopped_at if read_after else self.arrived_at > stopped_at

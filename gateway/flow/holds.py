@@ -49,11 +49,20 @@ def hold(context: Context, entry: Entry[Loose], *, but: Collection[str] = ()) ->
 
 
 def runs_of(context: Context, writer: Approver) -> list[Run]:
-    """The unstarted runs that someone may be able to hold."""
+    """The unstarted runs that someone may be able to hold, as far as those can be read."""
+    return context.store.readable(run_ids_of(context, writer))
+
+
+def is_held(run: Run) -> bool:
+    """Whether a doubt keeps the run from starting. Colleagues have overruled the doubts of an approved run."""
+    return bool(run.doubts) and run.state in (State.FROZEN, State.PENDING)
+
+
+def run_ids_of(context: Context, writer: Approver) -> list[str]:
     store, names = context.store, [writer.id.lower(), *writer.emails, *writer.chats.values()]
     drafts = store.in_state(*UNCLAIMED) if writer in context.settings.assistant_users else []
     rows = {*store.asked_of(names, datetime.now(UTC)), *(row for row in drafts if row.proposer == PROPOSER)}
-    return store.readable(row.run_id for row in sorted(rows, key=lambda row: row.created_at) if row.state in UNCLAIMED)
+    return [row.run_id for row in sorted(rows, key=lambda row: row.created_at) if row.state in UNCLAIMED]
 
 
 def note_overtaking(context: Context, run: Run, yes: Reply, look_began: datetime) -> bool:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core import decide, limits, stops
 from gateway.core.checks import has_token
-from gateway.core.errors import GatewayError
+from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.events import Event
 from gateway.core.reply import Reply
 from gateway.core.run import Run
@@ -22,6 +22,7 @@ from gateway.flow.ports import FRESH_FOR, Context, Inbox
 from gateway.flow.restore import take_stock
 from gateway.flow.review import case_of
 from gateway.store.locks import Lock
+from gateway.store.state import damaged_messages
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +51,18 @@ class LockedInbox(Inbox):
         for depth in (False, True) if thorough else (False,):
             if time.monotonic() - self._read_at[depth] > FRESH_FOR:
                 troubles = [channel.drain(self, thorough=depth) for channel in self.context.channels]
-                self.trouble = next(filter(None, troubles), None)
+                self.trouble = next(filter(None, troubles), None) or self._damage()
                 self._read_at[False] = self._read_at[depth] = time.monotonic()
 
     def is_clear(self, run: Run) -> bool:
         """Whether the run has heard every stop: no channel is left with a message that may be about it."""
         settled = [channel.is_clear(self, run) for channel in self.context.channels]
-        return holds.is_clear(self.context, run) and all(settled)
+        return holds.is_clear(self.context, run) and all(settled) and not self._damage()
+
+    def _damage(self) -> Unavailable | None:
+        for path in damaged_messages(self.context.store.state):
+            return Unavailable(f"{path} is a damaged message. It may be a stop: nothing starts until it is removed.")
+        return None
 
     def submit(
         self, run_id: str, reply: Reply, raw: bytes, *evidence: Event, suffix: str = ".eml", is_loose: bool = False

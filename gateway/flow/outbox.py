@@ -21,6 +21,7 @@ from gateway.flow.queues import Queues
 from gateway.flow.review import link_to_parent, review
 from gateway.store.asks import Asks
 from gateway.store.folder import RunFolder
+from gateway.store.loose import LooseMessages
 
 log = logging.getLogger(__name__)
 
@@ -65,15 +66,18 @@ def send_answers(context: Context, outlet: Outlet, queues: Queues, go_on: Callab
                 if not turn.is_open:
                     continue
                 try:
-                    if answer.origin.channel == via and answer.maybe_sent < _MOST_BLIND_SENDS:
+                    if answer.loose and not all(map(holds.is_held, context.store.readable(answer.calls_held))):
+                        LooseMessages(context.store).owe(answer.loose)
+                    elif answer.origin.channel == via and answer.maybe_sent < _MOST_BLIND_SENDS:
                         outlet.answer(answer)
                 except Undeliverable as error:
                     log.error("The answer to %s is dropped. %s", answer.origin.person, error)
                 except GatewayError as error:
                     turn.fail(error)
                     trouble = trouble or str(error)
-                    if isinstance(error, OutcomeUnknown):
-                        asks.update(answer.model_copy(update={"maybe_sent": answer.maybe_sent + 1}))
+                    answer.maybe_sent += isinstance(error, OutcomeUnknown)
+                    if answer.maybe_sent or answer.parts_sent:
+                        asks.update(answer)
                     continue
                 asks.sent(answer)
     return trouble

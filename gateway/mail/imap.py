@@ -16,6 +16,7 @@ from gateway.core import limits
 from gateway.core.errors import Unavailable
 from gateway.core.headers import OWN_MARK, RECORD_MARK, Headers
 from gateway.core.jsontext import Json
+from gateway.core.reply import A_MOMENT
 from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
@@ -257,7 +258,7 @@ def _batches(waiting: list[_Waiting]) -> Iterator[list[_Waiting]]:
 
 def _overdue(mail: _Waiting) -> _Waiting:
     """Date a mail that was fetched late just before its second, so it cannot pass for later than mail read first."""
-    return replace(mail, arrived_at=mail.arrived_at - timedelta(milliseconds=1))
+    return replace(mail, arrived_at=mail.arrived_at - A_MOMENT)
 
 
 def _arrival(item: dict[bytes, Any]) -> datetime:

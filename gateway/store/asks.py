@@ -75,7 +75,7 @@ class Asks:
 
     def forget(self, before: datetime, but: Set[str]) -> None:
         """What is known of older messages and answers, outside the conversations in `but`."""
-        for path in (*self._root.glob("known/*"), *self._root.glob("sent/*"), *self._root.glob("*/damaged.*")):
+        for path in (*self._root.glob("known/*"), *self._root.glob("sent/*"), *self._root.glob("unsent/damaged.*")):
             is_old = path.name[0] != "." and path.stat().st_mtime < before.timestamp()
             is_under_way = path.name in self._waiting or path.name in self._unsent
             if is_old and not is_under_way and self.conversation_of(path.name) not in but:

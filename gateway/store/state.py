@@ -102,10 +102,6 @@ class Queue(Generic[_Model]):
     def __contains__(self, key: str) -> bool:
         return bool(self._names_of(key))
 
-    def damaged_keys(self) -> list[str]:
-        """Of the entries that were set aside."""
-        return [path.name.split(".", 2)[-1] for path in self._folder.glob("damaged.*")]
-
     def get(self, key: str) -> Entry[_Model] | None:
         return next(self._load(self._names_of(key)), None)
 
@@ -137,6 +133,12 @@ class Queue(Generic[_Model]):
                 path.replace(path.with_name(f"damaged.{path.name}"))
             else:
                 yield Entry(path, value)
+
+
+def damaged_messages(state: Path) -> list[Path]:
+    """The entries that were set aside in the queues of what people have written. Each may be a stop."""
+    queues = ("parked", "loose", "asks/waiting", "chat", "telegram", "bridge")
+    return [path for queue in queues for path in (state / queue).glob("damaged.*")]
 
 
 def _line(value: BaseModel) -> bytes:

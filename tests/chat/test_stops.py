@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from gateway.core.errors import Unavailable
 from tests.chat.bridge import Bridge
 from tests.site import ANA, GABRIEL, eventually
 
@@ -92,3 +93,15 @@ def test_thumb_that_is_taken_off_within_five_seconds_starts_nothing(site, phone,
         eventually(site.effects)
         waited = time.monotonic() - began
     assert (site.effects(), site.state(slip), waited > 5) == ([meant], "pending", True)
+
+
+@on_a_bridge
+def test_run_does_not_start_past_a_damaged_chat_message_and_the_file_is_named(site, gabriel):
+    run = site.propose()
+    site.reply(run)
+    gabriel.say("stop", quoting=gabriel.cards[0])
+    (path,) = (site.runs / ".state/bridge").glob("0*")
+    path.write_bytes(b"x" + path.read_bytes()[1:])
+    with pytest.raises(Unavailable, match=f"damaged.{path.name}"):
+        site.poll()
+    assert site.effects() == []

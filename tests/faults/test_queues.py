@@ -1,15 +1,16 @@
 """One recipient's trouble delays nobody else, and each recipient gets their messages in order."""
 
 import socket
+from contextlib import suppress
 
 import pytest
-from tests.whatsapp.cloud import Cloud
 
 from gateway.core.errors import Unavailable
 from gateway.service.health import health
 from tests.bench import GATEWAY, HOST, compose
 from tests.chat.conftest import ana, chat, gabriel, phone  # noqa: F401
-from tests.site import ANA, GABRIEL, eventually
+from tests.chat.whatsapp.cloud import Cloud
+from tests.site import ANA, GABRIEL, eventually, text_of
 
 UNCLEAR = "Yes, delete them"
 
@@ -153,3 +154,34 @@ def test_chat_that_fails_for_one_person_does_not_silence_the_run_for_another(sit
     chat.faults[chat.addresses[1]].clear()
     eventually(lambda: site.poll() or ana.cards)
     assert (len(gabriel.cards), len(gabriel.texts), len(ana.cards)) == (1, 1, 1)
+
+
+@pytest.mark.promise(10)
+def test_list_that_waited_to_be_sent_does_not_call_a_run_held_that_has_run(site, full):
+    run = site.propose()
+    full.add(GABRIEL)
+    site.bench.send(compose(GABRIEL, GATEWAY, "", "wait"), GABRIEL)
+    with suppress(Unavailable):
+        site.poll()
+    site.reply(run)
+    with suppress(Unavailable):
+        site.poll()
+    full.clear()
+    for _ in range(2):
+        site.restart()
+        site.poll()
+    (answer,) = site.mails("held")
+    assert (site.effects(), text_of(answer).partition("\n")[0]) == ([run], "Nothing is held any more")
+
+
+@pytest.mark.parametrize("chat", [Cloud], indirect=True, ids=["cloud"])
+def test_parts_of_an_answer_that_have_left_are_not_sent_again(site, chat, gabriel):  # noqa: F811
+    for n in range(6):
+        site.propose(summary=f"Deploy the big site number {n} to production now", payload={"n": n})
+    had = len(gabriel.received)
+    gabriel.say("stop")
+    for faults in ([None, 500, 500, 500], []):
+        chat.faults[chat.addresses[0]] = faults
+        site.restart()
+        site.poll()
+    assert ["6 requests are held" in message.text for message in gabriel.received[had:]] == [True, False]

@@ -373,3 +373,17 @@ def test_signature_does_not_hide_a_stop_in_ones_own_mailbox(site):
     mail = compose(GATEWAY, GATEWAY, "Stop", "Gabriel Pérez\nCTO, Example SA\n+54 11 5555 0142")
     site.bench.send(mail, GATEWAY)
     assert states(site, run) == ["pending"]
+
+
+def test_stop_is_not_told_that_nothing_waits_while_a_run_cannot_be_read(site):
+    log = site.runs / scheduled(site) / "events.jsonl"
+    log.write_bytes(b"x" + log.read_bytes()[1:])
+    write(site, "stop")
+    site.poll()
+    assert "It cannot be read, and does not start" in text_of(lists(site)[-1])
+
+
+def test_going_on_when_nothing_is_held_is_not_met_with_silence(site):
+    write(site, "go on")
+    site.poll()
+    assert "Nothing is waiting" in text_of(site.bench.messages(GABRIEL)[-1])

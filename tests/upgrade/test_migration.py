@@ -16,6 +16,7 @@ from gateway.channels.chat.spool import Spool
 from gateway.channels.mail import parked
 from gateway.channels.telegram.provider import Telegram
 from gateway.channels.whatsapp.provider import WhatsApp
+from gateway.core.errors import Unavailable
 from gateway.mail.ports import Incoming
 from gateway.store import pause
 from gateway.store.api_keys import Keys
@@ -132,7 +133,9 @@ def test_run_does_not_start_past_a_parked_mail_that_is_damaged(site, names_the_r
     run = site.propose()
     parked.park(site.app.store, run if names_the_run else parked.NO_RUN, Incoming(b"stop", datetime.now(UTC)))
     parked.parked(site.app.store)[0].path.write_bytes(b"{\nstop")
-    assert (site.approve(run), site.effects()) == ("approved", [])
+    with pytest.raises(Unavailable, match="is a damaged message"):
+        site.approve(run)
+    assert (site.state(run), site.effects()) == ("approved", [])
 
 
 def undocumented(names):

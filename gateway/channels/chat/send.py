@@ -87,8 +87,9 @@ class ChatOutlet(Outlet):
             parts = [*wording.answer(answer.model_copy(update={"points": answer.points[:-1]})), answer.points[-1].text]
         put_off: dict[str, str] = {}
         with _noting(put_off, to):
-            for part in parts[: -1 if has_button else None]:
+            for part in parts[answer.parts_sent : -1 if has_button else None]:
                 self.attempt(partial(self._provider.send_text, to, part, None))
+                answer.parts_sent += 1
             if has_button:
                 card = Card(lambda *_: parts[-1], answer.buttons, False)
                 self.attempt(partial(self._provider.send_card, to, card))

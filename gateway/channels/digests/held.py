@@ -71,10 +71,11 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     holds.hold(context, entry)  # A kill may have cut that short.
     loose, say = entry.value, Wording(context.settings)
     own = {one.value.said.sha256 for one in holds.up_to(context, entry)}
-    doubted = [run for run in holds.runs_of(context, loose.said.writer) if _holding(run, own)]
+    runs = context.store.readable(run_ids := holds.run_ids_of(context, loose.said.writer))
+    damaged, doubted = sorted(set(run_ids) - {run.id for run in runs}), [run for run in runs if _holding(run, own)]
     # A draft that the assistant made of this very message carries the stop on, and its own request says so.
     doubted = [run for run in doubted if not (asker_of(run) and run.frozen.after_loose >= entry.number)]
-    held = [run for run in doubted if run.state is not State.APPROVED]  # Colleagues have overruled the rest.
+    held = list(filter(holds.is_held, doubted))
     is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
     left = _MOST_A_DAY
     if not is_news:
@@ -85,11 +86,11 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
         return
     first = sorted(doubted, key=lambda run: not _had_yes(run, loose))
     answered = [_latest_version(context, run_id) for run_id in loose.listed]
-    listed = list(dict.fromkeys([*answered, *(run.id for run in first)]))
+    listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged]))
     if len(listed) > listings.MOST_ITEMS:  # What is still held needs a number more than what is settled.
         listed = sorted(listed, key=lambda run_id: all(run.id != run_id for run in held))[: listings.MOST_ITEMS]
     listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
-    answer = Answer(id=id, origin=loose.origin, points=[])
+    answer = Answer(id=id, origin=loose.origin, points=[], loose=loose.id, calls_held=[run.id for run in held])
     if loose.origin.channel == MAIL:
         answer.mail = letter.write_held(
             context.settings, loose, listing.headline, listing.remarks, listing.cards, can_go_on=listing.can_go_on
@@ -129,7 +130,9 @@ def _has_changed(context: Context, loose: Loose) -> bool:
 def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], more: list[str]) -> _Listing:
     say, runs = Wording(context.settings), {run.id: run for run in context.store.readable(listed)}
     count = "none" if not held else "one" if len(held) == 1 else "many"
-    headline = say("held.gone_on" if loose.is_answer and not held else f"held.{count}", count=len(held))
+    headline = say(
+        "held.gone_on" if (loose.is_answer or loose.listed) and not held else f"held.{count}", count=len(held)
+    )
     remarks = [say("held.wrote", words=loose.quote) if loose.quote else say("held.no_words")]
     is_unclear = loose.said.objection is Objection.POSSIBLE or loose.said.about
     remarks += [say("held.unclear")] if held and is_unclear else []

@@ -84,7 +84,9 @@ class MailMessage(Inbound):
             return ToAssistant(*request, may_ask="TRASH" not in self._mail.labels) if request else None
         if self.reading.command is Command.GO_ON and (writer := self.writer()):
             entry = LooseMessages(context.store).standing(writer)  # Without its token, they are only shown the list.
-            return ToHeld(entry, Choices(otherwise=self.reading), may_let_go=False) if entry else None
+            if entry:
+                return ToHeld(entry, Choices(otherwise=self.reading), may_let_go=False)
+            return None if self._is_their_own() else ToGateway(asks_for_list=True)
         if self._is_their_own():
             return ToGateway(Place.OWN_MAILBOX)
         opening = (headers.subject, self.reading.words.partition("\n")[0])

@@ -50,9 +50,7 @@ def park(store: Store, run_id: str, mail: Incoming, *, from_approver: bool = Tru
 
 
 def holds(store: Store, run_id: str) -> bool:
-    """A damaged entry may be a stop, so it holds its run, or every run if it names none."""
-    waiting, damaged = _queue(store).keys(), _queue(store).damaged_keys()
-    return run_id in waiting + damaged or NO_RUN in damaged or (store.state / "parked" / f"{run_id}.overflow").exists()
+    return run_id in _queue(store) or (store.state / "parked" / f"{run_id}.overflow").exists()
 
 
 def parked(store: Store) -> list[Entry[Facts]]:
