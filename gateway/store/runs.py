@@ -52,7 +52,7 @@ class Store(Questions):
         return RunFolder(path, self._journal.announce)
 
     def readable(self, run_ids: Iterable[str]) -> list[Run]:
-        """Those of these runs that are there, and are not damaged."""
+        """The named runs, leaving out any that is missing or damaged."""
         runs = []
         for run_id in run_ids:
             with suppress(Damaged, NotFound):

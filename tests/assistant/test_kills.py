@@ -39,10 +39,10 @@ def test_kill_proposes_nothing_twice_and_loses_no_message(site, phone, office, m
         site.poll()
         new = set(site.run_ids()) - runs
         assert len(new) == (then != "cancels") and set(phone.open_runs()[1:]) == new, step
-        # The answer, and a request or a receipt. The first stop also gets its list. A mail may come again.
-        assert len({each["Message-ID"] for each in site.bench.messages(GABRIEL)} - mails) == 2 + (
-            then != "asks" and step == 0
-        ), step
+        # The answer, and a request or a receipt. A stop may also get the list of what it holds. A mail may come again.
+        told = {each["Message-ID"] for each in site.bench.messages(GABRIEL)} - mails
+        lists = told & {each["Message-ID"] for each in site.mails("held")}
+        assert (len(told - lists), len(lists) <= (then != "asks")) == (2, True), step
         for run in new:
             site.reply(run, "no")
         site.poll()

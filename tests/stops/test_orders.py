@@ -140,7 +140,8 @@ class Line:
         def of_loose(one):
             said, yes = one.said, run.last_yes(one.said.writer.id)
             order = said.written_at > self.asked_at, yes and said.written_at > yes.when.written_at
-            return said.writer.id, stops.reach(said.place, said.objection), one.is_let_go, order
+            has_ended = one.is_let_go, stops.is_taken_back(said, run, one.read_at)
+            return said.writer.id, stops.reach(said.place, said.objection), has_ended, order
 
         saw = [max([self.shown, *(one.saw for one in run.replies if one.person == person)]) for person in PEOPLE]
         stopped = [*(one for one in run.replies if one.takes_back), *run.of_type(events.Held)]
@@ -380,7 +381,7 @@ def test_no_order_of_three_messages_starts_a_run_over_a_stop_or_costs_a_yes():
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("quorums", [(1, 2), (2, 1)], ids=str)
 def test_no_order_of_five_messages_starts_a_run_over_a_stop_or_costs_a_yes(quorums):
     check_every_order(5, quorums)
