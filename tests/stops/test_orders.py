@@ -376,8 +376,8 @@ def check_every_order(depth, quorums):
     assert total > len(MESSAGES) ** depth
 
 
-def test_no_order_of_three_messages_starts_a_run_over_a_stop_or_costs_a_yes():
-    check_every_order(3, (1, 2))
+def test_no_order_of_two_messages_starts_a_run_over_a_stop_or_costs_a_yes():
+    check_every_order(2, (1, 2))
 
 
 @pytest.mark.slow

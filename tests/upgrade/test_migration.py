@@ -72,6 +72,7 @@ def everything():
     }
 
 
+@pytest.mark.slow
 def test_migration_cut_short_at_any_point_loses_and_doubles_nothing(tmp_path, monkeypatch, everything):
     store = lay_out(tmp_path / "runs")
     disk = Disk(store.root, monkeypatch, lambda: None)

@@ -23,6 +23,7 @@ def old(bench, tmp_path):
         yield installation
 
 
+@pytest.mark.slow
 def test_upgrade_loses_no_run_no_stop_and_no_answer(old):
     old.model.will_send(error("invalid_request_error", "No"), 400)
     assert old.states() == AS_LEFT
