@@ -106,7 +106,7 @@ class Walk:
         self.over |= was_unclaimed
 
 
-@pytest.mark.parametrize("walks", [12, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("walks", [20, pytest.param(50, marks=pytest.mark.slow)])
 def test_no_walk_starts_a_run_twice_or_without_a_standing_quorum(site, walks):
     site.configure(max_requests_per_hour=1000)
     site.scope(approvers=[GABRIEL, ANA], quorum=2)
