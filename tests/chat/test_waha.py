@@ -98,7 +98,9 @@ def test_only_the_approvers_own_signed_thumb_gets_through_and_none_is_acknowledg
         waha.tell(GABRIEL, me=GABRIEL, mine="app", body="no", replyTo={"id": "CARD3", "hasMedia": False})
         site.poll()
     assert (site.effects(), site.state(other)) == ([run], "rejected")
-    assert (waha.sent[0].chatId, waha.sent[-1].reply_to) == (GABRIEL, f"true_{GABRIEL}_CARD1")
+    assert waha.sent[0].chatId == GABRIEL
+    # The receipt follows the action's thread, so it comes before or after the other run's notice.
+    assert {sent.reply_to for sent in waha.sent[-2:]} == {f"true_{GABRIEL}_CARD1", f"true_{GABRIEL}_CARD3"}
 
 
 def test_yes_that_is_edited_or_deleted_does_not_stand(site, chat, waha):
