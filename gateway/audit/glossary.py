@@ -132,6 +132,8 @@ CAUSES = {
     "resolved": "a person said how an unknown run had ended",
     "late_result": "its worker reported late, or that of the run that it renews did",  # Check what took effect.
     "restored": "its folder was put back from a backup",  # Check that it did not run before you renew it.
+    "already_ran": "another run with its key, or another version of it, had run",  # Its `detail` names that run.
+    "new_machine": "its yes is older than the runs folder's arrival here",  # Check, and then say yes again.
 }
 
 WISHES = {

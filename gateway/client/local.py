@@ -160,7 +160,7 @@ def _proposed(proposed: Proposed) -> Json:
 
 def _status(run: Run) -> Json:
     """A run's status for a door. `asked_again` tells a waiter that the gateway itself makes a new run of it."""
-    goes_on = agenda.read_too_late(run) or agenda.was_stranded(run)
+    goes_on = agenda.read_too_late(run) or agenda.recalled_for(run)
     renewed = (successor := run.latest(events.Succeeded)) and successor.how == "renewed" and goes_on
     wished = [one for one in run.of_type(events.Wished) if one.wish not in reply_commands.SETTLING]
     asked_again = bool(

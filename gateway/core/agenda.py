@@ -15,6 +15,7 @@ from gateway.core.events import DkimKeys, Held, Judged, LateResult, LetGo, Pause
 from gateway.core.notice_kinds import kind_of, kinds_where
 from gateway.core.pause import PAUSED, Pause
 from gateway.core.plan import Approver
+from gateway.core.record import NEW_MACHINE
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
@@ -22,6 +23,11 @@ from gateway.core.times import LONG_AGO, stamp
 MARK = "mark"  # A notice that says nothing, and only has the chat's cards brought up to date.
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
+# The reasons for which the gateway ends a run and asks again by itself, with what the new run's log says of each.
+ASKS_AGAIN = {
+    POLICY_CHANGED: "Who must approve it has changed.",
+    NEW_MACHINE: "The runs folder is new on this machine, and the earlier yes may have been spent.",
+}
 
 
 @dataclass(frozen=True)
@@ -170,8 +176,8 @@ def wants_renewal(run: Run) -> bool:
     """Whether the gateway itself is to ask again, as a new run."""
     settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
     read_late = read_too_late(run) and not run.terms.renewed_by_gateway
-    stranded = was_stranded(run) and "delivered" not in run.last and not is_objected_to(run)
-    return not settled and (read_late or stranded)
+    recalled = recalled_for(run) and "delivered" not in run.last and not is_objected_to(run)
+    return not settled and bool(read_late or recalled)
 
 
 def goes_on(run: Run) -> bool:
@@ -184,8 +190,9 @@ def give_up_at(run: Run) -> datetime | None:
     return run.last["recounted"].at + STRANDED_FOR if run.is_stranded else None
 
 
-def was_stranded(run: Run) -> bool:
-    return bool(run.ending and run.ending.reason == POLICY_CHANGED)
+def recalled_for(run: Run) -> str | None:
+    """The reason of the run's ending, if it is one for which the gateway asks again."""
+    return run.ending.reason if run.ending and run.ending.reason in ASKS_AGAIN else None
 
 
 def is_objected_to(run: Run) -> bool:

@@ -14,6 +14,8 @@ from gateway.core.times import stamp
 from gateway.core.verdict import Verdict
 
 RESTORED = "restored"  # The reason of an ending that a restore brought about.
+ALREADY_RAN = "already_ran"  # The reason of an ending because another run with the same key, or another version, ran.
+NEW_MACHINE = "new_machine"  # The reason of an ending because the yes may have been spent on another machine.
 _STEPS = events.Frozen | events.Held | events.Claimed | events.Ended | events.LateResult
 
 

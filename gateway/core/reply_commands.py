@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from gateway.core import states
 from gateway.core.events import Judged, NotGranted, Succeeded, Wished
+from gateway.core.record import ALREADY_RAN
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.verdict import Command
@@ -33,7 +34,8 @@ def offered(run: Run) -> tuple[Command, ...]:
     if run.state is State.UNKNOWN:
         return Command.DONE, Command.FAILED
     is_unwanted = run.state is State.CANCELLED and run.ending is not None and run.ending.by != "gateway"
-    is_spent = run.successor or "delivered" in run.last or is_unwanted
+    has_run = "delivered" in run.last or (run.ending and run.ending.reason == ALREADY_RAN)
+    is_spent = run.successor or has_run or is_unwanted
     return (Command.RENEW,) if run.state in states.FELL_THROUGH and not is_spent else ()
 
 

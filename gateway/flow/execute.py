@@ -17,9 +17,9 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
-from gateway.flow import restore
+from gateway.flow import machine, restore
 from gateway.flow.inbox import LockedInbox, open_inbox
-from gateway.flow.ports import Context
+from gateway.flow.ports import WITNESS_LOCK, Context
 from gateway.flow.review import case_of
 from gateway.store import pause
 from gateway.store.folder import Change
@@ -71,8 +71,11 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerCla
     context = inbox.context
     folder = context.store.folder(run_id)
     inbox.read(thorough=True)
-    if not inbox.is_clear(restore.mend(context, run_id)):
+    with context.store.index.lagging():  # What the record has is all that matters there.
+        run = restore.mend(context, run_id)
+    if not inbox.is_clear(run):
         return NotYet.UNREAD
+    machine.end_if_yes_may_be_spent(context, run)
     worker = folder.worker_lock()
     if worker is None:
         return NotYet.NOT_APPROVED
@@ -106,10 +109,14 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerCla
 
 
 def ensure_recorded(context: Context, claim: WorkerClaim) -> None:
-    """See that the record has the claim before the effect, or a folder that is put back could be claimed again."""
+    """See that the record and the mailbox have the claim before its effect, or a restore could bring a second one."""
     store, run_id = context.store, claim.approval.plan.run_id
-    if claim.head not in store.heads_of(run_id):  # Any question to the index first brings the record up to date.
-        raise Damaged(f"The folder of run {run_id} changed just after the claim.")
+    with store.lock(WITNESS_LOCK):  # Claims that wait here are mostly taken along by the one before them.
+        with store.index.lagging():
+            place = store.recorded_to(run_id, claim.head)
+        if not (place := place or store.recorded_to(run_id, claim.head)):
+            raise Damaged(f"The folder of run {run_id} changed just after the claim.")
+        context.channels[0].witness(place)
 
 
 def _unwitnessed(error: Exception) -> Outcome:

@@ -17,7 +17,7 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED
 from gateway.core.text import one_line
 from gateway.core.verdict import Objection, Verdict
-from gateway.flow import holds
+from gateway.flow import holds, machine
 from gateway.flow.ports import FRESH_FOR, Context, Inbox
 from gateway.flow.restore import take_stock
 from gateway.flow.review import case_of
@@ -46,18 +46,21 @@ class LockedInbox(Inbox):
 
     def read(self, *, thorough: bool = False) -> None:
         """Read every channel to its end, unless that was done a moment ago. A claim needs a thorough reading."""
-        if self._read_at[False] == -math.inf:
+        if is_first := self._read_at[False] == -math.inf:
             take_stock(self.context)
         for depth in (False, True) if thorough else (False,):
             if time.monotonic() - self._read_at[depth] > FRESH_FOR:
                 troubles = [channel.drain(self, thorough=depth) for channel in self.context.channels]
                 self.trouble = next(filter(None, troubles), None) or self._damage()
                 self._read_at[False] = self._read_at[depth] = time.monotonic()
+        if is_first:
+            machine.note_first_reading(self.context.store)
 
     def is_clear(self, run: Run) -> bool:
         """Whether the run has heard every stop: no channel is left with a message that may be about it."""
         settled = [channel.is_clear(self, run) for channel in self.context.channels]
-        return holds.is_clear(self.context, run) and all(settled) and not self._damage()
+        with self.context.store.index.lagging():  # It only finds the run's line, and then reads those folders.
+            return holds.is_clear(self.context, run) and all(settled) and not self._damage()
 
     def _damage(self) -> Unavailable | None:
         for path in damaged_messages(self.context.store.state):

@@ -21,6 +21,7 @@ from gateway.store.folder import RunFolder
 from gateway.store.runs import Store
 
 FRESH_FOR = 1.0  # Seconds for which a reading of every channel counts as current.
+WITNESS_LOCK = "witness"  # Held around `Channel.witness`.
 FIRST_WAIT = 1.0
 LONGEST_WAIT = 30.0
 
@@ -148,6 +149,14 @@ class Channel(Protocol):
     def is_clear(self, inbox: Inbox, run: Run) -> bool:
         """Submit what waits for this one run, and was left by `drain`. False keeps the run from starting."""
         return True
+
+    def witness(self, up_to: int) -> None:
+        """Keep the record outside this machine, up to a place in its file. If this raises, nothing starts."""
+        return
+
+    def refuses_notes(self) -> str | None:
+        """Find out whether the account lets `witness` keep anything. If it does not, say why."""
+        return None
 
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         """Where the writer of a reply can be sent an `Answer`. Mail serves if no other channel does."""

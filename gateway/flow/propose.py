@@ -78,6 +78,8 @@ def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], 
     def admit() -> Draft:
         _refuse_second_successor(context, run_id)
         _refuse_blind_renewal(context, run_id)
+        if repeat := restore.already_ran(context.store, run):
+            raise WrongState(repeat)
         if twin := _open_twin(context, draft):
             raise WrongState(f"The same proposal is already open as run {twin.id}. Wait for that one.")
         _refuse_flood(context, draft.proposer)
@@ -128,8 +130,8 @@ def renew_unprompted(context: Context, run: Run) -> None:
             return
         try:
             draft = _draft_again(context, run)
-            late, stranded = "A yes arrived in time but was read too late.", "Who must approve it has changed."
-            asked: events.Asked = {"by": "gateway", "reason": stranded if agenda.was_stranded(run) else late}
+            why = agenda.ASKS_AGAIN.get(agenda.recalled_for(run) or "", "A yes arrived in time but was read too late.")
+            asked: events.Asked = {"by": "gateway", "reason": why}
             draft = replace(draft, renewed_by_gateway=True, asked=asked)
             _refuse_second_successor(context, run.id)
             _refuse_if_proposed_again(context, run)

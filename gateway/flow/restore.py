@@ -7,20 +7,24 @@ are copied back into the record, which turns the second case into the first.
 import logging
 from collections.abc import Iterable
 
-from gateway.core import events, record
+from gateway.core import agenda, events, record
+from gateway.core.errors import Damaged, NotFound
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import dump, sha256
-from gateway.core.record import RESTORED
+from gateway.core.record import ALREADY_RAN, RESTORED
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
+from gateway.flow import machine
 from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own
 from gateway.store import pause
 from gateway.store.index.runs_table import Mark
 from gateway.store.record import entries_in
+from gateway.store.runs import Store
 
 log = logging.getLogger(__name__)
 
+_MAY_HAVE_ACTED = {State.RUNNING, State.DONE, State.UNKNOWN}
 _POLICY = {"people", "groups", "scopes"}
 _WHAT_IS_KNOWN = {
     None: "It had not started, as far as the record shows; the last moments may be missing from that.",
@@ -36,6 +40,7 @@ def take_stock(context: Context) -> None:
     policy = context.settings.model_dump(mode="json", include=_POLICY, by_alias=True, exclude_defaults=True)
     if (digest := sha256(dump(policy))) not in context.store.kept(Mark.POLICY):
         context.store.append(record.PolicyChange(sha256=digest, policy=policy))
+    machine.note_arrival(context.store)
 
 
 def _compare_with_copy(context: Context) -> None:
@@ -82,13 +87,13 @@ def recover(context: Context, witnessed: Iterable[Event]) -> None:
 
 
 def mend(context: Context, run_id: str) -> Run:
-    """If the run is not as far as it once was, or may not be, end it with what is known. Safe to repeat."""
+    """End a run that is not as far as it once was, or may not be, or whose action has run. Safe to repeat."""
     store, folder = context.store, context.store.folder(run_id)
     heads = store.heads_of(run_id)  # First: the log can then be ahead of these, and never behind by a race.
     run = folder.read()
-    is_suspect = run.state in UNCLAIMED and store.predates_restore(run)
+    is_suspect = run.state in UNCLAIMED and store.lost_anything_since(run.terms.created_at)
     if not is_suspect and not record.unaccounted(run, heads):
-        return run
+        return _end_if_repeat(context, run)
     steps = store.steps_of(run_id)
     with folder.edit() as change:
         run, heads = change.run, record.unaccounted(change.run, (step.head for step in steps))
@@ -107,3 +112,48 @@ def mend(context: Context, run_id: str) -> Run:
             change.record(events.LateResult(state=fate, detail=detail, result={}))
     log.warning("%s is %s. %s", run_id, run.state, detail)
     return run
+
+
+def already_ran(store: Store, run: Run) -> str | None:
+    """Say which other run with this run's key, or which other version, may have taken effect, if one may have.
+
+    Proposing refuses such a repeat, but only by what is known then. A restore may come to light later.
+    """
+    for other in _same_intention(store, run):
+        if (state := _outcome(store, other)) in _MAY_HAVE_ACTED:
+            return f"The same action was already started as run {other}, which is {state}. It does not run again."
+    return None
+
+
+def _end_if_repeat(context: Context, run: Run) -> Run:
+    if run.state not in UNCLAIMED or not (detail := already_ran(context.store, run)):
+        return run
+    with context.store.folder(run.id).edit() as change:
+        if change.run.state in UNCLAIMED:
+            change.record(ENDINGS[State.CANCELLED](by="gateway", reason=ALREADY_RAN, detail=detail))
+    log.warning("%s is %s. %s", run.id, change.run.state, detail)
+    return change.run
+
+
+def _same_intention(store: Store, run: Run) -> set[str]:
+    """The other runs with this run's key, and its other versions, whether or not they still have a folder."""
+    found = {run.id, *(store.find(Mark.KEY, run.frozen.key_sha256, limit=-1) if run.frozen.key_sha256 else ())}
+    seen, waiting = {run.id}, {run.terms.parent} if run.terms.parent else set()
+    while waiting := waiting - seen:
+        seen.add(version := waiting.pop())
+        waiting |= {
+            *store.find(Mark.PARENT, version),
+            *(step.parent for step in store.steps_of(version) if step.parent),
+        }
+    return (found | seen) - {run.id}
+
+
+def _outcome(store: Store, run_id: str) -> str | None:
+    """How a run stands, by the record where that knows more than the run's folder."""
+    steps = store.steps_of(run_id)
+    try:
+        run = store.folder(run_id).read()
+    except (Damaged, NotFound):
+        return record.fate(steps)
+    lost, late = record.unaccounted(run, (step.head for step in steps)), agenda.contradiction(run)
+    return record.fate(step for step in steps if step.head in lost) or (late.state if late else run.state)

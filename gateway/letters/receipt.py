@@ -7,6 +7,7 @@ from gateway.core import agenda, events, reply_commands
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.pause import PAUSED
+from gateway.core.record import ALREADY_RAN, RESTORED
 from gateway.core.result import decided_by, partly_sent, stood_in
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -41,7 +42,7 @@ def only_repeats(run: Run, person: str) -> bool:
 
 def is_routine(run: Run) -> bool:
     """Whether the run's ending calls for nobody's attention."""
-    if run.ending and run.ending.reason in ("restored", agenda.POLICY_CHANGED):
+    if run.ending and run.ending.reason in (RESTORED, ALREADY_RAN, *agenda.ASKS_AGAIN):
         return False
     if run.ending and run.state is State.DONE and State.UNKNOWN not in run.last:
         return all(fate["status"] == "sent" for fate in _fates(run.ending.result or {}).values())
@@ -59,15 +60,15 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
         story = "never_claimed"
     elif partly_sent(run):
         story = "partly_sent"
-    elif ending.reason in (PAUSED, agenda.POLICY_CHANGED):
+    elif ending.reason in (PAUSED, *agenda.ASKS_AGAIN):
         story = f"{ending.reason}_renewed" if run.successor else ending.reason
         commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
     elif run.state is State.EXPIRED and (released := run.latest(events.Released)):
         story, ending = "never_got_through", released
     elif run.state is State.UNKNOWN:
         commands = {"if_done": f"resolve {run.id} done", "if_failed": f"resolve {run.id} failed"}
-    if ending.reason == "restored":
-        story = f"restored_{run.state}"
+    if ending.reason in (RESTORED, ALREADY_RAN):
+        story = f"{ending.reason}_{run.state}"
     headline = f"{_MARKS.get(run.state, '🚫')} {say(f'headline.{run.state}')}"
     text = Text(headline, [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
     text.buttons = () if agenda.contradiction(run) else reply_commands.offered(run)
@@ -84,7 +85,7 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
         facts.append((say("fact.settled_by"), ending.by or ""))
     if run.state is State.EXPIRED and run.yeses and not run.rule.is_met(run.counted):
         facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
-    if agenda.was_stranded(run):
+    if agenda.recalled_for(run):
         facts += doubt_facts(say, doubts)
         facts += [(say("fact.cause"), say.logged(event.detail)) for event in run.of_type(events.NotRenewed)]
     if run.state is State.CHANGES_REQUESTED:
@@ -106,7 +107,7 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
 def _why(say: Wording, ending: events.Explained, result: Json) -> str:
     if ending.reason in ("withdrawn", "resolved") or not ending.detail:  # A person's own words.
         return ending.detail
-    if ending.reason in (Code.EXPIRED, "restored", PAUSED, agenda.POLICY_CHANGED) or _fates(result):
+    if ending.reason in (Code.EXPIRED, RESTORED, PAUSED, *agenda.ASKS_AGAIN) or _fates(result):
         return ""
     if detail := say.logged(ending.detail):
         return detail

@@ -104,8 +104,8 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
 def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
     if run.state is not State.FROZEN:
         return say("request.lead_escalated", proposer=say.proposer(plan.proposer))
-    if plan.renews and background.parent and agenda.was_stranded(background.parent[1]):
-        return say("request.lead_policy_changed")
+    if plan.renews and background.parent and (reason := agenda.recalled_for(background.parent[1])):
+        return say(f"request.lead_{reason}")
     if plan.renews and background.parent and (missed := background.parent[1].terms.not_before) and not plan.not_before:
         return say("request.lead_slept" if plan.renewed_by_gateway else "request.lead_missed", when=say.moment(missed))
     if plan.renews:

@@ -88,6 +88,13 @@ def check_record(context: Context) -> Iterator[Finding]:
         yield warning("record", f"The runs folder was restored, and lacks what happened up to {lost_at}.", remedy)
 
 
+def check_notes(context: Context) -> Iterator[Finding]:
+    """Check that the mailbox takes the notes from which a restore on a new machine learns what has run."""
+    if cause := context.channels[0].refuses_notes():
+        detail = "So after a move or a restore, whatever was approved and had not started is asked for again."
+        yield warning("notes", f"The mailbox takes no notes of what has run. {detail}", cause)
+
+
 def check_polling(context: Context) -> Iterator[Finding]:
     state = health(context)
     start = "Start `gateway serve`; `gateway service` keeps it running."

@@ -52,6 +52,8 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
     if mail_works:
         mail_works &= yield from _check("reading", check_mail.check_reading(app))
         mail_works &= yield from _check("sending", check_mail.check_sending(app))
+    if mail_works:
+        yield from _check("notes", check_runs.check_notes(app))
     if trip is None:  # A round trip does its own reading, and is as good with the service stopped.
         yield from _check("poll", check_runs.check_polling(app))
     elif mail_works:

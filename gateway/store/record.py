@@ -41,6 +41,12 @@ class Record:
         self.path = state / RECORD
         self._key_file = state / "record.key"
 
+    def key_status(self) -> os.stat_result:
+        """The status of the file with the seal's key, which is made if it is missing."""
+        if not self._key_file.exists():
+            durable.replace(self._key_file, secrets.token_hex(32).encode())
+        return self._key_file.stat()
+
     def at(self, offset: int) -> Event | None:
         return next((entry for _, _, entry in entries_in(self.path, offset)), None)
 
@@ -49,8 +55,7 @@ class Record:
         now, lines = datetime.now(UTC), []
         for entry in entries:
             lines.append((last := eventlog.follow(last, now, entry)).line + b"\n")
-        if not self._key_file.exists():
-            durable.replace(self._key_file, secrets.token_hex(32).encode())
+        self.key_status()
         if not self.path.exists():
             durable.replace(self.path, b"")
         if self.path.stat().st_size > end:

@@ -78,6 +78,12 @@ class MailChannel(Channel):
     def is_clear(self, inbox: Inbox, run: Run) -> bool:
         return MailReader(self._context, inbox, self._mailbox, self._keys).is_clear(run)
 
+    def witness(self, up_to: int) -> None:
+        record_copy.deposit(self._context, self._mailbox, up_to)
+
+    def refuses_notes(self) -> str | None:
+        return record_copy.refusal(self._context, self._mailbox)
+
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         return requests.origin_of(run, reply)
 
@@ -91,7 +97,7 @@ class MailChannel(Channel):
             stop.set()
 
     def chores(self) -> Sequence[Chore]:
-        deposit = Chore("witness", partial(record_copy.deposit, self._context, self._mailbox), _WITNESS_EVERY)
+        deposit = Chore("witness", partial(record_copy.keep_up, self._context, self._mailbox), _WITNESS_EVERY)
         daily = Chore("daily digest", partial(occasions.send_daily, self._context), _DIGESTS_EVERY)
         lists = Chore("loose messages", partial(held.answer_owed, self._context), _HELD_EVERY)  # For every channel.
         return [lists, deposit, daily, *labels.labelling_chores(self._context)]

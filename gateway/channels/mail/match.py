@@ -17,6 +17,7 @@ from gateway.flow.ports import Context
 from gateway.mail import citation
 from gateway.mail.ports import Incoming
 from gateway.store.index.runs_table import Mark
+from gateway.store.runs import Store
 
 _MOST_TOKENS = 20
 
@@ -59,10 +60,16 @@ def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
     """Each run whose token is in the subject; or those that the best clue leads to, as a digest's does to several."""
     store = context.store
     marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
-    named = {mark: store.find(Mark.TOKEN, mark, limit=listings.MOST_ITEMS) for mark in marks}
+    named = {mark: _with_token(store, mark) for mark in marks}
     clues = _clues(headers, mail.raw)
     found = (named.get(value) or store.find(kind, value, limit=listings.MOST_ITEMS) for kind, value in clues)
     return list(dict.fromkeys(chain(*named.values(), next(filter(None, found), []))))
+
+
+def _with_token(store: Store, fingerprint: str) -> list[str]:
+    with store.index.lagging():  # A token never leaves its run, so a backlog need not wait for the index at each reply.
+        found = store.find(Mark.TOKEN, fingerprint, limit=listings.MOST_ITEMS)
+    return found or store.find(Mark.TOKEN, fingerprint, limit=listings.MOST_ITEMS)
 
 
 def _clues(headers: Headers, raw: bytes) -> Iterator[tuple[Mark, str]]:

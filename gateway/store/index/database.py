@@ -7,6 +7,7 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[a-z0-9]{8}")
 _STEPS_AT_ONCE = 5000
 _FILE = f"index-{runs_table.VERSION}.sqlite"
+_MAY_LAG = ContextVar("may_lag", default=False)
 
 
 class Index:
@@ -42,6 +44,18 @@ class Index:
         """Catch up, and run a query. Never call this while holding a run's lock: catching up takes those locks."""
         with self._held():
             return self._query(sql, values)
+
+    @contextmanager
+    def lagging(self) -> Iterator[None]:
+        """In this block, answers have all that is in the record, and may lack what runs have done since.
+
+        The steps of a backlog then reach the record together, with one sync.
+        """
+        before = _MAY_LAG.set(True)
+        try:
+            yield
+        finally:
+            _MAY_LAG.reset(before)
 
     def append(self, entries: Sequence[Event]) -> None:
         """Add to the record, after the steps that runs have taken. With no entries, just see that those are in it."""
@@ -114,9 +128,12 @@ class Index:
 
     def _catch_up(self, db: sqlite3.Connection) -> None:
         position, listing, record = db.execute("SELECT journal, listing, record FROM progress").fetchall()[0]
+        is_record_read = record == self._record_stamp()
+        if is_record_read and _MAY_LAG.get():
+            return
         now_listing = self._listing_stamp()
         changed, now_position = self._journal.since(position)
-        if (now_position, now_listing, self._record_stamp()) == (position, listing, record):
+        if is_record_read and (now_position, now_listing) == (position, listing):
             return
         db.execute("BEGIN")
         with db:

@@ -9,7 +9,6 @@ from gateway.core import states
 from gateway.core.events import Event
 from gateway.core.filter import Filter
 from gateway.core.record import RunStep, unwrapped
-from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import LONG_AGO, stamp
 from gateway.store.index.record_table import HEADS_OF_A_RUN, LAST_ENTRY
@@ -172,6 +171,11 @@ class Questions:
         """The events of one run that the record has so far."""
         return {head for (head,) in self.index.query(HEADS_OF_A_RUN, (run_id,))}
 
+    def recorded_to(self, run_id: str, head: str) -> int | None:
+        """The place in the record's file at which the entry of this event ends, if the record has the event."""
+        found = self.index.query("SELECT stop FROM record WHERE run_id = ? AND head = ?", (run_id, head))
+        return int(found[0][0]) if found else None
+
     def missing(self) -> list[str]:
         """The runs that the record has, that have no folder, and that were not pruned."""
         sql = "SELECT run_id FROM record WHERE run_id NOTNULL EXCEPT SELECT run_id FROM runs "
@@ -196,12 +200,6 @@ class Questions:
         return bool(
             self.index.query("SELECT 1 FROM kept WHERE kind = ? AND at >= ? LIMIT 1", (Mark.RESTORE, stamp(at)))
         )
-
-    def predates_restore(self, run: Run) -> bool:
-        """Whether the run was there while something happened that a restore lost, or repeats a key that it lost."""
-        sql = "SELECT 1 FROM kept WHERE (kind = ? OR (kind = ? AND value = ?)) AND at >= ? LIMIT 1"
-        marks = Mark.RESTORE, Mark.LOST_KEY, run.frozen.key_sha256
-        return bool(self.index.query(sql, (*marks, stamp(run.terms.created_at))))
 
     def _rows(self, condition: str, *values: object) -> list[Row]:
         found = self.index.query(f"SELECT {', '.join(Row._fields)} FROM runs WHERE {condition}", values)

@@ -69,7 +69,6 @@ def _keep(db: sqlite3.Connection, outer: Event, entry: Event) -> None:
                 db.execute("DELETE FROM kept WHERE kind = ? AND run_id = ?", (Mark.SENT, run_id))
             kept += [(Mark.KEY, entry.key_sha256, run_id, at), (Mark.PARENT, entry.parent, run_id, at)]
             kept += [(Mark.SENT, sent, run_id, at) for sent in entry.sent]
-            kept += [(Mark.LOST_KEY, entry.key_sha256, run_id, stamp(outer.at))] if entry is not outer else []
         case record.KeyChange(change="revoked"):
             kept.append((Mark.REVOKED, entry.sha256, "", stamp(entry.at)))
         case record.PolicyChange():

@@ -59,7 +59,6 @@ class Mark(StrEnum):
     RECIPIENT = "recipient"  # Of a mail that may yet go out, or went.
     SENT = "sent"  # A recipient and a body, for the duplicate lock.
     # These come from the record alone.
-    LOST_KEY = "lost_key"  # Of a run that a restore had lost, dated when that was found.
     RESTORE = "restore"  # Each entry that was recovered.
     REVOKED = "revoked"  # An API key's digest.
     POLICY = "policy"  # The digest of the latest.
