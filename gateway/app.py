@@ -68,6 +68,10 @@ class App:
                 from gateway.executors.send_email import SendEmail
 
                 return SendEmail(lambda: self.settings, self.store, self.transport)
+            case "http":
+                from gateway.executors.http import Http
+
+                return Http(lambda: self.settings)
             case "caller":
                 from gateway.executors.ports import Caller
 

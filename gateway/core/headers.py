@@ -56,11 +56,11 @@ class Headers:
 
     def text(self, name: str) -> str:
         """Every header of this name as a person sees it: decoded, and on one line."""
-        return _decoded(" ".join(" ".join(self.all(name))[: eml.MAX_HEADER].split()))
+        return decoded(" ".join(" ".join(self.all(name))[: eml.MAX_HEADER].split()))
 
     @cached_property
     def subject(self) -> str:
-        return _decoded(self.get("subject"))
+        return decoded(self.get("subject"))
 
     @cached_property
     def sender(self) -> str:
@@ -122,7 +122,7 @@ def _unfolded(value: bytes) -> str:
     return value.decode() if value.isascii() else eml.decode(value, None)
 
 
-def _decoded(value: str) -> str:
+def decoded(value: str) -> str:
     """Undo RFC 2047's encoded words, and the percent signs that some mail apps leave in a button's subject."""
     if _STILL_ENCODED.search(value):
         value = unquote(value)

@@ -11,6 +11,7 @@ RISK_CHARS = 1000  # Characters in one risk.
 KEY_CHARS = 200  # Characters in its `key`.
 FILES = 50  # Its files.
 FILES_BYTES = 25 * MB  # Its files together. In a mail they are a third larger, which a server may refuse.
+RECIPIENTS = 100  # Recipients of one mail.
 CONFIG_BYTES = 1 * MB  # The config file.
 GROUP = 200  # Entries in a group.
 NEEDS = 20  # Groups in one `require`.
@@ -20,6 +21,7 @@ INCOMING_MAIL_BYTES = 10 * MB  # An incoming mail. Of a larger one the beginning
 REFUSED_REPLIES_PER_RUN = 100  # Strangers' and robots' replies that a run keeps. An approver is always heard.
 WORDS_CHARS = 8000  # Characters of a person's words that the log keeps.
 SCRIPT_OUTPUT_BYTES = 64 * KB  # What is kept of each of a script's output streams: its beginning and its end.
+HTTP_ANSWER_BYTES = 256 * KB  # What is read of the answer to an `http` call.
 RESULT_BYTES = 1 * MB  # The result that a caller reports.
 RUNNING_ACTIONS = 64  # Actions that one service runs at once.
 

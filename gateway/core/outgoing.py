@@ -20,9 +20,20 @@ class Party(_Frozen):
 class Caveat(_Frozen):
     """Something in the mail that a look at it would not reveal."""
 
-    kind: Literal["hidden_text", "misleading_link", "remote_image", "removed"]
+    kind: Literal[
+        "hidden_text", "misleading_link", "remote_image", "removed", "unshown", "text_differs", "inline", "unsent"
+    ]
     text: str
     target: str = ""
+
+
+class Whole(_Frozen):
+    """What only a mail that another program wrote has. It is sent as `added`, followed by its frozen file."""
+
+    added: str  # The header lines that it lacked.
+    reply_to: tuple[Party, ...]
+    headers: tuple[str, ...]  # Those that the preview has no row for.
+    files: tuple[str, ...]  # Each attachment's name, type and size.
 
 
 class Outgoing(_Frozen):
@@ -37,6 +48,7 @@ class Outgoing(_Frozen):
     html: str | None  # A sanitised fragment. Plain text goes out with none.
     body_sha256: str  # What the duplicate lock compares.
     findings: tuple[Caveat, ...] = ()
+    whole: Whole | None = None  # If so, `text` and `html` are only its preview.
 
     @property
     def recipients(self) -> tuple[str, ...]:

@@ -12,8 +12,10 @@ from gateway.core.rule import Need, Rule
 FORMAT = 3  # Of every new plan. A release refuses a format that is later than its own.
 SHORT_HASH = 12
 
-ExecutorKind = Literal["script", "send_email", "caller"]
+ExecutorKind = Literal["script", "send_email", "http", "caller"]
 SEND_EMAIL: Final = "send_email"
+SENDMAIL: Final = "sendmail"  # A plan's `executor`, if `send_email` is to send a whole message as it stands.
+HTTP: Final = "http"
 CALLER: Final = "caller"
 
 
@@ -52,6 +54,9 @@ class Action(_Stored):
     scripts: dict[str, str] = {}  # Path as configured → SHA-256.
     env_file: str | None = None
     sender: str | None = None
+    method: str | None = None
+    url: str | None = None  # As configured, like the headers: with no payload and no secret in it.
+    headers: dict[str, str] = {}
 
     @property
     def is_callers(self) -> bool:

@@ -18,6 +18,7 @@ class Prepared:
     content: Json = field(default_factory=dict)  # The plan's `prepared`.
     recipients: tuple[str, ...] = ()  # If the plan is a mail.
     warning: str = ""  # For the proposer.
+    essence: str = ""  # Stands for the files when proposals are compared, if a retry may change their bytes.
 
 
 @dataclass(frozen=True)

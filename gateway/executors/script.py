@@ -65,7 +65,7 @@ class Script(Executor):
         for path, digest in action.scripts.items():
             if digest == MISSING:
                 raise ConfigError(f"Cannot read the script {locate(folder, path)}. Check the scope's `command`.")
-        require_startable(action.command, folder, "command", _read_env_file(folder, action.env_file).get("PATH"))
+        require_startable(action.command, folder, "command", read_env_file(folder, action.env_file).get("PATH"))
         return action
 
     def run(self, job: Job) -> Outcome:
@@ -74,7 +74,7 @@ class Script(Executor):
         action, timeout = plan.policy.action, plan.policy.timeout
         try:
             try:
-                own = _read_env_file(folder, action.env_file)
+                own = read_env_file(folder, action.env_file)
                 shutil.rmtree(copies, ignore_errors=True)
                 self._scratch.mkdir(mode=0o700, exist_ok=True)
                 copies.mkdir(mode=0o700)
@@ -126,12 +126,7 @@ def launch(
 
 
 def _outcome(plan: Plan, exit: Exit, secrets: list[str]) -> Outcome:
-    def clean(text: str) -> str:
-        for secret in secrets:
-            text = text.replace(secret, "[secret]") if len(secret) >= 4 else text
-        return tokens.redact(text)
-
-    stdout, stderr = clean(exit.stdout), clean(exit.stderr)
+    stdout, stderr = tokens.mask(exit.stdout, secrets), tokens.mask(exit.stderr, secrets)
     result: Json = {"exit_code": exit.code, "stdout": stdout, "stderr": stderr, "output": _json_output(stdout)}
     last_words = one_line(_last_line(stderr), 300)
     if exit.timed_out:
@@ -158,7 +153,7 @@ def _last_line(text: str) -> str:
     return text.rstrip().rpartition("\n")[2]
 
 
-def _read_env_file(folder: Path, name: str | None) -> dict[str, str]:
+def read_env_file(folder: Path, name: str | None) -> dict[str, str]:
     if name is None:
         return {}
     from dotenv.parser import parse_stream  # noqa: PLC0415 (library)

@@ -74,7 +74,9 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
-    effect = jsontext.digest([name, proposal.payload, sorted([file["name"], file["sha256"]] for file in listing)])
+    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
+    contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
+    effect = jsontext.digest([name, proposal.payload, contents])
     key = key_digest(proposer, name, proposal.key) if proposal.key else None
     earlier = context.store.line(filter(None, [renews, proposal.revises]), [(Mark.KEY, key), (Mark.EFFECT, effect)])
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
@@ -88,7 +90,6 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")
     if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold and not proposal.not_before:
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
-    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
 
     lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
     details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]

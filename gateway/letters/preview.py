@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from gateway.core import limits
+from gateway.core import limits, whole_mail
 from gateway.core.jsontext import Json
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan, Terms
@@ -18,17 +18,31 @@ from gateway.letters.wording import Wording
 _MOST_OF_A_KIND = 5
 _MOST_LOOKALIKES = 3
 _QUOTED_CHARS = 300
+_ORIGINAL_BYTES = 2 * limits.MB  # Beside its own attachments, a larger one could make the request too large to send.
 
 
 def preview(say: Wording, plan: Plan, mail: Outgoing, background: Background) -> Json:
-    rows = {"sender": [mail.sender], "to": mail.to, "cc": mail.cc, "bcc": mail.bcc, "subject": [mail.subject]}
-    rows["thread"] = [say("preview.in_thread")] if mail.references else []
-    rows["files"] = [f"{file.name} ({limits.in_words(file.size)})" for file in plan.files]
+    whole = mail.whole
+    rows = {"sender": [mail.sender], "reply_to": whole.reply_to if whole else ()}
+    rows |= {"to": mail.to, "cc": mail.cc, "bcc": mail.bcc}
+    texts = {"subject": [mail.subject], "thread": [say("preview.in_thread")] if mail.references else []}
+    texts["headers"] = list(whole.headers) if whole else []
+    texts["files"] = list(whole.files) if whole else [f"{f.name} ({limits.in_words(f.size)})" for f in plan.files]
+    shown = {name: list(map(str, parties)) for name, parties in rows.items()} | texts
     return {
         "mail": {"text": mail.text, "html": None if mail.html is None else spelled_out(mail.html)},
-        "entries": [Entry(say(f"preview.{name}"), list(map(str, items))) for name, items in rows.items() if items],
+        "entries": [Entry(say(f"preview.{name}"), items) for name, items in shown.items() if items],
         "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:_MOST_LOOKALIKES]],
     }
+
+
+def enclosures(mail: Outgoing | None, files: dict[str, bytes]) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The files that a request shows, and those that it only attaches. Of a whole message, its parts and itself."""
+    if not (mail and mail.whole):
+        return files, {}
+    parts = whole_mail.contents(raw := mail.whole.added.encode() + files[whole_mail.FILE])
+    text = {one.text: (parts.text or "").encode() for one in mail.findings if one.kind == "text_differs"}
+    return text | parts.files, {whole_mail.FILE: raw} if len(raw) <= _ORIGINAL_BYTES else {}
 
 
 def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[str]:

@@ -113,6 +113,8 @@ def _why(say: Wording, ending: events.Explained, result: Json) -> str:
         return detail
     if isinstance(code := result.get("exit_code"), int):
         return say("why.cut_short") if code <= 0 else f"{say('why.exit', code=code)} {_last_line(result, 'stderr')}"
+    if isinstance(status := result.get("status"), int) and isinstance(body := result.get("body"), str):
+        return f"{say('why.status', status=status)} {body}"
     key = f"why.{ending.reason}"
     return say(key if say.has(key) else "why.other")
 

@@ -37,7 +37,8 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
     say, plan, files = Wording(settings), folder.plan(run), frozen_files(folder, run)
     mail = Outgoing.model_validate(plan.prepared) if plan.policy.action.is_mail else None
     subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
-    attachments, shown = dict(files), exhibits(files)
+    enclosed, originals = preview.enclosures(mail, files)
+    attachments, shown = enclosed | originals, exhibits(enclosed)
     seen = seen_code(run.events[-1].hash) if run.doubts and run.state is not State.FROZEN else ""
     # An Approve that could send nothing is not offered.
     is_futile = mail and len(background.blocked) == len(mail.recipients)
@@ -47,7 +48,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "summary": one_line(plan.summary),
         "schedule": scheduled_for(say, plan),
         "risks": [one_line(risk) for risk in plan.risks],
-        "warnings": warnings(say, run, plan, files, background),
+        "warnings": warnings(say, run, plan, enclosed, background),
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
         "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject", code=seen),
         "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
@@ -131,9 +132,11 @@ def terms(say: Wording, run: Run, plan: Plan, *, is_listed: bool = False) -> Ite
 
 
 def action(say: Wording, plan: Plan, attachments: dict[str, bytes]) -> Json:
-    """What a script or a caller would be given. A payload that does not fit is added to `attachments`."""
+    """What a script, an API or a caller would be given. A payload that does not fit is added to `attachments`."""
     shown, is_whole = payload.inline_entries(say, plan)
     command = shlex.join(part.replace("{files}/", "") for part in plan.policy.action.command)
+    if method := plan.policy.action.method:
+        command = f"{method} {plan.prepared['url']}"
     notes = [say("request.unpinned")] if plan.prepared.get("unpinned") else []
     if not is_whole:
         name = _attach(attachments, "payload.json", payload.as_attachment(plan.payload))

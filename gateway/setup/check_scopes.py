@@ -16,6 +16,7 @@ from gateway.core.rule import Table, spelt_out
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.executors.command import locate, pins_its_code, program_path
+from gateway.executors.http import Http
 from gateway.executors.script import Script, require_startable
 from gateway.flow.schemas import check_payload, declared_schema, properties_of
 
@@ -69,6 +70,8 @@ def check_private(check: str, path: Path) -> Iterator[Finding]:
 def _check_executor(settings: Settings, scope: Scope) -> None:
     if scope.executor == "script":
         Script(lambda: settings, settings.runs).check(scope)
+    if scope.executor == "http":
+        Http(lambda: settings).check(scope)
     if scope.check:
         require_startable(scope.check, settings.folder, "check")
     with suppress(ProposalError):  # An empty payload need not fit. A schema that cannot be used is a ConfigError.

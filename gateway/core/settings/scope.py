@@ -2,21 +2,25 @@
 
 import re
 from datetime import date, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
 from gateway.core import conditions, limits
 from gateway.core.plan import ExecutorKind
+from gateway.core.settings.http_call import usable_headers, usable_url
 from gateway.core.settings.types import Command, ConfigPath
 from gateway.core.validation import Address, Duration, OneOrMany, PositiveDuration, Strict
 
 _ONLY_FOR = {
-    "command": "script",
-    "pin": "script",
-    "env_file": "script",
-    "unknown_exit_codes": "script",
-    "duplicate_window": "send_email",
+    "command": ["script"],
+    "pin": ["script"],
+    "env_file": ["script", "http"],
+    "unknown_exit_codes": ["script"],
+    "duplicate_window": ["send_email"],
+    "method": ["http"],
+    "url": ["http"],
+    "headers": ["http"],
 }
 
 _Require = Annotated[
@@ -105,7 +109,7 @@ class Scope(Strict):
     schedule_ahead: Duration | None = None
     """How far off a proposal's `not_before` may be. Without it, `expires_in`. `"0"` allows none."""
     timeout: PositiveDuration = timedelta(minutes=10)
-    """For a script, or a remote caller. Past it the run is `unknown`."""
+    """For a script, an HTTP call or a remote caller. Past it the run is `unknown`."""
 
     quorum: Annotated[int, Field(ge=1)] = 1
     """How many different people of `approvers` must say yes. One no, or one request for changes, ends the run."""
@@ -139,9 +143,15 @@ class Scope(Strict):
     pin: Annotated[tuple[str, ...], OneOrMany] = ()
     """`script`: more files that must not change before the start, such as a module that it imports."""
     env_file: str | None = None
-    """`script`: a file of `NAME=value` lines, such as its API key. `${NAME}` is not expanded."""
+    """`script` and `http`: a file of `NAME=value` lines, such as its API key. `${NAME}` is not expanded."""
     unknown_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
     """`script`: the exit codes by which it says "it may have happened"."""
+    method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = "POST"
+    """`http`: the call's method."""
+    url: Annotated[str, AfterValidator(usable_url)] | None = None
+    """`http`: a URL. In its path, `{name}` is a field of the payload."""
+    headers: Annotated[dict[str, str], AfterValidator(usable_headers)] = {}
+    """`http`: the call's headers. `${NAME}` comes from the `env_file`."""
     duplicate_window: PositiveDuration = timedelta(hours=12)
     """`send_email`: for how long [the same body](executors.md#the-duplicate-lock) cannot reach the same recipient
     again. An open run uses the longer of its frozen value and today's.
@@ -162,9 +172,11 @@ class Scope(Strict):
     def _consistent(self) -> Self:
         if self.executor == "script" and not self.command:
             raise ValueError('executor = "script" needs a `command`')
-        for key, executor in _ONLY_FOR.items():
-            if key in self.model_fields_set and self.executor != executor:
-                raise ValueError(f'`{key}` is only for executor = "{executor}"')
+        if self.executor == "http" and not self.url:
+            raise ValueError('executor = "http" needs a `url`')
+        for key, executors in _ONLY_FOR.items():
+            if key in self.model_fields_set and self.executor not in executors:
+                raise ValueError(f"`{key}` is only for executor = " + " or ".join(f'"{one}"' for one in executors))
         if (self.escalate_after is None) != (not self.escalate_to):
             raise ValueError("`escalate_after` and `escalate_to` go together")
         for key in ("hold", "remind_after", "escalate_after"):
