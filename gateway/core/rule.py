@@ -75,6 +75,8 @@ class Rule(_Stored):
         return found
 
     def _empty(self, table: Table, yeses: Iterable[str]) -> int:
+        if len(table) == 1 and not self.stand_ins:  # A quorum, in which nobody has to make way.
+            return max(0, table[0].count - len(set(table[0].people).intersection(yeses).difference(self.barred)))
         return sum(need.count for need in table) - len(self._fill(table, yeses))
 
     def _fill(self, table: Table, yeses: Iterable[str]) -> dict[str, str]:

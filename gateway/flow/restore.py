@@ -60,7 +60,8 @@ def _compare_with_copy(context: Context) -> None:
 
 def is_lost(context: Context, entry: Event) -> bool:
     entry = record.unwrapped(entry)
-    return isinstance(entry, record.Witnessed) and not context.store.has_recorded(entry)
+    with context.store.index.lagging():
+        return isinstance(entry, record.Witnessed) and not context.store.has_recorded(entry)
 
 
 def recover(context: Context, witnessed: Iterable[Event]) -> None:
