@@ -18,6 +18,7 @@ class Where(StrEnum):
     BELOW = auto()
     QUOTE = auto()
     ATTACHED = auto()
+    CARD = auto()  # In a signature that passed by its looks. It is never subtracted: it shows which lines are new.
 
 
 class Addition(NamedTuple):
@@ -29,6 +30,8 @@ class Addition(NamedTuple):
 class MailReading(Reading):
     unknown: tuple[Addition, ...] = ()  # What stands in the way of a yes, unless the person says that it is added.
     ignored: tuple[Addition, ...] = ()  # What was subtracted because they have said so.
+    signed: tuple[Addition, ...] = ()  # Those of `unknown` that stand under the writer's name or a "-- ".
+    card: tuple[Addition, ...] = ()  # Lines that passed as a visiting card, and were not yet known.
 
 
 def additions_in(stored: Iterable[Sequence[str]]) -> list[Addition]:

@@ -1,11 +1,12 @@
 """What a person's own words mean.
 
 A yes is proven: every word must belong to a phrase that is known to be harmless. The other verdicts are told apart by
-cues, since a wrong guess among them runs nothing.
+cues, since a wrong guess among them runs nothing. After an opening yes a cue is not enough to end the run: it takes a
+clear instruction or condition.
 """
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 from itertools import groupby, takewhile
 
 from gateway.core.verdict import Reading, Verdict
@@ -20,6 +21,7 @@ _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 _HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK}
 _GREETING = frozenset({Kind.COURTESY, Kind.SMALL_TALK})
+_LEAD_IN = _HARMLESS | {Kind.REQUEST, Kind.CONDITION, Kind.POSTSCRIPT, Kind.TIME, Kind.LEAD_IN}
 _OPENING = 24  # Words: room for a greeting and a preamble.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n|(?=¿)")
 _QUERY = re.compile(r"\?(?=\w{1,99}=)")  # The question mark in a link asks nothing.
@@ -111,7 +113,7 @@ def _otherwise(
     sentences = [words(sentence) for sentence in _SENTENCE_END.split(_QUERY.sub("/", text))]
     questions = {sentence for sentence in sentences if "?" in sentence or "¿" in sentence}
     stated = tuple(word for sentence in sentences if sentence not in questions for word in (*sentence, PAUSE))
-    clauses = [tuple(clause) for pause, clause in groupby(stated, PAUSE.__eq__) if not pause]
+    clauses = _clauses(stated)
     kinds = vocabulary.found(stated)
     decided = [_decision(clause, names, vocabulary) for clause in clauses]
     refuses, agrees = Verdict.REJECT in decided, Verdict.APPROVE in decided
@@ -125,10 +127,11 @@ def _otherwise(
         return Verdict.REJECT, "no"
     requests = [question for question in questions if Kind.REQUEST in vocabulary.found(question)]
     edits = [rest for part in (stated, *requests) for rest in _undenied(part, Kind.EDIT, vocabulary)]
-    if any(Kind.CONDITION in kinds or not _may_be_the_job(edit, agrees, job, vocabulary) for edit in edits):
+    may_end = not _opens_with_yes(clauses, names, vocabulary) or _qualifies(sentences, names, vocabulary)
+    if may_end and any(Kind.CONDITION in kinds or not _may_be_the_job(one, agrees, job, vocabulary) for one in edits):
         return Verdict.CHANGES, "edit_request"
     if any(_corrects(clause, vocabulary) for clause in clauses[1:]) or (
-        not refuses and _undenied(stated, Kind.FAULT, vocabulary)
+        may_end and not refuses and _undenied(stated, Kind.FAULT, vocabulary)
     ):
         return Verdict.CHANGES, "correction"
     if Kind.DEFERRAL in kinds or any(_consists_of(clause, {Kind.HALT}, names, vocabulary) for clause in clauses):
@@ -136,11 +139,68 @@ def _otherwise(
     if refuses:
         mixed = agrees or questions or kinds & {Kind.TIME, Kind.CONDITION}
         return (Verdict.UNCLEAR, "mixed") if mixed else (Verdict.REJECT, "no")
-    if _sets_condition(stated, kinds, vocabulary) and not questions:
+    if may_end and _sets_condition(stated, kinds, vocabulary) and not questions:
         return Verdict.CHANGES, "condition"
     if questions:
         return Verdict.UNCLEAR, "question"
     return Verdict.UNCLEAR, "negation" if Kind.NEGATION in kinds else "unknown_words"
+
+
+def _clauses(said: Words) -> list[Words]:
+    return [tuple(clause) for pause, clause in groupby(said, PAUSE.__eq__) if not pause]
+
+
+def _opens_with_yes(clauses: Sequence[Words], names: Collection[str], vocabulary: Vocabulary) -> bool:
+    """Whether a yes comes first, after any greeting."""
+    opening = next((one for one in clauses if vocabulary.cover(one, _PLEASANTRY, names) is None), ())
+    leads = _after(opening, _PLEASANTRY, names, vocabulary)
+    return _decision(opening, names, vocabulary) is Verdict.APPROVE or any(
+        match.kinds & {Kind.APPROVE, Kind.YES} for start in leads for match in vocabulary.at(opening[start:])
+    )
+
+
+def _qualifies(sentences: Sequence[Words], names: Collection[str], vocabulary: Vocabulary) -> bool:
+    """Whether some clause clearly instructs, finds a fault, or sets a condition for the yes."""
+    for sentence in sentences:
+        has_yes = bool(vocabulary.found(sentence) & _AGREEMENT)
+        for clause in _clauses(tuple(word for word in sentence if word not in "¿?")):
+            if _instructs(clause, names, vocabulary) or _restricts(clause, has_yes, names, vocabulary):
+                return True
+    return False
+
+
+def _instructs(clause: Words, names: Collection[str], vocabulary: Vocabulary) -> bool:
+    """Whether a word of editing is an order, as in "please fix it", or says what is wrong. "A good fix" does neither."""
+    leads = set(_after(clause, _LEAD_IN, names, vocabulary))
+    matches = vocabulary.scan(clause)
+    chat = {n for m in matches if m.kinds & (_HARMLESS | {Kind.ASIDE}) for n in range(m.start, m.end)}
+    for start, end, kinds in (match for match in matches if match.start not in chat):
+        if Kind.DEMAND in kinds or (kinds & {Kind.EDIT, Kind.FAULT} and start in leads):
+            return True
+        if Kind.FAULT in kinds and end - start > 1:
+            return True
+    return False
+
+
+def _restricts(clause: Words, has_yes: bool, names: Collection[str], vocabulary: Vocabulary) -> bool:
+    """Whether a condition or a time follows straight on the yes. In a later sentence it takes a "but"."""
+    for start in _after(clause, _HARMLESS, names, vocabulary):
+        kinds = {kind for match in vocabulary.at(clause[start:]) for kind in match.kinds}
+        is_if = Kind.YES_OR_IF in kinds and len(clause) > start + 1
+        is_time = Kind.TIME in kinds and (start or len(clause) < 3)
+        binds = Kind.PROVISO in kinds or (has_yes and (Kind.CONDITION in kinds or is_if or is_time))
+        if binds and Kind.ASIDE not in kinds:
+            return True
+    return False
+
+
+def _after(said: Words, kinds: Set[Kind], names: Collection[str], vocabulary: Vocabulary) -> Iterator[int]:
+    """Each position up to which the words are only names, and phrases of these kinds."""
+    reached = {0}
+    for start in (start for start in range(len(said)) if start in reached):
+        yield start
+        reached |= {match.end for match in vocabulary.at(said, start) if match.kinds & kinds}
+        reached |= {start + 1} if said[start] in names else set()
 
 
 def _decision(clause: Words, names: Collection[str], vocabulary: Vocabulary) -> Verdict | None:

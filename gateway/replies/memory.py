@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from gateway.core.additions import Addition, Where
+from gateway.core.additions import Addition, MailReading, Where
 from gateway.core.verdict import Verdict
 from gateway.replies.links import without_targets
 from gateway.replies.meaning import read_words
 from gateway.replies.text import Line, key, words
-from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
+from gateway.replies.vocabulary import OBJECTIONS, WARNINGS, Kind, Vocabulary
 
 # What differs from mail to mail: a link's query, ids and dates. An id or a date leaves a mark, so none can be added.
 _MARK = " 0 "
@@ -34,6 +34,8 @@ class Memory:
         self.used: dict[Addition, None] = {}
         self.unknown: list[Addition] = []
         """What the last rendering with any such lines could not account for."""
+        self.card: dict[Addition, None] = {}
+        self.strays: set[str] = set()
         self._vocabulary = vocabulary
         self._known: dict[Where, dict[str, Addition]] = {where: {} for where in Where}
         for addition in sorted(known, key=lambda addition: -len(addition.text)):
@@ -42,6 +44,17 @@ class Memory:
 
     def knows(self, text: str, where: Where) -> bool:
         return not self.subtract([Line(text)], where)[0].text
+
+    def has_seen(self, text: str, *, relies: bool = False) -> bool:
+        """Whether an earlier visiting card had this line. With `relies`, the reading cannot be repeated without it."""
+        line = self._known[Where.CARD].get(self._fingerprint(text, Where.CARD))
+        if line and relies:
+            self.used[line] = None
+        return line is not None
+
+    def note_signature(self, card: Iterable[Line], strays: Iterable[Line]) -> None:
+        self.card |= {Addition(Where.CARD, line.text): None for line in card if not self.has_seen(line.text)}
+        self.strays |= {line.text for line in strays}
 
     def subtract(self, lines: Sequence[Line], where: Where) -> list[Line]:
         """The lines, with blank ones for those that are known. They may have been wrapped otherwise this time."""
@@ -85,6 +98,33 @@ class Memory:
             if (number in near and not kinds & OBJECTIONS) or kinds & {Kind.DATE_WORDS, Kind.ATTRIBUTION_WORDS}:
                 said[number] = _MARK if [number] == numbered[:1] else ""
         return " ".join(said)
+
+
+def shown_to_be_added(
+    asked: MailReading, confirming: MailReading, known: Iterable[Addition], vocabulary: Vocabulary
+) -> list[Addition]:
+    """Which of the lines that a person has confirmed may be remembered. A tap alone may be a habit.
+
+    The button writes a new mail of one word, so a line that comes with that too is the mail system's. Some lines come
+    only with replies. Those must hold no objection, and stand where a program puts them: in the subject, in the quote,
+    or under the name of someone who has no other signature.
+    """
+    has_signature = any(line.where in (Where.BELOW, Where.CARD) for line in known)
+
+    def is_added(line: Addition) -> bool:
+        if line in confirming.ignored or line.where is Where.ATTACHED:
+            return True
+        if line.where is Where.QUOTE and _is_stamped(line.text):
+            return True
+        is_placed = line.where in (Where.SUBJECT, Where.QUOTE) or (line in asked.signed and not has_signature)
+        return is_placed and not may_object(line.text, vocabulary)
+
+    return list(filter(is_added, asked.unknown))
+
+
+def may_object(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether the line has a word with which people refuse, put off, or set a condition."""
+    return "?" in _QUERY.sub(" ", text) or bool(vocabulary.found(words(text)) & (WARNINGS - {Kind.DOUBT}))
 
 
 def _is_stamped(text: str) -> bool:

@@ -99,7 +99,13 @@ def _read_mail(
         reading = _with_attachments(reading, contents, memory)
         reason = "yes_known_signature" if reading.reason == "yes" and memory.used else reading.reason
         return MailReading(
-            reading.verdict, reason, reading.words, unknown=tuple(memory.unknown), ignored=tuple(memory.used)
+            reading.verdict,
+            reason,
+            reading.words,
+            unknown=tuple(memory.unknown),
+            ignored=tuple(memory.used),
+            signed=tuple(line for line in memory.unknown if line.text in memory.strays),
+            card=tuple(memory.card)[:_MAX_ASKED],
         )
 
     reading = read(known)

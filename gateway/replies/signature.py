@@ -5,7 +5,8 @@ or at a block of contact details, and each line of it must look like part of a v
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gateway.replies.contact_lines import Shape, is_phone, shape_of
 from gateway.replies.mail import Sender
@@ -17,18 +18,34 @@ _POLITE = frozenset({Kind.CLOSING, Kind.COURTESY, Kind.JOINER})
 _SPOKEN = _POLITE | {Kind.YES, Kind.APPROVE, Kind.FILLER}
 
 
-def split_signature(
-    lines: Sequence[Line], sender: Sender, vocabulary: Vocabulary, *, strict: bool = False
-) -> tuple[list[Line], list[Line]]:
-    """The message, and the lines in or under the signature that are not part of a visiting card.
+class Split(NamedTuple):
+    message: list[Line]
+    strays: list[Line]  # In or under the signature, and no part of a visiting card.
+    card: list[Line]  # The visiting card, less the name and the farewell.
 
-    `strict` is for a signature that has been confirmed: a line that is new in it gets no benefit of the doubt.
+
+def split_signature(
+    lines: Sequence[Line],
+    sender: Sender,
+    vocabulary: Vocabulary,
+    *,
+    strict: bool = False,
+    was_seen: Callable[[str], bool] = lambda text: False,
+) -> Split:
+    """Split at the signature. A line that is new in a known one gets no benefit of the doubt, unless it is an address.
+
+    A signature is known if some of it was confirmed (`strict`), or `was_seen` under an earlier yes.
     """
     written = [number for number, line in enumerate(lines) if line.text]
     block = _Block([lines[number].text for number in written], sender, vocabulary)
     start = next((n for n in range(len(written)) if block.opens(n, strict)), len(written))
     message = [line for line in lines[: [*written, len(lines)][start]] if not _DELIMITER.fullmatch(line.text)]
-    return message, [lines[written[n]] for n in range(start, len(written)) if not block.belongs(n, strict)]
+    rest = [n for n in range(start, len(written)) if not block.is_sign_off(n)]
+    seen = {n for n in rest if was_seen(block.texts[n])}
+    card = {n for n in rest if block.belongs(n, strict and n not in seen)}
+    if seen:
+        card = {n for n in card if n in seen or block.shapes[n] is Shape.CONTACT}
+    return Split(message, *([lines[written[n]] for n in rest if (n in card) is kept] for kept in (False, True)))
 
 
 class _Block:
@@ -53,9 +70,12 @@ class _Block:
         named = any(self.signs[m] or self._starts_with_name(m) for m in range(n + 1, n + len(card))[:2])
         return len(card) > 2 and Shape.CONTACT in card[1:] and not named and self.belongs(n, strict)
 
+    def is_sign_off(self, n: int) -> bool:
+        return bool(self.signs[n] or _DELIMITER.fullmatch(self.texts[n]) or self._is_made_of(n, _POLITE))
+
     def belongs(self, n: int, strict: bool) -> bool:
         """Whether a line is part of the signature. Unknown words pass only above a known line."""
-        if self.signs[n] or _DELIMITER.fullmatch(self.texts[n]) or self._is_made_of(n, _POLITE):
+        if self.is_sign_off(n):
             return True
         if self.shapes[n] is Shape.LOOSE:
             enclosed = {Shape.CONTACT, Shape.TITLE} & set(self.shapes[n + 1 : n + 4])

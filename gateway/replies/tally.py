@@ -5,6 +5,7 @@ Around a yes, a line that we cannot account for is not guessed at. It is noted i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gateway.core.additions import Addition, Where
 from gateway.core.verdict import Reading, Verdict
@@ -86,7 +87,10 @@ class Tally:
         self._seen += [*lines, Line("")]
         is_known = lines != block.lines
         lines, suspects = without_boilerplate(lines, self.sender.names, self.vocabulary)
-        message, strays = split_signature(lines, self.sender, self.vocabulary, strict=is_known)
+        was_seen = partial(self.memory.has_seen, relies=is_known)
+        message, strays, card = split_signature(lines, self.sender, self.vocabulary, strict=is_known, was_seen=was_seen)
+        if block.place is Place.TYPED:
+            self.memory.note_signature(card, strays)
         if block.place is Place.INSIDE:  # A name written into our text is an edit like any other.
             message, strays = lines, []
         # A yes under the signature does no harm, but may be part of it, and so never counts.

@@ -96,3 +96,30 @@ def test_a_scopes_yes_phrase_counts_only_as_frozen_and_still_configured(site):
         site.reply(run, text)
     site.poll()
     assert [site.state(run) for run in (*runs.values(), earlier)] == ["done", "pending", "rejected", "pending"]
+
+
+@pytest.mark.promise(3)
+@pytest.mark.slow
+@pytest.mark.parametrize("typed", ["\n\nGabriel\nOnly once the lawyers agree", "\n\nBerlin office excepted"])
+def test_a_habitual_tap_does_not_make_an_objection_invisible(site, typed):
+    first, second = (site.propose(payload={"n": n}) for n in range(2))
+    site.reply(first, f"approve{typed}")
+    site.poll()
+    press(site, first, buttons(site.mails(first)[-1])[0], added="")
+    site.reply(second, f"approve{typed}")
+    site.poll()
+    assert (site.effects(), Signatures(site.app.store).of(GABRIEL)) == ([first], [])
+
+
+@pytest.mark.promise(3)
+@pytest.mark.slow
+def test_a_new_line_inside_a_signature_that_passed_is_asked_about_and_not_learnt_from_a_tap(site):
+    card = "ok\n\nGabriel\nNorthwind Traders\n{}Head of Sales\n+1 617 555 0188"
+    runs = [site.propose(payload={"n": n}) for n in range(4)]
+    for run, remark in zip(runs, ["", "", "Berlin Office\n", "Berlin Office\n"], strict=True):
+        site.reply(run, card.format(remark))
+        site.poll()
+        if run == runs[2]:
+            assert site.state(run) == "pending" and "Berlin Office" in text_of(site.mails(run)[-1])
+            press(site, run, buttons(site.mails(run)[-1])[0], added=card.format("").removeprefix("ok"))
+    assert site.effects() == runs[:3]

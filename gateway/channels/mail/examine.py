@@ -18,6 +18,7 @@ from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
 from gateway.mail.ports import ASIDE, Incoming
 from gateway.replies import read_reply
+from gateway.replies.memory import shown_to_be_added
 from gateway.replies.mime import GMAIL_REACTION
 from gateway.store.signatures import Signatures
 
@@ -110,15 +111,18 @@ def understand(
     if person is None:
         return reading, []
 
-    shown = _shown_to(run, person, LINES_CODE.findall(f"{headers.subject} {reading.words}"))
+    file, shown = _shown_to(run, person, LINES_CODE.findall(f"{headers.subject} {reading.words}"))
     if shown and reading.reason == "changes_button":
         reading = replace(reading, words="\n".join([reading.words, *(line.text for line in shown)]), command=None)
     elif shown:
         confirming = read_reply(raw, sent, vocabulary, [*known, *shown])
         # A new mail may get another signature than a reply does. Then that is asked about in its turn.
         if confirming.verdict is Verdict.APPROVE or (confirming.unknown and confirming.reason != "unknown_words"):
-            signatures.add(person, shown)
+            asked = replace(read_reply(folder.content(file) or b"", sent, vocabulary, known), unknown=tuple(shown))
+            signatures.add(person, shown_to_be_added(asked, confirming, known, vocabulary))
             reading = confirming
+    if reading.verdict is Verdict.APPROVE and reading.card:
+        signatures.add(person, reading.card)
     noted = events.Additions(file="", unknown=reading.unknown, ignored=reading.ignored)
     return reading, [noted] if reading.unknown or reading.ignored else []
 
@@ -133,8 +137,10 @@ def _of_digest(
     return reading, [chosen, events.Additions(file="", unknown=(), ignored=ignored)] if ignored else [chosen]
 
 
-def _shown_to(run: Run, person: str, codes: list[str]) -> list[Addition]:
-    """The lines of this person's own earlier reply that one of these codes stands for."""
-    earlier = (events.Additions.about(reply, run.events) for reply in run.replies if codes and reply.person == person)
-    asked = (additions_in(noted.unknown) for noted in earlier if noted)
-    return next((lines for lines in asked if lines_code(lines) in codes), [])
+def _shown_to(run: Run, person: str, codes: list[str]) -> tuple[str, list[Addition]]:
+    """The file of this person's own earlier reply, and its lines, that one of these codes stands for."""
+    for reply in (reply for reply in run.replies if codes and reply.person == person):
+        noted = events.Additions.about(reply, run.events)
+        if noted and lines_code(lines := additions_in(noted.unknown)) in codes:
+            return reply.file, lines
+    return "", []
