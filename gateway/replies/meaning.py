@@ -19,7 +19,7 @@ THANKS = ("only_courtesy", "acknowledgement")
 
 _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
-_HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK}
+_HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK, Kind.REASSURANCE}
 _GREETING = frozenset({Kind.COURTESY, Kind.SMALL_TALK})
 _LEAD_IN = _HARMLESS | {Kind.REQUEST, Kind.CONDITION, Kind.POSTSCRIPT, Kind.TIME, Kind.LEAD_IN}
 _OPENING = 24  # Words: room for a greeting and a preamble.
@@ -86,6 +86,8 @@ def _is_unfinished(path: list[Match], number: int) -> bool:
     """Whether a phrase that is harmless alone takes another sense from its neighbours."""
     match, rest = path[number], path[number + 1 : number + 2]
     runs_on = bool(rest) and rest[0].start == match.end
+    if Kind.REASSURANCE in match.kinds:
+        return not any(other.kinds & _AGREEMENT for other in path[:number])
     if Kind.YES_OR_IF in match.kinds:
         if match.end - match.start > 1:  # "Si aprobado" is a yes, and "enviar si aprobado" a condition.
             return any(other.kinds & _AGREEMENT for other in path if other is not match)
@@ -162,7 +164,9 @@ def _opens_with_yes(clauses: Sequence[Words], names: Collection[str], vocabulary
 def _qualifies(sentences: Sequence[Words], names: Collection[str], vocabulary: Vocabulary) -> bool:
     """Whether some clause clearly instructs, finds a fault, or sets a condition for the yes."""
     for sentence in sentences:
-        has_yes = bool(vocabulary.found(sentence) & _AGREEMENT)
+        kinds = vocabulary.found(sentence)
+        if (has_yes := bool(kinds & _AGREEMENT)) and Kind.DEMAND in kinds:
+            return True
         for clause in _clauses(tuple(word for word in sentence if word not in "¿?")):
             if _instructs(clause, names, vocabulary) or _restricts(clause, has_yes, names, vocabulary):
                 return True
@@ -170,24 +174,24 @@ def _qualifies(sentences: Sequence[Words], names: Collection[str], vocabulary: V
 
 
 def _instructs(clause: Words, names: Collection[str], vocabulary: Vocabulary) -> bool:
-    """Whether a word of editing is an order, as in "please fix it", or says what is wrong. "A good fix" does neither."""
+    """Whether the clause orders an edit, as "please fix it" does and "a good fix" does not, or names a fault."""
     leads = set(_after(clause, _LEAD_IN, names, vocabulary))
     matches = vocabulary.scan(clause)
     chat = {n for m in matches if m.kinds & (_HARMLESS | {Kind.ASIDE}) for n in range(m.start, m.end)}
     for start, end, kinds in (match for match in matches if match.start not in chat):
-        if Kind.DEMAND in kinds or (kinds & {Kind.EDIT, Kind.FAULT} and start in leads):
-            return True
-        if Kind.FAULT in kinds and end - start > 1:
+        if (kinds & {Kind.EDIT, Kind.FAULT} and start in leads) or (Kind.FAULT in kinds and end - start > 1):
             return True
     return False
 
 
 def _restricts(clause: Words, has_yes: bool, names: Collection[str], vocabulary: Vocabulary) -> bool:
     """Whether a condition or a time follows straight on the yes. In a later sentence it takes a "but"."""
+    if {Kind.APPROVE, Kind.TIME} <= vocabulary.found(clause):
+        return True
     for start in _after(clause, _HARMLESS, names, vocabulary):
         kinds = {kind for match in vocabulary.at(clause[start:]) for kind in match.kinds}
         is_if = Kind.YES_OR_IF in kinds and len(clause) > start + 1
-        is_time = Kind.TIME in kinds and (start or len(clause) < 3)
+        is_time = Kind.TIME in kinds and len(clause) < 3
         binds = Kind.PROVISO in kinds or (has_yes and (Kind.CONDITION in kinds or is_if or is_time))
         if binds and Kind.ASIDE not in kinds:
             return True

@@ -25,6 +25,7 @@ class Kind(StrEnum):
     NO = auto()
     COURTESY = auto()
     SMALL_TALK = auto()
+    REASSURANCE = auto()
     CLOSING = auto()
     FILLER = auto()
     JOINER = auto()
