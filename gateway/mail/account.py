@@ -9,6 +9,7 @@ from gateway.mail.imap import Imap
 from gateway.mail.passwords import Password
 from gateway.mail.ports import Credentials, Labeller, Mailbox, Transport
 from gateway.mail.smtp import Smtp
+from gateway.store.rest import Rest
 
 if TYPE_CHECKING:
     from gateway.mail.gmail.api import Api
@@ -25,7 +26,7 @@ def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
         return GmailMailbox(api), GmailTransport(api)
     login = _credentials(settings)
     relay = Password.of(mailbox.relay, settings) if mailbox.relay else login
-    return Imap(mailbox, login), Smtp(mailbox, relay)
+    return Imap(mailbox, login, Rest(settings.runs / ".state" / "imap-retry-after.json")), Smtp(mailbox, relay)
 
 
 def open_labeller(settings: Settings) -> Labeller | None:

@@ -9,16 +9,16 @@ from pathlib import Path
 from imapclient import IMAPClient
 
 from gateway.core.errors import ConfigError
+from gateway.core.settings.mailbox import MailboxSettings
 from gateway.mail.ports import ASIDE, NOTES
 
 Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
 
 RECORD_FOLDER = "Approval gateway record"
 
-_NAMES = {
-    f"\\{use}".encode(): {name.lower() for name in names}
-    for use, names in tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text(encoding="utf-8")).items()
-}
+_VOCABULARY = tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text(encoding="utf-8"))
+_NOT_MAIL = _VOCABULARY.pop("not_mail")
+_NAMES = {f"\\{use}".encode(): {name.lower() for name in names} for use, names in _VOCABULARY.items()}
 _TOP = re.compile(r"^(inbox[./]|\[gmail\]/)")  # Where some servers keep every folder.
 
 
@@ -29,36 +29,46 @@ class Folder:
     is_main: bool = False
 
 
-def folders(client: IMAPClient, further: Sequence[str] = (), *, everywhere: bool = False) -> list[Folder]:
-    """The folders to read, the main one first. Gmail's All Mail has everything but spam and trash."""
-    listing = client.list_folders()
-    everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
-    found = [Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
-    found += [Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
-    found += [] if everything else [Folder(name) for name in _special_folders(listing, b"\\Archive")]
-    notes = [name for _, name in _selectable(listing) if name.endswith(RECORD_FOLDER)]
-    found += [] if everything else [Folder(name, frozenset({NOTES})) for name in notes]
-    for name in further:
-        if not any(name == listed for _, _, listed in listing):
-            raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")
-        if all(name != folder.name for folder in found):
-            found.append(Folder(name))
-    if everywhere:
+class Layout:
+    """What each of a mailbox's folders is to us."""
+
+    def __init__(self, settings: MailboxSettings, client: IMAPClient, listing: Listing, prefix: str) -> None:
+        self.listing, self._further = listing, settings.folders
+        everything = special_folder(listing, b"\\All") if client.has_capability("X-GM-EXT-1") else None
+        is_exchange = settings.provider == "microsoft" or b"Microsoft Exchange" in (client.welcome or b"")
+        self.record_folder = prefix + RECORD_FOLDER  # Not a colleague's, nor one that lies in Trash.
+        names = [name for _, name in _selectable(listing)]
+        self.has_all_mail, self.has_record_folder = bool(everything), self.record_folder in names
+
+        # Gmail's All Mail has everything but spam and trash.
+        usual = [Folder(everything or "INBOX", frozenset(() if everything else {"INBOX"}), is_main=True)]
+        usual += [Folder(name, frozenset({"SPAM"})) for name in _special_folders(listing, b"\\Junk")]
+        if not everything:
+            usual += [Folder(name) for name in _special_folders(listing, b"\\Archive")]
+            usual += [Folder(self.record_folder, frozenset({NOTES}))] * self.has_record_folder
+        usual += [Folder(name) for name in dict.fromkeys(self._further) if all(name != one.name for one in usual)]
+        self._usual = usual
+
         # What is in Sent was also delivered, and only that copy can prove its sender.
-        unsent = [name for use in (b"\\Sent", b"\\Drafts") for name in _special_folders(listing, use)]
-        taken = {name.lower() for name in (*unsent, *(folder.name for folder in found))}
-        rest = _special_folders(listing, b"\\Trash") if everything else [name for _, name in _selectable(listing)]
-        found += [Folder(name, frozenset({ASIDE})) for name in rest if name.lower() not in taken]
-    return found
+        taken = {name for use in (b"\\Sent", b"\\Drafts") for name in _special_folders(listing, use)}
+        taken |= {folder.name for folder in usual} | {name for name in names if name.upper() == "INBOX"}
+        taken |= _with_children(listing, [*settings.skip_folders, *(_not_mail(listing) if is_exchange else ())])
+        rest = _special_folders(listing, b"\\Trash") if everything else names
+        self._aside = [Folder(name, frozenset({ASIDE})) for name in rest if name not in taken]
+
+    def folders(self, *, everywhere: bool = False) -> list[Folder]:
+        """The folders to read, the main one first."""
+        return self._usual + self._aside * everywhere
+
+    def check(self) -> None:
+        for name in {*self._further} - {name for _, _, name in self.listing}:
+            raise ConfigError(f"The mailbox has no folder {name!r}. Check mailbox.folders.")
 
 
-def record_folder(client: IMAPClient) -> str:
-    """The name of the folder for the record's entries, which is made on first use."""
-    if found := [name for _, name in _selectable(client.list_folders()) if name.endswith(RECORD_FOLDER)]:
-        return found[0]
+def own_prefix(client: IMAPClient) -> str:
+    """How the names of the account's own folders begin. Courier and Cyrus keep them all under "INBOX."."""
     personal = client.namespace().personal if client.has_capability("NAMESPACE") else None
-    client.create_folder(name := (personal[0][0] if personal else "") + RECORD_FOLDER)  # Some keep all under "INBOX.".
-    return name
+    return str(personal[0][0]) if personal else ""
 
 
 def special_folder(listing: Listing, use: bytes) -> str | None:
@@ -70,6 +80,20 @@ def _special_folders(listing: Listing, use: bytes) -> list[str]:
     real = _selectable(listing)
     named = [name for _, name in real if _TOP.sub("", name.lower()) in _NAMES.get(use, ())]
     return list(dict.fromkeys([name for flags, name in real if use in flags] + named))
+
+
+def _not_mail(listing: Listing) -> list[str]:
+    """Exchange's calendar and the like. A name counts only in the mailbox's language: else it is the owner's folder."""
+    listed = {name for _, _, name in listing}
+    return [name for names in _NOT_MAIL if listed.issuperset(names[:3]) for name in names]
+
+
+def _with_children(listing: Listing, parents: Sequence[str]) -> set[str]:
+    return {
+        name
+        for _, delimiter, name in listing
+        if any(name == one or (delimiter and name.startswith(one + delimiter.decode())) for one in parents)
+    }
 
 
 def _selectable(listing: Listing) -> list[tuple[Sequence[bytes], str]]:

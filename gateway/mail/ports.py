@@ -8,14 +8,16 @@ from datetime import datetime
 from threading import Event
 from typing import Protocol
 
+from gateway.core.errors import Unavailable
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 
 ASIDE = "ASIDE"  # Our own label, for mail in a folder where replies do not usually lie.
 NOTES = "NOTES"  # And for the folder in which the gateway leaves notes of its record.
-UNFETCHED = (
-    "unfetched"  # In a cursor: by place, the `arrived_at` and `detail` of each mail that the server would not give.
-)
+# In a cursor, by place: each mail or folder that the server would not give. It may hold a stop, so no request from
+# before its `arrived_at` starts. Its `detail` names it, and a `remedy` may say what to do.
+UNFETCHED = "unfetched"
+SHUT = "shut"  # In a cursor: the folders that are listed, and that the account was never allowed to open.
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,20 @@ class News:
     cursor: Json  # To be stored only once all of `mail` is.
 
 
+class Interrupted(Unavailable):
+    """An outage in the middle of a reading. `cursor` is past the folders that had nothing for us."""
+
+    def __init__(self, cause: Unavailable, cursor: Json) -> None:
+        super().__init__(str(cause))
+        self.cursor = cursor
+
+
 class Mailbox(Protocol):
     """Methods raise Unavailable for an outage and ConfigError for a refused login. None changes a flag."""
+
+    @property
+    def search_cost(self) -> int:
+        """About how many requests it takes to read `everywhere`, as far as is known."""
 
     def news(
         self,

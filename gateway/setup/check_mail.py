@@ -12,7 +12,7 @@ from gateway.core.settings import Settings
 from gateway.core.settings.providers import is_personal
 from gateway.mail.auth.domains import aligned, domain_of
 from gateway.mail.passwords import Password
-from gateway.mail.ports import Mailbox
+from gateway.mail.ports import SHUT, UNFETCHED, Mailbox
 from gateway.setup.check_scopes import check_private
 from gateway.setup.secrets import password_logins
 
@@ -28,10 +28,15 @@ def check_passwords(settings: Settings) -> Iterator[Finding]:
 
 
 def check_reading(app: App) -> Iterator[Finding]:
-    end_of(app.mailbox)
+    cursor = end_of(app.mailbox, everywhere=True)
     mailbox = app.settings.mailbox
     way = "the Gmail API" if mailbox.uses_gmail_api else f"IMAP at {mailbox.imap_server}"
     yield ok("reading", f"Logged in to {way}, and can read the mailbox.")
+    for unread in cursor.get(UNFETCHED, {}).values():
+        yield warning("folders", f"{unread['detail']} Until it does, nothing starts.", unread.get("remedy", ""))
+    if shut := cursor.get(SHUT):
+        detail = f"The account may not open {', '.join(shut)}, so a stop that is filed there is not heard."
+        yield warning("folders", detail, "If no reply can be there, name them in mailbox.skip_folders.")
 
 
 def check_sending(app: App) -> Iterator[Finding]:
@@ -63,9 +68,11 @@ def check_senders(settings: Settings) -> Iterator[Finding]:
     yield from _check_same_account(settings)
 
 
-def end_of(mailbox: Mailbox) -> Json:
+def end_of(mailbox: Mailbox, *, everywhere: bool = False) -> Json:
     """A cursor past all present mail. Nothing is dated next week, so no header or body is fetched."""
-    news = mailbox.news({}, lambda: datetime.now(UTC) + timedelta(weeks=1), lambda headers: False)
+    news = mailbox.news(
+        {}, lambda: datetime.now(UTC) + timedelta(weeks=1), lambda headers: False, everywhere=everywhere
+    )
     deque(news.mail, maxlen=0)
     return news.cursor
 

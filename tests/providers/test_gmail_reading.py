@@ -177,3 +177,28 @@ def test_untrusted_certificate_gets_no_token(api):
     with pytest.raises(ConfigError, match="not trusted"):
         look(api, {})
     assert api.google.calls == []
+
+
+@pytest.mark.promise(5)
+@pytest.mark.parametrize("given", [0, 1], ids=["headers", "body"])
+def test_mail_that_is_not_found_for_a_while_holds_the_start_until_it_is_read(api, given):
+    run = api.propose()
+    api.poll()
+    api.reply(run)
+    api.reply(run, "no, stop")
+    gone = error(404, "notFound", "Requested entity was not found.")
+    api.google.faults["messages.get"] = [lambda handle: handle()] * (1 + 2 * given) + [gone] * 50
+    with pytest.raises(Unavailable, match="does not give it yet"):
+        api.poll()
+    api.google.faults["messages.get"] = []
+    api.restart()
+    api.poll()
+    assert (api.effects(), api.state(run)) == ([], "rejected")
+
+
+def test_mail_that_was_deleted_for_good_holds_nothing(api):
+    run = api.propose()
+    api.poll()
+    api.account.messages.remove(deleted := arrive(api, "Our newsletter"))
+    api.account._note("messagesDeleted", deleted)
+    assert api.approve(run) == "done"

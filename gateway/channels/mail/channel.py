@@ -30,6 +30,7 @@ from gateway.store.folder import RunFolder
 log = logging.getLogger(__name__)
 
 _SEARCH_EVERY = 60.0  # Seconds.
+_SEARCH_PACE = 6.0  # Seconds for each request that a search takes. Before a start there is always one.
 _WITNESS_EVERY = 0.5
 _DIGESTS_EVERY = 1.0
 _HELD_EVERY = 0.5
@@ -68,7 +69,7 @@ class MailChannel(Channel):
         if not thorough:
             reader.drain(everywhere=False)
         # Now and then too, so that a yes which a rule filed away gets its answer.
-        is_time = time.monotonic() - self._searched_at > _SEARCH_EVERY
+        is_time = time.monotonic() - self._searched_at > max(_SEARCH_EVERY, _SEARCH_PACE * self._mailbox.search_cost)
         if thorough or (is_time and self._context.store.first_unclaimed_at()):
             reader.drain(everywhere=True)
             self._searched_at = time.monotonic()

@@ -15,13 +15,16 @@ from gateway.channels.route import route
 from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged, NotFound, Unavailable
 from gateway.core.headers import Headers
+from gateway.core.jsontext import Json
 from gateway.core.run import Run
 from gateway.core.times import stamp
 from gateway.flow.ports import FRESH_FOR, Context, Inbox
 from gateway.flow.restore import recover
-from gateway.mail.ports import UNFETCHED, Incoming, Mailbox
+from gateway.mail.ports import UNFETCHED, Incoming, Interrupted, Mailbox
 
 log = logging.getLogger(__name__)
+
+_DELETE_IT = "If this lasts, delete the mail that your mail app cannot open, and empty Trash."
 
 
 class MailReader:
@@ -50,28 +53,32 @@ class MailReader:
         return not is_parked and not self._unfetched(stamp(run.terms.created_at))
 
     def trouble(self) -> Unavailable | None:
-        """The outage, if the server withholds a mail. That mail may be a stop, so it holds back every older run."""
+        """The outage, if the server withholds a mail or a folder. That may be a stop, so it holds back every older run."""
         if self._unfetched("") and (oldest := self._store.first_unclaimed_at()) and (found := self._unfetched(oldest)):
-            return Unavailable(
-                f"{found[0]} It may be a stop, so no earlier request starts. "
-                "If this lasts, delete the mail that your mail app cannot open, and empty Trash."
-            )
+            remedy = found[0].get("remedy", _DELETE_IT)
+            return Unavailable(f"{found[0]['detail']} It may be a stop, so no earlier request starts. {remedy}")
         return None
 
     def _look(self, *, everywhere: bool) -> tuple[bool, bool]:
         """Route new mail. Returns whether any was for us, and whether new mail of any kind made the look slow."""
         began, cursor, found = time.monotonic(), self._store.read_note("cursor"), False
-        news = self._mailbox.news(cursor, self._since, partial(match.is_wanted, self._context), everywhere=everywhere)
-        for mail in news.mail:
-            found = True
-            self._take(mail)
+        try:
+            wanted = partial(match.is_wanted, self._context)
+            news = self._mailbox.news(cursor, self._since, wanted, everywhere=everywhere)
+            for mail in news.mail:
+                found = True
+                self._take(mail)
+        except Interrupted as outage:
+            if outage.cursor != cursor | {UNFETCHED: cursor.get(UNFETCHED, {})}:
+                self._store.write_note("cursor", outage.cursor)
+            raise
         if has_moved := news.cursor != cursor:
             self._store.write_note("cursor", news.cursor)
         return found, has_moved and time.monotonic() - began > FRESH_FOR
 
-    def _unfetched(self, since: str) -> list[str]:
+    def _unfetched(self, since: str) -> list[Json]:
         missed = self._store.read_note("cursor").get(UNFETCHED, {}).values()
-        return [mail["detail"] for mail in missed if mail["arrived_at"] >= since]
+        return [mail for mail in missed if mail["arrived_at"] >= since]
 
     def _since(self) -> datetime:
         """How far back a reply could be waiting, for a mailbox that has no cursor."""

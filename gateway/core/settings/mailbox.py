@@ -88,6 +88,8 @@ class MailboxSettings(Login, OAuth):
     """Further folders in which a yes counts, if a filter moves replies. The inbox, Junk and Archive always do. A reply
     anywhere else can only stop a run.
     """
+    skip_folders: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Folders that are not searched for a stop, nor are those inside them. For one that the server never opens."""
     poll_every: PositiveDuration = timedelta(seconds=15)
     """How often to look for replies. IDLE brings them sooner, where the server has it."""
     timeout: PositiveDuration = timedelta(seconds=20)

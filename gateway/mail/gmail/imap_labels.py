@@ -7,9 +7,9 @@ from imapclient import IMAPClient
 from gateway.core.errors import ConfigError
 from gateway.core.headers import Headers
 from gateway.core.settings.mailbox import MailboxSettings
-from gateway.mail.imap import body_of
 from gateway.mail.imap_connection import Connection
 from gateway.mail.imap_folders import special_folder
+from gateway.mail.imap_reading import body_of
 from gateway.mail.ports import Credentials, Filing, search_for
 
 EXTENSION = "X-GM-EXT-1"
