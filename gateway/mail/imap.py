@@ -1,5 +1,6 @@
 """A mailbox over IMAP: reading it, waiting for its mail, and leaving copies and notes in it."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -10,13 +11,13 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError
 from imapclient.imapclient import _literal
 
-from gateway.core.errors import Unavailable
+from gateway.core.errors import Unavailable, Undeliverable
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.settings.mailbox import MailboxSettings, Server
 from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
-from gateway.mail.imap_connection import Connection
+from gateway.mail.imap_connection import Connection, cause_of, may_pass
 from gateway.mail.imap_folders import own_prefix, special_folder
 from gateway.mail.imap_reading import Reading
 from gateway.mail.imap_survey import Surveyor
@@ -77,9 +78,16 @@ class Imap:
                 return
         layout = self._surveyor.list_again()
         with self._connection.use() as client:
-            if not layout.has_record_folder:
-                client.create_folder(layout.record_folder)
-            _append(client, self._surveyor.quoted(layout.record_folder), raw)
+            try:
+                if not layout.has_record_folder:
+                    client.create_folder(layout.record_folder)
+                _append(client, self._surveyor.quoted(layout.record_folder), raw)
+                return
+            except IMAPClientError as error:
+                cause = cause_of(error)
+                if "[OVERQUOTA]" not in cause and (may_pass(error) or re.search("SERVERBUG|ALREADYEXISTS", cause)):
+                    raise
+        raise self._connection.heed(cause) or Undeliverable(f"The IMAP server takes no note: {cause}.")
 
     def close(self) -> None:
         self._connection.close()

@@ -69,7 +69,10 @@ class Mailbox(Protocol):
         """See that Sent holds this mail, once."""
 
     def deposit(self, raw: bytes) -> None:
-        """Keep a note of ours where `news` finds it, and its owner is not bothered by it."""
+        """Keep a note of ours where `news` finds it, and its owner is not bothered by it.
+
+        Raises Undeliverable if the account takes no notes.
+        """
 
     def close(self) -> None: ...
 

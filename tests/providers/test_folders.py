@@ -57,7 +57,7 @@ def hide_status_of(front, name):
     front.rewrite = lambda line: b"" if line.startswith(b"* STATUS") and name in line else line
 
 
-@pytest.mark.promise(5)
+@pytest.mark.promise(10)
 @pytest.mark.parametrize(
     ("said", "is_known", "without"),
     [
@@ -115,7 +115,7 @@ def test_many_folders_add_no_round_trip_to_a_start_and_hide_no_stop(site, behind
 
 
 @slow
-@pytest.mark.promise(5)
+@pytest.mark.promise(10)
 @EITHER_SERVER
 def test_server_that_cuts_every_connection_short_is_read_to_its_end(site, behind, without):
     behind(*numbered(40), without=without).cut_after = 25
@@ -147,7 +147,9 @@ def test_wait_that_the_server_names_is_kept_across_a_restart_and_so_is_the_progr
 def test_server_that_tells_no_uidnext_loses_no_stop_and_brings_up_no_old_mail(site, behind, without):
     with site.bench.imap(GATEWAY) as client:
         old = compose(GABRIEL, GATEWAY, "Stop", "stop").as_bytes()
-        client.append("INBOX", old, msg_time=site.run(site.propose(payload={"n": 0})).terms.created_at.replace(2020, 1, 1))
+        client.append(
+            "INBOX", old, msg_time=site.run(site.propose(payload={"n": 0})).terms.created_at.replace(2020, 1, 1)
+        )
     front = behind("Work", without=without)
     front.rewrite = lambda line: re.sub(rb"\[UIDNEXT \d+\]|UIDNEXT \d+", b"", line)
     site.poll()

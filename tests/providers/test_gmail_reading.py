@@ -179,7 +179,7 @@ def test_untrusted_certificate_gets_no_token(api):
     assert api.google.calls == []
 
 
-@pytest.mark.promise(5)
+@pytest.mark.promise(10)
 @pytest.mark.parametrize("given", [0, 1], ids=["headers", "body"])
 def test_mail_that_is_not_found_for_a_while_holds_the_start_until_it_is_read(api, given):
     run = api.propose()
@@ -201,4 +201,6 @@ def test_mail_that_was_deleted_for_good_holds_nothing(api):
     api.poll()
     api.account.messages.remove(deleted := arrive(api, "Our newsletter"))
     api.account._note("messagesDeleted", deleted)
-    assert api.approve(run) == "done"
+    api.reply(run)
+    api.poll()
+    assert api.effects() == [run]

@@ -53,10 +53,10 @@ class MailReader:
         return not is_parked and not self._unfetched(stamp(run.terms.created_at))
 
     def trouble(self) -> Unavailable | None:
-        """The outage, if the server withholds a mail or a folder. That may be a stop, so it holds back every older run."""
+        """The outage, if the server withholds a mail or a folder. That holds back every older run."""
         if self._unfetched("") and (oldest := self._store.first_unclaimed_at()) and (found := self._unfetched(oldest)):
-            remedy = found[0].get("remedy", _DELETE_IT)
-            return Unavailable(f"{found[0]['detail']} It may be a stop, so no earlier request starts. {remedy}")
+            detail, remedy = found[0]["detail"], found[0].get("remedy", _DELETE_IT)
+            return Unavailable(f"{detail} It may be a stop, so no earlier request starts. {remedy}")
         return None
 
     def _look(self, *, everywhere: bool) -> tuple[bool, bool]:

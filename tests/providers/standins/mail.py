@@ -83,6 +83,9 @@ class _ImapSession(socketserver.StreamRequestHandler):
     def _noop(self, _):
         pass
 
+    def _create(self, _):
+        return "NO [NOPERM] This account makes no folders"
+
     def _list(self, _):
         for name, (attribute, _) in self.server.folders.items():
             self.say(f'* LIST ({attribute}) "/" "{name}"')
