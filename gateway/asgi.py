@@ -1,6 +1,5 @@
 """Serving an ASGI application from a thread, for as long as a block lasts."""
 
-import socket
 import ssl
 import threading
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp
 
-from gateway.core.errors import ConfigError
+from gateway.listening import listen
 
 
 async def body_within(request: Request, limit: int) -> bytes | None:
@@ -33,10 +32,7 @@ def serving(
     application: ASGIApp, host: str, port: int, setting: str, *, tls: ssl.SSLContext | None = None
 ) -> Iterator[None]:
     """The port is bound before the block starts, so a taken one is a clear error. `setting` names it in that error."""
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise ConfigError(f"Cannot listen on {host}:{port}: {error.strerror}. Check {setting}.") from None
+    listener = listen(host, port, setting)
     config = uvicorn.Config(
         application, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
     )

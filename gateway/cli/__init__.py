@@ -43,12 +43,13 @@ COMMANDS = {
     "board": ("assistant:board", "List the assistant's tasks, with the state of each."),
     "delegate": ("assistant:delegate", "Give one task to a worker of its own."),
     "run": ("run:run", "Ask, wait, and run a command once it is approved."),
+    "sendmail": ("sendmail:sendmail", "Propose the mail on standard input, as it stands."),
     "mcp": ("mcp:mcp", "Serve MCP, or put another MCP server behind approval."),
     "hook": ("hook:hook", "Be Claude Code's PreToolUse hook."),
     "key": ("keys:commands", "Manage the keys with which agents use the HTTP API."),
 }
 # What works through GATEWAY_URL, and so in the slim distribution.
-_REMOTE = {"propose", "wait", "cancel", "renew", "list", "show", "run", "mcp", "hook"}
+_REMOTE = {"propose", "wait", "cancel", "renew", "list", "show", "run", "sendmail", "mcp", "hook"}
 _LACKING = "Needs the full install."
 
 

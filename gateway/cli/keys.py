@@ -37,12 +37,14 @@ def add_key(
             raise ConfigError(no_such_scope(unknown, known))
         person = None if requested_by is None else _one_person(app.settings, requested_by)
         key, secret = Keys(app.store).add(name, scope or (), rotate=rotate, requested_by=person, metrics=metrics)
-        is_served = app.settings.http is not None
+        is_for_smtp = app.settings.smtp is not None and app.settings.smtp.scope in key.scopes
+        is_served = is_for_smtp or app.settings.http is not None
     if as_json:
         say_json(_described(key) | {"key": secret})
     else:
         say(secret)
         how = "GATEWAY_API_KEY" if key.scopes else "its bearer token"
+        how += f", or as the SMTP password of the login {key.name}" * is_for_smtp
         complain(f"Give this to {key.name} as {how}. It is not stored, and cannot be shown again.")
     if not is_served:
         complain("The API is off. Add an [http] section to the config, and restart `gateway serve`.")

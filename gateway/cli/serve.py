@@ -54,6 +54,10 @@ def listening(app: App, service: Service) -> Iterator[None]:
             from gateway.doors.http.server import serve_api  # noqa: PLC0415 (fastapi)
 
             ports.enter_context(serve_api(app, service.wake))
+        if app.settings.smtp:
+            from gateway.doors.smtp import serve_smtp  # noqa: PLC0415 (aiosmtpd)
+
+            ports.enter_context(serve_smtp(app))
         ports.enter_context(service.listening())
         yield
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from gateway.core import states
 from gateway.core.events import Judged, NotGranted, Succeeded, Wished
+from gateway.core.plan import SENDMAIL
 from gateway.core.record import ALREADY_RAN
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -25,7 +26,8 @@ def fits(run: Run, wish: Command) -> bool:
         return run.ending is not None and (wish is Command.RENEW or wish in SETTLING)
     action = run.terms.policy.action
     # A caller does what it proposed, and might take the approval of other words for that of its own.
-    can = action.is_mail and not run.terms.allow_duplicate if wish is Command.DUPLICATE else not action.is_callers
+    is_fixed = action.is_callers or (action.is_mail and run.terms.executor == SENDMAIL)  # Or it leaves byte for byte.
+    can = action.is_mail and not run.terms.allow_duplicate if wish is Command.DUPLICATE else not is_fixed
     return can and run.state in states.UNCLAIMED
 
 

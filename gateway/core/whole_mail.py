@@ -23,7 +23,6 @@ from gateway.core.validation import parse_address
 FILE = "message.eml"
 
 _FIELD = re.compile(rb"[!-9;-~]+:.*\n(?:[ \t].*\n)*")
-_BLIND = (b"bcc:", b"resent-bcc:")
 _ENCODINGS = ("7bit", "8bit", "binary", "base64", "quoted-printable")
 _ONCE = ("content-type", "content-transfer-encoding", "content-disposition")
 
@@ -36,19 +35,25 @@ class Contents:
     kinds: dict[str, str] = field(default_factory=dict)  # Each file's declared type.
     inline: list[str] = field(default_factory=list)  # The files that a mail app may show as, or in, the body.
     asides: list[str] = field(default_factory=list)  # Text between the parts, which mail apps skip.
+    boundaries: list[str] = field(default_factory=list)
 
 
 def tidy(raw: bytes) -> bytes:
     """The message as any mail server would take it: lines end in CRLF, and a blank one follows the headers."""
-    raw = re.sub(rb"\r\n|\r|\n", b"\r\n", raw)
+    raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
     raw += b"" if raw.endswith(b"\r\n") else b"\r\n"
     end = sum(map(len, _fields(raw)))
     return raw if raw.startswith(b"\r\n", end) else raw[:end] + b"\r\n" + raw[end:]
 
 
 def without_bcc(raw: bytes) -> bytes:
+    return without(raw, b"bcc:", b"resent-bcc:")
+
+
+def without(raw: bytes, *names: bytes) -> bytes:
+    """The message less the headers that begin so, in lower case."""
     fields = list(_fields(raw))
-    return b"".join(one for one in fields if not one.lower().startswith(_BLIND)) + raw[sum(map(len, fields)) :]
+    return b"".join(one for one in fields if not one.lower().startswith(names)) + raw[sum(map(len, fields)) :]
 
 
 def proposal_of(scope: str, raw: bytes, recipients: Sequence[str], **options: object) -> tuple[Proposal, Files]:
@@ -122,6 +127,7 @@ def _take(part: Message, found: Contents) -> None:
         raise ValueError(f"a part has {twice[0]} twice")
     children = [child for child in part.get_payload() if isinstance(child, Message)] if part.is_multipart() else []
     if part.get_content_maintype() == "multipart":
+        found.boundaries.append(part.get_boundary(""))
         found.asides += [text for text in (part.preamble, part.epilogue) if text and text.strip()]
         for child in children:
             _take(child, found)

@@ -22,18 +22,23 @@ _ORIGINAL_BYTES = 2 * limits.MB  # Beside its own attachments, a larger one coul
 
 
 def preview(say: Wording, plan: Plan, mail: Outgoing, background: Background) -> Json:
+    return {
+        "mail": {"text": mail.text, "html": None if mail.html is None else spelled_out(mail.html)},
+        "entries": rows(say, plan, mail),
+        "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:_MOST_LOOKALIKES]],
+    }
+
+
+def rows(say: Wording, plan: Plan, mail: Outgoing) -> list[Entry]:
+    """All of a mail but its body."""
     whole = mail.whole
-    rows = {"sender": [mail.sender], "reply_to": whole.reply_to if whole else ()}
-    rows |= {"to": mail.to, "cc": mail.cc, "bcc": mail.bcc}
+    people = {"sender": [mail.sender], "reply_to": whole.reply_to if whole else ()}
+    people |= {"to": mail.to, "cc": mail.cc, "bcc": mail.bcc}
     texts = {"subject": [mail.subject], "thread": [say("preview.in_thread")] if mail.references else []}
     texts["headers"] = list(whole.headers) if whole else []
     texts["files"] = list(whole.files) if whole else [f"{f.name} ({limits.in_words(f.size)})" for f in plan.files]
-    shown = {name: list(map(str, parties)) for name, parties in rows.items()} | texts
-    return {
-        "mail": {"text": mail.text, "html": None if mail.html is None else spelled_out(mail.html)},
-        "entries": [Entry(say(f"preview.{name}"), items) for name, items in shown.items() if items],
-        "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:_MOST_LOOKALIKES]],
-    }
+    shown = {name: list(map(str, parties)) for name, parties in people.items()} | texts
+    return [Entry(say(f"preview.{name}"), items) for name, items in shown.items() if items]
 
 
 def enclosures(mail: Outgoing | None, files: dict[str, bytes]) -> tuple[dict[str, bytes], dict[str, bytes]]:

@@ -99,8 +99,11 @@ class SmtpSession:
 
     def send(self, raw: bytes, recipients: Sequence[str]) -> Delivery:
         client = self._client
+        needs = {"size": f"SIZE={len(raw)}"} | ({} if raw.isascii() else {"8bitmime": "BODY=8BITMIME"})
+        needs |= {} if raw[: raw.find(b"\r\n\r\n")].isascii() else {"smtputf8": "SMTPUTF8"}
+        options = [option for extension, option in needs.items() if client.has_extn(extension)]
         try:
-            self._expect(250, client.mail(self._address, [f"SIZE={len(raw)}"] if client.has_extn("size") else []))
+            self._expect(250, client.mail(self._address, options))
             answers = {recipient: client.rcpt(recipient) for recipient in recipients}
             refused = {to: _rebuff(*answer) for to, answer in answers.items() if answer[0] not in (250, 251)}
             accepted = [recipient for recipient in recipients if recipient not in refused]

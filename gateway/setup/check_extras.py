@@ -1,12 +1,14 @@
-"""The optional sections: the assistant and the agents' API. Nothing is contacted, and no port is opened."""
+"""The optional sections: the assistant, the API and the mail port. Nothing is contacted, and no port is opened."""
 
-import ssl
 from collections.abc import Iterator
 
 from gateway.assistant.prompt import usable_scopes
-from gateway.core.findings import Finding, failure, is_set, ok, warning
+from gateway.core.errors import ConfigError
+from gateway.core.findings import Finding, failure, failure_of, is_set, ok, warning
 from gateway.core.settings import Settings
+from gateway.core.settings.http import Listener
 from gateway.core.settings.types import is_loopback
+from gateway.listening import server_tls
 from gateway.setup.check_scopes import check_private
 from gateway.setup.secrets import uses_assistant
 from gateway.store.api_keys import Keys
@@ -31,13 +33,8 @@ def check_http(settings: Settings, store: Store) -> Iterator[Finding]:
     if (http := settings.http) is None:
         return
     host, port = http.listen
-    if http.tls_cert and http.tls_key:
-        try:
-            # With no password given, OpenSSL would prompt for one.
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(http.tls_cert, http.tls_key, password="")
-        except OSError:
-            yield failure("http", "Cannot use tls_cert and tls_key.", "They must be a matching pair of PEM files.")
-        yield from check_private("http", http.tls_key)
+    if http.tls_key:
+        yield from _check_tls(http, "http")
     elif not is_loopback(host):
         detail = f"{host}:{port} is open to other machines, and API keys would cross the network in clear text."
         yield warning("http", detail, "Set http.tls_cert and http.tls_key, or listen on 127.0.0.1 behind a proxy.")
@@ -45,3 +42,24 @@ def check_http(settings: Settings, store: Store) -> Iterator[Finding]:
         yield ok("http", f"The agents' API is set for {host}:{port}, with {len(keys)} key(s).")
     else:
         yield warning("http", "There is no API key, so no agent can use the API.", "Make one with `gateway key add`.")
+
+
+def check_smtp(settings: Settings, store: Store) -> Iterator[Finding]:
+    if (smtp := settings.smtp) is None:
+        return
+    yield from _check_tls(smtp, "smtp")
+    (host, port), senders = smtp.listen, " or ".join(sorted(settings.mailbox.addresses))
+    if logins := [key.name for key in Keys(store).all() if smtp.scope in key.scopes and not key.revoked_at]:
+        yield ok("smtp", f"Mail from {senders} is taken on {host}:{port}, with the login {' or '.join(logins)}.")
+    else:
+        remedy = f"Make one with `gateway key add NAME --scope {smtp.scope}`."
+        yield warning("smtp", f"No API key has the scope {smtp.scope}, so no program can log in.", remedy)
+
+
+def _check_tls(listener: Listener, section: str) -> Iterator[Finding]:
+    try:
+        server_tls(listener, section)
+    except ConfigError as error:
+        yield failure_of(section, error)
+    if listener.tls_key:
+        yield from check_private(section, listener.tls_key)

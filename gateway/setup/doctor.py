@@ -47,6 +47,7 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
     yield from _check("record", check_runs.check_record(app))
     yield from _check("runs", check_runs.check_runs(app.store))
     yield from _check("http", check_extras.check_http(app.settings, app.store))
+    yield from _check("smtp", check_extras.check_smtp(app.settings, app.store))
     mail_works = yield from _check("secrets", check_mail.check_passwords(app.settings))
     mail_works &= yield from _check("account", account_advice(app.settings))
     if mail_works:

@@ -1,6 +1,7 @@
 """A mail that `send_email` sent, against the mail in the plan.
 
-It is compared by content. Building it again would not do: the bytes differ from one version of Python to the next.
+One that the gateway composed is compared by content. Building it again would not do: the bytes differ from one
+version of Python to the next.
 """
 
 import json
@@ -9,7 +10,7 @@ from email import message_from_bytes, policy
 
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
-from gateway.core import events
+from gateway.core import events, whole_mail
 from gateway.core.jsontext import sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
@@ -28,6 +29,12 @@ def sent_mail_is_the_plan(evidence: Evidence, report: Report) -> None:
     for file in dict.fromkeys(event.file for event in run.of_type(events.Reserved)):
         if file not in run.files:
             report.problems.append(f"{file} is named in the log, but was never stored.")
+        elif file in evidence.contents and planned.whole:
+            raw, added = evidence.contents[file], planned.whole.added.encode()
+            if raw.startswith(added) and sha256(raw[len(added) :]) == run.files.get(f"files/{whole_mail.FILE}"):
+                report.proved.append(f"{file} is the plan's message, byte for byte.")
+            else:
+                report.problems.append(f"{file} is not the message in the plan.")
         elif file in evidence.contents:
             if wrong := ", ".join(_differences(run, planned, evidence.contents[file])):
                 report.problems.append(f"{file} is not the mail in the plan: it differs in {wrong}.")

@@ -9,12 +9,13 @@ from gateway.channels.digests.letter import cards
 from gateway.core import reply_commands, states
 from gateway.core.asks import Answer
 from gateway.core.listings import Item
+from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Approver, Plan
 from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 from gateway.core.tokens import redact
-from gateway.letters import Background, needs, payload
+from gateway.letters import Background, needs, payload, preview
 from gateway.letters.background import Doubts
 from gateway.letters.notice import in_brief
 from gateway.letters.request import frozen_files, objections, scheduled_for, warnings
@@ -149,7 +150,12 @@ def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: 
     if background.blocked:
         warnings = [say("card.blocked", count=len(background.blocked)), *warnings]
     fields = payload.entries(say, plan) if not plan.policy.action.is_mail else []
+    whole = Outgoing.model_validate(plan.prepared) if plan.prepared.get("whole") else None
     values = [one_line(f"{field.name} = {' '.join(field.lines)[:200]}", 80) for field in fields]
+    if method := plan.policy.action.method:
+        values.insert(0, f"{method} {plan.prepared['url']}")
+    if whole:
+        values = [f"{row.name} = {', '.join(row.lines)}" for row in preview.rows(say, plan, whole)]
     return [
         _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),
         _List(say("card.recipients", count=len(recipients)), recipients, separator=", ", least=1),

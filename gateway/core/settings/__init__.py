@@ -13,10 +13,10 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from gateway.core import limits
-from gateway.core.plan import Approver
+from gateway.core.plan import SEND_EMAIL, Approver
 from gateway.core.settings.assistant import AssistantSettings
 from gateway.core.settings.chats import BridgeSettings, TelegramSettings, WhatsAppSettings
-from gateway.core.settings.http import HttpSettings
+from gateway.core.settings.http import HttpSettings, SmtpSettings
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.settings.scope import Person, Scope
 from gateway.core.settings.types import Command, ConfigPath
@@ -60,6 +60,8 @@ class Settings(Strict):
     """A [Telegram bot](chat.md). The gateway polls it, so it needs no public address."""
     http: HttpSettings | None = None
     """The agents' [HTTP API](agents.md). Without this section it is off."""
+    smtp: SmtpSettings | None = None
+    """A port that takes [any program's mail](agents.md#any-programs-mail). Without this section it is off."""
 
     _path: Path = PrivateAttr()
 
@@ -203,6 +205,13 @@ class Settings(Strict):
         if address in own and any(own.intersection(user.emails) for user in self.assistant_users):
             plus = self.mailbox.address.replace("@", "+assistant@")
             raise ValueError(f"assistant.ask_address: each note to yourself would be a request; use one such as {plus}")
+        return self
+
+    @model_validator(mode="after")
+    def _smtp_has_a_scope(self) -> Self:
+        known = [name for name, scope in self.scopes.items() if scope.executor == SEND_EMAIL]
+        if self.smtp and self.smtp.scope not in known:
+            raise ValueError(f'smtp.scope: name one with executor = "send_email"{suggestion(self.smtp.scope, known)}')
         return self
 
     @model_validator(mode="after")

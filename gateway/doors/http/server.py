@@ -1,7 +1,6 @@
 """The agents' HTTP API: the application around the routes, its errors, and its port."""
 
 import logging
-import ssl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from gateway.asgi import serving
 from gateway.channels.bridge.provider import Bridge
 from gateway.channels.chat.spool import keeper
 from gateway.client.errors import HTTP_STATUS, BadKey, Unconfirmed
-from gateway.core.errors import ConfigError, GatewayError, ProposalError
+from gateway.core.errors import GatewayError, ProposalError
 from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
@@ -26,6 +25,7 @@ from gateway.core.tokens import redact
 from gateway.doors.http.answers import Error, Health
 from gateway.doors.http.metrics import Metrics
 from gateway.doors.http.routes import Admitted, Bearer, as_json, router
+from gateway.listening import server_tls
 from gateway.service.health import health
 from gateway.store.api_keys import Keys
 
@@ -38,7 +38,7 @@ _LARGE_UPLOADS = 2
 @contextmanager
 def serve_api(app: App, wake: Callable[[], None] = lambda: None) -> Iterator[None]:
     settings = app.settings.http or HttpSettings()
-    (host, port), tls, api = settings.listen, _tls(settings), application(app)
+    (host, port), tls, api = settings.listen, server_tls(settings, "http"), application(app)
     if app.settings.bridge and (bridge := Bridge(app)).shares_the_api_port:  # It takes its own secret, and no key.
         api.router.routes.append(bridge.route(keeper(app, bridge), wake))
     with serving(api, host, port, "http.listen", tls=tls):
@@ -105,15 +105,3 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if kind is BadKey:
         response.headers["WWW-Authenticate"] = "Bearer"  # RFC 6750 section 3.
     return response
-
-
-def _tls(settings: HttpSettings) -> ssl.SSLContext | None:
-    if settings.tls_cert is None:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")  # Else OpenSSL would prompt for one.
-    except OSError as error:
-        cause = "they are not a matching pair of PEM files" if isinstance(error, ssl.SSLError) else error.strerror
-        raise ConfigError(f"Cannot use http.tls_cert and http.tls_key: {cause}. Check both files.") from None
-    return context

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import schedule
+from gateway.core import schedule, whole_mail
 from gateway.core.approval import Outcome
-from gateway.core.plan import SEND_EMAIL, Action
+from gateway.core.plan import SEND_EMAIL, SENDMAIL, Action
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
@@ -34,15 +34,20 @@ class SendEmail(Executor):
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         from gateway.executors.send_email.compose import compose  # noqa: PLC0415 (library)
+        from gateway.executors.send_email.whole import take_whole  # noqa: PLC0415 (library)
 
-        mail = compose(proposal.payload, files, self._settings(), self._store)
+        if proposal.payload.get("message") == whole_mail.FILE:
+            mail, essence = take_whole(proposal, files, self._settings(), self._store)
+        else:
+            mail, essence = compose(proposal.payload, files, self._settings(), self._store), ""
         window = scope.duplicate_window - schedule.time_to_go(proposal.not_before, datetime.now(UTC))
         served = {} if proposal.allow_duplicate else already_served(self._store, mail, window)
         warning = (
             f"The duplicate lock will skip {', '.join(served)}: the same words already went there, in run "
             f"{max(served.values(), default='')}. To send them again on purpose, propose with allow_duplicate."
         )
-        return Prepared(SEND_EMAIL, mail.model_dump(mode="json"), mail.recipients, warning if served else "")
+        name, content = SENDMAIL if mail.whole else SEND_EMAIL, mail.model_dump(mode="json")
+        return Prepared(name, content, mail.recipients, warning if served else "", essence)
 
     def run(self, job: Job) -> Outcome:
         plan = job.approval.plan

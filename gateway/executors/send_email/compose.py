@@ -39,12 +39,12 @@ def compose(fields: Json, files: Files, settings: Settings, store: Store) -> Out
         in_reply_to=payload.in_reply_to,
         text=appearance.text,
         html=html,
-        body_sha256=_body_digest(appearance, files),
+        body_sha256=body_digest(appearance, files),
         findings=tuple(findings),
     )
     # Rendered too: entities, tags and percent signs can each spell a token that the payload does not show.
     written = [jsontext.dump(fields).decode(), unquote(mail.model_dump_json()), *appearance.hidden, *files]
-    _refuse_tokens([*written, *(content.decode("latin-1") for content in files.values())])
+    refuse_tokens([*written, *(content.decode("latin-1") for content in files.values())])
     return mail
 
 
@@ -70,13 +70,17 @@ def _thread(payload: Payload, store: Store) -> tuple[str, ...]:
     """The ids for References, which end with the mail that is answered (RFC 5322 section 3.6.4)."""
     parent = [payload.in_reply_to] if payload.in_reply_to else []
     thread = [id for id in dict.fromkeys(payload.references) if id not in parent] + parent
-    # An answer to such a mail would cite our request, and so could be read as a verdict on it.
-    if any(store.find(Mark.MESSAGE, id) for id in thread):
-        raise ProposalError("A mail cannot continue the thread of a request. Remove `in_reply_to` and `references`.")
+    refuse_thread(thread, store)
     return tuple(thread)
 
 
-def _body_digest(appearance: Appearance, files: Files) -> str:
+def refuse_thread(thread: Iterable[str], store: Store) -> None:
+    """Refuse the thread of a request. An answer to such a mail would cite it, and could be read as a verdict."""
+    if any(store.find(Mark.MESSAGE, id) for id in thread):
+        raise ProposalError("A mail cannot continue the thread of a request. Remove `in_reply_to` and `references`.")
+
+
+def body_digest(appearance: Appearance, files: Files) -> str:
     """The duplicate lock's hash of a mail: of its words or, if it has none, of its attachments, images and links."""
     if duplicates.wording(appearance.words):
         return duplicates.body_digest(appearance.words)
@@ -86,7 +90,7 @@ def _body_digest(appearance: Appearance, files: Files) -> str:
     return jsontext.digest(sorted(content))
 
 
-def _refuse_tokens(texts: Iterable[str]) -> None:
+def refuse_tokens(texts: Iterable[str]) -> None:
     if any(tokens.PATTERN.search(text) for text in texts):
         raise ProposalError("The mail carries what looks like a reply token (approve_…). Remove it.")
 

@@ -11,10 +11,10 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
-from gateway.core import events
+from gateway.core import events, whole_mail
 from gateway.core.approval import Approval, Outcome
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
-from gateway.core.headers import OWN_MARK
+from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json, sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
@@ -85,7 +85,11 @@ def _reserve(job: Job, mail: Outgoing, recipients: list[str]) -> tuple[bytes, st
     earlier = job.folder.read().latest(events.Reserved)
     message_id = earlier.message_id if earlier else new_message_id(mail.sender.address)
     date = earlier.date if earlier else format_datetime(datetime.now(UTC))
-    raw = to_bytes(job.approval, mail, message_id, date)
+    if mail.whole:
+        headers = Headers(raw := mail.whole.added.encode() + job.approval.files[whole_mail.FILE])
+        message_id, date = headers.message_id, headers.get("date")
+    else:
+        raw = to_bytes(job.approval, mail, message_id, date)
     with job.folder.edit() as change:
         if earlier and change.run.files[earlier.file] == sha256(raw):
             file = earlier.file

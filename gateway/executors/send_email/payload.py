@@ -8,13 +8,12 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.limits import BODY_CHARS, RECIPIENTS
 from gateway.core.outgoing import Party
 from gateway.core.text import visible
 from gateway.core.validation import Strict, explain, parse_address, suggestion
 
-MOST_RECIPIENTS = 100  # RFC 5321 section 4.5.3.1.8: the most that every server must take.
 _SUBJECT_CHARS = 300
-_BODY_CHARS = 500_000
 _MOST_REFERENCES = 100
 _BODIES = ("text", "markdown", "html")
 _LIST_ITEM = re.compile(r'(?:"[^"]*"|[^,;])+')
@@ -27,16 +26,16 @@ def _strings(description: str, most: int) -> Json:
 
 
 def _body(description: str) -> Json:
-    return {"type": "string", "maxLength": _BODY_CHARS, "description": description}
+    return {"type": "string", "maxLength": BODY_CHARS, "description": description}
 
 
 PAYLOAD_SCHEMA: Json = {
     "type": "object",
     "description": "A mail: at least one recipient, and exactly one of text, markdown and html. `files` are attached.",
     "properties": {
-        "to": _strings('Addresses, such as "ana@example.com" or "Ana <ana@example.com>".', MOST_RECIPIENTS),
-        "cc": _strings("Addresses that get a copy.", MOST_RECIPIENTS),
-        "bcc": _strings("Addresses that get a copy, unseen by the others.", MOST_RECIPIENTS),
+        "to": _strings('Addresses, such as "ana@example.com" or "Ana <ana@example.com>".', RECIPIENTS),
+        "cc": _strings("Addresses that get a copy.", RECIPIENTS),
+        "bcc": _strings("Addresses that get a copy, unseen by the others.", RECIPIENTS),
         "subject": {"type": "string", "minLength": 1, "maxLength": _SUBJECT_CHARS},
         "text": _body("The body as plain text."),
         "markdown": _body("The body as Markdown."),
@@ -92,7 +91,7 @@ def _message_ids(value: object) -> list[str]:
 
 
 _Parties = Annotated[tuple[Party, ...], BeforeValidator(_parties)]
-_Body = Annotated[str | None, Field(max_length=_BODY_CHARS)]
+_Body = Annotated[str | None, Field(max_length=BODY_CHARS)]
 
 
 class Payload(Strict):
@@ -138,8 +137,8 @@ class Payload(Strict):
         count = len(self.to + self.cc + self.bcc)
         if not count:
             raise ValueError("it has no recipient; give `to`")
-        if count > MOST_RECIPIENTS:
-            raise ValueError(f"it has {count} recipients and the limit is {MOST_RECIPIENTS}; split it up")
+        if count > RECIPIENTS:
+            raise ValueError(f"it has {count} recipients and the limit is {RECIPIENTS}; split it up")
         if sum(getattr(self, kind) is not None for kind in _BODIES) != 1:
             raise ValueError("give exactly one of `text`, `markdown` and `html`")
         return self
