@@ -17,7 +17,9 @@ from gateway.mail.token_file import TokenFile
 def authorize(
     config: ConfigOption = None,
     again: Annotated[bool, typer.Option("--again", help="Ask even if the present consent works.")] = False,
-    labels: Annotated[bool, typer.Option(help="Gmail: also ask for gmail.modify, to label previews.")] = True,
+    labels: Annotated[
+        bool, typer.Option(help="Gmail: also ask for gmail.modify, to label previews and keep notes.")
+    ] = True,
     browser: Annotated[bool, typer.Option(help="Open the address in a browser.")] = True,
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The local port for the browser's answer, to forward by SSH.")

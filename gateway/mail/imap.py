@@ -8,7 +8,7 @@ from datetime import datetime
 from threading import Event
 
 from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientError
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 from imapclient.imapclient import _literal
 
 from gateway.core.errors import Unavailable, Undeliverable
@@ -21,10 +21,13 @@ from gateway.mail.imap_connection import Connection, cause_of, may_pass
 from gateway.mail.imap_folders import own_prefix, special_folder
 from gateway.mail.imap_reading import Reading
 from gateway.mail.imap_survey import Surveyor
-from gateway.mail.ports import Credentials, News
+from gateway.mail.ports import RECORD_FOLDER, Credentials, News
 from gateway.store.rest import Rest
 
 _RENEW_IDLE = 240  # Seconds. RFC 2177 allows 29 minutes; home routers forget a silent connection far sooner.
+_PASSING = re.compile("SERVERBUG|ALREADYEXISTS|OVERQUOTA")
+_FORBIDDEN = re.compile(r"(?i)noperm|permi|denied|read-only|not allowed")
+_REMEDY = f'Let the account write to a folder "{RECORD_FOLDER}".'
 
 
 class Imap:
@@ -79,15 +82,16 @@ class Imap:
         layout = self._surveyor.list_again()
         with self._connection.use() as client:
             try:
-                if not layout.has_record_folder:
-                    client.create_folder(layout.record_folder)
+                if not (has_folder := layout.has_record_folder):
+                    has_folder = bool(client.create_folder(layout.record_folder))
                 _append(client, self._surveyor.quoted(layout.record_folder), raw)
                 return
             except IMAPClientError as error:
+                # A refusal that may pass holds the start. Once it had passed, a new machine would trust the notes.
                 cause = cause_of(error)
-                if "[OVERQUOTA]" not in cause and (may_pass(error) or re.search("SERVERBUG|ALREADYEXISTS", cause)):
+                if may_pass(error) or _PASSING.search(cause) or (has_folder and not _FORBIDDEN.search(cause)):
                     raise
-        raise self._connection.heed(cause) or Undeliverable(f"The IMAP server takes no note: {cause}.")
+        raise self._connection.heed(cause) or Undeliverable(f"The IMAP server takes no note: {cause}. {_REMEDY}")
 
     def close(self) -> None:
         self._connection.close()
@@ -98,7 +102,12 @@ class Imap:
 
 def _append(client: IMAPClient, folder: bytes, raw: bytes) -> None:
     """IMAPClient's own `append` rewrites every line end, at five times the size, and makes no use of LITERAL+."""
-    kind, text = client._raw_command(b"APPEND", [folder, b"(\\Seen)", _literal(raw)], uid=False)
+    try:
+        kind, text = client._raw_command(b"APPEND", [folder, b"(\\Seen)", _literal(raw)], uid=False)
+    except IMAPClientAbortError as error:  # Without LITERAL+, that is also what it makes of a plain refusal.
+        if "continuation response: ('NO'" not in str(error):
+            raise
+        kind, text = "NO", [str(error).partition("('NO', ")[2].removesuffix(")").encode()]
     if kind != "OK":
         raise IMAPClientError(f"append failed: {text[0].decode(errors='replace')}")
 

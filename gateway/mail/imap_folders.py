@@ -10,11 +10,9 @@ from imapclient import IMAPClient
 
 from gateway.core.errors import ConfigError
 from gateway.core.settings.mailbox import MailboxSettings
-from gateway.mail.ports import ASIDE, NOTES
+from gateway.mail.ports import ASIDE, NOTES, RECORD_FOLDER
 
 Listing = Sequence[tuple[Sequence[bytes], bytes, str]]  # Each folder's flags, delimiter and name.
-
-RECORD_FOLDER = "Approval gateway record"
 
 _VOCABULARY = tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text(encoding="utf-8"))
 _NOT_MAIL = _VOCABULARY.pop("not_mail")

@@ -15,8 +15,7 @@ from gateway.core.approval import NotYet
 from gateway.core.errors import ConfigError, Damaged
 from gateway.flow import execute
 from gateway.flow.inbox import open_inbox
-from gateway.mail.imap_folders import RECORD_FOLDER
-from gateway.mail.ports import Incoming
+from gateway.mail.ports import RECORD_FOLDER, Incoming
 from gateway.store.runs import Store
 from tests.bench import GATEWAY, needs_dovecot
 from tests.site import GABRIEL

@@ -12,7 +12,7 @@ import pytest
 from imapclient import DRAFT
 
 from gateway.audit.verify.record import Collection
-from gateway.mail.imap_folders import RECORD_FOLDER
+from gateway.mail.ports import RECORD_FOLDER
 from gateway.store.index.runs_table import Mark
 from tests.bench import GATEWAY, needs_dovecot
 from tests.power_cut.disk import Disk

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from gateway.core.errors import Unavailable
-from gateway.mail.imap_folders import RECORD_FOLDER
+from gateway.mail.ports import RECORD_FOLDER
 from gateway.setup.check_mail import check_reading
 from tests.bench import GATEWAY, compose
 from tests.bench.front import Front

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.flow import execute
 from gateway.mail.account import account_advice
 from tests.bench import GATEWAY, compose
 from tests.record.moves import back_up
@@ -131,3 +132,22 @@ def test_receipt_in_sent_keeps_a_restore_on_a_new_machine_from_running_twice(gma
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "new machine"))
     gmail.poll()
     assert (gmail.effects(), gmail.state(run)) == ([run], "done")
+
+
+@pytest.mark.promise(5)
+@pytest.mark.parametrize(("unticked", "state"), [((), "unknown"), (("modify",), "cancelled")])
+def test_machine_lost_before_the_receipt_left_does_not_run_it_again(
+    unauthorized, unticked, state, monkeypatch, tmp_path
+):
+    (api := unauthorized).authorize(*unticked)
+    run = api.propose()
+    api.poll()
+    restore = back_up(api.site)
+    api.reply(run)
+    claim = api.claim(run)
+    with claim.worker:
+        assert execute.act(api.app, claim).state == "done"
+    restore()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "new"))
+    api.poll()
+    assert (api.effects(), api.state(run)) == ([run], state)

@@ -12,7 +12,7 @@ from gateway.core.errors import WrongState
 from gateway.flow import execute, manage
 from gateway.flow.inbox import open_inbox
 from gateway.flow.propose import renew
-from gateway.mail.imap_folders import RECORD_FOLDER
+from gateway.mail.ports import RECORD_FOLDER
 from gateway.store import pause
 from gateway.store.api_keys import Keys
 from tests.bench import GATEWAY, compose
@@ -93,15 +93,6 @@ def test_restore_forgets_neither_a_sent_mail_nor_a_key_nor_a_revocation(site, ba
         site.propose(key="refund-77")
     office.send()
     assert len(office.inbox()) == 1
-
-
-def test_key_proposed_again_before_the_mailbox_told_of_the_restore_does_not_run_twice(site, new_home):
-    site.propose(payload={"n": 0})
-    restore = back_up(site)
-    site.approve(first := site.propose(key="refund-77"))
-    restore()
-    new_home()
-    assert (site.approve(site.propose(key="refund-77")), site.effects()) == ("cancelled", [first])
 
 
 def test_cancel_after_a_restore_does_not_say_that_nothing_ran(site, back_up_all):

@@ -24,7 +24,7 @@ class ApiLabeller:
         api = self._api
         try:
             found = {filing: ids for filing in filings if (ids := self._find(filing))}
-            labels = [self._label_id(label)] if label and found else []
+            labels = [label_id(api, label)] if label and found else []
             for mark_read in (True, False):
                 if ids := [id for filing in found if filing.mark_read is mark_read for id in found[filing]]:
                     change = {"ids": ids, "addLabelIds": labels, "removeLabelIds": ["UNREAD"] if mark_read else []}
@@ -37,21 +37,23 @@ class ApiLabeller:
         messages = (self._api.message(found["id"], "metadata") for found in self._api.find(filing.message_id))
         return [message["id"] for message in messages if message and filing.matches(headers_of(message))]
 
-    def _label_id(self, name: str) -> str:
-        """The label's id, after creating it if need be. It is not cached, since the owner may delete the label."""
-        if id := self._existing(name):
-            return id
-        try:
-            return str(self._api.call(self._api.users.labels().create(userId=ME, body={"name": name}))["id"])
-        except Refused as error:
-            if error.status == 409 and (id := self._existing(name)):  # Another process was quicker.
-                return id
-            if error.status in (400, 409):
-                raise ConfigError(f"Cannot create the label {name!r}. {error} Choose another mailbox.label.") from None
-            raise
 
-    def _existing(self, name: str) -> str | None:
-        """The id of the user's label with this name. Gmail takes names that differ only in case for the same."""
-        labels = self._api.call(self._api.users.labels().list(userId=ME)).get("labels", [])
-        own = (label for label in labels if label.get("type") == "user")
-        return next((label["id"] for label in own if label["name"].casefold() == name.casefold()), None)
+def label_id(api: Api, name: str) -> str:
+    """The label's id, after creating it if need be. It is not cached, since the owner may delete the label."""
+    if id := _existing(api, name):
+        return id
+    try:
+        return str(api.call(api.users.labels().create(userId=ME, body={"name": name}))["id"])
+    except Refused as error:
+        if error.status == 409 and (id := _existing(api, name)):  # Another process was quicker.
+            return id
+        if error.status in (400, 409):
+            raise ConfigError(f"Cannot create the label {name!r}. {error} Choose another mailbox.label.") from None
+        raise
+
+
+def _existing(api: Api, name: str) -> str | None:
+    """The id of the user's label with this name. Gmail takes names that differ only in case for the same."""
+    labels = api.call(api.users.labels().list(userId=ME)).get("labels", [])
+    own = (label for label in labels if label.get("type") == "user")
+    return next((label["id"] for label in own if label["name"].casefold() == name.casefold()), None)

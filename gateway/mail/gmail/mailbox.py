@@ -6,11 +6,14 @@ from datetime import UTC, datetime, timedelta
 from threading import Event
 
 from gateway.core import limits
+from gateway.core.errors import Undeliverable
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.times import stamp
-from gateway.mail.gmail.api import Api, Refused, headers_of
-from gateway.mail.ports import UNFETCHED, Incoming, News
+from gateway.mail.gmail.api import ME, Api, Refused, headers_of
+from gateway.mail.gmail.api_labels import label_id
+from gateway.mail.gmail.grant import MODIFY
+from gateway.mail.ports import RECORD_FOLDER, UNFETCHED, Incoming, News
 
 _SYSTEM_LABELS = frozenset({"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"})
 _KEPT_OF_OVERSIZED = 256 * limits.KB
@@ -63,7 +66,15 @@ class GmailMailbox:
         """Do nothing: Gmail files sent mail by itself."""
 
     def deposit(self, raw: bytes) -> None:
-        """Do nothing: we ask only for leave to read and send. The receipts in Sent are the only witness here."""
+        """Insert the note under a label of its own, and in no inbox."""
+        api = self._api
+        if not api.authorization.grant().allows(MODIFY):
+            raise Undeliverable("gmail.modify is not granted. Run `gateway authorize --again`, and tick every box.")
+        try:
+            note = {"raw": base64.urlsafe_b64encode(raw).decode(), "labelIds": [label_id(api, RECORD_FOLDER)]}
+            api.call(api.messages.insert(userId=ME, body=note))
+        except Refused as error:
+            raise Undeliverable(str(error)) from None
 
     def close(self) -> None:
         self._api.close()

@@ -186,6 +186,10 @@ class Google(JsonServer):
         sent = self.account.submit(raw, recipients, hop, thread if joins else None)
         return 200, {"id": sent.id, "threadId": sent.thread, "labelIds": sorted(sent.labels)}
 
+    def _messages_insert(self, request):
+        note = json.loads(request.body)
+        return 200, {"id": self.account.add(base64.urlsafe_b64decode(note["raw"]), *note["labelIds"]).id}
+
     def _messages_batchModify(self, request):
         change = json.loads(request.body)
         if not set(change["addLabelIds"]) <= self.account.user_labels.keys():
