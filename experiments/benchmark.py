@@ -3,11 +3,14 @@
 import argparse
 from pathlib import Path
 
-from experiments import at_size, memory, throughput
+from experiments import at_size, far_away, memory, throughput
 
 AT_SIZE = {"list": at_size.listing, "size": at_size.everyday}
 PARTS = {
     "latency": throughput.latency,
+    "far": far_away.latency,
+    "idle": far_away.idle,
+    "waiting": far_away.waiting,
     "drain": throughput.drain,
     **AT_SIZE,
     "memory": memory.measure,

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from email import message_from_bytes, policy
 from statistics import median
 
+from imapclient import IMAPClient
+
 from experiments.rig import Row, fresh_site, ratio, timed
 from gateway.flow.inbox import open_inbox
 from gateway.service.advance import advance
@@ -30,12 +32,13 @@ def latency() -> Iterator[Row]:
         ours, bare = [], []
         for number in range(ROUNDS):
             run = site.propose(payload={"n": number})
-            ours.append(_until_started(site, run))
-            bare.append(_until_fetched(site, run))
+            ours.append(until_started(site, run))
+            with site.bench.imap(CARLA, tls=True) as client:
+                bare.append(until_fetched(site, run, client))
     yield ratio("Reply accepted → action starts", median(ours), median(bare), 1.1)
 
 
-def _until_started(site: Site, run: str) -> float:
+def until_started(site: Site, run: str) -> float:
     time.sleep(1)
     site.reply(run)
     accepted = site.bench.accepted[-1].accepted_at
@@ -46,18 +49,17 @@ def _until_started(site: Site, run: str) -> float:
     return elapsed
 
 
-def _until_fetched(site: Site, run: str) -> float:
-    with site.bench.imap(CARLA, tls=True) as client:
-        uid = client.select_folder("INBOX", readonly=True)[b"UIDNEXT"]
-        client.idle()
-        sender = threading.Timer(1, site.reply, [run], {"To": CARLA})
-        sender.start()
-        while not any(b"EXISTS" in response for response in client.idle_check(timeout=5)):
-            pass  # Dovecot also says "Still here".
-        client.idle_done()
-        assert client.fetch([uid], ["BODY.PEEK[]"])
-        fetched = time.time()
-        sender.join()
+def until_fetched(site: Site, run: str, client: IMAPClient) -> float:
+    uid = client.select_folder("INBOX", readonly=True)[b"UIDNEXT"]
+    client.idle()
+    sender = threading.Timer(1, site.reply, [run], {"To": CARLA})
+    sender.start()
+    while not any(b"EXISTS" in response for response in client.idle_check(timeout=5)):
+        pass  # Dovecot also says "Still here".
+    client.idle_done()
+    assert client.fetch([uid], ["BODY.PEEK[]"])
+    fetched = time.time()
+    sender.join()
     return fetched - site.bench.accepted[-1].accepted_at
 
 

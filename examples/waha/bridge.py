@@ -14,6 +14,7 @@ import hmac
 import json
 import os
 import sys
+import time
 import urllib.error
 import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -23,6 +24,9 @@ WAHA = os.environ.get("WAHA_URL", "http://127.0.0.1:3000").rstrip("/")
 SESSION = os.environ.get("WAHA_SESSION", "default")
 GATEWAY = os.environ.get("GATEWAY_BRIDGE_URL", "http://127.0.0.1:8470/v1/bridge")
 TAKEN_BACK = ("message.edited", "message.revoked")
+NOBODY_KNOWN = "unknown@lid"  # The account wrote in a chat that may be its own, or a friend's.
+KEEPS_FOR = 25  # Seconds. WAHA tries an event 15 times, RETRIES_EVERY seconds apart, and then drops it.
+RETRIES_EVERY = 2
 MOST_BYTES = 4 * 1024 * 1024
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # No proxy sees the secrets.
 
@@ -38,45 +42,60 @@ def waha(path, document=None):
     return call(WAHA + path, {"X-Api-Key": os.environ.get("WAHA_API_KEY", "")}, document)
 
 
+def gateway(document):
+    return call(GATEWAY, {"Authorization": f"Bearer {os.environ['GATEWAY_BRIDGE_SECRET']}"}, document)
+
+
 def stable(id):
-    """Of "true_<chat>_<id>", only the last part is the same when a message is sent and when it is answered."""
-    return id.rpartition("_")[2]
+    """Of "true_<chat>_<id>_<more>", only <id> is the same when a message is sent and when it is answered."""
+    parts = id.split("_")
+    return parts[2] if len(parts) > 2 and parts[0] in ("true", "false") else id
 
 
 def send():
     message = json.load(sys.stdin.buffer)
-    chat = f"{message['to'].removeprefix('+')}@c.us"
+    chat = message["to"] if "@" in message["to"] else f"{message['to'].removeprefix('+')}@c.us"
     request = {"session": SESSION, "chatId": chat, "text": message["text"], "linkPreview": False}
     if message["quoting"]:
         request["reply_to"] = f"true_{chat}_{message['quoting']}"
     try:
         sent = waha("/api/sendText", request)
-    except urllib.error.URLError as error:  # It was not sent, and the gateway will try again.
-        sys.exit(f"WAHA at {WAHA}: {error}")
-    except (OSError, ValueError):  # It may have been. With no id printed, it is not sent twice.
-        return
-    id = sent.get("id") or sent.get("key", {}).get("id") or ""  # Each of WAHA's engines has its own shape.
-    print(stable(id["_serialized"] if isinstance(id, dict) else id))
+        id = sent.get("id") or sent["key"]["id"]  # Each of WAHA's engines has its own shape.
+        print(stable(id.get("id") or id.get("_serialized") or id["$1"] if isinstance(id, dict) else id))
+    except urllib.error.URLError as error:
+        if getattr(error, "code", 0) < 500:  # It was not sent, and the gateway will try again.
+            sys.exit(f"WAHA at {WAHA}: {error}")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        pass  # It may have been sent, as after a 5xx. With no id printed, it is not sent twice.
 
 
-def number(chat):
-    """None for a group, a channel or a status."""
-    if chat.endswith("@lid"):
-        chat = waha(f"/api/{quote(SESSION)}/lids/{quote(chat)}").get("pn")
-        if not chat:
-            raise OSError("WAHA does not know the number behind a sender yet")
-    digits, _, kind = chat.partition("@")
-    return digits.partition(":")[0] if kind in ("c.us", "s.whatsapp.net") else None
+def number(chat, known=None):
+    """The phone number of a chat, or its LID if WhatsApp hides that. None for a group, a channel or a status."""
+    name, _, kind = chat.partition("@")
+    name = name.partition(":")[0]
+    if kind != "lid":
+        return name if kind in ("c.us", "s.whatsapp.net") else None
+    if not known or known.endswith("@lid"):
+        try:
+            known = waha(f"/api/{quote(SESSION)}/lids/{quote(name + '@lid')}").get("pn")
+        except urllib.error.HTTPError:  # Some engines keep no such table.
+            known = None
+    return number(known) if known and not known.endswith("@lid") else f"{name}@lid"
 
 
 def writer(event, payload):
     """With the approver's own account, only what they type to themselves: not our cards, nor a "sí" to a friend."""
+    data = payload.get("_data") or {}
     if not payload["fromMe"]:
-        return number(payload["from"])
+        key, info = data.get("key") or {}, data.get("Info") or {}
+        return number(payload["from"], key.get("remoteJidAlt") or key.get("senderPn") or info.get("SenderAlt"))
     if os.environ.get("WAHA_OWN_NUMBER") != "1" or payload.get("source") != "app":
         return None
-    me = number(event["me"]["id"])
-    return me if number(payload["id"].split("_")[1]) == me else None
+    me, my_lid, chat = number(event["me"]["id"]), event["me"].get("lid"), payload["id"].split("_")[1]
+    if my_lid and chat.endswith("@lid"):
+        return me if chat.partition("@")[0] == my_lid.partition("@")[0].partition(":")[0] else None
+    other = number(chat)
+    return me if other == me else NOBODY_KNOWN if other and other.endswith("@lid") else None
 
 
 def is_forwarded(data):
@@ -92,9 +111,10 @@ def translate(event):
         payload = payload.get("after") or payload["before"]
     if not (sender := writer(event, payload)):
         return None
+    who = {"from": sender, "unsure": sender.endswith("@lid")}
     if kind in TAKEN_BACK:  # It may have been their yes, so it is a doubt, whatever it says now.
-        return {"id": event["id"], "from": sender, "at": event["timestamp"], "text": ""}
-    message = {"id": stable(payload["id"]), "from": sender, "at": payload["timestamp"]}
+        return who | {"id": event["id"], "at": event["timestamp"], "text": ""}
+    message = who | {"id": stable(payload["id"]), "at": payload["timestamp"]}
     if reaction := payload.get("reaction"):
         return message | {"quoting": stable(reaction["messageId"]), "reaction": reaction.get("text") or ""}
     # An empty text tells the gateway that something came which it cannot read, and which may be a stop.
@@ -122,8 +142,9 @@ class Relay(BaseHTTPRequestHandler):
             return 401
         try:
             if message := translate(json.loads(body)):
-                call(GATEWAY, {"Authorization": f"Bearer {os.environ['GATEWAY_BRIDGE_SECRET']}"}, message)
+                gateway(message)
         except OSError as error:
+            self.server.put_off_beat()
             self.log_error("Not handed on: %s", error)
             return 503
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -132,11 +153,28 @@ class Relay(BaseHTTPRequestHandler):
         return 200
 
 
+class Server(HTTPServer):
+    """It takes one event at a time, in order. In between it tells the gateway that none is waiting in WAHA."""
+
+    def put_off_beat(self):
+        """Leave WAHA the time to try again with whatever did not get through."""
+        self.beat_at = time.monotonic() + 2 * RETRIES_EVERY
+
+    def service_actions(self):
+        if time.monotonic() >= self.beat_at:
+            self.beat_at = time.monotonic() + 1.5
+            try:
+                gateway({"keeps_for": KEEPS_FOR})
+            except OSError:
+                self.put_off_beat()
+
+
 def relay():
     for name in ("WAHA_HMAC_KEY", "GATEWAY_BRIDGE_SECRET"):
         if not os.environ.get(name):
             sys.exit(f"{name} is not set.")
-    server = HTTPServer(("127.0.0.1", int(os.environ.get("RELAY_PORT", "8792"))), Relay)  # One at a time, in order.
+    server = Server(("127.0.0.1", int(os.environ.get("RELAY_PORT", "8792"))), Relay)
+    server.put_off_beat()
     print(f"Give WAHA the webhook http://127.0.0.1:{server.server_port}/", flush=True)
     server.serve_forever()
 

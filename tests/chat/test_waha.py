@@ -7,13 +7,17 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
+from gateway.channels.bridge import pulse
+from gateway.core.errors import Unavailable
 from gateway.store.loose import LooseMessages
 from tests.chat.bridge import Bridge
 from tests.chat.parts import JsonServer
+from tests.site import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "waha" / "bridge.py"
 GABRIEL, LID, ME, FRIEND = "5491155550142@c.us", "1234567@lid", "5491155550100@c.us", "5491155550177@c.us"
@@ -24,19 +28,23 @@ class Waha(JsonServer):
         from waha.generated import models
 
         self.models, self.sent, self.ids = models, [], itertools.count(1)
+        self.suffix, self.status = "", 201
 
     def respond(self, path, headers, request):
         if headers["X-Api-Key"] != "waha-key":
             return 401, {}
         if path == "/api/default/lids/1234567%40lid":
             return 200, self.models.LidToPhoneNumber(lid=LID, pn=GABRIEL).model_dump()
+        if "/lids/" in path:
+            return 200, {"pn": None}
         assert (path, request.keys() - self.models.MessageTextRequest.model_fields.keys()) == ("/api/sendText", set())
         self.sent.append(self.models.MessageTextRequest(**request))
-        return 201, {"id": {"_serialized": f"true_{request['chatId']}_CARD{len(self.sent)}"}}
+        return self.status, {"id": {"$1": f"true_{request['chatId']}_CARD{len(self.sent)}{self.suffix}"}}
 
     def tell(self, chat, *, mine=None, key="hmac-key", me=ME, kind=None, **content):
         """`mine` is the source of a message from the linked account itself."""
-        payload = {"id": f"{'true' if mine else 'false'}_{chat}_IN{next(self.ids)}", "timestamp": int(time.time())}
+        payload = {"id": f"{'true' if mine else 'false'}_{chat}_IN{next(self.ids)}{self.suffix}"}
+        payload["timestamp"] = int(time.time())
         payload |= {"from": me if mine else chat, "to": chat if mine else me, "fromMe": bool(mine), "participant": ""}
         payload |= {
             "source": mine or "app",
@@ -111,3 +119,61 @@ def test_yes_that_is_edited_or_deleted_does_not_stand(site, chat, waha):
             assert waha.tell(GABRIEL, body="", kind=kind) == 200
         site.poll()
     assert (site.effects(), site.run(run).yeses) == ([], {})
+
+
+@pytest.mark.slow
+@pytest.mark.promise(2)
+def test_thumb_on_another_note_to_oneself_approves_nothing(site, chat, waha):
+    waha.suffix = "_out"
+    run = site.propose()
+    with chat.webhook(site):
+        waha.tell(GABRIEL, me=GABRIEL, mine="app", reaction={"text": "👍", "messageId": f"true_{GABRIEL}_NOTE_out"})
+        site.poll()
+        assert site.run(run).yeses == {}
+        waha.tell(
+            GABRIEL, me=GABRIEL, mine="app", body="no", replyTo={"id": f"true_{GABRIEL}_CARD1_out", "hasMedia": False}
+        )
+        site.poll()
+    assert site.state(run) == "rejected"
+
+
+@pytest.mark.slow
+def test_card_that_may_have_left_before_a_500_is_not_sent_again(site, chat, waha):
+    waha.status = 500
+    site.propose()
+    site.restart()
+    site.poll()
+    assert len(waha.sent) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("data", [{}, {"key": {"remoteJidAlt": "5491155550142@s.whatsapp.net"}}])
+def test_stop_from_a_lid_that_waha_cannot_look_up_is_not_lost(site, chat, waha, data):
+    run = site.propose()
+    with chat.webhook(site):
+        waha.tell(GABRIEL, body="sí", replyTo={"id": "CARD1", "hasMedia": False})
+        assert waha.tell("999@lid", body="no", replyTo={"id": "CARD1", "hasMedia": False}, _data=data) == 200
+        site.poll()
+    assert (site.effects(), site.state(run)) == ([], "rejected" if data else "pending")
+
+
+@pytest.mark.slow
+@pytest.mark.promise(10)
+def test_nothing_starts_while_the_relay_is_silent_nor_on_a_yes_from_before_dropped_events(
+    site, chat, waha, monkeypatch
+):
+    run, store = site.propose(), site.app.store
+    site.reply(run)
+    store.write_note(pulse.NOTE, {"heard_at": time.time() - 10})
+    with pytest.raises(Unavailable, match="gone silent"):
+        site.poll()
+    assert (site.effects(), site.state(run)) == ([], "approved")
+    now = time.time
+    with monkeypatch.context() as later, chat.webhook(site):
+        later.setattr(pulse, "time", SimpleNamespace(time=lambda: now() + 27, sleep=time.sleep))
+        eventually(lambda: store.read_note(pulse.NOTE)["heard_at"] > now())
+        site.restart()
+        site.poll()
+    assert (site.effects(), site.state(run)) == ([], "pending")
+    assert site.cli("verify", run).returncode == 0

@@ -6,6 +6,7 @@ Nothing is read before the secret is checked, and nothing is acknowledged before
 import hmac
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -17,18 +18,19 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from gateway.asgi import body_within, serving
-from gateway.channels.bridge import inbound
+from gateway.channels.bridge import inbound, pulse
 from gateway.channels.chat.ports import Keep
 from gateway.core import limits
 from gateway.core.errors import GatewayError
 from gateway.core.text import one_line
+from gateway.store.runs import Store
 
 log = logging.getLogger(__name__)
 
 _MOST_BYTES = 128 * limits.KB
 
 
-def route(secret: str, keep: Keep, wake: Callable[[], None]) -> Route:
+def route(secret: str, runs: Store, keep: Keep, wake: Callable[[], None]) -> Route:
     async def receive(request: Request) -> Response:
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
         is_ours = hmac.compare_digest(offered.strip().encode("latin-1"), os.fsencode(secret))
@@ -40,18 +42,32 @@ def route(secret: str, keep: Keep, wake: Callable[[], None]) -> Route:
 
     def store(body: bytes) -> Response:
         try:
-            message = inbound.parse(body)
+            posted = inbound.posted(body)
         except ValueError as error:
             log.warning("A message from the bridge was refused: %s.", cause := one_line(str(error), 200))
             return _refusal(400, "bad_message", f"The message was refused: {cause}.")
         try:
-            kept = keep([message])
+            kept = _take(runs, keep, posted)
         except (OSError, GatewayError) as error:
             log.error("Cannot store a message from the bridge: %s", error)
             return _refusal(503, "not_stored", "It was not stored. Send it again.")
         return JSONResponse({"kept": kept}, background=BackgroundTask(wake) if kept else None)
 
     return Route("/v1/bridge", receive, methods=["POST"])
+
+
+def _take(runs: Store, keep: Keep, posted: inbound.Handed | inbound.Beat) -> bool:
+    """Store what was posted. Returns whether there is news for the service."""
+    if isinstance(posted, inbound.Beat):
+        return pulse.note_beat(runs, keep, posted.keeps_for)
+    if (kept := keep([posted.message])) or not posted.is_unsure:
+        return kept
+    log.warning(
+        "The bridge cannot tell who %s is. It may have been a stop, so earlier yeses are asked for again. "
+        "If that is an approver, make it their `bridge` in the config.",
+        posted.message.person.removeprefix("bridge:"),
+    )
+    return keep([inbound.gap(0, time.time())])
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """What a bridge hands back. Trusted here: that it has the secret, which the endpoint has checked. Its shape is not."""
 
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gateway.channels.chat.ports import Kind, Message
+from gateway.channels.chat.ports import Gap, Kind, Message
 from gateway.core import jsontext
 from gateway.core.text import decode
 
@@ -12,10 +13,44 @@ _MILLISECONDS = 1e11  # As seconds, that would be the year 5138.
 _KEYS = ("id", "from", "at", "quoting", "text", "reaction")
 
 
-def parse(raw: bytes) -> Message:
-    """Raises ValueError with a sentence for the bridge's author. Keys that are not ours are dropped."""
+@dataclass(frozen=True)
+class Beat:
+    keeps_for: float  # Seconds for which the bridge's source keeps a message that it cannot hand on.
+
+
+@dataclass(frozen=True)
+class Handed:
+    message: Message
+    is_unsure: bool  # The bridge could not find out the sender's usual address.
+
+
+def posted(raw: bytes) -> Handed | Beat:
+    """What a bridge posted. Raises ValueError with a sentence for the bridge's author."""
+    if "keeps_for" not in (document := _object(raw)) or "id" in document:
+        return Handed(_message(document), document.get("unsure") is True)
+    if type(seconds := document["keeps_for"]) not in (int, float) or not 10 <= seconds <= 10**7:
+        raise ValueError('"keeps_for" must be from 10 to 10,000,000 seconds')
+    return Beat(seconds)
+
+
+def parse(raw: bytes) -> Message | Gap:
+    """An event as it was stored."""
+    return gap(*times) if (times := (document := _object(raw)).get("gap")) else _message(document)
+
+
+def gap(since: float, until: float) -> Gap:
+    raw = jsontext.dump({"gap": [since, until]}) + b"\n"
+    return Gap(_time(until), _time(since), _time(until), False, raw)
+
+
+def _object(raw: bytes) -> jsontext.Json:
     if not isinstance(document := jsontext.parse(decode(raw)), dict):
         raise ValueError("it must be one JSON object")
+    return document
+
+
+def _message(document: jsontext.Json) -> Message:
+    """Keys that are not ours are dropped."""
     fields = {key: document[key] for key in _KEYS if document.get(key) is not None}
     given = [key for key in ("text", "reaction") if key in fields]
     if len(given) != 1 or not isinstance(content := fields[given[0]], str):

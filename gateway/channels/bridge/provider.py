@@ -4,9 +4,10 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from gateway.channels.bridge import inbound
+from gateway.channels.bridge import inbound, pulse
 from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent, Unreachable
 from gateway.channels.programs import run_program
 from gateway.core.errors import ConfigError, Unavailable
@@ -66,12 +67,16 @@ class Bridge(ChatProvider):
     def route(self, keep: Keep, wake: Callable[[], None]) -> "Route":
         from gateway.channels.bridge.endpoint import route  # noqa: PLC0415 (starlette)
 
-        return route(self._secret(), keep, wake)
+        return route(self._secret(), self._store, keep, wake)
 
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
         from gateway.channels.bridge.endpoint import serve_alone  # noqa: PLC0415 (starlette)
 
         return nullcontext() if self.shares_the_api_port else serve_alone(self.route(keep, wake), *self._endpoint)
+
+    def catch_up(self, keep: Keep, *, past: datetime | None = None) -> None:
+        if self._store.first_unclaimed_at():
+            pulse.await_beat(self._store, past.timestamp() if past else 0)
 
     def diagnose(self) -> Iterator[Finding]:
         name, program, (host, port) = self.name, self._own.send_command[0], self._endpoint
