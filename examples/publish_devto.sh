@@ -51,6 +51,7 @@ faults=$(jq -r --rawfile body "$post" --arg name "${post##*/}" '
     | "The image \(.[:80]) is not on the web, and DEV.to would drop it. Upload it, and link to its URL."),
   (.files[].name | select(. != $name) | "The file \(.) would not be published: only \($name) is."),
   (.payload | select((.tags | length) > 4) | "DEV.to takes at most 4 tags."),
+  (.payload | select(.id and .tags == null) | "An update replaces the tags of the post. Give them, or [] for none."),
   (.payload | select(.cover_image and .main_image) | "Give cover_image or main_image, not both."),
   ($body | select(test("\\S") | not) | "The post is empty."),
   ($body | select(utf8bytelength > 800 * 1024) | "The post is over 800 kB, which is the most that DEV.to takes."),

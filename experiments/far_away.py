@@ -58,7 +58,7 @@ def _race(*without: str) -> tuple[float, float]:
 
 
 def idle() -> Iterator[Row]:
-    """The commands of a minute's watch, from one poll on, times 60. The baseline asks about each folder every minute."""
+    """A minute's commands, times 60. The baseline asks about each folder once a minute."""
     with office() as (site, front):
         site.propose()
         serve(site)
@@ -72,7 +72,7 @@ def idle() -> Iterator[Row]:
 
 
 def waiting() -> Iterator[Row]:
-    """The agents use the Python client, each for a run of its own. The baseline is the same service before they come."""
+    """The agents use the Python client, each for its own run. The baseline is the service before they come."""
     with fresh_site() as site:
         site.configure(http={"listen": (port := free_port())}, mailbox={"poll_every": None})
         key, secret = Keys(site.app.store).add("agents", ["deploy"])

@@ -45,7 +45,7 @@ class Unit:
             path /= place.name
         if not force and path.exists() and path.read_bytes() != self.text.encode():
             raise GatewayError(f"{path} exists, and differs. Pass --force to replace it, or --name for a second unit.")
-        warnings = self._write_secrets()
+        warnings = self._write_secrets() + (self._manager.warnings() if isinstance(self._manager, Launchd) else [])
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(self.text.encode())
         path.chmod(0o644)  # launchd refuses a unit that others can write.

@@ -120,6 +120,14 @@ class Launchd:
         folder = Path("/Library/LaunchDaemons") if self.job.user else Path.home() / "Library/LaunchAgents"
         return folder / f"{name}.plist"
 
+    def warnings(self) -> list[str]:
+        guarded = (Path.home() / name for name in ("Desktop", "Documents", "Downloads"))
+        return [
+            f"macOS keeps a service out of {place}, so it would not start. Move {self.job.folder} elsewhere."
+            for place in guarded
+            if self.job.folder.is_relative_to(place)
+        ] + ["On a stop, launchd may give a running action only a minute. Its run then ends as unknown."]
+
     def commands(self, name: str) -> list[str]:
         start = "sudo launchctl bootstrap system" if self.job.user else "launchctl bootstrap gui/$(id -u)"
         return [f"{start} {shlex.quote(str(self.place(name)))}", shlex.join(["tail", "-f", str(self._log(name))])]

@@ -131,6 +131,7 @@ def test_front_matter_is_shown_and_hashed_as_the_payload_and_an_id_updates_that_
         (b"![[chart.png]]", "chart.png is not"),
         (b"---\nseries: We are #1\n---\nHello", "line 2, # starts a comment"),
         (b"---\ntags: #llm, #email\n---\nHello", "line 2, # starts a comment"),
+        (b"---\nid: 7\n---\nHello", "update replaces the tags"),
         (b"\n", "empty"),
     ],
 )

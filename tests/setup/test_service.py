@@ -102,6 +102,12 @@ def test_a_stop_does_not_cut_the_longest_action_short(service, site):
     assert plistlib.loads(service("--launchd", "--print").out.encode())["ExitTimeOut"] > 7200
 
 
+def test_launchd_unit_in_a_folder_that_macos_guards_is_warned_of(gateway, bench, home):
+    with Site(bench, home / "Documents" / "site") as site:
+        ran = gateway("service", "--config", site.config_file, "--launchd")
+    assert "keeps a service out of" in ran.out + ran.err
+
+
 def test_print_writes_nothing(service, site, home):
     assert "[Service]" in service("--systemd", "--print").out
     assert not list(home.iterdir()) and not list(site.folder.glob("*.env"))
