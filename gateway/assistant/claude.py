@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from anthropic.types import Message
 
 _FIRST_PAUSE = 0.5
+_TRIAL = 20.0  # Seconds for trying the key.
 _GLANCE = 0.1  # Seconds between looks at `stop`.
 
 
@@ -65,6 +66,18 @@ def complete(settings: AssistantSettings, system: str, message: str, schema: Jso
             if stop.wait(pause):
                 raise Stopped
             attempt += 1
+
+
+def try_key(settings: AssistantSettings) -> None:
+    """Ask for one token, which proves the key, its credit and the model's name. Raises as `complete` does."""
+    key = _key(settings)
+    import anthropic  # noqa: PLC0415 (library)
+
+    with anthropic.Anthropic(api_key=key, base_url=settings.base_url, timeout=_TRIAL, max_retries=0) as client:
+        try:
+            client.messages.create(model=settings.model, max_tokens=1, messages=[{"role": "user", "content": "Hi"}])
+        except anthropic.APIError as error:
+            raise _explain(error, settings, key) from None
 
 
 def _key(settings: AssistantSettings) -> str:

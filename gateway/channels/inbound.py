@@ -59,7 +59,16 @@ class ToGateway:
     asks_for_list: bool = False  # It opens with "pending", and has further words.
 
 
-Target = ToRuns | ToDigest | ToHeld | ToAssistant | ToGateway
+@dataclass(frozen=True)
+class ToHello:
+    """The message answers the greeting that this person was sent."""
+
+    person: str
+    sender: str
+    is_aside: bool  # It lies in a folder in which a yes does not count.
+
+
+Target = ToRuns | ToDigest | ToHeld | ToAssistant | ToGateway | ToHello
 
 
 class Inbound(Protocol):

@@ -8,8 +8,9 @@ import logging
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 
+from gateway.channels import hello
 from gateway.channels.digests.occasions import answer_pending
-from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToRuns
+from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToHello, ToRuns
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import stops
 from gateway.core.errors import Damaged, GatewayError, NotFound
@@ -28,6 +29,7 @@ from gateway.store.loose import LooseMessages
 
 log = logging.getLogger(__name__)
 
+_UNREAD = ("unreadable", "too_large", "too_long", "too_deep", "too_many_parts")
 _STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read again, as after a restore.
 
 
@@ -62,6 +64,8 @@ class _Router:
                 self._to_held(target)
             case ToAssistant():
                 self._to_assistant(target)
+            case ToHello():
+                self._to_hello(target)
             case ToGateway():
                 self._to_gateway(target, self._message.reading)
 
@@ -115,6 +119,21 @@ class _Router:
     def _list(self, writer: Approver) -> None:
         if datetime.now(UTC) - self._message.when.arrived_at < _STILL_WANTED:
             answer_pending(self._context, writer, self._message.origin(writer), self._message.id)
+
+    def _to_hello(self, target: ToHello) -> None:
+        """A reply to a greeting is about no run. It is loose only if it is a stop, or could not be read to its end."""
+        message, reading = self._message, self._message.reading
+        is_loose = reading.objection is Objection.PLAIN or reading.command is Command.LIST or reading.reason in _UNREAD
+        if is_loose and self._to_gateway(ToGateway(), reading):
+            return
+        if not (claimed := message.writer(proven=False)) or claimed.id != target.person:
+            hello.refuse(self._context, target.person, message.id, "other_address", target.sender)
+        elif not message.writer():
+            hello.refuse(self._context, target.person, message.id, "unauthenticated", target.sender)
+        elif target.is_aside:
+            hello.refuse(self._context, target.person, message.id, "aside", target.sender)
+        else:
+            hello.hear(self._context, target.person, message.id, message.raw)
 
     def _to_digest(self, target: ToDigest) -> None:
         """Pass a reply to a digest to its runs. Words beyond the numbers are loose, and about every listed run."""

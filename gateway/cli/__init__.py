@@ -15,39 +15,54 @@ from gateway.client import slim
 from gateway.core.errors import GatewayError
 
 # Where each is (a function, or a Typer with commands of its own), and its line in --help, which so loads none.
-COMMANDS = {
-    "demo": ("demo:demo", "See the whole loop on an embedded mail server."),
-    "init": ("setup:init", "Write a gateway.toml and a sample proposal."),
-    "doctor": ("setup:doctor", "Check the installation, and say how to mend it."),
-    "service": ("setup:service", "Write a systemd or launchd unit for `gateway serve`."),
-    "authorize": ("authorize:authorize", "Let the gateway use a Gmail or Microsoft 365 mailbox."),
-    "pair": ("pair:pair", "Connect a person's Telegram."),
-    "serve": ("serve:serve", "Read replies and run what is approved, until stopped."),
-    "poll": ("serve:poll", "One pass of the service."),
-    "propose": ("runs:propose", "Freeze a proposal and mail it to the scope's approvers."),
-    "wait": ("runs:wait", "Wait for a run to end."),
-    "cancel": ("runs:cancel", "Withdraw a run that has not started."),
-    "renew": ("runs:renew", "Ask again for a run that failed or never started."),
-    "digest": ("operate:digest", "Mail each approver one numbered list of what waits for them."),
-    "pause": ("operate:pause", "Start nothing until `resume`."),
-    "resume": ("operate:resume", "End a pause."),
-    "resolve": ("operate:resolve", "Settle an unknown run, once you have checked what happened."),
-    "list": ("listing:list_runs", "List runs, newest first."),
-    "show": ("show:show", "Tell one run's story."),
-    "verify": ("verify:verify", "Check the evidence, offline and without writing."),
-    "export": ("archive:export", "Write a period's evidence."),
-    "prune": ("archive:prune", "Remove ended runs."),
-    "read-reply": ("read_reply:read_reply_command", "Show how replies would be read."),
-    "signatures": ("operate:signatures", "List the lines that are ignored in each person's replies."),
-    "ask": ("assistant:ask", "Have Claude draft what you ask for, and propose it."),
-    "board": ("assistant:board", "List the assistant's tasks, with the state of each."),
-    "delegate": ("assistant:delegate", "Give one task to a worker of its own."),
-    "run": ("run:run", "Ask, wait, and run a command once it is approved."),
-    "sendmail": ("sendmail:sendmail", "Propose the mail on standard input, as it stands."),
-    "mcp": ("mcp:mcp", "Serve MCP, or put another MCP server behind approval."),
-    "hook": ("hook:hook", "Be Claude Code's PreToolUse hook."),
-    "key": ("keys:commands", "Manage the keys with which agents use the HTTP API."),
+_GROUPS = {
+    "Set up": {
+        "demo": ("demo:demo", "See the whole loop on an embedded mail server."),
+        "init": ("setup:init", "Write a gateway.toml and a sample proposal."),
+        "doctor": ("setup:doctor", "Check the installation, and say how to mend it."),
+        "hello": ("operate:hello", "Mail an approver how it works, and check that they are heard."),
+        "authorize": ("authorize:authorize", "Let the gateway use a Gmail or Microsoft 365 mailbox."),
+        "pair": ("pair:pair", "Connect a person's Telegram."),
+        "service": ("setup:service", "Write a systemd or launchd unit for `gateway serve`."),
+    },
+    "Operate": {
+        "status": ("status:status", "One screen: are replies read, and what waits or is stuck."),
+        "serve": ("serve:serve", "Read replies and run what is approved, until stopped."),
+        "poll": ("serve:poll", "One pass of the service."),
+        "digest": ("operate:digest", "Mail each approver one numbered list of what waits for them."),
+        "pause": ("operate:pause", "Start nothing until `resume`."),
+        "resume": ("operate:resume", "End a pause."),
+        "resolve": ("operate:resolve", "Settle an unknown run, once you have checked what happened."),
+    },
+    "Ask for approval": {
+        "propose": ("runs:propose", "Freeze a proposal and mail it to the scope's approvers."),
+        "wait": ("runs:wait", "Wait for a run to end."),
+        "cancel": ("runs:cancel", "Withdraw a run that has not started."),
+        "renew": ("runs:renew", "Ask again for a run that failed or never started."),
+        "run": ("run:run", "Ask, wait, and run a command once it is approved."),
+    },
+    "Connect agents": {
+        "mcp": ("mcp:mcp", "Serve MCP, or put another MCP server behind approval."),
+        "hook": ("hook:hook", "Be Claude Code's PreToolUse hook."),
+        "sendmail": ("sendmail:sendmail", "Propose the mail on standard input, as it stands."),
+        "key": ("keys:commands", "Manage the keys with which agents use the HTTP API."),
+    },
+    "Use the assistant": {
+        "ask": ("assistant:ask", "Have Claude draft what you ask for, and propose it."),
+        "board": ("assistant:board", "List the assistant's tasks, with the state of each."),
+        "delegate": ("assistant:delegate", "Give one task to a worker of its own."),
+    },
+    "Look back": {
+        "list": ("listing:list_runs", "List runs, newest first."),
+        "show": ("show:show", "Tell one run's story."),
+        "verify": ("verify:verify", "Check the evidence, offline and without writing."),
+        "export": ("archive:export", "Write a period's evidence."),
+        "prune": ("archive:prune", "Remove ended runs."),
+        "read-reply": ("read_reply:read_reply_command", "Show how replies would be read."),
+        "signatures": ("operate:signatures", "List the lines that are ignored in each person's replies."),
+    },
 }
+COMMANDS = {name: entry for group in _GROUPS.values() for name, entry in group.items()}
 # What works through GATEWAY_URL, and so in the slim distribution.
 _REMOTE = {"propose", "wait", "cancel", "renew", "list", "show", "run", "sendmail", "mcp", "hook"}
 _LACKING = "Needs the full install."
@@ -86,8 +101,11 @@ class _Group(TyperGroup):
 
     def format_commands(self, ctx: object, formatter: Any) -> None:
         present = _REMOTE if slim.is_slim() else COMMANDS
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, line if name in present else _LACKING) for name, (_, line) in COMMANDS.items()])
+        width = max(map(len, COMMANDS))
+        for title, group in _GROUPS.items():
+            with formatter.section(title):
+                rows = [(name.ljust(width), line if name in present else _LACKING) for name, (_, line) in group.items()]
+                formatter.write_dl(rows)
 
 
 app = typer.Typer(

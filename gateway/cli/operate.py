@@ -1,4 +1,4 @@
-"""What an operator does to a running gateway: `pause`, `resume`, `resolve`, `digest` and `signatures`."""
+"""What an operator does to a running gateway: `pause`, `resume`, `resolve`, `digest`, `hello` and `signatures`."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -8,19 +8,25 @@ import typer
 
 from gateway.app import App
 from gateway.channels.digests.occasions import send_all
+from gateway.channels.hello import greet
 from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, say, say_json
 from gateway.cli.runs import print_status
 from gateway.client.local import Local, local_user
 from gateway.core import limits
 from gateway.core.errors import ConfigError, NotFound
+from gateway.core.run import MAIL
 from gateway.core.settings import Settings
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.core.times import stamp
 from gateway.core.tokens import redact
 from gateway.flow import manage
+from gateway.flow.outbox import send_answers
+from gateway.flow.queues import Queues
 from gateway.flow.restore import take_stock
+from gateway.service.health import health
 from gateway.store import pause as brake
+from gateway.store.hellos import Hellos
 from gateway.store.signatures import Signatures
 
 Reason = Annotated[str, typer.Option("--reason", help="Why, for the record. Approvers and agents may see it.")]
@@ -67,6 +73,33 @@ def digest(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         say_json(sent)
     else:
         say("\n".join(f"{one['to']}: {len(one['run_ids'])} waiting" for one in sent) or "Nothing waits for anyone.")
+
+
+def hello(
+    person: Annotated[
+        str | None, typer.Argument(metavar="[PERSON]", help="A name or an address. Default: all who have not answered.")
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Mail an approver how it works. Their reply proves that they can be heard, and teaches their signature."""
+    with App(config) as app:
+        chosen, hellos = person and _id_of(app.settings, person), Hellos(app.store)
+        everyone = {one.id: one for one in app.settings.everyone_asked}
+        people = [one for id, one in everyone.items() if (id == chosen if chosen else not hellos.has_heard(id))]
+        for one in people:
+            greet(app, one)
+        with app.channels[0].outlet() as outlet:
+            trouble = send_answers(app, outlet, Queues(app.backoff, MAIL, backs_off=False), lambda: True)
+        is_reading = health(app)["reading"]
+    if trouble:
+        complain(f"{trouble} The greeting is stored; `gateway serve` or `poll` will mail it.")
+    if as_json:
+        say_json([{"person": one.id, "to": one.emails[0]} for one in people])
+    else:
+        say("\n".join(f"Wrote to {one.emails[0]}" for one in people) or "Every approver has answered already.")
+    if people and not is_reading:
+        complain("Start `gateway serve`, or no reply is heard.")
 
 
 class Finding(StrEnum):

@@ -9,11 +9,12 @@ from typing import Annotated, Any
 import typer
 
 from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, say, say_json, seconds_in
+from gateway.client.backend import Backend
 from gateway.client.connect import connect
 from gateway.client.intake import read_files, with_environment
-from gateway.client.waiting import APPROVED_OR_BEYOND, Waiter
+from gateway.client.waiting import APPROVED_OR_BEYOND, Waiter, silence
 from gateway.core import limits
-from gateway.core.errors import ProposalError, Unavailable
+from gateway.core.errors import GatewayError, ProposalError, Unavailable
 from gateway.core.proposal import parse_proposal
 from gateway.core.states import OPEN
 
@@ -40,13 +41,13 @@ def propose(
         ) from None
     files = read_files(proposal.files, None if file == "-" else Path(file).parent)
     with closing(connect(config)) as gateway:
-        _print_proposed(gateway.propose(proposal, files), as_json)
+        _print_proposed(gateway, gateway.propose(proposal, files), as_json)
 
 
 def renew(run: RunArgument, reason: Reason = "", config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Ask again, as a new run, for one that failed or never started."""
     with closing(connect(config)) as gateway:
-        _print_proposed(gateway.renew(run, reason), as_json)
+        _print_proposed(gateway, gateway.renew(run, reason), as_json)
 
 
 def wait(
@@ -76,9 +77,12 @@ def cancel(run: RunArgument, reason: Reason = "", config: ConfigOption = None, a
         print_status(gateway.cancel(run, reason), as_json)
 
 
-def _print_proposed(status: dict[str, Any], as_json: bool) -> None:
+def _print_proposed(gateway: Backend, status: dict[str, Any], as_json: bool) -> None:
     if status["warning"]:
         complain(status["warning"])
+    with suppress(GatewayError):  # The run exists, so its id must be printed.
+        if status["state"] in OPEN and (unheard := silence(gateway)):
+            complain(unheard)
     if as_json:
         say_json(status)
         return

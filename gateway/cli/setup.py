@@ -21,6 +21,7 @@ _LABELS = {"ok": "ok", "warning": "warn", "failure": "FAIL"}
 def init(
     address: Annotated[str | None, typer.Option(help="The mailbox that sends requests and reads replies.")] = None,
     approver: Annotated[list[str] | None, typer.Option(help="Who approves; repeatable. Default: the address.")] = None,
+    name: Annotated[str | None, typer.Option(help="Your name, under which your mail goes out.")] = None,
     provider: Annotated[str | None, typer.Option(help="gmail, microsoft, fastmail, icloud or other.")] = None,
     imap: Annotated[str | None, typer.Option(help="A host, or a URL such as imaps://imap.example.org:993.")] = None,
     smtp: Annotated[str | None, typer.Option(help="A host, or a URL such as smtp://smtp.example.org:587.")] = None,
@@ -44,6 +45,7 @@ def init(
     authserv_id: Annotated[str | None, typer.Option(help="Whose Authentication-Results to trust.")] = None,
     ca_file: Annotated[Path | None, typer.Option(help="A private authority's certificate, as PEM.")] = None,
     dns_server: Annotated[str | None, typer.Option(help="For DKIM keys. Default: the system's resolver.")] = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not try the password.")] = False,
     config: Annotated[
         Path | None, typer.Option("--config", "-c", callback=chosen_config, help="Where to write. Default: here.")
     ] = None,

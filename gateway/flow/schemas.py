@@ -61,6 +61,7 @@ def check_payload(scope: Scope, payload: Json) -> None:
         raise ConfigError(f"The scope's `schema` is not a usable JSON Schema: {cause}.") from None
     if problem:
         place = ".".join(["payload", *map(str, problem.absolute_path)])
+        source = f" Front matter is read only from a file named {scope.front_matter}." if scope.front_matter else ""
         raise ProposalError(
-            f"The payload does not fit the scope's schema: {one_line(f'{place}: {problem.message}', 300)}."
+            f"The payload does not fit the scope's schema: {one_line(f'{place}: {problem.message}', 300)}.{source}"
         )

@@ -133,8 +133,9 @@ def _content_type(name: str, content: bytes) -> tuple[str, dict[str, str]]:
 
 
 def name_of(settings: Settings, address: str) -> str:
-    """The name that [people] gives to an address, or an empty string."""
-    return next((one_line(p.name) for p in settings.people.values() if p.name and address in p.emails), "")
+    """The name that [people] gives to an address, or that of the mailbox's owner, or an empty string."""
+    owner = settings.mailbox.owner if address in settings.mailbox.addresses else None
+    return one_line(next((p.name for p in settings.people.values() if p.name and address in p.emails), owner or ""))
 
 
 def seal(

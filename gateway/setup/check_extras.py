@@ -1,9 +1,10 @@
-"""The optional sections: the assistant, the API and the mail port. Nothing is contacted, and no port is opened."""
+"""The optional sections: the assistant, the API and the mail port. Only the model is contacted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from gateway.assistant.claude import try_key
 from gateway.assistant.prompt import usable_scopes
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.findings import Finding, failure, failure_of, is_set, ok, warning
 from gateway.core.settings import Settings
 from gateway.core.settings.http import Listener
@@ -24,9 +25,19 @@ def check_assistant(settings: Settings) -> Iterator[Finding]:
     elif not scopes:
         yield warning("assistant", "It has no scope to propose in.", "Give it a script or send_email scope.")
     else:
-        yield ok("assistant", f"{variable} is set, and was not tried. It may propose in: {', '.join(scopes)}.")
+        yield _try_key(settings, scopes)
     if settings.assistant.ask_address and not settings.timezone:
         yield warning("assistant", "It cannot send anything later, since no time zone is set.", "Set `timezone`.")
+
+
+def _try_key(settings: Settings, scopes: Iterable[str]) -> Finding:
+    try:
+        try_key(settings.assistant)
+    except Unavailable as error:
+        return warning("assistant", f"Its key could not be tried. {error}")
+    except ConfigError as error:
+        return failure_of("assistant", error)
+    return ok("assistant", f"{settings.assistant.model} took the key. It may propose in: {', '.join(scopes)}.")
 
 
 def check_http(settings: Settings, store: Store) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from gateway.core.times import stamp
 from gateway.flow.ports import Context
 from gateway.flow.restore import take_stock
 from gateway.service.health import health
+from gateway.store.hellos import Hellos
 from gateway.store.index.queries import Row
 from gateway.store.index.runs_table import DAMAGED, Mark
 from gateway.store.pause import standing_pause
@@ -115,6 +116,15 @@ def check_polling(context: Context) -> Iterator[Finding]:
     for part, outage in state["outages"].items():
         detail = f"{part.capitalize()} mail has failed since {outage['since']}: {outage['detail']}"
         yield warning("outage", detail, "The service keeps trying, and clears this when it succeeds.")
+
+
+def check_hellos(context: Context) -> Iterator[Finding]:
+    hellos, everyone = Hellos(context.store), context.settings.everyone_asked
+    if silent := [id for id in dict.fromkeys(one.id for one in everyone) if not hellos.has_heard(id)]:
+        detail = f"No answer to a hello yet from {', '.join(silent)}, so their first yes may not be heard."
+        yield warning("hello", detail, "Run `gateway hello`, and have them reply from their usual mail app.")
+    else:
+        yield ok("hello", "Every approver has answered a hello.")
 
 
 def _read_again(store: Store) -> None:

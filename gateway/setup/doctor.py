@@ -57,6 +57,7 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
         yield from _check("notes", check_runs.check_notes(app))
     if trip is None:  # A round trip does its own reading, and is as good with the service stopped.
         yield from _check("poll", check_runs.check_polling(app))
+        yield from _check("hello", check_runs.check_hellos(app))
     elif mail_works:
         yield from _check("request", round_trip(app, trip.to, trip.timeout))
 

@@ -16,6 +16,7 @@ from gateway.core.validation import explain
 from gateway.letters.wording import render
 from gateway.mail.passwords import KEYRING_SERVICE
 from gateway.setup.interview import APP_PASSWORDS, Answers, Flags, interview
+from gateway.setup.logins import tried
 from gateway.store import durable
 
 _SAMPLE = {
@@ -41,23 +42,10 @@ def init(target: Path | None, flags: Flags, tell: Callable[[str], None], *, forc
     # Not beside the config: that is often a repository, or the folder that an agent works in.
     password_file = user_config().parent / f"{quote(str(answers.mailbox['address']), safe='@')}.password"
     in_file = answers.password_store == "file"
-    text = render(
-        "setup/gateway.toml.j2",
-        mailbox=answers.mailbox,
-        approvers=answers.approvers,
-        language=answers.language,
-        timezone=answers.timezone,
-        ask_address=answers.ask_address,
-        contacts=answers.contacts,
-        store=answers.password_store,
-        password_command=["cat", str(password_file)],
-    )
-    try:
-        settings = Settings.model_validate(tomllib.loads(text), context={"path": path})
-        content = text.encode()
-    except ValueError as error:
-        cause = explain(error) if isinstance(error, ValidationError) else "an answer has unprintable characters"
-        raise GatewayError(f"Nothing was written, since {cause}.") from None
+    settings, content = _config(answers, path, password_file)
+    if not flags.offline:
+        answers = tried(answers, settings, flags, tell)
+        settings, content = _config(answers, path, password_file)
 
     path.parent.mkdir(parents=True, exist_ok=True)
     if answers.password and in_file:
@@ -75,6 +63,25 @@ def init(target: Path | None, flags: Flags, tell: Callable[[str], None], *, forc
     else:
         tell(f"Left {sample} as it was.")
     tell(_next_steps(answers, path, sample))
+
+
+def _config(answers: Answers, path: Path, password_file: Path) -> tuple[Settings, bytes]:
+    text = render(
+        "setup/gateway.toml.j2",
+        mailbox=answers.mailbox,
+        approvers=answers.approvers,
+        language=answers.language,
+        timezone=answers.timezone,
+        ask_address=answers.ask_address,
+        contacts=answers.contacts,
+        store=answers.password_store,
+        password_command=["cat", str(password_file)],
+    )
+    try:
+        return Settings.model_validate(tomllib.loads(text), context={"path": path}), text.encode()
+    except ValueError as error:
+        cause = explain(error) if isinstance(error, ValidationError) else "an answer has unprintable characters"
+        raise GatewayError(f"Nothing was written, since {cause}.") from None
 
 
 def _refuse_to_replace(path: Path, force: bool) -> None:

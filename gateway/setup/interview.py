@@ -20,6 +20,8 @@ APP_PASSWORDS = {
     "fastmail": "Make an app password for IMAP and SMTP in Fastmail's settings, under Privacy & Security.",
     "icloud": "Make an app-specific password at https://account.apple.com.",
 }
+_NO_NAME = "-"
+_NAME_CHARS = 100
 _ENTRA = (
     "Microsoft takes no password over IMAP, so the gateway uses OAuth. Register an app at https://entra.microsoft.com, "
     "add http://localhost as its redirect URI for desktop applications, "
@@ -32,6 +34,7 @@ class Flags:
     """Answers that came on the command line."""
 
     address: str | None = None
+    name: str | None = None
     approver: Sequence[str] | None = None
     provider: str | None = None
     imap: str | None = None
@@ -50,6 +53,7 @@ class Flags:
     ask_address: str | None = None
     timezone: str | None = None
     contact: Sequence[str] | None = None
+    offline: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,10 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
     language = questions.ask(
         "--language", flags.language, "Language of the mails, en or es", one_of("en", "es"), default="en"
     )
+    if flags.name or questions.at_terminal:
+        question = "Your name, under which your mail goes out"
+        if name := questions.ask("--name", flags.name, question, _name, default=_NO_NAME).removeprefix(_NO_NAME):
+            mailbox["owner"] = name
     ask_address, timezone = _assistant(flags, questions, mailbox["address"])
     contacts: dict[str, list[str]] = {}
     for entry in flags.contact or ():
@@ -142,6 +150,12 @@ def _assistant(flags: Flags, questions: Questions, address: str) -> tuple[str | 
     default = here if "/" in here and not here.startswith("Etc/") else None  # A server's UTC is nobody's own time.
     question = "Your time zone, such as America/Argentina/Buenos_Aires"
     return ask_address, questions.ask("--timezone", flags.timezone, question, _zone, default=default)
+
+
+def _name(answer: str) -> str:
+    if len(answer) > _NAME_CHARS or not answer.isprintable():
+        raise ValueError(f"give a name of at most {_NAME_CHARS} characters, on one line")
+    return answer
 
 
 def _zone(answer: str) -> str:

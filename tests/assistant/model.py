@@ -109,6 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
             status, headers, body = 404, {}, error("not_found_error", "Not found")
         elif KEY not in (self.headers["X-Api-Key"], self.headers.get("Authorization", "").removeprefix("Bearer ")):
             status, headers, body = 401, {}, error("authentication_error", f"Invalid: {self.headers['Authorization']}")
+        elif request["max_tokens"] == 1:  # `doctor` tries the key.
+            status, headers, body = 200, {}, message("", "max_tokens")
         else:
             status, headers, body = self.server.model._respond(request)
         content = json.dumps(body).encode()

@@ -32,6 +32,8 @@ COMMANDS = {
     "service": ["--print"],
     "authorize": [""],
     "pair": ["--timeout 0"],
+    "hello": ["", "--json"],
+    "status": ["", "--json"],
     "digest": ["", "--json"],
     "propose": ["{proposal}", "{proposal} --json"],
     "wait": ["{run} --timeout 0", "{run} --timeout 0 --json"],

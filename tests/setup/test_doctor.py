@@ -18,7 +18,7 @@ WHATSAPP = {"phone_number_id": "1", "api_url": "http://127.0.0.1"} | dict.fromke
 def test_a_fresh_installation_passes_with_a_warning_that_nothing_polls(site):
     ran = site.cli("doctor")
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert "never read the mailbox" in ran.stdout and "0 failure(s), 1 warning(s)" in ran.stdout
+    assert "never read the mailbox" in ran.stdout and "0 failure(s), 2 warning(s)" in ran.stdout
 
 
 def test_doctor_sends_nothing_runs_nothing_and_takes_no_reply(doctor, site, bench):

@@ -17,6 +17,12 @@ from tests.site import ANA, GABRIEL
 OWN_SERVER = ("--address", GATEWAY, "--approver", GABRIEL, "--imap", "imap.example.org", "--smtp", "smtp.example.org")
 
 
+@pytest.fixture
+def gateway(gateway):
+    """`init` would try the password at servers that these tests only name."""
+    return lambda *arguments, **how: gateway(*arguments, *["--offline"] * (arguments[0] == "init"), **how)
+
+
 def password_of(config):
     settings = load_settings(config)
     return Password(settings.mailbox, settings.mailbox.address, settings.folder).secret()
@@ -29,7 +35,7 @@ def test_what_init_writes_passes_doctor_and_its_sample_goes_out(gateway, site, b
     assert "gateway propose proposal.json" in ran.out and "gateway pair" in ran.out
 
     checked = gateway("doctor", "--json")
-    assert (checked.code, [f["check"] for f in checked.findings(status="warning")]) == (0, ["poll"])
+    assert (checked.code, [f["check"] for f in checked.findings(status="warning")]) == (0, ["poll", "hello"])
 
     assert gateway("propose", "proposal.json").code == 0
     bench.reply(bench.wait_for(GABRIEL, lambda mail: True), "approve", GABRIEL)
@@ -187,11 +193,12 @@ def test_at_a_terminal_a_typo_is_asked_again_and_the_password_is_not_shown(home)
         ("or other: ", "gmail"),
         (f"[{ANA}]: ", ""),
         ("[en]: ", ""),
+        ("goes out [-]: ", "Ana Paz"),
         ("[file]: ", ""),
         ("App password: ", PASSWORD),
     ]
     ours, theirs = pty.openpty()
-    command, screen = [sys.executable, "-m", "gateway", "init"], ""
+    command, screen = [sys.executable, "-m", "gateway", "init", "--offline"], ""
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True) as process:
         try:
             for prompt, answer in [*dialogue, ("`gateway pair`.\r\n", "")]:

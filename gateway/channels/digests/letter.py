@@ -100,13 +100,13 @@ def write_digest(
         "buttons": say.buttons(subject, "approve_all") if all(is_whole) and len(shown) > 1 else [],
         "digest": digest_hash,
     }
-    return envelope.seal(_mail(say, values), settings, listings.key_of(digest_hash), [to], subject, [])
+    return envelope.seal(plain_mail(say, values), settings, listings.key_of(digest_hash), [to], subject, [])
 
 
 def write_nothing_waits(settings: Settings, to: str, thread: Sequence[str], remarks: Sequence[str]) -> Letter:
     say = Wording(settings)
     values = {"headline": say("digest.none"), "remarks": remarks}
-    return envelope.seal(_mail(say, values), settings, "digest", [to], say("digest.none"), thread)
+    return envelope.seal(plain_mail(say, values), settings, "digest", [to], say("digest.none"), thread)
 
 
 def write_held(
@@ -121,10 +121,10 @@ def write_held(
         "cards": [(card, []) for card in shown],
     }
     thread = [id for id in place["thread"] if "=?" not in id]
-    return envelope.seal(_mail(say, values), settings, HELD, [place["to"]], subject, thread)
+    return envelope.seal(plain_mail(say, values), settings, HELD, [place["to"]], subject, thread)
 
 
-def _mail(say: Wording, values: Json) -> envelope.Mail:
+def plain_mail(say: Wording, values: Json) -> envelope.Mail:
     values = {"cards": [], "first": [], "buttons": [], "digest": ""} | values
     return envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
 

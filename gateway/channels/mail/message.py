@@ -4,9 +4,10 @@ import logging
 from collections.abc import Sequence
 from functools import cached_property, partial
 
+from gateway.channels import hello
 from gateway.channels.digests import held
 from gateway.channels.digests import reply as digest_reply
-from gateway.channels.inbound import Inbound, Later, Target, ToAssistant, ToDigest, ToGateway, ToHeld, ToRuns
+from gateway.channels.inbound import Inbound, Later, Target, ToAssistant, ToDigest, ToGateway, ToHeld, ToHello, ToRuns
 from gateway.channels.mail import match, parked, requests
 from gateway.channels.mail.examine import examine, trust_of, when_of
 from gateway.channels.mail.key_ring import KeyRing
@@ -61,7 +62,10 @@ class MailMessage(Inbound):
     def reading(self) -> Reading:
         person = self.writer(proven=False)
         known = Signatures(self._context.store).of(person.id) if person else []
-        reading = read_loose(self.raw, vocabulary_of(self._context.settings), known)
+        if self._greeted:
+            reading: Reading = hello.read(self._context, self._greeted, self.raw)
+        else:
+            reading = read_loose(self.raw, vocabulary_of(self._context.settings), known)
         return (
             reading.unclear("too_large")
             if self._mail.cut_short and reading.verdict is not Verdict.AUTOMATIC
@@ -77,6 +81,8 @@ class MailMessage(Inbound):
         if run_ids := match.locate(context, headers, self._mail):
             run_ids, choices = digest_reply.spread(context, run_ids, headers, self._mail)
             return ToDigest(run_ids, choices) if choices else ToRuns(run_ids)
+        if self._greeted and self.reading.verdict is not Verdict.AUTOMATIC:
+            return ToHello(self._greeted, headers.sender, not self._mail.labels.isdisjoint({ASIDE, "TRASH"}))
         if not self.writer(proven=False) or self.reading.verdict is Verdict.AUTOMATIC:
             return None
         if user := requests.writer(context, headers):
@@ -152,6 +158,15 @@ class MailMessage(Inbound):
             return False  # It answers a run that was pruned, or a mail of ours that belongs to none.
         answers_a_plan = any(self._context.store.find(Mark.EXECUTED, id) for _, id in headers.references)
         return answers_a_plan or to <= settings.own_addresses
+
+    @cached_property
+    def _greeted(self) -> str | None:
+        """The person whose greeting this answers."""
+        headers, tag = self._headers, subject_tag(self._headers.subject)
+        thread, person = [id for _, id in headers.references], self._claimed.id if self._claimed else ""
+        if OWN_MARK in headers or requests.writer(self._context, headers):
+            return None
+        return hello.answered(self._context, tag.plan_hash, tag.token, thread, person)
 
     @cached_property
     def _claimed(self) -> Approver | None:

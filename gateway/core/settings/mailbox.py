@@ -72,6 +72,8 @@ class MailboxSettings(Login, OAuth):
     """The gateway's address. It may be the approver's own."""
     name: str | None = None
     """The display name on its mail. Without it, requests come from "Approvals"."""
+    owner: str | None = None
+    """Your name, under which a plan's mail goes out if `name` is not set."""
     imap: str = ""
     """Such as `"imaps://imap.example.org"`, unless the provider is known. `imap://` means STARTTLS. Clear text is
     allowed only on loopback.
