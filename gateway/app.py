@@ -63,7 +63,7 @@ class App:
             case "script":
                 from gateway.executors.script import Script
 
-                return Script(lambda: self.settings, self.store.state / "work")
+                return Script(lambda: self.settings, self.store.state)
             case "send_email":
                 from gateway.executors.send_email import SendEmail
 

@@ -72,7 +72,7 @@ def refusal_table() -> str:
             match node:
                 case ast.Call(ast.Name("Refusal"), [ast.Attribute(attr=name), *_]):
                     by_code.setdefault(checks.Code[name], []).append(f"`{check.__name__}`")
-    assert set(by_code) == set(checks.Code), "a code belongs to no check"
+    assert set(by_code) == set(checks.Code) - set(glossary.CAUSES), "a code belongs to no check"
     rows = (
         [
             f"`{code}`",

@@ -51,7 +51,13 @@ class EmailApproval(AgentMiddleware):
 
     def _call(self, request: Any) -> ToolCall:
         call, thread = request.tool_call, request.runtime.config.get("configurable", {}).get("thread_id")
-        return ToolCall(self._terms, call["name"], call["args"], [str(thread), call["id"]], lambda: request.state)
+        ids, function = [str(thread), call["id"]], _function_of(request.tool)
+        return ToolCall(self._terms, call["name"], call["args"], ids, lambda: request.state, function)
+
+
+def _function_of(tool: Any) -> object:
+    functions = [function for name in ("func", "coroutine") if (function := getattr(tool, name, None))]
+    return functions[0] if len(functions) == 1 else functions or getattr(tool, "_run", None)
 
 
 def _noted(claim: Claim, result: Any) -> Any:

@@ -31,7 +31,7 @@ class EmailApproval:
 
     def __init__(self, scope: str, **options: Unpack[Options]) -> None:
         self._terms = Terms(scope, **options)
-        self._tools: set[str] = set()
+        self._tools: dict[str, object] = {}  # By name, the function behind each.
         # The SDK shows a tool only what its run began with. Refusals since then are kept here, by the run's `usage`.
         self._told: dict[int, list[Any]] = {}
 
@@ -41,7 +41,14 @@ class EmailApproval:
         for item in saved.get_interruptions():
             if item.qualified_name in self._tools:
                 with suppress(ValueError, TypeError):  # The tool itself tells the model of such arguments.
-                    call = ToolCall(self._terms, item.qualified_name, _parse(item.arguments), [item.call_id], list)
+                    call = ToolCall(
+                        self._terms,
+                        item.qualified_name,
+                        _parse(item.arguments),
+                        [item.call_id],
+                        list,
+                        self._tools[item.qualified_name],
+                    )
                     if await _is_undecided(call):
                         continue
                 saved.approve(item)
@@ -49,6 +56,7 @@ class EmailApproval:
 
     def __call__(self, given: Any) -> Any:
         tool = given if isinstance(given, FunctionTool) else function_tool(given)
+        function = getattr(tool, "__wrapped__", tool.on_invoke_tool)
         # The SDK turns an exception or a timeout into a result, which would pass for done.
         bare = set_function_tool_failure_error_function(copy.copy(tool), None)
         bare.timeout_behavior, bare.timeout_error_function = "raise_exception", None
@@ -56,7 +64,9 @@ class EmailApproval:
 
         def call_of(context: Any, arguments: Json, call_id: str) -> ToolCall:
             told = self._told.get(id(context.usage))
-            return ToolCall(terms, tool.qualified_name, arguments, [call_id], lambda: [context.turn_input, told])
+            return ToolCall(
+                terms, tool.qualified_name, arguments, [call_id], lambda: [context.turn_input, told], function
+            )
 
         async def must_wait(context: Any, arguments: Json, call_id: str) -> bool:
             return await _is_undecided(call_of(context, arguments, call_id))
@@ -85,7 +95,7 @@ class EmailApproval:
                 raise
             return self._tell(context, outcome) if isinstance(outcome, ToolAnswer) else outcome
 
-        self._tools.add(tool.qualified_name)
+        self._tools[tool.qualified_name] = function
         gated = copy.copy(tool)
         gated.on_invoke_tool, gated.timeout_seconds = invoke, None  # Its timeout is for the work, not for the person.
         if self._terms.pause:

@@ -46,9 +46,23 @@ class _Gated(WrapperToolset):
             arguments = values.whole(tool_args, "arguments")
         except ValueError as error:
             return f"The call was not made: {error}."
-        call = ToolCall(self.terms, name, arguments, [ctx.conversation_id, ctx.tool_call_id], lambda: ctx.messages)
+        call = ToolCall(
+            self.terms,
+            name,
+            arguments,
+            [ctx.conversation_id, ctx.tool_call_id],
+            lambda: ctx.messages,
+            _function_of(tool),
+        )
         outcome: Any = call.refusal()
         outcome = outcome or await self.terms.gate.call_async(call, act)
         if isinstance(outcome, Waiting):
             raise ApprovalRequired(outcome.about)
         return outcome.content if isinstance(outcome, ToolAnswer) else outcome
+
+
+def _function_of(tool: Any) -> object:
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(schema, "function", None)

@@ -5,7 +5,7 @@ framework only pauses. The call's id is its key, and the claim and the report st
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -18,10 +18,12 @@ from gateway.client.claim import Claim, Errors, ask
 from gateway.client.endings import AlreadyDone, Snapshot, StillOpen, run_from
 from gateway.client.intake import with_environment
 from gateway.core import jsontext
+from gateway.core.binding import Binding
 from gateway.core.errors import NotFound, ProposalError, WrongState
 from gateway.core.jsontext import Json
 from gateway.core.proposal import make_proposal
 from gateway.core.states import State
+from gateway.doors.bound_function import of_tool
 from gateway.doors.calls import summary_of, why_not
 from gateway.doors.gate import Gate, NoClaim
 from gateway.doors.python import Gateway
@@ -36,6 +38,7 @@ class Options(TypedDict, total=False):
     expires_in: str | timedelta | None
     timeout: float | None
     failed_on: Errors
+    not_shown: Collection[str]
     gateway: Gateway | None
 
 
@@ -48,6 +51,7 @@ class Terms:
     expires_in: str | timedelta | None = None
     timeout: float | None = None  # Seconds. Then the request is withdrawn, and the model is told.
     failed_on: Errors = ()
+    not_shown: Collection[str] = ()  # Variables and attributes that the yes is not bound to.
     gateway: Gateway | None = None
 
     @property
@@ -79,6 +83,11 @@ class ToolCall:
     arguments: Json
     ids: Sequence[str | None]  # The conversation's and the call's.
     history: Callable[[], object]  # The conversation so far, in any form that prints its tool results.
+    function: object = None  # What the framework calls.
+
+    def bind(self) -> Binding:
+        left_out = self.terms.not_shown
+        return of_tool(self.tool, self.function, [left_out] if isinstance(left_out, str) else left_out)
 
     def ask(self, backend: Backend) -> str:
         terms, payload = self.terms, {"tool": self.tool, "arguments": self.arguments}
@@ -88,7 +97,7 @@ class ToolCall:
             return str(run["run_id"])
         fields = {"decision_scope": terms.scope, "summary": terms.summary(self.tool, self.arguments), "key": key}
         proposal = make_proposal(fields | {"payload": payload, "risks": terms.risks, "expires_in": terms.expires_in})
-        proposal = with_environment(proposal)
+        proposal = with_environment(proposal.model_copy(update={"binding": self.bind()}))
         if corrected := self._corrected(backend):
             with suppress(WrongState):  # A parallel call has just become its revision.
                 return ask(backend, proposal.model_copy(update={"revises": corrected}))

@@ -87,7 +87,7 @@ def _ask(context: Context, request: Request) -> Json:
         Worker(context, turn_id, FIRST_WORKER).work()
     report = _report(context, turn_id, is_new=is_new)
     if _normal(turn.request) != _normal(text):
-        report["warning"] = "This key belongs to an earlier request with other words. For a new one, use a new key."
+        report["warning"] = "This key belongs to an earlier request with other words. Nothing new was asked."
     return report
 
 

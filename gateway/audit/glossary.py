@@ -113,7 +113,7 @@ REMEDIES: dict[str, str] = {
     Code.NOT_SHOWN: "Answer that run's own request.",
     Code.SELF_APPROVAL: "Wait for another approver.",
     Code.SCOPE_REMOVED: "Put the scope back, then `gateway renew` the run.",
-    Code.EXECUTOR_CHANGED: "If the change was meant, `gateway renew` the run.",
+    Code.EXECUTOR_CHANGED: "Answer the new request. If none came, `gateway renew` the run.",
     Code.EXPIRED: "`gateway renew` the run.",
     Code.PLAN_CHANGED: "Find out who made the change, then propose it again.",
     Code.FILE_CHANGED: "Find out who made the change, then propose it again.",
@@ -122,6 +122,8 @@ REMEDIES: dict[str, str] = {
 # Why a run ended or stepped back, where that is no refusal's code.
 CAUSES = {
     "withdrawn": "its proposer or an operator withdrew it",  # `gateway renew` asks again.
+    "bound_changed": "code, a file, a setting or the preview had changed",  # Answer the new request, or renew it.
+    "refused_at_start": "the check or the preview did not pass at the start",  # Once it would, `gateway renew`.
     "stopped": "someone who was asked stopped it before it started",  # Read their `words`.
     "undeliverable": "the mail server refused the request for good",  # Mend what `detail` names, and propose again.
     "policy_changed": "those who were asked can no longer approve it",  # Follow its `successor`, or renew it.

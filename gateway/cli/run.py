@@ -1,6 +1,8 @@
 """`run`."""
 
+import shlex
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -12,8 +14,9 @@ from gateway.client.endings import AlreadyDone
 from gateway.client.intake import with_environment
 from gateway.core.errors import GatewayError
 from gateway.core.proposal import make_proposal
+from gateway.core.states import CLAIMED
 from gateway.core.text import one_line
-from gateway.doors.command import carry_out, payload_of
+from gateway.doors.command import Command, carry_out
 
 NOT_RUN = 125  # As env and timeout say that the failure is their own.
 
@@ -27,17 +30,30 @@ def run(
     expires_in: Annotated[str | None, typer.Option(help='Such as "90m". Default: the scope\'s.')] = None,
     not_before: Annotated[str | None, typer.Option(help='When to run it, such as "2027-01-05T09:00".')] = None,
     timeout: Annotated[str | None, typer.Option(help="Stop waiting after this long. The request stays open.")] = None,
+    preview: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Show what this shell command prints, and run only if it still does."),
+    ] = None,
+    not_frozen: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="A file that is meant to change. Repeat for more.")
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Ask, wait, and run a command once it is approved. Exits as the command does, or with 125 if it did not run."""
     try:
-        seconds, payload = None if timeout is None else seconds_in(timeout), payload_of(command)
-        fields = {"decision_scope": scope, "summary": summary or one_line(f"Run {payload['command']}", 200)}
+        seconds, step = None if timeout is None else seconds_in(timeout), Command(command, preview, not_frozen or ())
+        fields = {"decision_scope": scope, "summary": summary or one_line(f"Run {shlex.join(command)}", 200)}
         options = {"risks": risk, "key": key, "expires_in": expires_in, "not_before": not_before}
-        proposal = make_proposal(fields | {"payload": payload} | options)
         with closing(connect(config)) as gateway:
+            # After the action its preview may no longer work, and a retry must still find the run.
+            has_run = key and any(run["state"] in CLAIMED for run in gateway.find(scope, key)[:1])
+            binding = (replace(step, preview=None) if has_run else step).bind(gateway)
+            proposal = make_proposal(
+                fields | options | {"payload": step.payload(binding), "binding": binding.model_dump()}
+            )
             complain(f"Its approval is run {(run_id := ask(gateway, with_environment(proposal)))}.")
-            status = carry_out(gateway, Claimant(gateway, run_id, seconds).take())
+            claim = Claimant(gateway, run_id, seconds, bind=lambda: step.bind(gateway)).take()
+            status = carry_out(gateway, claim, step)
     except (GatewayError, OSError) as error:
         complain(str(error))
         status = 0 if isinstance(error, AlreadyDone) else NOT_RUN

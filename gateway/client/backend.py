@@ -10,6 +10,7 @@ from gateway.core.jsontext import Json
 
 if TYPE_CHECKING:
     from gateway.client.report import Report
+    from gateway.core.binding import Binding
     from gateway.core.proposal import Files, Proposal
 
 
@@ -41,10 +42,11 @@ class Backend(Protocol):
 
     def cancel(self, run: str, reason: str = "") -> Json: ...
 
-    def claim(self, run: str) -> Json:
+    def claim(self, run: str, binding: Binding | None = None) -> Json:
         """Take the one right to carry out an approved `caller` run: a `ticket`, and the frozen `payload`.
 
-        Raises NotReady if it is not to be had now. Whoever gets it must `report`.
+        Raises NotReady if it is not to be had now, as when `binding` is not the proposal's.
+        Whoever gets it must `report`.
         """
 
     def extend(self, run: str, ticket: str) -> Json:

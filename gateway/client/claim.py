@@ -6,8 +6,9 @@ The decorator, the adapters, the hook, the MCP wrapper and `gateway run` all act
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Self, TypeVar
 
 from gateway.client.backend import Backend
@@ -15,6 +16,7 @@ from gateway.client.endings import AlreadyDone, Snapshot, done, run_from
 from gateway.client.errors import NotReady, Unconfirmed
 from gateway.client.report import Ending, Report, check_result
 from gateway.client.waiting import AFTER_REFUSAL, Waiter
+from gateway.core.binding import Binding
 from gateway.core.errors import GatewayError, ProposalError, Unavailable, WrongState
 from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER
@@ -41,6 +43,7 @@ class Claim:
         self.plan_hash: str = granted["plan_hash"]
         self.payload: Json = granted["payload"]
         self.files: list[Json] = granted["files"]  # The name, size and SHA-256 of each.
+        self.unknown_exit_codes: Sequence[int] = granted.get("unknown_exit_codes", ())
         self.result: Json = {}
         self.detail = ""
         self.outcome: Ending = "done"  # What the end of a `with` reports, if there is no exception.
@@ -105,11 +108,18 @@ class Claim:
 
 
 class Claimant(Waiter):
-    """Waits for a run's approval, and claims it."""
+    """Waits for a run's approval, and claims it. `bind` finds out anew what the proposal's `binding` covered."""
 
-    def __init__(self, backend: Backend, run: str, timeout: float | None, failed_on: Errors = ()) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        run: str,
+        timeout: float | None,
+        failed_on: Errors = (),
+        bind: Callable[[], Binding | None] = lambda: None,
+    ) -> None:
         super().__init__(backend, run, timeout)
-        self._failed_on = failed_on
+        self._failed_on, self._bind = failed_on, bind
         self._claim: Claim | None = None
         self._claiming = threading.Lock()  # A cancelled coroutine's thread may still be at it.
         self._gone = False
@@ -151,15 +161,22 @@ class Claimant(Waiter):
                 return None
             if pause is None or self.status["state"] != State.APPROVED:
                 return pause
+            if (start := self.status["not_before"]) and datetime.now(UTC) < datetime.fromisoformat(start):
+                return pause
+            began = time.monotonic()
+            binding = self._bind()
+            pause = max(AFTER_REFUSAL, min(10 * (time.monotonic() - began), 30))  # A preview is not run back to back.
             try:
-                self._claim = Claim(self._backend, self._backend.claim(self._run), self._failed_on)
+                self._claim = Claim(self._backend, self._backend.claim(self._run, binding), self._failed_on)
             except NotReady:
-                self.status = self._backend.status(self._run)  # The claim may have found a stop.
-                return AFTER_REFUSAL
+                pass
             except Unavailable as error:  # It is certain that nothing was claimed. Unconfirmed is not, and goes up.
                 self._warn(f"{error} Run {self._run} is approved, and starts once that works again.")
                 return AFTER_REFUSAL
-        return None
+            else:
+                return None
+        goes_on = super()._look()  # The claim may have found a stop, or have asked again.
+        return pause if self.status["state"] == State.APPROVED else goes_on
 
 
 def ask(backend: Backend, proposal: Proposal) -> str:

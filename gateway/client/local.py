@@ -13,6 +13,7 @@ from gateway.client.errors import NotReady
 from gateway.client.report import Report
 from gateway.core import agenda, events, reply_commands, result
 from gateway.core.approval import NotYet
+from gateway.core.binding import Binding, of_the_door
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
@@ -26,7 +27,7 @@ from gateway.flow import execute
 from gateway.flow.execute import claim_as_caller, record
 from gateway.flow.freeze import key_digest
 from gateway.flow.manage import cancel, look
-from gateway.flow.propose import Proposed, propose, renew
+from gateway.flow.propose import Proposed, propose, renew, renew_for_caller
 from gateway.flow.schemas import schema_of
 from gateway.service.health import health
 from gateway.store.api_keys import is_key_proposer
@@ -92,14 +93,17 @@ class Local:
     def cancel(self, run: str, reason: str = "") -> Json:
         return _status(cancel(self.app, self._find(run), self.proposer, reason))
 
-    def claim(self, run: str) -> Json:
+    def claim(self, run: str, binding: Binding | None = None) -> Json:
         run_id = self._find(run)
-        claim = claim_as_caller(self.app, run_id, leased=self._leased)
+        claim = claim_as_caller(self.app, run_id, leased=self._leased, door=binding)
         if isinstance(claim, NotYet):
+            if binding or not of_the_door(self.app.store.folder(run_id).read().terms.bound):
+                renew_for_caller(self.app, run_id, binding)
             cause = _unclaimable(self.app.store.folder(run_id).read()) if claim is NotYet.NOT_APPROVED else claim
             raise NotReady(f"Run {run_id} cannot be claimed: {cause}. Do not act.")
         self._working[claim.ticket] = claim.worker
         frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "payload", "files"})
+        frozen["unknown_exit_codes"] = claim.approval.plan.policy.unknown_exit_codes
         seconds = claim.approval.plan.policy.timeout if self._leased else None
         return {"ticket": claim.ticket, **frozen, "lease_seconds": seconds}
 

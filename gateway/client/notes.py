@@ -17,7 +17,9 @@ class Note:
     def __init__(self, proposal: Proposal) -> None:
         self._about = digest([proposal.decision_scope, proposal.payload])
         cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        self._path = Path(cache, "gateway", "hook", self._about)
+        bound = proposal.binding.digests if proposal.binding else {}
+        whose = [bound.get(name) for name in ("session", "server", "environment")]  # Each has a note of its own.
+        self._path = Path(cache, "gateway", "hook", digest([self._about, whose]))
 
     def status(self, backend: Backend) -> Json | None:
         """The noted run, if its plan is this very call. Any program of the user's can write a note."""

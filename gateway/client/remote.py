@@ -11,6 +11,7 @@ import httpx
 from gateway.client.errors import BY_CODE, BadKey, Unconfirmed
 from gateway.client.report import Report
 from gateway.core import jsontext
+from gateway.core.binding import Binding
 from gateway.core.errors import ConfigError, GatewayError, NotFound, ProposalError, Unavailable
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
@@ -68,8 +69,9 @@ class Remote:
     def cancel(self, run: str, reason: str = "") -> Json:
         return dict(self._ask("POST", f"{_path(run)}/cancel", {"reason": reason}))
 
-    def claim(self, run: str) -> Json:
-        return dict(self._ask("POST", f"{_path(run)}/claim"))
+    def claim(self, run: str, binding: Binding | None = None) -> Json:
+        body = {"binding": binding.model_dump(mode="json")} if binding else None
+        return dict(self._ask("POST", f"{_path(run)}/claim", body))
 
     def extend(self, run: str, ticket: str) -> Json:
         return dict(self._ask("POST", f"{_path(run)}/extend", {"ticket": ticket}))

@@ -85,7 +85,7 @@ class Waiter:
         self._run = status["run_id"]
         if self._follow and status["asked_again"] and status["successor"]:
             self._run = status["successor"]
-            return self._look()
+            return Waiter._look(self)
         if status["state"] in self._enough:
             return None
         if status["state"] not in OPEN and not (self._follow and self._may_be_asked_again()):

@@ -4,11 +4,11 @@ Nothing is queued in memory. After any kill the same log gives the same agenda, 
 has a key, nobody is told the same thing twice.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from gateway.core import acknowledgements, line, listings, reply_commands, states
+from gateway.core import acknowledgements, limits, line, listings, reply_commands, states
 from gateway.core.approval import held_until, hold_notice
 from gateway.core.checks import Code
 from gateway.core.events import DkimKeys, Held, Judged, LateResult, LetGo, Paused, Recounted, ReplyAccepted, Withdrawn
@@ -25,6 +25,7 @@ POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled sinc
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
 # The reasons for which the gateway ends a run and asks again by itself, with what the new run's log says of each.
 ASKS_AGAIN = {
+    Code.BOUND_CHANGED.value: "Something that the request covered has changed.",
     POLICY_CHANGED: "Who must approve it has changed.",
     NEW_MACHINE: "The runs folder is new on this machine, and the earlier yes may have been spent.",
 }
@@ -76,6 +77,7 @@ def _about_the_run(run: Run) -> Iterator[Due]:
     elif run.ending and not (goes_on(run) or contradiction(run)):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
+        quiet = quiet or bool(what_changed(run) and run.successor)  # The new request says what changed.
         yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
     if run.state is State.APPROVED and (paused := run.latest(Paused)):
         yield Due(f"paused:{paused.seq}", "paused", tuple(person for person in run.asked if person.id in run.yeses))
@@ -177,7 +179,20 @@ def wants_renewal(run: Run) -> bool:
     settled = run.successor or {"not_renewed", "rolled_back"} & run.last.keys()
     read_late = read_too_late(run) and not run.terms.renewed_by_gateway
     recalled = recalled_for(run) and "delivered" not in run.last and not is_objected_to(run)
+    if what_changed(run):  # Only a caller knows what it would act on now, so its claim asks again.
+        recalled = may_follow_change(run) and not run.terms.policy.action.is_callers
     return not settled and bool(read_late or recalled)
+
+
+def what_changed(run: Run) -> Sequence[str]:
+    """The bound things whose change ended the run."""
+    return run.ending.changed if run.ending else ()
+
+
+def may_follow_change(run: Run) -> bool:
+    """Whether a change ended the run, and the gateway may ask about the new state of things."""
+    is_spent = run.terms.changes_in_a_row >= limits.CHANGES_IN_A_ROW or "delivered" in run.last
+    return bool(what_changed(run)) and not (is_spent or run.successor or is_objected_to(run))
 
 
 def goes_on(run: Run) -> bool:
@@ -192,6 +207,8 @@ def give_up_at(run: Run) -> datetime | None:
 
 def recalled_for(run: Run) -> str | None:
     """The reason of the run's ending, if it is one for which the gateway asks again."""
+    if what_changed(run):
+        return Code.BOUND_CHANGED
     return run.ending.reason if run.ending and run.ending.reason in ASKS_AGAIN else None
 
 

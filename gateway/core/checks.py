@@ -12,6 +12,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from gateway.core import limits, states, tokens
+from gateway.core.binding import named
 from gateway.core.events import Doubt, Held
 from gateway.core.jsontext import Json, sha256
 from gateway.core.pause import Pause
@@ -44,12 +45,15 @@ class Code(StrEnum):
     EXPIRED = "expired"
     PLAN_CHANGED = "plan_changed"
     FILE_CHANGED = "file_changed"
+    BOUND_CHANGED = "bound_changed"
+    REFUSED_AT_START = "refused_at_start"
 
 
 @dataclass(frozen=True)
 class Refusal:
     code: Code
     detail: str
+    changed: tuple[str, ...] = ()  # Bound things, by name.
 
 
 @dataclass(frozen=True)
@@ -208,8 +212,10 @@ def executor_unchanged(case: Case) -> Refusal | None:
         return None
     today = case.current.action
     edited = [path for path, digest in frozen.scripts.items() if today.scripts.get(path) != digest]
-    what = f"The script {edited[0]}" if edited and today.command == frozen.command else "The scope's executor"
-    return Refusal(Code.EXECUTOR_CHANGED, f"{what} changed after the plan was frozen.")
+    if edited and today.command == frozen.command:
+        changed = tuple(named("file", path) for path in edited)
+        return Refusal(Code.EXECUTOR_CHANGED, f"The script {edited[0]} changed after the plan was frozen.", changed)
+    return Refusal(Code.EXECUTOR_CHANGED, "The scope's executor changed after the plan was frozen.")
 
 
 def not_expired(case: Case) -> Refusal | None:

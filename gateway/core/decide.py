@@ -28,6 +28,8 @@ _ENDS_AS = {
     Code.EXPIRED: State.EXPIRED,
     Code.PLAN_CHANGED: State.TAMPERED,
     Code.FILE_CHANGED: State.TAMPERED,
+    Code.BOUND_CHANGED: State.TAMPERED,
+    Code.REFUSED_AT_START: State.CANCELLED,
 }
 
 
@@ -212,7 +214,8 @@ def called_off(case: Case, fault: Refusal) -> Event:
         return ENDINGS[State.EXPIRED](
             reason=PAUSED, detail="It was approved, and expired while the gateway was paused."
         )
-    return ENDINGS[_ENDS_AS[fault.code]](reason=fault.code, detail=fault.detail)
+    changed: Json = {"changed": fault.changed} if fault.changed else {}
+    return ENDINGS[_ENDS_AS[fault.code]](reason=fault.code, detail=fault.detail, **changed)
 
 
 def _bounce_detail(run: Run, report: str) -> str:

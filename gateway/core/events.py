@@ -58,7 +58,7 @@ class Asked(TypedDict):
 class Frozen(Event, name="frozen"):
     """The plan was proposed and frozen. It is always the first event."""
 
-    terms: Json  # `plan.json` without its token, `risks`, `payload`, `prepared` and `labels`.
+    terms: Json  # `plan.json` without its token, `risks`, `payload`, `prepared`, `labels`, `shown` and `unbound`.
     token_sha256: str  # Of the reply token. The index finds the run by these four digests.
     proposal_sha256: str  # Of everything that was proposed, and by whom.
     effect_sha256: str  # Of scope, payload and files alone.
@@ -396,6 +396,8 @@ class Released(Explained, name="released"):
 
 class Ended(Explained):
     """The run has ended. The event is named after the state in which it leaves the run."""
+
+    changed: Sequence[str] = ()  # The bound things that were no longer as the request had them.
 
 
 ENDINGS: dict[str, type[Ended]] = {

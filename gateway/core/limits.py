@@ -24,6 +24,13 @@ REFUSED_REPLIES_PER_RUN = 100  # Strangers' and robots' replies that a run keeps
 WORDS_CHARS = 8000  # Characters of a person's words that the log keeps.
 SCRIPT_OUTPUT_BYTES = 64 * KB  # What is kept of each of a script's output streams: its beginning and its end.
 HTTP_ANSWER_BYTES = 256 * KB  # What is read of the answer to an `http` call.
+PREVIEW_BYTES = 64 * KB  # What a preview prints, or a text file that `gateway run` shows.
+PREVIEW_SECONDS = 120  # Seconds for a preview, unless the scope's `timeout` is shorter.
+CHECK_SECONDS = 30  # The same for a check.
+BOUND_THINGS = 2000  # Files, variables and the like that one call binds.
+BOUND_FILE_BYTES = 1024 * MB  # A file that a command names. The request says that a larger one is not frozen.
+SOURCE_BYTES = 4 * MB  # A script or module that is searched for what it imports.
+CHANGES_IN_A_ROW = 3  # How often the gateway asks again because something bound has changed.
 RESULT_BYTES = 1 * MB  # The result that a caller reports.
 RUNNING_ACTIONS = 64  # Actions that one service runs at once.
 

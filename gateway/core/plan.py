@@ -131,6 +131,10 @@ class Terms(_Stored):
     renewed_by_gateway: bool = False
     authors: tuple[str, ...] = ()  # Of the earlier versions in its line.
     asked_before: tuple[Approver, ...] = ()  # They were asked about an earlier version, and can stop this one.
+    bound: dict[str, str] | None = (
+        None  # Keyed hashes: see `core/binding.py`. None in a plan from before there were any.
+    )
+    changes_in_a_row: int = 0  # How often the gateway has asked again in its line because one of those changed.
 
     @property
     def parent(self) -> str | None:
@@ -148,6 +152,8 @@ class Plan(Terms):
     payload: dict[str, Any]
     prepared: dict[str, Any] = {}  # What the executor made of the payload before the hash, such as a rendered mail.
     labels: dict[str, dict[str, Any]] = {}  # By payload key, the `title` and `default` in the scope's schema.
+    shown: dict[str, str] = {}  # What the request shows of bound things, by their names.
+    unbound: tuple[str, ...] = ()  # What could not be bound.
 
     @property
     def tag(self) -> str:

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from gateway.core import jsontext, limits, schedule
+from gateway.core.binding import Binding
 from gateway.core.errors import ProposalError
 from gateway.core.text import decode, one_line, visible
 from gateway.core.validation import OneOrMany, PositiveDuration, Strict, explain, suggestion
@@ -65,6 +66,7 @@ class Proposal(Strict):
         None,
         description='When to run it, if not at once: RFC 3339, or local to the gateway, such as "2027-01-05T09:00".',
     )
+    binding: Binding | None = Field(None, description="In a `caller` scope: what the claim must bring unchanged.")
 
     def given(self) -> jsontext.Json:
         """The proposal as JSON, without the fields that were left out."""
@@ -72,7 +74,7 @@ class Proposal(Strict):
 
     def additions(self) -> jsontext.Json:
         """The given fields that format 1 began without. An absent one changes no plan and no digest."""
-        return {name: value for name, value in self.given().items() if name not in _ORIGINAL}
+        return {name: value for name, value in self.given().items() if name not in {*_ORIGINAL, "binding"}}
 
     @field_validator("risks", "files", mode="before")
     @classmethod

@@ -14,11 +14,13 @@ from typing import Any, get_type_hints
 from gateway.client.endings import Snapshot
 from gateway.client.report import check_result
 from gateway.core import jsontext, tokens
+from gateway.core.binding import Binding
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.doors import values
+from gateway.doors.bound_function import of_function
 from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by, written_in_closure
 
 
@@ -32,7 +34,9 @@ class Function:
         self.closure = Captured(closure_of(function), {*not_shown, *rebound_by(function)}, written_in_closure(function))
         self._objects: dict[int, Captured] = {}
         known = {*self.signature.parameters, *function.__code__.co_freevars}
-        if not self.receiver and (unknown := {*not_shown} - known):
+        if not self.receiver and (
+            unknown := {*not_shown} - known - {*function.__globals__, *function.__code__.co_names}
+        ):
             raise TypeError(f"not_shown names {min(unknown)!r}, which {function.__qualname__} neither takes nor uses")
 
     def attributes(self, owner: object) -> Captured:
@@ -99,6 +103,13 @@ class Call:
             left_out |= variables.keys() - shown.keys()
         return payload | ({"not_shown": sorted(left_out)} if left_out else {})
 
+    def binding(self) -> Binding:
+        function = self._function
+        left_out = {name for _, captured, _ in self._surroundings() for name in captured.left_out}
+        has_owner = function.receiver and function.receiver not in function.not_shown
+        owner = self._bound.arguments[function.receiver or ""] if has_owner else None
+        return of_function(function.function, {*function.not_shown, *left_out}, owner)
+
     def repeats(self, earlier: Json) -> bool:
         """Whether `earlier` is this call's payload, but for what changes between one call and its repetition."""
         now = self.payload
@@ -113,14 +124,18 @@ class Call:
         """`text`, or what it makes of the arguments."""
         return text(*self._bound.args, **self._bound.kwargs) if callable(text) else text
 
+    def changed_since(self, frozen: Json) -> str | None:
+        """A variable or an attribute that no longer has the value which that payload shows."""
+        now = self.payload
+        shown = ((part, *pair) for part in ("closure", "object") for pair in frozen.get(part, {}).items())
+        return next((name for part, name, value in shown if now.get(part, {}).get(name) != value), None)
+
     def bound_to(self, frozen: Json) -> Callable[[], Any]:
         """The function with the values of a claimed payload. Raises ProposalError if that no longer describes it."""
-        now = self.payload
-        for part in ("closure", "object"):
-            for name in (name for name, value in frozen.get(part, {}).items() if now.get(part, {}).get(name) != value):
-                raise ProposalError(
-                    f"Nothing ran: {name} has changed since the request. If it is no setting, name it in not_shown."
-                )
+        if name := self.changed_since(frozen):
+            raise ProposalError(
+                f"Nothing ran: {name} has changed since the request. If it is no setting, name it in not_shown."
+            )
         thawed = {name: each.thaw(frozen["arguments"][name]) for name, each in self._frozen.items()}
         arguments: Any = self._bound.arguments | thawed
         bound = inspect.BoundArguments(self._bound.signature, arguments)

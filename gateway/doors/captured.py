@@ -33,8 +33,8 @@ class Captured:
 
     def __init__(self, variables: Json, not_shown: Collection[str], written: set[Place]) -> None:
         # A container that starts empty is where a function keeps its log or its cache. It changes with every call.
-        self._left_out = {name for name, value in variables.items() if _is_empty(value)} | {*not_shown}
-        self._written = {place for place in written if place[0] not in self._left_out}
+        self.left_out = {name for name, value in variables.items() if _is_empty(value)} | {*not_shown}
+        self._written = {place for place in written if place[0] not in self.left_out}
         self._at_first = self._as_they_are(variables)
         self._first = self.shown(variables)
 
@@ -46,7 +46,7 @@ class Captured:
         return {name for name, value in shown.items() if value != self._first.get(name) or "<secret " in str(value)}
 
     def _as_they_are(self, variables: Json) -> Json:
-        return {name: _shown(value, name) for name, value in variables.items() if name not in self._left_out}
+        return {name: _shown(value, name) for name, value in variables.items() if name not in self.left_out}
 
 
 def closure_of(function: Callable[..., Any]) -> Json:
@@ -67,7 +67,7 @@ def rebound_by(function: Callable[..., Any]) -> set[str]:
 def written_in_closure(function: Callable[..., Any], depth: int = 0) -> set[Place]:
     """The places in the closure that the function writes to, or that the functions in its closure do."""
     variables = closure_of(function)
-    places = {place for place in written_by(function) if place[0] in variables.keys() - rebound_by(function)}
+    places = {place for place in written_by(function.__code__) if place[0] in variables.keys() - rebound_by(function)}
     for name, held in variables.items():
         if inspect.isfunction(held) and depth < _DEEPEST // 2:
             places |= {(name, *place) for place in written_in_closure(held, depth + 1)}
@@ -116,7 +116,7 @@ def _masked(value: str | int, name: str) -> str | int:
 
 
 def _data(value: Any, name: str, leaf: Callable[[str | int, str], str | int], above: tuple[int, ...] = ()) -> Any:
-    """Any value as JSON. What is not data is shown by its type alone: its state is no part of the plan."""
+    """Any value as JSON. What is not data is shown by its type alone: its state is bound, and not shown."""
 
     def inner(item: Any, key: str = name) -> Any:
         return _data(item, key if key == name or not is_secret_name(name) else name, leaf, (*above, id(value)))

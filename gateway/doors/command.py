@@ -1,41 +1,54 @@
 """A shell command or a CI step behind approval. It runs here, with this terminal and this environment."""
 
-import hashlib
 import os
 import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.client.backend import Backend
 from gateway.client.claim import Claim
 from gateway.client.intake import child_environment
+from gateway.core.binding import Binding, differences, in_words
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.doors.bound_command import of_command, with_preview
 
 
-def payload_of(command: Sequence[str]) -> Json:
-    """A command as a payload. A program that is named by its path is pinned; what it reads or starts is not."""
-    if not shutil.which(program := command[0]):
-        raise ProposalError(f"There is no program {program!r} that can be run. For shell syntax, use: sh -c '...'")
-    payload = {"command": shlex.join(command), "folder": str(Path.cwd())}
-    if os.sep in program:
-        with Path(program).open("rb") as file:
-            payload["program_sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
-    return payload
+@dataclass
+class Command:
+    words: Sequence[str]
+    preview: str | None  # Shell text.
+    not_frozen: Collection[str]
+    found: Binding | None = None  # At the last look, without the preview.
+
+    def bind(self, backend: Backend) -> Binding:
+        if not shutil.which(program := self.words[0]):
+            raise ProposalError(f"There is no program {program!r} that can be run. For shell syntax, use: sh -c '...'")
+        self.found = of_command(self.words, self.not_frozen)
+        return with_preview(self.found, self.preview, child_environment(backend)) if self.preview else self.found
+
+    def payload(self, binding: Binding) -> Json:
+        return {"command": shlex.join(self.words), **binding.incidental}
+
+    def refuse_change(self, payload: Json) -> None:
+        """Look at the files once more, since a claim takes its time."""
+        now = of_command(self.words, self.not_frozen)
+        changed = differences(self.found.digests if self.found else {}, now.digests)
+        if changed or self.payload(now) != payload:
+            raise ProposalError(f"Nothing ran. Changed since the request: {in_words(changed) or self.words[0]}.")
 
 
-def carry_out(backend: Backend, claim: Claim) -> int:
+def carry_out(backend: Backend, claim: Claim, command: Command) -> int:
     """Returns the status that a shell would give."""
-    command = shlex.split(claim.payload["command"])
     environment = child_environment(backend) | {"GATEWAY_RUN_ID": claim.run_id, "GATEWAY_PLAN_HASH": claim.plan_hash}
     with claim:
         try:
-            if payload_of(command) != claim.payload:
-                raise ProposalError(f"{command[0]} has changed since the request, so it was not run.")
-            process = subprocess.Popen(command, env=environment, close_fds=False)  # For `<(...)` and `3< file`.
+            command.refuse_change(claim.payload)
+            process = subprocess.Popen(command.words, env=environment, close_fds=False)  # For `<(...)` and `3< file`.
         except (ProposalError, OSError) as error:
             claim.settle("failed", str(error))
             raise
@@ -51,7 +64,7 @@ def carry_out(backend: Backend, claim: Claim) -> int:
         code = process.wait()
         claim.result = {"exit_code": (status := 128 - code if code < 0 else code)}
         if code:  # A shell reports its child's signal as a status above 128.
-            claim.outcome = "unknown" if stops or status > 128 else "failed"
+            claim.outcome = "unknown" if stops or status > 128 or status in claim.unknown_exit_codes else "failed"
             claim.detail = f"The command exited with {status}."
     return status
 

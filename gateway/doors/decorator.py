@@ -14,10 +14,11 @@ from gateway.client.claim import Claim, Errors, ask
 from gateway.client.endings import AlreadyDone, ResultLost
 from gateway.client.intake import with_environment
 from gateway.core import jsontext
+from gateway.core.binding import Binding
 from gateway.core.errors import Damaged, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Proposal, make_proposal
-from gateway.core.states import FELL_THROUGH, UNCLAIMED
+from gateway.core.states import FELL_THROUGH, UNCLAIMED, State
 from gateway.doors import values
 from gateway.doors.calls import Call, Function, summary_of
 from gateway.doors.gate import Gate, NoClaim
@@ -45,7 +46,8 @@ def requires_approval(
 
     The function's name and all its arguments are frozen and mailed, and it is called with the frozen values, at most
     once per approval. If it is not approved, the call raises a kind of NotDone. What it closes over, and a method's
-    object, are shown too. `not_shown` names parameters, such as a context, and variables that are to be left out.
+    object, are shown too. The yes also covers its code and the globals that it names. `not_shown` names parameters,
+    such as a context, and variables that are to be left out.
 
     `summary` and `key` are strings, or functions of the same arguments. With a `key`, a repeated call asks nobody and
     runs nothing: it returns what the first returned, or raises for the way in which the first ended. Other arguments
@@ -78,6 +80,7 @@ def requires_approval(
             given = call.describe(summary)
             shown = given if summary else summary_of(function.__name__, call.arguments)
             own: Json = {"summary": shown, "key": call.describe(key), "payload": call.payload}
+            own["binding"] = call.binding().model_dump()
             own["not_before"] = not_before(*args, **kwargs) if callable(not_before) else not_before
             proposal = with_environment(make_proposal(fields | own))
             return _Errand(known, call, proposal, proposal.summary if summary else f"Call {function.__name__}")
@@ -115,6 +118,11 @@ class _Errand:
             if parts := " and ".join(f"`{part}`" for part in self._barred_parts(backend)):
                 raise ProposalError(f"{error} The approver must see all of the call: allow {parts} there.") from None
             raise
+
+    def bind(self) -> Binding:
+        if self.proposal.binding and self.call.changed_since(self.proposal.payload):
+            return self.proposal.binding  # The payload has become untrue, and must not be asked again: `ready` ends it.
+        return self.call.binding()
 
     def ready(self, claim: Claim) -> Callable[[], Any]:
         try:
@@ -170,7 +178,7 @@ class _Errand:
 
     def _was_this_call(self, run: Json) -> bool:
         function, payload = self.known.function, run["payload"]
-        if not payload or run["risks"] != [*self.proposal.risks]:
+        if not payload or run["state"] == State.TAMPERED or run["risks"] != [*self.proposal.risks]:
             return False
         # The earliest runs of format 1 hold only this much, even of a function with a closure or an object.
         bare = {"function": f"{function.__module__}.{function.__qualname__}", "arguments": self.call.arguments}

@@ -9,6 +9,7 @@ from gateway.client.backend import Backend
 from gateway.client.claim import Claim, Claimant, Errors, to_its_end
 from gateway.client.connect import connect
 from gateway.client.endings import AlreadyDone, NotDone, StillOpen
+from gateway.core.binding import Binding
 from gateway.doors.python import Gateway
 
 _T = TypeVar("_T")
@@ -19,6 +20,9 @@ NoClaim = AlreadyDone | NotDone | StillOpen
 class Errand(Protocol[_Result]):
     def ask(self, backend: Backend) -> str:
         """The id of the call's run, which it proposes if need be."""
+
+    def bind(self) -> Binding:
+        """What the call would act with, as it is now."""
 
     def instead(self, backend: Backend, cause: NoClaim) -> _Result:
         """What the call gives, or raises, when it may not act."""
@@ -33,7 +37,7 @@ class Gate:
     def call(self, errand: Errand[_T], act: Callable[[Claim], _T]) -> _T:
         with self.backend() as backend:
             try:
-                claim = Claimant(backend, errand.ask(backend), self.timeout, self.failed_on).take()
+                claim = Claimant(backend, errand.ask(backend), self.timeout, self.failed_on, errand.bind).take()
             except (AlreadyDone, NotDone, StillOpen) as cause:
                 return errand.instead(backend, cause)
             with claim:
@@ -43,7 +47,7 @@ class Gate:
         with await to_its_end(self.backend) as backend:
             try:
                 run = await to_its_end(lambda: errand.ask(backend))
-                claim = await Claimant(backend, run, self.timeout, self.failed_on).take_async()
+                claim = await Claimant(backend, run, self.timeout, self.failed_on, errand.bind).take_async()
             except (AlreadyDone, NotDone, StillOpen) as error:
                 cause = error
                 return await to_its_end(lambda: errand.instead(backend, cause))

@@ -18,6 +18,7 @@ from gateway.core.plan import CALLER
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import UNCLAIMED
 from gateway.core.text import decode, one_line
+from gateway.doors.bound_command import of_tool_call
 from gateway.doors.failsafe import RETRY, Decision
 
 _USUAL_SCOPE = "claude_code"
@@ -38,10 +39,11 @@ def decide(event: bytes, backend: Backend, scope: str | None, *, until: float, d
     note.keep(run := noted["run_id"] if noted and heard else ask(backend, proposal))
     # Elsewhere Claude Code ignores `defer`, and the call would go on unapproved.
     defer = defer and os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-") and "agent_id" not in call
-    claimant = Claimant(backend, run, 0 if defer else until - time.monotonic())
+    claimant = Claimant(backend, run, 0 if defer else until - time.monotonic(), bind=lambda: of_tool_call(call))
     try:
         claim = claimant.take()
     except StillOpen:
+        note.keep(claimant.status["run_id"])  # It may have been asked again.
         denial = _denial(backend, claimant.status)
         return denial._replace(defer=defer and claimant.status["state"] in UNCLAIMED)
     except (NotDone, AlreadyDone):
@@ -82,7 +84,8 @@ def _proposal(scope: str, call: Json, without: Collection[str]) -> Proposal:
     gist = next((given[name] for name in ("command", "file_path", "url") if name in given), "")
     summary = one_line(f"Claude Code: {call['tool_name']} {gist}", 200)
     payload = {"tool": call["tool_name"], "input": given, "cwd": call["cwd"]}
-    return with_environment(make_proposal({"decision_scope": scope, "summary": summary, "payload": payload}))
+    fields = {"decision_scope": scope, "summary": summary, "payload": payload}
+    return with_environment(make_proposal(fields | {"binding": of_tool_call(call).model_dump()}))
 
 
 def _denial(backend: Backend, status: dict[str, Any]) -> Decision:

@@ -95,6 +95,8 @@ def _taking_a_proposal(tool: Any) -> Any:
     """Give a tool the proposal's fields as its signature, where the SDK looks for arguments. Options are text."""
     parameters = []
     for name, field in Proposal.model_fields.items():
+        if name == "binding":  # That is for a door to find out, and not for a model to say.
+            continue
         kind: Any = str | None if field.default is None else field.annotation
         described: Any = Annotated[kind | None if field.default == () else kind, Field(description=field.description)]
         default = Parameter.empty if field.is_required() else field.default

@@ -18,6 +18,7 @@ from gateway.client.endings import AlreadyDone, NotDone, StillOpen
 from gateway.client.intake import child_environment, with_environment
 from gateway.client.notes import Note
 from gateway.client.waiting import silence
+from gateway.core.binding import Binding
 from gateway.core.errors import ConfigError, GatewayError, WrongState
 from gateway.core.jsontext import Json, check
 from gateway.core.proposal import Proposal, make_proposal
@@ -25,6 +26,7 @@ from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
+from gateway.doors.bound_command import of_server
 from gateway.doors.calls import summary_of, why_not
 from gateway.doors.failsafe import RETRY
 from gateway.doors.masks import masked_command
@@ -40,6 +42,7 @@ class Wrapper:
     gate: Collection[str]  # Tools that need approval, whatever they say of themselves.
     allow: Collection[str]  # Tools that need none.
     patience: float  # Seconds until a call is told to come back.
+    _binding: Binding = field(init=False)  # Of the server as it was started.
     _working: set[asyncio.Task[Any]] = field(default_factory=set)
     _to_correct: dict[str, str] = field(default_factory=dict)  # By tool, the run whose changes were asked for.
 
@@ -47,6 +50,7 @@ class Wrapper:
         check_is_callers(self.backend, self.scope)
         program, *arguments = self.command
         environment = child_environment(self.backend)
+        self._binding = of_server(self.command, environment)
         async with AsyncExitStack() as stack:
             try:
                 process = StdioServerParameters(command=program, args=arguments, env=environment)
@@ -99,7 +103,11 @@ class Wrapper:
         try:
             check(arguments, "arguments")
             payload = {"server": masked_command(self.command), "folder": str(Path.cwd()), "tool": name}
-            fields = {"decision_scope": self.scope, "summary": summary_of(name, arguments)}
+            fields = {
+                "decision_scope": self.scope,
+                "summary": summary_of(name, arguments),
+                "binding": self._binding.model_dump(),
+            }
             proposal = with_environment(make_proposal(fields | {"payload": payload | {"arguments": arguments}}))
             return await self._gated(upstream, context, proposal)
         except (GatewayError, OSError, ValueError) as error:
@@ -144,7 +152,9 @@ class Wrapper:
         while True:
             left = began + self.patience - time.monotonic()
             try:
-                return await Claimant(self.backend, run, min(left, _PROGRESS_EVERY)).take_async()
+                return await Claimant(
+                    self.backend, run, min(left, _PROGRESS_EVERY), bind=lambda: self._binding
+                ).take_async()
             except StillOpen:
                 if left <= _PROGRESS_EVERY:
                     raise

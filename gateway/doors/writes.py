@@ -6,18 +6,18 @@ What it empties or replaces is not among them. That may be the very thing that i
 import ast
 import inspect
 import textwrap
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from types import CodeType
 
 Place = tuple[str, ...]  # A variable, then keys and attributes.
 
 _ADDING = {"append", "extend", "insert", "add", "update", "setdefault"}
 
 
-def written_by(function: Callable[..., Any]) -> set[Place]:
+def written_by(code: CodeType) -> set[Place]:
     """The places that a function's source writes to. Empty where there is no source to read, as at a prompt."""
     try:
-        tree = ast.parse("if True:\n" + textwrap.indent(inspect.getsource(function.__code__), " "))
+        tree = ast.parse("if True:\n" + textwrap.indent(inspect.getsource(code), " "))
     except (OSError, SyntaxError):
         return set()
     return {place for target in _targets(tree) if (place := _place(target)[0])}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 MISSING = "missing"
 
-_SHELL = re.compile(r"(ba|da|z|k)?sh")
-_INTERPRETER = re.compile(rf"(python|pypy|ruby|perl|php)[\d.]*|{_SHELL.pattern}|node|deno|bun|pwsh|env|uv")
+SHELL = re.compile(r"(ba|da|z|k)?sh")
+_INTERPRETER = re.compile(rf"(python|pypy|ruby|perl|php)[\d.]*|{SHELL.pattern}|node|deno|bun|pwsh|env|uv")
 _ONE_FILE = re.compile(r"(?:--?[\w-]+=)?\{files\}/(?!\.\.?$)([^/\\*?\[\]{}$`;&|<>\"'\n]+)")
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
+SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
 
 
 def scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
@@ -19,19 +19,19 @@ def scripts_in(command: tuple[str, ...], folder: Path) -> list[str]:
     interpreter, previous = "", ""  # The interpreter that has yet to be given its program.
     for position, part in enumerate(command):
         path = locate(folder, part)
-        is_file = _is_file(path)
-        if _SHELL.fullmatch(interpreter) and re.fullmatch(r"-[a-z]*c", previous):
+        exists = is_file(path)
+        if SHELL.fullmatch(interpreter) and re.fullmatch(r"-[a-z]*c", previous):
             for statement in re.split(r"[;&|\n]+", part):
                 words = tuple(word.strip("\"'()") for word in statement.split())
-                found += [word for word in scripts_in(words, folder) if _is_file(locate(folder, word))]
+                found += [word for word in scripts_in(words, folder) if is_file(locate(folder, word))]
             interpreter = ""
-        elif interpreter and not _SHELL.fullmatch(interpreter) and previous in ("-c", "-e", "-m"):
+        elif interpreter and not SHELL.fullmatch(interpreter) and previous in ("-c", "-e", "-m"):
             interpreter = ""  # Inline code, or a module's name. What follows is data.
         elif _INTERPRETER.fullmatch(path.name):
             interpreter = path.name
         elif "{files}" not in part and not part.startswith("-"):
-            named_as_code = part.endswith(_SCRIPT_SUFFIXES)
-            if is_file:
+            named_as_code = part.endswith(SCRIPT_SUFFIXES)
+            if exists:
                 is_code = bool(named_as_code or interpreter or position == 0 or os.access(path, os.X_OK))
             else:  # Listed all the same, so that its absence is noticed.
                 is_code = bool(named_as_code and interpreter) or (position == 0 and "/" in part)
@@ -48,7 +48,7 @@ def pins_its_code(command: tuple[str, ...], pin: tuple[str, ...], folder: Path) 
     What `scripts_in` finds in shell text is frozen, but the text may run more, or run it from another folder.
     """
     scripts = scripts_in(command, folder)
-    scripts += [part for part in command if "{files}" in part and part.endswith(_SCRIPT_SUFFIXES)]
+    scripts += [part for part in command if "{files}" in part and part.endswith(SCRIPT_SUFFIXES)]
     first = next((position for position, part in enumerate(command) if part in scripts), None)
     is_plain = first is not None and not any(re.fullmatch(r"-[a-z]*c|-m", part) for part in command[:first])
     return is_plain or bool(pin)
@@ -59,7 +59,7 @@ def files_named_in(command: tuple[str, ...]) -> list[str]:
     found: list[str] = []
     for position, part in enumerate(command[1:], 1):
         *earlier, previous = command[:position]
-        is_shell_text = re.fullmatch(r"-[a-z]*c", previous) and any(_SHELL.fullmatch(Path(p).name) for p in earlier)
+        is_shell_text = re.fullmatch(r"-[a-z]*c", previous) and any(SHELL.fullmatch(Path(p).name) for p in earlier)
         if not is_shell_text and (named := _ONE_FILE.fullmatch(part)):
             found.append(named[1])
     return found
@@ -83,5 +83,5 @@ def digest_of(path: Path) -> str:
         return MISSING
 
 
-def _is_file(path: Path) -> bool:
+def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 (pathlib raises on a long inline program)

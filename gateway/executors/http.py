@@ -29,7 +29,7 @@ from gateway.core.settings.types import is_loopback
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.executors.ports import Executor, Job, Prepared
-from gateway.executors.script import read_env_file
+from gateway.executors.script import read_env_file, settings_in
 
 _CONNECTING = 20.0  # Seconds.
 _MARGIN = 16 * limits.KB  # Dropped from the end of an answer that was cut, since half a secret could stand there.
@@ -41,6 +41,9 @@ class Http(Executor):
 
     def action(self, scope: Scope) -> Action:
         return Action(kind=HTTP, method=scope.method, url=scope.url, headers=scope.headers, env_file=scope.env_file)
+
+    def bound(self, action: Action) -> dict[str, str]:
+        return settings_in(self._settings().folder, action.env_file)
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         assert scope.url

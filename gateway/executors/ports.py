@@ -37,6 +37,10 @@ class Executor(Protocol):
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         """Refuse what could not run, and do now whatever the approver must see the result of."""
 
+    def bound(self, action: Action) -> dict[str, str]:
+        """The digests of what else decides the effect, as it is now: see `core/binding.py`. It never raises."""
+        return {}
+
     def run(self, job: Job) -> Outcome:
         """Called once per claim. An exception makes the run `unknown`."""
 

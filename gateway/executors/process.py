@@ -13,7 +13,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.core import limits
+from gateway.core import limits, tokens
+from gateway.core.errors import ProposalError
+from gateway.core.text import one_line
+from gateway.core.times import format_duration
 
 _QUICK = 0.1  # Seconds.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)  # Of descriptors, processes or memory.
@@ -35,6 +38,7 @@ class Exit:
     timed_out: bool
     stdout: str
     stderr: str
+    is_cut: bool = False  # The middle of `stdout` was left out.
 
 
 class _Capture:
@@ -42,18 +46,18 @@ class _Capture:
 
     def __init__(self) -> None:
         self._kept = bytearray()
-        self._dropped = 0
+        self.dropped = 0
 
     def add(self, data: bytes) -> None:
         self._kept += data
         if (excess := len(self._kept) - limits.SCRIPT_OUTPUT_BYTES) > 0:
             middle = limits.SCRIPT_OUTPUT_BYTES // 2
             del self._kept[middle : middle + excess]
-            self._dropped += excess
+            self.dropped += excess
 
     def text(self) -> str:
         middle = limits.SCRIPT_OUTPUT_BYTES // 2
-        gap = f"\n[output truncated: {self._dropped} bytes left out]\n".encode() if self._dropped else b""
+        gap = f"\n[output truncated: {self.dropped} bytes left out]\n".encode() if self.dropped else b""
         return (self._kept[:middle] + gap + self._kept[middle:]).decode(errors="replace")
 
 
@@ -94,7 +98,19 @@ def run_process(
             _collect(child, captures, _GRACE)
             _signal(child, signal.SIGKILL)
         _leave_a_reader(out, err)
-        return Exit(child.wait(), not finished, captures[out].text(), captures[err].text())
+        return Exit(child.wait(), not finished, captures[out].text(), captures[err].text(), captures[out].dropped > 0)
+
+
+def preview_of(exit: Exit, timeout: float) -> str:
+    """What a preview printed. Raises ProposalError unless it ran to its end, and all of that can be shown."""
+    if exit.timed_out:
+        raise ProposalError(f"The preview took more than {format_duration(timeout)}.")
+    if exit.code:
+        end = f"exited with {exit.code}" if exit.code > 0 else f"was killed by signal {-exit.code}"
+        raise ProposalError(f"The preview {end}. {one_line(tokens.redact(exit.stderr), 1000)}".strip())
+    if exit.is_cut:
+        raise ProposalError(f"The preview printed more than {limits.in_words(limits.PREVIEW_BYTES)}. Make it shorter.")
+    return exit.stdout
 
 
 def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[int, int]:

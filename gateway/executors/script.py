@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.core import jsontext, tokens
+from gateway.core import binding, jsontext, tokens
 from gateway.core.approval import Outcome
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
@@ -21,6 +21,7 @@ from gateway.core.settings.scope import Scope
 from gateway.core.states import State
 from gateway.core.text import decode, one_line
 from gateway.core.times import format_duration
+from gateway.executors.as_hashed import as_hashed
 from gateway.executors.command import (
     MISSING,
     digest_of,
@@ -32,20 +33,26 @@ from gateway.executors.command import (
 )
 from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.process import Exit, NotStarted, run_process
+from gateway.executors.sources import modules_run_by, sources
 from gateway.store import durable
+from gateway.store.binding_key import sealed
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
 
 
 class Script(Executor):
-    def __init__(self, settings: Callable[[], Settings], scratch: Path) -> None:
+    def __init__(self, settings: Callable[[], Settings], state: Path) -> None:
         self._settings = settings
-        self._scratch = scratch
+        self._state, self._scratch = state, state / "work"
 
     def action(self, scope: Scope) -> Action:
         folder, command = self._settings().folder, scope.command or ()
         scripts = {path: digest_of(locate(folder, path)) for path in (*scripts_in(command, folder), *scope.pin)}
         return Action(kind="script", command=command, scripts=scripts, env_file=scope.env_file)
+
+    def bound(self, action: Action) -> dict[str, str]:
+        folder = self._settings().folder
+        return _modules(action, folder, _texts(action, folder)) | settings_in(folder, action.env_file)
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         action = self.check(scope)
@@ -71,23 +78,63 @@ class Script(Executor):
     def run(self, job: Job) -> Outcome:
         approval, folder = job.approval, self._settings().folder
         plan, copies = approval.plan, self._scratch / approval.plan.run_id
-        action, timeout = plan.policy.action, plan.policy.timeout
+        action, timeout, copy = plan.policy.action, plan.policy.timeout, self._scratch / f"{plan.run_id}.code"
         try:
             try:
                 own = read_env_file(folder, action.env_file)
+                if not self._is_as_bound(plan, folder, texts := _texts(action, folder), own):
+                    return Outcome(State.APPROVED, "The script or its settings changed just after the claim.")
                 shutil.rmtree(copies, ignore_errors=True)
                 self._scratch.mkdir(mode=0o700, exist_ok=True)
                 copies.mkdir(mode=0o700)
+                command = as_hashed(action.command, folder, texts, copy)
             except (ConfigError, OSError) as error:
                 raise NotStarted(error) from None
             keep = [job.worker.descriptor]
-            exit = launch(action.command, folder, plan, approval.hashed, approval.files, copies, own, timeout, keep)
+            exit = launch(command, folder, plan, approval.hashed, approval.files, copies, own, timeout, keep)
         except NotStarted as error:
             state = State.APPROVED if error.may_pass else State.FAILED  # Then it waits for its turn.
             return Outcome(state, f"The script did not start: {error}")
         finally:
             shutil.rmtree(copies, ignore_errors=True)
-        return _outcome(plan, exit, [value for name, value in own.items() if tokens.is_secret_name(name, eagerly=True)])
+            with suppress(OSError):
+                copy.unlink()
+        return _outcome(plan, exit, own)
+
+    def _is_as_bound(self, plan: Plan, folder: Path, texts: dict[Path, bytes], variables: dict[str, str]) -> bool:
+        """Whether the very bytes that are about to run are those that were approved."""
+        for script, digest in plan.policy.action.scripts.items():
+            text = texts.get(path := Path(os.path.normpath(locate(folder, script))))
+            if digest != (digest_of(path) if text is None else binding.digest(text)):
+                return False
+        now = sealed(self._state, _modules(plan.policy.action, folder, texts) | binding.of_settings(variables))
+        return plan.bound is None or set(binding.differences(plan.bound, now)) <= {binding.PREVIEW}
+
+
+def _texts(action: Action, folder: Path) -> dict[Path, bytes]:
+    return sources(
+        [*(locate(folder, path) for path in action.scripts), *modules_run_by(action.command, folder)], folder
+    )
+
+
+def _modules(action: Action, folder: Path, texts: dict[Path, bytes]) -> dict[str, str]:
+    """The digests of the code that the scripts bring in. The action has those of the scripts themselves."""
+    scripts = {Path(os.path.normpath(locate(folder, path))) for path in action.scripts}
+    return {
+        binding.named("file", os.path.relpath(path, folder)): binding.digest(texts[path])
+        for path in texts.keys() - scripts
+    }
+
+
+def settings_in(folder: Path, env_file: str | None) -> dict[str, str]:
+    """The digests of what an `env_file` says besides its secrets."""
+    with suppress(ConfigError):
+        return binding.of_settings(read_env_file(folder, env_file))
+    return {}
+
+
+def without_secrets(text: str, variables: dict[str, str]) -> str:
+    return tokens.mask(text, [value for name, value in variables.items() if tokens.is_secret_name(name, eagerly=True)])
 
 
 def require_startable(command: Sequence[str], folder: Path, key: str, search_path: str | None = None) -> None:
@@ -125,8 +172,8 @@ def launch(
     return run_process(words, stdin=hashed, cwd=folder, env=env, timeout=timeout, keep=keep)
 
 
-def _outcome(plan: Plan, exit: Exit, secrets: list[str]) -> Outcome:
-    stdout, stderr = tokens.mask(exit.stdout, secrets), tokens.mask(exit.stderr, secrets)
+def _outcome(plan: Plan, exit: Exit, variables: dict[str, str]) -> Outcome:
+    stdout, stderr = without_secrets(exit.stdout, variables), without_secrets(exit.stderr, variables)
     result: Json = {"exit_code": exit.code, "stdout": stdout, "stderr": stderr, "output": _json_output(stdout)}
     last_words = one_line(_last_line(stderr), 300)
     if exit.timed_out:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway.core import agenda, decide, events, schedule
 from gateway.core.approval import Approval, NotYet, Outcome, authorize
+from gateway.core.binding import Binding
 from gateway.core.checks import Refusal
 from gateway.core.errors import Damaged, GatewayError, NotFound, WrongState
 from gateway.core.events import ENDINGS
@@ -17,7 +18,7 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
-from gateway.flow import machine, restore
+from gateway.flow import binding, machine, restore
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import WITNESS_LOCK, Context
 from gateway.flow.review import case_of
@@ -36,7 +37,9 @@ class WorkerClaim(Job):
     head: str  # The hash of its event.
 
 
-def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> WorkerClaim | NotYet:
+def claim_as_caller(
+    context: Context, run_id: str, *, leased: bool, door: Binding | None = None
+) -> WorkerClaim | NotYet:
     """Claim a `caller` run, for a door whose own process carries out the action."""
     run = context.store.folder(run_id).read()
     if not run.terms.policy.action.is_callers:
@@ -48,8 +51,9 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> WorkerCla
         return NotYet.HELD
     if (standing := pause.standing_pause(context.store)) and agenda.knows_of(run, standing):
         return NotYet.PAUSED
+    sight = binding.look(context, run, door)
     with open_inbox(context) as inbox:
-        claimed = claim(inbox, run_id, leased=leased)
+        claimed = claim(inbox, run_id, leased=leased, sight=sight)
     if isinstance(claimed, NotYet):
         context.store.sync_record()  # A stop may just have been read, with no service there to record it.
         return claimed
@@ -62,9 +66,12 @@ def claim_as_caller(context: Context, run_id: str, *, leased: bool) -> WorkerCla
     return claimed
 
 
-def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerClaim | NotYet:
+def claim(
+    inbox: LockedInbox, run_id: str, *, leased: bool = False, sight: binding.Sight | None = None
+) -> WorkerClaim | NotYet:
     """Read every channel to its end, check everything again, and claim. A run that fails a check is ended.
 
+    `sight` is from `binding.look`, which must have ended before the inbox was opened.
     The claim's worker lock is held: release it after `record`. A leased claim is for a worker on another machine,
     which can hold no lock here, and counts as alive for the scope's timeout, or as `extend` prolongs that.
     """
@@ -83,6 +90,8 @@ def claim(inbox: LockedInbox, run_id: str, *, leased: bool = False) -> WorkerCla
     try:
         with context.store.lock(pause.LOCK), folder.edit() as change:
             verdict = authorize(case := case_of(context, folder, change))
+            if isinstance(verdict, Approval):
+                verdict = binding.compare(context, change.run, verdict, sight)
             if isinstance(verdict, Approval):
                 until = stamp(change.now + timedelta(seconds=verdict.plan.policy.timeout)) if leased else None
                 change.record(

@@ -1,9 +1,11 @@
 """Turning a proposal into a run folder: checked, prepared, hashed, and on disk whole before anyone is asked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import Self
 
 from gateway.core import events, jsontext, line, schedule, tokens
+from gateway.core.binding import PREVIEW
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.plan import FORMAT, Approver, Policy, plan_hash, terms_of
@@ -12,13 +14,14 @@ from gateway.core.roster import Occasion, refuse_unjudgeable
 from gateway.core.run import Run
 from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
-from gateway.executors.check import run_check
+from gateway.executors.check import run_check, run_preview
 from gateway.executors.ports import Prepared
 from gateway.flow import front_matter
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
 from gateway.flow.schemas import check_payload, labels_of, properties_of
 from gateway.store import folder
+from gateway.store.binding_key import sealed
 from gateway.store.index.runs_table import Mark
 from gateway.store.loose import LooseMessages
 from gateway.store.runs import new_run_id
@@ -43,9 +46,17 @@ class Draft:
     asked: events.Asked
     authors: tuple[str, ...]  # Of the earlier versions in its line.
     asked_before: tuple[Approver, ...]
+    bound: dict[str, str]  # Keyed hashes.
+    shown: dict[str, str] = field(default_factory=dict)
+    unbound: tuple[str, ...] = ()
     renews: str | None = None
     renewed_by_gateway: bool = False
+    changes_in_a_row: int = 0
     document: Json | None = None  # The plan, if the scope's check has seen it.
+
+    def with_findings(self, other: "Draft") -> Self:
+        """This draft, with what the scope's preview printed for another of the same proposal."""
+        return replace(self, bound=other.bound, shown=other.shown)
 
     @property
     def start(self) -> datetime | None:
@@ -90,6 +101,9 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         raise ProposalError(f"expires_in is longer than the scope {name} allows. Ask for {longest} or less.")
     if proposal.expires_in and proposal.expires_in.total_seconds() <= policy.hold and not proposal.not_before:
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
+    if (door := proposal.binding) and not policy.action.is_callers:
+        raise ProposalError(f"The gateway itself carries out the scope {name}. Leave out `binding`.")
+    digests = door.digests if door else context.executor(scope.executor).bound(policy.action)
 
     lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
     details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
@@ -108,6 +122,9 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         asked={"by": proposer},
         authors=authors,
         asked_before=tuple(one for one in line.asked(earlier) if not any(map(one.is_same, policy.approvers))),
+        bound=sealed(context.store.state, digests),
+        shown=door.shown if door else {},
+        unbound=door.unbound if door else (),
         renews=renews,
     )
 
@@ -121,11 +138,17 @@ def refuse_untimely(context: Context, draft: Draft) -> None:
 
 
 def checked(context: Context, draft: Draft) -> Draft:
-    """Run the scope's check on the very bytes that will be frozen. It may be slow, so hold no lock."""
-    scope = context.settings.scopes.get(draft.proposal.decision_scope)
-    if not (scope and scope.check):
+    """Run the scope's preview, and its check on the very bytes that will be frozen. They may be slow: hold no lock."""
+    scope, beside = context.settings.scopes.get(draft.proposal.decision_scope), context.settings.folder
+    if not (scope and (scope.check or scope.preview)):
         return draft
-    run_check(scope, context.settings.folder, document := _document(draft), draft.files)
+    document = _document(draft)
+    if seen := run_preview(scope, beside, document, draft.files):
+        bound = draft.bound | sealed(context.store.state, {PREVIEW: seen.digest})
+        draft = replace(draft, bound=bound, shown={PREVIEW: seen.shown} | draft.shown)
+        document |= {"bound": draft.bound, "shown": draft.shown}
+        document["plan_hash"] = plan_hash(document)
+    run_check(scope, beside, document, draft.files)
     return replace(draft, document=document)
 
 
@@ -181,6 +204,10 @@ def _document(draft: Draft) -> Json:
         **proposal.additions(),
         "renews": draft.renews,
         "renewed_by_gateway": draft.renewed_by_gateway,
+        "changes_in_a_row": draft.changes_in_a_row,
+        "bound": draft.bound,
+        "shown": draft.shown,
+        "unbound": draft.unbound,
         "authors": draft.authors,
         "asked_before": [person.model_dump(mode="json") for person in draft.asked_before],
         "policy": draft.policy.model_dump(mode="json"),

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events, reply_commands, schedule, states
+from gateway.core import agenda, binding, events, jsontext, reply_commands, schedule, states
+from gateway.core.binding import Binding
 from gateway.core.errors import (
     ConfigError,
     Damaged,
@@ -125,21 +126,44 @@ def renew_unprompted(context: Context, run: Run) -> None:
     """The gateway's own renewal, for whatever `agenda.wants_renewal` names. The outbox mails it."""
     store = context.store
     link_successors(context, run.id)
-    with store.lock("propose"):
-        if not agenda.wants_renewal(store.folder(run.id).read()):
-            return
-        try:
-            draft = _draft_again(context, run)
-            why = agenda.ASKS_AGAIN.get(agenda.recalled_for(run) or "", "A yes arrived in time but was read too late.")
-            asked: events.Asked = {"by": "gateway", "reason": why}
-            draft = replace(draft, renewed_by_gateway=True, asked=asked)
-            _refuse_second_successor(context, run.id)
-            _refuse_if_proposed_again(context, run)
-        except (ProposalError, ConfigError, WrongState, Damaged) as error:
-            with store.folder(run.id).edit() as change:
+    try:
+        draft = freeze.checked(context, _own_renewal(context, run))
+        with store.lock("propose"):
+            if agenda.wants_renewal(store.folder(run.id).read()):
+                _refuse_second_successor(context, run.id)
+                _refuse_if_proposed_again(context, run)
+                log.info("%s is asked again as %s. %s", run.id, freeze.freeze(context, draft).id, draft.asked["reason"])
+    except (ProposalError, ConfigError, WrongState, Damaged) as error:
+        with store.folder(run.id).edit() as change:
+            if agenda.wants_renewal(change.run):
                 change.record(events.NotRenewed(detail=str(error)))
-        else:
-            log.info("%s is asked again as %s. %s", run.id, freeze.freeze(context, draft).id, asked["reason"])
+
+
+def renew_for_caller(context: Context, run_id: str, door: Binding | None) -> None:
+    """Ask again if a claim has found that something bound changed. `door` is what that claim brought."""
+
+    def admit() -> Draft:
+        _refuse_second_successor(context, run_id)
+        if twin := _open_twin(context, draft):
+            raise WrongState(f"The same proposal is already open as run {twin.id}.")
+        return draft
+
+    if agenda.may_follow_change(run := context.store.folder(run_id).read()):
+        try:
+            draft = _own_renewal(context, run, door)
+            _freeze_and_ask(context, admit)
+        except (ProposalError, ConfigError, WrongState, Damaged) as error:
+            log.warning("%s is not asked again: %s", run_id, error)
+
+
+def _own_renewal(context: Context, run: Run, door: Binding | None = None) -> Draft:
+    why = agenda.ASKS_AGAIN.get(agenda.recalled_for(run) or "", "A yes arrived in time but was read too late.")
+    return replace(
+        _draft_again(context, run, door),
+        renewed_by_gateway=True,
+        asked={"by": "gateway", "reason": why},
+        changes_in_a_row=run.terms.changes_in_a_row + bool(agenda.what_changed(run)),
+    )
 
 
 def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Proposed:
@@ -155,7 +179,7 @@ def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Propo
             with context.store.lock("propose"):
                 run = admit()  # Again: others could come between while we connected.
                 if isinstance(run, Draft):
-                    run, is_new = freeze.freeze(context, checked if run == first else run), True
+                    run, is_new = freeze.freeze(context, checked if run == first else run.with_findings(checked)), True
         if run.state is not states.State.FROZEN:
             return Proposed(run, is_new)
         try:
@@ -186,10 +210,10 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
         state = store.steps_of(found[0])[-1].state
         raise WrongState(
             f"This key was already used, in run {found[0]}, which was {state} when its folder was pruned or lost. "
-            "For another action, use a new key."
+            "The key stays spent, so that its action cannot happen twice."
         ) from None
-    if latest.frozen.proposal_sha256 == draft.proposal_digest:
-        return latest
+    if same := _same_action(context, latest, draft):
+        return same
     awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
     implied = latest.id if draft.policy.action.is_callers else None  # A function call cannot say `revises`.
     may_follow = latest.state not in states.CLAIMED and not latest.successor
@@ -198,11 +222,45 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
         return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
     for run_id in store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):  # A replay of a version since corrected.
         return store.folder(run_id).read()
-    remedy = "To correct it, name that run in `revises`." if may_follow else "For another action, use a new key."
+    remedy = "To correct it, name that run in `revises`." if may_follow else "See `gateway show` for what it was."
     remedy = f"Go on from run {latest.successor}." if latest.successor else remedy
     raise ProposalError(
         f"This key was already used for other content, in run {latest.id}, which is {latest.state}. {remedy}"
     )
+
+
+def _same_action(context: Context, latest: Run, draft: Draft) -> Run | Draft | None:
+    """What a key leads to if its latest run is this very action, however it is worded and wherever it is asked from."""
+    proposal, is_retry = draft.proposal, latest.frozen.proposal_sha256 == draft.proposal_digest
+    is_moved = latest.frozen.effect_sha256 != draft.effect_digest
+    if not is_retry:
+        is_timed_alike = (latest.terms.not_before, latest.terms.allow_duplicate) == (
+            draft.start,
+            proposal.allow_duplicate,
+        )
+        if proposal.revises or not is_timed_alike or (is_moved and not _differs_only_in_place(context, latest, draft)):
+            return None
+    if agenda.what_changed(latest) and not latest.successor:
+        return replace(draft, renews=latest.id)
+    if latest.state not in (*states.UNCLAIMED, states.State.CHANGES_REQUESTED):
+        return latest
+    if not latest.successor and ((is_moved and not is_retry) or not _binds_alike(latest, draft)):
+        return replace(draft, proposal=proposal.model_copy(update={"revises": latest.id}))
+    return latest if is_retry else None
+
+
+def _differs_only_in_place(context: Context, run: Run, draft: Draft) -> bool:
+    if not (door := draft.proposal.binding) or not door.incidental or run.terms.files or draft.files:
+        return False
+    payloads = (context.store.folder(run.id).plan(run).payload, draft.proposal.payload)
+    then, now = ({key: value for key, value in one.items() if key not in binding.INCIDENTAL} for one in payloads)
+    return jsontext.digest(then) == jsontext.digest(now)
+
+
+def _binds_alike(run: Run, draft: Draft) -> bool:
+    """Whether the door that made the draft could claim the run."""
+    then = binding.of_the_door(run.terms.bound) if run.terms.policy.action.is_callers else {}
+    return not then or then == binding.of_the_door(draft.bound)
 
 
 def _twin(context: Context, draft: Draft) -> Run | None:
@@ -215,9 +273,9 @@ def _twin(context: Context, draft: Draft) -> Run | None:
 
 
 def _open_twin(context: Context, draft: Draft) -> Run | None:
-    for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=3):
+    for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=20 if draft.proposal.binding else 3):
         with suppress(Damaged):  # A damaged run never starts.
-            if (run := review(context, run_id)).is_open:
+            if (run := review(context, run_id)).is_open and _binds_alike(run, draft):
                 return run
     return None
 
@@ -237,10 +295,19 @@ def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
     return Proposal(**same), {file.name: folder.stored(run, f"files/{file.name}") for file in plan.files}
 
 
-def _draft_again(context: Context, run: Run) -> Draft:
-    draft = freeze.draft(context, *proposed_again(context, run), run.terms.proposer, renews=run.id)
+def _draft_again(context: Context, run: Run, door: Binding | None = None) -> Draft:
+    """A run's plan as a draft. Unless `door` has news, what its door had bound is bound again."""
+    proposal, files = proposed_again(context, run)
+    if door:
+        proposal = proposal.model_copy(update={"binding": door, "payload": proposal.payload | door.incidental})
+    draft = freeze.draft(context, proposal, files, run.terms.proposer, renews=run.id)
     freeze.refuse_untimely(context, draft)
-    return replace(draft, proposal_digest=run.frozen.proposal_sha256)
+    if run.terms.policy.action.is_callers and draft.policy.action.is_callers and not door:
+        plan = context.store.folder(run.id).plan(run)
+        bound, shown = binding.of_the_door(plan.bound), binding.of_the_door(plan.shown)
+        draft = replace(draft, bound=bound, shown=shown, unbound=plan.unbound)
+    is_same = not door or draft.effect_digest == run.frozen.effect_sha256
+    return replace(draft, proposal_digest=run.frozen.proposal_sha256) if is_same else draft
 
 
 def _refuse_if_proposed_again(context: Context, run: Run) -> None:

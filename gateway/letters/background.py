@@ -25,6 +25,7 @@ class Background:
     """Other runs that bear on this one."""
 
     parent: tuple[RunFolder, Run] | None = None  # The run that this one revises or renews.
+    earlier: dict[str, str] = field(default_factory=dict)  # What that run's request showed of the things that it bound.
     twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
     lookalikes: list[Lookalike] = field(default_factory=list)  # For a mail, in place of twins.
     blocked: list[str] = field(default_factory=list)  # Its recipients whom the duplicate lock would skip.
@@ -48,6 +49,8 @@ def gather(store: Store, run: Run) -> Background:
 
     known = Background((store.folder(parent.id), parent) if (parent := read(run.terms.parent)) else None)
     known.doubts = doubts_of(store, run)
+    with suppress(Damaged):
+        known.earlier = store.folder(parent.id).plan(parent).shown if parent else {}
     if run.terms.policy.action.is_mail:
         with suppress(Damaged):  # Writing the request finds that too, and ends the run.
             mail = Outgoing.model_validate(store.folder(run.id).plan(run).prepared)

@@ -12,6 +12,7 @@ from gateway.core.result import decided_by, partly_sent, stood_in
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
+from gateway.letters.findings import things
 from gateway.letters.notes import Text, doubt_facts
 from gateway.letters.wording import Wording
 
@@ -60,6 +61,8 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
         story = "never_claimed"
     elif partly_sent(run):
         story = "partly_sent"
+    elif agenda.what_changed(run):
+        commands = {"to_renew": f"renew {run.id}"}
     elif ending.reason in (PAUSED, *agenda.ASKS_AGAIN):
         story = f"{ending.reason}_renewed" if run.successor else ending.reason
         commands = {} if run.successor else {"to_renew": f"renew {run.id}"}
@@ -107,6 +110,8 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
 def _why(say: Wording, ending: events.Explained, result: Json) -> str:
     if ending.reason in ("withdrawn", "resolved") or not ending.detail:  # A person's own words.
         return ending.detail
+    if isinstance(ending, events.Ended) and ending.changed:
+        return say("bound.ended", things=things(say, ending.changed))
     if ending.reason in (Code.EXPIRED, RESTORED, PAUSED, *agenda.ASKS_AGAIN) or _fates(result):
         return ""
     if detail := say.logged(ending.detail):

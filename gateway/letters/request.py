@@ -20,7 +20,7 @@ from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
-from gateway.letters import changes, envelope, needs, payload, preview
+from gateway.letters import changes, envelope, findings, needs, payload, preview
 from gateway.letters.background import Background, Doubts
 from gateway.letters.envelope import Letter
 from gateway.letters.exhibits import exhibits, text_of
@@ -39,6 +39,10 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
     subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
     enclosed, originals = preview.enclosures(mail, files)
     attachments, shown = enclosed | originals, exhibits(enclosed)
+    if findings.has_preview(plan) and not mail:  # It stands for such a file. A saved plan holds secrets in clear.
+        for exhibit in (exhibit for exhibit in shown if exhibit.kind == "other"):
+            exhibit.kind = "withheld"
+            del attachments[exhibit.name]
     seen = seen_code(run.events[-1].hash) if run.doubts and run.state is not State.FROZEN else ""
     # An Approve that could send nothing is not offered.
     is_futile = mail and len(background.blocked) == len(mail.recipients)
@@ -47,6 +51,7 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "lead": _lead(say, run, plan, background),
         "summary": one_line(plan.summary),
         "schedule": scheduled_for(say, plan),
+        "findings": findings.blocks(say, plan, lambda name, content: _attach(attachments, name, content)),
         "risks": [one_line(risk) for risk in plan.risks],
         "warnings": warnings(say, run, plan, enclosed, background),
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
@@ -90,13 +95,14 @@ def objections(say: Wording, doubts: Doubts) -> list[str]:
 def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
     found = objections(say, background.doubts)
     found += [say("warning.unchanged")] if _changes_nothing(run, background) else []
+    found += findings.warnings(say, run, plan, background)
     if plan.policy.action.is_mail:
         found += preview.warnings(say, Outgoing.model_validate(plan.prepared), background)
     for twin in background.twins:
         key = "twin_open" if twin.state in UNCLAIMED else "twin_ran" if twin.state is State.DONE else "twin_maybe_ran"
         at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
         found.append(say(f"warning.{key}", when=say.moment(at), summary=one_line(twin.terms.summary, 100)))
-    if payload.hides_any([plan.summary, *plan.risks, plan.payload, plan.requested_by]):
+    if payload.hides_any([plan.summary, *plan.risks, plan.payload, plan.requested_by, plan.shown]):
         found.append(say("warning.hidden"))
     hiding = (name for name, content in files.items() if payload.hides_any(_inspected(content)))
     return list(dict.fromkeys([*found, *(say("warning.hidden_in_file", name=name) for name in hiding)]))
@@ -138,6 +144,7 @@ def action(say: Wording, plan: Plan, attachments: dict[str, bytes]) -> Json:
     if method := plan.policy.action.method:
         command = f"{method} {plan.prepared['url']}"
     notes = [say("request.unpinned")] if plan.prepared.get("unpinned") else []
+    notes += findings.notes(say, plan)
     if not is_whole:
         name = _attach(attachments, "payload.json", payload.as_attachment(plan.payload))
         notes.append(say("request.payload_file", name=name))
@@ -158,7 +165,7 @@ def _changes_nothing(run: Run, background: Background) -> bool:
         return False
     both = (background.parent[1], run)
     old, new = ((each.frozen.effect_sha256, each.terms.allow_duplicate, each.terms.not_before) for each in both)
-    return old == new
+    return old == new and both[0].terms.bound in (None, run.terms.bound)
 
 
 def _changes(
@@ -171,6 +178,7 @@ def _changes(
             old_files = frozen_files(folder, parent)
             before, after = _outline(say, folder.plan(parent), old_files, files), _outline(say, plan, files, old_files)
             found = changes.compare(before, after)
+    found += findings.differences(say, plan, background)
     if payload.fits(lines := [line for change in found for line in change.lines]):
         return {"changes": found, "changes_file": None}
     name = _attach(attachments, say("request.changes_name"), visible("\n".join(lines)).encode() + b"\n")

@@ -1,14 +1,17 @@
 """One pass: read every channel to its end, then start, expire or renew whatever is due."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Container
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from gateway.core import agenda, approval, reply_commands
 from gateway.core.errors import GatewayError
+from gateway.core.jsontext import digest
+from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
-from gateway.flow import execute, propose, restore
-from gateway.flow.inbox import LockedInbox
+from gateway.flow import binding, execute, propose, restore
+from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import Context
 from gateway.flow.reply_commands import grant
 from gateway.flow.review import end_if_stranded, follow_config, on_its_own, review
@@ -17,9 +20,10 @@ from gateway.store.index.queries import Row
 from gateway.store.pause import standing_pause
 
 
-def due(context: Context) -> list[Row]:
+def due(context: Context, busy: Container[str] = ()) -> list[Row]:
     """The runs that need a step now. Approved runs come first, since the others may wait on DNS."""
     rows = sorted(context.store.to_act_on(datetime.now(UTC)), key=lambda row: row.state != State.APPROVED)
+    rows = [row for row in rows if row.run_id not in busy]
     return [row for row in rows if context.backoff.ready(f"act {row.run_id}") and not _is_paused(context, row.run_id)]
 
 
@@ -29,12 +33,12 @@ def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = la
     inbox.read()
     follow_config(context)
     with workers.gathering():
-        for row in due(context):
+        for row in due(context, workers):
             if not (workers.has_room and go_on()):
                 return False
             inbox.read(thorough=row.state == State.APPROVED)  # Here, so that an outage is the pass's, not one run's.
             with on_its_own(context, row.run_id, "act"):
-                _step(inbox, row.run_id, workers.start)
+                _step(inbox, row.run_id, workers, go_on)
     return True
 
 
@@ -54,7 +58,7 @@ def look_for_lost_workers(context: Context, workers: Workers) -> None:
                 execute.notice_lost_worker(context, run_id)
 
 
-def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.WorkerClaim], None]) -> None:
+def _step(inbox: LockedInbox, run_id: str, workers: Workers, go_on: Callable[[], bool]) -> None:
     context = inbox.context
     folder = context.store.folder(run_id)
     if (run := folder.read()).unjudged:
@@ -62,8 +66,16 @@ def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.WorkerClaim]
             inbox.is_clear(run)
         run = folder.read()
     startable = run.state is State.APPROVED and not run.terms.policy.action.is_callers and not run.unjudged
+    if (
+        startable
+        and binding.is_slow(context, run)
+        and datetime.now(UTC) >= approval.held_until(run)
+        and not run.is_stranded
+    ):
+        workers.aside(run_id, partial(_look_and_start, context, run, workers, go_on))
+        return
     if startable and isinstance(claim := execute.claim(inbox, run_id), execute.WorkerClaim):
-        start(claim)
+        workers.start(claim)
         return
     if (run := restore.mend(context, run_id)).state in UNCLAIMED:
         run = review(context, run_id)
@@ -71,6 +83,38 @@ def _step(inbox: LockedInbox, run_id: str, start: Callable[[execute.WorkerClaim]
         inbox.read(thorough=True)
         if inbox.is_clear(folder.read()):
             run = end_if_stranded(context, run_id)
+    if agenda.goes_on(run) and binding.is_slow(context, run):
+        workers.aside(run_id, partial(_follow_up_alone, context, run))
+    else:
+        _follow_up(context, run)
+
+
+def _look_and_start(context: Context, run: Run, workers: Workers, go_on: Callable[[], bool]) -> None:
+    """Run the scope's check and preview, and only then read the channels and claim, so that a stop meanwhile is heard.
+
+    Runs of a scope with a preview take turns, since one's action may change what the next one's preview would print.
+    """
+    name = run.terms.decision_scope
+    with on_its_own(context, run.id, "act"):
+        has_preview = (scope := context.settings.scopes.get(name)) and scope.preview
+        with context.store.lock(f"preview-{digest(name)[:16]}") if has_preview else nullcontext():
+            sight = binding.look(context, run) if go_on() else None
+            with open_inbox(context) as inbox:
+                claim = execute.claim(inbox, run.id, sight=sight if go_on() else None)
+            if isinstance(claim, execute.WorkerClaim):
+                workers.carry_out(claim)
+                return
+        _follow_up(context, review(context, run.id))
+
+
+def _follow_up_alone(context: Context, run: Run) -> None:
+    with on_its_own(context, run.id, "act"):
+        _follow_up(context, run)
+
+
+def _follow_up(context: Context, run: Run) -> None:
+    """Grant what an approver wished for, and ask again where the gateway does so by itself."""
+    run_id, folder = run.id, context.store.folder(run.id)
     if reply_commands.waiting(run):
         run = grant(context, run_id)
     if agenda.wants_renewal(run):

@@ -160,7 +160,7 @@ class Service:
     def _mind_deadlines(self) -> None:
         context = self._context
         advance.look_for_lost_workers(context, self._workers)
-        if context.backoff.is_failing("reading") or (self._workers.has_room and advance.due(context)):
+        if context.backoff.is_failing("reading") or (self._workers.has_room and advance.due(context, self._workers)):
             self.wake()
 
     def _tell_all(self) -> GatewayError | None:

@@ -1,7 +1,7 @@
 """The threads in which actions run, so that a slow one holds up neither polling nor other runs."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -28,7 +28,7 @@ class Workers:
     def has_room(self) -> bool:
         return len(self._busy) < limits.RUNNING_ACTIONS
 
-    def __contains__(self, run_id: str) -> bool:
+    def __contains__(self, run_id: object) -> bool:
         return run_id in self._busy
 
     def __len__(self) -> int:
@@ -44,22 +44,29 @@ class Workers:
             self._is_gathered.set()
 
     def start(self, claim: WorkerClaim) -> None:
-        run_id = claim.approval.plan.run_id
+        try:
+            self.aside(claim.approval.plan.run_id, partial(self.carry_out, claim))
+        except RuntimeError:
+            claim.worker.release()
+            raise
+
+    def aside(self, run_id: str, work: Callable[[], None]) -> None:
+        """Do slow work on a run in its own thread. Until it ends, the service takes no other step with that run."""
         with self._changed:
             self._busy.add(run_id)
         try:
-            threading.Thread(target=self._work, args=(run_id, claim), name=f"run-{run_id}").start()
+            threading.Thread(target=self._work, args=(run_id, work), name=f"run-{run_id}").start()
         except RuntimeError:
-            self._leave(run_id, claim)
+            self._leave(run_id)
             raise
 
     def wait(self, until_at_most: int = 0) -> None:
         with self._changed:
             self._changed.wait_for(lambda: len(self._busy) <= until_at_most)
 
-    def _work(self, run_id: str, claim: WorkerClaim) -> None:
+    def carry_out(self, claim: WorkerClaim) -> None:
+        run_id = claim.approval.plan.run_id
         try:
-            self._is_gathered.wait(_GATHERING)
             outcome = execute.act(self._context, claim)
             if outcome.state is State.APPROVED:
                 self._context.backoff.failed(f"act {run_id}")
@@ -69,10 +76,16 @@ class Workers:
                 record = partial(execute.record, self._context, run_id, claim.ticket, outcome)
                 durable.insist(record, f"{run_id} ended as {outcome.state}")
         finally:
-            self._leave(run_id, claim)
+            claim.worker.release()
 
-    def _leave(self, run_id: str, claim: WorkerClaim) -> None:
-        claim.worker.release()
+    def _work(self, run_id: str, work: Callable[[], None]) -> None:
+        try:
+            self._is_gathered.wait(_GATHERING)
+            work()
+        finally:
+            self._leave(run_id)
+
+    def _leave(self, run_id: str) -> None:
         with self._changed:
             self._busy.discard(run_id)
             self._changed.notify_all()

@@ -17,7 +17,7 @@ from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.executors.command import locate, pins_its_code, program_path
 from gateway.executors.http import Http
-from gateway.executors.script import Script, require_startable
+from gateway.executors.script import Script, read_env_file, require_startable
 from gateway.flow.schemas import check_payload, declared_schema, properties_of
 
 
@@ -74,6 +74,9 @@ def _check_executor(settings: Settings, scope: Scope) -> None:
         Http(lambda: settings).check(scope)
     if scope.check:
         require_startable(scope.check, settings.folder, "check")
+    if scope.preview:
+        variables = read_env_file(settings.folder, scope.preview_env_file)
+        require_startable(scope.preview, settings.folder, "preview", variables.get("PATH"))
     with suppress(ProposalError):  # An empty payload need not fit. A schema that cannot be used is a ConfigError.
         check_payload(scope, {})
 

@@ -46,7 +46,9 @@ def test_script_that_was_edited_during_the_wait_does_not_run(site):
     run = pending(site)
     site.script("echo other >> effects.log")
     answer(site)
-    assert (process.wait(30), site.state(run), site.effects()) == (125, "failed", [])
+    eventually(lambda: site.run(run).successor)
+    answer(site, "no")
+    assert (process.wait(30), site.state(run), site.effects()) == (125, "tampered", [])
 
 
 @pytest.mark.slow

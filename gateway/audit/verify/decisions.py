@@ -133,6 +133,6 @@ def result_follows_from_log(evidence: Evidence, report: Report) -> None:
 
 
 def gateway_saw_no_tampering(evidence: Evidence, report: Report) -> None:
-    """Report a run that the gateway ended as tampered. Putting the file back afterwards does not clear the run."""
-    if (run := evidence.run).ending and run.state is State.TAMPERED:
+    """Report a run that was ended since it was altered. Putting the file back afterwards does not clear the run."""
+    if (run := evidence.run).ending and run.state is State.TAMPERED and not run.ending.changed:
         report.problems.append(f"The gateway ended the run as tampered: {run.ending.detail}")

@@ -16,7 +16,7 @@ _ONLY_FOR = {
     "command": ["script"],
     "pin": ["script"],
     "env_file": ["script", "http"],
-    "unknown_exit_codes": ["script"],
+    "unknown_exit_codes": ["script", "caller"],
     "duplicate_window": ["send_email"],
     "method": ["http"],
     "url": ["http"],
@@ -103,7 +103,15 @@ class Scope(Strict):
     payload](executors.md#before-anyone-is-asked).
     """
     check: Command | None = None
-    """A program that may [refuse a plan](executors.md#before-anyone-is-asked) before anyone is asked."""
+    """A program that may [refuse a plan](executors.md#before-anyone-is-asked) before anyone is asked. It runs again
+    just before the start.
+    """
+    preview: Command | None = None
+    """A read-only program that prints [what the plan would do](executors.md#previews). The request shows that, and
+    nothing starts if it has changed.
+    """
+    preview_env_file: str | None = None
+    """Like `env_file`, for the `preview`, which never gets that one."""
     expires_in: PositiveDuration = timedelta(hours=24)
     """How long a request stays open. A proposal may ask for less, never more."""
     schedule_ahead: Duration | None = None
@@ -141,11 +149,11 @@ class Scope(Strict):
     looked for beside the config, then on `PATH`.
     """
     pin: Annotated[tuple[str, ...], OneOrMany] = ()
-    """`script`: more files that must not change before the start, such as a module that it imports."""
+    """`script`: more files that must not change before the start, such as a template that it reads."""
     env_file: str | None = None
     """`script` and `http`: a file of `NAME=value` lines, such as its API key. `${NAME}` is not expanded."""
     unknown_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
-    """`script`: the exit codes by which it says "it may have happened"."""
+    """`script`, `gateway run`: the exit codes by which it says "it may have happened"."""
     method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = "POST"
     """`http`: the call's method."""
     url: Annotated[str, AfterValidator(usable_url)] | None = None
@@ -177,6 +185,8 @@ class Scope(Strict):
         for key, executors in _ONLY_FOR.items():
             if key in self.model_fields_set and self.executor not in executors:
                 raise ValueError(f"`{key}` is only for executor = " + " or ".join(f'"{one}"' for one in executors))
+        if self.preview_env_file and not self.preview:
+            raise ValueError("`preview_env_file` needs a `preview`")
         if (self.escalate_after is None) != (not self.escalate_to):
             raise ValueError("`escalate_after` and `escalate_to` go together")
         for key in ("hold", "remind_after", "escalate_after"):

@@ -130,5 +130,7 @@ class Claim(_Answer):
     plan_hash: str
     payload: dict[str, Any]
     files: list[FrozenFile]
+    unknown_exit_codes: list[int]
+    """If the action is a command that exits with one of these, report `unknown`."""
     lease_seconds: float
     """Report or extend within this time."""

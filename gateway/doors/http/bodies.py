@@ -14,6 +14,7 @@ from pydantic import StringConstraints, ValidationError
 from gateway.asgi import body_within
 from gateway.client.errors import TooLarge
 from gateway.core import jsontext, limits
+from gateway.core.binding import Binding
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import TOO_LARGE, Files, Proposal, check_files, make_proposal
@@ -31,6 +32,10 @@ _Model = TypeVar("_Model", bound=Strict)
 
 class Reason(Strict):
     reason: Annotated[str, StringConstraints(max_length=limits.WORDS_CHARS)] = ""
+
+
+class Claiming(Strict):
+    binding: Binding | None = None
 
 
 class Ticket(Strict):
@@ -83,6 +88,8 @@ def read_upload(body: bytes) -> tuple[Proposal, Files]:
 def documented(model: type[Strict], *, required: bool = True) -> Json:
     """The OpenAPI description of a body that the route reads by itself, and that FastAPI therefore cannot see."""
     schema = model.model_json_schema()
+    if inner := schema.pop("$defs", {}).get("Binding"):  # A reference would not resolve within the whole document.
+        schema["properties"]["binding"] = inner
     if model is Proposal:
         content = {"type": "string", "contentEncoding": "base64"}
         schema["properties"]["files"] = {"type": "object", "additionalProperties": content}

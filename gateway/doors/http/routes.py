@@ -26,6 +26,7 @@ from gateway.store.api_keys import Keys
 LONGEST_WAIT = 60  # Seconds.
 _LOOK_EVERY = 0.25
 _A_REASON = bodies.documented(bodies.Reason, required=False)
+_A_BINDING = bodies.documented(bodies.Claiming, required=False)
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 router = APIRouter(prefix="/v1")
@@ -153,13 +154,15 @@ async def renew(door: Admitted, run: str) -> Response:
     return await door.answer(lambda agent: agent.renew(run, bodies.read_model(bodies.Reason, body).reason), mails=True)
 
 
-@router.post("/runs/{run}/claim", response_model=answers.Claim)
+@router.post("/runs/{run}/claim", response_model=answers.Claim, openapi_extra=_A_BINDING)
 async def claim(door: Admitted, run: str) -> Response:
     """Take the one right to carry out an approved `caller` run. Act only on a 200, and on the `payload` in it.
 
+    If the proposal had a `binding`, send it as it is now. Should it differ, the approver is asked again.
     Report or extend with its `ticket` within `lease_seconds`; after that the run is `unknown` until the report comes.
     """
-    return as_json(await door.ask(lambda agent: agent.claim(run), mails=True))
+    binding = bodies.read_model(bodies.Claiming, await bodies.receive(door.request, limits.PROPOSAL_BYTES)).binding
+    return as_json(await door.ask(lambda agent: agent.claim(run, binding), mails=True))
 
 
 @router.post("/runs/{run}/extend", response_model=answers.Status, openapi_extra=bodies.documented(bodies.Ticket))

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "$RELEASE" >> released.log

@@ -1,0 +1,296 @@
+"""What a Python function is bound to: its code, the program's own code that it names, and the values that those name.
+
+Code is hashed as it is loaded, without its line numbers. A library is known by its name alone. An object is hashed by
+its attributes. One that cannot be, such as a connection, stands for itself: the yes is for it, in this process.
+"""
+
+import dis
+import inspect
+import logging
+import os
+import re
+import secrets
+import sys
+import sysconfig
+import weakref
+from collections import deque
+from collections.abc import Collection, Set
+from contextvars import ContextVar
+from datetime import date, time, timedelta, tzinfo
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache, partial
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+from gateway.core import binding, limits
+from gateway.core.binding import Binding, digest, named
+from gateway.doors.captured import attributes_of, closure_of, rebound_by
+from gateway.doors.writes import Place, within, written_by
+from gateway.executors.sources import files_of, sources
+
+_PLAIN = (type(None), type(...), int, float, complex, str, bytes, bytearray, range, slice)
+_PLAIN_TOO = (Decimal, date, time, timedelta, tzinfo, UUID, PurePath)
+# Objects from these modules decide no effect: locks, queues, type hints, and the gateway itself.
+_INERT = re.compile(r"(_thread|threading|asyncio|queue|typing|_?abc|gateway)(\.|$)")
+_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep, "<frozen")
+_DEEPEST = 30
+
+_marks: dict[
+    int, tuple[str, object]
+] = {}  # By an object's id: its mark, and the object if it allows no weak reference.
+
+
+class _Opaque(Exception):
+    """A value has state that cannot be read."""
+
+
+def of_function(function: Any, not_shown: Collection[str], receiver: object = None) -> Binding:
+    """The binding of a call whose payload has every argument. `receiver` is the object whose method it is."""
+    walk = _Walk(not_shown)
+    walk.function(function, is_first=True)
+    if receiver is not None:
+        walk.receiver(receiver)
+    return _binding(walk)
+
+
+def of_tool(name: str, tool: object, not_shown: Collection[str]) -> Binding:
+    """The binding of what a framework calls for a tool. That is None if it does not say, as for a remote one."""
+    walk = _Walk(not_shown)
+    if isinstance(tool, FunctionType):
+        walk.function(tool, is_first=True)
+        walk.defaults(tool)
+    elif isinstance(tool, MethodType) and isinstance(tool.__func__, FunctionType):
+        walk.function(tool.__func__, is_first=True)
+        walk.defaults(tool.__func__)
+        walk.receiver(tool.__self__)
+    elif tool is None:
+        walk.unbound.add(named("code", name))
+    else:
+        walk.variable(name, tool, set())
+    return _binding(walk)
+
+
+def _binding(walk: "_Walk") -> Binding:
+    digests = {name: digest(repr(sorted(parts))) for name, parts in walk.found.items()}
+    if len(digests) > limits.BOUND_THINGS:
+        digests = {"code": digest(repr(sorted(digests.items())))}
+    return Binding(digests=digests or {"code": digest("")}, unbound=tuple(sorted(walk.unbound))[: limits.BOUND_THINGS])
+
+
+class _Walk:
+    def __init__(self, not_shown: Collection[str]) -> None:
+        self.found: dict[str, set[str]] = {}  # By name. Two modules may use one name.
+        self.unbound: set[str] = set()
+        self._not_shown = not_shown
+        self._seen: set[int] = set()
+
+    def function(self, function: FunctionType, *, is_first: bool = False) -> None:
+        code = function.__code__
+        if not (is_first or _is_own(code.co_filename)):  # A library's wrapper may hold the program's own function.
+            for held in [getattr(function, "__wrapped__", None), *closure_of(function).values()]:
+                if isinstance(held, FunctionType) and self._is_new(held):
+                    self.function(held)
+            return
+        self._seen.add(id(function))
+        self._add(named("code", code.co_qualname), _compiled(code))
+        steps, written = _steps(code), _written(code)
+        words = {step.argval for step in steps if isinstance(step.argval, str)}
+        assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"} | rebound_by(function)
+        names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        variables = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+        if not is_first:
+            self.defaults(function)
+        for name, value in sorted((variables | closure_of(function)).items()):
+            if name in assigned or (name,) in written:
+                self.unbound |= {named("variable", name)} if name in variables else set()
+            elif isinstance(value, ModuleType):
+                self._module(value, words, written=within(written, name))
+            else:
+                self.variable(name, value, within(written, name))
+        if {"environ", "getenv"} & words:
+            for name, value in binding.of_settings({name: os.environ[name] for name in words & {*os.environ}}).items():
+                self._add(name, value)
+        root = Path(code.co_filename).parent  # A module that it imports as it runs may not be loaded yet.
+        imported = [file for step in steps if step.opname == "IMPORT_NAME" for file in files_of(step.argval, root)]
+        for path, text in sources(imported, root).items():
+            self._add(named("file", path.name), digest(text))
+
+    def defaults(self, function: FunctionType) -> None:
+        names = reversed(function.__code__.co_varnames[: function.__code__.co_argcount])
+        defaults = dict(zip(names, reversed(function.__defaults__ or ()), strict=False))
+        for name, value in (defaults | (function.__kwdefaults__ or {})).items():
+            self.variable(name, value, within(_written(function.__code__), name))
+
+    def receiver(self, owner: object) -> None:
+        written = _kept_by(type(owner))
+        for name, value in attributes_of(owner).items():
+            if (name,) not in written:
+                self.variable(name, value, within(written, name))
+
+    def variable(self, name: str, value: object, written: Set[Place]) -> None:
+        if name not in self._not_shown:
+            marked: list[object] = []
+            state = self._state(value, written, (), marked)
+            is_code = isinstance(value, FunctionType | type)
+            self._add(named("object" if marked else "code" if is_code else "variable", name), state)
+
+    def _module(self, module: ModuleType, words: Set[str], written: Set[Place]) -> None:
+        """Follow the attributes of a module that the function names. Of a library, only its plain settings."""
+        is_own = _is_own(getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None))
+        for word in sorted(words & vars(module).keys() - {*self._not_shown}):
+            value = vars(module)[word]
+            if isinstance(value, ModuleType):
+                if value.__name__.startswith(f"{module.__name__}.") or (is_own and self._is_new(value)):
+                    self._module(value, words, set())
+            elif (word,) not in written and (is_own or isinstance(value, str | int)):
+                self.variable(f"{module.__name__}.{word}", value, within({*written}, word))
+
+    def _state(self, value: Any, written: Set[Place], above: tuple[int, ...], marked: list[object] | None) -> str:
+        """A value as text that is the same in every process. Inside an object `marked` is None, and _Opaque goes up."""
+
+        def inner(item: object, key: object = None) -> str:
+            return self._state(item, within({*written}, str(key)), (*above, id(value)), marked)
+
+        if id(value) in above or () in written:
+            return "…"
+        match value:
+            case Enum():
+                return f"{type(value).__qualname__}.{value.name}={inner(value.value)}"
+            case int():
+                return hex(value)  # repr() refuses a very long one.
+            case _ if isinstance(value, _PLAIN + _PLAIN_TOO):
+                return repr(value)
+            case re.Pattern():
+                return repr((value.pattern, value.flags))
+            case _ if len(above) > _DEEPEST:
+                pass
+            case _ if value is os.environ:
+                return "environ"
+            case dict() | MappingProxyType():
+                pairs = [(key, item) for key, item in [*value.items()] if (str(key),) not in written]
+                return digest(repr(sorted((inner(key), inner(item, key)) for key, item in pairs)))
+            case list() | tuple() | deque():
+                return digest(repr([inner(item) for item in [*value]]))
+            case set() | frozenset():
+                return digest(repr(sorted(map(inner, [*value]))))
+            case FunctionType():
+                if self._is_new(value):
+                    self.function(value)
+                return value.__qualname__
+            case MethodType():
+                return inner([value.__func__, value.__self__])
+            case partial():
+                return inner([value.func, value.args, value.keywords])
+            case type():
+                self._class(value)
+                return value.__qualname__
+            case ModuleType() | logging.Logger() | logging.LoggerAdapter():
+                return type(value).__name__
+            case ContextVar():
+                return inner(value.get(None))
+            case _ if inspect.isroutine(value) or hasattr(type(value), "cache_info"):
+                return inner([getattr(value, name, None) for name in ("__qualname__", "__wrapped__", "__self__")])
+            case _ if _INERT.match(type(value).__module__) or value is sys.stdout or value is sys.stderr:
+                return type(value).__name__
+        return self._object(value, written, above, marked)
+
+    def _object(self, value: object, written: Set[Place], above: tuple[int, ...], marked: list[object] | None) -> str:
+        kind, attributes = type(value), dict[str, object]()
+        written = {*written, *_kept_by(kind)}
+        try:
+            if len(above) > _DEEPEST or not _is_all_attributes(kind):
+                raise _Opaque
+            attributes = attributes_of(value)
+            return self._state(attributes, written, (*above, id(value)), None)
+        except _Opaque:
+            if marked is None:
+                raise
+        marked.append(value)
+        self._class(kind)
+        texts = {name: text for name, text in attributes.items() if isinstance(text, str) and (name,) not in written}
+        return f"{os.getpid()} {_mark(value)} {sorted(texts.items())}"
+
+    def _class(self, kind: type) -> None:
+        for base in filter(self._is_new, _own_bases(kind)):
+            written = _kept_by(kind)
+            for name, member in vars(base).items():
+                is_setting = isinstance(member, (*_PLAIN, *_PLAIN_TOO, tuple, list, dict))
+                if method := _method(member):
+                    self._state(method, set(), (), [])
+                elif is_setting and not name.startswith(("_", "model_")) and (name,) not in written:
+                    self.variable(f"{base.__name__}.{name}", member, within(written, name))
+
+    def _add(self, name: str, state: str) -> None:
+        self.found.setdefault(name, set()).add(state)
+
+    def _is_new(self, thing: object) -> bool:
+        is_new = id(thing) not in self._seen
+        self._seen.add(id(thing))
+        return is_new
+
+
+def _is_own(file: str | None) -> bool:
+    """Whether a file is the program's, and not Python's or a library's."""
+    return bool(file and not file.startswith(_LIBRARIES) and not re.search(r"[/\\](site|dist)-packages[/\\]", file))
+
+
+def _own_bases(kind: type) -> list[type]:
+    files = {base: getattr(sys.modules.get(base.__module__), "__file__", None) for base in kind.__mro__}
+    return [base for base, file in files.items() if _is_own(file) or base.__module__ == "__main__"]
+
+
+def _method(member: object) -> FunctionType | None:
+    found = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return found if isinstance(found, FunctionType) else None
+
+
+def _is_all_attributes(kind: type) -> bool:
+    """Whether objects of this class have no state beyond their attributes, as one that is written in C has."""
+    bases = (base for base in kind.__mro__[:-1] if base is not SimpleNamespace and not _INERT.match(base.__module__))
+    in_c = (
+        getattr(one, "__objclass__", None) is base for base in bases for one in vars(base).values() if callable(one)
+    )
+    return kind.__module__ != "builtins" and not any(in_c)
+
+
+def _kept_by(kind: type) -> set[Place]:
+    """The attributes that a class's own methods keep up to date, such as counters and logs."""
+    methods = (inspect.unwrap(one) for base in _own_bases(kind) for one in map(_method, vars(base).values()) if one)
+    return {
+        place for method in methods for name in ("self", "cls") for place in within(_written(method.__code__), name)
+    }
+
+
+@lru_cache(maxsize=1024)
+def _steps(code: CodeType) -> list[dis.Instruction]:
+    nested = (step for constant in code.co_consts if isinstance(constant, CodeType) for step in _steps(constant))
+    return [*dis.get_instructions(code), *nested]
+
+
+@lru_cache(maxsize=1024)
+def _written(code: CodeType) -> set[Place]:
+    return written_by(code)
+
+
+def _compiled(code: object) -> str:
+    if isinstance(code, CodeType):
+        names = (code.co_names, code.co_varnames, code.co_freevars, code.co_argcount, code.co_kwonlyargcount)
+        return digest(repr([code.co_code, code.co_exceptiontable, names, _compiled(code.co_consts)]))
+    if isinstance(code, tuple | frozenset):
+        return repr((sorted if isinstance(code, frozenset) else list)(map(_compiled, code)))
+    return repr(code)
+
+
+def _mark(thing: object) -> str:
+    """A mark that no other object gets, even one that is later given the same id."""
+    if id(thing) not in _marks:
+        try:
+            weakref.finalize(thing, _marks.pop, id(thing), None)
+            kept = None
+        except TypeError:
+            kept = thing
+        _marks.setdefault(id(thing), (secrets.token_hex(16), kept))
+    return _marks[id(thing)][0]
