@@ -195,7 +195,15 @@ def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Propo
         raise ConfigError(f"Run {run.id} was cancelled. {cause}. Check the approvers' addresses and the files' size.")
     if run.state is states.State.FROZEN:
         return Proposed(run, is_new, f"{trouble} The run stays frozen; `gateway serve` or `poll` will mail it.")
-    return Proposed(run, is_new)
+    return Proposed(run, is_new, _refusals(run))
+
+
+def _refusals(run: Run) -> str | None:
+    """A warning about the approvers whom the request did not reach."""
+    sent = [one for one in run.of_type(events.NoticeSent) if one.key == "request"]
+    reached = {address for one in sent for address in one.to}
+    causes = [f"{to} ({cause})" for one in sent for to, cause in one.refused.items() if to not in reached]
+    return f"The request has not reached {'; '.join(causes)}. The others were asked." if causes else None
 
 
 def _under_key(context: Context, draft: Draft) -> Run | Draft:

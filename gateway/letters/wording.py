@@ -86,8 +86,7 @@ def render(template: str, /, **values: object) -> str:
 
 @cache
 def _phrases(language: str) -> dict[str, Any]:
-    files = (TEMPLATES / f"{language}.toml", TEMPLATES / f"hello.{language}.toml")
-    return tomllib.loads("\n".join(file.read_text(encoding="utf-8") for file in files))
+    return tomllib.loads((TEMPLATES / f"{language}.toml").read_text(encoding="utf-8"))
 
 
 @cache

@@ -54,12 +54,12 @@ def test_doctor_does_not_pass_a_key_that_the_model_refuses(site, doctor, monkeyp
     assert "the key" in ran.said("assistant", status) and key not in ran.out
 
 
-def test_propose_names_a_missing_service(site, gateway):
+def test_propose_names_a_refused_approver_and_a_missing_service(site, gateway):
     site.scope(approvers=[GABRIEL, ANA])
     site.bench.faults.refused_recipients.add(ANA)
     proposal = json.dumps({"decision_scope": "deploy", "summary": "Deploy", "payload": {}})
     ran = gateway("propose", "-", "--config", site.config_file, piped=proposal)
-    assert ran.code == 0 and "gateway serve" in ran.err
+    assert ran.code == 0 and ANA in ran.err and "gateway serve" in ran.err
 
 
 def test_status_tells_what_waits_from_what_is_scheduled_or_stuck(site, gateway):
