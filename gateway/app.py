@@ -71,7 +71,7 @@ class App:
             case "http":
                 from gateway.executors.http import Http
 
-                return Http(lambda: self.settings)
+                return Http(lambda: self.settings, self.store.state)
             case "caller":
                 from gateway.executors.ports import Caller
 

@@ -133,7 +133,7 @@ def hash_matches(case: Case, reply: Reply) -> Refusal | None:
     if reply.reading.verdict is Verdict.APPROVE and reply.reading.reason == Code.NOT_NAMED:
         return Refusal(Code.NOT_NAMED, "It answers a list, and names no number.")
     if reply.reading.verdict is Verdict.APPROVE and reply.citation.in_part:
-        return Refusal(Code.NOT_SHOWN, "It answers a list that did not show this plan whole.")
+        return Refusal(Code.NOT_SHOWN, "It answers a list or a card that did not show this plan whole.")
     return None
 
 

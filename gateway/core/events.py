@@ -183,6 +183,7 @@ class ChatSent(ChatEvent, name="chat_sent"):
     message_id: str | None  # Null if the provider never confirmed it.
     file: str
     known_as: str | None = None  # The address under which they will answer, if the provider named another.
+    in_part: bool = False  # The card or list cut a value of this plan, so no yes to it counts.
 
 
 class ChatMarked(ChatEvent, name="chat_marked"):

@@ -23,7 +23,8 @@ from gateway.core.validation import parse_address
 FILE = "message.eml"
 
 _FIELD = re.compile(rb"[!-9;-~]+:.*\n(?:[ \t].*\n)*")
-_ENCODINGS = ("7bit", "8bit", "binary", "base64", "quoted-printable")
+_UNENCODED = ("7bit", "8bit", "binary")
+_ENCODINGS = ("base64", "quoted-printable")
 _ONCE = ("content-type", "content-transfer-encoding", "content-disposition")
 
 
@@ -121,7 +122,7 @@ def _take(part: Message, found: Contents) -> None:
     content = part.get_payload(decode=True)  # First, since decoding adds to the defects.
     if part.defects:
         raise ValueError(type(part.defects[0]).__name__)
-    if encoding not in _ENCODINGS[: 3 if part.is_multipart() else None]:
+    if encoding.strip() not in _UNENCODED and (part.is_multipart() or encoding not in _ENCODINGS):
         raise ValueError(f"{kind} is encoded as {encoding!r}")
     if twice := [name for name in _ONCE if len(part.get_all(name, ())) > 1]:
         raise ValueError(f"a part has {twice[0]} twice")

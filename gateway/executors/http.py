@@ -13,10 +13,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from gateway.core import jsontext, limits, tokens
+from gateway.core import binding, jsontext, limits, tokens
 from gateway.core.approval import Outcome
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
@@ -30,14 +31,15 @@ from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.script import read_env_file, settings_in
+from gateway.store.binding_key import sealed
 
 _CONNECTING = 20.0  # Seconds.
 _MARGIN = 16 * limits.KB  # Dropped from the end of an answer that was cut, since half a secret could stand there.
 
 
 class Http(Executor):
-    def __init__(self, settings: Callable[[], Settings]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Callable[[], Settings], state: Path) -> None:
+        self._settings, self._state = settings, state
 
     def action(self, scope: Scope) -> Action:
         return Action(kind=HTTP, method=scope.method, url=scope.url, headers=scope.headers, env_file=scope.env_file)
@@ -63,6 +65,9 @@ class Http(Executor):
         action, url = plan.policy.action, urlsplit(plan.prepared["url"])
         try:
             variables = read_env_file(self._settings().folder, action.env_file)
+            now = sealed(self._state, binding.of_settings(variables))
+            if set(binding.differences(plan.bound or {}, now)) - {binding.PREVIEW}:
+                return Outcome(State.APPROVED, "The scope's `env_file` changed just after the claim.")
             headers = final_headers(action.headers, variables)
             connection = _connect(url, min(_CONNECTING, plan.policy.timeout))
         except ConfigError as error:

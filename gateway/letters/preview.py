@@ -7,7 +7,7 @@ from gateway.core import limits, whole_mail
 from gateway.core.jsontext import Json
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan, Terms
-from gateway.core.text import one_line, visible
+from gateway.core.text import one_line
 from gateway.letters import changes, payload
 from gateway.letters.background import Background
 from gateway.letters.exhibits import spelled_out
@@ -60,7 +60,7 @@ def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[s
             yield say(f"preview.{kind}", text=text, target=target)
         if len(findings) > _MOST_OF_A_KIND:
             yield say("preview.more", count=len(findings) - _MOST_OF_A_KIND)
-    if mail.html and visible(mail.html) != mail.html:  # Entities spell what the payload does not show.
+    if payload.hides_any([mail.html, mail.text]):  # The payload spells out no entity, and has no whole mail's text.
         yield say("warning.hidden")
 
 

@@ -71,7 +71,7 @@ def _check_executor(settings: Settings, scope: Scope) -> None:
     if scope.executor == "script":
         Script(lambda: settings, settings.runs).check(scope)
     if scope.executor == "http":
-        Http(lambda: settings).check(scope)
+        Http(lambda: settings, settings.runs).check(scope)
     if scope.check:
         require_startable(scope.check, settings.folder, "check")
     if scope.preview:

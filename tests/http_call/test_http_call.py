@@ -208,6 +208,20 @@ def test_config_change_during_the_wait_does_not_redirect_a_yes(site, api, key):
     assert (site.approve(run) in ("cancelled", "tampered"), api.calls) == (True, [])
 
 
+@pytest.mark.slow
+@pytest.mark.promise(1)
+def test_yes_outlasts_a_new_secret_and_not_another_account(site, api):
+    site.scope("refund", headers={"X-Account": "${ACCOUNT}"})
+    (site.folder / "pay.env").write_text("PAY_KEY=old-key\nACCOUNT=sandbox\n")
+    first, second = refund(site), refund(site, payload={"order": "B-7", "cents": 1})
+    (site.folder / "pay.env").write_text("PAY_KEY=new-key\nACCOUNT=sandbox\n")
+    assert site.approve(first) == "done"
+    (site.folder / "pay.env").write_text("PAY_KEY=new-key\nACCOUNT=live\n")
+    site.approve(second)
+    assert site.run(second).ending.reason == "bound_changed"
+    assert [(sent["Authorization"], sent["X-Account"]) for _, sent, _ in api.calls] == [("Bearer new-key", "sandbox")]
+
+
 @pytest.mark.promise(10)
 def test_stop_before_the_start_is_not_lost(site, api):
     site.reply(run := refund(site))

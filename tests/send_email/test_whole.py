@@ -226,6 +226,8 @@ def test_nothing_that_the_preview_leaves_out_goes_unsaid(site, office):
         "hidden_text": "Psst",
     }
     assert prepared(site, "To: The board:;\r\n\r\nHi")["whole"]["headers"] == ["To: The board:;"]
+    shown = text_of(site.request(frozen(site, f"{HEAD}\r\nPay \u202e001".encode())))
+    assert ("invisible" in shown, "<U+202E>" in shown) == (True, True)
 
 
 def test_gmails_api_gets_the_headers_as_they_were_written():

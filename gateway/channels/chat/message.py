@@ -119,6 +119,14 @@ class ChatMessage(Inbound):
             citation = Citation(
                 "card", answers_us=named is not None, saw=max((one.shows for one in shown if one), default=0)
             )
+        # Of a list, each run has its own note of what was shown. A kill may have kept it from this one.
+        own = [
+            one
+            for one in history.all_sent(run, provider.name)
+            if sent and (one.key, one.person) == (sent.key, sent.person)
+        ]
+        if sent and (not own or own[-1].in_part):
+            citation = replace(citation, in_part=True)
         reply = Reply(
             channel=provider.name,
             message_id=message.id,

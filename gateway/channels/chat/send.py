@@ -13,6 +13,7 @@ from gateway.core import events, listings, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
+from gateway.core.jsontext import Json
 from gateway.core.notice_kinds import InChat, kind_of, kinds_where
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
@@ -132,13 +133,15 @@ class ChatOutlet(Outlet):
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
         say, to = Wording(self._context.settings), self._address(person)
         about, name = [run], f"chat-{notice.kind}"
+        in_part: set[str] = set()  # The runs that the message does not show whole.
         if notice.kind in history.CARD_KINDS:
-            card = self._card(folder, run, is_resent=notice.kind == "card")
+            card = self._card(folder, run, in_part, is_resent=notice.kind == "card")
             send, name = partial(self._provider.send_card, to, card), "card"
         elif listed := history.list_of(run, notice.key):
             items = listings.items_of(listed)
             about = self._context.store.readable(item.run_id for item in items)
-            text = wording.numbered(say, self._context.store, items, about)
+            text, whole = wording.numbered(say, self._context.store, items, about)
+            in_part = {each.id for each in about} - whole
             send = partial(self._provider.send_text, to, text, None)
         else:
             quoted = history.card_of(run, person, self._name) if notice.kind != "which" else None
@@ -148,19 +151,28 @@ class ChatOutlet(Outlet):
             sent = self.attempt(send)
             if not sent.message_id:
                 log.warning("%s: %s gave no id for a message, so it cannot be quoted.", run.id, self._provider.title)
-            facts = {"channel": self._name, "key": notice.key, "kind": notice.kind, "person": person.id}
+            facts: Json = {"channel": self._name, "key": notice.key, "kind": notice.kind, "person": person.id}
+            facts |= {"form": sent.form, "message_id": sent.message_id}
             if sent.known_as and sent.known_as not in self._provider.spellings(to):
                 facts["known_as"] = sent.known_as
             for each in sorted(about, key=lambda each: each.id == run.id):  # The one that owes it last.
                 with self._context.store.folder(each.id).edit() as change:
                     file = change.store_message(name, sent.raw, suffix=".json")
-                    change.record(events.ChatSent(**facts, form=sent.form, message_id=sent.message_id, file=file))
+                    change.record(events.ChatSent(**facts, file=file, in_part=each.id in in_part))
 
-    def _card(self, folder: RunFolder, run: Run, *, is_resent: bool) -> Card:
+    def _card(self, folder: RunFolder, run: Run, in_part: set[str], *, is_resent: bool) -> Card:
+        """The run's card. Only the provider knows its room, so wording the card notes in `in_part` if it is cut."""
         say, background = Wording(self._context.settings), gather(self._context.store, run)
         actions = ("again" if wording.is_futile(run, background) else "approve", "changes", "reject")
         titles = {history.button_id(run, action): say(f"button.{action}") for action in actions}
-        text = partial(wording.card, say, folder, run, background, has_buttons=self._provider.has_buttons)
+
+        def text(room: int, joiner: str) -> str:
+            words, is_whole = wording.card(
+                say, folder, run, background, room, joiner, has_buttons=self._provider.has_buttons
+            )
+            (in_part.discard if is_whole else in_part.add)(run.id)
+            return words
+
         return Card(text, titles, is_resent)
 
     def _outdated_cards(self, run: Run) -> Iterator[tuple[Approver, events.ChatSent, history.Status]]:

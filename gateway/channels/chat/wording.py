@@ -49,28 +49,34 @@ def is_futile(run: Run, background: Background) -> bool:
 
 def card(
     say: Wording, folder: RunFolder, run: Run, background: Background, room: int, joiner: str, *, has_buttons: bool
-) -> str:
+) -> tuple[str, bool]:
+    """The card's text, and whether it has every warning, recipient and value whole. Only then can it approve."""
     plan = folder.plan(run)
     how = say("card.futile") if is_futile(run, background) else "" if has_buttons else say("card.how")
     found = warnings(say, run, plan, frozen_files(folder, run), replace(background, doubts=[]))
     objected = [one_line(line, 200) for line in reversed(objections(say, background.doubts))]
-    lists = [
-        _List(say("card.objections"), objected, separator=" ", least=2),
-        *_lists(say, run, plan, found, background),
-    ]
-    title_chars = 300
-    while True:
-        lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan), how]
-        text = redact(joiner.join(filter(None, lines)))
-        if _length(text) <= room:
-            return text
-        spare = [each for each in lists if each.shown > (each.least if title_chars > 30 else 0)]
-        longest = max(spare, key=lambda each: len(each.line(say)), default=None)
-        if longest and (title_chars <= 100 or len(longest.line(say)) > title_chars):
-            longest.shown = max(0, min(longest.shown, len(longest.items)) - 1)
-        else:
-            assert title_chars > 10, "the card's own wording fits"
-            title_chars = title_chars * 2 // 3
+
+    def fitted(*, is_whole: bool) -> str:
+        doubts = _List(say("card.objections"), objected, separator=" ", least=2)
+        lists, title_chars = [doubts, *_lists(say, run, plan, found, background, is_whole=is_whole)], 300
+        first, last = ("", how) if is_whole else (say("card.in_part"), "")
+        while True:
+            lines = [*_opening(say, plan, title_chars), *(each.line(say) for each in lists), *_closing(say, plan)]
+            text = redact(joiner.join(filter(None, [first, *lines, last])))
+            if _length(text) <= room:
+                return text
+            spare = [each for each in lists if each.shown > (each.least if title_chars > 30 else 0)]
+            longest = max(spare, key=lambda each: len(each.line(say)), default=None)
+            if longest and (is_whole or title_chars <= 100 or len(longest.line(say)) > title_chars):
+                longest.shown = max(0, min(longest.shown, len(longest.items)) - 1)
+            elif is_whole:
+                return ""
+            else:
+                assert title_chars > 10, "the card's own wording fits"
+                title_chars = title_chars * 2 // 3
+
+    whole = fitted(is_whole=True)
+    return whole or fitted(is_whole=False), bool(whole)
 
 
 def note(say: Wording, run: Run, kind: str, person: Approver, doubts: Doubts) -> str:
@@ -93,21 +99,24 @@ def note(say: Wording, run: Run, kind: str, person: Approver, doubts: Doubts) ->
     return text if len(lines) == whole else f"{text}\n{say('card.more', count=whole - len(lines))}"
 
 
-def numbered(say: Wording, store: Store, items: Sequence[Item], runs: Sequence[Run]) -> str:
-    """A digest. Each item has an equal share of the room, and what bears on the answer comes first in it."""
-    known, room = {run.id: run for run in runs}, (_TEXT - 500) // len(items)
+def numbered(say: Wording, store: Store, items: Sequence[Item], runs: Sequence[Run]) -> tuple[str, set[str]]:
+    """A digest, and the runs that it shows whole. Each has an equal share of the room."""
+    known, room, whole = {run.id: run for run in runs}, (_TEXT - 500) // len(items), set()
     lines = [say("digest.one" if len(items) == 1 else "digest.many", count=len(items))]
     for number, item in enumerate(items, 1):
         if run := known.get(item.run_id):
             (shown,), to = cards(say, store, [run]), ", ".join(run.frozen.recipients)
-            facts = ["" if item.is_whole else say("card.list_in_part"), *(f"⚠ {one}" for one in shown.warnings)]
-            facts += [scheduled_for(say, run.terms), to and f"{say('preview.to')}: {to}"]
-            line = " ".join(filter(None, [f"{number}. “{one_line(shown.summary, room // 4)}”", *facts]))
-            chars = room
-            while _length(one_line(line, chars)) > room:
-                chars -= 10
-            lines.append(one_line(line, chars))
-    return redact("\n".join([*lines, say("card.list_how"), say("card.see_mail")]))
+            title = f"{number}. “{one_line(shown.summary, room // 4)}”"
+            facts = [*(f"⚠ {one}" for one in shown.warnings), scheduled_for(say, run.terms)]
+            facts += [to and f"{say('preview.to')}: {to}", "; ".join(_values(say, store.folder(run.id).plan(run)))]
+            if item.is_whole and _length(line := one_line(" ".join([title, *facts]))) <= room:
+                whole.add(run.id)
+            else:
+                line, chars = " ".join([title, say("card.list_in_part"), *facts]), room
+                while _length(line := one_line(line, chars)) > room:
+                    chars -= 10
+            lines.append(line)
+    return redact("\n".join([*lines, say("card.list_how"), say("card.see_mail")])), whole
 
 
 def mark(say: Wording, run: Run, status: str) -> str:
@@ -143,24 +152,34 @@ def _opening(say: Wording, plan: Plan, title_chars: int) -> list[str]:
     return lines
 
 
-def _lists(say: Wording, run: Run, plan: Plan, warnings: list[str], background: Background) -> list[_List]:
-    recipients = list(run.frozen.recipients)
+def _values(say: Wording, plan: Plan) -> list[str]:
+    """What decides the effect, besides a mail's recipients, subject and body. Only what no chat could hold is cut."""
+    if not plan.policy.action.is_mail:
+        fields, between = payload.entries(say, plan), " "
+    else:
+        mail = Outgoing.model_validate(plan.prepared)
+        fields, between = preview.rows(say, plan, mail) if mail.whole else [], ", "
+    call = [f"{method} {plan.prepared['url']}"] if (method := plan.policy.action.method) else []
+    return [one_line(text, 2 * _TEXT) for text in (*call, *(f"{f.name} = {between.join(f.lines)}" for f in fields))]
+
+
+def _lists(
+    say: Wording, run: Run, plan: Plan, warnings: list[str], background: Background, *, is_whole: bool
+) -> list[_List]:
+    recipients, values = list(run.frozen.recipients), _values(say, plan)
     if alike := {address for other in background.lookalikes for address in other.people} - {*background.blocked}:
         warnings = [say("card.other_mail", count=len(alike)), *warnings]
     if background.blocked:
         warnings = [say("card.blocked", count=len(background.blocked)), *warnings]
-    fields = payload.entries(say, plan) if not plan.policy.action.is_mail else []
-    whole = Outgoing.model_validate(plan.prepared) if plan.prepared.get("whole") else None
-    values = [one_line(f"{field.name} = {' '.join(field.lines)[:200]}", 80) for field in fields]
-    if method := plan.policy.action.method:
-        values.insert(0, f"{method} {plan.prepared['url']}")
-    if whole:
-        values = [f"{row.name} = {', '.join(row.lines)}" for row in preview.rows(say, plan, whole)]
+
+    def vital(each: _List) -> _List:
+        return replace(each, shown=len(each.items), least=len(each.items)) if is_whole else each
+
     return [
-        _List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" "),
-        _List(say("card.recipients", count=len(recipients)), recipients, separator=", ", least=1),
+        vital(_List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" ")),
+        vital(_List(say("card.recipients", count=len(recipients)), recipients, separator=", ", least=1)),
         _List(say("card.needs"), [one_line(need, 300) for need in needs.needs(say, run.rule)], separator=" "),
-        _List(one_line(plan.decision_scope, 40), values),
+        vital(_List(one_line(plan.decision_scope, 40), values if is_whole else [one_line(one, 80) for one in values])),
         _List(say("request.risks"), [one_line(risk, 160) for risk in plan.risks]),
         _List(say("request.files"), [one_line(file.name) for file in plan.files], separator=", "),
     ]
