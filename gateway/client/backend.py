@@ -40,6 +40,11 @@ class Backend(Protocol):
 
     def status(self, run: str) -> Json: ...
 
+    def await_change(self, status: Json, seconds: float) -> None:
+        """Wait up to `seconds` while the run stays in that state, if that is cheaper than asking. It never raises."""
+
+    async def await_change_async(self, status: Json, seconds: float) -> None: ...
+
     def cancel(self, run: str, reason: str = "") -> Json: ...
 
     def claim(self, run: str, binding: Binding | None = None) -> Json:

@@ -90,6 +90,12 @@ class Local:
     def status(self, run: str) -> Json:
         return _status(look(self.app, self._find(run)))
 
+    def await_change(self, status: Json, seconds: float) -> None:
+        """Return at once: here a look troubles nobody else."""
+
+    async def await_change_async(self, status: Json, seconds: float) -> None:
+        """The same."""
+
     def cancel(self, run: str, reason: str = "") -> Json:
         return _status(cancel(self.app, self._find(run), self.proposer, reason))
 

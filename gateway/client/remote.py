@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +36,14 @@ class Remote:
         if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
             raise BadKey("GATEWAY_URL needs a key in GATEWAY_API_KEY. The gateway's `gateway key add` makes one.")
         try:
-            self._http = httpx.Client(
-                base_url=self._url,
-                headers={"Authorization": f"Bearer {api_key}", "Content-Type": "application/json"},
-                verify=httpx.create_ssl_context(),  # It follows SSL_CERT_FILE.
-                trust_env=not is_loopback(self._url.host),  # A proxy has no business with a key for this machine.
-                # Sooner than the server hangs up: a request that crossed its goodbye would be left in doubt.
-                limits=httpx.Limits(keepalive_expiry=2),
-            )
+            self._options: dict[str, Any] = {
+                "base_url": self._url,
+                "headers": {"Authorization": f"Bearer {api_key}", "Content-Type": "application/json"},
+                "verify": httpx.create_ssl_context(),  # It follows SSL_CERT_FILE.
+                "trust_env": not is_loopback(self._url.host),  # A proxy has no business with a key for this machine.
+            }
+            # Sooner than the server hangs up: a request that crossed its goodbye would be left in doubt.
+            self._http = httpx.Client(**self._options, limits=httpx.Limits(keepalive_expiry=2))
         except OSError as error:
             raise ConfigError(f"Cannot load the certificates: {error.strerror}. Check SSL_CERT_FILE.") from None
 
@@ -65,6 +66,15 @@ class Remote:
 
     def status(self, run: str) -> Json:
         return dict(self._ask("GET", _path(run)))
+
+    def await_change(self, status: Json, seconds: float) -> None:
+        with suppress(httpx.RequestError):  # The next look says what is wrong.
+            self._http.get(**_long_poll(status, seconds))
+
+    async def await_change_async(self, status: Json, seconds: float) -> None:
+        with suppress(httpx.RequestError):
+            async with httpx.AsyncClient(**self._options) as http:
+                await http.get(**_long_poll(status, seconds))
 
     def cancel(self, run: str, reason: str = "") -> Json:
         return dict(self._ask("POST", f"{_path(run)}/cancel", {"reason": reason}))
@@ -133,6 +143,11 @@ class Remote:
         if harmless:
             return Unavailable(f"{what} Check GATEWAY_URL, and that `gateway serve` is running.")
         return Unconfirmed(f"{what} The request may have taken effect: see `gateway list`.")
+
+
+def _long_poll(status: Json, seconds: float) -> Json:
+    query = {"wait": round(seconds, 3), "while": status["state"]}
+    return {"url": _path(status["run_id"]), "params": query, "timeout": httpx.Timeout(seconds + 5, connect=10)}
 
 
 def _parse_url(text: str) -> httpx.URL:

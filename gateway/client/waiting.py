@@ -12,6 +12,7 @@ from typing import Literal, get_args
 from gateway.client.backend import Backend
 from gateway.core.errors import Unavailable
 from gateway.core.jsontext import Json
+from gateway.core.plan import CALLER
 from gateway.core.states import OPEN, State
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ APPROVED_OR_BEYOND = (State.APPROVED, State.RUNNING, State.DONE)
 # All in seconds.
 _ASK_HEALTH_EVERY = 3.0
 AFTER_REFUSAL = 1.0
+_LONGEST_LULL = 25.0  # Proxies cut a silent request off at 30.
 _LAST_READING = 5.0
 
 
@@ -58,15 +60,28 @@ class Waiter:
 
     def wait(self) -> Json:
         while (pause := self._step()) is not None:
-            time.sleep(pause)
+            until = time.monotonic() + pause
+            if seconds := self._lull():
+                self._backend.await_change(self.status, seconds)
+            time.sleep(max(0, until - time.monotonic()))
         return self.status
 
     async def wait_async(self) -> Json:
         import asyncio  # noqa: PLC0415 (asyncio: a command has no use for it)
 
         while (pause := await asyncio.to_thread(self._step)) is not None:
-            await asyncio.sleep(pause)
+            until = time.monotonic() + pause
+            if seconds := self._lull():
+                await self._backend.await_change_async(self.status, seconds)
+            await asyncio.sleep(until - time.monotonic())
         return self.status
+
+    def _lull(self) -> float:
+        """For how long we can leave it to the gateway to tell us of a change. Not before we know that it listens."""
+        state, is_ours = self.status["state"], self.status["executor"] == CALLER
+        if self._asked_health == self._began or state not in OPEN or (is_ours and state == State.APPROVED):
+            return 0
+        return max(0, min(_LONGEST_LULL, self._deadline - time.monotonic()))
 
     def _step(self) -> float | None:
         """Look once. Returns how long to pause before the next look, or None at the end."""

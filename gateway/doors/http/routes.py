@@ -21,10 +21,10 @@ from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 from gateway.doors.http import answers, bodies
 from gateway.doors.http.agent import Agent
+from gateway.doors.http.watch import Watch
 from gateway.store.api_keys import Keys
 
 LONGEST_WAIT = 60  # Seconds.
-_LOOK_EVERY = 0.25
 _A_REASON = bodies.documented(bodies.Reason, required=False)
 _A_BINDING = bodies.documented(bodies.Claiming, required=False)
 
@@ -123,15 +123,25 @@ async def runs(door: Admitted, wanted: Annotated[Wanted, Query()]) -> Response:
 
 
 @router.get("/runs/{run}", response_model=answers.Status)
-async def status(door: Admitted, run: str, wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT)] = 0) -> Response:
-    """A run's status. With `wait`, after up to that many seconds, or once it has ended or is yours to claim."""
-    deadline, stopping = time.monotonic() + wait, door.request.app.state.stopping
+async def status(
+    door: Admitted,
+    run: str,
+    wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT)] = 0,
+    state: Annotated[State | None, Query(alias="while")] = None,
+) -> Response:
+    """A run's status. With `wait`, after up to that many seconds, or once it has ended or is yours to claim.
+
+    With `while` too, it waits for as long as the run is in that state.
+    """
+    deadline, shared = time.monotonic() + wait, door.request.app.state
+    watch = Watch(shared.gateway.store, run)
     while True:  # No thread is held between looks.
         seen = await door.ask(lambda agent: agent.censor(agent.status(run)))
-        ready = seen["state"] not in OPEN or (seen["state"], seen["executor"]) == (State.APPROVED, CALLER)
-        if ready or time.monotonic() >= deadline or stopping.is_set() or await door.request.is_disconnected():
+        is_over = seen["state"] not in OPEN or (seen["state"], seen["executor"]) == (State.APPROVED, CALLER)
+        ready = seen["state"] != state if state else is_over
+        if ready or time.monotonic() >= deadline or shared.stopping.is_set() or await door.request.is_disconnected():
             return as_json(seen)
-        await anyio.sleep(_LOOK_EVERY)
+        await watch.changed(seen["run_id"], deadline, shared.stopping)
 
 
 @router.get("/runs/{run}/timeline", response_model=answers.Story)
