@@ -59,7 +59,8 @@ COMMANDS = {
 }
 PROCESSES = {"serve", "poll", "hook"}
 # `mcp` is its tools. `demo` opens no config: it shows the token of its own run, on its own mail server.
-ELSEWHERE = {"mcp", "demo"}
+# `sendmail` prints one line, which tests/send_email/test_whole.py has whole.
+ELSEWHERE = {"mcp", "demo", "sendmail"}
 PROPOSED = PROPOSAL | {"decision_scope": "refund"}
 
 

@@ -7,7 +7,9 @@ import ssl
 import subprocess
 import sys
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from email.message import EmailMessage
+from email.utils import format_datetime
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from gateway.config import load_settings
 from gateway.core import limits, whole_mail
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.proposal import make_proposal
+from gateway.doors.http.server import serve_api
 from gateway.doors.smtp import serve_smtp
 from gateway.flow.propose import propose
 from gateway.mail.gmail.transport import addressed_to
@@ -352,7 +355,8 @@ def test_sendmail_takes_the_usual_flags_and_exits_as_its_callers_expect(site, of
     raw = f"To: {SOFI}\nBcc: {GAMA}\nSubject: Backup\n\nDone.\n.\nAll of it.\n"
     done = site.cli("sendmail", "-ti", "-FCron", "-f", GATEWAY, "-B8BITMIME", "-oem", "--", ANA, input=raw)
     (run,) = site.run_ids()
-    assert (done.returncode, run in done.stdout, site.approve(run)) == (0, True, "done")
+    assert (done.returncode, done.stdout + done.stderr) == (0, f"Not sent yet: held for approval as {run}\n")
+    assert site.approve(run) == "done"
     (left,) = sent(site)
     assert set(left.recipients) == {SOFI, GAMA, ANA}
     assert left.raw.endswith(
@@ -364,3 +368,16 @@ def test_sendmail_takes_the_usual_flags_and_exits_as_its_callers_expect(site, of
     assert site.cli("sendmail", SOFI, input="No headers at all\n").returncode == 0
     site.configure(max_requests_per_hour=1)
     assert site.cli("sendmail", SOFI, input="Once more\n").returncode == os.EX_TEMPFAIL
+
+
+@pytest.mark.slow
+def test_sendmail_works_from_another_machine_and_a_scheduled_mail_is_dated_for_then(site, office, tmp_path):
+    site.configure(http={"listen": (number := free_port())})
+    remote = {"GATEWAY_URL": f"http://{HOST}:{number}", "GATEWAY_API_KEY": new_key(site, "cron", ["mail"])}
+    later = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=3)
+    with serve_api(site.app):
+        options = {"input": f"{HEAD}\r\nHi", "env": remote, "cwd": tmp_path, "check": True}
+        site.cli("sendmail", "-t", "--not-before", later.isoformat(), **options)
+    (run,) = site.run_ids()
+    assert (site.approve(run), sent(site)) == ("approved", [])
+    assert f"Date: {format_datetime(later)}" in site.plan(run)["prepared"]["whole"]["added"]
