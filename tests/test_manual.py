@@ -20,7 +20,7 @@ from gateway.core.settings.chats import TelegramSettings
 from gateway.doors.http.answers import Proposed
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "examples" / "devto" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("examples/*/README.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):

@@ -135,7 +135,7 @@ def _files(paths: Iterable[Path], here: Path) -> tuple[dict[str, str], list[str]
     digests, unbound = {}, []
     for name, path in {named("file", _name(path, here)): path for path in paths}.items():
         with suppress(OSError):
-            if is_file(path) and path.stat().st_size <= limits.BOUND_FILE_BYTES:
+            if is_file(path) and not path.is_relative_to("/dev") and path.stat().st_size <= limits.BOUND_FILE_BYTES:
                 with path.open("rb") as file:
                     digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
         unbound += [] if name in digests else [name]

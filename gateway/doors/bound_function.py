@@ -37,6 +37,7 @@ _PLAIN_TOO = (Decimal, date, time, timedelta, tzinfo, UUID, PurePath)
 _INERT = re.compile(r"(_thread|threading|asyncio|queue|typing|_?abc|gateway)(\.|$)")
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep, "<frozen")
 _DEEPEST = 30
+_MOST_INSIDE = 20_000  # Values within one object. A whole application, such as a web server's, has more.
 
 _marks: dict[
     int, tuple[str, object]
@@ -86,6 +87,7 @@ class _Walk:
         self.unbound: set[str] = set()
         self._not_shown = not_shown
         self._seen: set[int] = set()
+        self._inside = 0
 
     def function(self, function: FunctionType, *, is_first: bool = False) -> None:
         code = function.__code__
@@ -154,6 +156,9 @@ class _Walk:
         def inner(item: object, key: object = None) -> str:
             return self._state(item, within({*written}, str(key)), (*above, id(value)), marked)
 
+        self._inside = self._inside + 1 if marked is None else self._inside
+        if marked is None and self._inside > _MOST_INSIDE:
+            raise _Opaque
         if id(value) in above or () in written:
             return "…"
         match value:
@@ -200,12 +205,13 @@ class _Walk:
     def _object(self, value: object, written: Set[Place], above: tuple[int, ...], marked: list[object] | None) -> str:
         kind, attributes = type(value), dict[str, object]()
         written = {*written, *_kept_by(kind)}
+        self._inside = self._inside if marked is None else 0
         try:
             if len(above) > _DEEPEST or not _is_all_attributes(kind):
                 raise _Opaque
             attributes = attributes_of(value)
             return self._state(attributes, written, (*above, id(value)), None)
-        except _Opaque:
+        except Exception:  # Also what the object's own code raises at being read, as a proxy's may.
             if marked is None:
                 raise
         marked.append(value)
@@ -220,7 +226,7 @@ class _Walk:
                 is_setting = isinstance(member, (*_PLAIN, *_PLAIN_TOO, tuple, list, dict))
                 if method := _method(member):
                     self._state(method, set(), (), [])
-                elif is_setting and not name.startswith(("_", "model_")) and (name,) not in written:
+                elif is_setting and not re.fullmatch(r"_.*_|model_.*", name) and (name,) not in written:
                     self.variable(f"{base.__name__}.{name}", member, within(written, name))
 
     def _add(self, name: str, state: str) -> None:

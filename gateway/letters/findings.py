@@ -32,8 +32,13 @@ def texts(say: Wording, shown: dict[str, str]) -> list[tuple[str, str]]:
     return [(say(key, name=which), text) for kind, key in _TITLES.items() for own, which, text in parts if own == kind]
 
 
+def previews(plan: Plan) -> dict[str, str]:
+    """What the scope's preview printed, and that of `gateway run`."""
+    return {name: text for name, text in plan.shown.items() if name.partition(":")[0] in (binding.PREVIEW, "output")}
+
+
 def has_preview(plan: Plan) -> bool:
-    return any(name.partition(":")[0] in (binding.PREVIEW, "output") for name in plan.shown)
+    return bool(previews(plan))
 
 
 def blocks(say: Wording, plan: Plan, attach: Callable[[str, bytes], str]) -> list[Block]:

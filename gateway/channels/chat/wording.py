@@ -15,7 +15,7 @@ from gateway.core.run import Run
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 from gateway.core.tokens import redact
-from gateway.letters import Background, needs, payload, preview
+from gateway.letters import Background, findings, needs, payload, preview
 from gateway.letters.background import Doubts
 from gateway.letters.notice import in_brief
 from gateway.letters.request import frozen_files, objections, scheduled_for, warnings
@@ -163,6 +163,12 @@ def _values(say: Wording, plan: Plan) -> list[str]:
     return [one_line(text, 2 * _TEXT) for text in (*call, *(f"{f.name} = {between.join(f.lines)}" for f in fields))]
 
 
+def _brief(text: str) -> list[str]:
+    """A preview's lines. Only what no chat could hold is cut."""
+    lines = "\n".join(filter(None, map(one_line, text.splitlines())))
+    return lines[: 2 * _TEXT].splitlines()
+
+
 def _lists(
     say: Wording, run: Run, plan: Plan, warnings: list[str], background: Background, *, is_whole: bool
 ) -> list[_List]:
@@ -171,17 +177,22 @@ def _lists(
         warnings = [say("card.other_mail", count=len(alike)), *warnings]
     if background.blocked:
         warnings = [say("card.blocked", count=len(background.blocked)), *warnings]
+    texts = findings.texts(say, findings.previews(plan))
+    previews = [(one_line(title), _brief(text)) for title, text in texts]
+    files = [*(file.name for file in plan.files), *(name[5:] for name in plan.shown if name.startswith("file:"))]
 
     def vital(each: _List) -> _List:
         return replace(each, shown=len(each.items), least=len(each.items)) if is_whole else each
 
     return [
         vital(_List(say("card.warnings"), [one_line(warning) for warning in warnings], separator=" ")),
+        *(vital(_List(title, lines or [say("bound.nothing")], separator=" | ")) for title, lines in previews),
         vital(_List(say("card.recipients", count=len(recipients)), recipients, separator=", ", least=1)),
         _List(say("card.needs"), [one_line(need, 300) for need in needs.needs(say, run.rule)], separator=" "),
         vital(_List(one_line(plan.decision_scope, 40), values if is_whole else [one_line(one, 80) for one in values])),
         _List(say("request.risks"), [one_line(risk, 160) for risk in plan.risks]),
-        _List(say("request.files"), [one_line(file.name) for file in plan.files], separator=", "),
+        _List(say("request.files"), [one_line(name) for name in files], separator=", "),
+        _List(say("request.will_run"), findings.notes(say, plan), separator=" "),
     ]
 
 

@@ -15,7 +15,7 @@ from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.verdict import Verdict
-from gateway.letters import envelope, needs, payload, preview, request
+from gateway.letters import envelope, findings, needs, payload, preview, request
 from gateway.letters.background import Background, gather
 from gateway.letters.envelope import Letter
 from gateway.letters.notes import Text
@@ -63,6 +63,7 @@ def _card(say: Wording, store: Store, run: Run, room: int, *, has_twin: bool) ->
     folder, background = store.folder(run.id), gather(store, run)
     plan = folder.plan(run)
     content, is_whole = _content(say, run, store, background)
+    is_whole = is_whole and not findings.texts(say, plan.shown)
     is_whole = is_whole and not plan.files and not background.blocked and len(str(content)) <= room
     warnings = [say("preview.allow_duplicate")] if plan.allow_duplicate and content["mail"] else []
     warnings += [warning for warning, _ in content["lookalikes"]] + request.warnings(say, run, plan, {}, background)
