@@ -1,17 +1,22 @@
 """`export`: a period's evidence, in a folder that can be listed, verified and shown to be complete anywhere."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.audit import places
 from gateway.audit.listing import TABLE, as_csv, listing_of_copy
-from gateway.core.errors import Damaged, GatewayError
+from gateway.core import listings
+from gateway.core.audience import APART
+from gateway.core.errors import Damaged, GatewayError, NotFound
+from gateway.core.events import ListClosed, Listed
 from gateway.core.filter import Filter
+from gateway.core.headers import QUOTES_MARK, Headers
 from gateway.core.jsontext import sha256
 from gateway.core.record import Exported
 from gateway.store import durable
-from gateway.store.folder import RunFolder
+from gateway.store.folder import SHARED, RunFolder
 from gateway.store.locks import Lock
 from gateway.store.record import RECORD, entries_in
 from gateway.store.runs import Store
@@ -20,7 +25,8 @@ from gateway.store.runs import Store
 @dataclass(frozen=True)
 class Export:
     runs: list[str]
-    still_open: list[str]
+    still_open: list[str]  # Left out, since their tokens still approve.
+    quoted: list[str]  # Left out, though a copied mail holds some of their text.
 
 
 def export(store: Store, target: Path, since: str | None, until: str | None, by: str) -> Export:
@@ -29,21 +35,29 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
         raise GatewayError(f"{target} is not an empty folder. Name a new one.")
     if target.resolve().is_relative_to(store.root.resolve()):
         raise GatewayError(f"{target} is inside the runs folder. Name a place outside it.")
-    last, done = store.last_entry(), Export([], [])
+    last, done = store.last_entry(), Export([], [], [])
     durable.make_folder(target)
     for path in places.runs_in(store.root):
         if places.is_within(path.name, since, until):
-            is_open = _is_open(path)
-            (done.still_open if is_open else done.runs).append(path.name)
-            if not is_open:
-                with Lock(path, shared=True):
-                    shutil.copytree(path, target / path.name, symlinks=True)
+            (done.still_open if any(run.is_open for run in store.readable([path.name])) else done.runs).append(
+                path.name
+            )
+    exported, quoted = set(done.runs), set[str]()
+    for run_id in done.runs:
+        quoted |= _copy(store, run_id, exported, target)
+    done.quoted.extend(sorted(quoted - exported))
     # With the mark, Excel reads accents rightly.
     table = as_csv(listing_of_copy(target, Filter(limit=None))).encode("utf-8-sig", errors="replace")
     durable.write(target / TABLE, table)
     covers = last.seq if last else 0
     entry = Exported(
-        by=by, since=since, until=until, covers=covers, still_open=done.still_open, table_sha256=sha256(table)
+        by=by,
+        since=since,
+        until=until,
+        covers=covers,
+        still_open=done.still_open,
+        quoted=done.quoted,
+        table_sha256=sha256(table),
     )
     store.append(entry)
     end = max(stop for _, stop, found in entries_in(store.record.path) if found and found.data == entry.data)
@@ -53,9 +67,31 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
     return done
 
 
-def _is_open(path: Path) -> bool:
-    """Whether the run is open, so that its token still approves. A damaged run never starts, and counts as ended."""
-    try:
-        return RunFolder(path).read().is_open
-    except Damaged:
-        return False
+def _copy(store: Store, run_id: str, exported: set[str], target: Path) -> set[str]:
+    """Copy a run, with each digest that shows exported runs alone. Returns the runs of which its mails hold text."""
+    folder = store.folder(run_id)
+    with Lock(folder.path, shared=True):
+        shutil.copytree(folder.path, target / run_id, symlinks=True)
+    if not (run := RunFolder(target / run_id).remains()):
+        return set()
+    quoted: set[str] = set()
+    for listed in run.of_type(Listed):
+        others, files = {item.run_id for item in listings.items_of(listed)} - exported, listings.files_of(run, listed)
+        if any(not file.startswith(APART) for file in files):  # Format 2 kept the whole digest in each run.
+            quoted |= others
+        _close(store, listed, others)
+        for file in (file for file in files if file.startswith(APART) and not others):
+            if (content := folder.content(file)) is not None:
+                durable.write(durable.make_folder(target / SHARED) / Path(file).name, content, synced=False)
+    for file in listings.own_mails(run):
+        quoted.update(Headers(folder.content(file) or b"").get(QUOTES_MARK.lower()).split())
+    return quoted
+
+
+def _close(store: Store, listed: Listed, run_ids: set[str]) -> None:
+    """Have a digest approve nothing more. Its token is in the signed subject of each reply, and so in the export."""
+    for run_id in run_ids:
+        with suppress(NotFound, Damaged), store.folder(run_id).edit() as change:
+            is_closed = any(one.digest == listed.digest for one in change.run.of_type(ListClosed))
+            if change.run.is_open and not is_closed:
+                change.record(ListClosed(digest=listed.digest))

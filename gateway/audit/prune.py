@@ -9,6 +9,8 @@ from gateway.core import agenda, record
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.states import State
 from gateway.core.times import stamp
+from gateway.store.folder import SHARED
+from gateway.store.index.runs_table import Mark
 from gateway.store.loose import LooseMessages
 from gateway.store.runs import Store
 
@@ -31,7 +33,15 @@ def prune(store: Store, run_id: str, by: str) -> None:
     store.remove(run_id)
 
 
-def prune_loose(store: Store, before: datetime) -> None:
-    """Remove old loose messages. One that was read while a remaining run was open may be part of its evidence."""
-    oldest = store.oldest_at()
-    LooseMessages(store).forget(min(before, datetime.fromisoformat(oldest)) if oldest else before)
+def prune_messages(store: Store, before: datetime) -> None:
+    """Remove the digests and loose messages that no run names any more, once they are too old to hold an open run."""
+    if oldest := store.first_unclaimed_at():
+        before = min(before, datetime.fromisoformat(oldest))
+    messages = LooseMessages(store)
+    for entry in messages.kept.entries():
+        loose = entry.value
+        if loose.read_at < before and loose.id not in messages.owed and not store.find(Mark.APART, loose.said.sha256):
+            entry.remove()
+    for file in (store.root / SHARED).glob("[0-9a-f]*"):
+        if not store.find(Mark.APART, file.name.partition("-")[0]):  # This waits for a change that is writing it.
+            file.unlink()

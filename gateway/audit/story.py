@@ -142,6 +142,8 @@ def _other(run: Run, event: Event) -> list[str]:
         case events.Listed():
             number = 1 + [item[0] for item in event.items].index(run.id)
             return [f"Listed as number {number} of {len(event.items)} in a digest for {event.person}."]
+        case events.ListClosed():
+            return ["A digest that lists it can no longer approve it: an export holds that digest's token."]
         case events.Chosen():
             approved, rejected = (", ".join(map(str, numbers)) for numbers in (event.approve, event.reject))
             return [f"{event.file} answers a digest.", _labelled("Approves", approved), _labelled("Rejects", rejected)]

@@ -29,11 +29,13 @@ def export(
     with App(config, read_only=True) as app:
         done = exporting.export(app.store, folder, start, end, local_user())
     if as_json:
-        say_json({"folder": str(folder), "runs": done.runs, "still_open": done.still_open})
+        say_json({"folder": str(folder), "runs": done.runs, "still_open": done.still_open, "quoted": done.quoted})
         return
     say(f"Wrote {len(done.runs)} run(s) to {folder}. Check it anywhere with `gateway verify {folder} --strict`.")
     if done.still_open:
         complain(f"Left out, since they are still open: {' '.join(done.still_open)}")
+    if done.quoted:
+        complain(f"Its mails hold text of these runs, which are not in it: {' '.join(done.quoted)}")
 
 
 def prune(
@@ -52,7 +54,7 @@ def prune(
         for run_id in runs if yes else ():
             pruning.prune(app.store, run_id, local_user())
         if yes:
-            pruning.prune_loose(app.store, before)
+            pruning.prune_messages(app.store, before)
         turns = assistant.prune(app.store, before, runs, remove=yes)
     counted = f"{len(runs)} run(s)" + (f" and {len(turns)} request(s) to the assistant" if turns else "")
     if as_json:

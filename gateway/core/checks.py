@@ -32,6 +32,7 @@ class Code(StrEnum):
     WRONG_HASH = "wrong_hash"
     NOT_NAMED = "not_named"
     NOT_SHOWN = "not_shown"
+    LIST_CLOSED = "list_closed"
     NOT_ADDRESSED = "not_addressed"
     FILED_AWAY = "filed_away"
     NOT_APPROVER = "not_approver"
@@ -134,6 +135,8 @@ def hash_matches(case: Case, reply: Reply) -> Refusal | None:
         return Refusal(Code.NOT_NAMED, "It answers a list, and names no number.")
     if reply.reading.verdict is Verdict.APPROVE and reply.citation.in_part:
         return Refusal(Code.NOT_SHOWN, "It answers a list or a card that did not show this plan whole.")
+    if reply.reading.verdict is Verdict.APPROVE and reply.citation.is_closed:
+        return Refusal(Code.LIST_CLOSED, "It answers a list that was closed when some of its runs were exported.")
     return None
 
 

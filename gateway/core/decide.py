@@ -75,6 +75,7 @@ def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Even
     holds = (genuine or unproven) and stops.holds_its_line(run, reply.reading)
     # A stranger's words are never passed on, since an agent would read them. Nor are words for someone else.
     heard = verified or (genuine and reply.reading.reason != "forward")
+    heard &= not (reply.citation.digest and verdict is Verdict.UNCLEAR)  # It may be about any run of the list.
     record: Json = {
         "file": file,
         "channel": reply.channel,

@@ -136,6 +136,12 @@ class Listed(Event, name="listed"):
     occasion: str | None  # What it was sent for, in the run that sends it.
 
 
+class ListClosed(Event, name="list_closed"):
+    """An export holds the token of a digest that lists the run, so a reply to that can now only stop it."""
+
+    digest: str  # As in `listed`.
+
+
 class NoticeSent(NoticeEvent, name="notice_sent"):
     """A notice has left."""
 

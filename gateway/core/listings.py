@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gateway.core import jsontext
 from gateway.core.checks import Code
-from gateway.core.events import Event, Judged, Listed, NoticeWritten
+from gateway.core.events import ChatSent, Event, Judged, Listed, NoticeWritten
 from gateway.core.notice_kinds import KINDS, MOST_DIGEST_ITEMS, kind_of
 from gateway.core.plan import SHORT_HASH
 from gateway.core.run import MAIL, Notice, Run
@@ -59,6 +59,18 @@ def key_of(digest: str) -> str:
 def mails_of(run: Run, listed: Listed) -> list[Notice]:
     """The digest, and then each answer to a reply to it."""
     return [notice for key, notice in run.notices.items() if key.startswith(key_of(listed.digest))]
+
+
+def files_of(run: Run, listed: Listed) -> set[str]:
+    """A digest's own messages, and the replies to it that chose. They show all of its plans, and nothing else."""
+    sent: list[Notice | ChatSent] = [
+        *mails_of(run, listed),
+        *(one for one in run.of_type(ChatSent) if one.key == key_of(listed.digest)),
+    ]
+    chose = (
+        one for one in run.replies if one.digest == listed.digest and one.verdict in (Verdict.APPROVE, Verdict.REJECT)
+    )
+    return {one.file for one in sent if one.file} | {one.file for one in chose}
 
 
 def own_mails(run: Run) -> list[str]:

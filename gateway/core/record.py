@@ -75,6 +75,7 @@ class Exported(Event, name="exported"):
     until: str | None  # The period's end.
     covers: int  # The last entry that the copied folders are sure to have caught up with.
     still_open: Sequence[str]  # Runs that were left out, since they hold live tokens.
+    quoted: Sequence[str] = ()  # Runs that were left out, and of which a copied mail holds some text.
     table_sha256: str  # Of `runs.csv`.
 
 

@@ -51,6 +51,7 @@ class Citation:
     answers_us: bool = False  # It names a message that we sent for this run, which stands in for both.
     digest: str | None = None  # That message is a digest, and this is its hash.
     in_part: bool = False  # That digest or card did not show the plan whole.
+    is_closed: bool = False  # That digest can no longer approve.
     saw: int = 0  # The message that it answers showed the run's doubts, up to this event of the log.
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +10,12 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import decide, limits, stops
+from gateway.core.audience import headers_file, of_reply
 from gateway.core.checks import has_token
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.events import Event
 from gateway.core.reply import Reply
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.states import UNCLAIMED
 from gateway.core.text import one_line
 from gateway.core.verdict import Objection, Verdict
@@ -25,6 +27,8 @@ from gateway.store.locks import Lock
 from gateway.store.state import damaged_messages
 
 log = logging.getLogger(__name__)
+
+_HEAD = re.compile(rb"\r?\n\r?\n")  # Where a mail's headers end.
 
 
 class LockedInbox(Inbox):
@@ -79,9 +83,11 @@ class LockedInbox(Inbox):
             if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):
                 return run
             case = replace(case_of(context, folder, change), look_began=self._began, is_overtaken=is_overtaken)
-            file = file or change.store_message("reply", raw, suffix=suffix)
+            file = file or change.store_message("reply", raw, of_reply(reply, is_loose=is_loose), suffix=suffix)
             for event in decide.decide(case, reply, file, is_loose=is_loose):
                 change.record(event)
+            if is_yes and reply.citation.digest and reply.channel == MAIL and not run.replies[-1].reason:
+                change.store(headers_file(file), _HEAD.split(raw, maxsplit=1)[0] + b"\r\n\r\n")
             for event in evidence:
                 change.record(type(event)(**event.data | {"file": file}))
         judged = run.replies[-1]

@@ -10,8 +10,10 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
 from gateway.core.asks import Answer
+from gateway.core.audience import Audience, may_be_told
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.notice_kinds import kind_of
+from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
 from gateway.core.tokens import redact
@@ -98,11 +100,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
         if due.kind == "request":
             link_to_parent(context, run)
             run = holds.inherit(context, run)
-        if scope := context.settings.scopes.get(run.terms.decision_scope):
-            # Someone who was removed hears no more, unless they have written: then they learn what came of it.
-            wrote = {reply.person for reply in run.replies if reply.is_genuine}
-            listed = {email for person in context.settings.everyone_in(scope) for email in person.emails}
-            due = replace(due, to=tuple(one for one in due.to if one.emails[0] in listed or one.id in wrote))
+        due = replace(due, to=tuple(one for one in due.to if _may_read(context, run, due, one)))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
         shows = run.events[-1].seq if kind_of(due.kind).shows_doubts and run.doubts else 0
         try:
@@ -121,7 +119,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
                     message_id=composed.message_id if composed else None,
                     head=head,
                     shows=shows,
-                    file=change.store_message(due.kind, composed.raw) if composed else None,
+                    file=change.store_message(due.kind, composed.raw, Audience.RUN) if composed else None,
                 )
                 change.record(written)
         run = change.run
@@ -129,6 +127,13 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
         for gone in set(notice.unsent) - {channel.name for channel in channels}:
             run = _note_dropped(folder, notice, gone, "It was no longer needed.", is_failure=False)
     return run
+
+
+def _may_read(context: Context, run: Run, due: agenda.Due, person: Approver) -> bool:
+    """Someone who has left the config is still answered, but gets neither a result nor the words of others."""
+    is_answer = due.reply is not None and not kind_of(due.kind).shows_doubts
+    has_ended_it = due.kind == "receipt" and run.ending is not None and run.ending.by == person.id
+    return is_answer or has_ended_it or may_be_told(context.settings, run, person)
 
 
 def _send_unsent(folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import schedule
+from gateway.core.audience import may_quote
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.events import Event, Held
 from gateway.core.outgoing import Outgoing
+from gateway.core.plan import Terms
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
-from gateway.letters.lookalikes import Lookalike, already_served, lookalikes
+from gateway.letters.lookalikes import MOST_SHOWN, Lookalike, already_served, lookalikes
 from gateway.store.folder import RunFolder
 from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
@@ -20,17 +22,35 @@ Doubts = list[tuple[str, str]]  # Who objected, and their words if those may be 
 _MOST_DOUBTS = 50
 
 
+@dataclass(frozen=True)
+class Twin:
+    """Another run with the same payload."""
+
+    state: State
+    at: datetime  # When it started, or else when it was proposed.
+    quotable: Terms | None  # None unless all who are asked about this run were asked about that one.
+
+
 @dataclass
 class Background:
     """Other runs that bear on this one."""
 
     parent: tuple[RunFolder, Run] | None = None  # The run that this one revises or renews.
     earlier: dict[str, str] = field(default_factory=dict)  # What that run's request showed of the things that it bound.
-    twins: list[Run] = field(default_factory=list)  # The same payload: one that ran, one that is open.
+    twins: list[Twin] = field(default_factory=list)  # The same payload: one that ran, one that is open.
     lookalikes: list[Lookalike] = field(default_factory=list)  # For a mail, in place of twins.
     blocked: list[str] = field(default_factory=list)  # Its recipients whom the duplicate lock would skip.
     doubts: Doubts = field(default_factory=list)  # Those that stand in its line.
     last_entry: Event | None = None  # For a receipt: the record's head, which the approver's mailbox then witnesses.
+
+    @property
+    def quoted(self) -> list[str]:
+        """The other runs of which a request may show some text."""
+        terms = [
+            *(twin.quotable for twin in self.twins),
+            *(one.quotable[0] for one in self.lookalikes[:MOST_SHOWN] if one.quotable),
+        ]
+        return sorted({one.run_id for one in (*terms, self.parent and self.parent[1].terms) if one})
 
 
 def doubts_of(store: Store, run: Run) -> Doubts:
@@ -60,5 +80,7 @@ def gather(store: Store, run: Run) -> Background:
             known.blocked = [] if run.terms.allow_duplicate else list(already_served(store, mail, window))
     else:
         for among in ((State.DONE, State.UNKNOWN, State.RUNNING), UNCLAIMED):
-            known.twins += filter(None, map(read, store.marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, among)))
+            for twin in store.readable(store.marked(Mark.EFFECT, run.frozen.effect_sha256, run.id, among)):
+                at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
+                known.twins.append(Twin(twin.state, at, twin.terms if may_quote(run, twin) else None))
     return known

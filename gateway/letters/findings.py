@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gateway.core import agenda, binding
-from gateway.core.plan import Plan
+from gateway.core.plan import Plan, Terms
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED
 from gateway.core.text import one_line, visible
@@ -62,13 +62,13 @@ def notes(say: Wording, plan: Plan) -> list[str]:
 def warnings(say: Wording, run: Run, plan: Plan, background: Background) -> list[str]:
     """What has changed since the earlier version, how an open twin differs, and what could not be bound."""
 
-    def against(other: Run) -> list[str]:
-        return [] if other.terms.bound is None else binding.differences(other.terms.bound, plan.bound or {})
+    def against(other: Terms | None) -> list[str]:
+        return binding.differences(other.bound, plan.bound or {}) if other and other.bound is not None else []
 
     parent = background.parent[1] if background.parent else None
     names = {
-        "changed": [*dict.fromkeys([*agenda.what_changed(parent), *against(parent)])] if parent else [],
-        "differs": [name for twin in background.twins if twin.state in UNCLAIMED for name in against(twin)],
+        "changed": [*dict.fromkeys([*agenda.what_changed(parent), *against(parent.terms)])] if parent else [],
+        "differs": [name for twin in background.twins if twin.state in UNCLAIMED for name in against(twin.quotable)],
         "unbound": [*plan.unbound],
     }
     return [say(f"bound.{key}", things=things(say, found)) for key, found in names.items() if found]

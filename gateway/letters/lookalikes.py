@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import duplicates
+from gateway.core.audience import may_quote
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.outgoing import Outgoing
+from gateway.core.plan import Terms
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED
 from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
 
+MOST_SHOWN = 3
 _MOST_COMPARED = 500  # For each recipient, the newest.
 _ALIKE = 0.6
 _CONTAINED = 0.9
@@ -20,8 +23,8 @@ _ENOUGH_WORDS = 5
 
 @dataclass(frozen=True)
 class Lookalike:
-    run: Run
-    mail: Outgoing
+    quotable: tuple[Terms, Outgoing] | None  # None unless all who are asked about this mail were asked about that.
+    is_same: bool  # The two have the same body.
     people: list[str]  # The recipients that the two share.
     sent_at: datetime | None  # None if it is waiting.
     likeness: float
@@ -55,7 +58,9 @@ def lookalikes(store: Store, run: Run, mail: Outgoing, window: timedelta) -> lis
                 by_time: dict[datetime | None, list[str]] = {}
                 for address in people:
                     by_time.setdefault(reached.get(duplicates.mailbox_of(address)), []).append(address)
-                found += [Lookalike(other, theirs, some, at, likeness) for at, some in by_time.items()]
+                quotable = (other.terms, theirs) if may_quote(run, other) else None
+                is_same = theirs.body_sha256 == mail.body_sha256
+                found += [Lookalike(quotable, is_same, some, at, likeness) for at, some in by_time.items()]
     return sorted(found, key=lambda each: -each.likeness)
 
 

@@ -11,12 +11,11 @@ from gateway.core.text import one_line
 from gateway.letters import changes, payload
 from gateway.letters.background import Background
 from gateway.letters.exhibits import spelled_out
-from gateway.letters.lookalikes import Lookalike
+from gateway.letters.lookalikes import MOST_SHOWN, Lookalike
 from gateway.letters.payload import Entry
 from gateway.letters.wording import Wording
 
 _MOST_OF_A_KIND = 5
-_MOST_LOOKALIKES = 3
 _QUOTED_CHARS = 300
 _ORIGINAL_BYTES = 2 * limits.MB  # Beside its own attachments, a larger one could make the request too large to send.
 
@@ -25,7 +24,7 @@ def preview(say: Wording, plan: Plan, mail: Outgoing, background: Background) ->
     return {
         "mail": {"text": mail.text, "html": None if mail.html is None else spelled_out(mail.html)},
         "entries": rows(say, plan, mail),
-        "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:_MOST_LOOKALIKES]],
+        "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:MOST_SHOWN]],
     }
 
 
@@ -51,7 +50,7 @@ def enclosures(mail: Outgoing | None, files: dict[str, bytes]) -> tuple[dict[str
 
 
 def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[str]:
-    if (further := len(background.lookalikes) - _MOST_LOOKALIKES) > 0:
+    if (further := len(background.lookalikes) - MOST_SHOWN) > 0:
         yield say("preview.more", count=further)
     for kind, group in groupby(mail.findings, key=lambda finding: finding.kind):
         findings = list(group)
@@ -65,19 +64,18 @@ def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[s
 
 
 def _lookalike(say: Wording, plan: Plan, mail: Outgoing, other: Lookalike) -> tuple[str, list[changes.Change]]:
-    """The warning, and how this mail differs from that one."""
-    differences = changes.compare(_outline(say, other.run.terms, other.mail), _outline(say, plan, mail))
-    if not differences and other.mail.html != mail.html:
+    """The warning, and how this mail differs from the other, if its readers may know that."""
+    differences = changes.compare(_outline(say, *other.quotable), _outline(say, plan, mail)) if other.quotable else []
+    if other.quotable and not differences and other.quotable[1].html != mail.html:
         differences = [changes.Change("+", say("field.html"), [(say("preview.other_look"), False)])]
-    is_same = other.mail.body_sha256 == mail.body_sha256
-    key = ("same" if is_same else "alike") + ("_sent" if other.sent_at else "_open")
+    key = ("same" if other.is_same else "alike") + ("_sent" if other.sent_at else "_open")
     when = say.moment(other.sent_at) if other.sent_at else ""
-    words = "preview.these_words" if differences else "preview.this_mail"
+    words = "preview.these_words" if differences or not other.quotable else "preview.this_mail"
     sentences = [say(f"preview.{key}", what=say(words), people=", ".join(other.people), when=when)]
-    if is_same and other.sent_at:
+    if other.is_same and other.sent_at:
         sentences.append(say("preview.sent_again" if plan.allow_duplicate else "preview.skipped"))
-    if not payload.fits([line for change in differences for line in change.lines]):
-        return " ".join([*sentences, say("preview.differs_much", subject=other.mail.subject)]), []
+    if other.quotable and not payload.fits([line for change in differences for line in change.lines]):
+        return " ".join([*sentences, say("preview.differs_much", subject=other.quotable[1].subject)]), []
     return " ".join([*sentences, say("preview.differs")] if differences else sentences), differences
 
 

@@ -100,8 +100,8 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
         found += preview.warnings(say, Outgoing.model_validate(plan.prepared), background)
     for twin in background.twins:
         key = "twin_open" if twin.state in UNCLAIMED else "twin_ran" if twin.state is State.DONE else "twin_maybe_ran"
-        at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
-        found.append(say(f"warning.{key}", when=say.moment(at), summary=one_line(twin.terms.summary, 100)))
+        key, summary = (key, one_line(twin.quotable.summary, 100)) if twin.quotable else ("twin_elsewhere", "")
+        found.append(say(f"warning.{key}", when=say.moment(twin.at), summary=summary))
     if payload.hides_any([plan.summary, *plan.risks, plan.payload, plan.requested_by, plan.shown]):
         found.append(say("warning.hidden"))
     hiding = (name for name, content in files.items() if payload.hides_any(_inspected(content)))

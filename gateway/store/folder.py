@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gateway.core import eventlog, events
+from gateway.core.audience import APART, Audience
 from gateway.core.errors import Damaged, WrongState
 from gateway.core.jsontext import dump, sha256
 from gateway.core.plan import Plan
@@ -28,6 +29,7 @@ LOG = "events.jsonl"
 HEAD = "head"
 PLAN = "plan.json"
 STAGED = ".staged-"
+SHARED = ".shared"
 
 
 class Change:
@@ -53,11 +55,12 @@ class Change:
         self.files[path] = content
         self.record(events.Stored(path=path, sha256=sha256(content), size=len(content)))
 
-    def store_message(self, label: str, content: bytes, *, suffix: str = ".eml") -> str:
-        """Keep a message under mail/, numbered in order, and return its path."""
+    def store_message(self, label: str, content: bytes, audience: Audience, *, suffix: str = ".eml") -> str:
+        """Keep a message, and return its path: under mail/, numbered in order, unless it is for one person alone."""
         number = 1 + sum(path.startswith("mail/") for path in self.run.files)
-        path = f"mail/{number:03}-{label}{suffix}"
-        self.store(path, content)
+        path = f"mail/{number:03}-{label}" if audience is Audience.RUN else f"{APART}{sha256(content)}-{label}"
+        if (path := path + suffix) not in self.run.files:
+            self.store(path, content)
         return path
 
     def close(self) -> bytes:
@@ -116,7 +119,7 @@ class RunFolder:
 
     def content(self, path: str) -> bytes | None:
         try:
-            return durable.read(self._prefix + path)
+            return durable.read(apart(self.path.parent, path) if path.startswith(APART) else self._prefix + path)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             return None
         except PermissionError as error:
@@ -186,7 +189,12 @@ class RunFolder:
 
     def _commit(self, change: Change, lines: bytes) -> None:
         self._announce(change.run.id)
-        staged = {staged_name(path, change.run.files[path]): path for path in change.files}
+        own = [path for path in change.files if not path.startswith(APART)]
+        for path in change.files.keys() - own:  # Its name is its hash, so one that no run comes to name does no harm.
+            if self.content(path) != change.files[path]:
+                durable.make_folder((file := apart(self.path.parent, path)).parent)
+                durable.replace(file, change.files[path])
+        staged = {staged_name(path, change.run.files[path]): path for path in own}
         size = os.stat(self._prefix + LOG).st_size
         try:
             for name, path in staged.items():
@@ -226,6 +234,11 @@ def build(path: Path, plan: bytes, files: dict[str, bytes], frozen: events.Froze
         durable.write(path / name, content)
     for folder in (path / "files", path) if files else (path,):
         durable.sync_folder(folder)
+
+
+def apart(root: Path, path: str) -> Path:
+    """Where a message lies that is kept outside the runs of the folder `root`. No path in a log can lead elsewhere."""
+    return root / SHARED / Path(path).name
 
 
 def fingerprint(run: Run) -> str:

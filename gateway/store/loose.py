@@ -52,8 +52,3 @@ class LooseMessages:
     def owe(self, id: str, *, is_needed: bool = True) -> None:
         if not self.owed.get(id):
             self.owed.put(id, Owed(id=id, is_needed=is_needed))
-
-    def forget(self, before: datetime) -> None:
-        for entry in self.kept.entries():
-            if entry.value.read_at < before and not self.owed.get(entry.value.id):
-                entry.remove()

@@ -64,7 +64,7 @@ def rewritten(folder, *, keep_receipt=False):
     for seq, event in enumerate(draft.events, start=1):
         data = event["data"]
         if event["type"] == "stored":
-            data["sha256"] = sha256((folder / data["path"]).read_bytes())
+            data["sha256"] = sha256((folder / data["path"].replace("shared/", "../.shared/")).read_bytes())
         if event["type"] == "notice":
             data["head"] = head
         lines.append(json.dumps(event | {"seq": seq, "prev": head}).encode())

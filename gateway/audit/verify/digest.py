@@ -20,14 +20,20 @@ def digests_list_the_plan(evidence: Evidence, report: Report) -> None:
             report.proved.append(f"{file} lists this plan's hash as number {number}, and its subject covers the list.")
         elif file in evidence.contents:
             report.problems.append(f"{file} does not list this plan as events.jsonl line {listed.seq} says.")
+        elif not _is_whole(listed, number, run.terms.plan_hash):
+            report.problems.append(f"The list at events.jsonl line {listed.seq} is not the one that its hash covers.")
 
 
 def _lists(raw: bytes, listed: Listed, number: int, plan_hash: str) -> bool:
-    tag, item = subject_tag(Headers(raw).subject), listings.items_of(listed)[number - 1]
-    digest_hash = listings.list_hash(tokens.fingerprint(tag.token or ""), listed.items)
-    is_bound = digest_hash == listed.digest and tag.plan_hash == digest_hash[:SHORT_HASH]
-    return (
-        is_bound
-        and item.plan_hash == plan_hash
-        and any(f"{number}. {item.run_id}: {plan_hash}" in t for t in texts(raw))
+    tag, line = (
+        subject_tag(Headers(raw).subject),
+        f"{number}. {listings.items_of(listed)[number - 1].run_id}: {plan_hash}",
     )
+    is_bound = (tokens.fingerprint(tag.token or ""), tag.plan_hash) == (listed.token_sha256, listed.digest[:SHORT_HASH])
+    return is_bound and _is_whole(listed, number, plan_hash) and any(line in text for text in texts(raw))
+
+
+def _is_whole(listed: Listed, number: int, plan_hash: str) -> bool:
+    """Whether the list's hash covers this plan at this number."""
+    is_there = listings.items_of(listed)[number - 1].plan_hash == plan_hash
+    return is_there and listings.list_hash(listed.token_sha256, listed.items) == listed.digest

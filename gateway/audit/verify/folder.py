@@ -7,13 +7,14 @@ from pathlib import Path
 
 from gateway.audit.verify.report import Report
 from gateway.core import events
+from gateway.core.audience import APART, headers_file
 from gateway.core.errors import Damaged
 from gateway.core.eventlog import parse_log
 from gateway.core.events import Event
 from gateway.core.jsontext import sha256
 from gateway.core.result import RESULT_FILE
 from gateway.core.run import Run
-from gateway.store.folder import HEAD, LOG, STAGED, staged_name
+from gateway.store.folder import HEAD, LOG, STAGED, apart, staged_name
 from gateway.store.index.database import RUN_ID
 from gateway.store.locks import Lock
 
@@ -25,7 +26,7 @@ _KILL_OR_EDIT = "If a kill left it so, the gateway's next poll mends it. If it s
 @dataclass(frozen=True)
 class Evidence:
     run: Run
-    contents: dict[str, bytes]  # Only the files that are as the log says. The others have been reported.
+    contents: dict[str, bytes]  # Only the files that are as the log says. The others have been reported, or lie apart.
 
     def history(self) -> Iterator[tuple[Run, Event]]:
         """Each event after the first, with the run as it stood just before."""
@@ -41,6 +42,8 @@ def examine(path: Path, report: Report) -> Evidence:
         present = dict(_regular_files(path, "", report))
         run, is_behind = _read_log(present, report)
         contents = dict(_read_files(run, present, is_behind, report))
+    count = len(contents)
+    contents |= _read_apart(run, path.absolute().parent, report)
     for name in sorted(present):
         if _STAGED.fullmatch(name):
             report.interrupted.append(f"{name} is a staged file that was never put in place.")
@@ -51,7 +54,7 @@ def examine(path: Path, report: Report) -> Evidence:
         report.interrupted.clear()
     if report.ok:
         report.proved.append(f"The log's {len(run.events)} events form one chain, which ends at its head.")
-        report.proved.append(f"The folder holds the {len(contents)} files that the log names, unchanged, and no other.")
+        report.proved.append(f"The folder holds the {count} files that the log names, unchanged, and no other.")
     name = path.absolute().name
     if name != run.id and RUN_ID.fullmatch(name):
         report.problems.append(f"The folder is named {name}, but holds run {run.id}.")
@@ -114,7 +117,10 @@ def _read_files(run: Run, present: dict[str, Path], is_behind: bool, report: Rep
             report.problems.append(f"{name} is stored a second time at {LOG} line {event.seq}.")
         seen.add(name)
     explained = {str(getattr(event, "file", None)) for event in run.events}
+    explained |= {headers_file(reply.file) for reply in run.replies if reply.digest}
     for name, digest in run.files.items():
+        if name.startswith(APART):
+            continue
         if name.startswith("mail/") and name not in explained:
             report.problems.append(f"{name} is stored, but {LOG} does not say what it is: the log was cut or altered.")
         file = present.pop(name, None)
@@ -123,6 +129,19 @@ def _read_files(run: Run, present: dict[str, Path], is_behind: bool, report: Rep
             file = present.pop(staged)
         if file is None:
             report.problems.append(f"{name} is missing.")
+        elif sha256(content := file.read_bytes()) != digest:
+            report.problems.append(f"{name} was altered: its SHA-256 is not the one in the log.")
+        else:
+            yield name, content
+
+
+def _read_apart(run: Run, root: Path, report: Report) -> Iterator[tuple[str, bytes]]:
+    """The messages that are kept outside the runs. A copy may go without them, and the runs folder itself may not."""
+    for name, digest in run.files.items():
+        if not name.startswith(APART):
+            continue
+        if (file := apart(root, name)).is_symlink() or not file.is_file():
+            report.problems += [f"{name} is missing from the runs folder."] * (root / ".state").is_dir()
         elif sha256(content := file.read_bytes()) != digest:
             report.problems.append(f"{name} was altered: its SHA-256 is not the one in the log.")
         else:

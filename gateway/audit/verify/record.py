@@ -103,6 +103,8 @@ class Collection:
         self.whole.proved.append(f"By the record's {period.seq} entries, these are all the runs proposed {span}.")
         if period.still_open:
             self.whole.notes.append(f"Left out, since they were still open: {', '.join(period.still_open)}.")
+        if period.quoted:
+            self.whole.notes.append(f"Its mails hold text of runs that are not in it: {', '.join(period.quoted)}.")
         return period
 
     def _steps_within(self, run_id: str, period: record.Exported | None) -> list[record.RunStep]:

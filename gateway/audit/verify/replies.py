@@ -10,6 +10,7 @@ from gateway.channels.mail.match import cite
 from gateway.channels.providers import CHAT_PROVIDERS
 from gateway.core import events, listings, tokens
 from gateway.core.additions import MailReading, additions_in
+from gateway.core.audience import APART, headers_file
 from gateway.core.checks import Code
 from gateway.core.eml import texts
 from gateway.core.headers import Headers
@@ -32,7 +33,10 @@ def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
         if file not in run.files:
             report.problems.append(f"{file} is named at events.jsonl line {event.seq}, but was never stored.")
         elif file not in evidence.contents:
-            continue
+            if file.startswith(APART) and file.endswith(".eml") and event.verdict == Verdict.APPROVE:
+                _check_headers(evidence, before, event, report)
+            elif file.startswith(APART):
+                report.unproved.append(f"All about {file}, which is kept outside the runs, and is not in this copy.")
         elif channel == "mail" or file.endswith(".eml"):
             _check_mail(evidence, before, event, report)
         elif channel in CHAT_PROVIDERS:
@@ -43,7 +47,7 @@ def replies_are_as_recorded(evidence: Evidence, report: Report) -> None:
             _note_weakness(event, report)
     judged = {*run.unjudged, *(event.file for event in run.replies)}
     for file in run.files:
-        if file.startswith("mail/") and "-reply." in file and file not in judged:
+        if file.startswith(("mail/", APART)) and "-reply." in file and file not in judged:
             report.problems.append(f"{file} is a reply of which the log does not say what became.")
 
 
@@ -70,6 +74,29 @@ def _check_mail(evidence: Evidence, run: Run, event: events.ReplyAccepted, repor
         report.unproved.append(f"That {file}, which is not a yes, came from {sender}.")
 
 
+def _check_headers(evidence: Evidence, run: Run, event: events.ReplyAccepted, report: Report) -> None:
+    """Check a yes to a digest by its signed headers alone. Its body shows other plans, and is not in this copy."""
+    file, sender, listed = headers_file(event.file), event.sender, listings.listing(run, event.digest)
+    chosen = next((one for one in evidence.run.of_type(events.Chosen) if one.file == event.file), None)
+    if not (listed and chosen and (raw := evidence.contents.get(file))):
+        report.problems.append(f"{event.file} is recorded as a yes, and neither it nor its headers are here.")
+        return
+    cited, number = cite(run, headers := Headers(raw), raw), listings.number_of(run, listed)
+    if headers.sender != sender or cited.digest != event.digest or not _cites(run, cited):
+        report.problems.append(f"{file} is not from {sender}, or does not answer a digest of this plan.")
+    elif cited.in_part or cited.is_closed or number not in chosen.approve:
+        report.problems.append(f"{event.file} is recorded as a yes, but it cannot have approved number {number}.")
+    elif key_names := _check_signature(evidence, event, cited, report, headers_only=True):
+        names = "names a list that has this plan's hash" if cited.tied_by == "subject" else "answers the digest's mail"
+        report.proved.append(f"{file} from {sender} bears its domain's DKIM signature, and {names}.")
+        report.unproved += [
+            f"That the reply chose number {number}. Its body shows other plans, so only the runs folder has it.",
+            f"That the saved key is the one that was published at {key_names}; DNS may still tell.",
+        ]
+    else:
+        _note_weakness(event, report)
+
+
 def _cites(run: Run, cited: Citation) -> bool:
     token = cited.answers_us if cited.token is None else tokens.fingerprint(cited.token) == run.token_fingerprint
     digits = cited.plan_hash or ""
@@ -89,9 +116,9 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
     words = f'"{one_line(reading.words, 200)}"'
     # An upgrade, or phrases that the operator added, can move a reply between a yes and doubt, or a cue for changes.
     # Neither turns a plain no, or the button's own text, into a yes.
-    if cited.in_part:
+    if cited.in_part or cited.is_closed:
         report.problems.append(
-            f"{file} is recorded as a yes, but it answers a digest that did not show the plan whole."
+            f"{file} is recorded as a yes, but it answers a digest that did not show the plan whole, or was closed."
         )
     elif reading.verdict is Verdict.REJECT or reading.reason in ("changes_button", Code.NOT_NAMED):
         report.problems.append(f"{file} is recorded as a yes, but it says {words}.")
@@ -134,12 +161,15 @@ def _read_again(evidence: Evidence, run: Run, event: events.ReplyAccepted) -> Ma
     return read_reply(raw, sent, vocabulary, known)
 
 
-def _check_signature(evidence: Evidence, event: events.ReplyAccepted, cited: Citation, report: Report) -> str | None:
+def _check_signature(
+    evidence: Evidence, event: events.ReplyAccepted, cited: Citation, report: Report, *, headers_only: bool = False
+) -> str | None:
     """The DNS names of the saved keys, if the signature holds by them."""
     file, sender, method = event.file, event.sender, event.authentication["method"]
     saved = next((keys for keys in evidence.run.of_type(events.DkimKeys) if keys.file == file), None)
     keys = saved.keys if saved else {}
-    found = verify_dkim(evidence.contents[file], sender, keys.get, tied_by=cited.tied_by, at=event.at)
+    raw = evidence.contents[headers_file(file) if headers_only else file]
+    found = verify_dkim(raw, sender, keys.get, tied_by=cited.tied_by, at=event.at, headers_only=headers_only)
     if found.passed:
         return ", ".join(keys)
     # A server may break a signature on the way in, as by adding a banner. One that held on receipt must still hold.

@@ -12,6 +12,7 @@ from gateway.channels.chat.spool import Spool
 from gateway.core import events, listings, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
+from gateway.core.audience import Audience
 from gateway.core.errors import GatewayError, Unavailable, Undeliverable
 from gateway.core.jsontext import Json
 from gateway.core.notice_kinds import InChat, kind_of, kinds_where
@@ -132,13 +133,13 @@ class ChatOutlet(Outlet):
 
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
         say, to = Wording(self._context.settings), self._address(person)
-        about, name = [run], f"chat-{notice.kind}"
+        about, name, audience = [run], f"chat-{notice.kind}", Audience.RUN
         in_part: set[str] = set()  # The runs that the message does not show whole.
         if notice.kind in history.CARD_KINDS:
             card = self._card(folder, run, in_part, is_resent=notice.kind == "card")
             send, name = partial(self._provider.send_card, to, card), "card"
         elif listed := history.list_of(run, notice.key):
-            items = listings.items_of(listed)
+            items, audience = listings.items_of(listed), Audience.PERSON
             about = self._context.store.readable(item.run_id for item in items)
             text, whole = wording.numbered(say, self._context.store, items, about)
             in_part = {each.id for each in about} - whole
@@ -157,7 +158,7 @@ class ChatOutlet(Outlet):
                 facts["known_as"] = sent.known_as
             for each in sorted(about, key=lambda each: each.id == run.id):  # The one that owes it last.
                 with self._context.store.folder(each.id).edit() as change:
-                    file = change.store_message(name, sent.raw, suffix=".json")
+                    file = change.store_message(name, sent.raw, audience, suffix=".json")
                     change.record(events.ChatSent(**facts, file=file, in_part=each.id in in_part))
 
     def _card(self, folder: RunFolder, run: Run, in_part: set[str], *, is_resent: bool) -> Card:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gateway.core import listings, tokens
 from gateway.core.additions import Addition
-from gateway.core.events import Listed
+from gateway.core.events import ListClosed, Listed
 from gateway.core.headers import Headers
 from gateway.core.reply import Citation
 from gateway.core.run import Run
@@ -45,9 +45,9 @@ def cite(run: Run, listed: Listed) -> Citation:
     """What an answer to this digest says of one of its runs, on any channel."""
     item = listings.items_of(listed)[listings.number_of(run, listed) - 1]
     saw = run.notices[listings.key_of(listed.digest)].shows
-    return Citation(
-        "card", None, item.plan_hash, answers_us=True, digest=listed.digest, in_part=not item.is_whole, saw=saw
-    )
+    is_closed = any(closed.digest == listed.digest for closed in run.of_type(ListClosed))
+    cited = Citation("card", None, item.plan_hash, answers_us=True, digest=listed.digest, saw=saw)
+    return replace(cited, in_part=not item.is_whole, is_closed=is_closed)
 
 
 def choices_in(

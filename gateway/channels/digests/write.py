@@ -1,6 +1,6 @@
 """Writing digests, and the answers to replies to them.
 
-Such a mail is a notice of each of its runs. Only one of them owes its sending, so the outbox sends it once.
+Such a mail is kept once, and is a notice of each of its runs. Only one of them owes its sending.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,13 +9,14 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.channels.digests import letter as letters
 from gateway.core import agenda, events, listings, tokens
+from gateway.core.audience import Audience, may_be_told
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.listings import Owed
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
-from gateway.core.states import State
+from gateway.core.states import CLAIMED, State
 from gateway.flow.ports import Composed, Context
 from gateway.flow.review import review
 from gateway.letters.envelope import header_text
@@ -32,10 +33,9 @@ def waiting(context: Context) -> list[tuple[Approver, list[Run]]]:
     settings, now = context.settings, datetime.now(UTC)
     found: dict[str, tuple[Approver, list[Run]]] = {}
     for run in context.store.readable(row.run_id for row in context.store.in_state(State.PENDING)):
-        scope = settings.scopes.get(run.terms.decision_scope)
-        if scope and run.state is State.PENDING and now < run.terms.expires_at and not run.is_stranded:
-            listed = {email for person in settings.everyone_in(scope) for email in person.emails}
-            for person in (person for person in run.missing if person.emails[0] in listed):
+        has_scope = run.terms.decision_scope in settings.scopes
+        if has_scope and run.state is State.PENDING and now < run.terms.expires_at and not run.is_stranded:
+            for person in (person for person in run.missing if may_be_told(settings, run, person)):
                 found.setdefault(person.id, (person, []))[1].append(run)
     return list(found.values())
 
@@ -85,7 +85,7 @@ def answer(context: Context, save_keys: Callable[[RunFolder, Run], object], run_
             begun = next((run for run in runs if owed.key in run.notices), None)
             if not (written := _as_written(context, begun, owed.key) if begun else _compose(context, owed, runs)):
                 return
-            # This one sends it, so it comes first. The others keep it too, since a later reply may quote it.
+            # This one sends it, so it comes first. The others note it too, since a later reply may quote it.
             for run in runs:
                 with suppress(Damaged, NotFound), store.folder(run.id).edit() as change:
                     _keep(change, owed.key, owed.kind, *written, [MAIL] if not begun and run.id == run_id else [])
@@ -94,9 +94,9 @@ def answer(context: Context, save_keys: Callable[[RunFolder, Run], object], run_
 def _keep(
     change: Change, key: str, kind: str, mail: Composed, heads: dict[str, str], via: Sequence[str], shows: int = 0
 ) -> None:
-    """Store a mail in one run. `heads` are the log heads that it names; `via` the channels by which this run sends."""
+    """Note a mail in one run. `heads` are the log heads that it names; `via` the channels by which this run sends."""
     if key not in change.run.notices:
-        file = change.store_message(kind, mail.raw)
+        file = change.store_message(kind, mail.raw, Audience.PERSON)
         change.record(
             events.NoticeWritten(
                 key=key,
@@ -136,7 +136,10 @@ def _compose(context: Context, owed: Owed, runs: list[Run]) -> tuple[Composed, d
     if is_early and now - owed.reply.at < _PATIENCE:
         return None
     asked = {person.id: person for person in own.terms.policy.everyone}
-    to = asked[owed.reply.person or owed.listed.person].emails[0]
+    to = (reader := asked[owed.reply.person or owed.listed.person]).emails[0]
+    about = [
+        (run, reply) for run, reply in about if run.state not in CLAIMED or may_be_told(context.settings, run, reader)
+    ]
     sent = listings.mails_of(own, owed.listed)[0]
     subject = header_text(Headers(store.folder(own.id).content(sent.file or "") or b"").subject)
     ids = max((notice.message_ids for run in runs if (notice := run.notices.get(sent.key))), key=len)

@@ -14,6 +14,7 @@ from gateway.channels.mail.key_ring import KeyRing
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import events, tokens
 from gateway.core.asks import Origin
+from gateway.core.audience import of_unread
 from gateway.core.errors import GatewayError
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import digest, sha256
@@ -123,7 +124,9 @@ class MailMessage(Inbound):
         if isinstance(cause, Later):
             with store.folder(run_id).edit() as change:
                 if not change.run.reply_file(self.raw):
-                    file = change.store_message("reply", self.raw)
+                    answers_a_digest = digest_reply.answered(change.run, self._headers) is not None
+                    audience = of_unread(change.run, answers_a_digest=answers_a_digest)
+                    file = change.store_message("reply", self.raw, audience)
                     change.record(events.ReplyDeferred(file=file, detail=str(cause), **parked.facts_of(self._mail)))
                     log.warning("%s: a reply is stored and will be judged later. %s", run_id, cause)
             return

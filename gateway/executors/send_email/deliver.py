@@ -13,6 +13,7 @@ from email.utils import format_datetime
 
 from gateway.core import events, whole_mail
 from gateway.core.approval import Approval, Outcome
+from gateway.core.audience import Audience
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json, sha256
@@ -94,7 +95,7 @@ def _reserve(job: Job, mail: Outgoing, recipients: list[str]) -> tuple[bytes, st
         if earlier and change.run.files[earlier.file] == sha256(raw):
             file = earlier.file
         else:
-            file = change.store_message("sent", raw)
+            file = change.store_message("sent", raw, Audience.RUN)
         change.record(
             events.Reserved(recipients=recipients, body=mail.body_sha256, message_id=message_id, date=date, file=file)
         )

@@ -20,11 +20,19 @@ _OVERLONG_BLANK = b" " * 1000  # Longer than any legal line. dkimpy takes quadra
 
 
 def verify_dkim(
-    raw: bytes, sender: str, lookup: KeyLookup, *, tied_by: str = "subject", at: datetime | None = None
+    raw: bytes,
+    sender: str,
+    lookup: KeyLookup,
+    *,
+    tied_by: str = "subject",
+    at: datetime | None = None,
+    headers_only: bool = False,
 ) -> Authentication:
-    """Whether the sender's domain signed this mail, as judged at `at` (by default, now)."""
+    """Whether the sender's domain signed this mail, or just its headers, as judged at `at` (by default, now)."""
     try:
-        return by_signature(raw, unambiguous_headers(raw, sender, tied_by), sender, lookup, tied_by, at)
+        return by_signature(
+            raw, unambiguous_headers(raw, sender, tied_by), sender, lookup, tied_by, at, headers_only=headers_only
+        )
     except Unproven as doubt:
         return failure(doubt)
 
@@ -42,14 +50,22 @@ def fetch_keys(raw: bytes, lookup: KeyLookup) -> dict[str, str]:
 
 
 def by_signature(
-    raw: bytes, headers: Headers, sender: str, lookup: KeyLookup, tied_by: str, at: datetime | None = None
+    raw: bytes,
+    headers: Headers,
+    sender: str,
+    lookup: KeyLookup,
+    tied_by: str,
+    at: datetime | None = None,
+    *,
+    headers_only: bool = False,
 ) -> Authentication:
     domain, now = domain_of(sender), (at or datetime.now(UTC)).timestamp()
     candidates = [signature for signature in signatures(headers) if aligned(signature.domain, domain)]
     flaw, outage = None, None
     for signature in candidates[:_MOST_SIGNATURES]:
         try:
-            flaw = signature.weakness(tied_by) or _untimely(signature, now) or _invalid(raw, signature, lookup)
+            flaw = signature.weakness(tied_by) or _untimely(signature, now)
+            flaw = flaw or _invalid(raw, signature, lookup, headers_only=headers_only)
         except DnsUnavailable as error:
             outage = error  # Another signature may still settle it.
             continue
@@ -70,15 +86,15 @@ def _untimely(signature: Signature, now: float) -> str | None:
     return "has expired" if expires < now - _CLOCK_SKEW else None
 
 
-def _invalid(raw: bytes, signature: Signature, lookup: KeyLookup) -> str | None:
+def _invalid(raw: bytes, signature: Signature, lookup: KeyLookup, *, headers_only: bool) -> str | None:
     if not signature.key_name or _OVERLONG_BLANK in raw.replace(b"\t", b" "):
         return "cannot be checked"
     if not (key := lookup(signature.key_name)):
         return "names a key that is not published"
-    return None if _verifies(raw, signature.position, key) else "does not match the mail"
+    return None if _verifies(raw, signature.position, key, headers_only=headers_only) else "does not match the mail"
 
 
-def _verifies(raw: bytes, position: int, key: str) -> bool:
+def _verifies(raw: bytes, position: int, key: str, *, headers_only: bool) -> bool:
     """`DKIM.verify`, step by step so as to leave out its clock."""
     import dkim  # noqa: PLC0415 (dkimpy)
 
@@ -87,6 +103,8 @@ def _verifies(raw: bytes, position: int, key: str) -> bool:
         header = [field for field in mail.headers if field[0].lower() == b"dkim-signature"][position]
         tags = dkim.util.parse_tag_value(header[1])
         dkim.validate_signature_fields({tag: value for tag, value in tags.items() if tag not in (b"t", b"x")})
+        if headers_only:
+            del tags[b"bh"]  # dkimpy then leaves the body alone. The signature still covers that tag.
         covered = [name.strip().lower() for name in tags[b"h"].split(b":")]
         return bool(mail.verify_sig(tags, covered, header, lambda _name, timeout: key.encode()))
     except Exception:  # Besides its own errors, dkimpy lets IndexError, ValueError and others out on bad input.

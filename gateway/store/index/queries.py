@@ -129,9 +129,6 @@ class Questions:
         )
         return [tuple(row) for row in self.index.query(sql, (proposer, proposer))]
 
-    def oldest_at(self) -> str | None:
-        return self.index.query("SELECT min(created_at) FROM runs")[0][0] or None
-
     def first_unclaimed_at(self) -> str | None:
         sql = f"SELECT min(created_at) FROM runs WHERE state IN {_any(states.UNCLAIMED)}"
         return self.index.query(sql, tuple(states.UNCLAIMED))[0][0] or None

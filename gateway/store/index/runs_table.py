@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gateway.core import duplicates, events, states, tokens
+from gateway.core.audience import APART
 from gateway.core.plan import SHORT_HASH
 from gateway.core.result import deciders, result_document
 from gateway.core.run import MAIL, Run
@@ -52,6 +53,7 @@ class Mark(StrEnum):
     PROPOSAL = "proposal"  # A digest of everything that was proposed.
     EFFECT = "effect"  # A digest of scope, payload and files alone.
     KEY = "key"
+    APART = "apart"  # The hash of a message that is kept outside the runs, for as long as one of them names it.
     PARENT = "parent"
     APPROVER = "approver"  # A name, an address or a phone number.
     DECIDER = "decider"  # The same, of someone whose reply decided the run.
@@ -145,6 +147,9 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
     for listed in run.of_type(events.Listed):
         yield Mark.TOKEN, listed.token_sha256
         yield from [(Mark.DIGEST, listed.occasion)] if listed.occasion else []
+    yield from ((Mark.APART, digest) for path, digest in run.files.items() if path.startswith(APART))
+    yield from ((Mark.APART, held.message) for held in run.of_type(events.Held))
+    yield from ((Mark.APART, word.by_message) for word in run.of_type(events.LetGo))
     for message_id in run.message_ids:
         yield Mark.MESSAGE, message_id
     for sent in run.of_type(events.ChatSent):

@@ -1,0 +1,43 @@
+"""Who may read a text. Whatever stores a message, or words one run's text for another's readers, decides it here."""
+
+from enum import Enum
+
+from gateway.core.plan import Approver
+from gateway.core.reply import Reply
+from gateway.core.run import Run
+from gateway.core.settings import Settings
+from gateway.core.states import UNCLAIMED
+
+APART = "shared/"  # How the path of a message begins that is kept once, outside the runs that name it.
+
+
+class Audience(Enum):
+    RUN = "the run's agent, and those who are asked about it"  # A plan, its result, and words written about it.
+    PERSON = "one person"  # A digest and its answers, and a message that may be about other things.
+
+
+def of_reply(reply: Reply, *, is_loose: bool) -> Audience:
+    """A reply is its writer's alone if it answers a digest, has held other runs, or was written to someone else."""
+    is_private = is_loose or reply.citation.digest or reply.reading.reason == "forward"
+    return Audience.PERSON if is_private else Audience.RUN
+
+
+def of_unread(run: Run, *, answers_a_digest: bool) -> Audience:
+    """The same for a reply that cannot be judged yet. Under a run that has ended it may turn out to be loose."""
+    return Audience.PERSON if answers_a_digest or run.state not in UNCLAIMED else Audience.RUN
+
+
+def may_be_told(settings: Settings, run: Run, person: Approver) -> bool:
+    """Whether someone whom the plan lists is still in the config for its scope, or for any if that scope is gone."""
+    scope = settings.scopes.get(run.terms.decision_scope)
+    return any(map(person.is_same, settings.everyone_in(scope) if scope else settings.everyone_asked))
+
+
+def may_quote(run: Run, other: Run) -> bool:
+    """Whether a mail about `run` may show text of `other`: each of its readers was asked about that too."""
+    return all(map(other.has_asked, run.terms.policy.everyone))
+
+
+def headers_file(path: str) -> str:
+    """Where a run keeps the signed headers of a reply that is itself kept outside the runs."""
+    return f"mail/{path.removeprefix(APART)[:16]}-headers.eml"

@@ -1,0 +1,109 @@
+"""A run's folder, its export and its mails hold nothing that was meant for another's readers."""
+
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+
+from gateway.audit.verify import verify_run
+from gateway.channels.digests import occasions
+from gateway.core.eml import texts
+from tests.audit.rewrite import rewritten
+from tests.record.moves import command
+from tests.send_email.office import Office
+from tests.site import ANA, GABRIEL, SOFI, text_of
+
+pytestmark = pytest.mark.promise(9)
+
+
+def all_text(folder):
+    files = (path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    return "".join(text for raw in files for text in (raw.decode(errors="replace"), *texts(raw)))
+
+
+@pytest.fixture
+def listed(site):
+    """A run that a digest has approved, one of the same digest that is still open, and the digest."""
+    runs = site.propose(summary="Publish"), site.propose(summary="Announce", payload={"text": "We buy Initech"})
+    occasions.send_all(site.app, str(datetime.now(UTC)))
+    site.bench.reply(digest := site.bench.messages(GABRIEL)[-1], "approve 1", GABRIEL)
+    site.poll()
+    assert [site.state(run) for run in runs] == ["done", "pending"]
+    return *runs, digest
+
+
+def export(site, name):
+    code, said = command("export", site.folder / name, "--config", site.config_file)
+    assert (code, command("verify", site.folder / name, "--strict")[0]) == (0, 0)
+    return site.folder / name, said
+
+
+def test_export_has_neither_the_plan_of_a_run_that_it_leaves_out_nor_a_token_that_approves_it(site, listed):
+    done, still_open, digest = listed
+    out, _ = export(site, "out")
+    assert "Initech" not in all_text(out) + all_text(site.runs / done)
+    assert "That the reply chose number 1" in " ".join(verify_run(out / done).unproved)
+    site.bench.reply(digest, "approve 2", GABRIEL)
+    site.poll()
+    assert site.effects() == [done]
+    assert "That list is closed" in text_of(site.bench.messages(GABRIEL)[-1])
+    assert site.approve(still_open) == "done"
+    whole, _ = export(site, "whole")
+    assert 'says "approve 1' in " ".join(verify_run(whole / done).proved)
+
+
+@pytest.mark.slow
+def test_closed_digest_still_stops(site, listed):
+    export(site, "out")
+    site.bench.reply(listed[2], "reject 2", GABRIEL)
+    site.poll()
+    assert site.state(listed[1]) == "rejected"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("harm", ["list", "headers"])
+def test_proof_by_headers_does_not_cover_another_list(site, listed, harm):
+    folder = export(site, "out")[0] / listed[0]
+    shutil.copytree(site.runs / ".shared", folder.parent / ".shared")
+    with rewritten(folder) as draft:
+        if harm == "list":
+            draft.last("listed")["data"]["items"][1][1] = "0" * 64
+        else:
+            draft.replace(f"mail/{next(folder.glob('mail/*-headers.eml')).name}", "Subject: Re:", "Subject: RE:")
+    shutil.rmtree(folder.parent / ".shared")
+    assert verify_run(folder).problems
+
+
+@pytest.mark.slow
+def test_digest_goes_with_its_last_run_and_not_before(site, listed):
+    def prune():
+        assert command("prune", "--older-than", "1ms", "--yes", "--config", site.config_file)[0] == 0
+
+    prune()
+    assert (verify_run(site.runs / listed[1]).problems, (site.runs / listed[0]).exists()) == ([], False)
+    site.approve(listed[1])
+    prune()
+    assert list((site.runs / ".shared").iterdir()) == []
+
+
+def test_result_is_not_mailed_to_someone_who_has_left(site):
+    site.scope(approvers=[GABRIEL, ANA, SOFI], quorum=2)
+    run = site.propose()
+    site.reply(run, "approve", SOFI)
+    site.poll()
+    had = len(site.bench.messages(SOFI))
+    site.scope(approvers=[GABRIEL, ANA], quorum=2)
+    site.reply(run, "approve", ANA)
+    assert (site.approve(run), len(site.bench.messages(SOFI))) == ("done", had)
+
+
+def test_warning_of_a_similar_mail_quotes_it_only_to_those_who_were_asked_about_it(site):
+    office = Office(site)
+    site.scope("lunch", approvers=[ANA], executor="send_email")
+    hearing = office.propose(text="Your hearing is on Monday.")
+    office.send(fields={"summary": "Again"}, text="Your hearing is on Tuesday.")
+    office.propose(fields={"decision_scope": "lunch"}, text="Lunch is at one.")
+    assert "Monday" in text_of(site.bench.messages(GABRIEL)[1])
+    shown = text_of(site.bench.messages(ANA)[0])
+    assert ("A similar mail" in shown, "hearing" in shown) == (True, False)
+    assert f"hold text of these runs, which are not in it: {hearing}" in export(site, "out")[1]
