@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from gateway.cli.common import ConfigOption, complain, seconds_in
-from gateway.client.claim import Claimant, ask
+from gateway.client.claim import ask
 from gateway.client.connect import connect
-from gateway.client.endings import AlreadyDone
+from gateway.client.endings import AlreadyDone, Tampered
 from gateway.client.intake import with_environment
 from gateway.core.errors import GatewayError
 from gateway.core.proposal import make_proposal
@@ -52,9 +52,10 @@ def run(
                 fields | options | {"payload": step.payload(binding), "binding": binding.model_dump()}
             )
             complain(f"Its approval is run {(run_id := ask(gateway, with_environment(proposal)))}.")
-            claim = Claimant(gateway, run_id, seconds, bind=lambda: step.bind(gateway)).take()
-            status = carry_out(gateway, claim, step)
+            status = carry_out(gateway, step.claim(gateway, run_id, seconds), step)
     except (GatewayError, OSError) as error:
         complain(str(error))
+        if isinstance(error, Tampered) and error.run.successor:
+            complain(f"It is asked again as run {error.run.successor}. The same command picks that up.")
         status = 0 if isinstance(error, AlreadyDone) else NOT_RUN
     raise typer.Exit(status)

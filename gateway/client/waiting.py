@@ -52,7 +52,7 @@ class Waiter:
             raise ValueError('until is "approved" or "done"')
         self._enough = APPROVED_OR_BEYOND if until == "approved" else ()
         self.status: Json = {}
-        self._backend, self._run, self._follow = backend, run, follow
+        self._backend, self._run, self.follow = backend, run, follow
         self._began = self._asked_health = time.monotonic()
         self._deadline = math.inf if timeout is None else self._began + timeout
         self._expiry_seen: dict[str, float] = {}
@@ -98,12 +98,12 @@ class Waiter:
     def _look(self) -> float | None:
         status = self.status = self._backend.status(self._run)
         self._run = status["run_id"]
-        if self._follow and status["asked_again"] and status["successor"]:
+        if self.follow and status["asked_again"] and status["successor"]:
             self._run = status["successor"]
             return Waiter._look(self)
         if status["state"] in self._enough:
             return None
-        if status["state"] not in OPEN and not (self._follow and self._may_be_asked_again()):
+        if status["state"] not in OPEN and not (self.follow and self._may_be_asked_again()):
             return None
         now = time.monotonic()
         if now - self._asked_health >= _ASK_HEALTH_EVERY and status["state"] != State.RUNNING:

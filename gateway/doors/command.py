@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.client.backend import Backend
-from gateway.client.claim import Claim
+from gateway.client.claim import Claim, Claimant
 from gateway.client.intake import child_environment
 from gateway.core.binding import Binding, differences, in_words
 from gateway.core.errors import ProposalError
@@ -30,6 +30,20 @@ class Command:
             raise ProposalError(f"There is no program {program!r} that can be run. For shell syntax, use: sh -c '...'")
         self.found = of_command(self.words, self.not_frozen)
         return with_preview(self.found, self.preview, child_environment(backend)) if self.preview else self.found
+
+    def claim(self, backend: Backend, run: str, timeout: float | None) -> Claim:
+        """Wait for the claim, also through a new request if the preview changes.
+
+        If the files change they may be another job's, so this one ends, and leaves the new request to a retry.
+        """
+
+        def bind() -> Binding:
+            binding = self.bind(backend)
+            claimant.follow = self.found == at_first
+            return binding
+
+        at_first, claimant = self.found, Claimant(backend, run, timeout, bind=bind)
+        return claimant.take()
 
     def payload(self, binding: Binding) -> Json:
         return {"command": shlex.join(self.words), **binding.incidental}

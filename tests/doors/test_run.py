@@ -46,9 +46,18 @@ def test_script_that_was_edited_during_the_wait_does_not_run(site):
     run = pending(site)
     site.script("echo other >> effects.log")
     answer(site)
-    eventually(lambda: site.run(run).successor)
-    answer(site, "no")
     assert (process.wait(30), site.state(run), site.effects()) == (125, "tampered", [])
+
+
+@pytest.mark.slow
+def test_job_whose_preview_changed_waits_for_the_new_yes(site):
+    (site.folder / "world").write_text("one")
+    process = site.spawn("run", "--scope", "refund", "--preview", "cat world", "--", "./deploy.sh")
+    run = pending(site)
+    (site.folder / "world").write_text("two")
+    answer(site)
+    again = answer(site)
+    assert (process.wait(30), site.state(run), site.effects()) == (0, "tampered", [again])
 
 
 @pytest.mark.slow
