@@ -144,3 +144,14 @@ def test_script_that_is_saved_while_it_runs_ends_as_it_was_hashed_and_finds_its_
         (site.folder / name).chmod(0o755)
     site.scope(command=command)
     assert (site.approve(run := site.propose()), site.result(run)["result"]["stdout"]) == ("done", "staging blog\n")
+
+
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("words", ["No", "Wait, let me look first"])
+@pytest.mark.slow
+def test_objection_that_meets_an_edited_script_is_not_asked_about_again(site, words):
+    run = site.propose()
+    site.script("echo other >> effects.log")
+    site.reply(run, words)
+    site.poll()
+    assert (site.run_ids(), site.effects(), site.run(run).is_open) == ([run], [], False)
