@@ -55,7 +55,8 @@ class Door:
         except NotFound:
             raise  # It only repeats the name that was asked for.
         except GatewayError as error:
-            raise type(error)(agent.censor(str(error))) from None
+            error.args = (agent.censor(str(error)),)
+            raise
 
     def _admit(self) -> Agent:
         app = self.request.app.state.gateway
