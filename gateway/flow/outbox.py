@@ -130,10 +130,13 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
 
 
 def _may_read(context: Context, run: Run, due: agenda.Due, person: Approver) -> bool:
-    """Someone who has left the config is still answered, but gets neither a result nor the words of others."""
-    is_answer = due.reply is not None and not kind_of(due.kind).shows_doubts
-    has_ended_it = due.kind == "receipt" and run.ending is not None and run.ending.by == person.id
-    return is_answer or has_ended_it or may_be_told(context.settings, run, person)
+    """Someone who wrote and has since left the config hears how that stands, but no result and nobody's words."""
+    if may_be_told(context.settings, run, person):
+        return True
+    if due.kind == "receipt":
+        return run.ending is not None and run.ending.by == person.id
+    has_written = any(reply.is_genuine and reply.person == person.id for reply in run.replies)
+    return has_written and due.kind != "late_result" and not kind_of(due.kind).shows_doubts
 
 
 def _send_unsent(folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:

@@ -57,7 +57,7 @@ def test_missing_consent_is_named_with_its_remedy(unauthorized):
 def test_doctor_warns_of_partial_consent_and_names_a_revoked_one_once(unauthorized):
     api = unauthorized
     api.authorize("modify")
-    assert api.doctor("warning") == ["labels", "notes", "poll"]
+    assert api.doctor("warning") == ["labels", "notes", "poll", "hello"]
     api.google.refresh_tokens.clear()
     assert api.doctor("failure") == ["consent"]
 

@@ -147,7 +147,7 @@ def test_run_that_never_started_can_be_asked_for_again_under_its_key(site, endin
     if ending == "tampered":
         site.script('echo "$GATEWAY_RUN_ID" >> effects.log  # Edited.')
     assert say(site, first, "no" if ending == "rejected" else "approve") == ending
-    second = renew(site.app, first, "agent").run.id
+    second = site.run(first).successor or renew(site.app, first, "agent").run.id  # After an edit the gateway asks.
     assert (site.propose(key="order-1042"), site.approve(second), site.effects()) == (second, "done", [second])
 
 

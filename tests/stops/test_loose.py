@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gateway.audit.prune import prune_loose
+from gateway.audit.prune import prune_messages
 from gateway.audit.verify import verify_run
 from gateway.channels.mail import match
 from gateway.client.local import Local
@@ -233,10 +233,10 @@ def test_prune_keeps_a_loose_message_while_a_run_that_it_held_is_there(site):
     run = scheduled(site)
     write(site, "Wait")
     site.poll()
-    prune_loose(site.app.store, datetime.now(UTC))
+    prune_messages(site.app.store, datetime.now(UTC))
     assert len(LooseMessages(site.app.store).stops()) == 1
     site.app.store.remove(run)
-    prune_loose(site.app.store, datetime.now(UTC))
+    prune_messages(site.app.store, datetime.now(UTC))
     assert LooseMessages(site.app.store).stops() == []
 
 
