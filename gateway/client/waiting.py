@@ -81,7 +81,10 @@ class Waiter:
         state, is_ours = self.status["state"], self.status["executor"] == CALLER
         if self._asked_health == self._began or state not in OPEN or (is_ours and state == State.APPROVED):
             return 0
-        return max(0, min(_LONGEST_LULL, self._deadline - time.monotonic()))
+        # With no service, only our own look notices the expiry.
+        to_expiry = (datetime.fromisoformat(self.status["expires_at"]) - datetime.now(UTC)).total_seconds()
+        seconds = _LONGEST_LULL if state == State.RUNNING else min(_LONGEST_LULL, to_expiry)
+        return max(0, min(seconds, self._deadline - time.monotonic()))
 
     def _step(self) -> float | None:
         """Look once. Returns how long to pause before the next look, or None at the end."""

@@ -12,6 +12,7 @@ from aiosmtpd.smtp import SMTP, AuthResult
 from imapclient import imap_utf7
 
 from gateway.demo.servers import BackgroundLoop
+from gateway.mail.ports import RECORD_FOLDER
 from tests.bench import HOST
 from tests.providers.standins.https import TlsServer
 
@@ -41,6 +42,7 @@ class Imap(TlsServer):
         if self.names:
             return {"INBOX": ("", "INBOX"), self.names[0]: ("", "SENT"), self.names[1]: ("", "SPAM")}
         found = {"INBOX": ("", "INBOX"), "[Gmail]/Enviados": ("\\Sent", "SENT"), "[Gmail]/Basura": ("\\Junk", "SPAM")}
+        found |= {name: ("", id) for id, name in self.account.user_labels.items() if name == RECORD_FOLDER}
         return found if self.hides_all_mail or self.tokens is not None else found | {"[Gmail]/Todos": ("\\All", None)}
 
 
@@ -83,8 +85,17 @@ class _ImapSession(socketserver.StreamRequestHandler):
     def _noop(self, _):
         pass
 
-    def _create(self, _):
-        return "NO [NOPERM] This account makes no folders"
+    def _create(self, rest):
+        if self.server.tokens is not None or self.server.names:
+            return "NO [NOPERM] This account makes no folders"
+        self.account.create_label(shlex.split(rest)[0])
+        return None
+
+    def _append(self, rest):
+        name, *_, size = shlex.split(rest)
+        self.say("+ go ahead")
+        self.account.add(self.rfile.read(int(size.strip("{}"))), self.server.folders[name][1])
+        self.rfile.readline()
 
     def _list(self, _):
         for name, (attribute, _) in self.server.folders.items():
