@@ -7,16 +7,18 @@ at empty folders.
 import logging
 import threading
 from collections.abc import Callable
+from itertools import islice
 
 from gateway.assistant import answers, intake
 from gateway.assistant.board import Board
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import Stage, TaskOutcome
 from gateway.assistant.worker import Worker
-from gateway.core import agenda
+from gateway.core import agenda, limits
 from gateway.core.asks import PROPOSER, turn_of
 from gateway.core.errors import GatewayError
 from gateway.flow.ports import Chore, Context
+from gateway.letters.background import files_with_changes
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
 
@@ -88,7 +90,10 @@ class _Watch:
                     return  # Its worker has yet to write the run down.
                 if task and (latest := latest_run(store, task.run_id)) and latest.id == run_id:
                     task.revises, task.round = run_id, task.round + 1
-                    task.origin, task.given, task.retries = answers.origin_of(self._context, turn, run), [], 0
+                    task.origin, task.retries = answers.origin_of(self._context, turn, run), 0
+                    given = dict(islice(files_with_changes(store.folder(run_id), run).items(), limits.FILES))
+                    self._board.keep_files(turn, given)
+                    task.given = list(given)
                     if task.origin:
                         self._board.enlist(turn, task.origin.person)
                     if task.round <= (rounds := settings.assistant.rounds):

@@ -35,8 +35,8 @@ class Contacts:
         self._labels = {name: _labels(name, person) for name, person in people.items()}
         said = "\n".join(typed)
         self._words = f" {_plain(_ADDRESS.sub(' ', said))} "
-        self._given = _addresses_in(said) | set(vouched)
-        self._mentioned = _addresses_in("\n".join(material))
+        self._given = addresses_in(said) | set(vouched)
+        self._mentioned = addresses_in("\n".join(material))
 
     def resolve(self, written: str) -> str | Doubt:
         try:
@@ -76,7 +76,7 @@ class Contacts:
         return Doubt("ambiguous_name", written, choices)
 
 
-def _addresses_in(text: str) -> set[str]:
+def addresses_in(text: str) -> set[str]:
     found = set()
     for candidate in _ADDRESS.findall(text):
         with suppress(ValueError):

@@ -66,7 +66,7 @@ class Memory:
         turn = self._turn
         if not turn.conversation:
             return {}
-        found = [known for known in self._known if known.task.stage in WAITING or known.open_run]
+        found = [known for known in self.known if known.task.stage in WAITING or known.open_run]
         # A bridge may serve several people. And a forwarded mail must have no way to what is not its business.
         if not turn.origin or self.forwarded:
             found = [known for known in found if known.conversation == turn.conversation]
@@ -81,7 +81,7 @@ class Memory:
             ran = run.state in CLAIMED and run.state not in (State.FAILED, State.DUPLICATE)
             return ran and datetime.now(UTC) - run.events[-1].at < window
 
-        return [known for known in self._known if known.run and (known.open_run or has_just_run(known.run))]
+        return [known for known in self.known if known.run and (known.open_run or has_just_run(known.run))]
 
     @cached_property
     def asked(self) -> list[Task]:
@@ -102,7 +102,8 @@ class Memory:
         return {name: partial(self._board.file, turn, name) for turn in (*turns, self._turn) for name in turn.files}
 
     @cached_property
-    def _known(self) -> list[Known]:
+    def known(self) -> list[Known]:
+        """The person's latest tasks, and any that is open. Oldest first."""
         store, person = self._context.store, self._turn.person
         ids = {*self._board.listed_for(person)[-_LOOKED_AT:], *(turn.id for turn in self.history)}
         for row in store.in_state(*UNCLAIMED):

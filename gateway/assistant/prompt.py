@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from gateway.assistant import address_book
 from gateway.assistant.contacts import Contacts, address_values
 from gateway.assistant.items import answer_schema
 from gateway.assistant.memory import Known, Memory, Shelf, frozen
@@ -66,10 +67,12 @@ def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
     confirmed = {*turn.confirmed, *(mark for exchange in task.exchanges for mark in exchange.confirmed)}
     confirmed.update(mark for each in history for mark in each.confirmed)
     user = next((user.emails for user in settings.assistant_users if user.id == turn.person), ())
+    book = address_book.book_of(context, turn.person, memory.known)
     readable = dict(files) if turn.origin and not is_alone else {}  # A file from `--attach` is not read unasked.
     names, earlier = list(files), dict[str, Earlier]()
     message: Json = {
         "person": user and f"{turn.person} <{user[0]}>",
+        "further_contacts": book,
         "history": _latest([_shown_turn(context, each) for each in history]),
         "open_tasks": [],
         "forwarded": forwarded and forwarded.model_dump(exclude={"thread"}),
@@ -124,7 +127,7 @@ def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
         text,
         answer_schema(scopes, open, has_files=bool(names), has_forward=bool(forwarded)),
         scopes,
-        Contacts(settings.people, typed, mentioned, vouched),
+        Contacts(address_book.as_people(book) | settings.people, typed, mentioned, vouched),
         confirmed,
         names,
         forwarded,

@@ -8,11 +8,13 @@ from gateway.core import schedule
 from gateway.core.audience import may_quote
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.events import Event, Held
+from gateway.core.jsontext import sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Terms
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.letters.lookalikes import MOST_SHOWN, Lookalike, already_served, lookalikes
+from gateway.replies.asking import files_in
 from gateway.store.folder import RunFolder
 from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
@@ -84,3 +86,11 @@ def gather(store: Store, run: Run) -> Background:
                 at = twin.last["claimed"].at if "claimed" in twin.last else twin.terms.created_at
                 known.twins.append(Twin(twin.state, at, twin.terms if may_quote(run, twin) else None))
     return known
+
+
+def files_with_changes(folder: RunFolder, run: Run) -> dict[str, bytes]:
+    """The files that came with the mail which asked for changes to the run, apart from the run's own."""
+    reply = run.stances.get(run.ending.by or "") if run.ending and run.state is State.CHANGES_REQUESTED else None
+    attached = files_in(folder.content(reply.file) or b"") if reply and reply.channel == MAIL else {}
+    own = {file.sha256 for file in run.terms.files}
+    return {name: content for name, content in attached.items() if sha256(content) not in own}

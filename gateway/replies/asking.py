@@ -92,6 +92,13 @@ def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
     return asked
 
 
+def files_in(raw: bytes) -> dict[str, bytes]:
+    """The files that were attached to a mail, by plain names. It never raises."""
+    with suppress(Exception):  # The email package raises many kinds.
+        return _files(_contents(eml.parse(raw)).attachments, {})
+    return {}
+
+
 def read_loose(raw: bytes, vocabulary: Vocabulary, known: Sequence[Addition]) -> Reading:
     """Read a mail that answers no open request. It never raises.
 

@@ -52,6 +52,10 @@ class Asks:
         if not self.has_answer(answer.id):
             self._unsent.put(answer.id, answer)
 
+    def withdraw(self, id: str) -> None:
+        """Take back an answer that has not left."""
+        self._unsent.remove(id)
+
     def has_answer(self, id: str) -> bool:
         return id in self._unsent or self._is_sent(id)
 
