@@ -42,9 +42,10 @@ def authorize(
     lacking = any(
         item.status == "failure" or (labels and (item.status, item.check) == ("warning", "labels")) for item in advice
     )
+    asks = (again or lacking) and not mailbox.client_secret_env
     if mailbox.client_secret_env:
         say("An application with a client secret signs in by itself: there is nobody to ask.")
-    elif again or lacking:
+    elif asks:
         _ask(settings, labels=labels, browser=browser, port=port, device_code=device_code)
         advice = account_advice(settings)
     else:
@@ -53,6 +54,12 @@ def authorize(
         if item.status == "failure":
             raise ConfigError(f"{item.detail} {item.remedy}")
         say(f"{item.detail} {item.remedy}".strip())
+    if mailbox.provider == "microsoft":
+        from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
+
+        if not asks:  # New consent is tried before it is kept.
+            MicrosoftLogin(settings).try_mailbox()
+        say(f"Reading and sending work: a test mail went to {mailbox.address}.")
 
 
 def _ask(settings: Settings, *, labels: bool, browser: bool, port: int, device_code: bool) -> None:

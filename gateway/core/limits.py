@@ -11,6 +11,7 @@ RISK_CHARS = 1000  # Characters in one risk.
 KEY_CHARS = 200  # Characters in its `key`.
 FILES = 50  # Its files.
 FILES_BYTES = 25 * MB  # Its files together. In a mail they are a third larger, which a server may refuse.
+GRAPH_MAIL_BYTES = 2800 * KB  # A request, or a plan's mail, through Microsoft Graph. That is about 2 MB of files.
 RECIPIENTS = 100  # Recipients of one mail: the most that every server must take.
 BODY_CHARS = 500_000  # Characters in its body.
 SMTP_CONNECTIONS = 32  # Programs that are connected to `smtp.listen` at once.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from gateway.core import events, jsontext, line, schedule, tokens
+from gateway.core import agenda, events, jsontext, line, schedule, tokens
 from gateway.core.binding import PREVIEW
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
@@ -172,12 +172,21 @@ def freeze(context: Context, draft: Draft) -> Run:
     )
     with store.staging() as staged:
         folder.build(staged, jsontext.dump(document, indent=2) + b"\n", dict(draft.files), frozen)
+        _refuse_oversized_request(context, folder.RunFolder(staged))
         if draft.proposal.revises:
             refuse_revision(store.folder(draft.proposal.revises).read())
         store.publish(staged, document["run_id"])
     run = store.folder(document["run_id"]).read()
     link_to_parent(context, run)
     return run
+
+
+def _refuse_oversized_request(context: Context, staged: folder.RunFolder) -> None:
+    """Write the request on trial, if the mailbox sends only small mail."""
+    if (mailbox := context.settings.mailbox).largest_mail:
+        mail, run = context.channels[0], staged.read()
+        for request in filter(None, (mail.compose(staged, run, due) for due in agenda.notices(run))):
+            mailbox.refuse_oversized("The request with its attachments", len(request.raw))
 
 
 def _document(draft: Draft) -> Json:

@@ -74,7 +74,7 @@ def gather(store: Store, run: Run) -> Background:
     with suppress(Damaged):
         known.earlier = store.folder(parent.id).plan(parent).shown if parent else {}
     if run.terms.policy.action.is_mail:
-        with suppress(Damaged):  # Writing the request finds that too, and ends the run.
+        with suppress(Damaged, NotFound):  # Writing the request finds damage too. One on trial has no folder yet.
             mail = Outgoing.model_validate(store.folder(run.id).plan(run).prepared)
             window = timedelta(seconds=run.terms.policy.duplicate_window or 0)
             window -= schedule.time_to_go(run.terms.not_before, datetime.now(UTC))  # As the lock will stand then.

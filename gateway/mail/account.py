@@ -7,7 +7,7 @@ from gateway.core.settings import Settings
 from gateway.mail.gmail.imap_labels import ImapLabeller
 from gateway.mail.imap import Imap
 from gateway.mail.passwords import Password
-from gateway.mail.ports import Credentials, Labeller, Mailbox, Transport
+from gateway.mail.ports import Labeller, Mailbox, Transport
 from gateway.mail.smtp import Smtp
 from gateway.store.rest import Rest
 
@@ -24,9 +24,14 @@ def open_account(settings: Settings) -> tuple[Mailbox, Transport]:
 
         api = _gmail_api(settings)
         return GmailMailbox(api), GmailTransport(api)
-    login = _credentials(settings)
-    relay = Password.of(mailbox.relay, settings) if mailbox.relay else login
-    return Imap(mailbox, login, Rest(settings.runs / ".state" / "imap-retry-after.json")), Smtp(mailbox, relay)
+    rest = Rest(settings.runs / ".state" / "imap-retry-after.json")
+    if mailbox.auth == "oauth":
+        from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
+
+        microsoft = MicrosoftLogin(settings)
+        return Imap(mailbox, microsoft, rest), microsoft.transport()
+    login = Password.of(mailbox, settings)
+    return Imap(mailbox, login, rest), Smtp(mailbox, Password.of(mailbox.relay, settings) if mailbox.relay else login)
 
 
 def open_labeller(settings: Settings) -> Labeller | None:
@@ -36,7 +41,7 @@ def open_labeller(settings: Settings) -> Labeller | None:
 
         return ApiLabeller(_gmail_api(settings))
     if settings.mailbox.provider == "gmail":
-        return ImapLabeller(settings.mailbox, _credentials(settings))
+        return ImapLabeller(settings.mailbox, Password.of(settings.mailbox, settings))
     return None
 
 
@@ -48,7 +53,7 @@ def account_advice(settings: Settings) -> list[Finding]:
     if mailbox.uses_gmail_api:
         return list(api_advice(settings))
     if mailbox.provider == "gmail":
-        return list(imap_advice(mailbox, _credentials(settings)))
+        return list(imap_advice(mailbox, Password.of(mailbox, settings)))
     if mailbox.auth == "oauth":
         from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
 
@@ -57,14 +62,6 @@ def account_advice(settings: Settings) -> list[Finding]:
         remedy = 'Set auth = "oauth" and client_id in [mailbox], then run `gateway authorize`.'
         return [warning("login", "Microsoft has turned off passwords for IMAP.", remedy)]
     return []
-
-
-def _credentials(settings: Settings) -> Credentials:
-    if settings.mailbox.auth == "oauth":
-        from gateway.mail.microsoft import MicrosoftLogin  # noqa: PLC0415 (msal)
-
-        return MicrosoftLogin(settings)
-    return Password.of(settings.mailbox, settings)
 
 
 def _gmail_api(settings: Settings) -> "Api":

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import requests
 from urllib3.exceptions import ConnectTimeoutError, MaxRetryError, NewConnectionError
 
-from gateway.core.errors import GatewayError, Unavailable
+from gateway.core.errors import GatewayError, OutcomeUnknown, Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.mail.tls import tls_context, untrusted
 
@@ -21,6 +21,28 @@ class Web(requests.Session):
         # Per request, since REQUESTS_CA_BUNDLE outranks a session's own `verify`. A redirect would repeat a POST.
         options.update(request_options(self._settings), allow_redirects=False)
         return super().request(*arguments, **options)
+
+
+class Bearer(requests.auth.AuthBase):
+    """A bearer token, passed as requests' `auth` so that an entry in ~/.netrc cannot replace it."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+def post_once(settings: MailboxSettings, name: str, url: str, token: str, kind: str, mail: bytes) -> requests.Response:
+    """Hand a mail to the provider `name`, on a new connection: one that had gone stale would look like a lost send."""
+    try:
+        with Web(settings) as web:
+            return web.post(url, data=mail, headers={"Content-Type": kind}, auth=Bearer(token))
+    except requests.RequestException as error:
+        if never_connected(error):
+            raise unreachable(url, error) from None
+        raise OutcomeUnknown(f"{name} went silent after it got the mail. Look in Sent.") from None
 
 
 def request_options(settings: MailboxSettings) -> dict[str, Any]:

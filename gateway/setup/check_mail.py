@@ -42,7 +42,7 @@ def check_reading(app: App) -> Iterator[Finding]:
 def check_sending(app: App) -> Iterator[Finding]:
     with app.transport.open():
         mailbox = app.settings.mailbox
-    way = "The Gmail API" if mailbox.uses_gmail_api else f"SMTP at {mailbox.smtp_server}"
+    way = mailbox.sending_api or f"SMTP at {mailbox.smtp_server}"
     yield ok("sending", f"{way} is ready for mail. None was sent.")
 
 

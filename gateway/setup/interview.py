@@ -25,7 +25,7 @@ _NAME_CHARS = 100
 _ENTRA = (
     "Microsoft takes no password over IMAP, so the gateway uses OAuth. Register an app at https://entra.microsoft.com, "
     "add http://localhost as its redirect URI for desktop applications, "
-    "and give it the permissions IMAP.AccessAsUser.All and SMTP.Send."
+    "and give it the permissions IMAP.AccessAsUser.All and Mail.Send (for a shared mailbox, Mail.Send.Shared)."
 )
 
 
@@ -100,6 +100,7 @@ def interview(flags: Flags, tell: Callable[[str], None]) -> Answers:
         explain(_ENTRA)
         client_id = questions.ask("--client-id", flags.client_id, "The app's application (client) id")
         mailbox |= {"auth": "oauth", "client_id": client_id} | ({"tenant": flags.tenant} if flags.tenant else {})
+        mailbox |= {} if flags.smtp else {"send_with": "graph"}
         if _are_colleagues(flags, questions, mailbox["address"], approvers.split()):
             return replace(answers(), mailbox={**mailbox, "trust_exchange_internal": True})
         return answers()

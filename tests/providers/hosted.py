@@ -4,8 +4,11 @@ import json
 import threading
 
 import requests
+from typer.testing import CliRunner
 
+from gateway import cli
 from gateway.mail.gmail.consent import ask_consent
+from gateway.mail.microsoft import MicrosoftLogin
 from gateway.setup.doctor import examine
 from tests.bench import GATEWAY, HOST
 from tests.bench.messages import compose_reply, on_the_wire, parse
@@ -59,3 +62,24 @@ class OnGmailApi(Hosted):
     def authorize(self, *unticked):
         self.google.unticked = set(unticked)
         ask_consent(self.app.settings, self.visit)
+
+
+# At Microsoft.
+
+
+def sign_in(microsoft):
+    MicrosoftLogin(microsoft.app.settings).ask_consent(lambda instructions: None, device_code=True)
+
+
+def approve(microsoft, run):
+    reply = microsoft.answer(run).as_bytes()
+    stamp = (
+        b"Authentication-Results: spf=pass smtp.mailfrom=example.com; dmarc=pass action=none header.from=example.com"
+    )
+    microsoft.account.add(stamp + b"\n" + reply, "INBOX")
+    microsoft.poll()
+
+
+def authorize(microsoft, *flags):
+    arguments = ["authorize", "--config", str(microsoft.config_file), *flags]
+    return CliRunner().invoke(cli.app, arguments, catch_exceptions=False).output

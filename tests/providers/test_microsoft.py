@@ -1,77 +1,16 @@
 """Microsoft 365: msal's tokens, as XOAUTH2 on IMAP and SMTP."""
 
-import socket
 import stat
 
 import pytest
-import requests
-from typer.testing import CliRunner
 
-from gateway import cli
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.mail.account import account_advice
 from gateway.mail.microsoft import MicrosoftLogin
 from tests.bench import GATEWAY, HOST
-from tests.providers.hosted import Hosted
-from tests.providers.standins.entra import CLIENT_ID, CLIENT_SECRET, TENANT, Entra
-from tests.providers.standins.mail import Imap, smtp
+from tests.providers.hosted import approve, authorize, sign_in
+from tests.providers.standins.entra import TENANT
 from tests.site import ANA, GABRIEL
-
-
-@pytest.fixture
-def microsoft(site, tls, account, monkeypatch):
-    resolve = socket.getaddrinfo
-
-    def only_loopback(host, *arguments, **options):
-        assert host == HOST, f"msal reached for {host}"
-        return resolve(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
-    with (
-        Entra(tls, GATEWAY) as entra,
-        Imap(tls, account, entra.access_tokens) as imap,
-        smtp(tls, account, entra.access_tokens) as smtp_port,
-    ):
-        servers = {"imap": f"imaps://{HOST}:{imap.port}", "smtp": f"smtp://{HOST}:{smtp_port}", "login_url": entra.url}
-        oauth = {"auth": "oauth", "client_id": CLIENT_ID, "tenant": TENANT, "token_file": "token.json"}
-        site.configure(mailbox={"provider": "microsoft", "password_env": None, "authserv_id": None} | servers | oauth)
-        hosted = Hosted(site, account)
-        hosted.entra, hosted.token_file = entra, site.folder / "token.json"
-        yield hosted
-
-
-@pytest.fixture
-def as_application(microsoft, monkeypatch):
-    monkeypatch.setenv("APP_SECRET", CLIENT_SECRET)
-    microsoft.configure(mailbox={"client_secret_env": "APP_SECRET"})
-    return microsoft
-
-
-def sign_in(microsoft):
-    MicrosoftLogin(microsoft.app.settings).ask_consent(lambda instructions: None, device_code=True)
-
-
-def approve(microsoft, run):
-    reply = microsoft.answer(run).as_bytes()
-    stamp = (
-        b"Authentication-Results: spf=pass smtp.mailfrom=example.com; dmarc=pass action=none header.from=example.com"
-    )
-    microsoft.account.add(stamp + b"\n" + reply, "INBOX")
-    microsoft.poll()
-
-
-def authorize(microsoft, *flags):
-    arguments = ["authorize", "--config", str(microsoft.config_file), *flags]
-    return CliRunner().invoke(cli.app, arguments, catch_exceptions=False).output
-
-
-@pytest.fixture
-def browser(microsoft, monkeypatch):
-    def visit(url):
-        page = requests.get(url, verify=microsoft.bench.ca_file, timeout=30).json()
-        requests.post(page["action"].replace("localhost", HOST), page["form"], timeout=30)
-
-    monkeypatch.setattr("webbrowser.open", visit)
 
 
 def test_sign_in_needs_no_device_flow_which_tenants_block(microsoft, browser):
@@ -206,3 +145,18 @@ def test_relay_sends_with_its_own_login_and_needs_no_smtp_consent(microsoft):
     run = microsoft.propose()
     microsoft.poll()
     assert (len(microsoft.mails(run)), microsoft.account.deliveries) == (1, [])
+
+
+def test_shared_mailbox_signs_in_to_smtp_as_the_person(microsoft):
+    microsoft.entra.address = ANA
+    sign_in(microsoft)
+    approve(microsoft, run := microsoft.propose())
+    assert microsoft.effects() == [run]
+    assert microsoft.account.delivered_to(GABRIEL)[0]["From"].addresses[0].addr_spec == GATEWAY
+
+
+def test_authorize_finds_that_smtp_is_off_and_names_the_way_out(microsoft):
+    microsoft.smtp_is_on = False
+    with pytest.raises(ConfigError, match='Security defaults turn SMTP off: set send_with = "graph"'):
+        sign_in(microsoft)
+    assert not microsoft.token_file.exists()

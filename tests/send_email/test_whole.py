@@ -21,7 +21,7 @@ from gateway.core.proposal import make_proposal
 from gateway.doors.http.server import serve_api
 from gateway.doors.smtp import serve_smtp
 from gateway.flow.propose import propose
-from gateway.mail.gmail.transport import addressed_to
+from gateway.mail.addressing import addressed_to
 from gateway.setup.check_extras import check_smtp
 from gateway.store.api_keys import Keys
 from tests.bench import GATEWAY, HOST

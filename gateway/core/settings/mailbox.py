@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import field_validator, model_validator
 
+from gateway.core.errors import ProposalError
+from gateway.core.limits import KB
 from gateway.core.settings.oauth import OAuth
 from gateway.core.settings.providers import PROVIDERS, provider_of
 from gateway.core.settings.types import Command, ConfigPath, VariableName, host_and_port, is_loopback
@@ -146,6 +148,8 @@ class MailboxSettings(Login, OAuth):
         Server.parse(self.smtp, "smtp")
         if self.uses_gmail_api and self.relay:
             raise ValueError("OAuth with Gmail sends through its API: remove `relay`, or use an app password")
+        if self.send_with == "graph" and (self.relay or self.smtp != PROVIDERS["microsoft"].smtp):
+            raise ValueError('`send_with = "graph"` uses no SMTP server: remove it, or remove `smtp` and `relay`')
         if self.trust_exchange_internal and self.provider != "microsoft":
             raise ValueError("`trust_exchange_internal` is only for a Microsoft 365 mailbox: elsewhere it is forgeable")
         return self
@@ -168,6 +172,14 @@ class MailboxSettings(Login, OAuth):
     @property
     def files_mail(self) -> bool:
         return self.provider == "gmail" and (bool(self.label) or self.marks_read != "never")
+
+    def refuse_oversized(self, what: str, size: int) -> None:
+        """Refuse a proposal that needs a mail of `size` bytes, if this mailbox could not send it."""
+        if (most := self.largest_mail) and size > most:
+            raise ProposalError(
+                f"{what} would be {size // KB} kB, and {self.sending_api} takes {most // KB} kB. Nobody was asked. "
+                "Files grow by a third in a mail: make them smaller, or link to them."
+            )
 
     @property
     def imap_server(self) -> Server:

@@ -5,13 +5,14 @@ from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from gateway.core import limits
 from gateway.core.settings.providers import ProviderName
 from gateway.core.settings.types import ConfigPath, PrivateUrl, VariableName
 from gateway.core.validation import Strict
 
 _KEYS = {
     "gmail": {"client_secrets_file", "token_file", "api_url"},
-    "microsoft": {"client_id", "tenant", "client_secret_env", "token_file", "login_url"},
+    "microsoft": {"client_id", "tenant", "client_secret_env", "token_file", "login_url", "send_with", "graph_url"},
 }
 
 
@@ -38,6 +39,20 @@ class OAuth(Strict):
     """Microsoft: holds the client secret, to sign in as the application. It needs `tenant`."""
     login_url: PrivateUrl = "https://login.microsoftonline.com"
     """Microsoft: where to sign in. Always `https://`."""
+    send_with: Literal["smtp", "graph"] = "smtp"
+    """Microsoft: [how mail is sent](providers.md#microsoft-365). `init` writes `"graph"`."""
+    graph_url: PrivateUrl = "https://graph.microsoft.com"
+    """Microsoft: where Graph is."""
+
+    @property
+    def sending_api(self) -> str | None:
+        """The name of the API that sends in place of SMTP, if one does."""
+        return "Microsoft Graph" if self.send_with == "graph" else "Gmail's API" if self.uses_gmail_api else None
+
+    @property
+    def largest_mail(self) -> int | None:
+        """The most bytes in a mail, where that is known to be less than a proposal may need."""
+        return limits.GRAPH_MAIL_BYTES if self.send_with == "graph" else None
 
     @property
     def uses_gmail_api(self) -> bool:

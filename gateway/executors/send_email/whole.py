@@ -39,6 +39,7 @@ def take_whole(proposal: Proposal, files: Files, settings: Settings, store: Stor
     if len(files) != 1 or raw != whole_mail.without_bcc(whole_mail.tidy(raw)) or b"\0" in raw:
         raise ProposalError(f"A whole mail is one file, {FILE}, with CRLF line ends, no NUL and no Bcc header.")
     added = _lacking(raw, settings, proposal.not_before)
+    settings.mailbox.refuse_oversized("The mail", len(added) + len(raw))
     headers = Headers(added.encode() + raw)
     _check_headers(headers, settings, store)
     envelope = _envelope(proposal, headers)
@@ -47,8 +48,8 @@ def take_whole(proposal: Proposal, files: Files, settings: Settings, store: Stor
     named = {party.address: party for key in ("cc", "to") for party in parties(headers, key)}
     to, cc, bcc = (tuple(named.get(address, Party(address=address)) for address in each) for each in envelope)
     if unsent := named.keys() - {party.address for party in to + cc}:
-        if settings.mailbox.uses_gmail_api:
-            raise ProposalError(f"Gmail's API would also send it to {min(unsent)}. Name only recipients in To and Cc.")
+        if api := settings.mailbox.sending_api:
+            raise ProposalError(f"{api} would also send it to {min(unsent)}. Name only recipients in To and Cc.")
         findings.append(Caveat(kind="unsent", text=", ".join(sorted(unsent))))
     is_blank = not (wording(appearance.words) or parts.files or appearance.images or appearance.links)
     sizes = (f"{name} ({parts.kinds[name]}, {limits.in_words(len(data))})" for name, data in parts.files.items())
@@ -94,6 +95,8 @@ def _check_headers(headers: Headers, settings: Settings, store: Store) -> None:
             raise ProposalError(f"The mail has two {name.title()} headers, and mail apps differ on which counts.")
         if name in (OWN_MARK.lower(), RECORD_MARK.lower()):
             raise ProposalError(f"The header {name.title()} is the gateway's own. Remove it.")
+        if name in ("resent-to", "resent-cc", "resent-bcc") and (api := settings.mailbox.sending_api):
+            raise ProposalError(f"{api} might also send it to those in {name.title()}. Remove that header.")
         if len(value) > eml.MAX_HEADER * (4 if name in ("to", "cc", "references") else 1):
             raise ProposalError(f"The mail's {one_line(name.title(), 60)} header is too long.")
         if _ENCODED_WORD.search(decoded(value)):

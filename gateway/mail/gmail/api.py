@@ -22,7 +22,7 @@ from gateway.core.tokens import redact
 from gateway.mail.gmail.grant import Authorization, Grant
 from gateway.mail.gmail.rest import GmailRest, Resting
 from gateway.mail.ports import search_for
-from gateway.mail.web import Web, unreachable
+from gateway.mail.web import Bearer, Web, unreachable
 
 ME = "me"
 _WORTH_WAITING = 120  # Seconds, in the middle of a backlog.
@@ -34,17 +34,6 @@ class Refused(Unavailable):
     def __init__(self, text: str, status: int = 0) -> None:
         super().__init__(text)
         self.status = status
-
-
-class Bearer(requests.auth.AuthBase):
-    """A bearer token, passed as requests' `auth` so that an entry in ~/.netrc cannot replace it."""
-
-    def __init__(self, token: str) -> None:
-        self._token = token
-
-    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
 
 
 class Api:

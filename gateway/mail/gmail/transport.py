@@ -5,20 +5,19 @@ that got a 401 or a redirect.
 """
 
 import json
-import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from email.utils import formataddr, getaddresses
 from typing import Self
 
 import requests
 
 from gateway.core.errors import GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.headers import Headers
-from gateway.mail.gmail.api import Api, Bearer, Refused, headers_of, refusal
+from gateway.mail.addressing import addressed_to
+from gateway.mail.gmail.api import Api, Refused, headers_of, refusal
 from gateway.mail.ports import Delivery
-from gateway.mail.web import Web, never_connected, unreachable
+from gateway.mail.web import post_once
 
 _UPLOAD = "/upload/gmail/v1/users/me/messages/send?uploadType=multipart"  # The plain path is for small mail only.
 _PARENTS_TRIED = 3
@@ -56,19 +55,9 @@ class GmailTransport:
         body = b"".join(
             f"--{boundary}\r\nContent-Type: {kind}\r\n\r\n".encode() + parts[kind] + b"\r\n" for kind in parts
         )
-        bearer = Bearer(self._api.authorization.token())
-        try:
-            with Web(settings) as web:  # A new connection: an old one that has gone stale would look like a lost send.
-                return web.post(
-                    settings.api_url + _UPLOAD,
-                    data=body + f"--{boundary}--\r\n".encode(),
-                    headers={"Content-Type": f"multipart/related; boundary={boundary}"},
-                    auth=bearer,
-                )
-        except requests.RequestException as error:
-            if never_connected(error):
-                raise unreachable(settings.api_url, error) from None
-            raise OutcomeUnknown("Gmail went silent after it got the mail. Look in Sent.") from None
+        body += f"--{boundary}--\r\n".encode()
+        kind, token = f"multipart/related; boundary={boundary}", self._api.authorization.token()
+        return post_once(settings, "Gmail", settings.api_url + _UPLOAD, token, kind, body)
 
     def _outcome(self, response: requests.Response, *, threaded: bool) -> str:
         """Gmail's id for the sent mail. Only a 4xx proves that nothing left; a 5xx can follow a delivery."""
@@ -91,32 +80,3 @@ class GmailTransport:
         with suppress(Exception):
             return headers_of(self._api.message(id, "metadata") or {}).message_id or None
         return None
-
-
-# The API takes no envelope: it delivers to whoever stands in To, Cc and Bcc. So those must say what SMTP's would.
-
-
-_SHOWN = {b"to": "To", b"cc": "Cc"}
-
-
-def addressed_to(raw: bytes, recipients: Sequence[str]) -> bytes:
-    """The mail without anyone who is no recipient, and with those it does not show in Bcc. The rest is untouched."""
-    head, body = re.split(rb"\r?\n\r?\n", raw, maxsplit=1)
-    everyone = unnamed = {recipient.lower(): recipient for recipient in recipients}
-    fields: list[bytes] = []
-    for field in re.split(rb"\r?\n(?![ \t])", head):
-        name, _, value = field.partition(b":")
-        name = name.strip().lower()
-        if name in _SHOWN:
-            named = getaddresses([re.sub(r"\r?\n", "", value.decode(errors="replace"))])
-            kept = [entry for entry in named if entry[1].lower() in everyone]
-            unnamed = {key: one for key, one in unnamed.items() if key not in (entry[1].lower() for entry in kept)}
-            is_true = len(kept) == sum(bool(address) for _, address in named) and (kept or b"@" not in value)
-            fields += [field] if is_true else _field(_SHOWN[name], list(map(formataddr, kept)))
-        elif name != b"bcc":
-            fields.append(field)
-    return b"\r\n".join(fields + _field("Bcc", list(unnamed.values()))) + b"\r\n\r\n" + body
-
-
-def _field(name: str, addresses: list[str]) -> list[bytes]:
-    return [(f"{name}: " + ",\r\n ".join(addresses)).encode()] if addresses else []
