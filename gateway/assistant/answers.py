@@ -2,11 +2,13 @@
 
 from itertools import combinations
 
+from gateway.assistant import intake
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import WAITING, Stage, Task, Turn
 from gateway.core import jsontext
 from gateway.core.asks import Answer, Origin, Point
-from gateway.core.run import Run
+from gateway.core.events import ChatSent, NoticeSent
+from gateway.core.run import MAIL, Run
 from gateway.core.text import one_line
 from gateway.core.verdict import Verdict
 from gateway.flow.ports import Context
@@ -25,16 +27,37 @@ def origin_of(context: Context, turn: Turn, run: Run) -> Origin | None:
 
 
 def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
-    """Store the answers that tell how these tasks came out. A revised draft gets none: its request says enough."""
+    """Store the answers that tell how these tasks came out. A draft's own request is the answer, where it will do."""
     first = [task for task in tasks if not task.revises and task.stage not in (Stage.MERGED, Stage.DISMISSED)]
-    later = [task for task in tasks if task.revises and task.stage in (*WAITING, Stage.ANSWERED)]
-    for origin, told in [(turn.origin, first), *((task.origin, [task]) for task in later)]:
-        if origin and told:
-            points = [_point(context, origin, task, is_one_of_several=len(told) > 1) for task in told]
+    later = [task for task in tasks if task.revises and task.stage in (*WAITING, Stage.ANSWERED, Stage.PROPOSED)]
+    asks, drafted = Asks(context.store), {task.id for task in tasks if task.stage is Stage.PROPOSED}
+    for overtaken in [one for one in asks.unsent() if drafted and set(one.retrying) == drafted]:
+        asks.sent(overtaken)  # It would arrive after the request, and be untrue.
+    for origin, group in [(turn.origin, first), *((task.origin, [task]) for task in later)]:
+        if origin and (told := [task for task in group if not _speaks_for_itself(context, origin, task)]):
+            points = [_point(context, origin, task, is_one_of_several=len(group) > 1) for task in told]
             for point, later_one in combinations(points, 2):
                 point.hint = "" if point.hint == later_one.hint else point.hint
             id = jsontext.digest([[task.key, str(task.told_at), task.outcome.text] for task in told])[:32]
-            Asks(context.store).post(Answer(id=id, origin=origin, points=points))
+            retrying = [task.id for task in told if task.outcome.retry_at]
+            answer = Answer(id=id, origin=origin, points=points, retrying=retrying)
+            # A reply to the list of what is held would not reach the assistant, so by mail a question goes apart.
+            asks_back = origin.channel == MAIL and any(task.stage is Stage.QUESTION for task in told)
+            if asks_back or group is not first or not intake.join_the_list(context, turn.id, turn.tasks, answer):
+                asks.post(answer)
+
+
+def _speaks_for_itself(context: Context, origin: Origin, task: Task) -> bool:
+    """Whether the task's request has gone to the person, where they wrote, and there is nothing to add."""
+    run = latest_run(context.store, task.run_id) if task.stage is Stage.PROPOSED and not task.outcome.note else None
+    if not (run and run.terms.key == task.key):
+        return False
+    if origin.channel == MAIL:
+        theirs = [one.emails[0] for one in run.asked if task.revises and one.id == origin.person] or [
+            origin.place["to"]
+        ]
+        return any(theirs[0] in sent.to for sent in run.of_type(NoticeSent) if sent.key == "request")
+    return any((sent.channel, sent.person) == (origin.channel, origin.person) for sent in run.of_type(ChatSent))
 
 
 def _point(context: Context, origin: Origin, task: Task, *, is_one_of_several: bool) -> Point:

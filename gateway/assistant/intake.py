@@ -14,6 +14,7 @@ from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.replies.orders import is_errand, is_mere_question
 from gateway.store.asks import Asks
+from gateway.store.loose import LooseMessages
 
 _STALE_DAYS = 3
 # Or the start of one that a mail app has wrapped, but not a name such as approve_refund.
@@ -34,7 +35,9 @@ def open_turn(context: Context, ask_id: str) -> bool:
     if len(set(lately) - {ask.id}) >= limit:
         # Said once, until there has been a turn again: a robot would answer every answer.
         id = jsontext.digest(["too many", lately[-1]])[:32]
-        asks.post(Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit))]))
+        answer = Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit))])
+        if not join_the_list(context, ask.id, [], answer):
+            asks.post(answer)
         return False
     turn = Turn(id=ask.id, request=_clean(ask.text), created_at=now, changed_at=now, asked_at=ask.at, tasks=[])
     turn.origin, turn.conversation = ask.origin, ask.origin.conversation
@@ -52,10 +55,29 @@ def open_turn(context: Context, ask_id: str) -> bool:
 
 def report_outcome(context: Context, ask_id: str, tasks: list[Task]) -> None:
     """Tell the stop rule how the message has turned out. Safe to repeat."""
+    with context.store.lock("inbox"):
+        _report(context, ask_id, tasks)
+
+
+def join_the_list(context: Context, ask_id: str, tasks: list[Task], answer: Answer) -> bool:
+    """If the message holds a run, have the assistant's answer go out in the list of what is held. Safe to repeat."""
+    messages = LooseMessages(context.store)
+    if any(task.stage is Stage.WORKING for task in tasks):
+        return False
+    with context.store.lock("inbox"):
+        _report(context, ask_id, tasks)
+        if not (entry := messages.kept.get(ask_id)):
+            return False
+        said = entry.value.said
+        if messages.owed.get(ask_id) and any(said.sha256 in run.heard for run in holds.runs_of(context, said.writer)):
+            entry = entry.update(assistants=answer)
+        return entry.value.assistants is not None and entry.value.assistants.id == answer.id
+
+
+def _report(context: Context, ask_id: str, tasks: list[Task]) -> None:
     if ask := Asks(context.store).read(ask_id):
         is_other = bool(tasks) and all(_is_other_business(context, ask, task) for task in tasks)
-        with context.store.lock("inbox"):
-            holds.follow_assistant(context, ask, is_about_something_else=is_other)
+        holds.follow_assistant(context, ask, is_about_something_else=is_other)
 
 
 def _is_other_business(context: Context, ask: Ask, task: Task) -> bool:

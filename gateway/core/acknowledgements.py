@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gateway.core import listings, reply_commands, states
 from gateway.core.checks import Code
 from gateway.core.events import Judged, Withdrawn
-from gateway.core.notice_kinds import KINDS
+from gateway.core.notice_kinds import KINDS, kind_of
 from gateway.core.plan import Approver
 from gateway.core.record import RESTORED
 from gateway.core.run import Notice, Run
@@ -57,6 +57,12 @@ def owed(run: Run) -> Iterator[Acknowledgement]:
             yield Acknowledgement(
                 f"{kind}:{person.id}:{reply.seq}", kind, person, reply, is_last=spare == 1 and not is_owed
             )
+
+
+def answered_by(run: Run, key: str) -> Judged | None:
+    """The reply to which the notice with this key is the answer, if it is one."""
+    kind, seq = key.partition(":")[0], key.rpartition(":")[2]
+    return next((reply for reply in run.replies if str(reply.seq) == seq), None) if kind_of(kind).most else None
 
 
 def left(run: Run, kind: str, person: str) -> int:

@@ -10,8 +10,20 @@ from datetime import datetime, timedelta
 
 from gateway.core import acknowledgements, limits, line, listings, reply_commands, states
 from gateway.core.approval import held_until, hold_notice
+from gateway.core.asks import PROPOSER, asker_of
 from gateway.core.checks import Code
-from gateway.core.events import DkimKeys, Held, Judged, LateResult, LetGo, Paused, Recounted, ReplyAccepted, Withdrawn
+from gateway.core.events import (
+    DkimKeys,
+    Held,
+    Judged,
+    LateResult,
+    LetGo,
+    NoticeWritten,
+    Paused,
+    Recounted,
+    ReplyAccepted,
+    Withdrawn,
+)
 from gateway.core.notice_kinds import kind_of, kinds_where
 from gateway.core.pause import PAUSED, Pause
 from gateway.core.plan import Approver
@@ -23,6 +35,7 @@ from gateway.core.times import LONG_AGO, stamp
 MARK = "mark"  # A notice that says nothing, and only has the chat's cards brought up to date.
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
+SECOND_THOUGHTS = timedelta(minutes=2)  # A loose stop that is taken back within it troubles no colleague.
 # The reasons for which the gateway ends a run and asks again by itself, with what the new run's log says of each.
 ASKS_AGAIN = {
     Code.BOUND_CHANGED.value: "Something that the request covered has changed.",
@@ -73,12 +86,12 @@ def _about_the_run(run: Run) -> Iterator[Due]:
     elif run.state is State.APPROVED and (key := hold_notice(run) or _schedule_notice(run)):
         # An absence notice in answer to each of these would be a new doubt each time, and block the run for good.
         to = tuple(person for person in run.asked if not acknowledgements.is_spent(run, person.id))
-        yield Due(key, key.partition(":")[0], to)
+        yield Due(key, key.partition(":")[0], tuple(person for person in to if not _missed_the_stop(run, person)))
     elif run.ending and not (goes_on(run) or contradiction(run)):
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
-        quiet = quiet or bool(what_changed(run) and run.successor)  # The new request says what changed.
-        yield Due(f"ending:{run.state}", "receipt", () if quiet else run.asked)
+        to = tuple(person for person in run.asked if not (quiet or is_followed_up(run, person)))
+        yield Due(f"ending:{run.state}", "receipt", to)
     if run.state is State.APPROVED and (paused := run.latest(Paused)):
         yield Due(f"paused:{paused.seq}", "paused", tuple(person for person in run.asked if person.id in run.yeses))
     if run.state is State.APPROVED and policy.action.is_callers:
@@ -91,6 +104,39 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         yield Due("late_result", "late_result", run.asked)
     if "bounced" in run.last:
         yield Due("bounce", "bounce", ())
+
+
+def is_followed_up(run: Run, person: Approver) -> bool:
+    """Whether a new request, or the assistant, tells the person at once all that the receipt would."""
+    if not run.ending or "delivered" in run.last:
+        return False
+    if run.successor:
+        is_told = run.state in (State.CHANGES_REQUESTED, State.EXPIRED) or run.ending.reason == NEW_MACHINE
+        return bool(what_changed(run)) or (is_told and person in run.terms.policy.approvers)
+    if run.ending.reason == "withdrawn":  # The assistant says what it has cancelled.
+        return run.ending.by == person.id == asker_of(run)
+    # A redraft may fail, and then only the writer hears of it. That will do for colleagues who were promised nothing.
+    is_redrafted = run.state is State.CHANGES_REQUESTED and run.terms.proposer == PROPOSER
+    return is_redrafted and (run.ending.by == person.id or not (run.yeses or "approved" in run.last))
+
+
+def _missed_the_stop(run: Run, person: Approver) -> bool:
+    """Whether the run goes on after a colleague's stop, and the person's last news is still that it will run."""
+    cause, address = run.events[run.last["approved"].seq - 2], person.emails[0]
+    if not isinstance(cause, LetGo) or cause.person == person.id:
+        return False
+    told = [notice.kind for notice in run.of_type(NoticeWritten) if address in notice.to]
+    return bool(told) and told[-1] in ("hold", "scheduled")
+
+
+def _news_of_doubts_at(run: Run, person: Approver) -> datetime:
+    """When the person hears that the run is held. After a loose stop that can wait, if there is time to go."""
+    is_loose = all(isinstance(one, Held) and not one.about and one.person != person.id for one in run.doubts)
+    if not (run.doubts and is_loose and "approved" in run.last):
+        return LONG_AGO
+    start = max(run.terms.due_at, run.last["approved"].at + timedelta(seconds=run.terms.policy.hold))
+    at = run.doubts[0].at + SECOND_THOUGHTS
+    return at if at < start else LONG_AGO
 
 
 def _schedule_notice(run: Run) -> str | None:
@@ -112,7 +158,7 @@ def _about_a_hold(run: Run) -> Iterator[Due]:
         ):
             theirs = (reply for reply in run.replies if reply.person == person.id and reply.seq > approved.seq)
             if not any(reply.takes_back for reply in theirs):
-                yield Due(f"on_hold:{person.id}:{approved.seq}", "on_hold", (person,))
+                yield Due(f"on_hold:{person.id}:{approved.seq}", "on_hold", (person,), _news_of_doubts_at(run, person))
 
 
 def _fell_short(run: Run) -> Withdrawn | Recounted | None:
@@ -140,7 +186,8 @@ def _about_replies(run: Run) -> Iterator[Due]:
         yield Due(answer.key, answer.kind, (answer.person,), reply=answer.reply, is_last=answer.is_last)
     for person in run.asked if run.state is State.PENDING else ():
         if (yes := run.yeses.get(person.id)) and (doubts := run.unheeded(yes)):
-            yield Due(f"doubt:{person.id}:{max(event.seq for event in (yes, *doubts))}", "doubt", (person,), reply=yes)
+            key, is_answer = f"doubt:{person.id}:{max(event.seq for event in (yes, *doubts))}", yes.seq > doubts[0].seq
+            yield Due(key, "doubt", (person,), LONG_AGO if is_answer else _news_of_doubts_at(run, person), reply=yes)
         elif yes and (let_go := run.latest(LetGo)):  # They were asked for another yes, which is no longer needed.
             shown = (notice for key, notice in run.notices.items() if key.startswith(f"doubt:{person.id}:"))
             if any(yes.seq < notice.seq < let_go.seq for notice in shown) and let_go.person != person.id:

@@ -72,6 +72,7 @@ class Answer(_Kept):
     buttons: dict[str, str] = {}  # In a chat: their titles, by id.
     maybe_sent: int = 0
     parts_sent: int = 0  # In a chat, a long answer is several messages.
+    retrying: list[str] = []  # The tasks of which it says that the model is being tried again.
     loose: str | None = None  # The id of the loose message that it answers.
     calls_held: list[str] = []  # Runs that it says are held. If that is no longer so, it is worded again.
 

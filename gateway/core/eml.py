@@ -42,6 +42,15 @@ def texts(raw: bytes, limit: int = 2 * 1024 * 1024) -> Iterator[str]:
         yield from (body(part) for part in parse(raw[:limit]).walk() if part.get_content_maintype() == "text")
 
 
+def enclosed_headers(raw: bytes) -> Iterator[bytes]:
+    """The headers of each mail that is attached to a message."""
+    with suppress(OverLimit, MessageError, ValueError, LookupError, TypeError):
+        for part in parse(raw).walk():
+            for inner in part.get_payload() if part.get_content_type() == "message/rfc822" else ():
+                if isinstance(inner, Message):
+                    yield "".join(f"{name}: {value}\n" for name, value in inner.raw_items()).encode(errors="replace")
+
+
 def decode(data: bytes, charset: str | None) -> str:
     """Text in a charset that the mail declares, and that may be wrong."""
     try:

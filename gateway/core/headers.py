@@ -18,6 +18,7 @@ from gateway.core.validation import parse_address
 # On every mail that the gateway sends. A provider may replace our Message-ID, but it keeps this.
 OWN_MARK = "X-Approval-Gateway"
 RECORD_MARK = "X-Approval-Record"  # Sealed entries of the record.
+PROOF_MARK = "X-Approval-Gateway-Proof"  # See core/proof.py.
 QUOTES_MARK = "X-Approval-Gateway-Quotes"  # The other runs of which a mail shows some text.
 
 _LONGEST = 250_000

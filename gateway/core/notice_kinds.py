@@ -49,7 +49,7 @@ KINDS = {
     "progress": Kind("note on who is still missing", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
     "withdrawn": Kind("note that a yes no longer counts", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
     "goes_ahead": Kind("note that the run goes ahead", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
-    "not_counted": Kind("note on why a reply did not count", asks=True, in_chat=InChat.EDIT, most=5),
+    "not_counted": Kind("note on why a reply did not count", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
     "other_address": Kind("note on a reply from an unlisted address", asks=True, in_chat=InChat.EDIT, most=5),
     "late": Kind("answer to a late reply", in_chat=InChat.FOLLOW_UP, most=5),
     "not_granted": Kind("note on why the gateway could not do as asked", in_chat=InChat.FOLLOW_UP, most=5),

@@ -132,6 +132,10 @@ class Channel(Protocol):
 
     def outlet(self) -> AbstractContextManager[Outlet]: ...
 
+    def answers_alone(self, run: Run, due: Due) -> bool:
+        """Whether the notice answers something that was written on this channel, so that it needs no mail."""
+        return False
+
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed | None:
         return None
 

@@ -12,7 +12,9 @@ from gateway.store.folder import RunFolder
 __all__ = ["Background", "Letter", "write"]
 
 
-def write(settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background) -> Letter:
+def write(
+    settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background, bcc: list[str]
+) -> Letter:
     if due.kind not in ("request", "escalation"):
-        return write_notice(settings, folder, run, due, to, background)
+        return write_notice(settings, folder, run, due, to, background, bcc)
     return write_request(settings, folder, run, to, background)

@@ -16,8 +16,10 @@ from email.message import EmailMessage, MIMEPart
 from email.utils import format_datetime, formataddr
 from typing import NamedTuple
 
-from gateway.core.headers import OWN_MARK
+from gateway.core.events import Event
+from gateway.core.headers import OWN_MARK, PROOF_MARK
 from gateway.core.outgoing import Party
+from gateway.core.proof import Proof
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
@@ -87,6 +89,10 @@ class Mail:
 
     def __setitem__(self, name: str, value: str) -> None:
         self._message[name] = value
+
+    def prove(self, proofs: Iterable[Proof]) -> None:
+        for proof in proofs:
+            self[PROOF_MARK] = str(proof)
 
     def subject(self, text: str) -> None:
         """Set the subject through `Header`. Left alone, the email package writes overlong words or loses spaces."""
@@ -168,6 +174,12 @@ def mark(mail: Mail, settings: Settings, about: str, message_id: str, thread: Se
     mail["X-Auto-Response-Suppress"] = "DR, RN, NRN, OOF, AutoReply"
     mail["X-MS-Reactions"] = "disallow"  # An Outlook reaction reaches us as prose, or not at all.
     mail[OWN_MARK] = about
+
+
+def proof_of_ending(run: Run, entry: Event | None) -> Proof:
+    """What a receipt proves. `entry` is the last in the record."""
+    proof = Proof(run.id, run.terms.plan_hash, run.events[-1].hash)
+    return proof._replace(entry_seq=entry.seq, entry=entry.hash) if entry else proof
 
 
 def request_id(run: Run) -> list[str]:

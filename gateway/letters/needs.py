@@ -1,7 +1,8 @@
 """Who must approve, and who still has to, in the reader's language."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from gateway.core.asks import PROPOSER
 from gateway.core.plan import Terms
 from gateway.core.rule import Need, Rule
 from gateway.core.run import Run
@@ -10,43 +11,51 @@ from gateway.letters.wording import Wording
 
 
 def requester(say: Wording, terms: Terms, chars: int = 120) -> list[str]:
-    return [say("needs.requested_by", person=one_line(terms.requested_by, chars))] if terms.requested_by else []
+    if not terms.requested_by:
+        return []
+    if say.is_reader(terms.requested_by):  # The assistant only passes on what they wrote. Another agent may be wrong.
+        return [] if terms.proposer == PROPOSER else [say("needs.requested_by_reader")]
+    return [say("needs.requested_by", person=one_line(terms.requested_by, chars))]
 
 
 def needs(say: Wording, rule: Rule) -> Iterator[str]:
-    """A sentence for each thing that the rule needs. One yes from any reader goes without saying."""
+    """A short line for each thing that the rule needs. One yes from any reader goes without saying."""
     ((quorum,), *tables) = rule.tables
-    if quorum.count > 1:
-        yield say("request.quorum", count=quorum.count, people=_able(rule, quorum))
-    elif not rule.is_plain:
-        yield say("needs.one", people=_able(rule, quorum) or ", ".join(quorum.on_escalation))
+    if quorum.count > 1 or not rule.is_plain:
+        yield _some_of(say, quorum.count, _able(rule, quorum.people) or quorum.on_escalation)
     for table in tables:
         places = say("needs.and").join(_places(say, rule, need) for need in table)
         yield say("needs.table" if len(table) == 1 else "needs.distinct", places=places)
     for away, others in rule.stand_ins.items():
-        yield say("needs.stand_in", people=", ".join(one for one in others if one not in rule.barred) or "—", away=away)
+        yield say("needs.stand_in", people=_listed(say, _able(rule, others)) or "—", away=say.name(away))
     for person in rule.barred:
-        yield say("needs.barred", person=person)
+        yield say("needs.barred_reader" if say.is_reader(person) else "needs.barred", person=say.name(person))
 
 
-def progress(say: Wording, run: Run) -> list[str]:
+def missing(say: Wording, run: Run) -> dict[str, list[str]]:
+    """Who must still approve, as lists under their titles."""
     if run.is_stranded:
-        return [say("needs.stranded")]
-    lacking = [
-        say("needs.more", count=places, people=", ".join(people)) if people else say("needs.further")
-        for places, people in run.shortfalls
-    ]
+        return {}
+    lacking = [_some_of(say, places, people) if people else say("needs.further") for places, people in run.shortfalls]
     is_simple = run.rule.is_plain or all(shortfall.places == 1 for shortfall in run.shortfalls)
-    whole = [] if is_simple else [" ".join([say("needs.whole"), *needs(say, run.rule)])]  # Not any two will do.
-    return [" ".join([say("needs.not_yet"), *dict.fromkeys(lacking)]), *whole]
+    whole = {} if is_simple else {say("needs.title"): list(needs(say, run.rule))}  # Not any two will do.
+    return {say("needs.missing"): list(dict.fromkeys(lacking)), **whole}
 
 
-def _able(rule: Rule, need: Need) -> str:
-    return ", ".join(person for person in need.people if person not in rule.barred)
+def _some_of(say: Wording, count: int, people: Sequence[str]) -> str:
+    return _listed(say, people) if count == len(people) else say("needs.some", count=count, people=_listed(say, people))
+
+
+def _listed(say: Wording, people: Sequence[str]) -> str:
+    return ", ".join(map(say.name, people))
+
+
+def _able(rule: Rule, people: Iterable[str]) -> list[str]:
+    return [person for person in people if person not in rule.barred]
 
 
 def _places(say: Wording, rule: Rule, need: Need) -> str:
-    people = _able(rule, need)
+    people = _listed(say, _able(rule, need.people))
     return (
         people
         if need.people == (need.group,)

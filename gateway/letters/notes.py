@@ -28,6 +28,8 @@ class Text:
     facts: list[tuple[str, str]] = field(default_factory=list)
     tone: str = "plain"
     lines: list[Addition] = field(default_factory=list)  # The person's own, which the buttons are about.
+    lists: dict[str, list[str]] = field(default_factory=dict)  # By title.
+    news: str = ""  # The outcome in a word or two, for an inbox's list.
 
 
 def note(say: Wording, run: Run, due: Due, doubts: Doubts) -> Text:
@@ -44,8 +46,16 @@ def note(say: Wording, run: Run, due: Due, doubts: Doubts) -> Text:
 
 def doubt_facts(say: Wording, doubts: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
     return [
-        (say("fact.wrote", person=one), one_line(words, _QUOTED_CHARS) or say("fact.no_words")) for one, words in doubts
+        (say("fact.your_words") if say.is_reader(one) else say("fact.wrote", person=say.name(one)), said)
+        for one, words in doubts
+        if (said := one_line(words, _QUOTED_CHARS) or say("fact.no_words") * (not say.is_reader(one)))
     ]
+
+
+def progress(say: Wording, run: Run, headline: str) -> Text:
+    return Text(
+        headline, [say("needs.stranded" if run.is_stranded else "needs.not_yet")], lists=needs.missing(say, run)
+    )
 
 
 def _note(say: Wording, run: Run, due: Due) -> Text:
@@ -60,7 +70,6 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             text.buttons = () if is_unsure else reply_commands.offered(run)
             if run.successor:
                 text.paragraphs.append(say("note.holds_successor" if reply and reply.holds else "card.successor"))
-                text.facts.append((say("fact.successor"), run.successor))
             return text
         case "not_granted" if reply and (wished := reply_commands.made_by(run, reply)):
             refused = reply_commands.refusal(run, reply.file)
@@ -84,10 +93,11 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "goes_ahead":
             return Text(headline, [say("note.goes_ahead")], ("stop",))
         case "progress":
-            return Text(headline, [*needs.progress(say, run), expires])
+            (text := progress(say, run, headline)).paragraphs.append(expires)
+            return text
         case "paused" if paused := run.latest(events.Paused):
             facts = [(say("fact.cause"), paused.reason)] if paused.reason else []
-            return Text(headline, [say("note.paused", person=paused.by), expires], ("stop",), facts)
+            return Text(headline, [say("note.paused", person=say.name(paused.by)), expires], ("stop",), facts)
         case "doubt" | "on_hold":
             return Text(headline, [say(f"note.{due.kind}"), expires], _ANSWERS, tone="bad")
         case "unauthenticated" if reply:

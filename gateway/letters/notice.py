@@ -21,11 +21,13 @@ from gateway.letters.request import request_subject
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
 
+_TAG = re.compile(r"\[(approve_\w+ \w+)\]$")
+
 
 def write_notice(
-    settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background
+    settings: Settings, folder: RunFolder, run: Run, due: Due, to: list[str], background: Background, bcc: list[str]
 ) -> Letter:
-    say = Wording(settings)
+    say = Wording(settings, run, to + bcc)
     subject = subject_of(say, folder, run)
     text = receipt(say, run, background.doubts) if due.kind == "receipt" else note(say, run, due, background.doubts)
     code = (
@@ -39,15 +41,13 @@ def write_notice(
         text.paragraphs.append(say(f"typed.{text.buttons[0]}"))
     values = {
         "text": text,
-        "run": run,
         "summary": one_line(run.terms.summary),
         "buttons": say.buttons(subject, *text.buttons, code=code),
-        "entry": background.last_entry,
-        "head": run.events[-1] if due.kind == "receipt" else None,
+        "code": tag[1] if "reject" in text.buttons and (tag := _TAG.search(subject)) else "",
     }
     message = envelope.Mail(say.render("notice.txt.j2", **values), say.render("notice.html.j2", **values), {})
-    news = text.headline.partition(":")[0] if due.kind == "receipt" else ""
-    return envelope.seal(message, settings, run.id, to, f"Re: {subject}", envelope.request_id(run), news)
+    message.prove([envelope.proof_of_ending(run, background.last_entry)] if due.kind == "receipt" else [])
+    return envelope.seal(message, settings, run.id, to, f"Re: {subject}", envelope.request_id(run), text.news)
 
 
 def subject_of(say: Wording, folder: RunFolder, run: Run) -> str:
@@ -57,10 +57,11 @@ def subject_of(say: Wording, folder: RunFolder, run: Run) -> str:
     return envelope.header_text(Headers(raw).subject) if raw else request_subject(say, run.terms.summary, "")
 
 
-def in_brief(say: Wording, run: Run, kind: str, doubts: Doubts) -> list[str]:
+def in_brief(say: Wording, run: Run, due: Due, doubts: Doubts) -> list[str]:
     """A notice as plain lines, for a chat."""
-    text = receipt(say, run, doubts) if kind == "receipt" else note(say, run, Due(kind, kind, ()), doubts)
-    return [text.headline, *text.paragraphs, *(f"{name}: {value}" for name, value in text.facts)]
+    text = receipt(say, run, doubts) if due.kind == "receipt" else note(say, run, due, doubts)
+    lists = (line for title, items in text.lists.items() for line in (f"{title}:", *(f"• {item}" for item in items)))
+    return [text.headline, *text.paragraphs, *lists, *(f"{name}: {value}" for name, value in text.facts)]
 
 
 # The assistant's answer, in the thread in which the person wrote.

@@ -17,6 +17,7 @@ from gateway.letters.wording import Wording
 
 _MOST_OF_A_KIND = 5
 _QUOTED_CHARS = 300
+_SHORT_HTML = 8000  # Characters.
 _ORIGINAL_BYTES = 2 * limits.MB  # Beside its own attachments, a larger one could make the request too large to send.
 
 
@@ -26,6 +27,11 @@ def preview(say: Wording, plan: Plan, mail: Outgoing, background: Background) ->
         "entries": rows(say, plan, mail),
         "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:MOST_SHOWN]],
     }
+
+
+def is_short(mail: Outgoing) -> bool:
+    """Whether the mail can stand above its buttons, or in a list, without burying what follows it."""
+    return payload.fits(mail.text.splitlines()) and len(mail.html or "") <= _SHORT_HTML
 
 
 def rows(say: Wording, plan: Plan, mail: Outgoing) -> list[Entry]:

@@ -1,20 +1,21 @@
 """What the mail at a run's end says, and who has no need of it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, reply_commands
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.pause import PAUSED
 from gateway.core.record import ALREADY_RAN, RESTORED
-from gateway.core.result import decided_by, partly_sent, stood_in
+from gateway.core.result import deciders, partly_sent, stood_in
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.letters.findings import things
 from gateway.letters.notes import Text, doubt_facts
-from gateway.letters.wording import Wording
+from gateway.letters.wording import MOST_NAMES, Wording
 
 _TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
 _MARKS = {
@@ -26,6 +27,7 @@ _MARKS = {
     State.CHANGES_REQUESTED: "✏️",
 }
 _MOST_FACTS = 60
+_JUST_NOW = timedelta(minutes=5)
 _SERVERS_WORDS = re.compile(r"(?:^|: )([45]\d\d\b.*)")
 
 
@@ -72,8 +74,14 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
         commands = {"if_done": f"resolve {run.id} done", "if_failed": f"resolve {run.id} failed"}
     if ending.reason in (RESTORED, ALREADY_RAN):
         story = f"{ending.reason}_{run.state}"
-    headline = f"{_MARKS.get(run.state, '🚫')} {say(f'headline.{run.state}')}"
-    text = Text(headline, [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
+    result, mark = ending.result or partly_sent(run) or {}, _MARKS.get(run.state, "🚫")
+    headline = f"{mark} {say(f'headline.{run.state}')}"
+    text = Text(headline, [] if story == "done" else [say(f"receipt.{story}")], tone=_TONES.get(run.state, "plain"))
+    text.news, fates = headline.partition(":")[0], _fates(result)
+    reached = [to for to, fate in fates.items() if fate["status"] == "sent"] if story == "done" else []
+    if reached:
+        text.news = f"{mark} {say('headline.sent' if len(reached) == len(fates) else 'headline.partly_sent')}"
+        text.headline = f"{mark} {say('headline.sent_to', people=say.names(reached))}"
     text.buttons = () if agenda.contradiction(run) else reply_commands.offered(run)
     for wished in (one for one in run.of_type(events.Wished) if one.wish in reply_commands.REVISING):
         if refused := reply_commands.refusal(run, wished.file):
@@ -81,35 +89,42 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
         else:
             text.paragraphs = [say("receipt.revised")]
 
-    result = ending.result or partly_sent(run) or {}
-    facts = [(say("fact.decided_by"), ", ".join(decided_by(run)))]
-    facts += [(say("needs.stood_in", person=one), ", ".join(away)) for one, away in stood_in(run).items()]
+    def others(people: Iterable[str | None]) -> str:
+        return ", ".join(say.name(one) for one in people if one and one != "gateway" and not say.is_reader(one))
+
+    is_joint = any(map(say.is_reader, deciders(run)))
+    facts = [(say("fact.decided_with" if is_joint else "fact.decided_by"), others(deciders(run)))]
+    for one, away in stood_in(run).items():
+        facts += [] if say.is_reader(one) else [(say("needs.stood_in", person=say.name(one)), say.names(away))]
     if ending.words is None:
-        facts.append((say("fact.settled_by"), ending.by or ""))
+        facts.append((say("fact.settled_by"), others([ending.by])))
     if run.state is State.EXPIRED and run.yeses and not run.rule.is_met(run.counted):
-        facts.append((say("fact.missing"), ", ".join(person.id for person in run.missing)))
+        facts.append((say("fact.missing"), ", ".join(say.name(person.id) for person in run.missing)))
     if agenda.recalled_for(run):
         facts += doubt_facts(say, doubts)
         facts += [(say("fact.cause"), say.logged(event.detail)) for event in run.of_type(events.NotRenewed)]
-    if run.state is State.CHANGES_REQUESTED:
+    if run.state is State.CHANGES_REQUESTED:  # The writer too is shown what the agent was given.
         facts.append((say("fact.words"), ending.words or ""))
     elif run.state in (State.REJECTED, State.CANCELLED) and len((ending.words or "").split()) > 1:  # More than "no".
-        facts.append((say("fact.wrote", person=ending.by), ending.words or ""))
-    facts += [(say("fact.detail"), _why(say, ending, result)), *_result_facts(say, result)]
+        facts += [] if say.is_reader(ending.by) else doubt_facts(say, [(ending.by or "", ending.words or "")])
+    facts.append((say("fact.detail"), _why(say, ending, result)))
+    facts += [] if reached and len(reached) == len(fates) <= MOST_NAMES else _result_facts(say, result)
     if not _fates(result):  # A later try was cut short, and left no result.
         facts += [(to, say("recipient.sent")) for sent in run.of_type(events.Delivered) for to in sent.recipients]
     facts += [(say(f"fact.{name}"), f"gateway {command}") for name, command in commands.items()]
     for yes in run.yeses.values():
         if noted := events.Additions.about(yes, run.events):
-            facts.append((say("fact.ignored", person=yes.person), " / ".join(line for _, line in noted.ignored)))
-    facts.append((say("fact.when"), say.moment(run.ending.at)))
+            key = "fact.your_signature" if say.is_reader(yes.person) else "fact.ignored"
+            facts.append((say(key, person=say.name(yes.person or "")), " / ".join(line for _, line in noted.ignored)))
+    if datetime.now(UTC) - run.ending.at > _JUST_NOW:
+        facts.append((say("fact.when"), say.moment(run.ending.at)))
     text.facts = [(one_line(name, 80), one_line(value, 500)) for name, value in facts if value]
     return text
 
 
 def _why(say: Wording, ending: events.Explained, result: Json) -> str:
     if ending.reason in ("withdrawn", "resolved") or not ending.detail:  # A person's own words.
-        return ending.detail
+        return "" if say.is_reader(ending.by) else ending.detail
     if isinstance(ending, events.Ended) and ending.changed:
         return say("bound.ended", things=things(say, ending.changed))
     if ending.reason in (Code.EXPIRED, RESTORED, PAUSED, *agenda.ASKS_AGAIN) or _fates(result):

@@ -1,4 +1,4 @@
-"""The request, for a tired reader on a phone: the goal, what to watch for, what will go out, the buttons, the ids.
+"""The request, for a tired reader on a phone: the goal, what to watch for, what will go out, the buttons.
 
 It is addressed to approvers only, so Reply All to a mail's preview reaches none of that mail's recipients.
 """
@@ -10,10 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gateway.core import agenda, limits
+from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged
 from gateway.core.jsontext import Json, digest
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan, Terms
+from gateway.core.proof import Proof
 from gateway.core.reply import seen_code
 from gateway.core.run import Run
 from gateway.core.settings import Settings
@@ -21,7 +23,7 @@ from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
 from gateway.letters import changes, envelope, findings, needs, payload, preview
-from gateway.letters.background import Background, Doubts
+from gateway.letters.background import Background
 from gateway.letters.envelope import Letter
 from gateway.letters.exhibits import exhibits, text_of
 from gateway.letters.wording import Wording
@@ -34,7 +36,7 @@ _MAIL_FIELDS = ("to", "cc", "bcc", "subject", "text", "markdown", "html", "in_re
 
 
 def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str], background: Background) -> Letter:
-    say, plan, files = Wording(settings), folder.plan(run), frozen_files(folder, run)
+    say, plan, files = Wording(settings, run, to), folder.plan(run), frozen_files(folder, run)
     mail = Outgoing.model_validate(plan.prepared) if plan.policy.action.is_mail else None
     subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
     enclosed, originals = preview.enclosures(mail, files)
@@ -57,12 +59,15 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
         "exhibits": [exhibit for exhibit in shown if not mail or exhibit.kind != "other"],
         "buttons": say.buttons(subject, "again" if is_futile else "approve", "changes", "reject", code=seen),
         "further_buttons": say.buttons(subject, "again_all") if background.blocked and not is_futile else [],
-        "terms": [say("request.how_blocked" if is_futile else "request.how"), *terms(say, run, plan)],
-        **_changes(say, plan, files, background, attachments),
+        "terms": [say("request.how_blocked" if is_futile else "request.how"), *terms(say, plan)],
+        "needs": list(needs.needs(say, run.rule)),
+        "is_short": bool(mail and preview.is_short(mail)),
+        **_changes(say, what_changed(say, plan, files, background), attachments),
         **(preview.preview(say, plan, mail, background) if mail else action(say, plan, attachments)),
     }
     text, html = say.render("request.txt.j2", **values), say.render("request.html.j2", **values)
     message = envelope.Mail(text, html, attachments, [exhibit.picture for exhibit in shown if exhibit.picture])
+    message.prove([Proof(run.id, plan.plan_hash)])
     earlier = envelope.request_id(background.parent[1]) if background.parent else []
     return envelope.seal(message, settings, run.id, to, subject, earlier + envelope.request_id(run))
 
@@ -81,19 +86,23 @@ def frozen_files(folder: RunFolder, run: Run) -> dict[str, bytes]:
     return {file.name: folder.stored(run, f"files/{file.name}") for file in run.terms.files}
 
 
-def objections(say: Wording, doubts: Doubts) -> list[str]:
+def objections(say: Wording, background: Background) -> list[str]:
+    """The doubts that stand, but for the reader's own request for the changes that this version is to make."""
+    end = background.parent[1].ending if background.parent else None
+    own = (end.by, end.words) if end and end.type == State.CHANGES_REQUESTED and say.is_reader(end.by) else None
     return [
         say(
-            "warning.objected" if words else "warning.asked_to_wait",
-            person=person,
+            f"warning.{'objected' if words else 'asked_to_wait'}{'_reader' * say.is_reader(person)}",
+            person=say.name(person),
             words=one_line(words, _QUOTED_CHARS),
         )
-        for person, words in doubts
+        for person, words in background.doubts
+        if (person, words) != own
     ]
 
 
 def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
-    found = objections(say, background.doubts)
+    found = objections(say, background)
     found += [say("warning.unchanged")] if _changes_nothing(run, background) else []
     found += findings.warnings(say, run, plan, background)
     if plan.policy.action.is_mail:
@@ -118,13 +127,15 @@ def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
     if plan.renews:
         return say("request.lead_read_late" if plan.renewed_by_gateway else "request.lead_renewed")
     if plan.revises and (by := run.frozen.asked["by"]) != plan.proposer:
-        return say("request.lead_wished", person=by)
+        return say("request.lead_own_revised" if say.is_reader(by) else "request.lead_wished", person=say.name(by))
     is_revised = plan.revises and not _changes_nothing(run, background)
+    if say.is_reader(asker_of(run)):
+        return say("request.lead_own_revised" if is_revised else "request.lead_own")
     return say("request.lead_revised" if is_revised else "request.lead", proposer=say.proposer(plan.proposer))
 
 
-def terms(say: Wording, run: Run, plan: Plan, *, is_listed: bool = False) -> Iterator[str]:
-    """Who decides, and when it would run: a sentence each."""
+def terms(say: Wording, plan: Plan, *, is_listed: bool = False) -> Iterator[str]:
+    """When it would run, and for whom: a sentence each."""
     policy = plan.policy
     if not (plan.not_before or policy.hold):
         yield say("request.at_once")
@@ -132,7 +143,6 @@ def terms(say: Wording, run: Run, plan: Plan, *, is_listed: bool = False) -> Ite
         yield say("request.until_then")
     yield say("request.expires", when=say.moment(plan.expires_at))
     yield from needs.requester(say, plan)
-    yield from needs.needs(say, run.rule)
     if policy.hold:
         yield say("request.hold", duration=format_duration(policy.hold))
 
@@ -168,9 +178,8 @@ def _changes_nothing(run: Run, background: Background) -> bool:
     return old == new and both[0].terms.bound in (None, run.terms.bound)
 
 
-def _changes(
-    say: Wording, plan: Plan, files: dict[str, bytes], background: Background, attachments: dict[str, bytes]
-) -> Json:
+def what_changed(say: Wording, plan: Plan, files: dict[str, bytes], background: Background) -> list[changes.Change]:
+    """How a plan differs from its earlier version."""
     found = []
     if plan.revises and background.parent:
         folder, parent = background.parent
@@ -178,7 +187,10 @@ def _changes(
             old_files = frozen_files(folder, parent)
             before, after = _outline(say, folder.plan(parent), old_files, files), _outline(say, plan, files, old_files)
             found = changes.compare(before, after)
-    found += findings.differences(say, plan, background)
+    return found + findings.differences(say, plan, background)
+
+
+def _changes(say: Wording, found: list[changes.Change], attachments: dict[str, bytes]) -> Json:
     if payload.fits(lines := [line for change in found for line in change.lines]):
         return {"changes": found, "changes_file": None}
     name = _attach(attachments, say("request.changes_name"), visible("\n".join(lines)).encode() + b"\n")

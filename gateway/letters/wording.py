@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -12,8 +13,9 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from gateway.core.asks import PROPOSER
+from gateway.core.run import Run
 from gateway.core.settings import Settings
-from gateway.core.text import visible
+from gateway.core.text import one_line, visible
 
 if TYPE_CHECKING:
     import jinja2
@@ -22,6 +24,7 @@ _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
 TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 _OUR_PARTS = re.compile(r"^\[[A-Z]+\]|\[approve_\w+ \w+\]$")  # Of a request's subject.
+MOST_NAMES = 4  # In a sentence.
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,44 @@ class Button:
 
 
 class Wording:
-    def __init__(self, settings: Settings) -> None:
-        self.language = settings.language
+    def __init__(self, settings: Settings, about: Run | None = None, readers: Sequence[str] = ()) -> None:
+        """The words fit what the run `about` does, and what its `readers`, given by id or address, know already."""
+        self.language, self._settings, self._readers = settings.language, settings, readers
+        self._of_mail = bool(about and about.terms.policy.action.is_mail)
         self._zone = ZoneInfo(settings.timezone) if settings.timezone else None
         self._address = settings.mailbox.address
 
     def __call__(self, key: str, /, **values: object) -> str:
         """The phrase at a dotted key, such as "request.risks"."""
         section, name = key.split(".")
-        return str(_phrases(self.language)[section][name]).format(**values)
+        phrase = str(_phrases(self.language)[section][name])
+        for general, of_mail in _phrases(self.language)["of_mail"].items() if self._of_mail else ():
+            phrase = phrase.replace(general, of_mail)
+        return phrase.format(**values)
+
+    def about(self, run: Run) -> "Wording":
+        return Wording(self._settings, run, self._readers)
+
+    def is_reader(self, person: str | None) -> bool:
+        """Whether the text is for this person alone."""
+        return {self._entry(reader) for reader in self._readers} == {self._entry(person or "")}
+
+    def name(self, person: str) -> str:
+        """What the config calls the person with this id or address. No name ever comes from an agent."""
+        listed = self._settings.people.get(entry := self._entry(person))
+        return one_line(listed.name or entry) if listed else person
+
+    def names(self, people: Iterable[str]) -> str:
+        """A few people, as in a sentence."""
+        names = list(dict.fromkeys(map(self.name, people)))
+        if len(names) > MOST_NAMES:
+            names[MOST_NAMES - 1 :] = [self("bound.more", count=len(names) - MOST_NAMES + 1)]
+        return self("needs.and").join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+    def _entry(self, person: str) -> str:
+        people = self._settings.people
+        found = (key for key, one in people.items() if person.lower() in one.emails)
+        return person if person in people else next(found, person.lower())
 
     def has(self, key: str) -> bool:
         section, name = key.split(".")
@@ -57,14 +89,14 @@ class Wording:
     def moment(self, at: datetime) -> str:
         local, names = at.astimezone(self._zone), _phrases(self.language)["time"]
         zone = local.tzname() or ""
-        return self(
+        moment = self(
             "time.format",
             weekday=names["weekdays"][local.weekday()],
             day=local.day,
             month=names["months"][local.month - 1],
             time=f"{local:%H:%M}",
-            zone=zone if zone.isalpha() else f"UTC{zone}",
         )
+        return f"{moment} {zone}" if zone.isalpha() else moment  # A bare offset tells nobody anything.
 
     def buttons(self, subject: str, *kinds: str, code: str = "") -> list[Button]:
         """Buttons, each of which opens a reply that needs only to be sent (RFC 6068).

@@ -8,6 +8,7 @@ from gateway.core.plan import SHORT_HASH
 
 _TAG = re.compile(r"approve_([a-z0-9]*)(?:\s*([0-9a-z]*))?(\s*\])?", re.IGNORECASE)
 _WHOLE_HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
+FOOTER = re.compile(rf"(approve_[a-z0-9]{{16,}})[\s>]+([0-9a-f]{{{SHORT_HASH}}})\b")  # Token and hash, perhaps wrapped.
 _MOST = 20
 
 
@@ -20,7 +21,7 @@ class Tag:
 @dataclass(frozen=True)
 class Quoted:
     tokens: list[str]
-    hashes: list[str]
+    hashes: list[str]  # Plan hashes: short ones from the footer, and whole ones from that of older mails.
     message_ids: list[str]
 
 
@@ -43,6 +44,6 @@ def quoted(raw: bytes) -> Quoted:
     text = "\n".join([*eml.texts(raw), raw.partition(b"\n\r\n" if b"\r\n" in raw else b"\n\n")[2].decode("latin-1")])
     return Quoted(
         tokens.find(text)[:_MOST],
-        _WHOLE_HASH.findall(text)[:1000],
+        [*(digits for _, digits in FOOTER.findall(text)), *_WHOLE_HASH.findall(text)][:1000],
         list(dict.fromkeys(headers.message_ids("\n".join(re.findall(r"(?i)message-id:\s*\S+", text)))))[:_MOST],
     )

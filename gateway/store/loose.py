@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from gateway.core.asks import Origin
+from gateway.core.asks import Answer, Origin
 from gateway.core.plan import Approver
 from gateway.core.reply import Said
 from gateway.store.runs import Store
@@ -25,6 +25,7 @@ class Loose(BaseModel):
     is_answer: bool = False  # It is no stop: it answers the list of what was held.
     listed: list[str] = []  # The runs that its own answer numbers.
     mails: list[bytes] = []  # That answer, which a reply quotes.
+    assistants: Answer | None = None  # What the assistant said to it, which goes out with that answer.
     is_let_go: bool = False
     is_answered: bool = False
 

@@ -32,7 +32,7 @@ def shown(model, call=-1):
 
 class Phone:
     def __init__(self, site, user=GABRIEL):
-        self.site, self.user = site, user
+        self.site, self.user, self._followed = site, user, None
 
     def write(self, text, subject="Pedido", to=ASK):
         return compose(self.user, to, subject, text)
@@ -45,7 +45,16 @@ class Phone:
         return mail
 
     def reply(self, text, to=None):
+        """To the assistant's last answer, or under their own last mail if a preview or a list answered that."""
+        if to is None and self._followed:
+            return self.follow(self._followed, text)
         return compose_reply(to or self.answers()[-1], text, self.user)
+
+    def follow(self, mail, text):
+        """To the assistant, in the thread of a mail that was written to it."""
+        further = self.write(text, f"Re: {mail['Subject']}")
+        further["In-Reply-To"] = mail["Message-ID"]
+        return further
 
     def send(self, mail):
         self.site.bench.send(mail, self.user)
@@ -53,10 +62,12 @@ class Phone:
 
     def say(self, mail):
         """Send it, let the gateway work, and return the text of the one answer."""
-        before = len(self.answers())
-        self.send(self.write(mail) if isinstance(mail, str) else mail)
+        before = len(self.site.bench.messages(self.user))
+        sent = self.send(self.write(mail) if isinstance(mail, str) else mail)
         self.site.poll()
-        (answer,) = self.answers()[before:]
+        new = self.site.bench.messages(self.user)[before:]
+        (answer,) = [one for one in new if one["X-Approval-Gateway"] in ("assistant", "held")] or new
+        self._followed = None if answer["X-Approval-Gateway"] == "assistant" else sent
         return text_of(answer)
 
     def go_on(self, text):

@@ -29,15 +29,15 @@ def approved_for_later(site, **fields):
 
 @pytest.mark.slow
 def test_mail_is_one_turn_however_often_it_is_read_and_is_answered_in_its_thread(site, phone, model):
-    model.will(mail(to=["Sofi"], summary="Aviso <b>a Sofi</b>"))
+    model.will(mail(to=["Sofi"]), question("¿Y a <b>Gama</b>?"))
     request = phone.write("el jueves, por favor", "Avisale a Sofi")
-    assert "El borrador está listo" in phone.say(request)
+    assert "¿Y a <b>Gama</b>?" in phone.say(request)
     (answer,) = phone.answers()
     assert (answer["In-Reply-To"], answer["Subject"]) == (request["Message-ID"], "Re: Avisale a Sofi")
     assert answer["Auto-Submitted"] == "auto-replied" and ASK in answer["Reply-To"] and "<b>" not in html_of(answer)
     assert shown(model)["request"] == "Avisale a Sofi\n\nel jueves, por favor"
     assert phone.draft()["requested_by"] == GABRIEL
-    assert text_of(site.request(phone.draft()["run_id"])).startswith("El asistente pide")
+    assert text_of(site.request(phone.draft()["run_id"])).startswith("Listo para aprobar")
 
     (site.runs / ".state" / "cursor.json").unlink()
     site.bench.deliver(GATEWAY, on_the_wire(site.bench.messages(GATEWAY)[0]), "Junk")
@@ -104,8 +104,8 @@ def test_restore_does_not_replay_a_request_into_a_new_draft(site, phone, model, 
     shutil.copytree(tmp_path / "backup", site.runs)
     site.poll()
     assert (site.run_ids(), len(model.requests), len(site.bench.messages(SOFI))) == ([], 1, 1)
-    first, second = phone.answers()
-    assert "se restauró" in text_of(second) and first["Message-ID"] != second["Message-ID"]
+    (answer,) = phone.answers()
+    assert "se restauró" in text_of(answer)
 
 
 def test_request_that_is_read_late_says_so_and_a_stale_one_is_not_done(site, phone, model):
@@ -159,9 +159,10 @@ def test_overload_is_told_in_spanish_and_retried(site, phone, model, monkeypatch
         model.will(mail(to=["Sofi"]))
     phone.send(phone.write("mandale el correo a Sofi"))
     site.poll()
-    first, last = map(text_of, phone.answers())
-    assert "Sigo intentando" in first and ("está listo" if recovers else "dejé de intentar") in last
-    assert "HTTP" not in first + last and len(model.requests) == 3
+    *first, last = map(text_of, site.bench.messages(GABRIEL))
+    assert ("Listo para aprobar" if recovers else "dejé de intentar") in last
+    assert ["Sigo intentando" in text for text in first] == [True] * (not recovers)
+    assert "HTTP" not in str([first, last]) and len(model.requests) == 3
 
 
 def test_question_after_a_request_for_changes_comes_by_mail_and_is_answered_there(site, phone, office, model):

@@ -73,11 +73,11 @@ def test_same_word_is_a_new_turn_only_after_a_question(office, model):
 def test_nobody_sees_or_cancels_the_draft_of_another(site, phone, office, model):
     site.configure(assistant={"users": [GABRIEL, ANA]})
     model.will(mail(to=["Sofi"]))
-    phone.say("avisale a Sofi")
+    phone.say(asked := phone.write("avisale a Sofi"))
     theirs = office.board()[0]["task_id"]
     model.will_stray({"kind": "cancel", "continues": theirs})
     ana = Phone(site, ANA)
-    assert "No encontré" in ana.say(ana.reply("cancelalo", to=phone.answers()[0]))
+    assert "No encontré" in ana.say(ana.follow(asked, "cancelalo"))
     assert "open_tasks" not in shown(model) and "history" not in shown(model)
     assert chat(office, "cancelalo")["state"] == "failed"
     assert "No encontré" in phone.say(phone.forward("resumilo"))  # Nor does a forwarded mail.
@@ -90,7 +90,7 @@ def test_later_is_frozen_and_a_time_that_cannot_be_kept_is_a_question(site, phon
         model.will(mail(to=["Sofi"], not_before=time))
         assert cause in chat(office, f"mandalo {time}")["text"]
     model.will(mail(to=["Sofi"], not_before=in_days(1)))
-    assert "09:00 (UTC-03)" in phone.say("Mandale mañana a las 9 a Sofi")
+    assert ", 09:00." in phone.say("Mandale mañana a las 9 a Sofi")
     run = phone.draft()["run_id"]
     model.will(mail(to=["Sofi"], not_before=in_days(1, hour=10)))
     site.reply(run, "cambialo a las 10")

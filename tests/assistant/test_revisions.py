@@ -32,7 +32,7 @@ def test_thumb_on_the_new_card_sends_the_revised_mail_once_and_the_old_preview_s
             assert "Reunión del jueves" in text_of(eventually(lambda: site.mails(new))[0])
 
             site.reply(old, "dale")
-            eventually(lambda: any("this version will not run" in text_of(told) for told in site.mails(old)))
+            eventually(lambda: any("this version will not be sent" in text_of(told) for told in site.mails(old)))
             assert site.bench.messages(SOFI) == []
 
             thumb = phone.react(phone.card(new))
@@ -79,7 +79,7 @@ def test_two_services_redraft_once(site, office, model):
         gate.set()
         eventually(lambda: office.board()[0]["state"] == "pending")
         site.poll()
-    assert (len(model.requests), len(site.run_ids()), len(site.bench.messages(GABRIEL))) == (2, 2, 3)
+    assert (len(model.requests), len(site.run_ids()), len(site.bench.messages(GABRIEL))) == (2, 2, 2)
 
 
 def test_stopping_service_does_not_wait_for_the_model_and_the_next_one_redrafts(site, office, model):

@@ -34,7 +34,7 @@ class Owner(Phone):
 
     def __init__(self, site):
         super().__init__(site, GATEWAY)
-        self._read = set()
+        self._read, self._counted = set(), 0
 
     def gets(self, words, subject=""):
         """The first unread mail from the gateway that has these words."""
@@ -47,6 +47,16 @@ class Owner(Phone):
         found = eventually(lambda: [mail for mail in self.site.bench.messages(GATEWAY) if fits(mail)], 60)[0]
         self._read.add(found["Message-ID"])
         return found
+
+    def has_had(self, count):
+        """That many mails from the gateway since the last count, and no more."""
+
+        def new():
+            return [mail for mail in self.site.bench.messages(GATEWAY) if mail["X-Approval-Gateway"]][self._counted :]
+
+        eventually(lambda: len(new()) >= count, 60)
+        assert len(new()) == count, [f"{mail['From']}: {mail['Subject']}" for mail in new()]
+        self._counted += count
 
     def previews(self, words):
         return self.gets(words, subject="[REVISAR]")
@@ -83,22 +93,27 @@ def test_a_week_from_the_phone(site, bench, model):
     will_continue(draft("Reunión", to=["Sofi"], body="Nos vemos el jueves. [Agenda](https://example.org/agenda)"))
     me.answers_with("Sí\n\nEnviado desde mi iPhone", me.gets("¿Es la reunión del jueves?"))
     old = me.previews("el jueves")
-    will_continue(draft("Reunión", to=["Sofi"], body="Nos vemos el viernes."))
-    me.answers_with("no, mejor el viernes", me.gets("El borrador está listo"))
-    me.gets("Reemplaza al anterior")
-    me.answers_with("dale", old)
+    model.will(draft("Reunión", to=["Sofi"], body="Nos vemos el viernes."))
+    me.answers_with("cambialo al viernes", old)
     me.answers_with("dale", me.previews("el viernes"))
     assert text_of(received(SOFI, 1)).strip() == "Nos vemos el viernes."
+    me.gets("Enviado a Sofi Pérez")
+    me.has_had(1 + 3)  # The question; two previews and the receipt.
+    me.answers_with("dale", old)
+    me.gets("no cambió nada")
+    me.has_had(1)
 
     # Tuesday: a forwarded mail is answered, and passed on.
     model.will(draft("Respuesta a Carla", to=[], body="Sí, me sirve.", use_forwarded="reply"))
-    me.send(me.forward("contestale que sí"))
+    forward = me.send(me.forward("contestale que sí"))
     me.answers_with("sí", me.previews("Respuesta a Carla"))
     assert received(CARLA, 1)["In-Reply-To"] == "<2@example.com>"
+    me.has_had(2)
     model.will(draft("Reenvío a Sofi", to=["Sofi"], body="Mirá esto.", use_forwarded="forward"))
-    me.answers_with("Reenviáselo a Sofi", me.gets("Respuesta a Carla", subject="Re: Fwd"))
+    me.send(me.follow(forward, "Reenviáselo a Sofi"))
     me.answers_with("mandalo", me.previews("Reenvío a Sofi"))
     assert [part.get_content() for part in received(SOFI, 2).iter_attachments()] == [b"%PDF-1.7"]
+    me.has_had(2)
 
     # Wednesday: the machine dies while the model thinks. One mail for later goes at its time, and one is cancelled.
     calls, gate = len(model.requests), model.will(reply("Nadie lo lee."), held=True)
@@ -117,6 +132,7 @@ def test_a_week_from_the_phone(site, bench, model):
     site.spawn("serve")
     me.answers_with("dale", me.previews("Informe"))
     assert received(GAMA, 1)["Date"].datetime >= start[0]
+    me.has_had(3)  # The preview, when it will go, and the receipt.
     model.will(draft("Recordatorio", to=["Gama"], body="No te olvides.", not_before=in_days(1)))
     me.send(me.write("Mandale mañana a las 9 un recordatorio a Gama"))
     me.answers_with("dale", later := me.previews("Recordatorio"))
@@ -126,6 +142,7 @@ def test_a_week_from_the_phone(site, bench, model):
     will_continue({"kind": "cancel"})
     me.answers_with("cancelalo", me.gets("Queda: ['Recordatorio']"))
     me.gets("Cancelado: «Recordatorio»")
+    me.has_had(4)  # The preview, when it will go, and an answer to each of two messages.
 
     # Thursday: a post, and changes to it while the model is overloaded.
     model.will(deploy(task="Publicar el post", write_files=[{"name": "post.md", "content": "# Hola\n"}]))
@@ -141,12 +158,13 @@ def test_a_week_from_the_phone(site, bench, model):
     me.answers_with("publicalo", post := me.previews("# Bienvenidos"))
     eventually(lambda: site.state(post["X-Approval-Gateway"]) == "done")
     assert (site.folder / "published.md").read_text() == "# Bienvenidos\n"
+    me.has_had(2 + 3)  # The delay and the question; two previews and the receipt.
 
     # Friday: a word is changed with no model, and several are decided at once.
     bodies = {"Cena": "Cenamos el jueves.", "Libro": "Te devuelvo el libro.", "Factura": "Va la factura."}
     model.will(*(draft(name, to=["Gama"], body=body) for name, body in bodies.items()))
     me.send(me.write("Tres correos para Gama"))
-    me.gets("Factura", subject="Re: Pedido")
+    me.has_had(3)
     calls = len(model.requests)
     me.answers_with("jueves -> viernes", me.previews("Cenamos el jueves"))
     me.previews("Cenamos el viernes")
@@ -155,6 +173,7 @@ def test_a_week_from_the_phone(site, bench, model):
     received(GAMA, 3)
     sent = {text_of(each).strip() for each in bench.messages(GAMA)[1:]}
     assert (sent, len(model.requests)) == ({"Te devuelvo el libro.", "Cenamos el viernes."}, calls)
+    me.has_had(3)  # The new version, the list, and one receipt for all.
 
     # The weekend: a request expires and is asked again, and nobody but me can tell how it went.
     model.will(deploy(task="Pagar la luz", scope="pay"))
@@ -164,6 +183,8 @@ def test_a_week_from_the_phone(site, bench, model):
     me.answers_with("dale", payment := me.previews("Pagar la luz"))
     me.answers_with("sí salió", me.gets("sí salió"))
     eventually(lambda: site.state(payment["X-Approval-Gateway"]) == "done")
+
+    me.has_had(5)  # Two requests, the expiry, the question how it went, and the receipt.
 
     assert (site.effects(), me.open_runs()) == (["paid"], [])
     assert [len(bench.messages(user)) for user in (SOFI, CARLA, GAMA, MALLORY)] == [2, 1, 3, 0]

@@ -1,7 +1,6 @@
 """Folders that were rewritten whole, so that the chain and every digest hold."""
 
 import json
-import quopri
 import re
 
 import pytest
@@ -233,7 +232,7 @@ def test_rewrite_that_no_signature_covers_is_caught_by_the_approvers_receipt(sit
     site.approve(run)
     receipt, folder = tmp_path / "receipt.eml", site.runs / run
     receipt.write_bytes(site.mails(run)[-1].as_bytes())
-    head = re.findall(rb"\b[0-9a-f]{64}\b", quopri.decodestring(receipt.read_bytes()))[-1].decode()
+    head = re.search(r"Log head (\w+)", site.mails(run)[-1]["X-Approval-Gateway-Proof"])[1]
     assert "what the receipt's head covers" in gateway("verify", folder, "--receipt", receipt).out
     assert gateway("verify", folder, "--head", head.upper()).code == 0
 

@@ -2,9 +2,11 @@
 
 import pytest
 
+from gateway.channels.mail.labels import filings
 from tests.assistant.model import mail, question, reply
+from tests.chat.bridge import Bridge
 from tests.chat.telegram import Telegram
-from tests.site import GABRIEL, SOFI
+from tests.site import GABRIEL, SOFI, text_of
 
 one_provider = pytest.mark.parametrize("chat", [Telegram], indirect=True, ids=["telegram"])
 
@@ -53,7 +55,7 @@ def test_what_could_be_a_stop_stops_first_and_a_plain_request_does_not(site, gab
     gabriel.press(gabriel.cards[0])
     gabriel.say(words)
     site.poll()
-    assert (site.state(run), "Bueno." in "".join(gabriel.texts)) == (state, True)
+    assert (site.state(run), "Bueno." in gabriel.received[-1].text) == (state, True)
 
 
 @one_provider
@@ -63,3 +65,77 @@ def test_yes_to_the_only_card_is_no_request_and_a_colleague_is_no_user(site, gab
     ana.say("mandale un saludo a Sofi")
     site.poll()
     assert (list(site.run(run).yeses), list(site.runs.glob(".state/asks/known/*"))) == (["gabriel"], [])
+
+
+def answers(site, phone, words, **options):
+    """All that the chat gets in return."""
+    had = len(phone.received)
+    phone.say(words, **options)
+    site.poll()
+    return [sent.text for sent in phone.received[had:]]
+
+
+@pytest.mark.slow
+@pytest.mark.promise(10)
+def test_mail_with_one_change_costs_two_cards_and_the_receipt(site, gabriel, model):
+    model.will(mail(to=["Sofi"], body="See you on Thursday"))
+    (first,) = answers(site, gabriel, "tell Sofi about the meeting")
+    model.will(mail(to=["Sofi"], body="See you on Friday"))
+    (second,) = answers(site, gabriel, "change it to Friday", quoting=gabriel.cards[-1])
+    (receipt,) = answers(site, gabriel, "dale")
+    assert ("> See you on Thursday" in first, "Thursday → Friday" in second, "Sent to sofi" in receipt) == (True,) * 3
+    assert not any(word in first + second + receipt for word in ("gabriel", "doubt", "bridge:", "telegram:"))
+    assert [text_of(each).strip() for each in site.bench.messages(SOFI)] == ["See you on Friday"]
+
+
+@one_provider
+@pytest.mark.slow
+@pytest.mark.promise(3)
+@pytest.mark.parametrize("beside", ["a second draft", "a question", "an agent's card"])
+def test_bare_yes_approves_nothing_unless_one_card_is_all_that_came(site, gabriel, model, beside):
+    more = {
+        "a second draft": [mail(to=["gabriel"], subject="Note", body="Buy tea")],
+        "a question": [question("Ana too?")],
+    }
+    model.will(mail(to=["Sofi"]), *more.get(beside, []))
+    answers(site, gabriel, "write to Sofi, and more")
+    if beside not in more:
+        site.propose()
+    model.will(reply("Which one?"))
+    assert answers(site, gabriel, "dale") == ["Which one?"]
+    assert {site.state(run) for run in site.run_ids()} == {"pending"}
+
+
+@one_provider
+@pytest.mark.slow
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("words", ["stop everything", "I regret that"])
+def test_stop_to_the_assistant_gets_one_answer(site, gabriel, model, words):
+    site.scope(hold="1h")
+    site.propose()
+    answers(site, gabriel, "approve", quoting=gabriel.cards[-1])
+    model.will(reply("As you wish."))
+    (answer,) = answers(site, gabriel, words)
+    assert ("1 request is held" in answer, "As you wish." in answer) == (True, True)
+
+
+@pytest.mark.slow
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("chat", [Bridge], indirect=True, ids=["bridge"])
+def test_voice_note_gets_one_answer_and_no_mail(site, gabriel):
+    assert answers(site, gabriel, "") == ["I cannot hear audio, and read only typed words."]
+    run = site.propose()
+    (answer,) = answers(site, gabriel, "", quoting=gabriel.cards[-1])
+    assert ("cannot hear audio" in answer, len(site.mails(run))) == (True, 1)
+
+
+@one_provider
+@pytest.mark.slow
+@pytest.mark.parametrize("in_chat", [True, False])
+def test_mail_that_repeats_the_chat_is_filed_as_read(site, gabriel, in_chat):
+    site.script("exit 1")
+    run = site.propose()
+    gabriel.say("approve", quoting=gabriel.cards[-1]) if in_chat else site.reply(run)
+    site.poll()
+    read = {one.message_id: one.mark_read for one in filings(site.run(run), site.app.settings.mailbox)}
+    assert read[site.mails(run)[-1]["Message-ID"]] is in_chat

@@ -11,4 +11,4 @@ def test_card_approves_only_if_it_shows_the_whole_preview(site, chat, gabriel, l
     run = site.propose()
     gabriel.react(card := gabriel.cards[0])
     site.poll()
-    assert ("would do: row-1 | row-2" in card.text, site.state(run)) == (True, state)
+    assert ("would do:\n> row-1\n> row-2" in card.text, site.state(run)) == (True, state)

@@ -6,7 +6,7 @@ from gateway.core import whole_mail
 from gateway.flow.propose import propose
 from tests.bench import GATEWAY
 from tests.chat.telegram import Telegram
-from tests.site import GABRIEL, SOFI
+from tests.site import CARLA, GABRIEL, SOFI
 
 pytestmark = [pytest.mark.slow, pytest.mark.promise(1)]
 one_provider = pytest.mark.parametrize("chat", [Telegram], indirect=True, ids=["telegram"])
@@ -63,3 +63,36 @@ def test_list_shows_a_calls_url_and_approves_no_value_that_it_cut(site, gabriel)
     gabriel.say("approve 1 and 2")
     site.poll()
     assert (site.state(call), site.state(cut)) == ("approved", "pending")
+
+
+def mail(site, **payload):
+    site.scope("mail", approvers=[GABRIEL], executor="send_email", hold="1h")
+    return site.propose(decision_scope="mail", payload={"to": [SOFI], "subject": "Hello"} | payload)
+
+
+def test_card_has_the_body_or_says_first_that_it_does_not(site, gabriel):
+    mail(site, text="See you.\nExpires never.", bcc=[CARLA], subject="Long " * 50 + "end")
+    assert all(part in gabriel.cards[-1].text for part in ("> See you.\n> Expires never.", f"Bcc: {CARLA}", "Long end"))
+    for body in ({"text": "Word " * 2000}, {"html": '<p>Pay <img src="https://example.org/iban.png"></p>'}):
+        run = mail(site, **body)
+        assert gabriel.cards[-1].text.startswith("📧 The whole text is only in your mail.")
+        yes(site, gabriel)
+        assert site.state(run) == "approved"
+
+
+def test_card_hides_no_line_break_and_approves_nothing_that_it_masked(site, gabriel):
+    site.propose(payload={"sh": "true # only a remark\nrm -r data"})
+    assert "remark ↵ rm -r data" in gabriel.cards[-1].text
+    masked = site.propose(payload={"task": "approve_allpendingpayouts"})
+    yes(site, gabriel)
+    assert (site.state(masked), "did not show all" in gabriel.received[-1].text) == ("pending", True)
+
+
+def test_list_approves_only_the_mail_whose_subject_and_body_it_showed(site, gabriel):
+    short, long = mail(site, text="See you."), mail(site, text="Word " * 380, to=[CARLA])
+    gabriel.say("pending")
+    site.poll()
+    assert "Subject: Hello\n> See you." in gabriel.texts[-1]
+    gabriel.say("approve 1 and 2")
+    site.poll()
+    assert (site.state(short), site.state(long)) == ("approved", "pending")

@@ -19,7 +19,7 @@ def demo(folder, *arguments, typed=""):
 def test_demo_runs_the_script_after_a_typed_yes_and_not_before(tmp_path):
     shown, status, published = demo(tmp_path / "demo", typed="hmm\napprove\n")
     assert (status, published) == ("done", 1)
-    assert shown.index("[REVIEW]") < shown.index("not clear") < shown.index("It ran once")
+    assert shown.index("[REVIEW]") < shown.index("not clear") < shown.index("✅ Done")
 
 
 @pytest.mark.slow

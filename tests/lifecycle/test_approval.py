@@ -133,7 +133,7 @@ def test_log_is_a_hash_chain_that_ends_at_head_and_holds_no_token(site):
     assert [json.loads(line)["prev"] for line in lines[1:]] == hashes[:-1]
     assert (site.runs / run / "head").read_text().strip() == hashes[-1]
     assert site.plan(run)["reply_token"].encode() not in b"".join(lines)
-    assert any(digest in text_of(site.mails(run)[-1]) for digest in hashes)
+    assert any(digest in site.mails(run)[-1]["X-Approval-Gateway-Proof"] for digest in hashes)
 
 
 @pytest.mark.promise(9)

@@ -128,7 +128,7 @@ def test_revision_goes_in_the_same_thread_with_a_diff_and_the_old_token_is_dead(
     assert "  - day: martes\n  + day: jueves\n\n" in text_of(site.request(new))
     assert site.approve(old) == "superseded"
     assert (site.state(new), site.effects()) == ("pending", [])
-    assert new in text_of(site.mails(old)[-1])
+    assert "A newer request has taken its place" in text_of(site.mails(old)[-1])
     assert site.approve(new) == "done"
 
 

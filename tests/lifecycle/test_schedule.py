@@ -58,7 +58,7 @@ def test_approver_is_told_the_local_time_and_can_stop_it(site):
     assert site.propose(not_before=f"{day}t12:00:00z") == run
     site.approve(run)
     request, note = map(text_of, site.mails(run))
-    when = f"{day:%a} {day.day} {day:%b}, 09:00 (UTC-03)"
+    when = f"{day:%a} {day.day} {day:%b}, 09:00"
     assert f"Scheduled for {when}" in request
     assert f'It will run on {when}. Until then, replying "stop"' in note
     site.reply(run, "stop")

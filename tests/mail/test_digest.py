@@ -151,11 +151,11 @@ def test_quorum_and_a_colleagues_doubt_hold_as_for_any_reply(site):
     runs = [site.propose(payload={"n": n}) for n in (1, 2)]
     his, hers = digest(site), site.bench.messages(ANA)[-1]
     (progress,) = say(site, his, "approve all")
-    assert f"1 more from: {ANA}" in text_of(progress)
+    assert f"Still needed: {ANA}" in text_of(progress)
     site.reply(runs[1], "Wait!")
     say(site, hers, "approve all", ANA)
     assert states(site, runs) == ["done", "pending"]
-    assert "It ran once" in text_of(site.mails(runs[0])[-1])
+    assert "✅ Done" in text_of(site.mails(runs[0])[-1])
 
 
 @pytest.mark.promise(2)

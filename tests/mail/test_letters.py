@@ -100,14 +100,15 @@ def test_reply_to_the_help_mail_is_not_confused_by_its_quoted_words(site):
     assert site.state(run) == "done"
 
 
-def test_request_leads_with_the_goal_in_local_time_and_ends_with_the_ids(site):
+def test_request_leads_with_the_goal_in_local_time_and_ends_with_the_reply_code(site):
     site.configure(language="es")
     run = site.propose(risks=["Es público"])
     plan, mail = site.plan(run), site.mails(run)[0]
     text, local = text_of(mail), site.run(run).terms.expires_at - timedelta(hours=3)
     assert mail["Subject"] == f"[REVISAR] Deploy the site [{plan['reply_token']} {plan['plan_hash'][:12]}]"
-    order = ["Deploy the site", "Es público", "deploy.sh", "1.4.2", f"{local:%H:%M} (UTC-03)", plan["plan_hash"]]
+    order = ["Deploy the site", "Es público", "deploy.sh", "1.4.2", f"{local:%H:%M}.", plan["reply_token"]]
     assert sorted(order, key=text.index) == order
+    assert plan["plan_hash"] not in text + html_of(mail) and plan["plan_hash"] in mail["X-Approval-Gateway-Proof"]
     assert mail["Auto-Submitted"] == "auto-generated"
 
 
@@ -132,9 +133,9 @@ def test_agent_text_stays_text_in_html(site):
 
 
 def test_agent_text_cannot_pass_for_a_line_of_ours(site):
-    fake = "x\nExpires never.\nPlan hash: 0"
+    fake = "x\nExpires never.\nReply code: 0"
     lines = text_of(site.request(site.propose(summary=fake, risks=[fake], payload={fake: fake}))).splitlines()
-    assert sum(line.startswith(("Expires", "Plan hash")) for line in lines) == 2
+    assert sum(line.startswith(("Expires", "Reply code")) for line in lines) == 2
 
 
 def test_summary_cannot_pass_for_a_token(site):
@@ -199,6 +200,12 @@ def test_own_mail_in_a_shared_mailbox_starts_no_loop(site):
     assert (site.effects(), len(site.mails(run, GATEWAY)), site.refusals(run)) == ([run], 2, [])
 
 
+@pytest.mark.parametrize("language", ["en", "es"])
+def test_no_wording_for_mail_has_lost_its_phrase(language):
+    sections = tomllib.loads((TEMPLATES / f"{language}.toml").read_text())
+    assert [words for words in sections.pop("of_mail") if words not in str(sections)] == []
+
+
 def test_spanish_lacks_no_phrase_or_placeholder():
     def shape(language):
         sections = tomllib.loads((TEMPLATES / f"{language}.toml").read_text())
@@ -206,6 +213,7 @@ def test_spanish_lacks_no_phrase_or_placeholder():
             (section, key): {field for _, field, _, _ in Formatter().parse(str(phrase)) if field}
             for section, phrases in sections.items()
             for key, phrase in phrases.items()
+            if section != "of_mail"
         }
 
     assert shape("es") == shape("en")

@@ -65,7 +65,7 @@ def test_someone_who_has_left_is_not_named_as_missing(team):
     run = team.refund(500)
     team.configure(groups={"finance": ["ana", "sofi"]})
     team.answer(run, ANA)
-    assert "It needs 1 more from: sofi." in text_of(team.mails(run, ANA)[-1])
+    assert "Still needed:\n  - sofi\n\n" in text_of(team.mails(run, ANA)[-1])
 
 
 def test_it_ends_with_the_cause_if_nobody_could_approve_it_today_either(team, stranded, no_patience):

@@ -20,7 +20,7 @@ def test_two_from_finance_are_not_finance_and_a_manager(team):
     run = team.refund()
     assert "1 of finance (ana, carla, sofi) and 1 of managers (gabriel, sofi)" in text_of(team.mails(run)[0])
     assert team.answer(run, ANA, CARLA) == "pending"
-    assert "It needs 1 more from: sofi, gabriel." in text_of(team.mails(run, CARLA)[-1])
+    assert "Still needed:\n  - 1 of: sofi, gabriel\n" in text_of(team.mails(run, CARLA)[-1])
     assert describe(team.app.store.folder(run))["waiting_for"] == ["sofi", "gabriel"]
     assert "the plan needs 1 of finance" in next(_quorum_faults(team.run(run), events.Approved(by=["ana", "carla"])))
     assert team.answer(run, GABRIEL) == "done"
@@ -161,7 +161,7 @@ def test_a_stand_in_counts_in_that_place_once_and_the_record_says_for_whom(team)
     team.configure(people={"ana": {"away_until": SOON, "stand_in": "gama"}})
     team.scope(quorum=2)
     both, alone = team.refund(500), team.refund(600)
-    assert "ana is away, and gama may approve" in text_of(team.mails(both, GAMA)[0])
+    assert "gama in place of ana, who is away" in text_of(team.mails(both, GAMA)[0])
     assert team.answer(both, GAMA, ANA) == "pending"
     assert team.answer(both, ANA, text="reject") == "rejected"
     assert team.answer(alone, GAMA, CARLA) == "done"

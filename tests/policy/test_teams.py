@@ -26,7 +26,7 @@ def answer(site, run, text, user):
 def test_one_person_saying_yes_twice_is_no_quorum(site, two_of_three):
     site.approve(two_of_three)
     assert site.approve(two_of_three) == "pending"
-    assert f"1 more from: {ANA}, {CARLA}" in text_of(site.mails(two_of_three)[-1])
+    assert f"1 of: {ANA}, {CARLA}" in text_of(site.mails(two_of_three)[-1])
     assert answer(site, two_of_three, "ok", ANA) == "done"
     assert site.result(two_of_three)["decided_by"] == [GABRIEL, ANA]
 

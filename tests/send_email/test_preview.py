@@ -16,11 +16,28 @@ def test_reply_all_to_a_preview_reaches_no_recipient(office, site):
     assert (preview["To"], preview["Cc"], preview["Reply-To"]) == (GABRIEL, None, f"Approvals <{GATEWAY}>")
 
 
-def test_block_comes_first_with_every_recipient_and_the_ids_come_last(office, site):
+def test_buttons_come_before_a_mail_that_gmail_might_clip(office, site):
+    html = html_of(site.request(office.propose(text="A line.\n" * 200)))
+    assert html.index("mailto:") < html.index("A line.")
+
+
+def test_every_recipient_comes_first_and_a_short_mail_before_its_buttons(office, site):
     run = office.propose({"plan.pdf": b"1"}, {"risks": ["It names a date"]}, cc=GAMA, bcc=ANA)
     preview, plan = site.request(run), site.plan(run)
     assert preview["Subject"] == f"[REVIEW] Launch [{plan['reply_token']} {plan['plan_hash'][:12]}]"
-    order = ["Tell them", SOFI, GAMA, "Bcc", ANA, "Launch", "plan.pdf", "It names", "Expires", "on Friday", run]
+    order = [
+        "Tell them",
+        SOFI,
+        GAMA,
+        "Bcc",
+        ANA,
+        "Launch",
+        "plan.pdf",
+        "It names",
+        "on Friday",
+        "Expires",
+        "Reply code",
+    ]
     for body in (text_of(preview), html_of(preview)):
         places = [body.index(words) for words in order]
         assert places == sorted(places)

@@ -9,6 +9,7 @@ from gateway.audit.prune import prune_messages
 from gateway.audit.verify import verify_run
 from gateway.channels.mail import match
 from gateway.client.local import Local
+from gateway.core import agenda
 from gateway.store.loose import LooseMessages
 from tests.bench import GATEWAY, compose
 from tests.site import ANA, GABRIEL, MALLORY, SOFI, text_of
@@ -289,12 +290,28 @@ def test_last_notice_stays_true_however_often_a_yes_is_taken_back(site):
         assert site.approve(run) == "approved"
 
 
-def test_whoever_was_told_that_it_will_run_is_told_that_it_will_not(site):
+@pytest.mark.parametrize("quorum", [1, 2])
+def test_stop_that_is_soon_taken_back_troubles_no_colleague(site, quorum):
+    site.scope(approvers=[GABRIEL, ANA], quorum=quorum)
+    run = site.propose(not_before=datetime.now(UTC) + timedelta(hours=2))
+    assert [say(site, run, "approve", user) for user in (GABRIEL, ANA)[:quorum]][-1] == "approved"
+    had = len(site.mails(run, ANA))
+    write(site, "Stop")
+    assert states(site, run) == ["pending"]
+    press(site, lists(site)[-1])
+    assert (states(site, run), len(site.mails(run, ANA))) == (["approved"], had)
+
+
+def test_whoever_was_told_that_it_will_run_is_told_that_it_will_not(site, monkeypatch):
+    monkeypatch.setattr(agenda, "SECOND_THOUGHTS", timedelta(0))
     site.scope(approvers=[GABRIEL, ANA])
     run = scheduled(site)
     write(site, "I approved by mistake")
     site.poll()
     assert "will not start for now" in last_told(site, run, ANA)
+    press(site, lists(site)[-1])
+    site.poll()
+    assert "It will run on" in last_told(site, run, ANA)
 
 
 def test_list_never_calls_a_run_held_that_colleagues_have_approved_over_the_stop(site):

@@ -7,6 +7,7 @@ from gateway.core.eml import texts
 from gateway.core.events import Listed
 from gateway.core.headers import Headers
 from gateway.core.plan import SHORT_HASH
+from gateway.core.proof import proofs_in
 from gateway.mail.citation import subject_tag
 
 
@@ -30,7 +31,9 @@ def _lists(raw: bytes, listed: Listed, number: int, plan_hash: str) -> bool:
         f"{number}. {listings.items_of(listed)[number - 1].run_id}: {plan_hash}",
     )
     is_bound = (tokens.fingerprint(tag.token or ""), tag.plan_hash) == (listed.token_sha256, listed.digest[:SHORT_HASH])
-    return is_bound and _is_whole(listed, number, plan_hash) and any(line in text for text in texts(raw))
+    lines = [f"{at}. {one.run_id}: {one.plan_hash}" for at, one in enumerate(proofs_in(raw), 1)]
+    is_listed = line in lines if lines else any(line in text for text in texts(raw))  # Older mails have a footer.
+    return is_bound and is_listed and _is_whole(listed, number, plan_hash)
 
 
 def _is_whole(listed: Listed, number: int, plan_hash: str) -> bool:

@@ -10,6 +10,7 @@ from gateway.core.eml import texts
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 from gateway.core.plan import SHORT_HASH, Terms, plan_hash
+from gateway.core.proof import proofs_in
 from gateway.core.run import Run
 from gateway.mail.citation import subject_tag
 from gateway.store.folder import PLAN
@@ -58,4 +59,5 @@ def request_names_the_plan(evidence: Evidence, report: Report) -> None:
 def _names_the_plan(run: Run, raw: bytes) -> bool:
     tag, whole = subject_tag(Headers(raw).subject), run.terms.plan_hash
     in_subject = tag.plan_hash == whole[:SHORT_HASH] and tokens.fingerprint(tag.token or "") == run.token_fingerprint
-    return in_subject and any(whole in text for text in texts(raw, limit=len(raw)))
+    named = [proof.plan_hash for proof in proofs_in(raw)] or texts(raw, limit=len(raw))  # Older mails have a footer.
+    return in_subject and any(whole in text for text in named)

@@ -9,11 +9,13 @@ from pathlib import Path
 from gateway.audit.verify.folder import Evidence
 from gateway.audit.verify.report import Report
 from gateway.core import limits
-from gateway.core.eml import texts
+from gateway.core.eml import enclosed_headers, texts
 from gateway.core.errors import GatewayError
 from gateway.core.events import NoticeWritten
+from gateway.core.proof import proofs_in
 from gateway.store.index.database import RUN_ID
 
+# Older receipts have their proof in a footer.
 # "Log head (event 12): 5f0c…", in any language, perhaps wrapped and quoted by a forward.
 _HEAD = re.compile(r"\(\w+[\s>]+\d+\):[\s>]*([0-9a-f]{64})\b")
 # "Record #12: 5f0c…", which stands just before it.
@@ -50,7 +52,14 @@ def read_receipts(folder: Path) -> list[Receipt]:
 
 
 def _receipts_in(raw: bytes, name: str) -> list[Receipt]:
-    """A receipt for each run that the mail covers. Only the last heads count: an agent's text above may mimic them."""
+    """A receipt for each run that the mail covers, or the mails that it forwards as attachments."""
+    if proofs := proofs_in(raw) or [proof for head in enclosed_headers(raw) for proof in proofs_in(head)]:
+        return [Receipt(name, one.run_id, one.head, one.entry_seq, one.entry or None) for one in proofs if one.head]
+    return _receipts_in_footer(raw, name)
+
+
+def _receipts_in_footer(raw: bytes, name: str) -> list[Receipt]:
+    """Only the last heads count: an agent's text above may mimic them."""
     found = []
     for text in texts(raw):
         heads = list(_HEAD.finditer(text))
@@ -68,7 +77,7 @@ def _receipts_in(raw: bytes, name: str) -> list[Receipt]:
 
 def read_head(text: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", head := text.strip().lower()):
-        raise GatewayError("--head takes the 64 hexadecimal digits at the foot of a receipt. Copy them whole.")
+        raise GatewayError('--head takes the 64 hexadecimal digits after "Log head" in a receipt\'s headers.')
     return head
 
 

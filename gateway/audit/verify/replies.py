@@ -105,9 +105,11 @@ def _cites(run: Run, cited: Citation) -> bool:
 
 def _quotes_another_hash(run: Run, raw: bytes) -> bool:
     """Whether the reply quotes a request's footer with another plan hash. The footer binds even a cut subject."""
-    footer = re.compile(rf"{re.escape(run.id)}\D{{1,40}}?\b([0-9a-f]{{64}})\b")
-    quoted = {found for text in texts(raw) for found in footer.findall(text)}
-    return bool(quoted) and run.terms.plan_hash not in quoted
+    older = re.compile(rf"{re.escape(run.id)}\D{{1,40}}?\b([0-9a-f]{{64}})\b")
+    quoted = {found for text in texts(raw) for found in older.findall(text)}
+    tags = (tag for text in texts(raw) for tag in citation.FOOTER.findall(text))
+    quoted |= {digits for token, digits in tags if tokens.fingerprint(token) == run.token_fingerprint}
+    return bool(quoted) and not any(map(run.terms.plan_hash.startswith, quoted))
 
 
 def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, cited: Citation, report: Report) -> None:
@@ -133,11 +135,12 @@ def _check_approval(evidence: Evidence, run: Run, event: events.ReplyAccepted, c
         report.unproved.append(f'That {sender} had confirmed these lines of {file} as added by their mail: "{lines}".')
 
     if key_names := _check_signature(evidence, event, cited, report):
-        whole = run.terms.plan_hash in citation.quoted(evidence.contents[file]).hashes
-        in_subject = cited.tied_by == "subject" and len(cited.plan_hash or "") >= SHORT_HASH
+        quoted = citation.quoted(evidence.contents[file]).hashes
+        whole, in_part = run.terms.plan_hash in quoted, run.terms.plan_hash[:SHORT_HASH] in quoted
+        in_part |= cited.tied_by == "subject" and len(cited.plan_hash or "") >= SHORT_HASH
         names = "this plan's hash" if whole else f"the first {SHORT_HASH} digits of this plan's hash"
         names = "a digest that lists this plan's hash" if cited.digest and not whole else names
-        about = f", and names {names}" if whole or in_subject else ""
+        about = f", and names {names}" if whole or in_part else ""
         report.proved.append(f"{file} from {sender} bears its domain's DKIM signature, says {words}{about}.")
         report.unproved.append(f"That the saved key is the one that was published at {key_names}; DNS may still tell.")
         if not about:

@@ -42,6 +42,10 @@ class ChatChannel(Channel):
     def carries(self, run: Run, due: Due) -> bool:
         return self._outlet.carries(run, due)
 
+    def answers_alone(self, run: Run, due: Due) -> bool:
+        reply = self._outlet.answered_here(run, due.key)
+        return reply is not None and reply.reading != history.UNHEARD
+
     def outlet(self) -> AbstractContextManager[Outlet]:
         return nullcontext(self._outlet)
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from gateway.channels.chat import history
 from gateway.channels.chat.ports import Message
 from gateway.channels.digests.held import GO_ON
 from gateway.core import states
 from gateway.core.acknowledgements import CHANGES_TO_COME
+from gateway.core.asks import asker_of
 from gateway.core.events import ChatSent
 from gateway.core.plan import Approver
 from gateway.core.run import Run
@@ -112,6 +113,28 @@ def only_card(message: Message, reading: Reading, threads: Sequence[Thread]) -> 
         return owing[0]
     card = history.card_of(carded[0].run, carded[0].person, carded[0].channel) if len(carded) == 1 else None
     return carded[0] if card and card.at < message.at + _SECOND else None
+
+
+def card_right_above(message: Message, threads: Sequence[Thread], talked: datetime) -> Thread | None:
+    """The card that the writer asked for, if it is all that they have been sent since their last word.
+
+    `talked` is when they last wrote to the assistant, or it to them.
+    """
+    carded = in_mind(message, threads) if message.kind == "text" and message.cites is None else []
+    if not carded or not (newest := carded[-1]).is_open:
+        return None
+    run, person = newest.run, newest.person
+    sent = [
+        event for one in threads for event in history.all_sent(one.run, one.channel) if event.person == one.person.id
+    ]
+    card, others = history.card_of(run, person, newest.channel), carded[:-1]
+    ends = (one.run.ending for one in others if one.run.id == run.terms.revises)
+    is_wanted = asker_of(run) == person.id or any(end and end.by == person.id for end in ends)
+    if not (card and is_wanted and card.at < message.at + _SECOND and talked <= run.events[0].at):
+        return None
+    said = max([talked, *(reply.at for one in threads for reply in one.run.replies if reply.person == one.person.id)])
+    since = [one for one in sent if one.at > said and (one.kind in history.CARD_KINDS or one.at >= card.at)]
+    return newest if since == [card] and not any(history.owes_card(one.run, one.channel) for one in others) else None
 
 
 def list_in_mind(message: Message, threads: Sequence[Thread]) -> tuple[Thread, ChatSent] | None:

@@ -208,10 +208,12 @@ class ChatMessage(Inbound):
             return self._to_list(*found)
         if any(history.notice_key("which", one.person, self.id) in one.run.notices for one in threads):
             return None  # Delivered again, among other cards, it must not take on another meaning.
-        only = meaning.only_card(message, reading, threads) if are_all_read else None
+        above = self._card_right_above() if are_all_read else None
+        only = above or (meaning.only_card(message, reading, threads) if are_all_read else None)
         meant = meaning.as_changes(message, reading, only) if only else reading
         self._answers = history.card_of(only.run, only.person, only.channel) if only else None
-        if (request := self._request()) and not (only and self._answers_the_card(only, meant, request.ask)):
+        request = None if above else self._request()
+        if request and not (only and self._answers_the_card(only, meant, request.ask)):
             self._spool.note_talk(request.ask.origin.person)
             return request
         if meant.verdict is Verdict.APPROVE:
@@ -228,6 +230,14 @@ class ChatMessage(Inbound):
             is_command = meant.command and not only.is_open
             return self.as_reply(only.run, meant, Place.RUN if is_command else Place.LOOSE)
         return ToGateway(about=[only.run.id] if only else [])
+
+    def _card_right_above(self) -> Thread | None:
+        """The card that a plain yes or no answers by standing right under it."""
+        threads, request = self._threads[0], self._request()
+        is_repeated = request and Asks(self._context.store).conversation_of(request.ask.id)
+        if is_repeated or not threads or self.reading.verdict not in (Verdict.APPROVE, Verdict.REJECT):
+            return None
+        return meaning.card_right_above(self._message, threads, self._spool.last_talk(threads[-1].person.id))
 
     def _approves(self, only: Thread) -> bool:
         """After an answer about what is held, "ok" or another "go on" may be meant for that, and not for the card."""

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from gateway.channels.chat import history, people, wording
+from gateway.channels.chat import cards, history, people, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
 from gateway.channels.chat.spool import Spool
-from gateway.core import events, listings, states
+from gateway.core import acknowledgements, agenda, events, listings, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.audience import Audience
@@ -26,6 +26,7 @@ from gateway.store.folder import RunFolder
 log = logging.getLogger(__name__)
 
 _FOLLOW_UPS = kinds_where(lambda kind: kind.in_chat in (InChat.FOLLOW_UP, InChat.NEW_CARD))
+_ONLY_WHERE_ASKED = ("help", "not_counted", "late", "not_granted")  # Answers that outdate nothing said in the chat.
 _WITH_A_BUTTON = 500  # Characters. A message that has a button holds fewer than one without.
 _Result = TypeVar("_Result")
 
@@ -44,6 +45,16 @@ class ChatOutlet(Outlet):
         if kind_of(kind).in_chat and self._provider.edits_cards and history.was_carried(run, self._name):
             return True
         return kind in _FOLLOW_UPS and any(history.has_chatted(run, person, self._name) for person in run.asked)
+
+    def answered_here(self, run: Run, key: str) -> events.Judged | None:
+        """The message in this chat that the notice answers, if its writer can be told here."""
+        reply = acknowledgements.answered_by(run, key) if key.partition(":")[0] in _FOLLOW_UPS else None
+        writer = next(
+            (one for one in run.asked if reply and (one.id, self._name) == (reply.person, reply.channel)), None
+        )
+        return (
+            reply if writer and self._address(writer) in people.listed(self._context.settings, self._provider) else None
+        )
 
     def recipients(self, run: Run, notice: Notice) -> Set[str]:
         reached = self._reached(run, notice)
@@ -122,21 +133,29 @@ class ChatOutlet(Outlet):
             return []
         if kind_of(notice.kind).in_chat is InChat.EDIT:
             return []
+        if reply := self.answered_here(run, notice.key):
+            return [one for one in run.asked if one.id == reply.person]
+        if notice.kind in _ONLY_WHERE_ASKED:
+            return []
         # `notice.to` shrinks as the mail gets through; the event has everyone.
         to = next(event.to for event in run.of_type(events.NoticeWritten) if event.key == notice.key)
         listed = people.listed(self._context.settings, self._provider)
         # A mail that only repeats their no is spared them. Here it is the only sign that the no was heard.
         ended_by = run.ending.by if notice.kind == "receipt" and run.ending and run.ending.words is not None else None
-        meant = [one for one in run.asked if one.emails[0] in to or one.id == ended_by]
+        meant = [
+            one
+            for one in run.asked
+            if one.emails[0] in to or (one.id == ended_by and not agenda.is_followed_up(run, one))
+        ]
         told = [one for one in meant if self._provider.address(one) in listed]
         return [one for one in told if notice.kind not in _FOLLOW_UPS or history.has_chatted(run, one, self._name)]
 
     def _tell(self, folder: RunFolder, run: Run, notice: Notice, person: Approver) -> None:
-        say, to = Wording(self._context.settings), self._address(person)
+        say, to = Wording(self._context.settings, run, [person.id]), self._address(person)
         about, name, audience = [run], f"chat-{notice.kind}", Audience.RUN
         in_part: set[str] = set()  # The runs that the message does not show whole.
         if notice.kind in history.CARD_KINDS:
-            card = self._card(folder, run, in_part, is_resent=notice.kind == "card")
+            card = self._card(say, folder, run, in_part, is_resent=notice.kind == "card")
             send, name = partial(self._provider.send_card, to, card), "card"
         elif listed := history.list_of(run, notice.key):
             items, audience = listings.items_of(listed), Audience.PERSON
@@ -146,7 +165,7 @@ class ChatOutlet(Outlet):
             send = partial(self._provider.send_text, to, text, None)
         else:
             quoted = history.card_of(run, person, self._name) if notice.kind != "which" else None
-            note = wording.note(say, run, notice.kind, person, doubts_of(self._context.store, run))
+            note = wording.note(say, run, notice, person, doubts_of(self._context.store, run))
             send = partial(self._provider.send_text, to, note, quoted.message_id if quoted else None)
         with self._spool.sending():
             sent = self.attempt(send)
@@ -161,14 +180,14 @@ class ChatOutlet(Outlet):
                     file = change.store_message(name, sent.raw, audience, suffix=".json")
                     change.record(events.ChatSent(**facts, file=file, in_part=each.id in in_part))
 
-    def _card(self, folder: RunFolder, run: Run, in_part: set[str], *, is_resent: bool) -> Card:
+    def _card(self, say: Wording, folder: RunFolder, run: Run, in_part: set[str], *, is_resent: bool) -> Card:
         """The run's card. Only the provider knows its room, so wording the card notes in `in_part` if it is cut."""
-        say, background = Wording(self._context.settings), gather(self._context.store, run)
-        actions = ("again" if wording.is_futile(run, background) else "approve", "changes", "reject")
+        background = gather(self._context.store, run)
+        actions = ("again" if cards.is_futile(run, background) else "approve", "changes", "reject")
         titles = {history.button_id(run, action): say(f"button.{action}") for action in actions}
 
         def text(room: int, joiner: str) -> str:
-            words, is_whole = wording.card(
+            words, is_whole = cards.card(
                 say, folder, run, background, room, joiner, has_buttons=self._provider.has_buttons
             )
             (in_part.discard if is_whole else in_part.add)(run.id)
@@ -184,7 +203,7 @@ class ChatOutlet(Outlet):
 
     def _mark_card(self, folder: RunFolder, run: Run, card: events.ChatSent, status: history.Status) -> None:
         assert card.message_id
-        line, raw = wording.mark(Wording(self._context.settings), run, status.name), folder.stored(run, card.file)
+        line, raw = wording.mark(Wording(self._context.settings, run), run, status.name), folder.stored(run, card.file)
         try:
             self.attempt(partial(self._provider.edit_card, raw, card.message_id, line, status.has_buttons))
         except Undeliverable as error:  # They may have deleted it.

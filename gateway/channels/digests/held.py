@@ -58,6 +58,7 @@ def answer_owed(context: Context) -> None:
             if (
                 is_young
                 and entry
+                and not entry.value.assistants
                 and entry.value.said.objection is Objection.PLAIN
                 and owed.value.id in Asks(store).waiting()
             ):
@@ -82,6 +83,8 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
         name = f"held {loose.said.writer.id} {loose.said.objection.name}"  # Idle remarks use up no answer to a stop.
         left = allowance(context, name, loose.id, _MOST_A_DAY, timedelta(days=1)) if is_needed or held else 0
     if not left:
+        if loose.assistants:
+            Asks(context.store).post(loose.assistants)
         entry.update(is_answered=True)
         return
     first = sorted(doubted, key=lambda run: not _had_yes(run, loose))
@@ -134,20 +137,24 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
         "held.gone_on" if (loose.is_answer or loose.listed) and not held else f"held.{count}", count=len(held)
     )
     remarks = [say("held.wrote", words=loose.quote) if loose.quote else say("held.no_words")]
+    if is_audio := not (loose.quote or loose.is_answer or loose.origin.channel == MAIL):
+        headline, remarks = say("card.not_text"), [headline] * bool(listed)
+    for point in loose.assistants.points if loose.assistants else ():
+        remarks.append(say("held.assistant", words=" ".join(filter(None, [point.about, point.text]))))
     is_unclear = loose.said.objection is Objection.POSSIBLE or loose.said.about
     remarks += [say("held.unclear")] if held and is_unclear else []
     remarks += [
-        say("held.too_late", summary=one_line(run.terms.summary, 100), state=say(f"state.{run.state}"))
+        say("held.too_late", summary=one_line(run.terms.summary, 100), state=say.about(run)(f"state.{run.state}"))
         for run in (() if loose.is_answer else _started_lately(context, loose))
     ]
-    remarks += [say("held.nothing")] if not (listed or loose.is_answer) else []
+    remarks += [say("held.nothing")] if not (listed or loose.is_answer or is_audio) else []
     remarks += [say("held.more", count=further)] if (further := len(held - set(listed))) else []
     cards = [_card(context, runs.get(run_id), run_id, loose, is_held=run_id in held) for run_id in listed]
     return _Listing(headline, [*remarks, *more], cards, can_go_on=bool(held))
 
 
 def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_held: bool) -> letter.Card:
-    say = Wording(context.settings)
+    say = Wording(context.settings, run)
     if run is None:
         return letter.Card(listings.Item(run_id, "", False), run_id, [say("held.gone")], [])
     if is_held:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from gateway.core import events, listings, schedule, states
+from gateway.core.asks import asker_of
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.listings import Item, Owed
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import SHORT_HASH
+from gateway.core.proof import Proof
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
@@ -18,7 +20,7 @@ from gateway.core.verdict import Verdict
 from gateway.letters import envelope, findings, needs, payload, preview, request
 from gateway.letters.background import Background, gather
 from gateway.letters.envelope import Letter
-from gateway.letters.notes import Text
+from gateway.letters.notes import Text, progress
 from gateway.letters.notice import subject_of
 from gateway.letters.receipt import receipt
 from gateway.letters.wording import Button, Wording
@@ -26,7 +28,6 @@ from gateway.store.index.runs_table import Mark
 from gateway.store.loose import Loose
 from gateway.store.runs import Store
 
-_SHOWN_HTML = 8000  # Characters of one mail.
 HELD = "held"  # Marks the answer to a loose message as ours.
 _ROOM = 45_000  # For all contents together. Gmail clips a mail at about 100 kB of HTML.
 
@@ -46,7 +47,7 @@ def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[Card]:
     """Each run as a digest shows it. Raises Damaged if a plan or a file was altered."""
     found, room = [], _ROOM
     for run in runs:
-        found.append(card := _card(say, store, run, room, has_twin=_has_twin(store, run)))
+        found.append(card := _card(say.about(run), store, run, room, has_twin=_has_twin(store, run)))
         room -= len(str(card.content))
     return found
 
@@ -67,8 +68,9 @@ def _card(say: Wording, store: Store, run: Run, room: int, *, has_twin: bool) ->
     is_whole = is_whole and not plan.files and not background.blocked and len(str(content)) <= room
     warnings = [say("preview.allow_duplicate")] if plan.allow_duplicate and content["mail"] else []
     warnings += [warning for warning, _ in content["lookalikes"]] + request.warnings(say, run, plan, {}, background)
-    notes = [say("digest.from", proposer=say.proposer(plan.proposer)), request.scheduled_for(say, plan)]
-    notes = [*filter(None, notes), *request.terms(say, run, plan, is_listed=True)]
+    source = "" if say.is_reader(asker_of(run)) else say("digest.from", proposer=say.proposer(plan.proposer))
+    notes = [*filter(None, [source, request.scheduled_for(say, plan)]), *request.terms(say, plan, is_listed=True)]
+    notes += [f"{say('needs.title')}: {who}."] if (who := "; ".join(needs.needs(say, run.rule))) else []
     if has_twin or not is_whole:
         warnings.append(say("digest.twin" if is_whole else "digest.in_part", when=say.moment(run.last["mailed"].at)))
     is_whole = is_whole and not has_twin
@@ -83,8 +85,7 @@ def _content(say: Wording, run: Run, store: Store, background: Background) -> tu
         attached: dict[str, bytes] = {}
         return request.action(say, plan, attached), not attached
     mail = Outgoing.model_validate(plan.prepared)
-    fits = payload.fits(mail.text.splitlines()) and len(mail.html or "") <= _SHOWN_HTML
-    return preview.preview(say, plan, mail, background), fits
+    return preview.preview(say, plan, mail, background), preview.is_short(mail)
 
 
 def write_digest(
@@ -99,9 +100,9 @@ def write_digest(
         "remarks": [say("digest.how_one" if len(shown) == 1 else "digest.how"), *remarks],
         "cards": [(card, _buttons(say, subject, n, card.item.is_whole)) for n, card in enumerate(shown, 1)],
         "buttons": say.buttons(subject, "approve_all") if all(is_whole) and len(shown) > 1 else [],
-        "digest": digest_hash,
     }
-    return envelope.seal(plain_mail(say, values), settings, listings.key_of(digest_hash), [to], subject, [])
+    (mail := plain_mail(say, values)).prove(Proof(card.item.run_id, card.item.plan_hash) for card in shown)
+    return envelope.seal(mail, settings, listings.key_of(digest_hash), [to], subject, [])
 
 
 def write_nothing_waits(settings: Settings, to: str, thread: Sequence[str], remarks: Sequence[str]) -> Letter:
@@ -126,7 +127,7 @@ def write_held(
 
 
 def plain_mail(say: Wording, values: Json) -> envelope.Mail:
-    values = {"cards": [], "first": [], "buttons": [], "digest": ""} | values
+    values = {"cards": [], "first": [], "buttons": []} | values
     return envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
 
 
@@ -145,7 +146,7 @@ def write_answer(
     entry: events.Event | None,
 ) -> Letter:
     """The answer to a reply to a digest. `about` are the runs that it reached; `digest_mail` is a subject and an id."""
-    say, (subject, message_id) = Wording(settings), digest_mail
+    say, (subject, message_id) = Wording(settings, readers=[to]), digest_mail
     if owed.kind == "digest_warning":
         note = "other_address" if owed.reply.person is None else "unauthenticated"
         opening, about = Text(say(f"headline.{note}"), [say(f"note.{note}", sender=owed.reply.sender)]), []
@@ -158,14 +159,14 @@ def write_answer(
     values: Json = {
         "text": opening,
         "fates": [
-            (listings.number_of(run, owed.listed), run, one_line(run.terms.summary), _fate(say, run, reply))
+            (listings.number_of(run, owed.listed), run, one_line(run.terms.summary), _fate(say.about(run), run, reply))
             for run, reply in about
         ],
         "ways_on": lambda run, fate: say.buttons(subject_of(say, store.folder(run.id), run), *fate.buttons),
-        "entry": entry,
     }
     texts = (say.render(f"digest_receipt.{kind}.j2", **values) for kind in ("txt", "html"))
     message, key = envelope.Mail(next(texts), next(texts), {}), listings.key_of(owed.listed.digest)
+    message.prove(envelope.proof_of_ending(run, entry) for run, _ in about)
     marks = dict.fromkeys(fate.headline.split()[0] for *_, fate in values["fates"] if owed.kind == "digest_receipt")
     return envelope.seal(message, settings, key, [to], f"Re: {subject}", [message_id], " ".join(marks))
 
@@ -179,8 +180,9 @@ def _fate(say: Wording, run: Run, reply: events.Judged) -> Text:
     elif run.state is State.APPROVED:
         text = Text(f"🕘 {say('digest.approved')}", [_start(say, run)])
     else:
-        lacking = needs.progress(say, run)[:1] if reply.person in run.yeses else [say("needs.not_yet")]
-        text = Text(f"⏳ {say('digest.waits')}", lacking + [say("note.held")] * (reply in run.doubts))
+        headline = f"⏳ {say('digest.waits')}"
+        text = progress(say, run, headline) if reply.person in run.yeses else Text(headline, [say("needs.not_yet")])
+        text.paragraphs += [say("note.held")] * (reply in run.doubts)
     if reply.reason in (Code.EXPIRED, Code.ALREADY_DECIDED) and reply.verdict != Verdict.UNCLEAR:
         text.paragraphs.insert(0, say("digest.too_late"))
     elif reply.reason and run.state in UNCLAIMED and say.has(cause := f"cause.{reply.reason}"):

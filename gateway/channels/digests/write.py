@@ -44,7 +44,7 @@ def write(
     context: Context, person: Approver, runs: Sequence[Run], occasion: str, remarks: Sequence[str] = ()
 ) -> str | None:
     """Store a digest, once for each occasion. Returns the run that owes its sending. Call it under LOCK."""
-    store, say, occasion = context.store, Wording(context.settings), f"{person.id} {occasion}"
+    store, say, occasion = context.store, Wording(context.settings, readers=[person.id]), f"{person.id} {occasion}"
     for run_id in store.find(Mark.DIGEST, occasion, limit=1):
         return run_id
     sound = [run for run in runs[: listings.MOST_ITEMS] if _still_waits(context, run.id)]

@@ -47,10 +47,10 @@ class MailChannel(Channel):
         self._searched_at = -math.inf
 
     def carries(self, run: Run, due: Due) -> bool:
-        return bool(_readers(run, due) or self._archive(due))
+        return bool(self._readers(run, due) or self._archive(due))
 
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
-        to, archive = _readers(run, due), self._archive(due)
+        to, archive = self._readers(run, due), self._archive(due)
         store, witnessed = self._context.store, b""
         known = gather(store, run) if kind_of(due.kind).shows_doubts else letters.Background()
         if due.kind == "receipt":
@@ -58,7 +58,7 @@ class MailChannel(Channel):
                 step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
             )
             known = letters.Background(last_entry=store.last_entry(), doubts=doubts_of(store, run))
-        letter = letters.write(self._context.settings, folder, run, due, to or archive, known)
+        letter = letters.write(self._context.settings, folder, run, due, to or archive, known, archive)
         quotes = f"{QUOTES_MARK}: {' '.join(known.quoted)}\r\n".encode() if known.quoted else b""
         raw = witnessed + quotes + letter.raw
         return Composed(raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
@@ -105,6 +105,12 @@ class MailChannel(Channel):
         lists = Chore("loose messages", partial(held.answer_owed, self._context), _HELD_EVERY)  # For every channel.
         return [lists, deposit, daily, *labels.labelling_chores(self._context)]
 
+    def _readers(self, run: Run, due: Due) -> list[str]:
+        if any(channel.answers_alone(run, due) for channel in self._context.channels):
+            return []
+        people = (person for person in due.to if not agenda.is_old_news(run, due, person.id))
+        return agenda.addresses(one for one in people if not (due.kind == "receipt" and only_repeats(run, one.id)))
+
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []
 
@@ -122,8 +128,3 @@ class MailChannel(Channel):
             if time.monotonic() - began > 10:
                 backoff.forget("idle")
             stop.wait(backoff.failed("idle"))
-
-
-def _readers(run: Run, due: Due) -> list[str]:
-    people = (person for person in due.to if not agenda.is_old_news(run, due, person.id))
-    return agenda.addresses(person for person in people if not (due.kind == "receipt" and only_repeats(run, person.id)))

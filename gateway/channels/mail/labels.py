@@ -48,11 +48,22 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
             read = marks and is_routine(run)
         else:
             read = closed and kind_of(notice.kind).asks
+        read |= marks and _is_only_a_copy(run, sent)
         for message_id in sent.message_ids or notice.message_ids[:1]:
             yield Filing(message_id, mailbox.addresses, read)
     for reply in run.replies:
         if reply.verified and reply.channel == MAIL:
             yield Filing(reply.message_id, frozenset({reply.sender}), decided)
+
+
+def _is_only_a_copy(run: Run, sent: events.NoticeSent) -> bool:
+    """Whether all its readers last answered in a chat, and have been told the same there."""
+    failed = {event.message_id for event in run.of_type(events.ChatFailed)}
+    same = (one for one in run.of_type(events.ChatSent) if one.key == sent.key and one.kind not in _PREVIEWS)
+    told = {(one.person, one.channel) for one in same if one.message_id and one.message_id not in failed}
+    last = {reply.person: reply.channel for reply in run.replies if reply.is_genuine}
+    readers = [one.id for one in run.asked if one.emails[0] in sent.to]
+    return bool(readers) and all((one, last.get(one)) in told for one in readers)
 
 
 class _Labelling:

@@ -99,8 +99,8 @@ def cite(run: Run, headers: Headers, raw: bytes) -> Citation:
     if thread is None and (token is None or len(digits) < SHORT_HASH):
         quoted = citation.quoted(raw)
         token = token or next((t for t in quoted.tokens if tokens.fingerprint(t) == run.token_fingerprint), None)
-        if run.terms.plan_hash in quoted.hashes and run.terms.plan_hash.startswith(digits):
-            digits = run.terms.plan_hash
+        if run.terms.plan_hash.startswith(digits):
+            digits = max([digits, *filter(run.terms.plan_hash.startswith, quoted.hashes)], key=len)
     tied_by = "subject" if tag.token else thread or "body"
     return Citation(tied_by, token, digits or None, thread is not None, saw=_seen(run, headers))
 

@@ -205,7 +205,7 @@ def test_damaged_run_hears_its_no_once_restored_and_holds_up_no_other(site, gabr
 def test_the_requester_cannot_approve_on_the_card_either(site, gabriel):
     site.scope(approvers=[GABRIEL, ANA], self_approval=False)
     run = site.propose(requested_by=GABRIEL)
-    assert "on behalf of" in gabriel.card(run).text
+    assert "on your behalf" in gabriel.card(run).text
     gabriel.press(gabriel.card(run))
     site.poll()
     assert (site.refusals(run), site.effects()) == (["self_approval"], [])

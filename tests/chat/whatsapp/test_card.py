@@ -70,7 +70,7 @@ def test_crowded_card_fits_and_counts_what_it_leaves_out(site, phone, template):
     text = phone.card(propose_mail(site, to, allow_duplicate=True, **long)).text
     shown = sum(address in text for address in to)
     assert shown > 0
-    assert re.search(rf"Destinatarios \(40\): [^+]*\+{40 - shown} más en el correo", text)
+    assert re.search(rf"Para: [^+]*\+{40 - shown} más en el correo", text)
     assert re.search(r"Riesgos: [^+]*\+\d+ más en el correo", text)
     assert "incluso a quienes ya recibieron" in text
 
