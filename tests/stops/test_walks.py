@@ -17,6 +17,7 @@ import pytest
 
 from gateway.channels.digests import occasions
 from gateway.core.errors import Unavailable
+from gateway.core.proof import proofs_in
 from tests.assistant.conftest import model  # noqa: F401
 from tests.assistant.model import reply as model_reply
 from tests.assistant.phone import ASK
@@ -226,7 +227,7 @@ class Walk:
         occasions.send_all(self.site.app, message.mark)
         for digest in self.site.bench.messages(message.person)[had:]:
             text = text_of(digest)
-            numbers = {run: number for number, run in re.findall(r"^(\d+)\. (\S+): [0-9a-f]{64}$", text, re.M)}
+            numbers = {proof.run_id: number for number, proof in enumerate(proofs_in(digest.as_bytes()), 1)}
             if numbers and (message.kind != "yes" or message.run in numbers):
                 message.shown = {run: re.search(rf"^{n}\. .*?\n\n", text, re.M | re.S)[0] for run, n in numbers.items()}
                 words = f"approve {numbers[message.run]}" if message.kind == "yes" else words

@@ -21,7 +21,7 @@ from gateway.core.jsontext import digest, sha256
 from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.reply import Place, Reply, When
 from gateway.core.run import Run
-from gateway.core.verdict import Command, Reading, Verdict
+from gateway.core.verdict import Command, Objection, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.envelope import is_own_id
 from gateway.mail.auth import DnsUnavailable, authenticate
@@ -78,7 +78,8 @@ class MailMessage(Inbound):
         if self._kept_for:
             return ToRuns([self._kept_for])
         if entry := held.answered(context, tag.plan_hash, tag.token):
-            return self._to_held(entry)
+            to_held = self._to_held(entry)
+            return self._to_assistant_in(to_held) or to_held
         if run_ids := match.locate(context, headers, self._mail):
             run_ids, choices = digest_reply.spread(context, run_ids, headers, self._mail)
             return ToDigest(run_ids, choices) if choices else ToRuns(run_ids)
@@ -147,6 +148,18 @@ class MailMessage(Inbound):
         is_whole = not self._mail.cut_short and len(tokens.find(headers.subject)) == 1
         is_usual = self._mail.labels.isdisjoint({ASIDE, "TRASH"}) and match.is_for_us(context.settings, headers, "to")
         return ToHeld(entry, choices, may_let_go=is_whole and is_usual)
+
+    def _to_assistant_in(self, target: ToHeld) -> ToAssistant | None:
+        """The assistant spoke in this list too, so words that do not answer the list go on with that conversation."""
+        said, choices, writer = target.entry.value.assistants, target.choices, self.writer()
+        is_user = (
+            writer and said and writer.id == said.origin.person and writer in self._context.settings.assistant_users
+        )
+        if not (said and writer and is_user) or choices.named or choices.otherwise.objection is Objection.NONE:
+            return None
+        ask, reading = requests.request_in(self._context, writer, self._mail, self._headers)
+        ask.origin.conversation, ask.origin.place["subject"] = said.origin.conversation, said.origin.place["subject"]
+        return ToAssistant(ask, reading, may_ask="TRASH" not in self._mail.labels)
 
     def _is_their_own(self) -> bool:
         """Whether the mail is for the person whose mailbox this also is, or answers a mail that a plan sent."""
