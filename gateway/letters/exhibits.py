@@ -49,9 +49,10 @@ class Exhibit:
     picture: Picture | None = None
 
 
-def exhibits(files: Mapping[str, bytes]) -> list[Exhibit]:
+def exhibits(files: Mapping[str, bytes], room: int | None) -> list[Exhibit]:
+    """`room` is for the files and the second copies of their pictures, if the mailbox has less than is usual."""
     texts = {name: text for name, content in files.items() if (text := text_of(content))}
-    room, found = _MAIL_BYTES - sum(map(len, files.values())), []
+    room, found = (room or _MAIL_BYTES) - sum(map(len, files.values())), []
     for number, (name, content) in enumerate(files.items()):
         found.append(exhibit := Exhibit(name, limits.in_words(len(content))))
         subtype = next((subtype for subtype, start in _PICTURES.items() if re.match(start, content)), None)

@@ -46,13 +46,19 @@ def rows(say: Wording, plan: Plan, mail: Outgoing) -> list[Entry]:
     return [Entry(say(f"preview.{name}"), items) for name, items in shown.items() if items]
 
 
-def enclosures(mail: Outgoing | None, files: dict[str, bytes]) -> tuple[dict[str, bytes], dict[str, bytes]]:
-    """The files that a request shows, and those that it only attaches. Of a whole message, its parts and itself."""
+def enclosures(
+    mail: Outgoing | None, files: dict[str, bytes], largest: int | None
+) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The files that a request shows, and those that it only attaches. Of a whole message, its parts and itself.
+
+    `largest` is the most that the mailbox can send, if it has such a limit.
+    """
     if not (mail and mail.whole):
         return files, {}
     parts = whole_mail.contents(raw := mail.whole.added.encode() + files[whole_mail.FILE])
     text = {one.text: (parts.text or "").encode() for one in mail.findings if one.kind == "text_differs"}
-    return text | parts.files, {whole_mail.FILE: raw} if len(raw) <= _ORIGINAL_BYTES else {}
+    fits = len(raw) <= (largest // 4 if largest else _ORIGINAL_BYTES)
+    return text | parts.files, {whole_mail.FILE: raw} if fits else {}
 
 
 def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[str]:

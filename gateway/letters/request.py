@@ -39,8 +39,9 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
     say, plan, files = Wording(settings, run, to), folder.plan(run), frozen_files(folder, run)
     mail = Outgoing.model_validate(plan.prepared) if plan.policy.action.is_mail else None
     subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
-    enclosed, originals = preview.enclosures(mail, files)
-    attachments, shown = enclosed | originals, exhibits(enclosed)
+    enclosed, originals = preview.enclosures(mail, files, largest := settings.mailbox.largest_mail)
+    room = largest and largest * 2 // 3 - sum(map(len, originals.values()))  # Files grow in base64.
+    attachments, shown = enclosed | originals, exhibits(enclosed, room)
     if findings.has_preview(plan) and not mail:  # It stands for such a file. A saved plan holds secrets in clear.
         for exhibit in (exhibit for exhibit in shown if exhibit.kind == "other"):
             exhibit.kind = "withheld"

@@ -11,12 +11,12 @@ from gateway.core import limits, whole_mail
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.doors.smtp import serve_smtp
 from gateway.flow.propose import propose
-from tests.bench import GATEWAY, HOST
+from tests.bench import GATEWAY, HOST, compose
 from tests.doors.support import free_port, new_key
 from tests.providers.hosted import approve, authorize, sign_in
 from tests.providers.standins.graph import Graph, error
 from tests.providers.standins.https import HANG_UP
-from tests.send_email.office import Office
+from tests.send_email.office import Office, attachments
 from tests.site import ANA, CARLA, GABRIEL, GAMA, SOFI
 
 WHOLE = f"From: {GATEWAY}\r\nTo: {SOFI}\r\nSubject: Hola\r\n\r\n.Mañana.\r\n".encode()
@@ -167,6 +167,14 @@ def test_files_too_large_for_graph_are_refused_before_there_is_a_run(m365, scope
     assert (m365.run_ids(), len(m365.graph.paths)) == ([], asked)
     approve(m365, run := ask({"a.pdf": noise(2000 * limits.KB)}))
     assert m365.state(run) == "done"
+
+
+def test_request_leaves_out_second_copies_that_would_not_fit(m365):
+    mail = compose(GATEWAY, SOFI, "Photo", "Here.")
+    mail.add_attachment(photo := b"\xff\xd8\xff" + noise(1300 * limits.KB), "image", "jpeg", filename="a.jpg")
+    run = propose(m365.app, *whole_mail.proposal_of("mail", whole_mail.tidy(mail.as_bytes()), [SOFI]), "script").run.id
+    approve(m365, run)
+    assert [attachments(m365.account.delivered_to(one)[0]) for one in (GABRIEL, SOFI)] == [{"a.jpg": photo}] * 2
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def test_microsoft_is_led_to_oauth_and_not_to_a_password_that_it_refuses(gateway
     ran = gateway("init", "--address", GATEWAY, "--provider", "microsoft", "--client-id", "1234")
     mailbox = load_settings(home / "gateway.toml").mailbox
     assert (mailbox.auth, mailbox.client_id, mailbox.password_env) == ("oauth", "1234", None)
+    assert mailbox.send_with == "graph"
     assert "gateway authorize" in ran.out
 
 
