@@ -64,6 +64,7 @@ class Reading:
         self._missed = {key: one for key, one in cursor.get(UNFETCHED, {}).items() if one["arrived_at"] >= stamp(since)}
         self._unfetched = dict(self._missed)
         self._settled = dict(cursor)  # Past only the folders that have nothing for us.
+        self._numbered: set[str] = set()
 
     def news(self, wanted: Callable[[Headers], bool], *, everywhere: bool) -> News:
         with self._keeping_progress():
@@ -116,6 +117,10 @@ class Reading:
             self._note_unread(folder, answer.error or "it tells no UIDVALIDITY")
             return
         known, seen = self._settled.get(key, (validity, 0))
+        is_fresh = known != validity or (not seen and _found(answer))
+        if is_fresh and answer.number("UIDNEXT") is None and key not in self._numbered:
+            yield from self._searched(folder, self._number(folder))
+            return
         if known != validity:  # It was renumbered, so the search began at the wrong place.
             self._settled[key] = [validity, 0]
             yield from self._searched(folder, self._ask(folder, self._search(folder)))
@@ -130,6 +135,17 @@ class Reading:
             yield _New(folder, validity, top, sorted(uids))
         else:
             self._settled[key] = [validity, top]
+
+    def _number(self, folder: Folder) -> Answer:
+        """Have the server keep a folder's UIDs, and search it again.
+
+        Courier, which tells no UIDNEXT, numbers a folder anew each second until somebody opens it for writing. In
+        the gateway's own mailbox nobody else may ever do so. No mail is marked as read by it.
+        """
+        self._numbered.add(self._key(folder))
+        select = (b"SELECT " + self._surveyor.quoted(folder.name),)
+        _, answer = pipeline(self._connection, [select, self._surveyor.within(folder, self._search(folder))])
+        return answer
 
     def _note_unread(self, folder: Folder, cause: str) -> None:
         name = one_line(folder.name, 100)
