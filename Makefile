@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The slowest to load and drive: the SDKs of Anthropic, Google and Microsoft, and WhatsApp's webhook.
 CLIENTS := tests/assistant tests/providers tests/chat/whatsapp
 
-.PHONY: demo test slow clients frameworks paid-twice roundcube lint docs benchmark soak fuzz
+.PHONY: demo test slow clients frameworks paid-twice roundcube stack lint docs benchmark soak fuzz
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
@@ -30,6 +30,12 @@ paid-twice:
 roundcube: .venv/.synced | .venv/roundcube
 	.tools/bin/uv sync --frozen --quiet --inexact --group roundcube
 	$(BIN)/pytest -q tests/roundcube $(ARGS)
+
+stack: .venv/.synced | .venv/stack
+	$(MAKE) --no-print-directory --jobs 3 --output-sync stack-dovecot stack-cyrus stack-courier
+
+stack-%: .venv/.synced | .venv/stack
+	IMAP_SERVER=$* tests/stack/inside.sh .venv/stack $(BIN)/pytest -q -p no:cacheprovider tests/stack $(ARGS)
 
 lint: .venv/.synced
 	$(BIN)/ruff check .
@@ -61,6 +67,9 @@ fuzz: .venv/.synced
 	cd $@.part && apt-get download -qq roundcube-core && dpkg -x roundcube-core_*.deb .
 	ln -s /usr/share/javascript $@.part/usr/share/javascript
 	mv $@.part $@
+
+.venv/stack: | .venv/.synced
+	tests/stack/unpack.sh $@
 
 .tools/bin/uv:
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --target .tools uv \
