@@ -10,7 +10,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-WRAP = ["mcp", "--wrap", "--scope", "claude_code", "--", "mcp-server-git"]
+WRAP = ["mcp", "--wrap", "--scope", "claude_code", "--allow", "git_status", "--", "mcp-server-git"]
 
 
 async def main(repository: str) -> None:

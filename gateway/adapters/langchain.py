@@ -1,14 +1,21 @@
 """LangChain: `create_agent(model, tools, middleware=[EmailApproval("refund")])`."""
 
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import ToolMessage
-from langgraph.types import interrupt
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
 
 from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
 from gateway.client.claim import Claim
+from gateway.core.jsontext import Json
+from gateway.core.text import one_line
+from gateway.doors.arguments import misfit
+
+# LangGraph refuses a plain resume while interrupts with different ids are pending. Ours take no answer, so share one.
+_PAUSE_ID = "9a7e3a70" * 4
 
 
 class EmailApproval(AgentMiddleware):
@@ -32,8 +39,8 @@ class EmailApproval(AgentMiddleware):
         def act(claim: Claim) -> Any:
             return _noted(claim, handler(request))
 
-        while isinstance(outcome := call.refusal() or self._terms.gate.call(call, act), Waiting):
-            interrupt(outcome.about)  # It returns once for each resumption so far, and then pauses again.
+        if isinstance(outcome := call.refusal() or self._terms.gate.call(call, act), Waiting):
+            _pause(outcome)
         return _message(request, outcome)
 
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
@@ -45,14 +52,27 @@ class EmailApproval(AgentMiddleware):
 
         if refusal := call.refusal():
             return _message(request, refusal)
-        while isinstance(outcome := await self._terms.gate.call_async(call, act), Waiting):
-            interrupt(outcome.about)
+        if isinstance(outcome := await self._terms.gate.call_async(call, act), Waiting):
+            _pause(outcome)
         return _message(request, outcome)
 
     def _call(self, request: Any) -> ToolCall:
         call, thread = request.tool_call, request.runtime.config.get("configurable", {}).get("thread_id")
         ids, function = [str(thread), call["id"]], _function_of(request.tool)
-        return ToolCall(self._terms, call["name"], call["args"], ids, lambda: request.state, function)
+        problem = None if call["name"] in self._exempt else _problem(request.tool, call["name"], call["args"])
+        return ToolCall(self._terms, call["name"], call["args"], ids, lambda: request.state, function, problem)
+
+
+def _pause(waiting: Waiting) -> NoReturn:
+    raise GraphInterrupt([Interrupt(waiting.about, _PAUSE_ID)])
+
+
+def _problem(tool: Any, name: str, arguments: Json) -> str | None:
+    if tool is None:
+        return f"there is no tool {one_line(name, 80)!r}"
+    schema = tool.args_schema
+    injected = {*getattr(schema, "model_fields", ())} - {*getattr(tool.tool_call_schema, "model_fields", ())}
+    return misfit(schema, arguments, injected)
 
 
 def _function_of(tool: Any) -> object:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
 from agents import FunctionTool, function_tool
+from agents.function_schema import function_schema
 from agents.tool import (
     invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
@@ -19,6 +20,7 @@ from gateway.client.waiting import Waiter
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
 from gateway.core.states import State
+from gateway.doors.arguments import misfit
 
 _State = TypeVar("_State")
 
@@ -31,7 +33,7 @@ class EmailApproval:
 
     def __init__(self, scope: str, **options: Unpack[Options]) -> None:
         self._terms = Terms(scope, **options)
-        self._tools: dict[str, object] = {}  # By name, the function behind each.
+        self._tools: dict[str, tuple[object, object]] = {}  # By name, the function behind each, and its schema.
         # The SDK shows a tool only what its run began with. Refusals since then are kept here, by the run's `usage`.
         self._told: dict[int, list[Any]] = {}
 
@@ -41,13 +43,10 @@ class EmailApproval:
         for item in saved.get_interruptions():
             if item.qualified_name in self._tools:
                 with suppress(ValueError, TypeError):  # The tool itself tells the model of such arguments.
+                    (function, schema), arguments = self._tools[item.qualified_name], _parse(item.arguments)
+                    problem = misfit(schema, arguments)
                     call = ToolCall(
-                        self._terms,
-                        item.qualified_name,
-                        _parse(item.arguments),
-                        [item.call_id],
-                        list,
-                        self._tools[item.qualified_name],
+                        self._terms, item.qualified_name, arguments, [item.call_id], list, function, problem
                     )
                     if await _is_undecided(call):
                         continue
@@ -57,15 +56,20 @@ class EmailApproval:
     def __call__(self, given: Any) -> Any:
         tool = given if isinstance(given, FunctionTool) else function_tool(given)
         function = getattr(tool, "__wrapped__", tool.on_invoke_tool)
+        schema: object = tool.params_json_schema
+        if hasattr(tool, "__wrapped__"):  # Its JSON Schema may require even what has a default.
+            schema = None
+            with suppress(Exception):
+                schema = function_schema(function, strict_json_schema=False).params_pydantic_model
         # The SDK turns an exception or a timeout into a result, which would pass for done.
         bare = set_function_tool_failure_error_function(copy.copy(tool), None)
         bare.timeout_behavior, bare.timeout_error_function = "raise_exception", None
         terms = replace(self._terms, pause=False)  # The SDK can pause before a tool, but not from within it.
 
         def call_of(context: Any, arguments: Json, call_id: str) -> ToolCall:
-            told = self._told.get(id(context.usage))
+            told, problem = self._told.get(id(context.usage)), misfit(schema, arguments)
             return ToolCall(
-                terms, tool.qualified_name, arguments, [call_id], lambda: [context.turn_input, told], function
+                terms, tool.qualified_name, arguments, [call_id], lambda: [context.turn_input, told], function, problem
             )
 
         async def must_wait(context: Any, arguments: Json, call_id: str) -> bool:
@@ -95,7 +99,7 @@ class EmailApproval:
                 raise
             return self._tell(context, outcome) if isinstance(outcome, ToolAnswer) else outcome
 
-        self._tools[tool.qualified_name] = function
+        self._tools[tool.qualified_name] = function, schema
         gated = copy.copy(tool)
         gated.on_invoke_tool, gated.timeout_seconds = invoke, None  # Its timeout is for the work, not for the person.
         if self._terms.pause:

@@ -10,7 +10,9 @@ from pydantic_ai.toolsets import WrapperToolset
 
 from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
 from gateway.client.claim import Claim
+from gateway.core.errors import ConfigError
 from gateway.doors import values
+from gateway.doors.arguments import misfit
 
 
 class EmailApproval(AbstractCapability):
@@ -27,6 +29,15 @@ class EmailApproval(AbstractCapability):
     def get_wrapper_toolset(self, toolset: Any) -> Any:
         """A toolset stands inside every hook: none can alter the arguments after it, or hide an exception from it."""
         return _Gated(toolset, self._terms, self._exempt)
+
+    async def before_output_process(self, ctx: Any, *, output_context: Any, output: Any) -> Any:
+        """Refuse an output function. It is in no toolset, and could neither pause nor hand a refusal to the model."""
+        if output_context.has_function and (name := output_context.function_name) not in self._exempt:
+            raise ConfigError(
+                f"The output function {name or 'in output_type'} would run without approval. Make it a tool. "
+                "If it is harmless, name it in `exempt`, and give it a ToolOutput if there are several."
+            )
+        return output
 
 
 @dataclass
@@ -46,13 +57,17 @@ class _Gated(WrapperToolset):
             arguments = values.whole(tool_args, "arguments")
         except ValueError as error:
             return f"The call was not made: {error}."
+        # The framework validates against a function's signature, but not against a JSON Schema, as of an MCP tool.
+        schema = _schema_of(tool)
+        is_validated = getattr(getattr(schema, "validator", None), "title", "any") != "any"
         call = ToolCall(
             self.terms,
             name,
             arguments,
             [ctx.conversation_id, ctx.tool_call_id],
             lambda: ctx.messages,
-            _function_of(tool),
+            getattr(schema, "function", None),
+            None if is_validated else misfit(tool.tool_def.parameters_json_schema, arguments),
         )
         outcome: Any = call.refusal()
         outcome = outcome or await self.terms.gate.call_async(call, act)
@@ -61,8 +76,7 @@ class _Gated(WrapperToolset):
         return outcome.content if isinstance(outcome, ToolAnswer) else outcome
 
 
-def _function_of(tool: Any) -> object:
+def _schema_of(tool: Any) -> Any:
     while hasattr(tool, "source_tool"):
         tool = tool.source_tool
-    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return getattr(schema, "function", None)
+    return getattr(getattr(tool, "call_func", None), "__self__", None)

@@ -84,6 +84,7 @@ class ToolCall:
     ids: Sequence[str | None]  # The conversation's and the call's.
     history: Callable[[], object]  # The conversation so far, in any form that prints its tool results.
     function: object = None  # What the framework calls.
+    problem: str | None = None  # Why the tool could not take this call.
 
     def bind(self) -> Binding:
         left_out = self.terms.not_shown
@@ -121,7 +122,9 @@ class ToolCall:
         return ToolAnswer(why_not(run) + mark)
 
     def refusal(self) -> ToolAnswer | None:
-        """The answer to a call whose arguments no plan can hold, so that the model can mend them. Else None."""
+        """The answer to a call that cannot run or that no plan can hold, so that the model can mend it. Else None."""
+        if self.problem:
+            return ToolAnswer(f"The call was not made: {self.problem}.")
         try:
             jsontext.check(self.arguments, "arguments")
         except ValueError as error:

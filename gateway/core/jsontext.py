@@ -1,4 +1,8 @@
-"""JSON that means one thing only. What canonical JSON (RFC 8785) would alter is refused."""
+"""JSON that means one thing only. What canonical JSON (RFC 8785) would alter is refused.
+
+The one addition is an integer beyond 2^53, which is written with all its digits. No other value has that form: a float
+that RFC 8785 would write so is refused.
+"""
 
 import hashlib
 import json
@@ -12,7 +16,8 @@ from gateway.core import limits
 
 Json = dict[str, Any]
 
-_LARGEST_INTEGER = 2**53 - 1
+_LARGEST_EXACT_FLOAT = 2**53 - 1
+_MOST_DIGITS = 39  # Enough for 128 bits.
 _LINE_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
 _TOO_DEEP = f"it is nested more than {limits.PROPOSAL_DEPTH} levels deep"
 
@@ -22,7 +27,13 @@ def sha256(data: bytes) -> str:
 
 
 def canonical(value: Any) -> bytes:
-    return rfc8785.dumps(value)
+    try:
+        return rfc8785.dumps(value)
+    except rfc8785.IntegerDomainError:
+        if isinstance(value, dict):
+            keys = sorted(value, key=lambda key: key.encode("utf-16be"))
+            return b"{%b}" % b",".join(canonical(key) + b":" + canonical(value[key]) for key in keys)
+        return b"%d" % value if isinstance(value, int) else b"[%b]" % b",".join(map(canonical, value))
 
 
 def digest(value: Any) -> str:
@@ -64,10 +75,13 @@ def check(value: Any, where: str = "", depth: int = 0) -> None:
             value.encode()
         except UnicodeEncodeError:
             raise ValueError(f"{place} holds half of a surrogate pair, which is not text") from None
-    elif isinstance(value, int | float):
+    elif isinstance(value, int):
+        if abs(value) >= 10**_MOST_DIGITS:
+            raise ValueError(f"{place} has more than {_MOST_DIGITS} digits; send it as a string")
+    elif isinstance(value, float):
         # RFC 8785 writes 1e20 out as an integer, which no longer reads back as the same number.
-        if _LARGEST_INTEGER < abs(value) < (math.inf if isinstance(value, int) else 1e21):
-            raise ValueError(f"{place} is an integer beyond 2^53, which JSON cannot hold; send it as a string")
+        if _LARGEST_EXACT_FLOAT < abs(value) < 1e21:
+            raise ValueError(f"{place} is a float beyond 2^53, which may have lost digits; send it as an integer")
         if not math.isfinite(value):
             raise ValueError(f"{place} is {value}, which JSON cannot hold")
     elif value is not None:
@@ -84,8 +98,8 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
 
 
 def _int(text: str) -> int:
-    if len(text) > 17:
-        raise ValueError(f"the integer {text[:30]} is beyond 2^53, which JSON cannot hold; send it as a string")
+    if len(text.lstrip("-")) > _MOST_DIGITS:
+        raise ValueError(f"the integer {text[:30]}… has more than {_MOST_DIGITS} digits; send it as a string")
     return int(text)
 
 

@@ -1,7 +1,7 @@
 """The hook's answer, whatever happens.
 
-Claude Code lets a call through when its hook crashes, times out or prints nonsense. So the work is done in a thread
-that may hang or fail, while the main thread only waits, and always prints a decision.
+A coding agent may let a call through when its hook crashes, times out or prints nonsense. So the work is done in a
+thread that may hang or fail, while the main thread only waits, and always answers.
 """
 
 import json
@@ -12,59 +12,55 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from contextlib import suppress
+from typing import NoReturn
 
 from gateway.core import limits
 from gateway.core.errors import GatewayError
 from gateway.core.tokens import redact
+from gateway.doors.hook_events import Decision, Event
 
 _MARGIN = 5.0  # Seconds. The wait ends this early, so that the deadline seldom falls between a claim and its "allow".
 RETRY = "Repeat exactly the same call later to pick up the answer; do not try it another way."
 
 
-class Decision(NamedTuple):
-    allow: bool
-    reason: str
-    input: dict[str, Any] | None = None  # What was approved.
-    defer: bool = False
-
-
-def answer_within(seconds: float, decide: Callable[[bytes, float], Decision]) -> NoReturn:
-    """Answer the event on standard input within `seconds`, and end the process."""
+def answer_within(seconds: float, decide: Callable[[Event, float], Decision | None]) -> NoReturn:
+    """Answer the event on standard input within `seconds`, and end the process. None leaves the call to the agent."""
     deadline = time.monotonic() + seconds
-    decisions: queue.SimpleQueue[Decision] = queue.SimpleQueue()  # Its `put` is safe in a signal handler.
+    decisions: queue.SimpleQueue[Decision | None] = queue.SimpleQueue()  # Its `put` is safe in a signal handler.
+    event: Event | None = None
 
     def work() -> None:
+        nonlocal event
         try:
-            event = sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1)
+            event = Event.parse(sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1))
             decisions.put(decide(event, deadline - min(_MARGIN, seconds / 5)))
         except BaseException as error:
             cause = str(error) if isinstance(error, GatewayError | OSError) else repr(error)
             decisions.put(Decision(False, f"The approval gateway failed, so the call is denied: {cause}"))
 
-    decision = Decision(False, f"The approval gateway did not answer in time. {RETRY}")
+    decision: Decision | None = Decision(False, f"The approval gateway did not answer in time. {RETRY}")
     try:
         for number in (signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(number, lambda *_: decisions.put(Decision(False, f"The wait was interrupted. {RETRY}")))
         threading.Thread(target=work, daemon=True).start()
         decision = decisions.get(timeout=seconds)
     finally:
-        answer(decision)
+        _answer(event, decision)
 
 
-def answer(decision: Decision) -> NoReturn:
-    """Exits at once, whatever other threads are doing. If the decision cannot be printed, status 2 blocks the call."""
-    status = 2
+def _answer(event: Event | None, decision: Decision | None) -> NoReturn:
+    """Exits at once, whatever other threads are doing. Short of an answer, status 2 with a reason blocks the call."""
+    status, reason = 2, "The approval gateway could not give its answer, so the call is denied."
     try:
-        output: dict[str, Any] = {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": "allow" if decision.allow else "defer" if decision.defer else "deny",
-            "permissionDecisionReason": redact(decision.reason),
-        }
-        if decision.input is not None:
-            output["updatedInput"] = decision.input
-        sys.stdout.write(json.dumps({"hookSpecificOutput": output}) + "\n")
-        sys.stdout.flush()
-        status = 0
+        if decision and event:
+            print(json.dumps(event.answer(decision)), flush=True)
+        if decision and not event:
+            reason = redact(decision.reason)
+        else:
+            status = 0
     finally:
+        with suppress(BaseException):
+            if status:
+                print(reason, file=sys.stderr, flush=True)
         os._exit(status)

@@ -34,8 +34,11 @@ _SERVERS_WORDS = re.compile(r"(?:^|: )([45]\d\d\b.*)")
 def only_repeats(run: Run, person: str) -> bool:
     """Whether the receipt would tell the person nothing new: they plainly declined the run before it could start.
 
-    That a stop came in time is news, and so is that free words were taken as a request for changes.
+    That a stop came in time is news, and so is that free words were taken as a request for changes. A coding
+    agent's call has no result to tell, so it gets a receipt only if a yes came to nothing.
     """
+    if "session" in (run.terms.bound or ()):  # Only the hook binds one.
+        return is_routine(run) or "approved" not in run.last
     if not (run.ending and run.ending.by == person and person in run.stances) or "approved" in run.last:
         return False
     wished = reply_commands.made_by(run, run.stances[person])

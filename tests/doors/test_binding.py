@@ -18,6 +18,7 @@ import gateway
 from gateway.adapters.tool_calls import Terms, ToolCall
 from gateway.core import limits
 from gateway.doors.hook import decide
+from gateway.doors.hook_events import Event
 from tests.doors.support import invoke, new_key, tool_call
 from tests.site import text_of
 
@@ -91,7 +92,7 @@ class Doors:
 
     def hook(self):
         event = tool_call("cd . && python3 job.py", cwd=str(self.site.folder), session_id=self.read("session"))
-        if decide(event.encode(), self.door._backend, "claude_code", until=time.monotonic())[0]:
+        if decide(Event.parse(event.encode()), self.door._backend, "claude_code", until=time.monotonic())[0]:
             (self.site.folder / "effects.log").write_text("ran")
 
     def decorator(self):

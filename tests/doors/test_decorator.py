@@ -62,7 +62,7 @@ def test_what_json_would_alter_is_refused_before_anyone_is_asked(site, local):
     refund, calls = guarded(local)
     loop = []
     loop.append(loop)
-    altered = [{1: "a"}, {"a"}, b"a", Path("a"), float("nan"), 2**60, "\ud800", loop]
+    altered = [{1: "a"}, {"a"}, b"a", Path("a"), float("nan"), 2**200, "\ud800", loop]
     for value in (*altered, enum.IntEnum("Size", "S").S, namedtuple("Point", "x")(1)):
         with pytest.raises(gateway.ProposalError, match="order"):
             refund(value)

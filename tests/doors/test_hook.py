@@ -1,5 +1,6 @@
 """`gateway hook`, as Claude Code runs it. Only a printed deny, or status 2, blocks a call."""
 
+import json
 import subprocess
 import time
 from contextlib import closing
@@ -9,6 +10,7 @@ import pytest
 from gateway import ConfigError, ProposalError
 from gateway.client.connect import connect
 from gateway.doors.hook import decide
+from gateway.doors.hook_events import Event
 from tests.doors.support import answer, decision_in, pending, started, threads_in, tool_call, waiting_hook
 from tests.site import GABRIEL, eventually, text_of
 
@@ -18,7 +20,9 @@ def ask(site):
     """One try of a call, in this process."""
 
     def ask(event=None, scope=None, seconds=0, **options):
-        return decide((event or tool_call()).encode(), backend, scope, until=time.monotonic() + seconds, **options)
+        return decide(
+            Event.parse((event or tool_call()).encode()), backend, scope, until=time.monotonic() + seconds, **options
+        )
 
     with closing(connect(site.config_file)) as backend:
         yield ask
@@ -87,7 +91,7 @@ def test_only_caller_scope_needs_no_flag_and_one_of_several_is_not_guessed(site,
 
 def test_call_with_two_readings_or_none_or_for_a_script_is_not_proposed(site, ask):
     for event, scope, cause in (
-        ('{"tool_name": "Bash"}', None, "not a PreToolUse event"),
+        ('{"tool_name": "Bash"}', None, "event with tool_name"),
         (tool_call().replace('"command"', '"command": "ls", "command"'), None, "duplicate key"),
         (tool_call(), "deploy", 'executor = "caller"'),
     ):
@@ -98,10 +102,10 @@ def test_call_with_two_readings_or_none_or_for_a_script_is_not_proposed(site, as
 
 def test_hook_that_hangs_denies_at_its_deadline(site):
     process = site.spawn("hook", "--timeout", "0.2", stdin=subprocess.PIPE)  # Its input never ends.
-    assert (process.wait(30), decision_in(process.stdout.read())[0]) == (0, "deny")
+    assert (process.wait(30), "did not answer in time" in process.stderr.read()) == (2, True)
 
 
-@pytest.mark.parametrize("arguments", [("--timeout", "soon"), ("--config", "missing.toml")])
+@pytest.mark.parametrize("arguments", [("--timeout", "soon"), ("--only", "push|rm"), ("--config", "missing.toml")])
 def test_error_does_not_let_the_call_through(site, arguments):
     decision, reason = hook(site, *arguments)
     assert (decision, arguments[1] in reason, site.run_ids()) == ("deny", True, [])
@@ -111,6 +115,7 @@ def test_hook_that_cannot_print_a_decision_blocks_by_its_status(site):
     assert site.cli("hook", "--scop", "x", input=tool_call()).returncode == 2
     process = site.spawn("hook", stdin=subprocess.PIPE)
     process.stdout.close()
+    process.stdin.write(tool_call(tool_input={"command": 1e20}))
     process.stdin.close()
     assert process.wait(30) == 2
 
@@ -160,3 +165,42 @@ def test_call_is_denied_where_claude_code_would_ignore_a_deferral(site, ask, mon
     assert not ask(defer=True).defer
     monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")
     assert (ask(defer=True).defer, ask(tool_call(agent_id="a1"), defer=True).defer) == (True, False)
+
+
+def test_call_costs_one_mail_however_it_is_answered(site, ask):
+    for command, words in (("git push", "approve"), ("git push -f", "No"), ("git tag", "Call it v2 instead")):
+        ask(tool_call(command))
+        run = answer(site, words)
+        assert ask(tool_call(command)).allow == (words == "approve")
+        site.poll()
+        assert len(site.mails(run)) == 1
+
+
+@pytest.mark.promise(1)
+def test_script_in_the_folder_that_gemini_names_is_bound(site, ask):
+    (script := site.folder / "ops/deploy.sh").parent.mkdir()
+    script.write_text("echo staging")
+    given = {"command": "sh deploy.sh", "dir_path": "ops"}
+    call = tool_call(
+        hook_event_name="BeforeTool", tool_name="run_shell_command", tool_input=given, cwd=str(site.folder)
+    )
+    ask(call)
+    answer(site)
+    script.write_text("echo production")
+    assert not ask(call).allow
+
+
+@pytest.mark.parametrize("event", [tool_call(hook_event_name="AfterLunch"), "{"], ids=["unknown", "broken"])
+def test_event_that_has_no_known_answer_blocks_by_status_and_reason(site, event):
+    finished = site.cli("hook", "--only", "rm", input=event)
+    assert (finished.returncode, finished.stdout, "denied" in finished.stderr) == (2, "", True)
+
+
+def test_wrong_setting_is_denied_in_geminis_own_form(site):
+    finished = site.cli("hook", "--timeout", "soon", input=tool_call(hook_event_name="BeforeTool"))
+    assert json.loads(finished.stdout)["decision"] == "deny"
+
+
+def test_call_that_only_leaves_out_is_not_allowed_but_left_to_the_agent(site):
+    finished = site.cli("hook", "--only", "git push", input=tool_call("rm -r build"))
+    assert (finished.returncode, finished.stdout, site.run_ids()) == (0, "", [])

@@ -136,7 +136,7 @@ def test_files_are_never_read_from_the_gateways_disk(site, client):
 
 def test_body_with_two_readings_or_none_is_refused(site, client):
     http, start = client(), '{"decision_scope": "deploy", "summary": "s", "payload": '
-    payloads = ['{"a": 1, "a": 2}', '{"a": NaN}', '{"a": 9007199254740993}', '{"a": "\\ud800"}', "[" * 5000]
+    payloads = ['{"a": 1, "a": 2}', '{"a": NaN}', '{"a": 1e20}', '{"a": "\\ud800"}', "[" * 5000]
     for body in (*(start + payload + "}" for payload in payloads), "", "[]", b"\xff\xfe\xfd"):
         response = http.post("/v1/runs", content=body)
         assert (response.status_code, response.json()["error"]) == (422, "proposal"), body

@@ -8,12 +8,16 @@ import pydantic_ai
 import pytest
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, ToolException
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 from pydantic import BaseModel, Field
 from pydantic_ai.models.function import FunctionModel
 
+from gateway import ConfigError
 from gateway.adapters import langchain, openai_agents
 from gateway.adapters import pydantic_ai as pydantic_adapter
 from tests.doors.support import answer, pending, started
@@ -42,8 +46,8 @@ class Scripted(FakeMessagesListChatModel):
         return self
 
 
-def with_langchain(function, **options):
-    call = {"name": "pay", "args": {"cents": 5}, "id": "call_0"}
+def with_langchain(function, name="pay", **options):
+    call = {"name": name, "args": {"cents": 5}, "id": "call_0"}
     model = Scripted(responses=[AIMessage("", tool_calls=[call]), AIMessage("")])
     tool = StructuredTool.from_function(function, description="Pay", handle_tool_error=True)
     agent = create_agent(model, [tool], middleware=[langchain.EmailApproval("refund", **options)])
@@ -104,3 +108,77 @@ def test_pydantic_tool_gets_nothing_that_the_request_does_not_show(site, local):
     assert ("was not made" in with_pydantic(pay, hidden, gateway=local, timeout=0), site.run_ids()) == (True, [])
     with_pydantic(pay, {"transfer": {"cents": 5}, "tags": [8, 1]}, gateway=local, timeout=0)
     assert site.plan(site.run_ids()[0])["payload"]["arguments"] == {"transfer": {"cents": 5}, "tags": [1, 8]}
+
+
+@pytest.mark.parametrize("run", [with_openai, with_langchain])
+def test_nobody_is_asked_about_arguments_that_the_tool_does_not_take(site, local, run):
+    def pay(cents: int, order: str) -> str:
+        return "paid"
+
+    assert ("order: Field required" in run(pay, gateway=local, timeout=0), site.run_ids()) == (True, [])
+
+
+def test_nobody_is_asked_about_a_misspelt_tool_or_against_a_json_schema(site, local):
+    assert "no tool 'pya'" in with_langchain(pay, "pya", gateway=local, timeout=0)
+    tool = pydantic_ai.Tool.from_schema(pay, "pay", "Pay", {"type": "object", "required": ["order"]})
+    assert ("'order' is a required" in with_pydantic(tool, gateway=local, timeout=0), site.run_ids()) == (True, [])
+
+
+def test_argument_that_the_framework_supplies_is_not_missed(site, local):
+    def pay_in_langchain(cents: int, runtime: ToolRuntime, note: str = "") -> str:
+        return "paid"
+
+    def pay(context: agents.RunContextWrapper, cents: int, note: str = "") -> str:
+        return "paid"
+
+    with_openai(pay, gateway=local, timeout=0)
+    with_langchain(pay_in_langchain, "pay_in_langchain", gateway=local, timeout=0)
+    assert len(site.run_ids()) == 2
+
+
+@pytest.mark.promise(1)
+@pytest.mark.parametrize("marked", [pydantic_ai.ToolOutput, pydantic_ai.TextOutput, pydantic_ai.PromptedOutput])
+def test_pydantic_output_function_does_not_run_unasked(local, marked):
+    paid = []
+
+    def refund(order: str) -> str:
+        paid.append(order)
+        return "paid"
+
+    def script(messages, info):
+        calls = [pydantic_ai.ToolCallPart(tool.name, {"order": "A-1"}) for tool in info.output_tools]
+        return pydantic_ai.ModelResponse(calls or [pydantic_ai.TextPart('{"order": "A-1"}')])
+
+    def run(**options):
+        approval = pydantic_adapter.EmailApproval("refund", gateway=local, **options)
+        agent = pydantic_ai.Agent(FunctionModel(script), output_type=marked(refund), capabilities=[approval])
+        return asyncio.run(agent.run("Pay")).output
+
+    with pytest.raises(ConfigError, match="output function refund"):
+        run()
+    assert not paid
+    assert run(exempt=["refund"]) == "paid"
+
+
+@pytest.mark.promise(5)
+def test_langchain_resumes_several_paused_calls_with_one_plain_command(site, local):
+    def pay(cents: int) -> str:
+        """Pay."""
+        with (site_folder / "effects.log").open("a") as effects:
+            print(cents, file=effects)
+        return "paid"
+
+    site_folder = site.folder
+    calls = [{"name": "pay", "args": {"cents": cents}, "id": f"call_{cents}"} for cents in (1, 2, 3)]
+    model = Scripted(responses=[AIMessage("", tool_calls=calls), AIMessage("Finished")])
+    approval = langchain.EmailApproval("refund", pause=True, gateway=local)
+    agent = create_agent(model, [pay], middleware=[approval], checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    result = agent.invoke({"messages": ["Pay"]}, thread)
+    runs = {pause.value["summary"]: pause.value["run_id"] for pause in result["__interrupt__"]}
+    for cents, words, left in ((2, "approve", 2), (1, "No", 1), (3, "approve", 0)):
+        site.reply(runs[f"Call pay(cents={cents})"], words)
+        site.poll()
+        result = agent.invoke(Command(resume=True), thread)
+        assert len(result.get("__interrupt__", ())) == left
+    assert (site.effects(), result["messages"][-1].content) == (["2", "3"], "Finished")

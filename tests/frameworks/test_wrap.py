@@ -92,9 +92,10 @@ def test_retry_hears_the_answer_and_a_correction_is_a_revision(site, repo):
 
 def test_flags_override_what_a_tool_says_of_itself(site, repo):
     async def scenario():
-        flags = ["--timeout", "0", "--gate", "git_status", "--allow", "git_create_branch"]
+        flags = ["--timeout", "0", "--allow-read-only", "--gate", "git_status", "--allow", "git_create_branch"]
         async with wrapped(site, *flags, "--", "mcp-server-git") as git:
             await git.call_tool("git_create_branch", {"repo_path": str(repo), "branch_name": "free"})
+            assert "Begin" in said(await git.call_tool("git_log", {"repo_path": str(repo)}))
             assert (branches(repo), site.run_ids()) == (["free", "main"], [])
             assert "awaits approval" in said(await git.call_tool("git_status", {"repo_path": str(repo)}))
 

@@ -1,0 +1,58 @@
+"""`hook --only`: which calls are asked about. A needless request costs a mail, so every doubt counts as a match."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from gateway.core import limits
+from gateway.core.errors import ConfigError
+from gateway.doors.hook_events import Event
+
+# Such a pattern was meant in another syntax. Here it would match nothing, and so let everything pass.
+_FOREIGN = re.compile(r"[|^$()\\,;&<>'\"`+{}]|[.:]\*")
+_EXPANDS = re.compile(r"[$`]|\\\n|<<|\{[^\s{}]*(,|\.\.)")
+_RUNS_TEXT = re.compile(r"(ba|da|z|k|c|tc|fi|pw)?sh|powershell|cmd|eval|iex|invoke-expression|source|xargs|alias")
+_SOURCES = re.compile(r"(^|[;&|({\n])\s*\.\s")
+_BETWEEN_WORDS = re.compile(r"""[\s;&|<>(){}\[\]"'=,!]+""")
+
+
+class Only:
+    """A pattern is a tool's name, or words that a command line has, in any place. `*` stands for any letters."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        for pattern in patterns:
+            if not pattern.strip() or _FOREIGN.search(pattern):
+                raise ConfigError(
+                    f"--only takes plain words, such as 'git push' or 'mcp__db__*', and not {pattern!r}. "
+                    "Give it once for each."
+                )
+        self._patterns = [pattern.casefold().split() for pattern in patterns]
+
+    def matches(self, event: Event) -> bool:
+        tool, command = event.fields["tool_name"].casefold(), event.fields["tool_input"].get("command", "")
+        words = _words("" if tool == "apply_patch" else command)  # Codex calls a patch its command.
+        if not self._patterns or words is None:
+            return True
+        return any(all(_is_among(wanted, {tool, *words}) for wanted in pattern) for pattern in self._patterns)
+
+
+def _is_among(wanted: str, words: set[str]) -> bool:
+    """The shell expands a word such as `pu?h`, so that is a pattern too."""
+    return any(fnmatchcase(word, wanted) or fnmatchcase(wanted, word) for word in words)
+
+
+def _words(command: object) -> set[str] | None:
+    """The words of a command line, also those within quotes. None if it may run words that it does not show."""
+    if not isinstance(command, str) or len(command) > limits.PREVIEW_BYTES:
+        return None
+    if _EXPANDS.search(command) or _SOURCES.search(command):
+        return None
+    try:
+        parts = shlex.split(command.casefold())
+    except ValueError:
+        return None
+    words = {word for part in parts for word in (part, *_BETWEEN_WORDS.split(part)) if word}
+    # A path counts by its last part too, but `src/*` cannot become a bare word.
+    words |= {word.rpartition("/")[2].removesuffix(".exe") for word in words if not word.endswith("/*")}
+    return None if any(map(_RUNS_TEXT.fullmatch, words)) else words
