@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The slowest to load and drive: the SDKs of Anthropic, Google and Microsoft, and WhatsApp's webhook.
 CLIENTS := tests/assistant tests/providers tests/chat/whatsapp
 
-.PHONY: demo test slow clients frameworks paid-twice roundcube stack lint docs benchmark soak fuzz
+.PHONY: demo test slow clients frameworks coding-agents paid-twice roundcube stack lint docs benchmark soak fuzz
 
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
@@ -23,6 +23,9 @@ slow: .venv/.synced
 frameworks: .venv/.synced
 	.tools/bin/uv sync --frozen --quiet --inexact --compile-bytecode --group frameworks
 	$(BIN)/pytest -q tests/frameworks $(or $(ARGS),-n 2)
+
+coding-agents: .venv/.synced .tools/coding-agents/.installed
+	$(BIN)/pytest -q tests/coding_agents $(ARGS)
 
 paid-twice:
 	$(MAKE) --silent frameworks ARGS="-s -k paid_twice"
@@ -59,6 +62,13 @@ fuzz: .venv/.synced
 
 .venv/.synced: pyproject.toml uv.lock | .tools/bin/uv
 	.tools/bin/uv sync --frozen --quiet --compile-bytecode --python "$$(command -v $(PYTHON))"
+	touch $@
+
+# Needs Node 20. Of the packages' scripts, only the one that puts Claude Code's program in place is run.
+.tools/coding-agents/.installed: tests/coding_agents/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	cd $(@D) && npm install --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel error
+	cd $(@D) && node node_modules/@anthropic-ai/claude-code/install.cjs
 	touch $@
 
 # Unpacked, since installing it would bring a web server and a database.

@@ -43,7 +43,7 @@ _GROUPS = {
     },
     "Connect agents": {
         "mcp": ("mcp:mcp", "Serve MCP, or put another MCP server behind approval."),
-        "hook": ("hook:hook", "Be Claude Code's PreToolUse hook."),
+        "hook": ("hook:hook", "Answer a coding agent's permission prompts by mail."),
         "sendmail": ("sendmail:sendmail", "Propose the mail on standard input, as it stands."),
         "key": ("keys:commands", "Manage the keys with which agents use the HTTP API."),
     },
@@ -134,4 +134,4 @@ def main() -> None:
             common.complain(str(slim.lacks("This", f"It lacks {error.name}.")))
         else:
             traceback.print_exc()
-        sys.exit(2 if "hook" in sys.argv else 1)  # Of all failures, only status 2 makes Claude Code block the call.
+        sys.exit(2 if "hook" in sys.argv else 1)  # Of all failures, only status 2 makes a coding agent block the call.
