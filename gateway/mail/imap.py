@@ -71,6 +71,7 @@ class Imap:
                 client.create_folder(sent := own_prefix(client) + "Sent")
             client.select_folder(sent, readonly=True)
             if not client.search(["HEADER", "Message-ID", message_id]):
+                client.select_folder("INBOX", readonly=True)  # Courier adds nothing to a folder that is open read-only.
                 _append(client, self._surveyor.quoted(sent), raw)
 
     def deposit(self, raw: bytes) -> None:

@@ -1,4 +1,4 @@
-"""One reading of a mailbox that its owner reads too: by UID, read-only, and headers before bodies."""
+"""One reading of a mailbox that its owner reads too: by UID, marking nothing, and headers before bodies."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -64,7 +64,6 @@ class Reading:
         self._missed = {key: one for key, one in cursor.get(UNFETCHED, {}).items() if one["arrived_at"] >= stamp(since)}
         self._unfetched = dict(self._missed)
         self._settled = dict(cursor)  # Past only the folders that have nothing for us.
-        self._numbered: set[str] = set()
 
     def news(self, wanted: Callable[[Headers], bool], *, everywhere: bool) -> News:
         with self._keeping_progress():
@@ -111,22 +110,21 @@ class Reading:
             criteria.append(b"SINCE " + format_criteria_date(self._since - timedelta(days=1)))  # By the server's day.
         return b"UID SEARCH " + (b" ".join(criteria) or b"ALL")
 
-    def _searched(self, folder: Folder, answer: Answer) -> Iterator[_New]:
+    def _searched(self, folder: Folder, answer: Answer, *, is_repeat: bool = False) -> Iterator[_New]:
         key, validity = self._key(folder), answer.number("UIDVALIDITY")
         if answer.error or validity is None:
             self._note_unread(folder, answer.error or "it tells no UIDVALIDITY")
             return
         known, seen = self._settled.get(key, (validity, 0))
-        is_fresh = known != validity or (not seen and _found(answer))
-        if is_fresh and answer.number("UIDNEXT") is None and key not in self._numbered:
-            yield from self._searched(folder, self._number(folder))
-            return
-        if known != validity:  # It was renumbered, so the search began at the wrong place.
-            self._settled[key] = [validity, 0]
-            yield from self._searched(folder, self._ask(folder, self._search(folder)))
-            return
         # RFC 3501 section 6.4.8: "n:*" matches the last message even when n is higher.
         uids = {uid for uid in _found(answer) if uid > seen}
+        may_shift = answer.number("UIDNEXT") is None
+        if known != validity:  # It was renumbered, so the search began at the wrong place.
+            self._settled[key] = [validity, 0]
+        if known != validity or (uids and may_shift and not is_repeat):
+            again = self._search_firmly(folder) if may_shift else self._ask(folder, self._search(folder))
+            yield from self._searched(folder, again, is_repeat=True)
+            return
         top = max((answer.number("UIDNEXT") or 1) - 1, seen, *uids)
         for place, mail in list(self._unfetched.items()):
             if mail.get("folder") == folder.name and self._unfetched.pop(place).get("validity") == validity:
@@ -136,16 +134,15 @@ class Reading:
         else:
             self._settled[key] = [validity, top]
 
-    def _number(self, folder: Folder) -> Answer:
-        """Have the server keep a folder's UIDs, and search it again.
+    def _search_firmly(self, folder: Folder) -> Answer:
+        """Search a folder that is open for writing, if the server allows that. No mail is marked as read by it.
 
-        Courier, which tells no UIDNEXT, numbers a folder anew each second until somebody opens it for writing. In
-        the gateway's own mailbox nobody else may ever do so. No mail is marked as read by it.
+        Courier, which tells no UIDNEXT, stores UIDs only then. One that it gave to a mere reader can pass to a later
+        mail, which would lie behind the cursor unread.
         """
-        self._numbered.add(self._key(folder))
-        select = (b"SELECT " + self._surveyor.quoted(folder.name),)
-        _, answer = pipeline(self._connection, [select, self._surveyor.within(folder, self._search(folder))])
-        return answer
+        _, search = self._surveyor.within(folder, self._search(folder))
+        answer = next(pipeline(self._connection, [(b"SELECT " + self._surveyor.quoted(folder.name), search)]))
+        return self._ask(folder, search) if answer.error else answer
 
     def _note_unread(self, folder: Folder, cause: str) -> None:
         name = one_line(folder.name, 100)

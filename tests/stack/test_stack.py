@@ -19,7 +19,7 @@ from gateway.core import events
 from gateway.core.settings.mailbox import Server
 from gateway.store.folder import RunFolder
 from tests.bench import AUTHSERV_ID, GATEWAY, PASSWORD, parse
-from tests.bench.messages import compose_reply, on_the_wire
+from tests.bench.messages import compose_reply, filler, on_the_wire
 from tests.guides.reader import Reader
 from tests.site import ANA, CARLA, GABRIEL, eventually
 from tests.stack import servers
@@ -91,6 +91,7 @@ def team(tmp_path_factory):
         team.reader.run("gateway propose")
         for user in (ANA, CARLA, GABRIEL):
             team.reply(user, "Refund order 1042")
+            time.sleep(1)  # Within one second, Courier keeps no order of arrival.
         team.reader.finish()
     finally:
         print(*(terminal.text for terminal in team.reader.terminals[-1:]), servers.logs())
@@ -137,6 +138,17 @@ def test_stop_that_a_rule_filed_away_is_heard_before_the_start(team):
         imap.expunge()
     team.gateway("poll")
     assert (team.run(run).state, "claimed" in team.run(run).last) == ("rejected", False)
+
+
+@pytest.mark.skipif(os.environ.get("IMAP_SERVER") != "courier", reason="Only Courier gives a UID to a second mail.")
+def test_stop_is_heard_though_the_mail_before_it_was_deleted(team):
+    run, inbox = team.propose("Refund order 4", order=4, cents=100), servers.MAILDIRS / "gateway"
+    (inbox / "new" / "2000000000.news.stack").write_bytes(filler(GATEWAY, 1))
+    team.gateway("poll")
+    next(inbox.glob("*/2000000000.news.*")).unlink()
+    team.reply(CARLA, "Refund order 4 ", "No, stop")
+    team.gateway("poll")
+    assert team.run(run).state == "rejected"
 
 
 def test_service_sends_an_approved_mail_and_files_it_once(team):
