@@ -5,12 +5,17 @@ Each part is imported when it is first used, so that a command loads only what i
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from gateway.config import Config, find_config
+from gateway.core import masking
+from gateway.core.errors import ConfigError
 from gateway.core.plan import ExecutorKind
 from gateway.flow.ports import Backoff
 from gateway.store.migration import migrate
@@ -24,6 +29,18 @@ if TYPE_CHECKING:
     from gateway.service.loop import Service
 
 
+def _learn_secrets(settings: Settings) -> None:
+    """Tell the masking step what the gateway holds: its own secrets, and those of every scope."""
+    masking.learn({f"{name}_SECRET": os.environ.get(name, "").strip() for name in settings.secret_variables})
+    for name in {
+        file for scope in settings.scopes.values() for file in (scope.env_file, scope.preview_env_file) if file
+    }:
+        from gateway.executors.script import read_env_file
+
+        with suppress(ConfigError):
+            read_env_file(settings.folder, name)  # It learns what it reads.
+
+
 class App:
     """The flow's `Context`. Scopes and people follow the file as it changes; the mailbox and `runs` need a restart."""
 
@@ -33,8 +50,11 @@ class App:
         With `even_broken` or `read_only`, an older release's files stay as they are, so no queue may be read.
         """
         self._config = Config(find_config(config))
+        self._learnt: tuple[Settings | None, float] = None, 0
         self.store = Store(self._config.runs_even_if_broken() if even_broken else self.settings.runs)
         self.backoff = Backoff()
+        with suppress(ConfigError):
+            _ = self.settings  # So that the secrets are known to a command that only looks.
         if not (even_broken or read_only):
             from gateway.mail.token_file import TokenFile
 
@@ -42,7 +62,11 @@ class App:
 
     @property
     def settings(self) -> Settings:
-        return self._config.current()
+        settings = self._config.current()
+        if settings is not self._learnt[0] or time.monotonic() > self._learnt[1]:
+            _learn_secrets(settings)
+            self._learnt = settings, time.monotonic() + 1  # An `env_file` changes with no change to the config.
+        return settings
 
     @property
     def channels(self) -> Sequence[Channel]:

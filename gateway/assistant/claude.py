@@ -1,5 +1,6 @@
 """One structured answer from Claude, within a deadline. The SDK takes seconds to import, so it loads on use."""
 
+import json
 import os
 import threading
 import time
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING
 
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.jsontext import Json
+from gateway.core.masking import Masker, mask
 from gateway.core.settings.assistant import AssistantSettings
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
+from gateway.core.tokens import redact
 
 if TYPE_CHECKING:
     from anthropic import APIError
@@ -27,7 +30,19 @@ class Stopped(Exception):
 
 
 def complete(settings: AssistantSettings, system: str, message: str, schema: Json, stop: threading.Event) -> str:
-    """The JSON text of a finished answer. Anything less raises."""
+    """The JSON text of a finished answer. Anything less raises.
+
+    The model gets a numbered mask for each secret, and where it repeats one the secret is put back.
+    """
+    masker: Masker = Masker(lambda _: f"[secret #{len(masker.found) + 1}]", finish=redact)
+    message = json.dumps(masker.value(json.loads(message)), ensure_ascii=False, indent=1)
+    answer = _complete(settings, mask(system, guess=False), message, schema, stop)
+    for secret, stand_in in masker.found.items():
+        answer = answer.replace(stand_in, json.dumps(secret)[1:-1])
+    return answer
+
+
+def _complete(settings: AssistantSettings, system: str, message: str, schema: Json, stop: threading.Event) -> str:
     key = _key(settings)
     import anthropic  # noqa: PLC0415 (library)
 

@@ -123,5 +123,5 @@ class Memory:
 
 def frozen(store: Store, run_id: str) -> tuple[Plan, Shelf]:
     folder = store.folder(run_id)
-    plan = folder.plan(run := folder.read())
+    plan = folder.exact_plan(run := folder.read())
     return plan, {file.name: partial(folder.stored, run, f"files/{file.name}") for file in plan.files}

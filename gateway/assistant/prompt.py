@@ -21,7 +21,6 @@ from gateway.core.plan import CALLER, SEND_EMAIL, Plan
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.core.text import decode
-from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
 from gateway.flow.ports import Context
 from gateway.flow.schemas import declared_schema
@@ -118,7 +117,7 @@ def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
         has_forward=bool(forwarded),
     )
     # As JSON, so that no material can close its own quotation and speak as the person.
-    text = redact(json.dumps({key: value for key, value in message.items() if value}, ensure_ascii=False, indent=1))
+    text = json.dumps({key: value for key, value in message.items() if value}, ensure_ascii=False, indent=1)
     vouched = {*confirmed, *user, *(found for each in earlier.values() for found in address_values(each.plan.payload))}
     mentioned = [*task.material, *(text for each in (*history, turn) for text in each.material)]
     mentioned += [*message["text_files"].values(), *(map(str, dict(forwarded).values()) if forwarded else ())]

@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 from gateway.core import events
+from gateway.core.masking import masked
 from gateway.core.run import Run
-from gateway.core.tokens import redact
 
 _SHORTEST = 10  # Anything shorter is no secret, and would match ordinary words.
 
 
 def conceal(run: Run, value: Any) -> Any:
-    """A JSON value without tokens or the ids of our messages, even where a bounce, person or script quoted them."""
+    """A JSON value without secrets or the ids of our messages, even where a bounce, person or script quoted them."""
     cards = [event.message_id for event in run.of_type(events.ChatSent)]
     ids = [id.strip("<>") for id in run.message_ids + cards if isinstance(id, str)]
     # The part before the @ is the secret; the rest is the gateway's domain.
@@ -24,6 +24,6 @@ def conceal(run: Run, value: Any) -> Any:
             return {clean(key): clean(inner) for key, inner in item.items()}
         if isinstance(item, list | tuple):
             return [clean(inner) for inner in item]
-        return ours.sub("[message id]", redact(item)) if isinstance(item, str) else item
+        return ours.sub("[message id]", item) if isinstance(item, str) else item
 
-    return clean(value)
+    return clean(masked(value))

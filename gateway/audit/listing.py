@@ -12,9 +12,9 @@ from gateway.audit import places
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.filter import PAGE, Filter
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.states import State
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
 from gateway.store.index.runs_table import DAMAGED
 from gateway.store.index.snapshot import Snapshot
@@ -81,7 +81,7 @@ def _entry(row: Mapping[str, Any]) -> Json:
     del entry["fingerprint"]
     outcome = entry.pop("outcome")
     entry |= json.loads(outcome) if outcome else {"approvers": [], "decided_by": []}
-    return entry | {"summary": redact(entry["summary"])}
+    return entry | {"summary": mask(entry["summary"])}
 
 
 # A listing as CSV that is safe to open in a spreadsheet.

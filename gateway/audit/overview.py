@@ -7,9 +7,9 @@ from gateway.core import states
 from gateway.core.approval import held_until
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.run import Run
 from gateway.core.states import State
-from gateway.core.tokens import redact
 from gateway.store.index.runs_table import DAMAGED
 from gateway.store.runs import Store
 
@@ -27,7 +27,7 @@ def open_runs(store: Store, now: datetime) -> dict[str, list[Json]]:
             kind, facts = "stuck", {"state": DAMAGED, "summary": "Its folder is damaged.", "next": remedy}
         else:
             step = next_step(run, now) or ""
-            kind, facts = _kind(run, now), {"state": run.state, "summary": redact(run.terms.summary), "next": step}
+            kind, facts = _kind(run, now), {"state": run.state, "summary": mask(run.terms.summary), "next": step}
         found[kind].append({"run_id": row.run_id, **facts})
     return found
 

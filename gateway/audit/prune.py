@@ -9,6 +9,7 @@ from gateway.core import agenda, record
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.states import State
 from gateway.core.times import stamp
+from gateway.flow import withheld
 from gateway.store.folder import SHARED
 from gateway.store.index.runs_table import Mark
 from gateway.store.loose import LooseMessages
@@ -30,6 +31,7 @@ def prune(store: Store, run_id: str, by: str) -> None:
     heads = [step.head for step in store.steps_of(run_id)]
     report = verify_run(store.root / run_id, heads)
     store.append(record.Pruned(run_id=run_id, by=by, head=report.head if report.ok else None))
+    withheld.forget(store, run_id)
     store.remove(run_id)
 
 

@@ -10,12 +10,12 @@ from gateway.core.agenda import Due
 from gateway.core.errors import GatewayError
 from gateway.core.events import NoticeSent
 from gateway.core.jsontext import Json
+from gateway.core.masking import masked
 from gateway.core.notice_kinds import kind_of
 from gateway.core.result import status
 from gateway.core.run import Notice, Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.executors.process import NotStarted
 from gateway.flow.ports import Channel, Outlet
 from gateway.store.folder import RunFolder
@@ -50,7 +50,7 @@ class NotifyCommand(Channel, Outlet):
 
 def _run(settings: Settings, event: Json) -> None:
     assert settings.notify_command
-    program, news = settings.notify_command[0], redact(jsontext.dump(event).decode()).encode() + b"\n"
+    program, news = settings.notify_command[0], jsontext.dump(masked(event)) + b"\n"
     try:
         exit = run_program(settings, settings.notify_command, news, _TIMEOUT)
     except NotStarted as error:

@@ -1,4 +1,4 @@
-"""What the commands share: options, the config, and printing without tokens."""
+"""What the commands share: options, the config, and printing without secrets."""
 
 import json
 import logging
@@ -10,9 +10,9 @@ import typer
 
 from gateway.client import slim
 from gateway.core.errors import GatewayError
+from gateway.core.masking import mask, masked
 from gateway.core.text import visible
 from gateway.core.times import parse_duration
-from gateway.core.tokens import redact
 
 
 def chosen_config(context: typer.Context, config: Path | None) -> Path | None:
@@ -54,20 +54,20 @@ def seconds_in(text: str) -> float:
 
 
 def say(text: str) -> None:
-    typer.echo(visible(redact(text)))
+    typer.echo(visible(mask(text, guess=False)))
 
 
 def say_json(value: object) -> None:
-    typer.echo(redact(json.dumps(value, indent=2)))
+    typer.echo(json.dumps(masked(value, guess=False), indent=2))
 
 
 def complain(text: str) -> None:
-    typer.echo(visible(redact(text)), err=True)
+    typer.echo(visible(mask(text)), err=True)
 
 
 class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return visible(redact(super().format(record)))
+        return visible(mask(super().format(record)))
 
 
 def start_logging(level: int, *, timed: bool = False) -> None:

@@ -14,12 +14,12 @@ from gateway.cli.runs import print_status
 from gateway.client.local import Local, local_user
 from gateway.core import limits
 from gateway.core.errors import ConfigError, NotFound
+from gateway.core.masking import mask
 from gateway.core.run import MAIL
 from gateway.core.settings import Settings
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.core.times import stamp
-from gateway.core.tokens import redact
 from gateway.flow import manage
 from gateway.flow.outbox import send_answers
 from gateway.flow.queues import Queues
@@ -60,7 +60,7 @@ def resume(reason: Reason = "", config: ConfigOption = None, as_json: JsonOption
 
 
 def _clean(reason: str) -> str:
-    return one_line(redact(reason), limits.SUMMARY_CHARS)
+    return one_line(mask(reason), limits.SUMMARY_CHARS)
 
 
 def digest(config: ConfigOption = None, as_json: JsonOption = False) -> None:

@@ -17,13 +17,13 @@ from gateway.core.binding import Binding, of_the_door
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
 from gateway.core.states import CLAIMED, UNCLAIMED, State
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.core.validation import no_such_scope
-from gateway.flow import execute
+from gateway.flow import execute, withheld
 from gateway.flow.execute import claim_as_caller, record
 from gateway.flow.freeze import key_digest
 from gateway.flow.manage import cancel, look
@@ -85,7 +85,7 @@ class Local:
         return [self.status(run) for run in self.app.store.find(Mark.KEY, key_digest(self.proposer, scope, key))]
 
     def renew(self, run: str, reason: str = "") -> Json:
-        return _proposed(renew(self.app, self._find(run), self.proposer, redact(reason)))
+        return _proposed(renew(self.app, self._find(run), self.proposer, mask(reason)))
 
     def status(self, run: str) -> Json:
         return _status(look(self.app, self._find(run)))
@@ -108,7 +108,13 @@ class Local:
             cause = _unclaimable(self.app.store.folder(run_id).read()) if claim is NotYet.NOT_APPROVED else claim
             raise NotReady(f"Run {run_id} cannot be claimed: {cause}. Do not act.")
         self._working[claim.ticket] = claim.worker
-        frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "payload", "files"})
+        frozen = claim.approval.plan.model_dump(include={"run_id", "plan_hash", "files"})
+        call = binding.call if binding else None
+        frozen["payload"], is_whole = withheld.restored(self.app.store, claim.approval.plan, call)
+        if not is_whole:
+            detail = "Nothing ran: a secret in the call is not the one that was approved, or is lost."
+            self.report(run_id, Report(ticket=claim.ticket, state="failed", detail=detail))
+            raise NotReady(f"Run {run_id} has failed. {detail}")
         frozen["unknown_exit_codes"] = claim.approval.plan.policy.unknown_exit_codes
         seconds = claim.approval.plan.policy.timeout if self._leased else None
         return {"ticket": claim.ticket, **frozen, "lease_seconds": seconds}

@@ -7,9 +7,9 @@ from pydantic import StringConstraints, field_validator
 from gateway.core import jsontext, limits
 from gateway.core.approval import Outcome
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.states import State
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.core.validation import Strict
 
 Ending = Literal["done", "failed", "unknown"]
@@ -29,19 +29,10 @@ class Report(Strict):
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(State(self.state), one_line(redact(self.detail), limits.RISK_CHARS), _redacted(self.result))
+        return Outcome(State(self.state), one_line(mask(self.detail), limits.RISK_CHARS), self.result)
 
 
 def check_result(result: Json) -> None:
     jsontext.check(result)
     if len(jsontext.dump(result)) > limits.RESULT_BYTES:
         raise ValueError(f"it is larger than {limits.in_words(limits.RESULT_BYTES)}")
-
-
-def _redacted(value: Any) -> Any:
-    """`value` with no token in any of its strings."""
-    if isinstance(value, dict):
-        return {redact(key): _redacted(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value

@@ -1,18 +1,21 @@
 """What passes between a channel and the assistant: a user's message that answers no run, and the answer to it."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.reply import Said
 from gateway.core.run import Run
 
 PROPOSER = "assistant"
 WORDS_CHARS = 20_000  # Typed in one message.
 MATERIAL_CHARS = 100_000  # Forwarded or quoted in one message.
+
+_Masked = Annotated[str, AfterValidator(mask)]
 
 
 class _Kept(BaseModel):
@@ -59,8 +62,8 @@ class Ask(_Kept):
 class Point(_Kept):
     """What is said of one task."""
 
-    text: str
-    about: str = ""
+    text: _Masked
+    about: _Masked = ""
     hint: str = ""
 
 

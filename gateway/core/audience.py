@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from gateway.core.asks import asker_of
 from gateway.core.plan import Approver
 from gateway.core.reply import Reply
 from gateway.core.run import Run
@@ -35,7 +36,17 @@ def may_be_told(settings: Settings, run: Run, person: Approver) -> bool:
 
 def may_quote(run: Run, other: Run) -> bool:
     """Whether a mail about `run` may show text of `other`: each of its readers was asked about that too."""
-    return all(map(other.has_asked, run.terms.policy.everyone))
+    return all(was_shown(other, person) for person in run.terms.policy.everyone)
+
+
+def may_carry_over(run: Run, version: Run) -> bool:
+    """Whether a request may show the plan and the words of another version. Naming one opens no other scope's run."""
+    return run.terms.decision_scope == version.terms.decision_scope or may_quote(run, version)
+
+
+def was_shown(run: Run, person: Approver) -> bool:
+    """Whether this very version is for someone's eyes. Those who were asked about an earlier one can only stop it."""
+    return any(map(person.is_same, run.asked)) or asker_of(run) in (person.id, *person.emails)
 
 
 def headers_file(path: str) -> str:

@@ -8,11 +8,11 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 
-from gateway.core import limits
+from gateway.core import jsontext, limits
 from gateway.core.text import one_line
 from gateway.core.tokens import is_secret_name
 from gateway.core.validation import Strict
@@ -38,6 +38,16 @@ class Binding(Strict):
     unbound: Annotated[tuple[_Name, ...], Field(max_length=limits.BOUND_THINGS)] = ()  # The request names these.
     # The payload's entries that say where the call is made, not what it is. A `key` finds its run all the same.
     incidental: dict[_Incidental, _Text] = {}
+    call: dict[str, Any] | None = None  # At the claim: the payload as it was proposed, for the sake of its secrets.
+
+    @field_validator("call")
+    @classmethod
+    def _is_json(cls, call: dict[str, Any] | None) -> dict[str, Any] | None:
+        jsontext.check(call)
+        return call
+
+    def making(self, call: dict[str, Any]) -> Self:
+        return self.model_copy(update={"call": call})
 
 
 def named(kind: str, which: object) -> str:

@@ -15,6 +15,7 @@ from gateway.core import limits, states, tokens
 from gateway.core.binding import named
 from gateway.core.events import Doubt, Held
 from gateway.core.jsontext import Json, sha256
+from gateway.core.masking import mask
 from gateway.core.pause import Pause
 from gateway.core.plan import SHORT_HASH, Approver, Policy, hashed_bytes
 from gateway.core.reply import Reply
@@ -171,7 +172,7 @@ def not_replayed(case: Case, reply: Reply) -> Refusal | None:
 
 
 def kept_words(reply: Reply) -> str:
-    return tokens.redact(reply.reading.words)[: limits.WORDS_CHARS]
+    return mask(reply.reading.words)[: limits.WORDS_CHARS]
 
 
 def in_a_usual_folder(case: Case, reply: Reply) -> Refusal | None:

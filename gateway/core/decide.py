@@ -13,12 +13,12 @@ from gateway.core import events, reply_commands, states, stops
 from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal, kept_words
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.pause import PAUSED
 from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
-from gateway.core.tokens import redact
 from gateway.core.verdict import Command, Verdict
 
 _STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
@@ -79,7 +79,7 @@ def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Even
     record: Json = {
         "file": file,
         "channel": reply.channel,
-        "message_id": redact(reply.message_id),
+        "message_id": mask(reply.message_id),
         "sender": reply.sender,
         "person": person and person.id,
         "verified": verified,
@@ -105,7 +105,7 @@ def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Even
     if verified and run.state is State.FROZEN:
         yield events.Mailed(proof=file)  # We were stopped before we could note it, but here is an answer.
     if refusal:
-        yield events.ReplyRefused(**record, reason=refusal.code, detail=redact(refusal.detail))
+        yield events.ReplyRefused(**record, reason=refusal.code, detail=mask(refusal.detail))
         if reply.reading.reason == "bounce" and (identity["token_matches"] is None or "delivered" in run.last):
             yield events.Bounced(file=file, detail=_bounce_detail(run, reply.reading.words))
         if verified and fault and run.state in states.UNCLAIMED:

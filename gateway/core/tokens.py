@@ -3,8 +3,6 @@
 import hashlib
 import re
 import secrets
-from base64 import b64encode
-from collections.abc import Iterable
 
 _ALPHABET = "abcdefghjkmnpqrstvwxyz0123456789"
 _CHARS = 20  # 100 random bits
@@ -33,22 +31,8 @@ def find(text: str) -> list[str]:
 
 
 def redact(text: str) -> str:
+    """The text without reply tokens. For what leaves, use `masking.mask`, which does this too."""
     return PATTERN.sub("[token]", text)
-
-
-def mask(text: str, values: Iterable[str]) -> str:
-    """The text without tokens or these secrets, also where JSON, a URL, HTML or base64 spells them."""
-
-    def spellings(char: str) -> str:
-        if char.isalnum() and char.isascii():
-            return char
-        escapes = rf"\\{{1,2}}u{ord(char):04x}|%{ord(char):02x}|&#?\w{{2,6}};"
-        return rf"(?:(?i:{escapes})|\\{{0,3}}{re.escape(char)})"
-
-    for value in sorted((value for value in values if len(value) >= 4), key=len, reverse=True):
-        encoded = b64encode(value.encode()).decode().rstrip("=")
-        text = re.sub("|".join("".join(map(spellings, form)) for form in (value, encoded)), "[secret]", text)
-    return redact(text)
 
 
 def is_secret_name(name: str, *, eagerly: bool = False) -> bool:

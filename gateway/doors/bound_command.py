@@ -13,6 +13,7 @@ from gateway.core import limits, tokens
 from gateway.core.binding import Binding, digest, named
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.text import decode
 from gateway.executors.command import is_file, locate, scripts_in
 from gateway.executors.sources import modules_run_by, sources
@@ -77,7 +78,7 @@ def with_preview(bound: Binding, command: str, environment: Mapping[str, str]) -
         )
     except NotStarted as error:
         raise ProposalError(f"The preview did not start: {error}.") from None
-    text, name = preview_of(exit, limits.PREVIEW_SECONDS), named("output", command)
+    text, name = preview_of(exit, limits.PREVIEW_SECONDS), named("output", mask(command))
     shown = {name: tokens.redact(text)} | bound.shown
     return bound.model_copy(update={"digests": bound.digests | {name: digest(text)}, "shown": shown})
 

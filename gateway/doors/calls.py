@@ -13,15 +13,17 @@ from typing import Any, get_type_hints
 
 from gateway.client.endings import Snapshot
 from gateway.client.report import check_result
-from gateway.core import jsontext, tokens
+from gateway.core import jsontext
 from gateway.core.binding import Binding
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.masking import FINGERPRINT, MASK, masked
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.doors import values
 from gateway.doors.bound_function import of_function
 from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by, written_in_closure
+from gateway.doors.reads import only, read_by
 
 
 class Function:
@@ -69,8 +71,8 @@ class Function:
         frozen = values.freeze(value, partial(self.annotation, "return"), "the value")
         result = {"value": frozen.json} if frozen.is_plain else {"typed_value": frozen.json}
         check_result(result)
-        if tokens.find(jsontext.dump(result).decode()):
-            raise ValueError("it holds what looks like a reply token")
+        if masked(result) != result:
+            raise ValueError("it holds what looks like a secret or a reply token")
         return result
 
 
@@ -95,12 +97,19 @@ class Call:
     @property
     def payload(self) -> Json:
         """The call's payload, with the values that its arguments and surroundings have now."""
+        return self.described(whole=False)
+
+    def described(self, *, whole: bool) -> Json:
+        """`whole` adds the attributes that a method does not read. They are bound, and not for the approver's eyes."""
         left_out = {name for name in self._function.not_shown if name in self._bound.arguments}
         payload: Json = {"function": self._function.name, "arguments": self.arguments}
         for part, captured, variables in self._surroundings():
-            if shown := captured.shown(variables):
-                payload[part] = shown
+            shown = captured.shown(variables)
             left_out |= variables.keys() - shown.keys()
+            if part == "object" and not whole:
+                owner = self._bound.arguments[self._function.receiver or ""]
+                shown = only(shown, {("class",), *read_by(self._function.function, owner)})
+            payload |= {part: shown} if shown else {}
         return payload | ({"not_shown": sorted(left_out)} if left_out else {})
 
     def binding(self) -> Binding:
@@ -112,13 +121,20 @@ class Call:
 
     def repeats(self, earlier: Json) -> bool:
         """Whether `earlier` is this call's payload, but for what changes between one call and its repetition."""
-        now = self.payload
-        for part, captured, _ in self._surroundings():
-            then = earlier.get(part, {})
-            now[part] = now.get(part, {})
-            now[part] |= {name: then[name] for name in captured.unstable(now[part]) if name in then}
-        parts = ("function", "arguments", "closure", "object")
-        return len({jsontext.digest([each.get(part, {}) for part in parts]) for each in (now, earlier)}) == 1
+        whole = self.described(whole=True)
+        unstable = {part: captured.unstable(whole.get(part, {})) for part, captured, _ in self._surroundings()}
+
+        def outline(payload: Json) -> str:
+            for part, names in unstable.items():
+                its = payload.get(part, {})
+                lasting = (
+                    name for name in its if name not in names and MASK not in str(earlier.get(part, {}).get(name))
+                )
+                payload = payload | {part: {name: its[name] for name in lasting}}
+            parts = masked([payload.get(part, {}) for part in ("function", "arguments", "closure", "object")])
+            return FINGERPRINT.sub(MASK, jsontext.canonical(parts).decode())
+
+        return outline(earlier) in (outline(self.payload), outline(whole))
 
     def describe(self, text: str | Callable[..., str] | None) -> str | None:
         """`text`, or what it makes of the arguments."""
@@ -126,9 +142,10 @@ class Call:
 
     def changed_since(self, frozen: Json) -> str | None:
         """A variable or an attribute that no longer has the value which that payload shows."""
-        now = self.payload
+        both = (self.payload, self.described(whole=True))
         shown = ((part, *pair) for part in ("closure", "object") for pair in frozen.get(part, {}).items())
-        return next((name for part, name, value in shown if now.get(part, {}).get(name) != value), None)
+        changed = (name for part, name, value in shown if all(now.get(part, {}).get(name) != value for now in both))
+        return next(changed, None)
 
     def bound_to(self, frozen: Json) -> Callable[[], Any]:
         """The function with the values of a claimed payload. Raises ProposalError if that no longer describes it."""

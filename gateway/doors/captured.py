@@ -6,24 +6,29 @@ It cannot be rebuilt, only compared: a call does not start if it has changed sin
 
 import dataclasses
 import dis
+import hashlib
 import inspect
+import os
 from collections.abc import Callable, Collection, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from pydantic import BaseModel, SecretStr
 
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
+from gateway.core.masking import Masker
+from gateway.core.secret_shapes import TOKEN_START, Hint, hint_of, is_secret, is_telling
 from gateway.core.tokens import is_secret_name
-from gateway.doors.masks import looks_secret, mask
 from gateway.doors.writes import Place, within, written_by
 
+_T = TypeVar("_T")
 _DEEPEST = 8
 _LONGEST = 4000  # Bytes of one variable. More is shown as a digest.
 
@@ -112,7 +117,28 @@ def _as_it_is(value: str | int, name: str) -> str | int:
 
 
 def _masked(value: str | int, name: str) -> str | int:
-    return mask(str(value)) if is_secret_name(name) or looks_secret(str(value)) else _as_it_is(value, name)
+    """These names are the programmer's and no agent's, so they are trusted further than those in a payload."""
+    text = str(value := _as_it_is(value, name))
+    is_named = hint_of(name) >= Hint.PASSWORD or (is_secret_name(name) and not is_telling(text))
+    is_shaped = (
+        is_secret(text, Hint.TOKEN) if TOKEN_START.match(text) else len(text) >= 32 and is_secret(text, Hint.KEY)
+    )
+    if is_named or is_shaped:
+        return _stand_in(text)
+    return without_secrets(value) if isinstance(value, str) else value
+
+
+def without_secrets(value: _T) -> _T:
+    """A setting of this program's, without the secrets that show in it or that its environment holds."""
+    held = (text for name, text in os.environ.items() if len(text) >= 8 and hint_of(name) and not is_telling(text))
+    return cast(_T, Masker(_stand_in, also=held).value(value))
+
+
+@lru_cache(maxsize=256)
+def _stand_in(secret: str) -> str:
+    """What the gateway is sent in place of a secret that it has no need of. The plan keeps a keyed hash of this."""
+    slow = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"gateway mask", 100_000)
+    return f"<secret {slow.hex()[:8]}>"
 
 
 def _data(value: Any, name: str, leaf: Callable[[str | int, str], str | int], above: tuple[int, ...] = ()) -> Any:

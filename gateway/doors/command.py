@@ -40,7 +40,7 @@ class Command:
         def bind() -> Binding:
             binding = self.bind(backend)
             claimant.follow = self.found == at_first
-            return binding
+            return binding.making(self.payload(binding))
 
         at_first, claimant = self.found, Claimant(backend, run, timeout, bind=bind)
         return claimant.take()

@@ -17,6 +17,7 @@ from gateway.core import jsontext
 from gateway.core.binding import Binding
 from gateway.core.errors import Damaged, ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.masking import MASK, could_be, has_fingerprint, mask, masked
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import FELL_THROUGH, UNCLAIMED, State
 from gateway.doors import values
@@ -121,8 +122,9 @@ class _Errand:
 
     def bind(self) -> Binding:
         if self.proposal.binding and self.call.changed_since(self.proposal.payload):
-            return self.proposal.binding  # The payload has become untrue, and must not be asked again: `ready` ends it.
-        return self.call.binding()
+            # The payload has become untrue, and must not be asked again: `ready` ends it.
+            return self.proposal.binding.making(self.proposal.payload)
+        return self.call.binding().making(self.proposal.payload)
 
     def ready(self, claim: Claim) -> Callable[[], Any]:
         try:
@@ -142,7 +144,7 @@ class _Errand:
         """What another call of the same run returned."""
         if not isinstance(cause, AlreadyDone):
             raise cause
-        match cause.run.result:
+        match None if MASK in str(cause.run.result) else cause.run.result:  # A masked value is not the one returned.
             case {"value": value}:
                 return value
             case {"typed_value": value} if kind := self.known.annotation("return"):
@@ -182,11 +184,17 @@ class _Errand:
             return False
         # The earliest runs of format 1 hold only this much, even of a function with a closure or an object.
         bare = {"function": f"{function.__module__}.{function.__qualname__}", "arguments": self.call.arguments}
-        if jsontext.canonical(payload) == jsontext.canonical(bare) and run["summary"] == self.bare_summary:
+        shown, bare = jsontext.canonical(payload), masked(bare)
+        if shown == jsontext.canonical(bare) and run["summary"] == mask(self.bare_summary):
             return not (self.proposal.not_before or run["not_before"])
-        if run["state"] in UNCLAIMED or run["summary"] != self.proposal.summary:
+        if run["summary"] != self.proposal.summary and MASK not in run["summary"]:
             return False
+        if run["state"] in UNCLAIMED:  # Formats 1 and 2 show every attribute of an object, read or not.
+            whole = self.call.described(whole=True)
+            return whole != self.proposal.payload and shown == jsontext.canonical(masked(whole))
+        if has_fingerprint(payload.get("arguments")) and could_be(payload, self.proposal.payload):
+            return False  # Only the gateway can tell whether the secrets are the same.
         # Nothing starts from such a run, so this can only replay an ending. A stored run may lack the closure that
         # its scope's schema had no room for.
-        is_stripped = jsontext.canonical(payload) == jsontext.canonical(bare | {"function": self.known.name})
+        is_stripped = shown == jsontext.canonical(bare | {"function": self.known.name})
         return is_stripped or self.call.repeats(payload)

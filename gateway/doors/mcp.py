@@ -15,9 +15,9 @@ from gateway.client.backend import Backend
 from gateway.client.intake import read_files, with_environment
 from gateway.client.waiting import Waiter, silence
 from gateway.core.errors import GatewayError
+from gateway.core.masking import mask
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import UNCLAIMED
-from gateway.core.tokens import redact
 
 LONGEST_WAIT = 50  # Seconds. Many clients give a tool call one minute.
 
@@ -111,4 +111,4 @@ def _readable_errors() -> Iterator[None]:
     try:
         yield
     except (GatewayError, OSError) as error:
-        raise ToolError(redact(str(error))) from None
+        raise ToolError(mask(str(error))) from None

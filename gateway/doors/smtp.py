@@ -16,8 +16,8 @@ from gateway.app import App
 from gateway.client.errors import BadKey, OutOfScope
 from gateway.core import limits, whole_mail
 from gateway.core.errors import GatewayError, ProposalError, RateLimited
+from gateway.core.masking import mask
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.core.validation import parse_address
 from gateway.doors.http.agent import Agent
 from gateway.listening import listen, server_tls
@@ -158,4 +158,4 @@ class _Handler:
 
 def _reply(code: str, text: str) -> str:
     """One line of ASCII, within the 512 characters that RFC 5321 allows."""
-    return textwrap.shorten(f"{code} {one_line(redact(text)).encode('ascii', 'backslashreplace').decode()}", 500)
+    return textwrap.shorten(f"{code} {one_line(mask(text)).encode('ascii', 'backslashreplace').decode()}", 500)

@@ -8,16 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gateway.core import binding, limits, tokens
+from gateway.core import binding, limits
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.plan import Plan, hashed_bytes, plan_hash
 from gateway.core.proposal import Files
 from gateway.core.settings.scope import Scope
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 from gateway.executors.process import Exit, NotStarted, preview_of
-from gateway.executors.script import launch, read_env_file, require_startable, without_secrets
+from gateway.executors.script import launch, read_env_file, require_startable
 
 _REASON_CHARS = 1000
 
@@ -37,7 +38,7 @@ def run_check(scope: Scope, folder: Path, document: Json, files: Files) -> None:
         end = f"took more than {format_duration(timeout)}" if exit.timed_out else f"was killed by signal {-exit.code}"
         raise ConfigError(f"The scope's check {end}. Try again, or mend the check.")
     if exit.code:
-        reason = one_line(tokens.redact(exit.stderr.strip() or exit.stdout), _REASON_CHARS)
+        reason = one_line(mask(exit.stderr.strip() or exit.stdout), _REASON_CHARS)
         raise ProposalError(f"The scope's check refused the proposal: {reason or f'it exited with {exit.code}.'}")
 
 
@@ -50,8 +51,8 @@ def run_preview(scope: Scope, folder: Path, document: Json, files: Files) -> Pre
     variables = read_env_file(folder, scope.preview_env_file)
     timeout = min(limits.PREVIEW_SECONDS, scope.timeout.total_seconds())
     exit = _run("preview", scope.preview, folder, document, files, variables, timeout)
-    text = preview_of(replace(exit, stderr=without_secrets(exit.stderr, variables)), timeout)
-    return Preview(without_secrets(text, variables), binding.digest(text))
+    text = preview_of(replace(exit, stderr=mask(exit.stderr, own=variables)), timeout)
+    return Preview(mask(text, own=variables), binding.digest(text))
 
 
 def _run(

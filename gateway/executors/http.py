@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -17,10 +17,11 @@ from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from gateway.core import binding, jsontext, limits, tokens
+from gateway.core import binding, jsontext, limits
 from gateway.core.approval import Outcome
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask, masked
 from gateway.core.plan import HTTP, Action, Plan
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings import Settings
@@ -76,9 +77,7 @@ class Http(Executor):
             cause = getattr(error, "strerror", None) or type(error).__name__
             return Outcome(State.APPROVED, f"Cannot reach {url.netloc}: {cause}. Nothing was sent.")
         used = VARIABLE.findall(" ".join(action.headers.values()))
-        secrets = [
-            text for name, text in variables.items() if name in used or tokens.is_secret_name(name, eagerly=True)
-        ]
+        secrets = variables | {f"{name}_SECRET": variables[name] for name in used}  # Whatever a header's is called.
         with closing(connection):
             if datetime.now(UTC) >= plan.expires_at:  # Connecting takes time.
                 return Outcome(State.APPROVED, "The request expired before the call could be made.")
@@ -108,7 +107,7 @@ def _tls() -> ssl.SSLContext:
 
 
 def _call(
-    connection: HTTPConnection, plan: Plan, url: SplitResult, own: dict[str, str], secrets: Iterable[str]
+    connection: HTTPConnection, plan: Plan, url: SplitResult, own: dict[str, str], secrets: dict[str, str]
 ) -> Outcome:
     """Make the call. From its first byte on, only a 4xx proves that nothing happened."""
     method, status, answer, is_broken = plan.policy.action.method or "", 0, b"", False
@@ -128,10 +127,10 @@ def _call(
         is_broken |= is_late.is_set()
     if not status:
         return Outcome(State.UNKNOWN, f"{url.netloc} got the call, or part of it, and gave no answer in time.")
-    text = tokens.mask(answer.decode(errors="replace"), secrets)
+    text, output = mask(whole := answer.decode(errors="replace"), own=secrets), masked(_object_in(whole), own=secrets)
     if is_broken or len(answer) > limits.HTTP_ANSWER_BYTES:
-        text = f"{text[:-_MARGIN]}[cut]"
-    result = {"status": status, "body": text, "output": _object_in(text)}
+        text, output = f"{text[:-_MARGIN]}[cut]", None
+    result = {"status": status, "body": text, "output": output}
     if 200 <= status < 300 and not is_broken:
         return Outcome(State.DONE, "", result)
     detail = f"{url.netloc} answered {status}{', and broke off' * is_broken}. {one_line(text, 300)}".strip()

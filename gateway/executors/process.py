@@ -13,8 +13,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.core import limits, tokens
+from gateway.core import limits
 from gateway.core.errors import ProposalError
+from gateway.core.masking import mask
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 
@@ -107,7 +108,7 @@ def preview_of(exit: Exit, timeout: float) -> str:
         raise ProposalError(f"The preview took more than {format_duration(timeout)}.")
     if exit.code:
         end = f"exited with {exit.code}" if exit.code > 0 else f"was killed by signal {-exit.code}"
-        raise ProposalError(f"The preview {end}. {one_line(tokens.redact(exit.stderr), 1000)}".strip())
+        raise ProposalError(f"The preview {end}. {one_line(mask(exit.stderr), 1000)}".strip())
     if exit.is_cut:
         raise ProposalError(f"The preview printed more than {limits.in_words(limits.PREVIEW_BYTES)}. Make it shorter.")
     return exit.stdout

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.core import binding, jsontext, tokens
+from gateway.core import binding, jsontext, masking
 from gateway.core.approval import Outcome
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
@@ -133,10 +133,6 @@ def settings_in(folder: Path, env_file: str | None) -> dict[str, str]:
     return {}
 
 
-def without_secrets(text: str, variables: dict[str, str]) -> str:
-    return tokens.mask(text, [value for name, value in variables.items() if tokens.is_secret_name(name, eagerly=True)])
-
-
 def require_startable(command: Sequence[str], folder: Path, key: str, search_path: str | None = None) -> None:
     program = program_path(folder, command[0])
     if (found := shutil.which(program)) is None:
@@ -173,9 +169,9 @@ def launch(
 
 
 def _outcome(plan: Plan, exit: Exit, variables: dict[str, str]) -> Outcome:
-    stdout, stderr = without_secrets(exit.stdout, variables), without_secrets(exit.stderr, variables)
-    result: Json = {"exit_code": exit.code, "stdout": stdout, "stderr": stderr, "output": _json_output(stdout)}
-    last_words = one_line(_last_line(stderr), 300)
+    printed = {"stdout": exit.stdout, "stderr": exit.stderr, "output": _json_output(exit.stdout)}
+    result: Json = {"exit_code": exit.code, **masking.masked(printed, own=variables)}
+    last_words = one_line(_last_line(result["stderr"]), 300)
     if exit.timed_out:
         return Outcome(State.UNKNOWN, f"The script was stopped after {format_duration(plan.policy.timeout)}.", result)
     if exit.code < 0:
@@ -217,7 +213,8 @@ def read_env_file(folder: Path, name: str | None) -> dict[str, str]:
             text = line.original.string
             number = line.original.line + text[: -len(text.lstrip())].count("\n")
             raise ConfigError(f"Cannot read line {number} of {path}. Write it as NAME=value, with any quote closed.")
-    return {line.key: line.value for line in lines if line.key and line.value is not None}
+    masking.learn(variables := {line.key: line.value for line in lines if line.key and line.value is not None})
+    return variables
 
 
 # Whether the system could start an executable file. Its own errors, "No such file" and "Exec format", mislead.

@@ -3,7 +3,7 @@
 import logging
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from gateway.core.checks import Refusal
 from gateway.core.errors import Damaged, GatewayError, NotFound, WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
+from gateway.core.masking import mask, masked
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
 from gateway.executors.ports import Job
-from gateway.flow import binding, machine, restore
+from gateway.flow import binding, machine, restore, withheld
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import WITNESS_LOCK, Context
 from gateway.flow.review import case_of
@@ -147,6 +148,7 @@ def act(context: Context, claim: WorkerClaim) -> Outcome:
 
 def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
+    outcome = replace(outcome, detail=mask(outcome.detail), result=masked(outcome.result))
     with context.store.folder(run_id).edit() as change:
         run = change.run
         if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):
@@ -161,6 +163,8 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     if run.ending and run.ending.reason == "resolved" and "late_result" not in run.last:
         run = _record_after_resolve(context, run_id, outcome)
     forget(context, run_id)
+    if run.state is State.DONE:
+        withheld.forget(context.store, run_id)
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)
     return run
 

@@ -8,7 +8,7 @@ from gateway.core import agenda, events, jsontext, line, schedule, tokens
 from gateway.core.binding import PREVIEW
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
-from gateway.core.plan import FORMAT, Approver, Policy, plan_hash, terms_of
+from gateway.core.plan import CALLER, FORMAT, Approver, Policy, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.roster import Occasion, refuse_unjudgeable
 from gateway.core.run import Run
@@ -16,7 +16,7 @@ from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
 from gateway.executors.check import run_check, run_preview
 from gateway.executors.ports import Prepared
-from gateway.flow import front_matter
+from gateway.flow import front_matter, withheld
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
 from gateway.flow.schemas import check_payload, labels_of, properties_of
@@ -33,7 +33,9 @@ _MOST_TOKEN_LOOKALIKES = 500
 class Draft:
     """A proposal that is fit to be frozen."""
 
-    proposal: Proposal
+    proposal: Proposal  # As the plan keeps it.
+    given: Proposal  # With its secrets.
+    given_digests: tuple[str, str]  # Its effect's and its own, as formats 1 and 2 have them. They are never stored.
     files: Files
     proposer: str
     policy: Policy
@@ -57,6 +59,14 @@ class Draft:
     def with_findings(self, other: "Draft") -> Self:
         """This draft, with what the scope's preview printed for another of the same proposal."""
         return replace(self, bound=other.bound, shown=other.shown)
+
+    @property
+    def effect_digests(self) -> tuple[str, ...]:
+        return self.effect_digest, self.given_digests[0]
+
+    @property
+    def proposal_digests(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([self.proposal_digest, self.given_digests[1]]))
 
     @property
     def start(self) -> datetime | None:
@@ -87,11 +97,13 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
     prepared = context.executor(scope.executor).prepare(scope, proposal, files)
     contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
-    effect = jsontext.digest([name, proposal.payload, contents])
+    given, is_callers = proposal, scope.executor == CALLER
+    proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
+    effect, whole = own_digests = _digests(proposal, contents, proposer)
     key = key_digest(proposer, name, proposal.key) if proposal.key else None
     earlier = context.store.line(filter(None, [renews, proposal.revises]), [(Mark.KEY, key), (Mark.EFFECT, effect)])
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
-    occasion = Occasion(proposal.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
+    occasion = Occasion(given.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
     refuse_unjudgeable(settings, name, occasion)
     policy = policy_of(context, name, occasion)
     if policy is None:
@@ -104,12 +116,10 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     if (door := proposal.binding) and not policy.action.is_callers:
         raise ProposalError(f"The gateway itself carries out the scope {name}. Leave out `binding`.")
     digests = door.digests if door else context.executor(scope.executor).bound(policy.action)
-
-    lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
-    details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
-    details += sorted(proposal.additions().items())
     return Draft(
         proposal,
+        given,
+        own_digests if given == proposal else _digests(given, contents, proposer),
         files,
         proposer,
         policy,
@@ -117,7 +127,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         labels_of(scope),
         listing,
         effect_digest=effect,
-        proposal_digest=jsontext.digest([proposer, effect, details]),
+        proposal_digest=whole,
         key_digest=key,
         asked={"by": proposer},
         authors=authors,
@@ -127,6 +137,14 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         unbound=door.unbound if door else (),
         renews=renews,
     )
+
+
+def _digests(proposal: Proposal, contents: object, proposer: str) -> tuple[str, str]:
+    """The digests of what would happen, and of everything that was proposed."""
+    effect = jsontext.digest([proposal.decision_scope, proposal.payload, contents])
+    lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
+    details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
+    return effect, jsontext.digest([proposer, effect, [*details, *sorted(proposal.additions().items())]])
 
 
 def refuse_untimely(context: Context, draft: Draft) -> None:
@@ -175,6 +193,8 @@ def freeze(context: Context, draft: Draft) -> Run:
         _refuse_oversized_request(context, folder.RunFolder(staged))
         if draft.proposal.revises:
             refuse_revision(store.folder(draft.proposal.revises).read())
+        if draft.given.payload != draft.proposal.payload:
+            withheld.keep(store, document["run_id"], draft.given.payload)
         store.publish(staged, document["run_id"])
     run = store.folder(document["run_id"]).read()
     link_to_parent(context, run)

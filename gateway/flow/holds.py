@@ -11,13 +11,14 @@ from datetime import UTC, datetime
 from gateway.core import decide, events, line, stops
 from gateway.core.asks import PROPOSER, Ask, Origin
 from gateway.core.jsontext import sha256
+from gateway.core.masking import mask
 from gateway.core.plan import Approver
 from gateway.core.reply import Gesture, Place, Reply, Said
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.times import stamp
-from gateway.core.tokens import new_token, redact
+from gateway.core.tokens import new_token
 from gateway.core.verdict import Objection
 from gateway.flow.ports import Context
 from gateway.flow.review import case_of, on_its_own
@@ -30,7 +31,7 @@ _QUOTED_CHARS = 300
 
 def keep(context: Context, id: str, said: Said, origin: Origin, words: str, raw: bytes, **more: object) -> Entry[Loose]:
     """Store a loose message, unless a copy of it is stored."""
-    kept, quote = LooseMessages(context.store).kept, one_line(redact(words), _QUOTED_CHARS)
+    kept, quote = LooseMessages(context.store).kept, one_line(mask(words), _QUOTED_CHARS)
     fields = {"id": id, "said": said, "origin": origin, "quote": quote, "read_at": datetime.now(UTC), **more}
     return kept.get(id) or kept.put(id, Loose.model_validate(fields | {"token": new_token()}), raw)
 

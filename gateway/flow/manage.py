@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from gateway.core import agenda, events, reply_commands, states
 from gateway.core.errors import WrongState
 from gateway.core.events import ENDINGS
+from gateway.core.masking import mask
 from gateway.core.run import Run
 from gateway.core.states import State
-from gateway.core.tokens import redact
 from gateway.flow import execute
 from gateway.flow.ports import Context
 from gateway.flow.review import review
@@ -31,7 +31,7 @@ def cancel(context: Context, run_id: str, by: str, reason: str = "") -> Run:
         for run in (line := _own_versions(named, store.line_of(named))):
             with store.folder(run.id).edit() as change:
                 if change.run.state in states.UNCLAIMED:
-                    change.record(ENDINGS[State.CANCELLED](by=by, reason="withdrawn", detail=redact(reason)))
+                    change.record(ENDINGS[State.CANCELLED](by=by, reason="withdrawn", detail=mask(reason)))
                     cancelled.append(change.run)
                 elif agenda.goes_on(change.run):
                     change.record(events.NotRenewed(detail=f"It was cancelled by {by}."))
@@ -66,7 +66,7 @@ def resolve(context: Context, run_id: str, outcome: State, by: str, reason: str 
                 # A failed run can be renewed, and then the action might happen twice.
                 raise WrongState(f"The script of run {run_id} is still running. End it before you call it failed.")
             result = run.ending.result if run.ending else None
-            change.record(ENDINGS[outcome](by=by, reason="resolved", detail=redact(reason), result=result))
+            change.record(ENDINGS[outcome](by=by, reason="resolved", detail=mask(reason), result=result))
     finally:
         if vacancy:
             vacancy.release()

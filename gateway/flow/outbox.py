@@ -12,11 +12,11 @@ from gateway.core import agenda, events, states
 from gateway.core.asks import Answer
 from gateway.core.audience import Audience, may_be_told
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.masking import mask
 from gateway.core.notice_kinds import kind_of
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
-from gateway.core.tokens import redact
 from gateway.flow import holds
 from gateway.flow.ports import Context, Outlet
 from gateway.flow.queues import Queues
@@ -199,7 +199,7 @@ def _note_sent(folder: RunFolder, notice: Notice, sent: events.NoticeSent) -> Ru
 
 
 def _note_deferred(folder: RunFolder, notice: Notice, via: str, error: GatewayError) -> None:
-    maybe_sent, detail = isinstance(error, OutcomeUnknown), redact(str(error))
+    maybe_sent, detail = isinstance(error, OutcomeUnknown), mask(str(error))
     if maybe_sent or via not in notice.deferred:  # Once is enough for the log, however long the outage.
         with folder.edit() as change:
             change.record(events.NoticeDeferred(key=notice.key, via=via, detail=detail, maybe_sent=maybe_sent))
@@ -209,10 +209,10 @@ def _note_dropped(folder: RunFolder, notice: Notice, via: str, detail: str, *, i
     with folder.edit() as change:
         if via not in change.run.notices[notice.key].unsent:  # Another channel's thread saw to it.
             return change.run
-        change.record(events.NoticeDropped(key=notice.key, via=via, detail=redact(detail)))
+        change.record(events.NoticeDropped(key=notice.key, via=via, detail=mask(detail)))
         if is_failure and (notice.kind, via, change.run.state) == ("request", MAIL, State.FROZEN):
             cancelled = events.ENDINGS[State.CANCELLED]
-            change.record(cancelled(by="gateway", reason=Undeliverable.code, detail=redact(detail)))
+            change.record(cancelled(by="gateway", reason=Undeliverable.code, detail=mask(detail)))
     if is_failure:
         log.warning("%s: the %s notice was not sent by %s: %s", change.run.id, notice.kind, via, detail)
     return change.run

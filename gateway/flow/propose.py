@@ -21,7 +21,7 @@ from gateway.core.errors import (
 )
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
-from gateway.flow import freeze, outbox, restore
+from gateway.flow import freeze, outbox, restore, withheld
 from gateway.flow.freeze import Draft
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, review
@@ -228,7 +228,7 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
     if may_follow and (draft.proposal.revises or (awaits_changes and implied)) == latest.id:
         # The digest stays that of the proposal as it came, so that its replay finds this revision.
         return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
-    for run_id in store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):  # A replay of a version since corrected.
+    for run_id in _proposed_as(context, draft, limit=1):  # A replay of a version since corrected.
         return store.folder(run_id).read()
     remedy = "To correct it, name that run in `revises`." if may_follow else "See `gateway show` for what it was."
     remedy = f"Go on from run {latest.successor}." if latest.successor else remedy
@@ -239,8 +239,8 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
 
 def _same_action(context: Context, latest: Run, draft: Draft) -> Run | Draft | None:
     """What a key leads to if its latest run is this very action, however it is worded and wherever it is asked from."""
-    proposal, is_retry = draft.proposal, latest.frozen.proposal_sha256 == draft.proposal_digest
-    is_moved = latest.frozen.effect_sha256 != draft.effect_digest
+    proposal, is_retry = draft.proposal, latest.frozen.proposal_sha256 in draft.proposal_digests
+    is_moved = latest.frozen.effect_sha256 not in draft.effect_digests
     if not is_retry:
         is_timed_alike = (latest.terms.not_before, latest.terms.allow_duplicate) == (
             draft.start,
@@ -260,9 +260,9 @@ def _same_action(context: Context, latest: Run, draft: Draft) -> Run | Draft | N
 def _differs_only_in_place(context: Context, run: Run, draft: Draft) -> bool:
     if not (door := draft.proposal.binding) or not door.incidental or run.terms.files or draft.files:
         return False
-    payloads = (context.store.folder(run.id).plan(run).payload, draft.proposal.payload)
-    then, now = ({key: value for key, value in one.items() if key not in binding.INCIDENTAL} for one in payloads)
-    return jsontext.digest(then) == jsontext.digest(now)
+    payloads = (context.store.folder(run.id).exact_plan(run).payload, draft.proposal.payload, draft.given.payload)
+    then, *now = ({key: value for key, value in one.items() if key not in binding.INCIDENTAL} for one in payloads)
+    return jsontext.digest(then) in map(jsontext.digest, now)
 
 
 def _binds_alike(run: Run, draft: Draft) -> bool:
@@ -275,27 +275,32 @@ def _twin(context: Context, draft: Draft) -> Run | None:
     """The open run with the same proposal. Past its start time, a proposal is a retry, and finds an ended run too."""
     twin = _open_twin(context, draft)
     if not twin and draft.start and draft.start <= datetime.now(UTC):
-        for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=1):
+        for run_id in _proposed_as(context, draft, limit=1):
             return context.store.folder(run_id).read()
     return twin
 
 
 def _open_twin(context: Context, draft: Draft) -> Run | None:
-    for run_id in context.store.find(Mark.PROPOSAL, draft.proposal_digest, limit=20 if draft.proposal.binding else 3):
+    for run_id in _proposed_as(context, draft, limit=20 if draft.proposal.binding else 3):
         with suppress(Damaged):  # A damaged run never starts.
             if (run := review(context, run_id)).is_open and _binds_alike(run, draft):
                 return run
     return None
 
 
+def _proposed_as(context: Context, draft: Draft, limit: int) -> list[str]:
+    return [run for one in draft.proposal_digests for run in context.store.find(Mark.PROPOSAL, one, limit=limit)]
+
+
 def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
     """A run's plan as a proposal again. A scheduled time is kept if it is still to come, and otherwise dropped."""
     folder = context.store.folder(run.id)
-    plan = folder.plan(run)
+    plan = folder.exact_plan(run)
     scope = context.settings.scopes.get(plan.decision_scope)
     lifetime = plan.expires_at - plan.due_at
     asked_for_less = scope and lifetime < min(scope.expires_in, timedelta(seconds=plan.policy.expires_in))
     same = plan.model_dump(include=Proposal.model_fields.keys() - {"files", "revises"})
+    same["payload"] = withheld.restored(context.store, plan)[0]
     if schedule.time_to_go(plan.not_before, datetime.now(UTC)):
         same["expires_in"] = min(lifetime, scope.expires_in) if scope and lifetime != schedule.WINDOW else None
     else:

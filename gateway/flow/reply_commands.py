@@ -10,10 +10,10 @@ from typing import Any
 
 from gateway.core import events, reply_commands
 from gateway.core.errors import ConfigError, Damaged, ProposalError, RateLimited, WrongState
+from gateway.core.masking import mask
 from gateway.core.proposal import Files, Proposal, make_proposal
 from gateway.core.run import Run
 from gateway.core.states import State
-from gateway.core.tokens import redact
 from gateway.core.verdict import Command
 from gateway.flow import manage, propose, restore
 from gateway.flow.ports import Context
@@ -31,7 +31,7 @@ def grant(context: Context, run_id: str) -> Run:
             _grant(context, run, wished)
         except (ProposalError, ConfigError, WrongState, Damaged, RateLimited) as error:
             with context.store.folder(run_id).edit() as change:
-                change.record(events.NotGranted(file=wished.file, detail=redact(str(error))))
+                change.record(events.NotGranted(file=wished.file, detail=mask(str(error))))
             log.info("%s: what %s asked for was not done: %s", run_id, wished.person, error)
     return run
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import schedule
-from gateway.core.audience import may_quote
+from gateway.core.audience import may_carry_over, may_quote
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.events import Event, Held
 from gateway.core.jsontext import sha256
@@ -39,6 +39,7 @@ class Background:
 
     parent: tuple[RunFolder, Run] | None = None  # The run that this one revises or renews.
     earlier: dict[str, str] = field(default_factory=dict)  # What that run's request showed of the things that it bound.
+    is_parent_private: bool = False  # It is of another scope, and these readers were not asked about it.
     twins: list[Twin] = field(default_factory=list)  # The same payload: one that ran, one that is open.
     lookalikes: list[Lookalike] = field(default_factory=list)  # For a mail, in place of twins.
     blocked: list[str] = field(default_factory=list)  # Its recipients whom the duplicate lock would skip.
@@ -59,6 +60,7 @@ def doubts_of(store: Store, run: Run) -> Doubts:
     """The run's doubts, each with its writer and words. The words of a loose message are never shown."""
     standing = run.doubts[-_MOST_DOUBTS:]
     versions = store.readable({doubt.about for doubt in standing if isinstance(doubt, Held) and doubt.about})
+    versions = [version for version in versions if may_carry_over(run, version)]
     words = {version.message_of(reply): reply.words for version in (run, *versions) for reply in version.replies}
     return list(dict.fromkeys((doubt.person or "", words.get(run.message_of(doubt), "")) for doubt in standing))
 
@@ -71,6 +73,7 @@ def gather(store: Store, run: Run) -> Background:
 
     known = Background((store.folder(parent.id), parent) if (parent := read(run.terms.parent)) else None)
     known.doubts = doubts_of(store, run)
+    known.is_parent_private = bool(parent and not may_carry_over(run, parent))
     with suppress(Damaged):
         known.earlier = store.folder(parent.id).plan(parent).shown if parent else {}
     if run.terms.policy.action.is_mail:

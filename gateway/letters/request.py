@@ -13,6 +13,7 @@ from gateway.core import agenda, limits
 from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged
 from gateway.core.jsontext import Json, digest
+from gateway.core.masking import MASK, file_for_readers
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan, Terms
 from gateway.core.proof import Proof
@@ -40,6 +41,8 @@ def write_request(settings: Settings, folder: RunFolder, run: Run, to: list[str]
     mail = Outgoing.model_validate(plan.prepared) if plan.policy.action.is_mail else None
     subject = request_subject(say, mail.subject if mail else plan.summary, plan.tag)
     enclosed, originals = preview.enclosures(mail, files, largest := settings.mailbox.largest_mail)
+    enclosed = {name: file_for_readers(content) for name, content in enclosed.items()}
+    originals = {} if _masks_a_mail(plan, enclosed) else originals
     room = largest and largest * 2 // 3 - sum(map(len, originals.values()))  # Files grow in base64.
     attachments, shown = enclosed | originals, exhibits(enclosed, room)
     if findings.has_preview(plan) and not mail:  # It stands for such a file. A saved plan holds secrets in clear.
@@ -108,6 +111,7 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
     found += findings.warnings(say, run, plan, background)
     if plan.policy.action.is_mail:
         found += preview.warnings(say, Outgoing.model_validate(plan.prepared), background)
+        found += [say("warning.masked")] if _masks_a_mail(plan, files) else []
     for twin in background.twins:
         key = "twin_open" if twin.state in UNCLAIMED else "twin_ran" if twin.state is State.DONE else "twin_maybe_ran"
         key, summary = (key, one_line(twin.quotable.summary, 100)) if twin.quotable else ("twin_elsewhere", "")
@@ -116,6 +120,10 @@ def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backgr
         found.append(say("warning.hidden"))
     hiding = (name for name, content in files.items() if payload.hides_any(_inspected(content)))
     return list(dict.fromkeys([*found, *(say("warning.hidden_in_file", name=name) for name in hiding)]))
+
+
+def _masks_a_mail(plan: Plan, files: dict[str, bytes]) -> bool:
+    return MASK in str(plan.prepared) or any(MASK.encode() in content for content in files.values())
 
 
 def _lead(say: Wording, run: Run, plan: Plan, background: Background) -> str:
@@ -181,6 +189,8 @@ def _changes_nothing(run: Run, background: Background) -> bool:
 
 def what_changed(say: Wording, plan: Plan, files: dict[str, bytes], background: Background) -> list[changes.Change]:
     """How a plan differs from its earlier version."""
+    if background.is_parent_private:
+        return []
     found = []
     if plan.revises and background.parent:
         folder, parent = background.parent
@@ -222,4 +232,4 @@ def _outline(say: Wording, plan: Plan, files: dict[str, bytes], others: dict[str
 
 
 def _inspected(content: bytes) -> str | None:
-    return text_of(content) if len(content) <= _INSPECTED_BYTES else None
+    return text_of(file_for_readers(content)) if len(content) <= _INSPECTED_BYTES else None

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from gateway.core.asks import PROPOSER
+from gateway.core.masking import Masker
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line, visible
@@ -142,4 +143,7 @@ def _environment(*, for_mail: bool) -> "jinja2.Environment":
 
 
 def _shown(value: object) -> object:
-    return visible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+    if not isinstance(value, str):
+        return value
+    text = Masker(guess=False).value(value)
+    return type(value)(text) if hasattr(value, "__html__") else visible(text)

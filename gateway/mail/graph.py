@@ -12,10 +12,10 @@ from urllib.parse import quote
 import requests
 
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.masking import mask
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.core.times import stamp
-from gateway.core.tokens import redact
 from gateway.mail.addressing import addressed_to
 from gateway.mail.ports import Credentials, Delivery
 from gateway.mail.web import post_once
@@ -63,7 +63,7 @@ class Graph:
             said = "{code}: {message}".format_map(response.json()["error"])
         except (ValueError, KeyError, TypeError):
             said = "no reason given"
-        text = f"{_NAME} answered {status}: {redact(one_line(said, 300)).rstrip('.')}."
+        text = f"{_NAME} answered {status}: {one_line(mask(said), 300).rstrip('.')}."
         if status in (400, 413):
             return Undeliverable(text)
         if status in (401, 403, 404):

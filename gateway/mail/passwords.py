@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
+from gateway.core import masking
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import Login, MailboxSettings
@@ -32,6 +33,7 @@ class Password:
     def secret(self) -> str:
         if self._cached is None:
             self._cached = self._fetch()
+            masking.learn({"password": self._cached})
         return self._cached
 
     def refused(self) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.masking import mask
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.mail.ports import Credentials, Delivery, Rebuff
 from gateway.mail.tls import tls_context, untrusted, what_to_check
 
@@ -139,7 +139,7 @@ class SmtpSession:
 
 def _rebuff(code: int, text: bytes) -> Rebuff:
     passes = code < 500 or text.startswith(b"5.4.5")  # RFC 3463: congestion. Gmail means its daily limit.
-    return Rebuff(passes, redact(one_line(f"{code} {text.decode(errors='replace')}", 300)))
+    return Rebuff(passes, mask(one_line(f"{code} {text.decode(errors='replace')}", 300)))
 
 
 def _encoded(text: str) -> str:

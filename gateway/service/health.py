@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.states import State
 from gateway.core.times import stamp
-from gateway.core.tokens import redact
 from gateway.flow.ports import Context
 from gateway.store.pause import standing_pause
 
@@ -62,7 +62,7 @@ class Outages:
             self.ended("reading")
 
     def met(self, part: str, error: Exception) -> None:
-        detail, known = redact(str(error)), outage_of(self._context, part)
+        detail, known = mask(str(error)), outage_of(self._context, part)
         if known.get("detail") == detail:
             return
         outage = {"since": known.get("since", stamp(datetime.now(UTC))), "detail": detail}

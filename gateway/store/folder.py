@@ -19,6 +19,7 @@ from gateway.core import eventlog, events
 from gateway.core.audience import APART, Audience
 from gateway.core.errors import Damaged, WrongState
 from gateway.core.jsontext import dump, sha256
+from gateway.core.masking import for_readers
 from gateway.core.plan import Plan
 from gateway.core.result import RESULT_FILE, result_document
 from gateway.core.run import Run
@@ -133,6 +134,11 @@ class RunFolder:
         return content
 
     def plan(self, run: Run) -> Plan:
+        """The plan with its secrets masked, so that whatever shows it cannot forget."""
+        return for_readers(self.exact_plan(run))
+
+    def exact_plan(self, run: Run) -> Plan:
+        """The plan as it was frozen: to compare, or to propose again."""
         return Plan.model_validate_json(self.stored(run, PLAN))
 
     def worker_lock(self) -> Lock | None:

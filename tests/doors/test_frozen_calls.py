@@ -145,7 +145,8 @@ def test_objects_of_one_class_do_not_share_an_approval(site, local):
         async def pay(self, cents: int):
             return self._name
 
-        def refund(self, cents): ...
+        def refund(self, cents):
+            return self._name
 
     run = asked(asyncio.run, Bank("sandbox").pay(10))
     answer(site)
@@ -153,6 +154,53 @@ def test_objects_of_one_class_do_not_share_an_approval(site, local):
     assert asyncio.run(Bank("sandbox").pay(10)) == "sandbox"
     bound = requires_approval("refund", gateway=local, timeout=0)(Bank("other").refund)
     assert site.plan(asked(bound, 1))["payload"]["object"]["_name"] == "other"
+
+
+@dataclass
+class Desk:
+    till: str
+    diary: str
+
+
+def greeting_of(clerk):
+    return clerk.greeting
+
+
+class Clerk:
+    def __init__(self, chat):
+        self.desk, self.chat, self._fee, self.greeting = Desk("till 4", "dentist at 3"), chat, 30, "Hola"
+
+    @property
+    def fee(self):
+        return self._fee
+
+    def refund(self, cents):
+        return [f"{greeting_of(self)} {self.desk.till} {part - self.fee}" for part in [cents]]
+
+
+@pytest.mark.promise(1, 9)
+def test_a_method_shows_what_it_reads_and_binds_the_rest(site, local):
+    one, other = (requires_approval("refund", gateway=local, timeout=0)(Clerk(chat).refund) for chat in "ab")
+    shown = site.plan(run := asked(one, 100))["payload"]["object"]
+    assert shown == {"class": "Clerk", "desk": {"till": "till 4"}, "_fee": 30, "greeting": "Hola"}
+    answer(site)
+    assert asked(other, 100) != run
+    assert one(100) == ["Hola till 4 70"]
+
+
+@pytest.mark.promise(1, 9)
+def test_calls_that_differ_only_in_a_secret_share_neither_an_approval_nor_a_key(site, local):
+    @requires_approval("refund", gateway=local, timeout=0, key="k")
+    def log_in(password):
+        return len(password)
+
+    run = asked(log_in, "plum")
+    answer(site)
+    for _ in ("before it ran", "after"):
+        with pytest.raises(gateway.ProposalError, match="other content"):
+            log_in("pears")
+        assert log_in("plum") == 4
+    assert b"plum" not in b"".join(path.read_bytes() for path in (site.runs / run).rglob("*") if path.is_file())
 
 
 @pytest.mark.promise(9)

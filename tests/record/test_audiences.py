@@ -9,6 +9,8 @@ from gateway.audit.verify import verify_run
 from gateway.channels.digests import occasions
 from gateway.core.eml import texts
 from tests.audit.rewrite import rewritten
+from tests.bench import GATEWAY
+from tests.bench.messages import compose
 from tests.record.moves import command
 from tests.send_email.office import Office
 from tests.site import ANA, GABRIEL, SOFI, text_of
@@ -107,3 +109,31 @@ def test_warning_of_a_similar_mail_quotes_it_only_to_those_who_were_asked_about_
     shown = text_of(site.bench.messages(ANA)[0])
     assert ("A similar mail" in shown, "hearing" in shown) == (True, False)
     assert f"hold text of these runs, which are not in it: {hearing}" in export(site, "out")[1]
+
+
+def test_a_revision_in_another_scope_shows_neither_side_the_others_text(site):
+    site.scope("hr", approvers=[ANA], executor="caller")
+    first = site.propose(decision_scope="hr", summary="Dismiss Sofi", payload={"cause": "theft"})
+    site.reply(first, "Wait, is the evidence solid?", ANA)
+    site.poll()
+    second = site.propose(summary="Buy Initech", revises=first)
+    site.bench.send(compose(ANA, GATEWAY, "Wait", "Stop everything"), ANA)
+    site.poll()
+    to_ana, to_gabriel = ("".join(map(text_of, site.bench.messages(user))) for user in (ANA, GABRIEL))
+    assert site.state(second) != "done"
+    assert "A later version" in to_ana
+    assert [text for text in ("Initech", site.plan(second)["reply_token"]) if text in to_ana] == []
+    assert [text for text in ("Sofi", "theft", "evidence") if text in to_gabriel] == []
+
+
+def test_a_mail_leaves_whole_and_its_preview_says_what_it_masks(site):
+    site.scope("mail", approvers=[GABRIEL], executor="send_email")
+    text = "The wifi password: sunshine99. The database is postgres://app:Tq7vex9Lorn@db/shop"
+    payload, files = {"to": [SOFI], "subject": "Access", "text": text}, {"db.ini": b"password = Hb4run8Kelt\n"}
+    run = site.propose(files, decision_scope="mail", payload=payload)
+    preview = "".join(texts(site.request(run).as_bytes()))
+    assert [one for one in ("sunshine99", "Tq7vex9Lorn", "Hb4run8Kelt") if one in preview] == ["sunshine99"]
+    assert "Its recipients get that whole" in preview
+    assert site.approve(run) == "done"
+    assert text in text_of(sent := site.bench.messages(SOFI)[0])
+    assert next(sent.iter_attachments()).get_payload(decode=True) == files["db.ini"]

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gateway.core.asks import asker_of
+from gateway.core.masking import file_for_readers, mask
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan
 from gateway.core.run import Run
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
-from gateway.core.tokens import redact
 from gateway.letters import Background, changes, findings, needs, payload, preview, request
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder
@@ -47,7 +47,8 @@ def card(
     say: Wording, folder: RunFolder, run: Run, background: Background, room: int, joiner: str, *, has_buttons: bool
 ) -> tuple[str, bool]:
     """The card's text, and whether it can approve."""
-    plan, files = folder.plan(run), request.frozen_files(folder, run)
+    plan = folder.plan(run)
+    files = {name: file_for_readers(content) for name, content in request.frozen_files(folder, run).items()}
     how = say("card.futile") if is_futile(run, background) else "" if has_buttons else say("card.how")
     above, below = _warnings(say, run, plan, files, background) + _content(say, plan), _terms(say, run, plan)
     text, unseen = body(plan), say("card.files_in_mail") if _files(plan) else ""
@@ -64,7 +65,7 @@ def card(
             texts[len(above) : len(above)] = words
             lines = [first, *_opening(say, run, plan, title_chars), *texts, *_closing(say, plan), last]
             whole = "\n".join(filter(None, lines)).replace("\n", joiner)
-            if length(shown := redact(whole)) <= room:
+            if length(shown := mask(whole, guess=False)) <= room:
                 return "" if is_whole and shown != whole else shown
             spare = [each for each in lists if each.shown > (each.least if title_chars > 30 else 0)]
             longest = max(spare, key=lambda each: len(each.text(say)), default=None)

@@ -10,10 +10,10 @@ from gateway.core import acknowledgements, reply_commands, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.listings import Item
+from gateway.core.masking import mask
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.letters.background import Doubts
 from gateway.letters.notice import in_brief
 from gateway.letters.request import scheduled_for
@@ -40,7 +40,7 @@ def note(say: Wording, run: Run, notice: Notice, person: Approver, doubts: Doubt
         lines.insert(2, say(f"typed.{ways[0]}"))
     lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")
     whole = len(lines)
-    while length(text := redact("\n".join(lines))) > TEXT - 100:
+    while length(text := mask("\n".join(lines), guess=False)) > TEXT - 100:
         lines.pop()
     return text if len(lines) == whole else f"{text}\n{say('card.more', count=whole - len(lines))}"
 
@@ -56,14 +56,14 @@ def numbered(say: Wording, store: Store, items: Sequence[Item], runs: Sequence[R
             facts = [*(f"⚠ {one_line(one)}" for one in shown.warnings), scheduled_for(say, plan)]
             facts += [f"• {value}" for value in values(say, plan)]
             text = "\n".join(filter(None, [title, *facts, *(words or ())]))
-            if item.is_whole and words is not None and length(text) <= room and redact(text) == text:
+            if item.is_whole and words is not None and length(text) <= room and mask(text, guess=False) == text:
                 whole.add(run.id)
             else:
                 text, chars = " ".join([title, say("card.list_in_part"), *facts]), room
                 while length(text := one_line(text, chars)) > room:
                     chars -= 10
             blocks.append(text)
-    return redact("\n\n".join([*blocks, say("card.list_how")])), whole
+    return mask("\n\n".join([*blocks, say("card.list_how")]), guess=False), whole
 
 
 def mark(say: Wording, run: Run, status: str) -> str:
@@ -81,7 +81,7 @@ def unheard(say: Wording, provider: ChatProvider) -> str:
 def answer(answer: Answer) -> list[str]:
     """The assistant's answer, split into as many messages as it takes."""
     points = ("\n".join(filter(None, (point.about, point.text, point.hint))) for point in answer.points)
-    rest, parts = redact("\n\n".join(points)).strip(), []
+    rest, parts = mask("\n\n".join(points), guess=False).strip(), []
     while rest:
         end = len(rest) if length(rest) <= TEXT else rest.rfind("\n", TEXT // 4, TEXT // 2) + 1 or TEXT // 2
         parts.append(rest[:end].strip())

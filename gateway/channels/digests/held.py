@@ -11,6 +11,7 @@ from gateway.channels.digests import letter
 from gateway.channels.digests.occasions import allowance
 from gateway.core import events, listings, stops
 from gateway.core.asks import Answer, Point, asker_of
+from gateway.core.audience import was_shown
 from gateway.core.jsontext import digest
 from gateway.core.run import MAIL, Run
 from gateway.core.states import CLAIMED, State
@@ -144,7 +145,7 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
     is_unclear = loose.said.objection is Objection.POSSIBLE or loose.said.about
     remarks += [say("held.unclear")] if held and is_unclear else []
     remarks += [
-        say("held.too_late", summary=one_line(run.terms.summary, 100), state=say.about(run)(f"state.{run.state}"))
+        say("held.too_late", summary=one_line(_title(say, run, loose), 100), state=say.about(run)(f"state.{run.state}"))
         for run in (() if loose.is_answer else _started_lately(context, loose))
     ]
     remarks += [say("held.nothing")] if not (listed or loose.is_answer or is_audio) else []
@@ -169,7 +170,11 @@ def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_he
     else:
         notes = [say("note.late", state=say(f"state.{run.state}"))]
     item = listings.Item(run.id, run.terms.plan_hash, False)
-    return letter.Card(item, one_line(run.terms.summary), list(filter(None, notes)), [])
+    return letter.Card(item, one_line(_title(say, run, loose)), list(filter(None, notes)), [])
+
+
+def _title(say: Wording, run: Run, loose: Loose) -> str:
+    return run.terms.summary if was_shown(run, loose.said.writer) else say("held.later_version")
 
 
 def _started_lately(context: Context, loose: Loose) -> list[Run]:

@@ -169,10 +169,11 @@ async def renew(door: Admitted, run: str) -> Response:
 async def claim(door: Admitted, run: str) -> Response:
     """Take the one right to carry out an approved `caller` run. Act only on a 200, and on the `payload` in it.
 
-    If the proposal had a `binding`, send it as it is now. Should it differ, the approver is asked again.
+    If the proposal had a `binding`, send it as it is now, with the payload as its `call` if that has secrets.
+    Should it differ, the approver is asked again.
     Report or extend with its `ticket` within `lease_seconds`; after that the run is `unknown` until the report comes.
     """
-    binding = bodies.read_model(bodies.Claiming, await bodies.receive(door.request, limits.PROPOSAL_BYTES)).binding
+    binding = bodies.read_model(bodies.Claiming, await bodies.receive(door.request, 3 * limits.PROPOSAL_BYTES)).binding
     return as_json(await door.ask(lambda agent: agent.claim(run, binding), mails=True))
 
 

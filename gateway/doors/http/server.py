@@ -18,10 +18,10 @@ from gateway.channels.bridge.provider import Bridge
 from gateway.channels.chat.spool import keeper
 from gateway.client.errors import HTTP_STATUS, BadKey, Unconfirmed
 from gateway.core.errors import GatewayError, ProposalError
+from gateway.core.masking import mask
 from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.doors.http.answers import Error, Health
 from gateway.doors.http.metrics import Metrics
 from gateway.doors.http.routes import Admitted, Bearer, as_json, router
@@ -101,7 +101,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         log.error("%s", error)
         error = Unconfirmed("The gateway could not use its disk. The request may have taken effect: see the run.")
     kind = next(kind for kind in type(error).__mro__ if kind in HTTP_STATUS)
-    response = as_json({"error": kind.code, "message": redact(str(error))}, HTTP_STATUS[kind])
+    response = as_json({"error": kind.code, "message": mask(str(error))}, HTTP_STATUS[kind])
     if kind is BadKey:
         response.headers["WWW-Authenticate"] = "Bearer"  # RFC 6750 section 3.
     return response

@@ -17,10 +17,10 @@ from gateway.core.audience import Audience
 from gateway.core.errors import ConfigError, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json, sha256
+from gateway.core.masking import mask
 from gateway.core.outgoing import Outgoing
 from gateway.core.run import Run
 from gateway.core.states import State
-from gateway.core.tokens import redact
 from gateway.executors.ports import Job
 from gateway.letters import envelope
 from gateway.letters.envelope import new_message_id
@@ -49,7 +49,7 @@ def deliver(job: Job, store: Store, transport: Transport, window: timedelta) -> 
                 return Outcome(State.DONE if result else State.DUPLICATE, "", result | {"recipients": settled})
             raw, message_id = _reserve(job, mail, recipients)
         except (GatewayError, OSError) as error:
-            return Outcome(State.APPROVED, redact(str(error)), result)
+            return Outcome(State.APPROVED, mask(str(error)), result)
 
         state, detail, fates, delivery = _send(session, raw, recipients, plan.expires_at)
         if result and state is State.FAILED:  # As if the server had refused these at the first try.
@@ -108,7 +108,7 @@ def _send(
     """The state that follows, why, each recipient's fate, and the delivery if anyone got the mail."""
 
     def for_all(state: State, status: str, cause: object) -> tuple[State, str, _Fates, None]:
-        detail = redact(str(cause))
+        detail = mask(str(cause))
         return state, detail, {address: {"status": status, "detail": detail} for address in recipients}, None
 
     if datetime.now(UTC) >= expires_at:  # Connecting, and waiting for the lock, take time.

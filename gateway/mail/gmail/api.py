@@ -16,9 +16,9 @@ import requests
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.mail.gmail.grant import Authorization, Grant
 from gateway.mail.gmail.rest import GmailRest, Resting
 from gateway.mail.ports import search_for
@@ -134,7 +134,7 @@ def refusal(status: int, content: bytes) -> GatewayError:
         said, reasons = str(error["message"]), {str(item["reason"]) for item in error.get("errors", [])}
     except (ValueError, KeyError, TypeError):
         said, reasons = "no reason given", set()
-    text = f"Gmail answered {status}: {redact(one_line(said, 300)).rstrip('.')}."
+    text = f"Gmail answered {status}: {one_line(mask(said), 300).rstrip('.')}."
     if status in (408, 429) or status >= 500 or any(reason.lower().endswith("limitexceeded") for reason in reasons):
         return Unavailable(f"{text} The gateway will try again.")
     if status == 401 or "insufficientPermissions" in reasons:
