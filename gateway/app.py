@@ -103,9 +103,10 @@ class App:
 
     def service(self) -> Service:
         from gateway.assistant.background import assistant_chores
+        from gateway.channels.stalls import stall_chore
         from gateway.service.loop import Service
 
-        return Service(self, assistant_chores(self))
+        return Service(self, [*assistant_chores(self), stall_chore(self)])
 
     @property
     def mailbox(self) -> Mailbox:

@@ -80,12 +80,17 @@ def _copy(store: Store, run_id: str, exported: set[str], target: Path) -> set[st
         if any(not file.startswith(APART) for file in files):  # Format 2 kept the whole digest in each run.
             quoted |= others
         _close(store, listed, others)
+        others |= _quoted_in(folder, listings.mails_of(run, listed)[0].file or "") - exported
         for file in (file for file in files if file.startswith(APART) and not others):
             if (content := folder.content(file)) is not None:
                 durable.write(durable.make_folder(target / SHARED) / Path(file).name, content, synced=False)
     for file in listings.own_mails(run):
-        quoted.update(Headers(folder.content(file) or b"").get(QUOTES_MARK.lower()).split())
+        quoted |= _quoted_in(folder, file)
     return quoted
+
+
+def _quoted_in(folder: RunFolder, file: str) -> set[str]:
+    return set(Headers(folder.content(file) or b"").get(QUOTES_MARK.lower()).split())
 
 
 def _close(store: Store, listed: Listed, run_ids: set[str]) -> None:

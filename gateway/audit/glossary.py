@@ -16,6 +16,7 @@ VERDICTS = {
 READINGS_BY_VERDICT: dict[str, dict[str, str]] = {
     "approve": {
         "yes": "it is a yes and nothing else",  # "approve", "dale", 👍
+        "yes_now": "it asks an approved run to start now",
         "yes_known_signature": "the rest is the person's usual signature",
         "button": "a button on the card was pressed",
     },
@@ -145,5 +146,6 @@ WISHES = {
     "done": "record that it took effect",
     "failed": "record that it did not take effect",
     "duplicate": "ask again with allow_duplicate",
+    "now": "ask again, without the wait",
     "edit": "change some words and ask again",
 }

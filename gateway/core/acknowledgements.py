@@ -16,7 +16,7 @@ from gateway.core.record import RESTORED
 from gateway.core.run import Notice, Run
 from gateway.core.states import State
 from gateway.core.times import stamp
-from gateway.core.verdict import Verdict
+from gateway.core.verdict import YES_NOW, Verdict
 
 # How a press of a card's changes button is read. The chat asks for the words, so it earns no help.
 CHANGES_TO_COME = "changes_to_come"
@@ -113,6 +113,8 @@ def _earned(run: Run, reply: Judged, *, withdraws: bool) -> str | None:
     if reply.reason:
         outdated = (yes := run.yeses.get(reply.person)) is not None and yes.seq > reply.seq
         return None if outdated else "withdrawn" if withdraws or reply.reason == Code.OVERTAKEN else "not_counted"
+    if reply.reading == YES_NOW:  # It sits out its scope's hold, or a pause, and no reply can shorten those.
+        return "goes_ahead" if run.state is State.APPROVED else None
     stance = run.stances.get(reply.person, reply)
     if reply.reading == "command" and stance.seq < reply.seq and any(one.person == reply.person for one in run.doubts):
         return "help"  # "Go on" lifts a hold under the list of what is held. Here it takes a yes.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import timedelta
 
-from gateway.core import events, reply_commands, states, stops
+from gateway.core import events, reply_commands, schedule, states, stops
 from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal, kept_words
 from gateway.core.events import ENDINGS, Event
 from gateway.core.jsontext import Json
@@ -19,7 +19,7 @@ from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
-from gateway.core.verdict import Command, Verdict
+from gateway.core.verdict import YES_NOW, Command, Verdict
 
 _STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
 _ENDS_AS = {
@@ -39,7 +39,12 @@ def decide(case: Case, reply: Reply, file: str, *, is_loose: bool = False) -> It
     A reply that `is_loose` has held other runs too, and is answered with those. Its words may be about them.
     """
     wish, edits = None if reply.citation.digest else reply.reading.command, reply.reading.edits
-    if wish is Command.EDIT:
+    if wish is Command.NOW and not (
+        case.run.state in states.UNCLAIMED and schedule.time_to_go(case.run.terms.not_before, case.now)
+    ):
+        is_repeated = case.run.state is State.APPROVED and reply.reading.verdict is Verdict.APPROVE
+        wish, reply = None, replace(reply, reading=replace(reply.reading, reason=YES_NOW)) if is_repeated else reply
+    if wish in (Command.EDIT, Command.NOW):
         reply = replace(reply, reading=replace(reply.reading, verdict=Verdict.CHANGES))
     as_yes = replace(reply, reading=replace(reply.reading, verdict=Verdict.APPROVE))
     # Asked of the reply as it is too, since a copy is known by its verdict.
@@ -52,7 +57,16 @@ def decide(case: Case, reply: Reply, file: str, *, is_loose: bool = False) -> It
     judged = case.run.replies[-1]
     if counts and wish and judged.person and not (wish in reply_commands.REVISING and judged.reason):
         yield events.Wished(file=file, person=judged.person, wish=wish, edits=edits)
+    elif judged.person and _is_yes_after_expiry(case.run, judged):
+        yield events.Wished(file=file, person=judged.person, wish=Command.RENEW)
     yield from recount(case)
+
+
+def _is_yes_after_expiry(run: Run, reply: events.Judged) -> bool:
+    """Whether the reply asks for a new request by saying yes too late. A caller has stopped waiting by then."""
+    is_yes = reply.verified and reply.verdict == Verdict.APPROVE and not (reply.in_time or reply.digest)
+    is_renewable = run.state is State.EXPIRED and reply_commands.offered(run) and not reply_commands.waiting(run)
+    return bool(is_yes and is_renewable) and not run.terms.policy.action.is_callers
 
 
 def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Event]:

@@ -338,7 +338,7 @@ class Wished(Event, name="wished"):
 
     file: str
     person: str
-    wish: str  # `renew`, `done`, `failed`, `duplicate` or `edit`.
+    wish: str  # `renew`, `done`, `failed`, `duplicate`, `edit` or `now`.
     edits: Sequence[Sequence[str]] = ()  # For `edit`: pairs of the old words and the new.
 
 

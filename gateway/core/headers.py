@@ -4,6 +4,7 @@
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.errors import MessageError
@@ -133,3 +134,8 @@ def decoded(value: str) -> str:
             parts = decode_header(value)
             return "".join(part if isinstance(part, str) else eml.decode(part, charset) for part, charset in parts)
     return value
+
+
+def quoting(run_ids: Sequence[str]) -> bytes:
+    """The header by which a mail says of which other runs it shows some text."""
+    return f"{QUOTES_MARK}: {' '.join(run_ids)}\r\n".encode() if run_ids else b""

@@ -16,7 +16,7 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.verdict import Command
 
-REVISING = frozenset({Command.DUPLICATE, Command.EDIT})  # These end an open run.
+REVISING = frozenset({Command.DUPLICATE, Command.EDIT, Command.NOW})  # These end an open run.
 SETTLING = frozenset({Command.DONE, Command.FAILED})
 
 
@@ -25,6 +25,8 @@ def fits(run: Run, wish: Command) -> bool:
     if wish not in REVISING:
         return run.ending is not None and (wish is Command.RENEW or wish in SETTLING)
     action = run.terms.policy.action
+    if wish is Command.NOW:
+        return not action.is_callers and run.state in states.UNCLAIMED
     # A caller does what it proposed, and might take the approval of other words for that of its own.
     is_fixed = action.is_callers or (action.is_mail and run.terms.executor == SENDMAIL)  # Or it leaves byte for byte.
     can = action.is_mail and not run.terms.allow_duplicate if wish is Command.DUPLICATE else not is_fixed

@@ -6,6 +6,7 @@ from typing import Self
 
 # Readings that are no yes, and surely no objection either.
 HARMLESS = frozenset({"only_courtesy", "acknowledgement", "other_reaction", "reaction_removed"})
+YES_NOW = "yes_now"  # The reading of a yes that asks an approved run to hurry.
 
 
 class Verdict(StrEnum):
@@ -42,6 +43,7 @@ class Command(StrEnum):
     FAILED = auto()
     DUPLICATE = auto()
     EDIT = auto()
+    NOW = auto()  # A yes, unless the run is scheduled for later.
 
 
 @dataclass(frozen=True)

@@ -41,22 +41,29 @@ def _grant(context: Context, run: Run, wished: events.Wished) -> None:
     asked: events.Asked = {"by": wished.person, "reason": f"Asked for in {wished.file}."}
     # IMAP gives arrival to the second, rounded down. After a restore, old mail is read again.
     arrived = datetime.fromisoformat(reply.arrived_at) + timedelta(seconds=1)
-    if wished.wish not in reply_commands.REVISING and run.ending and arrived < run.ending.at:
+    if wished.wish not in reply_commands.REVISING and run.ending and arrived < _ended_at(run, run.ending):
         raise WrongState(f"It was written before run {run.id} became {run.state}.")
     match wished.wish:
         case Command.DONE | Command.FAILED:
             manage.resolve(context, run.id, State(wished.wish), **asked)
         case Command.RENEW:
             propose.freeze_unasked(context, propose.renewal(context, run.id, asked))
-        case Command.DUPLICATE | Command.EDIT:
+        case Command.DUPLICATE | Command.EDIT | Command.NOW:
             proposal, files = propose.proposed_again(context, run)
             if wished.wish == Command.EDIT:
                 proposal, files = _edited(run, proposal, files, wished.edits)
+            elif wished.wish == Command.NOW:
+                proposal = proposal.model_copy(update={"not_before": None, "expires_in": None})
             else:
                 proposal = proposal.model_copy(update={"allow_duplicate": True})
             propose.freeze_unasked(context, propose.revision(context, run, proposal, files, asked))
         case _:
             raise WrongState("This version cannot do what the reply asks.")
+
+
+def _ended_at(run: Run, ending: events.Ended) -> datetime:
+    """When the run ended. An expiry may have been noticed much later than it happened."""
+    return min(ending.at, run.terms.expires_at) if run.state is State.EXPIRED else ending.at
 
 
 def _edited(run: Run, proposal: Proposal, files: Files, edits: Sequence[Sequence[str]]) -> tuple[Proposal, Files]:

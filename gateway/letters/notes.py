@@ -12,6 +12,7 @@ from gateway.core.result import partly_sent
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
+from gateway.core.verdict import YES_NOW
 from gateway.letters import needs
 from gateway.letters.background import Doubts
 from gateway.letters.wording import Wording
@@ -91,6 +92,8 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
         case "unclaimed":
             return Text(headline, [say("note.unclaimed"), expires], ("stop",))
         case "goes_ahead":
+            if reply and reply.reading == YES_NOW:
+                return Text(headline, [say("note.cannot_hurry")], ("stop",))
             return Text(headline, [say("note.goes_ahead")], ("stop",))
         case "progress":
             (text := progress(say, run, headline)).paragraphs.append(expires)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from gateway.core import agenda, limits
 from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged
-from gateway.core.jsontext import Json, digest
+from gateway.core.jsontext import Json, digest, sha256
 from gateway.core.masking import MASK, file_for_readers
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Plan, Terms
@@ -24,7 +24,7 @@ from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line, visible
 from gateway.core.times import format_duration
 from gateway.letters import changes, envelope, findings, needs, payload, preview
-from gateway.letters.background import Background
+from gateway.letters.background import Background, files_with_changes
 from gateway.letters.envelope import Letter
 from gateway.letters.exhibits import exhibits, text_of
 from gateway.letters.wording import Wording
@@ -108,6 +108,9 @@ def objections(say: Wording, background: Background) -> list[str]:
 def warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], background: Background) -> list[str]:
     found = objections(say, background)
     found += [say("warning.unchanged")] if _changes_nothing(run, background) else []
+    sent = files_with_changes(*background.parent) if background.parent and plan.revises else {}
+    if left := [name for name, content in sent.items() if all(sha256(content) != one.sha256 for one in plan.files)]:
+        found.append(say("warning.files_left", names=one_line(", ".join(left), _QUOTED_CHARS)))
     found += findings.warnings(say, run, plan, background)
     if plan.policy.action.is_mail:
         found += preview.warnings(say, Outgoing.model_validate(plan.prepared), background)

@@ -151,7 +151,7 @@ def _with_command(reading: _Reading, vocabulary: Vocabulary) -> _Reading:
     command = _command_in(_said(text), vocabulary)
     if command in (Command.LIST, Command.GO_ON) and reading.verdict is not Verdict.APPROVE:
         reading = replace(reading, verdict=Verdict.UNCLEAR, reason="command")
-    if command and (reading.verdict is not Verdict.APPROVE or command is Command.GO_ON):
+    if command and (reading.verdict is not Verdict.APPROVE or command in (Command.GO_ON, Command.NOW)):
         return replace(reading, command=command)
     edits = [_edit_in(line) for line in text.splitlines() if _opening(_said(line), vocabulary)]
     if 0 < len(edits) <= _MOST_EDITS and all(edits):

@@ -9,7 +9,7 @@ from tests.site import ANA, GABRIEL, MALLORY, text_of
 
 
 def drafted(site, phone, model, text, to):
-    model.will(mail([to], subject=text[:20], body=text))
+    model.will(mail([to], subject=text[:20], body=text, task=text, summary=text))
     phone.send(phone.write(text))
     site.poll()
     return phone.open_runs()
@@ -35,7 +35,7 @@ def test_address_from_a_forwarded_mail_is_not_remembered(site, phone, model):
     assert "further_contacts" not in shown(model)
 
 
-@pytest.mark.parametrize("is_taken", [True])
+@pytest.mark.parametrize("is_taken", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_file_in_a_reply_to_the_preview_reaches_the_new_draft_or_is_named(site, office, model, is_taken):
     model.will(mail())
     model.will(mail(body="Va el comprobante.", attachments=["pago.pdf"] * is_taken))

@@ -9,6 +9,7 @@ from typing import TypeVar
 from gateway.channels.chat import cards, history, people, wording
 from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
 from gateway.channels.chat.spool import Spool
+from gateway.channels.digests.letter import yet_to_start
 from gateway.core import acknowledgements, agenda, events, listings, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
@@ -160,7 +161,8 @@ class ChatOutlet(Outlet):
         elif listed := history.list_of(run, notice.key):
             items, audience = listings.items_of(listed), Audience.PERSON
             about = self._context.store.readable(item.run_id for item in items)
-            text, whole = wording.numbered(say, self._context.store, items, about)
+            _, later = yet_to_start(self._context, person, most=5, chars=50)
+            text, whole = wording.numbered(say, self._context.store, items, about, "\n".join(later))
             in_part = {each.id for each in about} - whole
             send = partial(self._provider.send_text, to, text, None)
         else:

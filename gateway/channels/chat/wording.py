@@ -45,9 +45,11 @@ def note(say: Wording, run: Run, notice: Notice, person: Approver, doubts: Doubt
     return text if len(lines) == whole else f"{text}\n{say('card.more', count=whole - len(lines))}"
 
 
-def numbered(say: Wording, store: Store, items: Sequence[Item], runs: Sequence[Run]) -> tuple[str, set[str]]:
+def numbered(
+    say: Wording, store: Store, items: Sequence[Item], runs: Sequence[Run], after: str
+) -> tuple[str, set[str]]:
     """A digest, and the runs that it shows whole. Each has an equal share of the room."""
-    known, room, whole = {run.id: run for run in runs}, (TEXT - 500) // len(items), set()
+    known, room, whole = {run.id: run for run in runs}, (TEXT - 500 - length(after)) // len(items), set()
     blocks = [say("digest.one" if len(items) == 1 else "digest.many", count=len(items))]
     for number, item in enumerate(items, 1):
         if run := known.get(item.run_id):
@@ -63,7 +65,7 @@ def numbered(say: Wording, store: Store, items: Sequence[Item], runs: Sequence[R
                 while length(text := one_line(text, chars)) > room:
                     chars -= 10
             blocks.append(text)
-    return mask("\n\n".join([*blocks, say("card.list_how")]), guess=False), whole
+    return mask("\n\n".join([*blocks, say("card.list_how"), after]).rstrip(), guess=False), whole
 
 
 def mark(say: Wording, run: Run, status: str) -> str:

@@ -6,17 +6,19 @@ from datetime import UTC, datetime
 
 from gateway.core import events, listings, schedule, states
 from gateway.core.asks import asker_of
+from gateway.core.audience import may_be_told
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.listings import Item, Owed
 from gateway.core.outgoing import Outgoing
-from gateway.core.plan import SHORT_HASH
+from gateway.core.plan import SHORT_HASH, Approver
 from gateway.core.proof import Proof
 from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.verdict import Verdict
+from gateway.flow.ports import Context
 from gateway.letters import envelope, findings, needs, payload, preview, request
 from gateway.letters.background import Background, gather
 from gateway.letters.envelope import Letter
@@ -88,8 +90,27 @@ def _content(say: Wording, run: Run, store: Store, background: Background) -> tu
     return preview.preview(say, plan, mail, background), preview.is_short(mail)
 
 
+def yet_to_start(
+    context: Context, person: Approver, most: int = listings.MOST_ITEMS, chars: int = 200
+) -> tuple[list[str], list[str]]:
+    """The approved runs that the person was asked about, and a list of the soonest `most`, in lines of their own."""
+    store, say = context.store, Wording(context.settings)
+    rows = store.asked_of(person.emails, datetime.now(UTC))
+    runs = store.readable(row.run_id for row in rows if row.state == State.APPROVED)
+    runs = sorted((run for run in runs if may_be_told(context.settings, run, person)), key=lambda run: run.terms.due_at)
+    lines = [f"• “{one_line(run.terms.summary, chars)}” {request.scheduled_for(say, run.terms)}" for run in runs[:most]]
+    lines += [say("bound.more", count=further)] if (further := len(runs[most:])) else []
+    return [run.id for run in runs[:most]], [say("digest.approved_already"), *lines] if lines else []
+
+
 def write_digest(
-    settings: Settings, to: str, shown: Sequence[Card], token: str, digest_hash: str, remarks: Sequence[str]
+    settings: Settings,
+    to: str,
+    shown: Sequence[Card],
+    token: str,
+    digest_hash: str,
+    remarks: Sequence[str],
+    after: Sequence[str],
 ) -> Letter:
     say = Wording(settings)
     headline = say("digest.one" if len(shown) == 1 else "digest.many", count=len(shown))
@@ -98,6 +119,7 @@ def write_digest(
     values = {
         "headline": headline,
         "remarks": [say("digest.how_one" if len(shown) == 1 else "digest.how"), *remarks],
+        "after": after,
         "cards": [(card, _buttons(say, subject, n, card.item.is_whole)) for n, card in enumerate(shown, 1)],
         "buttons": say.buttons(subject, "approve_all") if all(is_whole) and len(shown) > 1 else [],
     }
@@ -127,7 +149,7 @@ def write_held(
 
 
 def plain_mail(say: Wording, values: Json) -> envelope.Mail:
-    values = {"cards": [], "first": [], "buttons": []} | values
+    values = {"cards": [], "after": [], "first": [], "buttons": []} | values
     return envelope.Mail(say.render("digest.txt.j2", **values), say.render("digest.html.j2", **values), {})
 
 

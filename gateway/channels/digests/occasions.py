@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from gateway.channels.digests import write
-from gateway.channels.digests.letter import write_nothing_waits
+from gateway.channels.digests.letter import write_nothing_waits, yet_to_start
 from gateway.core.asks import Answer, Origin, Point, ask_id
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
@@ -49,12 +49,13 @@ def answer_pending(context: Context, person: Approver, origin: Origin, message_i
     theirs = next((one for one in write.waiting(context) if one[0].is_same(person)), None)
     with context.store.lock(write.LOCK):
         sender = theirs and write.write(context, *theirs, message_id, remarks)
+    later = [] if sender else yet_to_start(context, person)[1]
     if origin.channel == MAIL and not sender:
-        letter = write_nothing_waits(context.settings, origin.place["to"], origin.place["thread"], remarks)
+        letter = write_nothing_waits(context.settings, origin.place["to"], origin.place["thread"], later + remarks)
         remark(context, origin, message_id, mail=letter.raw)
     elif origin.channel != MAIL:
         has_chat = theirs and origin.channel in theirs[0].chats  # Else all of it is older than their chat address.
-        lines = [] if sender and has_chat else [say("card.see_mail" if sender else "digest.none")]
+        lines = [] if sender and has_chat else [say("card.see_mail" if sender else "digest.none"), *later]
         if lines or remarks:
             remark(context, origin, message_id, *lines, *remarks)
 

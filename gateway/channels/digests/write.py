@@ -11,7 +11,7 @@ from gateway.channels.digests import letter as letters
 from gateway.core import agenda, events, listings, tokens
 from gateway.core.audience import Audience, may_be_told
 from gateway.core.errors import Damaged, GatewayError, NotFound
-from gateway.core.headers import Headers
+from gateway.core.headers import Headers, quoting
 from gateway.core.jsontext import Json
 from gateway.core.listings import Owed
 from gateway.core.plan import Approver
@@ -54,8 +54,11 @@ def write(
     listed: Json = {"person": person.id, "token_sha256": tokens.fingerprint(token), "items": items}
     digest_hash = listings.list_hash(tokens.fingerprint(token), items)
     more = [say("digest.more", count=further)] if (further := len(runs[listings.MOST_ITEMS :])) else []
-    letter = letters.write_digest(context.settings, person.emails[0], cards, token, digest_hash, [*more, *remarks])
-    mail, heads = Composed(letter.raw, letter.message_id, person.emails[:1]), _heads(sound)
+    approved, later = letters.yet_to_start(context, person)
+    letter = letters.write_digest(
+        context.settings, person.emails[0], cards, token, digest_hash, [*more, *remarks], later
+    )
+    mail, heads = Composed(quoting(approved) + letter.raw, letter.message_id, person.emails[:1]), _heads(sound)
     due = agenda.Due(listings.key_of(digest_hash), "digest", (person,))
     via = [MAIL, *(chat.name for chat in context.channels[1:] if chat.carries(sound[-1], due))]
     for run in sound:  # The last one sends it, so it cannot leave before every run knows of it.

@@ -19,7 +19,7 @@ from gateway.core.agenda import Due
 from gateway.core.asks import Origin
 from gateway.core.errors import GatewayError
 from gateway.core.events import Judged
-from gateway.core.headers import QUOTES_MARK
+from gateway.core.headers import quoting
 from gateway.core.notice_kinds import kind_of
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
@@ -59,8 +59,7 @@ class MailChannel(Channel):
             )
             known = letters.Background(last_entry=store.last_entry(), doubts=doubts_of(store, run))
         letter = letters.write(self._context.settings, folder, run, due, to or archive, known, archive)
-        quotes = f"{QUOTES_MARK}: {' '.join(known.quoted)}\r\n".encode() if known.quoted else b""
-        raw = witnessed + quotes + letter.raw
+        raw = witnessed + quoting(known.quoted) + letter.raw
         return Composed(raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
 
     def outlet(self) -> AbstractContextManager[Outlet]:
