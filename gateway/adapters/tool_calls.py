@@ -86,19 +86,26 @@ class ToolCall:
     function: object = None  # What the framework calls.
     problem: str | None = None  # Why the tool could not take this call.
 
+    @property
+    def payload(self) -> Json:
+        return {"tool": self.tool, "arguments": self.arguments}
+
     def bind(self) -> Binding:
+        return self._binding().making(self.payload)
+
+    def _binding(self) -> Binding:
         left_out = self.terms.not_shown
         return of_tool(self.tool, self.function, [left_out] if isinstance(left_out, str) else left_out)
 
     def ask(self, backend: Backend) -> str:
-        terms, payload = self.terms, {"tool": self.tool, "arguments": self.arguments}
+        terms, payload = self.terms, self.payload
         # With the content, since some models number their calls from one in every turn.
         key = f"tool-call-{jsontext.digest([self.ids, payload])}"
         for run in backend.find(terms.scope, key):
             return str(run["run_id"])
         fields = {"decision_scope": terms.scope, "summary": terms.summary(self.tool, self.arguments), "key": key}
         proposal = make_proposal(fields | {"payload": payload, "risks": terms.risks, "expires_in": terms.expires_in})
-        proposal = with_environment(proposal.model_copy(update={"binding": self.bind()}))
+        proposal = with_environment(proposal.model_copy(update={"binding": self._binding()}))
         if corrected := self._corrected(backend):
             with suppress(WrongState):  # A parallel call has just become its revision.
                 return ask(backend, proposal.model_copy(update={"revises": corrected}))

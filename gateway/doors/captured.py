@@ -124,18 +124,18 @@ def _masked(value: str | int, name: str) -> str | int:
         is_secret(text, Hint.TOKEN) if TOKEN_START.match(text) else len(text) >= 32 and is_secret(text, Hint.KEY)
     )
     if is_named or is_shaped:
-        return _stand_in(text)
+        return stand_in(text)
     return without_secrets(value) if isinstance(value, str) else value
 
 
 def without_secrets(value: _T) -> _T:
     """A setting of this program's, without the secrets that show in it or that its environment holds."""
     held = (text for name, text in os.environ.items() if len(text) >= 8 and hint_of(name) and not is_telling(text))
-    return cast(_T, Masker(_stand_in, also=held).value(value))
+    return cast(_T, Masker(stand_in, also=held).value(value))
 
 
 @lru_cache(maxsize=256)
-def _stand_in(secret: str) -> str:
+def stand_in(secret: str) -> str:
     """What the gateway is sent in place of a secret that it has no need of. The plan keeps a keyed hash of this."""
     slow = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"gateway mask", 100_000)
     return f"<secret {slow.hex()[:8]}>"

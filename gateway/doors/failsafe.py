@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from gateway.core import limits
 from gateway.core.errors import GatewayError
-from gateway.core.tokens import redact
+from gateway.core.masking import mask
 from gateway.doors.hook_events import Decision, Event
 
 _MARGIN = 5.0  # Seconds. The wait ends this early, so that the deadline seldom falls between a claim and its "allow".
@@ -56,7 +56,7 @@ def _answer(event: Event | None, decision: Decision | None) -> NoReturn:
         if decision and event:
             print(json.dumps(event.answer(decision)), flush=True)
         if decision and not event:
-            reason = redact(decision.reason)
+            reason = mask(decision.reason)
         else:
             status = 0
     finally:

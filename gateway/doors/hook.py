@@ -41,7 +41,8 @@ def decide(event: Event, backend: Backend, scope: str | None, *, until: float, d
     # Elsewhere Claude Code ignores `defer`, and the call would go on unapproved.
     defer = defer and (event.agent, event.name) == (CLAUDE, EVERY_CALL)
     defer = defer and os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-") and "agent_id" not in call
-    claimant = Claimant(backend, run, 0 if defer else until - time.monotonic(), bind=lambda: _binding(event))
+    patience = 0 if defer else until - time.monotonic()
+    claimant = Claimant(backend, run, patience, bind=lambda: _binding(event).making(proposal.payload))
     try:
         claim = claimant.take()
     except StillOpen:

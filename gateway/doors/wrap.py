@@ -22,16 +22,16 @@ from gateway.client.waiting import silence
 from gateway.core.binding import Binding
 from gateway.core.errors import ConfigError, GatewayError, Unavailable, WrongState
 from gateway.core.jsontext import Json, check
+from gateway.core.masking import mask
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import State
 from gateway.core.text import one_line
-from gateway.core.tokens import redact
 from gateway.core.validation import suggestion
 from gateway.doors.arguments import misfit
 from gateway.doors.bound_command import of_server
 from gateway.doors.calls import summary_of, why_not
+from gateway.doors.captured import stand_in, without_secrets
 from gateway.doors.failsafe import RETRY
-from gateway.doors.masks import mask, masked_command
 from gateway.doors.relay import Relay
 
 _PROGRESS_EVERY = 10.0  # Seconds. Many clients start their timeout anew at each.
@@ -122,15 +122,15 @@ class Wrapper:
     def _shown(self) -> Json:
         """Which server this is. Any part of a URL but its host may be a secret."""
         if not isinstance(self.server, str):
-            return {"server": masked_command(self.server), "folder": str(Path.cwd())}
+            return {"server": without_secrets(self.server), "folder": str(Path.cwd())}
         is_plain = re.fullmatch(r"https?://[^/@?#]+(/[\w.-]{0,15})*", self.server)
-        return {"server": self.server if is_plain else f"{_host(self.server)}/{mask(self.server)}"}
+        return {"server": self.server if is_plain else f"{_host(self.server)}/{stand_in(self.server)}"}
 
     async def _gated(self, context: Any, proposal: Proposal) -> types.CallToolResult:
         """Ask, claim and make a tool call. A note stays until the model is answered, so a retry finds the same run."""
         note, began = Note(proposal), time.monotonic()
         try:
-            claim = await self._claim(context, await to_its_end(lambda: self._ask(proposal, note)))
+            claim = await self._claim(context, await to_its_end(lambda: self._ask(proposal, note)), proposal.payload)
         except StillOpen as still:
             unheard = await asyncio.to_thread(silence, self.backend)
             return _error(f"The call awaits approval by mail, as run {still.run.run_id}. {RETRY} {unheard or ''}")
@@ -166,13 +166,13 @@ class Wrapper:
         note.keep(run := run or ask(self.backend, proposal))
         return run
 
-    async def _claim(self, context: Any, run: str) -> Claim:
+    async def _claim(self, context: Any, run: str, call: Json) -> Claim:
         began = time.monotonic()
         while True:
             left = began + self.patience - time.monotonic()
             try:
                 return await Claimant(
-                    self.backend, run, min(left, _PROGRESS_EVERY), bind=lambda: self._binding
+                    self.backend, run, min(left, _PROGRESS_EVERY), bind=lambda: self._binding.making(call)
                 ).take_async()
             except StillOpen:
                 if left <= _PROGRESS_EVERY:
@@ -203,4 +203,4 @@ def _host(url: str) -> str:
 
 
 def _error(text: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=redact(text).strip())], is_error=True)
+    return types.CallToolResult(content=[types.TextContent(text=mask(text).strip())], is_error=True)

@@ -193,7 +193,7 @@ def freeze(context: Context, draft: Draft) -> Run:
         _refuse_oversized_request(context, folder.RunFolder(staged))
         if draft.proposal.revises:
             refuse_revision(store.folder(draft.proposal.revises).read())
-        if draft.given.payload != draft.proposal.payload:
+        if draft.given.payload != draft.proposal.payload and not draft.given.binding:
             withheld.keep(store, document["run_id"], draft.given.payload)
         store.publish(staged, document["run_id"])
     run = store.folder(document["run_id"]).read()
