@@ -14,6 +14,7 @@ from gateway.core.events import ListClosed, Listed
 from gateway.core.filter import Filter
 from gateway.core.headers import QUOTES_MARK, Headers
 from gateway.core.jsontext import sha256
+from gateway.core.masking import file_for_readers, for_readers
 from gateway.core.record import Exported
 from gateway.store import durable
 from gateway.store.folder import SHARED, RunFolder
@@ -27,6 +28,7 @@ class Export:
     runs: list[str]
     still_open: list[str]  # Left out, since their tokens still approve.
     quoted: list[str]  # Left out, though a copied mail holds some of their text.
+    with_secrets: list[str]  # Their plan or files hold one, and must stay whole to verify.
 
 
 def export(store: Store, target: Path, since: str | None, until: str | None, by: str) -> Export:
@@ -35,7 +37,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
         raise GatewayError(f"{target} is not an empty folder. Name a new one.")
     if target.resolve().is_relative_to(store.root.resolve()):
         raise GatewayError(f"{target} is inside the runs folder. Name a place outside it.")
-    last, done = store.last_entry(), Export([], [], [])
+    last, done = store.last_entry(), Export([], [], [], [])
     durable.make_folder(target)
     for path in places.runs_in(store.root):
         if places.is_within(path.name, since, until):
@@ -45,6 +47,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
     exported, quoted = set(done.runs), set[str]()
     for run_id in done.runs:
         quoted |= _copy(store, run_id, exported, target)
+    done.with_secrets.extend(run_id for run_id in done.runs if _holds_a_secret(RunFolder(target / run_id)))
     done.quoted.extend(sorted(quoted - exported))
     # With the mark, Excel reads accents rightly.
     table = as_csv(listing_of_copy(target, Filter(limit=None))).encode("utf-8-sig", errors="replace")
@@ -91,6 +94,14 @@ def _copy(store: Store, run_id: str, exported: set[str], target: Path) -> set[st
 
 def _quoted_in(folder: RunFolder, file: str) -> set[str]:
     return set(Headers(folder.content(file) or b"").get(QUOTES_MARK.lower()).split())
+
+
+def _holds_a_secret(folder: RunFolder) -> bool:
+    with suppress(NotFound, Damaged):
+        plan = folder.exact_plan(run := folder.read())
+        files = (folder.stored(run, f"files/{file.name}") for file in plan.files)
+        return for_readers(plan).payload != plan.payload or any(file_for_readers(one) != one for one in files)
+    return False
 
 
 def _close(store: Store, listed: Listed, run_ids: set[str]) -> None:

@@ -29,13 +29,15 @@ def export(
     with App(config, read_only=True) as app:
         done = exporting.export(app.store, folder, start, end, local_user())
     if as_json:
-        say_json({"folder": str(folder), "runs": done.runs, "still_open": done.still_open, "quoted": done.quoted})
+        say_json({"folder": str(folder), **vars(done)})
         return
     say(f"Wrote {len(done.runs)} run(s) to {folder}. Check it anywhere with `gateway verify {folder} --strict`.")
     if done.still_open:
         complain(f"Left out, since they are still open: {' '.join(done.still_open)}")
     if done.quoted:
         complain(f"Its mails hold text of these runs, which are not in it: {' '.join(done.quoted)}")
+    if done.with_secrets:
+        complain(f"These runs seem to hold a secret, which their evidence needs whole: {' '.join(done.with_secrets)}")
 
 
 def prune(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.masking import mask
 from gateway.core.text import decode
-from gateway.core.tokens import redact
 
 CLAUDE, CODEX, GEMINI = "Claude Code", "Codex", "Gemini CLI"
 PROMPT = "PermissionRequest"  # Claude Code or Codex is about to ask its user.
@@ -56,7 +56,7 @@ class Event:
 
     def answer(self, decision: Decision) -> Json:
         """A decision as this agent reads it. It takes any other form for no objection."""
-        word, reason = "allow" if decision.allow else "deny", redact(decision.reason)
+        word, reason = "allow" if decision.allow else "deny", mask(decision.reason)
         # Of the hooks that give an input, the last to end wins. Without one here, any other hook's would run.
         key = "tool_input" if self.agent == GEMINI else "updatedInput"
         approved = {} if decision.input is None else {key: decision.input}

@@ -137,3 +137,4 @@ def test_a_mail_leaves_whole_and_its_preview_says_what_it_masks(site):
     assert site.approve(run) == "done"
     assert text in text_of(sent := site.bench.messages(SOFI)[0])
     assert next(sent.iter_attachments()).get_payload(decode=True) == files["db.ini"]
+    assert f"needs whole: {run}" in export(site, "out")[1]
