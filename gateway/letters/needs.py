@@ -21,11 +21,12 @@ def requester(say: Wording, terms: Terms, chars: int = 120) -> list[str]:
 def needs(say: Wording, rule: Rule) -> Iterator[str]:
     """A short line for each thing that the rule needs. One yes from any reader goes without saying."""
     ((quorum,), *tables) = rule.tables
-    if quorum.count > 1 or not rule.is_plain:
+    within = (need for table in tables for need in table if {*need.people} <= {*quorum.people})
+    if (quorum.count > 1 or not rule.is_plain) and all(need.count < quorum.count for need in within):
         yield _some_of(say, quorum.count, _able(rule, quorum.people) or quorum.on_escalation)
     for table in tables:
-        places = say("needs.and").join(_places(say, rule, need) for need in table)
-        yield say("needs.table" if len(table) == 1 else "needs.distinct", places=places)
+        first, *rest = (_places(say, rule, need) for need in table)
+        yield from (first, *(say("needs.distinct", places=places) for places in rest))
     for away, others in rule.stand_ins.items():
         yield say("needs.stand_in", people=_listed(say, _able(rule, others)) or "—", away=say.name(away))
     for person in rule.barred:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.assistant.model import mail, reply
 from tests.faults.test_every_step import sabotage  # noqa: F401
-from tests.site import GABRIEL
+from tests.site import GABRIEL, text_of
 
 pytestmark = [pytest.mark.promise(7), pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -39,12 +39,16 @@ def test_kill_proposes_nothing_twice_and_loses_no_message(site, phone, office, m
         site.poll()
         new = set(site.run_ids()) - runs
         assert len(new) == (then != "cancels") and set(phone.open_runs()[1:]) == new, step
-        # The answer, and a request or a receipt. A stop may also get the list of what it holds. A mail may come again.
-        told = {each["Message-ID"] for each in site.bench.messages(GABRIEL)} - mails
-        lists = told & {each["Message-ID"] for each in site.mails("held")}
-        assert (len(told - lists), len(lists) <= (then != "asks")) == (2, True), step
+        # The request, and for a stop the list of what it holds; or one answer that says both. A mail may come again.
+        told = {each["Message-ID"]: each for each in site.bench.messages(GABRIEL) if each["Message-ID"] not in mails}
+        lists = told.keys() & {each["Message-ID"] for each in site.mails("held")}
+        if then == "cancels":
+            assert ["Cancelado" in text_of(each) for each in told.values()] == [True], step
+        else:
+            assert (len(told.keys() - lists), len(lists) <= (then != "asks")) == (1, True), step
         for run in new:
             site.reply(run, "no")
         site.poll()
         site.bench.reset()
+        site.restart()  # The reset has deleted folders that the gateway had listed.
     assert step >= 20

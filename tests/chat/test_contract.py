@@ -112,7 +112,7 @@ def test_stop_is_kept_while_the_config_is_broken_and_counts_despite_a_typo(site,
 def test_scheduled_card_says_when_and_by_whom_and_a_bare_stop_ends_it(site, gabriel, ana):
     site.scope(schedule_ahead="30d", hold="10m", quorum=1, require={"ana": 1})
     run = site.propose(not_before=f"{datetime.now(UTC) + timedelta(days=9):%F}T09:17", summary="<b>*Go*</b>")
-    for words in ("<b>*Go*</b>", "09:17", "• Also ana", "waits 10 min"):
+    for words in ("<b>*Go*</b>", "09:17", "Who must approve:\n• ana\n", "waits 10 min"):
         assert words in ana.cards[0].text
     ana.react(ana.cards[0])
     site.poll()

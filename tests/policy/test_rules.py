@@ -18,7 +18,7 @@ SOON = datetime.now(UTC).date() + timedelta(days=3)
 @pytest.mark.slow
 def test_two_from_finance_are_not_finance_and_a_manager(team):
     run = team.refund()
-    assert "1 of finance (ana, carla, sofi) and 1 of managers (gabriel, sofi)" in text_of(team.mails(run)[0])
+    assert "sofi)\n  - Someone else: 1 of managers (gabriel, sofi)" in text_of(team.mails(run)[0])
     assert team.answer(run, ANA, CARLA) == "pending"
     assert "Still needed:\n  - 1 of: sofi, gabriel\n" in text_of(team.mails(run, CARLA)[-1])
     assert describe(team.app.store.folder(run))["waiting_for"] == ["sofi", "gabriel"]
