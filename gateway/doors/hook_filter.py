@@ -27,7 +27,7 @@ class Only:
                     f"--only takes plain words, such as 'git push' or 'mcp__db__*', and not {pattern!r}. "
                     "Give it once for each."
                 )
-        self._patterns = [pattern.casefold().split() for pattern in patterns]
+        self._patterns = [[word.removeprefix("./") for word in pattern.casefold().split()] for pattern in patterns]
 
     def matches(self, event: Event) -> bool:
         tool, command = event.fields["tool_name"].casefold(), event.fields["tool_input"].get("command", "")

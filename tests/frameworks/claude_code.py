@@ -55,11 +55,12 @@ class ClaudeCode:
         yield {"type": "message_delta", "delta": {"stop_reason": "tool_use" if inputs else "end_turn"}, "usage": usage}
         yield {"type": "message_stop"}
 
-    def with_hooks(self, *commands):
+    def with_hooks(self, *commands, resume=None):
         """One `claude -p`. Bash is allowed, so only the hooks stand between the model and the command."""
         hooks = [{"type": "command", "command": command} for command in commands]
         settings = json.dumps({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": hooks}]}})
-        return self(BINARY, "-p", "Go", "--output-format", "json", "--allowedTools", "Bash", "--settings", settings)
+        options = ["--settings", settings, *(["--resume", resume] if resume else [])]
+        return self(BINARY, "-p", "Go", "--output-format", "json", "--allowedTools", "Bash", *options)
 
     def __call__(self, *command):
         environment = {name: os.environ[name] for name in ("HOME", "GATEWAY_PASSWORD")} | {

@@ -57,11 +57,11 @@ def test_two_calls_of_one_turn_do_not_slip_past_a_deferral(site, claude, deferri
 
 def test_retry_in_other_words_picks_up_the_yes(site, claude):
     claude.turns = [[bash("pushed", "Push the branch")]]
-    claude.with_hooks("gateway hook --timeout 4 || exit 2")
+    session = claude.with_hooks("gateway hook --timeout 8 || exit 2")["session_id"]
     assert ("awaits approval" in claude.results[-1], site.effects()) == (True, [])
     run = answer(site)
     claude.turns = [[bash("pushed", "Try the push again")]]
-    claude.with_hooks(HOOK)
+    claude.with_hooks(HOOK, resume=session)
     assert (site.effects(), site.run_ids()) == (["pushed"], [run])
 
 
