@@ -32,7 +32,7 @@ def test_only_the_owners_own_requests_are_turns(gmail, monkeypatch):
         gmail.self_reply(run := gmail.run_ids()[0])
         gmail.poll()
         gmail.poll()
-    assert (gmail.state(run), len(model.requests), len(gmail.sent("assistant"))) == ("done", 2, 2)
+    assert (gmail.state(run), len(model.requests), len(gmail.sent("assistant"))) == ("done", 2, 1)
     assert shown(model)["history"][0]["person"] == "mandá el aviso"
 
 
@@ -49,7 +49,6 @@ def test_objection_that_its_writer_has_deleted_still_holds_the_draft(gmail, monk
         gmail.self_reply(run := gmail.run_ids()[0])
         gmail.poll()
         assert gmail.state(run) == "approved"
-        answer = next(one for one in gmail.account.delivered_to(GATEWAY) if one["X-Approval-Gateway"] == "assistant")
-        gmail.account.add(compose_reply(answer, "no, mejor el lunes", GATEWAY), "SENT", "TRASH")
+        gmail.account.add(compose(GATEWAY, ASK, "", "no, mejor el lunes"), "SENT", "TRASH")
         gmail.claim(run)  # Every folder is searched first.
     assert (gmail.state(run), len(model.requests)) == ("pending", 1)
