@@ -73,7 +73,7 @@ _AGENTS = {
         ".gemini/settings.json",
         GEMINI_CALL,
         f"^(?!({_GEMINI_READS}|{_GEMINI_TALKS})$)",
-        "Start Gemini CLI anew, with --yolo if nobody is there for its own prompts: no hook can answer those. "
+        "Start Gemini CLI anew. No hook can answer its own prompts; --yolo ends them, also for what is not mailed. "
         "Without --only, every command is mailed, as is every tool that does more than read.",
     ),
 }

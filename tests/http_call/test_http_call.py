@@ -18,7 +18,7 @@ from gateway.core.settings.http_call import final_url
 from gateway.setup.check_scopes import check_scopes
 from tests.bench import HOST
 from tests.doors.support import free_port
-from tests.site import eventually, html_of, text_of
+from tests.site import GABRIEL, eventually, html_of, text_of
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "any_call"
 SECRET = "sk/live+7Qx=Zebra9"
@@ -90,6 +90,13 @@ def test_call_is_the_one_shown_and_its_secret_reaches_only_the_api(site, api, mo
     assert str(LONG_ID) in text_of(site.mails(run)[-1])
     assert [path for path in site.runs.rglob("*") if path.is_file() and b"Zebra9" in path.read_bytes()] == []
     assert "Zebra9" not in caplog.text
+
+
+def test_long_id_leaves_with_every_digit(site, api):
+    site.scope("notes", approvers=[GABRIEL], executor="http", url=api.url)
+    assert site.approve(refund(site, decision_scope="notes", payload={"order": LONG_ID})) == "done"
+    ((path, _, body),) = api.calls
+    assert (path, json.loads(body)) == (f"/v1/orders/{LONG_ID}/refunds", {"order": LONG_ID})
 
 
 def test_no_payload_steers_the_url():
