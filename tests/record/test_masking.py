@@ -5,7 +5,13 @@ import time
 
 import pytest
 
+from gateway.audit.prune import prune
+from gateway.client.errors import NotReady
+from gateway.client.local import Local
+from gateway.client.report import Report
+from gateway.core.binding import Binding, digest
 from gateway.core.masking import MASK, caption, mask, masked
+from tests.site import GABRIEL
 
 pytestmark = pytest.mark.promise(9)
 
@@ -118,3 +124,26 @@ def test_a_hostile_text_does_not_stall_the_masking(piece):
     began = time.process_time()
     mask(piece * (100_000 // len(piece)))
     assert time.process_time() - began < 3
+
+
+@pytest.mark.promise(1)
+def test_an_approval_does_not_carry_a_call_with_another_secret(site):
+    site.scope("login", approvers=[GABRIEL], executor="caller")
+    binding = Binding(digests={"session": digest("one")})
+    run = site.propose(decision_scope="login", payload={"password": SECRET}, binding=binding.model_dump())
+    site.approve(run)
+    with pytest.raises(NotReady, match="not the one that was approved"):
+        Local(site.app, "agent").claim(run, binding.making({"password": "$(reboot)"}))
+    assert site.state(run) == "failed"
+
+
+def test_a_renewed_run_still_has_its_secret_for_the_claim_and_none_is_left_after(site):
+    site.scope("login", approvers=[GABRIEL], executor="caller")
+    door, first = Local(site.app, "agent"), site.propose(decision_scope="login", payload={"password": SECRET})
+    door.cancel(first)
+    site.approve(second := door.renew(first)["run_id"])
+    claim = door.claim(second)
+    door.report(second, Report(ticket=claim["ticket"], state="done"))
+    prune(site.app.store, first, "operator")
+    assert claim["payload"] == {"password": SECRET}
+    assert not [path for path in site.runs.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
