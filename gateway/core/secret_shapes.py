@@ -102,7 +102,7 @@ def is_secret(word: str, hint: Hint) -> bool:
     if is_telling(word) or hint >= Hint.PASSWORD:
         return not is_telling(word)
     if hint is Hint.TOKEN:
-        return len(word) >= (16 if word.isalpha() else 8)
+        return len(word) >= (16 if word.isalpha() else 6)
     return len(word) >= 16 and looks_random(word) and not re.search(r"[/:]|^[\da-f]{8}-", word)
 
 
