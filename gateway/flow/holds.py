@@ -66,12 +66,15 @@ def run_ids_of(context: Context, writer: Approver) -> list[str]:
     return [row.run_id for row in sorted(rows, key=lambda row: row.created_at) if row.state in UNCLAIMED]
 
 
-def note_overtaking(context: Context, run: Run, yes: Reply, look_began: datetime) -> bool:
+def note_overtaking(context: Context, run_id: str, yes: Reply, look_began: datetime) -> bool:
     """Before a yes is judged: note in its run each standing loose message that its writer wrote after the yes.
 
     Returns whether there is such a message whose hold has ended. That message voids the yes, and holds nothing.
     """
-    kept = (entry.value for entry in LooseMessages(context.store).stops(run.frozen.after_loose))
+    if not (messages := LooseMessages(context.store)).kept.last():
+        return False
+    run = context.store.folder(run_id).read()
+    kept = (entry.value for entry in messages.stops(run.frozen.after_loose))
     later = [one for one in kept if stops.overtakes(one.said, run, yes, read_together=one.read_at >= look_began)]
     standing = [one for one in later if not (one.is_let_go or stops.is_taken_back(one.said, run, one.read_at))]
     _record(context, run, [_held(run, loose.said) for loose in standing])

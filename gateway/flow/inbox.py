@@ -77,7 +77,7 @@ class LockedInbox(Inbox):
         context = self.context
         folder = context.store.folder(run_id)
         is_yes = reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed
-        is_overtaken = is_yes and holds.note_overtaking(context, folder.read(), reply, self._began)
+        is_overtaken = is_yes and holds.note_overtaking(context, run_id, reply, self._began)
         with folder.edit() as change:
             run, file = change.run, change.run.reply_file(raw)
             if (file and file not in run.unjudged) or (not file and _is_flooded(run, reply)):

@@ -117,9 +117,7 @@ class Queue(Generic[_Model]):
         return [name for name in self._names() if name[21:] == key]
 
     def _names(self) -> list[str]:
-        with suppress(FileNotFoundError):
-            return sorted(filter(_ENTRY.match, os.listdir(self._folder)))  # noqa: PTH208 (quicker)
-        return []
+        return sorted(filter(_ENTRY.match, _listed(self._folder)))
 
     def _load(self, names: list[str]) -> Iterator[Entry[_Model]]:
         for path in (self._folder / name for name in names):
@@ -138,7 +136,15 @@ class Queue(Generic[_Model]):
 def damaged_messages(state: Path) -> list[Path]:
     """The entries that were set aside in the queues of what people have written. Each may be a stop."""
     queues = ("parked", "loose", "asks/waiting", "chat", "telegram", "bridge")
-    return [path for queue in queues for path in (state / queue).glob("damaged.*")]
+    return [
+        state / queue / name for queue in queues for name in _listed(f"{state}/{queue}") if name.startswith("damaged.")
+    ]
+
+
+def _listed(folder: Path | str) -> list[str]:
+    with suppress(FileNotFoundError):
+        return os.listdir(folder)  # noqa: PTH208 (quicker)
+    return []
 
 
 def _line(value: BaseModel) -> bytes:
