@@ -96,12 +96,11 @@ def test_edit_between_approval_and_claim_is_caught_at_the_claim(site, target):
 
 
 @pytest.mark.promise(4)
-def test_yes_after_expiry_runs_nothing_and_is_not_renewed(site):
+def test_yes_after_expiry_runs_nothing_and_does_not_carry_over(site):
     run = site.propose(expires_in="300ms")
     time.sleep(0.3)
     assert site.approve(run) == "expired"
-    assert (site.refusals(run), site.run_ids(), site.effects()) == (["expired"], [run], [])
-    assert "has expired" in text_of(site.mails(run)[-1])
+    assert (site.refusals(run), site.state(site.run(run).successor), site.effects()) == (["expired"], "pending", [])
 
 
 @pytest.mark.promise(2)

@@ -30,6 +30,7 @@ from gateway.store.index.runs_table import Mark
 from gateway.store.loose import Loose
 from gateway.store.runs import Store
 
+_SUBJECT_CHARS = 100
 HELD = "held"  # Marks the answer to a loose message as ours.
 _ROOM = 45_000  # For all contents together. Gmail clips a mail at about 100 kB of HTML.
 
@@ -137,7 +138,9 @@ def write_held(
     settings: Settings, loose: Loose, headline: str, remarks: Sequence[str], shown: Sequence[Card], *, can_go_on: bool
 ) -> Letter:
     say, place = Wording(settings), loose.origin.place
-    subject = f"[{say('held.tag')}] {headline} [{loose.token} {loose.id}]"
+    # With the assistant's answer in it, the mail is known by what its reader had asked.
+    title = envelope.header_text(place["subject"], _SUBJECT_CHARS) if loose.assistants else ""
+    subject = f"[{say('held.tag')}] {title or headline} [{loose.token} {loose.id}]"
     values = {
         "headline": headline,
         "remarks": [*remarks, *[say("held.how")] * can_go_on],
