@@ -5,7 +5,6 @@ Each part is imported when it is first used, so that a command loads only what i
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from gateway.config import Config, find_config
+from gateway.config import Config, find_config, secret_in
 from gateway.core import masking
 from gateway.core.errors import ConfigError
 from gateway.core.plan import ExecutorKind
@@ -31,7 +30,9 @@ if TYPE_CHECKING:
 
 def _learn_secrets(settings: Settings) -> None:
     """Tell the masking step what the gateway holds: its own secrets, and those of every scope."""
-    masking.learn({f"{name}_SECRET": os.environ.get(name, "").strip() for name in settings.secret_variables})
+    for name in settings.secret_names:
+        with suppress(ConfigError):
+            masking.learn({f"{name}_SECRET": secret_in(name).strip()})
     for name in {
         file for scope in settings.scopes.values() for file in (scope.env_file, scope.preview_env_file) if file
     }:
@@ -49,7 +50,8 @@ class App:
 
         With `even_broken` or `read_only`, an older release's files stay as they are, so no queue may be read.
         """
-        self._config = Config(find_config(config))
+        self.config_path = find_config(config)
+        self._config = Config(self.config_path)
         self._learnt: tuple[Settings | None, float] = None, 0
         self.store = Store(self._config.runs_even_if_broken() if even_broken else self.settings.runs)
         self.backoff = Backoff()

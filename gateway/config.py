@@ -1,4 +1,4 @@
-"""Finding and reading gateway.toml."""
+"""Finding and reading gateway.toml, and the secrets that it names."""
 
 import logging
 import os
@@ -10,8 +10,8 @@ from pathlib import Path
 import platformdirs
 from pydantic import ValidationError
 
-from gateway.core import limits
-from gateway.core.errors import ConfigError
+from gateway.core import limits, masking
+from gateway.core.errors import BrokenConfig, ConfigError
 from gateway.core.settings import Settings
 from gateway.core.text import decode, one_line
 from gateway.core.validation import UnknownKey, explain
@@ -60,6 +60,28 @@ def load_settings(path: Path) -> Settings:
         raise ConfigError(f"{path}: {error}.") from None
 
 
+def secret_in(variable: str) -> str:
+    """A secret: the variable's value, or else that of the file which VARIABLE_FILE names. Empty if neither is set."""
+    if (value := os.environ.get(variable, "")) or not (path := os.environ.get(f"{variable}_FILE")):
+        return value
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(limits.SECRET_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot read the file in {variable}_FILE: {error.strerror}. Check its path and owner."
+        ) from None
+    if len(data) > limits.SECRET_BYTES or b"\0" in data:
+        raise ConfigError(f"The file in {variable}_FILE is no text of up to {limits.in_words(limits.SECRET_BYTES)}.")
+    value = os.fsdecode(data).removeprefix("\ufeff").rstrip("\r\n")
+    masking.learn({f"{variable}_SECRET": value.strip()})
+    return value
+
+
+def is_set(variable: str) -> bool:
+    return bool(secret_in(variable).strip())
+
+
 def _misplaced(error: ValidationError) -> str | None:
     """A hint if the error is a top-level key inside a section, as when a key is added at the file's end."""
     first = error.errors()[0]
@@ -88,10 +110,13 @@ class Config:
         self._loaded: tuple[object, Settings] | None = None
 
     def current(self) -> Settings:
-        """Raises ConfigError while the file is broken, so that nothing runs under rules that may be outdated."""
+        """Raises BrokenConfig while the file is broken, so that nothing runs under rules that may be outdated."""
         version = self._version()
         if self._loaded is None or version != self._loaded[0]:
-            self._loaded = (version, load_settings(self.path))
+            try:
+                self._loaded = (version, load_settings(self.path))
+            except ConfigError as error:
+                raise BrokenConfig(str(error)) from None
         return self._loaded[1]
 
     def runs_even_if_broken(self) -> Path:

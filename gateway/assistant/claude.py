@@ -1,13 +1,13 @@
 """One structured answer from Claude, within a deadline. The SDK takes seconds to import, so it loads on use."""
 
 import json
-import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
+from gateway.config import secret_in
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.jsontext import Json
 from gateway.core.masking import Masker, mask
@@ -96,7 +96,7 @@ def try_key(settings: AssistantSettings) -> None:
 
 
 def _key(settings: AssistantSettings) -> str:
-    key = os.environ.get(settings.api_key_env, "").strip()
+    key = secret_in(settings.api_key_env).strip()
     if not key:
         raise ConfigError(f"The assistant has no API key. Set {settings.api_key_env}.")
     if not (key.isascii() and key.isprintable()):  # The HTTP library would quote it in its complaint.

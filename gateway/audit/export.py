@@ -3,10 +3,12 @@
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from gateway.audit import places
-from gateway.audit.listing import TABLE, as_csv, listing_of_copy
+from gateway.audit.listing import listing_of_copy
+from gateway.audit.table import TABLE, as_csv
 from gateway.core import listings
 from gateway.core.audience import APART
 from gateway.core.errors import Damaged, GatewayError, NotFound
@@ -16,6 +18,7 @@ from gateway.core.headers import QUOTES_MARK, Headers
 from gateway.core.jsontext import sha256
 from gateway.core.masking import file_for_readers, for_readers
 from gateway.core.record import Exported
+from gateway.core.times import stamp
 from gateway.store import durable
 from gateway.store.folder import SHARED, RunFolder
 from gateway.store.locks import Lock
@@ -32,15 +35,26 @@ class Export:
 
 
 def export(store: Store, target: Path, since: str | None, until: str | None, by: str) -> Export:
-    """Copy a period's runs to `target`. The period is the copied record's last entry, so narrowing it shows."""
+    """Copy the runs that were proposed or ended in a period to `target`.
+
+    The period is the copied record's last entry, so narrowing it shows.
+    """
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise GatewayError(f"{target} is not an empty folder. Name a new one.")
     if target.resolve().is_relative_to(store.root.resolve()):
         raise GatewayError(f"{target} is inside the runs folder. Name a place outside it.")
+    began = stamp(datetime.now(UTC))
     last, done = store.last_entry(), Export([], [], [], [])
     durable.make_folder(target)
+    ended_since = since and _where_the_last_left_off(store, since)
     for path in places.runs_in(store.root):
-        if places.is_within(path.name, since, until):
+        is_carried = (
+            places.is_within(path.name, None, since)
+            and places.ended_within(store.steps_of(path.name), ended_since, until)
+            if since
+            else False
+        )
+        if is_carried or places.is_within(path.name, since, until):
             (done.still_open if any(run.is_open for run in store.readable([path.name])) else done.runs).append(
                 path.name
             )
@@ -50,13 +64,15 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
     done.with_secrets.extend(run_id for run_id in done.runs if _holds_a_secret(RunFolder(target / run_id)))
     done.quoted.extend(sorted(quoted - exported))
     # With the mark, Excel reads accents rightly.
-    table = as_csv(listing_of_copy(target, Filter(limit=None))).encode("utf-8-sig", errors="replace")
+    table = as_csv(listing_of_copy(target, Filter(details=True, limit=None))).encode("utf-8-sig", errors="replace")
     durable.write(target / TABLE, table)
     covers = last.seq if last else 0
     entry = Exported(
         by=by,
+        began=began,
         since=since,
         until=until,
+        ended_since=ended_since,
         covers=covers,
         still_open=done.still_open,
         quoted=done.quoted,
@@ -68,6 +84,13 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
     with (target / RECORD).open("r+b") as copy:
         copy.truncate(end)
     return done
+
+
+def _where_the_last_left_off(store: Store, since: str) -> str:
+    """From when an earlier run's ending is this export's to hold: `since`, or sooner if the last was taken early."""
+    entries = (entry for _, _, entry in entries_in(store.record.path) if isinstance(entry, Exported))
+    taken = [entry.began or stamp(entry.at) for entry in entries if entry.until == since]
+    return min([since, *taken[-1:]])
 
 
 def _copy(store: Store, run_id: str, exported: set[str], target: Path) -> set[str]:

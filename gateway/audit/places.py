@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from gateway.config import find_config, load_settings
 from gateway.core.errors import ConfigError, NotFound
+from gateway.core.record import RunStep
+from gateway.core.states import OPEN
 from gateway.core.text import one_line
 from gateway.store.folder import HEAD, LOG, PLAN
 from gateway.store.index.database import RUN_ID
@@ -27,6 +30,12 @@ def is_within(run_id: str, since: str | None, until: str | None) -> bool:
     """Whether a run was proposed in the period. The time is read off its id, so this works for a run that is gone."""
     proposed = re.sub(r"(....)(..)(..T..)(..)(..).*", r"\1-\2-\3:\4:\5.000Z", run_id)
     return (since or "")[:19] <= proposed and (until is None or proposed < until)
+
+
+def ended_within(steps: Iterable[RunStep], since: str | None, until: str | None) -> bool:
+    """Whether the record has a run as ended or settled in the period. Without `since` it is false."""
+    times = (step.happened_at for step in steps if step.state not in OPEN)
+    return since is not None and any(since <= at and (until is None or at < until) for at in times)
 
 
 def has_record(root: Path) -> bool:

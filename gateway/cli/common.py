@@ -2,6 +2,9 @@
 
 import json
 import logging
+import re
+from datetime import UTC, datetime
+from enum import StrEnum
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +15,7 @@ from gateway.client import slim
 from gateway.core.errors import GatewayError
 from gateway.core.masking import mask, masked
 from gateway.core.text import visible
-from gateway.core.times import parse_duration
+from gateway.core.times import parse_duration, stamp
 
 
 def chosen_config(context: typer.Context, config: Path | None) -> Path | None:
@@ -70,10 +73,30 @@ class _Redacting(logging.Formatter):
         return visible(mask(super().format(record)))
 
 
-def start_logging(level: int, *, timed: bool = False) -> None:
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class _JsonLines(logging.Formatter):
+    """One object a line. Each value is masked before it is encoded, since a mask could break the encoding."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {"time": stamp(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname.lower()}
+        line |= {"logger": record.name, "message": mask(super().format(record))}
+        line |= {key: mask(str(getattr(record, key))) for key in _LOG_FIELDS if hasattr(record, key)}
+        if about := re.match(r"\d{8}T\d{6}Z-\w{8}", line["message"]):
+            line["run_id"] = about[0]
+        return json.dumps(line)
+
+
+_LOG_FIELDS = ("event", "proposer", "scope", "peer")
+
+
+def start_logging(level: int, *, timed: bool = False, form: LogFormat = LogFormat.TEXT) -> None:
     """Log to standard error. Libraries log only errors: imapclient's debug lines hold whole mails."""
     handler = logging.StreamHandler()
     layout = "%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s"
-    handler.setFormatter(_Redacting(layout, "%Y-%m-%dT%H:%M:%S%z"))
+    handler.setFormatter(_JsonLines() if form is LogFormat.JSON else _Redacting(layout, "%Y-%m-%dT%H:%M:%S%z"))
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("gateway").setLevel(level)

@@ -24,7 +24,9 @@ def add_key(
     scope: Annotated[list[str] | None, typer.Option(help="A scope that it may propose in. Repeat for more.")] = None,
     requested_by: Annotated[str | None, typer.Option(help="The person on whose behalf it always asks.")] = None,
     metrics: Annotated[bool, typer.Option("--metrics", help="Let it read the counts of everyone's runs.")] = False,
-    rotate: Annotated[bool, typer.Option("--rotate", help="Replace this agent's key, keeping its runs.")] = False,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Replace this agent's key. The old one only finishes its runs.")
+    ] = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -62,7 +64,8 @@ def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     else:
         width = max(len(key.proposer) for key in keys)
         for key in keys:
-            standing = f"revoked {key.revoked_at[:10]}" if key.revoked_at else f"added   {key.created_at[:10]}"
+            word = "revoked" if key.revoked_at else "rotated" if key.rotated_at else "added"
+            standing = f"{word:<7} {(key.revoked_at or key.rotated_at or key.created_at)[:10]}"
             uses = ", ".join([*key.scopes, *["/metrics"] * key.metrics])
             behalf = f"  for {key.requested_by}" if key.requested_by else ""
             say(f"{key.proposer:<{width}}  {standing}  {uses}{behalf}")
@@ -70,7 +73,7 @@ def list_keys(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 
 @commands.command("revoke")
 def revoke_key(name: Name, config: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """End a key at once. Runs that it has proposed stay open."""
+    """End a key at once, and those that it replaced. Runs that it has proposed stay open."""
     with App(config) as app:
         key = Keys(app.store).revoke(name)
         still_open = [row.run_id for row in app.store.in_state(*UNCLAIMED) if row.proposer == key.proposer]
@@ -93,5 +96,5 @@ def _one_person(settings: Settings, entry: str) -> str:
 
 
 def _described(key: Key) -> dict[str, object]:
-    fields = ("name", "proposer", "scopes", "requested_by", "metrics", "created_at", "revoked_at")
+    fields = ("name", "proposer", "scopes", "requested_by", "metrics", "created_at", "rotated_at", "revoked_at")
     return {field: getattr(key, field) for field in fields}

@@ -32,6 +32,9 @@ def list_runs(
     scope: Annotated[list[str] | None, typer.Option(help="Only of this scope. Repeat it, or use commas.")] = None,
     approver: Annotated[str | None, typer.Option(help="Only where this person, by name or address, was asked.")] = None,
     decided_by: Annotated[str | None, typer.Option(help="Only where this person's reply decided it.")] = None,
+    search: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only with this in the summary, key or payload.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     everything: Annotated[bool, typer.Option("--all", help="Every match, instead of the newest 50.")] = False,
@@ -48,6 +51,8 @@ def list_runs(
         scopes=_split(scope),
         approver=approver,
         decided_by=decided_by,
+        search=search,
+        details=as_csv,
         since=start,
         until=end,
         limit=None if everything or as_csv else PAGE,  # An export that stopped at 50 would pass for the whole record.
@@ -56,9 +61,9 @@ def list_runs(
     if as_json:
         say_json(entries)
     elif as_csv:
-        from gateway.audit import listing  # noqa: PLC0415 (fcntl)
+        from gateway.audit import table  # noqa: PLC0415 (fcntl)
 
-        typer.echo(listing.as_csv(entries).encode(errors="replace"), nl=False)
+        typer.echo(table.as_csv(entries).encode(errors="replace"), nl=False)
     elif not entries:
         complain("There are no runs yet." if filter == Filter(limit=filter.limit) else "No run matches.")
     else:

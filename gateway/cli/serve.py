@@ -4,12 +4,18 @@ import ctypes
 import logging
 import resource
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
 
 from gateway.app import App
-from gateway.cli.common import ConfigOption, JsonOption, say_json, start_logging
+from gateway.cli.common import ConfigOption, JsonOption, LogFormat, say_json, start_logging
+from gateway.core.errors import GatewayError
+from gateway.service.logbook import keeping_logbook
 from gateway.service.loop import Service
 
 log = logging.getLogger(__name__)
@@ -17,26 +23,26 @@ log = logging.getLogger(__name__)
 _DESCRIPTORS = 1024
 _M_ARENA_MAX = -8  # From glibc's malloc.h.
 
+LogOption = Annotated[LogFormat, typer.Option(help="With json, the log has one object a line.")]
 
-def serve(config: ConfigOption = None) -> None:
+
+def serve(log_format: LogOption = LogFormat.TEXT, config: ConfigOption = None) -> None:
     """Read replies and run what is approved, until stopped. Running actions are let finish."""
-    start_logging(logging.INFO, timed=True)
     _share_one_heap()
-    with App(config) as app:
+    with _logging(log_format, timed=True), App(config) as app:
         service = app.service()
         _stop_on_signals(service)
         _make_room_for_actions()
-        with listening(app, service):
+        with keeping_logbook(app), listening(app, service):
             log.info("Starting, with the mailbox %s and the runs in %s", app.settings.mailbox.address, app.store.root)
             service.serve()
     log.info("Stopped")
 
 
-def poll(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def poll(log_format: LogOption = LogFormat.TEXT, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """One pass of the service, to the end of the actions and mails that it starts."""
-    start_logging(logging.INFO)
     began = datetime.now(UTC)
-    with App(config) as app:
+    with _logging(log_format), App(config) as app:
         service = app.service()
         _stop_on_signals(service)
         _make_room_for_actions()
@@ -60,6 +66,22 @@ def listening(app: App, service: Service) -> Iterator[None]:
             ports.enter_context(serve_smtp(app))
         ports.enter_context(service.listening())
         yield
+
+
+@contextmanager
+def _logging(form: LogFormat, *, timed: bool = False) -> Iterator[None]:
+    """Start the log. As JSON it also takes what would be printed beside it: warnings, crashes and the last error."""
+    start_logging(logging.INFO, timed=timed, form=form)
+    if form is LogFormat.TEXT:
+        yield
+        return
+    logging.captureWarnings(capture=True)
+    threading.excepthook = lambda crash: log.error("A thread crashed", exc_info=crash.exc_value)
+    try:
+        yield
+    except Exception as error:
+        log.critical("%s", error, exc_info=not isinstance(error, GatewayError | OSError))
+        raise typer.Exit(1) from None
 
 
 def _stop_on_signals(service: Service) -> None:

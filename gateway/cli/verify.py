@@ -9,13 +9,15 @@ from typing import Annotated
 import typer
 
 from gateway.audit import places
-from gateway.audit.verify import Report, verify_run
+from gateway.audit.verify import Report, trust, verify_run
 from gateway.audit.verify.receipt import read_head, read_receipt, read_receipts
 from gateway.audit.verify.record import UNRECORDED, Collection
 from gateway.cli.common import ConfigOption, JsonOption, say, say_json
 from gateway.core.errors import GatewayError
 from gateway.core.text import one_line
 from gateway.store.record import RECORD
+
+_NO_RECEIPTS = "No receipt pins these logs, so they rest on the gateway's word. Add --receipts."
 
 
 def verify(
@@ -29,7 +31,9 @@ def verify(
     head: Annotated[str | None, typer.Option(metavar="HASH", help="The log head that a receipt names.")] = None,
     receipts: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Approvers' copies of receipts, to check many runs and the record by."),
+        typer.Option(
+            metavar="PATH", help="A folder or an mbox of approvers' receipts, to check many runs and the record by."
+        ),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also fail a yes that cannot be proved again.")] = False,
     config: ConfigOption = None,
@@ -62,9 +66,15 @@ def verify(
         if not as_json:
             say("\n".join(_lines(report, in_full=alone)))
     if as_json:
+        conflicts = trust.key_conflicts(reports)
+        for report in reports:
+            report.notes += [conflicts[name] for name in report.dkim_keys if name in conflicts]
         say_json(reports[0].as_json() if alone else [report.as_json() for report in reports])
-    elif not alone:
-        say("\n".join(_summary(reports, collections)))
+    elif not alone or reports[0].ok:
+        pinned = chain(trust.pinned_runs(reports), *(collection.pinned_record() for collection in collections))
+        outside = [*trust.dkim_keys(reports), *(() if alone else pinned if kept else [_NO_RECEIPTS])]
+        for line in [*outside, *(() if alone else _summary(reports, collections))]:
+            say(line.replace("\n", " "))
     raise typer.Exit(0 if all(report.ok for report in reports) else 1)
 
 

@@ -130,10 +130,7 @@ class Local:
                 worker.release()
 
     def health(self) -> Json:
-        try:
-            return health(self.app)
-        except ConfigError:  # The service reads nothing while its config is broken. A waiter can outlast that.
-            return {"ok": False, "last_good_poll": None}
+        return health(self.app)
 
     def close(self) -> None:
         self.app.close()

@@ -93,12 +93,14 @@ class Remote:
         return dict(self._ask("GET", f"{_path(run)}/timeline"))
 
     def list(self, filter: Filter) -> Sequence[Json]:
-        wanted = {"state": filter.states, "scope": filter.scopes, "approver": filter.approver}
+        wanted: Json = {"state": filter.states, "scope": filter.scopes, "approver": filter.approver}
         wanted |= {
             "since": filter.since,
             "until": filter.until,
             "decided_by": filter.decided_by,
             "before": filter.before,
+            "search": filter.search,
+            "details": filter.details,
         }
         query = {name: value for name, value in wanted.items() if value} | {"limit": filter.limit or 0}
         return [*self._ask("GET", "v1/runs", query=query)]

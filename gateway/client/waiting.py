@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from gateway.client.backend import Backend
-from gateway.core.errors import Unavailable
+from gateway.core.errors import BrokenConfig, Unavailable
 from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER
 from gateway.core.states import OPEN, State
@@ -34,6 +34,8 @@ def silence(backend: Backend) -> str | None:
         return "The gateway is paused: replies are read, and nothing starts until `gateway resume`."
     if health["ok"]:
         return None
+    if health.get("config") is False:
+        return BrokenConfig.for_agents
     if health.get("reading"):
         return "Requests cannot leave the gateway just now. See `gateway doctor`."
     since = f"since {health['last_good_poll']}" if health.get("last_good_poll") else "yet"

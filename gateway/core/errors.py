@@ -13,6 +13,12 @@ class ConfigError(GatewayError):
     code = "config"
 
 
+class BrokenConfig(ConfigError):
+    """The config file does not load just now. An agent is told that the gateway is unavailable."""
+
+    for_agents = "The gateway's config does not load just now. Its operator must mend it."
+
+
 class ProposalError(GatewayError):
     """The agent must fix its proposal."""
 

@@ -1,6 +1,5 @@
 """What `doctor` reports."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -34,10 +33,6 @@ def failure(check: str, detail: str, remedy: str = "") -> Finding:
 def failure_of(check: str, error: GatewayError) -> Finding:
     """An error as a failed check: its first sentence is the cause, and the rest the remedy."""
     return failure(check, *re.split(r"(?<=\.)\s+", " ".join(str(error).split()), maxsplit=1))
-
-
-def is_set(variable: str) -> bool:
-    return bool(os.environ.get(variable, "").strip())
 
 
 def guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:

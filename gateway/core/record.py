@@ -35,9 +35,9 @@ class RunStep(Event, name="run_step"):
 
 
 class KeyChange(Event, name="key_change"):
-    """An agent's API key was added or revoked."""
+    """An agent's API key was added, rotated or revoked."""
 
-    change: str  # `added` or `revoked`.
+    change: str  # `added`, `rotated` or `revoked`.
     proposer: str  # The agent's name.
     scopes: Sequence[str]  # Where it may propose.
     requested_by: str | None = None  # On whose behalf it always asks.
@@ -71,8 +71,10 @@ class Exported(Event, name="exported"):
     """`gateway export` wrote a period's evidence. It is the last entry of the exported record."""
 
     by: str
+    began: str | None = None  # When it chose the runs.
     since: str | None  # The period's start.
     until: str | None  # The period's end.
+    ended_since: str | None = None  # Earlier runs are included if they ended between this and the period's end.
     covers: int  # The last entry that the copied folders are sure to have caught up with.
     still_open: Sequence[str]  # Runs that were left out, since they hold live tokens.
     quoted: Sequence[str] = ()  # Runs that were left out, and of which a copied mail holds some text.

@@ -82,7 +82,7 @@ def roster_of(
 def is_away(settings: Settings, person: Approver, at: datetime) -> bool:
     listed = settings.people.get(person.id)
     day = at.astimezone(ZoneInfo(settings.timezone) if settings.timezone else None).date()
-    return bool(listed and listed.away_until and day <= listed.away_until)
+    return bool(listed and listed.absence and listed.absence[0] <= day <= listed.absence[1])
 
 
 def refuse_unjudgeable(settings: Settings, name: str, occasion: Occasion) -> None:

@@ -19,7 +19,7 @@ from gateway.core.errors import GatewayError, ProposalError, RateLimited
 from gateway.core.masking import mask
 from gateway.core.text import one_line
 from gateway.core.validation import parse_address
-from gateway.doors.http.agent import Agent
+from gateway.doors.http.agent import Agent, log_refusal
 from gateway.listening import listen, server_tls
 from gateway.store.api_keys import Keys
 
@@ -100,8 +100,10 @@ class _Handler:
         """The login is the key's name. It may also stay the mailbox's, which the program had before."""
         assert isinstance(given, LoginPassword)
         login, secret = (part.decode(errors="replace") for part in given)
-        key = Keys(self._app.store).find(secret)
-        is_known = key is not None and login.lower() in (key.name, *self._app.settings.mailbox.addresses)
+        key = Keys(self._app.store).known(secret)
+        is_known = bool(key and key.is_current and login.lower() in (key.name, *self._app.settings.mailbox.addresses))
+        if not is_known:
+            log_refusal(key, str(session.peer[0]) if session.peer else "nowhere")
         return AuthResult(success=is_known, handled=False, auth_data=secret)
 
     async def handle_MAIL(self, server: SMTP, session: Session, envelope: Envelope, address: str, options: Any) -> str:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from gateway.core import binding, limits
-from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.errors import ConfigError, ProposalError, Unavailable
 from gateway.core.jsontext import Json
 from gateway.core.masking import mask
 from gateway.core.plan import Plan, hashed_bytes, plan_hash
@@ -17,7 +17,7 @@ from gateway.core.proposal import Files
 from gateway.core.settings.scope import Scope
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
-from gateway.executors.process import Exit, NotStarted, preview_of
+from gateway.executors.process import Exit, NotStarted, preview_of, temporary_folder
 from gateway.executors.script import launch, read_env_file, require_startable
 
 _REASON_CHARS = 1000
@@ -62,9 +62,12 @@ def _run(
     require_startable(command, folder, key, own.get("PATH"))
     plan = Plan.model_validate(document)
     try:
-        with TemporaryDirectory(prefix=f"gateway-{key}-", ignore_cleanup_errors=True) as scratch:
+        with TemporaryDirectory(
+            prefix=f"gateway-{key}-", dir=temporary_folder(), ignore_cleanup_errors=True
+        ) as scratch:
             exit = launch(command, folder, plan, hashed_bytes(document), files, Path(scratch), own, timeout)
     except (NotStarted, OSError) as error:
-        raise ConfigError(f"The scope's {key} did not start: {error}.") from None
+        may_pass = (error if isinstance(error, NotStarted) else NotStarted(error)).may_pass  # Then a yes is kept.
+        raise (Unavailable if may_pass else ConfigError)(f"The scope's {key} did not start: {error}.") from None
     stdout, stderr = (text.replace(f"{scratch}/", "").replace(scratch, ".") for text in (exit.stdout, exit.stderr))
     return replace(exit, stdout=stdout, stderr=stderr)

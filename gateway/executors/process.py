@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core import limits
-from gateway.core.errors import ProposalError
+from gateway.core.errors import ProposalError, Unavailable
 from gateway.core.masking import mask
 from gateway.core.text import one_line
 from gateway.core.times import format_duration
 
 _QUICK = 0.1  # Seconds.
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)  # Of descriptors, processes or memory.
+# Of descriptors, processes, memory or a place to write.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 _DRAIN = "exec 3<&1 4<&2; cat <&3 >/dev/null & cat <&4 >/dev/null &"
 _GRACE = 3  # Seconds between SIGTERM and SIGKILL.
 
@@ -30,7 +31,21 @@ class NotStarted(Exception):
 
     def __init__(self, cause: Exception) -> None:
         super().__init__(getattr(cause, "strerror", None) or str(cause))
-        self.may_pass = getattr(cause.__cause__ or cause, "errno", None) in _SHORTAGES
+        is_shortage = getattr(cause.__cause__ or cause, "errno", None) in _SHORTAGES
+        self.may_pass = is_shortage or isinstance(cause, Unavailable)
+
+
+def temporary_folder() -> str:
+    """The folder in which programs expect to write. Python would make do with another, and a script would then fail."""
+    folder = os.environ.get("TMPDIR") or "/tmp"
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\0")
+    except OSError as error:
+        raise Unavailable(
+            f"The temporary folder {folder} cannot be written: {error.strerror}. Mount one there, or set TMPDIR."
+        ) from None
+    return os.path.abspath(folder)  # noqa: PTH100
 
 
 @dataclass(frozen=True)
@@ -73,7 +88,7 @@ def run_process(
     with ExitStack() as ours:
         try:
             with ExitStack() as theirs:
-                source = theirs.enter_context(tempfile.TemporaryFile())
+                source = theirs.enter_context(tempfile.TemporaryFile(dir=temporary_folder()))
                 source.write(stdin)
                 source.seek(0)
                 (out, out_end), (err, err_end) = _pipe(ours, theirs), _pipe(ours, theirs)
@@ -87,7 +102,7 @@ def run_process(
                     pass_fds=(*keep, out, err),
                     start_new_session=True,  # Ctrl-C on the service must not cut an action short.
                 )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, Unavailable) as error:
             raise NotStarted(error) from None
         captures = {out: _Capture(), err: _Capture()}
         finished = _collect(child, captures, min(timeout, _QUICK))

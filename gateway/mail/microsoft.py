@@ -3,7 +3,6 @@
 A token serves one resource. IMAP and SMTP are Exchange's, and Graph is another, so a sign-in may yield two tokens.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ import msal
 import requests
 from msal.oauth2cli.authcode import AuthCodeReceiver
 
+from gateway.config import secret_in
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.findings import Finding, failure_of, ok
 from gateway.core.headers import OWN_MARK
@@ -226,11 +226,11 @@ class MicrosoftLogin:
                 "instance_discovery": False,  # It would ask Microsoft's public cloud about the configured host.
             }
             name = settings.client_secret_env
-            if name and not os.environ.get(name):
+            if name and not secret_in(name):
                 raise ConfigError(f"The variable {name} is not set. Put the application's client secret in it.")
             try:
                 if name:
-                    self._client = msal.ConfidentialClientApplication(settings.client_id, os.environ[name], **options)
+                    self._client = msal.ConfidentialClientApplication(settings.client_id, secret_in(name), **options)
                 else:
                     self._client = msal.PublicClientApplication(settings.client_id, **options)
             except ValueError:

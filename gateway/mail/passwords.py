@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
+from gateway.config import secret_in
 from gateway.core import masking
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
@@ -42,9 +43,9 @@ class Password:
 
     def _fetch(self) -> str:
         if name := self._login.password_env:
-            if not os.environ.get(name):
+            if not (password := secret_in(name)):
                 raise ConfigError(f"The variable {name} is not set. Put the password of {self.username} in it.")
-            return os.environ[name]
+            return password
         if self._login.password_command:
             return self._from_command(self._login.password_command)
         return self._from_keyring()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from gateway.core.errors import GatewayError
+from gateway.core.errors import BrokenConfig, GatewayError
 from gateway.core.jsontext import Json
 from gateway.core.masking import mask
 from gateway.core.states import State
@@ -21,16 +21,20 @@ PARTS = ("reading", "sending")
 
 
 def health(context: Context) -> Json:
-    """`ok` is false when the last good poll is stale or there has been none, or when requests cannot leave."""
+    """`ok` is false when the config is broken, the last good poll is stale or lacking, or requests cannot leave."""
     last = context.store.read_note("poll").get("at")
     age = abs(datetime.now(UTC) - datetime.fromisoformat(last)) if last else None
-    stale_after = max(_LEAST_PATIENCE, _MISSED_POLLS * context.settings.mailbox.poll_every)
+    try:
+        stale_after = max(_LEAST_PATIENCE, _MISSED_POLLS * context.settings.mailbox.poll_every)
+    except BrokenConfig:
+        return {"ok": False, "config": False, "last_good_poll": last, "outages": {}}
     reading = age is not None and age <= stale_after
     unsent = context.store.in_state(State.FROZEN)
     overdue = unsent and unsent[0].created_at < stamp(datetime.now(UTC) - stale_after)
     sending = not (overdue or (unsent and outage_of(context, "sending")))
     return {
         "ok": reading and sending,
+        "config": True,
         "reading": reading,
         "sending": sending,
         "unsent_requests": len(unsent),
@@ -62,6 +66,8 @@ class Outages:
             self.ended("reading")
 
     def met(self, part: str, error: Exception) -> None:
+        if isinstance(error, BrokenConfig):  # Mail is not at fault.
+            return
         detail, known = mask(str(error)), outage_of(self._context, part)
         if known.get("detail") == detail:
             return

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from gateway.core import limits
-from gateway.core.errors import ConfigError, GatewayError
+from gateway.core.errors import BrokenConfig, ConfigError, GatewayError
 from gateway.core.jsontext import Json
 from gateway.core.run import MAIL
 from gateway.flow.inbox import open_inbox
@@ -204,8 +204,8 @@ class Service:
                 self._complaints.pop(chore.name, None)
 
     def _complain(self, work: str, error: Exception) -> None:
-        """Log an error once for each cause, and not at every retry."""
-        if self._complaints.get(work) != str(error):
+        """Log an error once for each cause, and not at every retry. A broken config is for `logbook.py` to tell."""
+        if self._complaints.get(work) != str(error) and not isinstance(error, BrokenConfig):
             self._complaints[work] = str(error)
             log.error("%s: %s", work, error, exc_info=not isinstance(error, GatewayError | OSError))
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from gateway.assistant.claude import try_key
 from gateway.assistant.prompt import usable_scopes
+from gateway.config import is_set
 from gateway.core.errors import ConfigError, Unavailable
-from gateway.core.findings import Finding, failure, failure_of, is_set, ok, warning
+from gateway.core.findings import Finding, failure, failure_of, ok, warning
 from gateway.core.settings import Settings
 from gateway.core.settings.http import Listener
 from gateway.core.settings.types import is_loopback
@@ -49,7 +50,7 @@ def check_http(settings: Settings, store: Store) -> Iterator[Finding]:
     elif not is_loopback(host):
         detail = f"{host}:{port} is open to other machines, and API keys would cross the network in clear text."
         yield warning("http", detail, "Set http.tls_cert and http.tls_key, or listen on 127.0.0.1 behind a proxy.")
-    if keys := [key for key in Keys(store).all() if not key.revoked_at]:
+    if keys := [key for key in Keys(store).all() if key.is_current]:
         yield ok("http", f"The agents' API is set for {host}:{port}, with {len(keys)} key(s).")
     else:
         yield warning("http", "There is no API key, so no agent can use the API.", "Make one with `gateway key add`.")
@@ -60,7 +61,7 @@ def check_smtp(settings: Settings, store: Store) -> Iterator[Finding]:
         return
     yield from _check_tls(smtp, "smtp")
     (host, port), senders = smtp.listen, " or ".join(sorted(settings.mailbox.addresses))
-    if logins := [key.name for key in Keys(store).all() if smtp.scope in key.scopes and not key.revoked_at]:
+    if logins := [key.name for key in Keys(store).all() if smtp.scope in key.scopes and key.is_current]:
         yield ok("smtp", f"Mail from {senders} is taken on {host}:{port}, with the login {' or '.join(logins)}.")
     else:
         remedy = f"Make one with `gateway key add NAME --scope {smtp.scope}`."

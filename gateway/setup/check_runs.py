@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gateway.core import limits, states
-from gateway.core.errors import Damaged, NotFound
+from gateway.core.errors import Damaged, NotFound, Unavailable
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.times import stamp
+from gateway.executors.process import temporary_folder
 from gateway.flow.ports import Context
 from gateway.flow.restore import take_stock
 from gateway.service.health import health
@@ -58,6 +59,13 @@ def check_space(root: Path) -> Iterator[Finding]:
         yield report(
             "disk", f"Only {limits.in_words(free)} is free.", "Free some space, or `gateway prune` ended runs."
         )
+
+
+def check_temporary_folder() -> Iterator[Finding]:
+    try:
+        temporary_folder()
+    except Unavailable as error:
+        yield failure("temporary", str(error), "Until then no script, check or preview starts, and approved runs wait.")
 
 
 def check_runs(store: Store) -> Iterator[Finding]:

@@ -4,8 +4,9 @@ import os.path
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from gateway.channels.vocabulary import can_mean_yes, vocabulary_of
 from gateway.core import conditions
@@ -90,6 +91,7 @@ def check_policy(settings: Settings, name: str, scope: Scope) -> Iterator[Findin
     tables = always.rule.tables
     yield ok("scope", f"{name}: {scope.executor}, approved by {'; also '.join(map(spelt_out, tables))}.")
     yield from _check_tables(settings, scope, name, always, tables, now)
+    yield from _check_holidays(settings, scope, name, now)
     for number, rule in enumerate(scope.rules, 1):
         place, roster = f"{name}, rule {number}", roster_of(settings, scope, [rule.require], now)
         added = tuple(table for table in roster.rule.tables if table not in tables)
@@ -101,6 +103,20 @@ def check_policy(settings: Settings, name: str, scope: Scope) -> Iterator[Findin
             detail = f"{place} applies only if payload.{optional[0]} is there, and nothing checks that name's spelling."
             faults.append(warning("policy", detail, "List the payload's fields in the scope's `schema`."))
         yield from faults or [ok("policy", f"{place} adds {spelt_out(added[0]) if added else 'nothing'}.")]
+
+
+def _check_holidays(settings: Settings, scope: Scope, name: str, now: datetime) -> Iterator[Finding]:
+    """Warn of an absence, still to come, in which the scope's rules could not be met."""
+    zone = ZoneInfo(settings.timezone) if settings.timezone else now.astimezone().tzinfo
+    for day in sorted({person.away_from for person in settings.people.values() if person.away_from}):
+        if (then := datetime.combine(day, time(12), zone)).date() > now.astimezone(zone).date():
+            for required in ([], *([rule.require] for rule in scope.rules)):
+                roster = roster_of(settings, scope, required, then)
+                away = [person.id for person in roster.first if is_away(settings, person, then)]
+                if away and not roster.rule.is_met([one.id for one in roster.first if one.id not in away]):
+                    detail = f"{name}: from {day}, its rules cannot be met while {' and '.join(away)} is away."
+                    yield warning("policy", detail, "Name a `stand_in` who will be here.")
+                    break
 
 
 def _check_tables(

@@ -11,6 +11,7 @@ from gateway.config import find_config, load_settings
 from gateway.core.findings import Finding, guarded, ok, warning
 from gateway.mail.account import account_advice
 from gateway.setup import check_extras, check_mail, check_runs, check_scopes
+from gateway.setup.check_lists import check_lists
 from gateway.setup.round_trip import round_trip
 
 
@@ -44,6 +45,8 @@ def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
     for provider in chat_providers(app):
         yield from _check(provider.name, provider.diagnose())
     yield from _check("disk", check_runs.check_space(app.store.root))
+    yield from _check("temporary", check_runs.check_temporary_folder())
+    yield from _check("list", check_lists(app))
     yield from _check("record", check_runs.check_record(app))
     yield from _check("runs", check_runs.check_runs(app.store))
     yield from _check("http", check_extras.check_http(app.settings, app.store))

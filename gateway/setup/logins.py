@@ -1,10 +1,10 @@
 """Trying the password before `init` writes it down, and finding an SMTP port that this network lets through."""
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from gateway.config import secret_in
 from gateway.core.errors import ConfigError, GatewayError, Unavailable
 from gateway.core.settings import Settings
 from gateway.core.settings.mailbox import MailboxSettings
@@ -37,7 +37,7 @@ class _Typed:
 def tried(answers: Answers, settings: Settings, flags: Flags, tell: Callable[[str], None]) -> Answers:
     """The answers, with a password and a port that work. A server that cannot be reached is only reported."""
     # A variable that nobody named may hold the password of another account.
-    password = answers.password or os.environ.get(flags.password_env or "")
+    password = answers.password or secret_in(flags.password_env or "")
     questions, mailbox = Questions(prefer_defaults=False), settings.mailbox
     for left in reversed(range(_MOST_TRIES if password else 0)):
         login = _Typed(mailbox.login, password or "")

@@ -11,7 +11,7 @@ def password_logins(settings: Settings) -> list[Login]:
 
 def required_variables(settings: Settings) -> set[str]:
     """The secret variables that must be set. The assistant's key counts only if the assistant is used."""
-    return settings.secret_variables - (set() if uses_assistant(settings) else {settings.assistant.api_key_env})
+    return settings.secret_names - (set() if uses_assistant(settings) else {settings.assistant.api_key_env})
 
 
 def uses_assistant(settings: Settings) -> bool:

@@ -64,13 +64,19 @@ class Unit:
             # Without the address that goes with it, the assistant's key would be sent somewhere else.
             at_hand = {name for name in (*settings.secret_variables, "ANTHROPIC_BASE_URL") if os.environ.get(name)}
             required = required_variables(settings)
-            missing = required - update(path, required | at_hand)
+            required -= {name for name in required if f"{name}_FILE" in at_hand}
+            missing = required - {name.removesuffix("_FILE") for name in update(path, required | at_hand)}
             warnings += [f"{name} is not set. Fill it in, in {path}, before you start." for name in sorted(missing)]
             if user and os.geteuid() == 0:
                 with suppress(LookupError):  # The user may be yet to be made.
                     shutil.chown(path, user)
         if user:
             warnings.append(f"{user} must own {settings.runs}, and be able to read the config, scripts and secrets.")
+            if isinstance(self._manager, Systemd):
+                warnings.append(
+                    f"Scripts cannot use sudo, and write only in {', '.join(map(str, self._job.writable))}. "
+                    f"For more, add ReadWritePaths with `systemctl edit {self._name}`."
+                )
         elif uses_keyring(settings):
             warnings.append("The keyring is locked until you log in. To serve from boot, use password_command.")
         return warnings

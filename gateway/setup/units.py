@@ -3,10 +3,12 @@
 import math
 import os
 import plistlib
+import pwd
 import re
 import shlex
 import sys
 import sysconfig
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
@@ -32,6 +34,7 @@ class Launch:
     secrets: Path | None
     stop_timeout: int
     user: str | None  # For a unit of the system. None for one of the user's own.
+    writable: tuple[Path, ...]  # Where a unit of the system may write.
 
     @classmethod
     def serving(cls, settings: Settings, secrets: Path | None, user: str | None) -> Self:
@@ -49,7 +52,17 @@ class Launch:
             if not text.isprintable():
                 raise GatewayError(f"A unit cannot hold {text!r}. Rename it without control characters.")
         longest = max((scope.timeout.total_seconds() for scope in settings.scopes.values()), default=0)
-        return cls(command, settings.folder, environment, secrets, math.ceil(longest) + _WINDING_DOWN, user)
+        stop_timeout = math.ceil(longest) + _WINDING_DOWN
+        return cls(command, settings.folder, environment, secrets, stop_timeout, user, _writable(settings, user))
+
+
+def _writable(settings: Settings, user: str | None) -> tuple[Path, ...]:
+    """The scripts' folder, the runs, OAuth consent, and the user's own home, which has the record's copy."""
+    places = [settings.folder, settings.runs, *([token.parent] if (token := settings.mailbox.token_file) else [])]
+    with suppress(KeyError, OSError):  # The user may be yet to be made.
+        account = pwd.getpwnam(user or "")
+        places += [home] if (home := Path(account.pw_dir)).stat().st_uid == account.pw_uid else []
+    return tuple(dict.fromkeys(places))
 
 
 class Manager(Protocol):
@@ -78,6 +91,7 @@ class Systemd:
             folder=_literal(f"{job.folder}/" if str(job.folder).endswith((" ", "\\")) else str(job.folder)),
             secrets=job.secrets and _literal(re.sub(r"[\\*?\[{]", r"\\\g<0>", str(job.secrets))),
             user=job.user,
+            writable=[_word(f"-{place}") for place in job.writable],  # With "-", it need not exist.
             restart_after=_RESTART_AFTER,
             stop_timeout=job.stop_timeout,
         )

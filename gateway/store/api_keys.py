@@ -38,6 +38,11 @@ class Key:
     revoked_at: str | None = None
     requested_by: str | None = None  # Every proposal is on this person's behalf, whatever the agent says.
     metrics: bool = False  # At /metrics it counts everyone's runs.
+    rotated_at: str | None = None  # Since then it proposes nothing, and only finishes the runs that it had.
+
+    @property
+    def is_current(self) -> bool:
+        return not (self.revoked_at or self.rotated_at)
 
     @property
     def proposer(self) -> str:
@@ -60,12 +65,24 @@ class Keys:
             raise ConfigError("The gateway's .state/keys.json is damaged. Restore it, or remove it.") from None
         if not keys:
             return []
-        revoked = self._store.kept(Mark.REVOKED)  # The record's word holds, should this file be from a backup.
-        return [replace(key, revoked_at=key.revoked_at or revoked.get(key.sha256)) for key in keys]
+        # The record's word holds, should this file be from a backup.
+        revoked, rotated = self._store.kept(Mark.REVOKED), self._store.kept(Mark.ROTATED)
+        return [
+            replace(
+                key,
+                revoked_at=key.revoked_at or revoked.get(key.sha256),
+                rotated_at=key.rotated_at or rotated.get(key.sha256),
+            )
+            for key in keys
+        ]
 
     def find(self, secret: str) -> Key | None:
+        return key if (key := self.known(secret)) and key.is_current else None
+
+    def known(self, secret: str) -> Key | None:
+        """The key with this secret, even if it was rotated or revoked."""
         digest = _digest(secret)
-        return next((key for key in self.all() if hmac.compare_digest(key.sha256, digest) and not key.revoked_at), None)
+        return next((key for key in self.all() if hmac.compare_digest(key.sha256, digest)), None)
 
     def add(
         self,
@@ -76,7 +93,7 @@ class Keys:
         requested_by: str | None = None,
         metrics: bool = False,
     ) -> tuple[Key, str]:
-        """A key and its secret. With `rotate` it is for the agent that last had the name, whose old key ends."""
+        """A key and its secret. With `rotate` it is for the agent that last had the name, whose old key is retired."""
         if not _NAME.fullmatch(name):
             raise ConfigError(f"{one_line(name, 60)!r} is no name for a key. Use up to 40 of a-z, 0-9, '.', '_', '-'.")
         secret = f"gwk_{secrets.token_hex(32)}"
@@ -93,7 +110,8 @@ class Keys:
                 requested_by, metrics = requested_by or earlier.requested_by, metrics or earlier.metrics
             now = stamp(datetime.now(UTC))
             key = Key(name, agent, sorted(set(scopes)), _digest(secret), now, None, requested_by, metrics)
-            self._save(keys, [*_revoking(keys, name), key])
+            older = [replace(one, rotated_at=now) if one.name == name and one.is_current else one for one in keys]
+            self._save(keys, [*older, key])
         return key, secret
 
     def revoke(self, name: str) -> Key:
@@ -115,7 +133,7 @@ def _keys_in(stored: Json) -> list[Key]:
 
 
 def _change(key: Key) -> KeyChange:
-    change = "revoked" if key.revoked_at else "added"
+    change = "revoked" if key.revoked_at else "rotated" if key.rotated_at else "added"
     return KeyChange(
         change=change, proposer=key.proposer, scopes=key.scopes, sha256=key.sha256, requested_by=key.requested_by
     )

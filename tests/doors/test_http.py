@@ -303,7 +303,11 @@ def test_health_fails_when_stale_and_tells_a_stranger_nothing_else(site, client)
     assert "127.0.0.1" in agent.get("/health").json()["outages"]["reading"]["detail"]
     assert (stranger.get("/health").status_code, "127.0.0.1" in stranger.get("/health").text) == (503, False)
     site.config_file.write_text("broken")
-    assert stranger.get("/health").json() == {"ok": False, "last_good_poll": None}
+    assert stranger.get("/health").json() == {
+        "ok": False,
+        "config": False,
+        "last_good_poll": "2020-01-01T00:00:00.000Z",
+    }
 
 
 def test_stopping_does_not_sit_out_a_long_wait(site):

@@ -69,7 +69,16 @@ def tools(run, proposal):
 
 
 def routes(proposal):
-    reads = ("/health", "/metrics", "/openapi.json", "/v1/scopes", "/v1/scopes/{name}", "/v1/runs", "/v1/runs/{run}")
+    reads = (
+        "/live",
+        "/health",
+        "/metrics",
+        "/openapi.json",
+        "/v1/scopes",
+        "/v1/scopes/{name}",
+        "/v1/runs",
+        "/v1/runs/{run}",
+    )
     return {("GET", path): None for path in (*reads, "/v1/runs/{run}/timeline")} | {
         ("POST", "/v1/runs"): proposal,
         ("POST", "/v1/runs/{run}/claim"): None,

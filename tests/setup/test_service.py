@@ -150,6 +150,17 @@ def test_another_unit_is_not_overwritten_without_force(service, unit):
     assert service("--systemd", "--force").code == 0 and "[Service]" in unit.read_text()
 
 
+def test_a_system_unit_is_sandboxed_and_takes_a_secrets_file_for_its_variable(service, site, monkeypatch):
+    monkeypatch.delenv("GATEWAY_PASSWORD")
+    monkeypatch.setenv("GATEWAY_PASSWORD_FILE", "/run/credentials/mailbox")
+    ran = service("--systemd", "--system", "--user", "daemon")
+    (text,), (secrets,) = (
+        [one.read_text() for one in site.folder.glob(name)] for name in ("*.service", "*-service.env")
+    )
+    assert "ProtectSystem=strict" in text and text.count("ReadWritePaths=") == 2 and "PrivateTmp=yes" in text
+    assert "GATEWAY_PASSWORD_FILE=" in secrets and "is not set" not in ran.out + ran.err
+
+
 def test_a_system_unit_does_not_run_as_root_unasked(service, site):
     assert "--user" in service("--system").err
     ran = service("--systemd", "--system", "--user", "daemon")

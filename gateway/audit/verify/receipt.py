@@ -1,7 +1,9 @@
 """The log against its head as receipts name it. An approver's copy is out of reach of whoever rewrites the folder."""
 
+import mailbox
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -34,21 +36,29 @@ class Receipt:
     entry: str | None  # Receipts from before the record name none.
 
 
-def read_receipts(folder: Path) -> list[Receipt]:
-    """Each receipt among the files in a folder and below it, whatever they are called. Other mail is passed over."""
-    files = sorted(islice((path for path in folder.rglob("*") if path.is_file()), _MOST_RECEIPTS + 1))
+def read_receipts(place: Path) -> list[Receipt]:
+    """Each receipt in a file, or in the files below a folder, whatever they are called. Other mail is passed over."""
+    below = [place] if place.is_file() else (path for path in place.rglob("*") if path.is_file())
+    files = sorted(islice(below, _MOST_RECEIPTS + 1))
     if len(files) > _MOST_RECEIPTS:
-        raise GatewayError(f"{folder} has more than {_MOST_RECEIPTS:,} files. Give a folder with the receipts alone.")
-    found: list[Receipt] = []
-    for path in files:
-        with path.open("rb") as file:
-            raw = file.read(limits.INCOMING_MAIL_BYTES)
-        if len(re.findall(rb"(?m)^From \S+ +\w{3} \w{3} ", raw)) > 1:
-            raise GatewayError(f"{path} is an mbox with many mails. Save each receipt as a file of its own.")
-        found += _receipts_in(raw, path.name)
-    if not found:
-        raise GatewayError(f"There is no receipt in {folder}. Save the mails that told how runs ended there, as .eml.")
+        raise GatewayError(f"{place} has more than {_MOST_RECEIPTS:,} files. Give a folder with the receipts alone.")
+    if not (found := [receipt for path in files for receipt in _receipts_in_file(path)]):
+        raise GatewayError(f"There is no receipt in {place}. Save the mails that told how runs ended, as .eml or mbox.")
     return found
+
+
+def _receipts_in_file(path: Path) -> Iterator[Receipt]:
+    """The receipts in one mail, or in an mbox."""
+    with path.open("rb") as file:
+        raw = file.read(limits.INCOMING_MAIL_BYTES)
+    if not raw.startswith(b"From "):
+        yield from _receipts_in(raw, path.name)
+        return
+    with closing(mailbox.mbox(path, create=False)) as box:
+        if len(box) > _MOST_RECEIPTS:
+            raise GatewayError(f"{path} has more than {_MOST_RECEIPTS:,} mails. Give an mbox with the receipts alone.")
+        for number, key in enumerate(box.iterkeys(), 1):
+            yield from _receipts_in(box.get_file(key).read(limits.INCOMING_MAIL_BYTES), f"mail {number} of {path.name}")
 
 
 def _receipts_in(raw: bytes, name: str) -> list[Receipt]:
@@ -84,8 +94,7 @@ def read_head(text: str) -> str:
 def read_receipt(path: Path, run_id: str) -> str:
     """The log head that a receipt names for this run; or else its last head, which the run's log will lack."""
     try:
-        with path.open("rb") as file:
-            heads = {one.run_id: one.head for one in _receipts_in(file.read(limits.INCOMING_MAIL_BYTES), path.name)}
+        heads = {one.run_id: one.head for one in _receipts_in_file(path)}
     except OSError as error:
         raise GatewayError(f"Cannot read {path}: {error.strerror}. Give the receipt, saved as an .eml file.") from None
     if not heads:
@@ -118,6 +127,7 @@ def log_contains(heads: Sequence[str], evidence: Evidence, report: Report) -> No
                 f"events.jsonl lacks the receipt's head {head}: the log was rewritten, or the receipt is another run's."
             )
     covered = max((reached.get(head, 0) for head in heads), default=0)
+    report.pinned = bool(evidence.run.ending and covered >= evidence.run.ending.seq)
     if not covered:
         report.unproved.append("That the log is whole and its times are true. An approver's --receipt would pin it.")
     elif covered < len(events):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gateway.audit import places
-from gateway.audit.listing import TABLE
+from gateway.audit.table import TABLE
 from gateway.audit.verify import verify_run
 from gateway.audit.verify.receipt import Receipt
 from gateway.audit.verify.report import Report
@@ -101,6 +101,8 @@ class Collection:
             )
         span = f"from {period.since or 'the beginning'} to {period.until or period.at.isoformat(timespec='seconds')}"
         self.whole.proved.append(f"By the record's {period.seq} entries, these are all the runs proposed {span}.")
+        if period.ended_since:
+            self.whole.proved.append(f"It also has every earlier run that ended from {period.ended_since} to then.")
         if period.still_open:
             self.whole.notes.append(f"Left out, since they were still open: {', '.join(period.still_open)}.")
         if period.quoted:
@@ -117,6 +119,8 @@ class Collection:
         was_open = run_id in period.still_open and all(step.state in OPEN for step in known)
         came_later = not known and not places.is_within(run_id, None, stamp(period.at.replace(microsecond=0)))
         is_newer = run_id in self._steps and not known
+        if places.ended_within(known, period.ended_since, period.until):
+            return True
         return places.is_within(run_id, period.since, period.until) and not (was_open or came_later or is_newer)
 
     def _verify(self, path: Path, steps: Sequence[record.RunStep]) -> Report:
@@ -152,3 +156,9 @@ class Collection:
                 self.whole.problems.append(
                     f"It lacks entry {receipt.entry_seq} as {receipt.name} has it: it was rewritten or rolled back."
                 )
+
+    def pinned_record(self) -> Iterator[str]:
+        """How much of the record the receipts fix. What follows could have been rewritten, with its runs."""
+        if self._receipts and self._last:
+            reach = max((one.entry_seq for one in self._receipts if one.entry in self._hashes), default=0)
+            yield f"They pin the first {reach} of the record's {self._last.seq} entries, and none after."

@@ -1,6 +1,7 @@
 """Each reply that counted, against the stored mail: who wrote it, about which plan, saying what, signed by whom."""
 
 import re
+from functools import partial
 
 from gateway.audit.verify import chat
 from gateway.audit.verify.folder import Evidence
@@ -172,9 +173,15 @@ def _check_signature(
     saved = next((keys for keys in evidence.run.of_type(events.DkimKeys) if keys.file == file), None)
     keys = saved.keys if saved else {}
     raw = evidence.contents[headers_file(file) if headers_only else file]
-    found = verify_dkim(raw, sender, keys.get, tied_by=cited.tied_by, at=event.at, headers_only=headers_only)
+    check = partial(verify_dkim, raw, sender, tied_by=cited.tied_by, at=event.at, headers_only=headers_only)
+    found = check(keys.get)
     if found.passed:
-        return ", ".join(keys)
+        alone = (name for name in keys if len(keys) == 1 or check({name: keys[name]}.get).passed)
+        for name in (used := [*alone] or [*keys]):
+            tags = dict(tag.partition("=")[::2] for tag in "".join(keys[name].split()).split(";"))
+            known = report.dkim_keys.setdefault(name.lower().rstrip("."), [])
+            known[:] = sorted({*known, tags.get("p", "")})
+        return ", ".join(used)
     # A server may break a signature on the way in, as by adding a banner. One that held on receipt must still hold.
     if saved and (saved.verified or method == "dkim"):
         report.problems.append(f"{file} was altered: its DKIM signature held on receipt, and fails now. {found.detail}")

@@ -21,6 +21,8 @@ class Report:
     unproved: list[str] = field(default_factory=list)  # It rests on the gateway's word.
     weak: dict[str, str] = field(default_factory=dict)  # By kind, what makes it fail `--strict`.
     entries: list[str] = field(default_factory=list)  # The heads of the record that its receipts name.
+    pinned: bool = False  # A receipt or head from outside the folder fixes its log, up to its ending.
+    dkim_keys: dict[str, list[str]] = field(default_factory=dict)  # By DNS name, the keys that its yeses hold by.
 
     @property
     def ok(self) -> bool:

@@ -1,6 +1,5 @@
 """A bridge as a chat provider. It has no buttons: a card is answered by a reaction, or by quoting it."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from gateway.channels.bridge import inbound, pulse
 from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent, Unreachable
 from gateway.channels.programs import run_program
+from gateway.config import secret_in
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.jsontext import dump
@@ -98,8 +98,8 @@ class Bridge(ChatProvider):
 
     def _secret(self) -> str:
         variable = self._own.secret_env
-        if not (secret := os.environ.get(variable, "").strip()):
+        if not (secret := secret_in(variable).strip()):
             raise ConfigError(f"{variable} is not set. Put a random secret in it, or remove [bridge] from the config.")
-        if Keys(self._store).find(secret):
+        if (key := Keys(self._store).known(secret)) and not key.revoked_at:
             raise ConfigError(f"{variable} holds an agent's API key, which must not approve. Give it another secret.")
         return secret

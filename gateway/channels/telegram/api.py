@@ -1,12 +1,12 @@
 """Calls to the Bot API. The token is part of every URL, so no URL and no library's words leave this module with it."""
 
 import logging
-import os
 import re
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from gateway.channels.chat.ports import Unreachable
+from gateway.config import secret_in
 from gateway.core.errors import Unavailable, Undeliverable
 from gateway.core.jsontext import Json, dump
 from gateway.core.settings.chats import TelegramSettings
@@ -37,7 +37,7 @@ logging.getLogger("httpx").addFilter(_without_token)
 
 
 def token_of(settings: TelegramSettings) -> str:
-    if not re.fullmatch(r"[\w:.-]*[\w.-]", token := os.environ.get(settings.token_env, "").strip(), re.ASCII):
+    if not re.fullmatch(r"[\w:.-]*[\w.-]", token := secret_in(settings.token_env).strip(), re.ASCII):
         # Not final: an agent's `propose` may lack the token that the service has.
         raise Unavailable(f"{settings.token_env} holds no bot token. Put in it the one that @BotFather gave you.")
     return token

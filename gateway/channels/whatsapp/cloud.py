@@ -1,11 +1,11 @@
 """Calls to the Cloud API, and the three shapes of message that go through it."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from gateway.channels.chat.ports import Unreachable
+from gateway.config import secret_in
 from gateway.core.errors import Unavailable, Undeliverable
 from gateway.core.jsontext import Json, dump
 from gateway.core.settings.chats import WhatsAppSettings
@@ -76,7 +76,7 @@ def _call(settings: WhatsAppSettings, method: str, path: str, body: bytes | None
     """Call the Cloud API. Returns None if the request left, and no answer came that could be read."""
     import httpx  # noqa: PLC0415 (httpx)
 
-    token = os.environ.get(settings.token_env, "").strip()
+    token = secret_in(settings.token_env).strip()
     if not (token and token.isascii() and token.isprintable()):
         # Not final: an agent's `propose` may lack the token that the service has.
         raise Unavailable(f"The WhatsApp card waits for an access token in {settings.token_env}.")

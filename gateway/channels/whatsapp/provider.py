@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager
 
 from gateway.channels.chat.ports import Card, ChatProvider, Failure, Keep, Message, Sent
 from gateway.channels.whatsapp import cloud, inbound
+from gateway.config import is_set
 from gateway.core.events import ChatSent
-from gateway.core.findings import Finding, failure, is_set, ok, warning
+from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.jsontext import Json
 from gateway.core.settings.types import is_loopback
 from gateway.core.verdict import Authentication

@@ -20,6 +20,7 @@ from starlette.routing import Route
 from gateway.asgi import body_within, serving
 from gateway.channels.chat.ports import Keep
 from gateway.channels.whatsapp import inbound
+from gateway.config import secret_in
 from gateway.core import limits
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.settings.chats import WhatsAppSettings
@@ -91,4 +92,4 @@ class _Webhook:
 
 
 def _secret(variable: str) -> bytes:
-    return os.fsencode(os.environ.get(variable, "").strip())
+    return os.fsencode(secret_in(variable).strip())

@@ -78,6 +78,11 @@ class Settings(Strict):
 
     @property
     def secret_variables(self) -> set[str]:
+        """The environment variables that lead to the gateway's own secrets, by their value or by a file's path."""
+        return {name + suffix for name in self.secret_names for suffix in ("", "_FILE")}
+
+    @property
+    def secret_names(self) -> set[str]:
         """The environment variables that hold the gateway's own secrets: by convention, every key ending in `_env`."""
         sections = [value for _, value in (*self, *self.mailbox) if isinstance(value, Strict)]
         return {value for section in sections for key, value in section if key.endswith("_env") and value}
@@ -111,7 +116,7 @@ class Settings(Strict):
         """Everyone whom these scopes could ask: at first, on escalation, by a rule or as a stand-in."""
         named = tuple(entry for scope in scopes for entry in scope.named)
         listed = (self.people[one.id] for one in self.approvers(named) if one.id in self.people)
-        return self.approvers((*named, *(one.stand_in for one in listed if one.stand_in and one.away_until)))
+        return self.approvers((*named, *(one.stand_in for one in listed if one.stand_in and one.absence)))
 
     def approvers(self, entries: tuple[str, ...]) -> tuple[Approver, ...]:
         """The distinct people behind a list of names, groups and addresses."""

@@ -41,22 +41,35 @@ class Person(Strict):
     """Their full name. Mail to them carries it."""
     aliases: Annotated[tuple[str, ...], OneOrMany] = ()
     """What else the assistant may know them by."""
+    away_from: date | None = None
+    """Their first day away. Without it they are away already, and without `away_until` until further notice."""
     away_until: date | None = None
     """Their last day away, such as `2027-01-10`, in the config's `timezone`."""
     stand_in: str | None = None
-    """Who is also asked, and may fill their place, in requests that are made until then."""
+    """Who is also asked, and may fill their place, in requests that are made while they are away."""
 
     @property
     def known_as(self) -> list[str]:
         """Every name, address and chat number that they have."""
-        values = (value for key, value in self if value and key not in ("away_until", "stand_in"))
+        values = (value for key, value in self if value and key not in ("away_from", "away_until", "stand_in"))
         return [str(one) for value in values for one in (value if isinstance(value, tuple) else [value])]
 
-    @field_validator("away_until", mode="before")
+    @property
+    def absence(self) -> tuple[date, date] | None:
+        """Their first and last day away."""
+        return (self.away_from or date.min, self.away_until or date.max) if self.away_from or self.away_until else None
+
+    @model_validator(mode="after")
+    def _leaves_first(self) -> Self:
+        if self.absence and self.absence[0] > self.absence[1]:
+            raise ValueError("`away_from` is after `away_until`")
+        return self
+
+    @field_validator("away_from", "away_until", mode="before")
     @classmethod
     def _a_day(cls, value: object) -> object:
         if not re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
-            raise ValueError("write their last day away, such as 2027-01-10")
+            raise ValueError("write a day, such as 2027-01-10")
         return value
 
     @field_validator("whatsapp")

@@ -1,8 +1,12 @@
 """The gateway as the holder of one API key sees it: its scopes, its runs, and no sign of any others."""
 
+import logging
 import re
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from gateway.app import App
@@ -14,9 +18,29 @@ from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER
 from gateway.core.proposal import Files, Proposal
 from gateway.core.text import one_line
+from gateway.core.times import stamp
 from gateway.core.validation import suggestion
 from gateway.store.api_keys import Key
 from gateway.store.index.database import RUN_ID
+
+log = logging.getLogger(__name__)
+
+_LAST_LOOK = timedelta(days=1)  # For how long a rotated key still sees a run that has ended.
+
+
+def log_refusal(key: Key | None, peer: str) -> None:
+    """Log that a key was refused, once a minute for each caller. What they sent may be some other secret."""
+    what = (
+        f"The {'revoked' if key.revoked_at else 'rotated' if key.rotated_at else 'misnamed'} key of {key.proposer}"
+        if key
+        else "An unknown key"
+    )
+    _log_once(what, peer, time.monotonic() // 60)
+
+
+@lru_cache(maxsize=1024)
+def _log_once(what: str, peer: str, minute: float) -> None:
+    log.warning("%s was refused, from %s", what, peer, extra={"event": "key_refused", "peer": peer})
 
 
 class Agent(Local):
@@ -40,8 +64,21 @@ class Agent(Local):
         before = filter.before and self._find(filter.before)
         return super().list(replace(filter, before=before, proposer=self.proposer, scopes=scopes))
 
+    def may_finish(self, name: str, *, is_report: bool) -> bool:
+        """Whether a job whose key was rotated may go on with this run: it began before, or is asked again for one."""
+        store, rotated_at = self.app.store, self.key.rotated_at or ""
+        for run in store.readable(filter(None, [self._own(name)])):
+            if run.ending and not is_report and datetime.now(UTC) - run.ending.at > _LAST_LOOK:
+                return False
+            while stamp(run.terms.created_at) > rotated_at:
+                if not run.terms.parent or run.frozen.asked["by"] == self.proposer:
+                    return False
+                run = store.folder(run.terms.parent).read()
+            return True
+        return False
+
     def censor(self, value: Any) -> Any:
-        """`value` without the ids of others' runs, such as the one that made a mail a duplicate."""
+        """`value` without the config's place, or the ids of others' runs, such as one that made a mail a duplicate."""
 
         def hide(match: re.Match[str]) -> str:
             return match[0] if self._own(match[0]) else "[another agent's]"
@@ -52,7 +89,10 @@ class Agent(Local):
             return {name: item if name in own else self.censor(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.censor(item) for item in value]
-        return RUN_ID.sub(hide, value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        value = value.replace(str(self.app.config_path), "the config")
+        return RUN_ID.sub(hide, value)
 
     def _find(self, run: str) -> str:
         if found := self._own(run):

@@ -25,6 +25,8 @@ class Error(_Answer):
 class Health(_Answer):
     ok: bool
     last_good_poll: datetime | None
+    config: bool | None = None
+    """False while the config does not load."""
     reading: bool | None = None
     sending: bool | None = None
     """False while requests cannot leave."""

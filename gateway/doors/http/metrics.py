@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -24,12 +25,12 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         context, store = self._context, self._context.store
-        try:
-            is_well, scopes = health(context)["ok"], list(context.settings.scopes)
-        except ConfigError:
-            is_well, scopes = False, []
+        state, scopes = health(context), []
+        with suppress(ConfigError):
+            scopes = list(context.settings.scopes)
         polled = store.read_note("poll").get("at")
-        yield GaugeMetricFamily("gateway_healthy", "1 if /health answers 200.", is_well)
+        yield GaugeMetricFamily("gateway_healthy", "1 if /health answers 200.", state["ok"])
+        yield GaugeMetricFamily("gateway_config_ok", "0 while the config does not load.", state["config"])
         yield GaugeMetricFamily("gateway_paused", "1 between pause and resume.", standing_pause(store) is not None)
         yield GaugeMetricFamily(
             "gateway_last_good_poll_timestamp_seconds", "When the mailbox was last read; 0 if never.", _seconds(polled)

@@ -14,13 +14,13 @@ from gateway.audit import dates
 from gateway.client.errors import BadKey
 from gateway.client.report import Report
 from gateway.core import jsontext, limits
-from gateway.core.errors import GatewayError, NotFound
+from gateway.core.errors import BrokenConfig, ConfigError, GatewayError, NotFound, Unavailable
 from gateway.core.filter import PAGE, Filter
 from gateway.core.plan import CALLER
 from gateway.core.proposal import Proposal
 from gateway.core.states import OPEN, State
 from gateway.doors.http import answers, bodies
-from gateway.doors.http.agent import Agent
+from gateway.doors.http.agent import Agent, log_refusal
 from gateway.doors.http.watch import Watch
 from gateway.store.api_keys import Keys
 
@@ -54,14 +54,23 @@ class Door:
             return work(agent)
         except NotFound:
             raise  # It only repeats the name that was asked for.
+        except BrokenConfig:  # A job can wait that out.
+            raise Unavailable(BrokenConfig.for_agents) from None
         except GatewayError as error:
-            error.args = (agent.censor(str(error)),)
+            text, folder = agent.censor(str(error)), f"{agent.app.config_path.parent}/"
+            error.args = (text.replace(f" {folder}", " ") if isinstance(error, ConfigError) else text,)
             raise
 
     def _admit(self) -> Agent:
-        app = self.request.app.state.gateway
-        if key := Keys(app.store).find(self._secret):
-            return Agent(app, key)
+        app, request = self.request.app.state.gateway, self.request
+        key = Keys(app.store).known(self._secret)
+        if key and not key.revoked_at:
+            agent, route, run = Agent(app, key), request.scope["route"].name, request.path_params.get("run")
+            if key.is_current or (run and route != "renew" and agent.may_finish(run, is_report=route == "report")):
+                return agent
+        log_refusal(key, request.client.host if request.client else "nowhere")
+        if key and not key.revoked_at:
+            raise BadKey("This API key was rotated, and only finishes the runs that it had. Use the new one.")
         raise BadKey("The API key is missing, unknown or revoked. The gateway's `gateway key add` makes one.")
 
 
@@ -104,6 +113,8 @@ class Wanted(BaseModel, extra="forbid"):  # A misspelt filter would otherwise ma
     scope: list[str] = Field([], max_length=50)
     approver: str | None = None
     decided_by: str | None = None
+    search: str | None = Field(None, max_length=limits.SEARCH_CHARS, description="In the summary, key or payload.")
+    details: bool = Field(False, description="Add `key`, `requested_by`, `stood_in` and the `payload`'s plain fields.")
     before: str | None = Field(None, description="The last `run_id` of the page before.")
     since: Annotated[str, AfterValidator(dates.since)] | None = Field(None, description="RFC 3339, inclusive.")
     until: Annotated[str, AfterValidator(dates.until)] | None = Field(None, description="RFC 3339, exclusive.")

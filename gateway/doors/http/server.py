@@ -68,7 +68,15 @@ def application(app: App) -> FastAPI:
     for kind in (GatewayError, OSError, RequestValidationError, HTTPException):
         api.add_exception_handler(kind, _refuse)
 
-    stale = {"model": Health, "description": "The last good poll is stale, or requests cannot leave."}
+    @api.get("/live", name="live")
+    async def live() -> dict[str, bool]:
+        """200 for as long as the service runs, whatever is wrong with mail or the config. It needs no key."""
+        return {"live": True}
+
+    stale = {
+        "model": Health,
+        "description": "The config is broken, the last good poll is stale, or requests cannot leave.",
+    }
 
     @api.get("/health", name="health", response_model=Health, responses={503: stale})
     def check_health(bearer: Bearer) -> Response:

@@ -69,8 +69,8 @@ def _keep(db: sqlite3.Connection, outer: Event, entry: Event) -> None:
                 db.execute("DELETE FROM kept WHERE kind = ? AND run_id = ?", (Mark.SENT, run_id))
             kept += [(Mark.KEY, entry.key_sha256, run_id, at), (Mark.PARENT, entry.parent, run_id, at)]
             kept += [(Mark.SENT, sent, run_id, at) for sent in entry.sent]
-        case record.KeyChange(change="revoked"):
-            kept.append((Mark.REVOKED, entry.sha256, "", stamp(entry.at)))
+        case record.KeyChange(change="revoked" | "rotated"):
+            kept.append((Mark(entry.change), entry.sha256, "", stamp(entry.at)))
         case record.PolicyChange():
             db.execute("DELETE FROM kept WHERE kind = ?", (Mark.POLICY,))
             kept.append((Mark.POLICY, entry.sha256, "", stamp(entry.at)))

@@ -63,6 +63,7 @@ class Mark(StrEnum):
     # These come from the record alone.
     RESTORE = "restore"  # Each entry that was recovered.
     REVOKED = "revoked"  # An API key's digest.
+    ROTATED = "rotated"  # The same.
     POLICY = "policy"  # The digest of the latest.
     PRUNED = "pruned"
 
