@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from gateway.core.jsontext import Json
 from gateway.core.masking import mask
 from gateway.core.text import decode
 from gateway.executors.command import is_file, locate, scripts_in
-from gateway.executors.sources import modules_run_by, sources
+from gateway.executors.sources import is_script, sources
 
 _BETWEEN_WORDS = re.compile(r"""[\s;&|<>()`"'=,@]+|file://""")
 _HOLDS_SECRETS = re.compile(r"(^|\.)env\b|^\.|^id_|\.(pem|key|tfvars|tfstate)$|kubeconfig", re.IGNORECASE)
@@ -84,11 +85,12 @@ def with_preview(bound: Binding, command: str, environment: Mapping[str, str]) -
 
 
 def _binding(digests: dict[str, str], unbound: list[str], folder: Path, **more: dict[str, str]) -> Binding:
+    if len(digests) > (most := limits.BOUND_THINGS - 10):  # The rest count as one.
+        rest = [name for name in digests if name.startswith("file:")][most:]
+        digests["code"] = digest(repr([(name, digests.pop(name)) for name in rest]))
     if commit := _commit(folder):
         digests["commit"], more["shown"] = digest(commit), {"commit": commit} | more.get("shown", {})
-    if max(len(digests), len(unbound)) >= limits.BOUND_THINGS:
-        raise ProposalError(f"The command names more than {limits.BOUND_THINGS} files. Put them in one archive.")
-    return Binding.model_validate({"digests": digests, "unbound": unbound, **more})
+    return Binding.model_validate({"digests": digests, "unbound": unbound[: limits.BOUND_THINGS], **more})
 
 
 def _words(command: Sequence[str]) -> list[str]:
@@ -124,10 +126,13 @@ def _paths(folder: Path, word: str) -> list[Path]:
 def _code(command: Sequence[str], folders: list[Path]) -> list[Path]:
     """The scripts that a command runs, and what they bring in."""
     found: list[Path] = []
+    statements = re.split(r"[;&|\n]", command[2]) if command[1:2] == ["-c"] and command[2:] else []
+    programs = [*command[:1], *(word for statement in statements for word in statement.split()[:1])]
+    on_path = [Path(path) for name in programs if re.fullmatch(r"[\w.+-]+", name) and (path := shutil.which(name))]
     for folder in folders:
         scripts = [locate(folder, script) for script in scripts_in(tuple(command), folder)]
-        scripts += modules_run_by(tuple(" ".join(command).split()), folder)
-        found += [*filter(is_file, scripts), *sources(scripts, folder)]
+        scripts += [path.absolute() for path in on_path if is_script(path)]
+        found += [*filter(is_file, scripts), *sources(folder, scripts, command)]
     return found
 
 

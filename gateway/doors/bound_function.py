@@ -14,22 +14,23 @@ import sys
 import sysconfig
 import weakref
 from collections import deque
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from contextvars import ContextVar
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from gateway.core import binding, limits
+from gateway.core import binding, jsontext, limits
 from gateway.core.binding import Binding, digest, named
+from gateway.core.jsontext import Json
 from gateway.doors.captured import attributes_of, closure_of, rebound_by
 from gateway.doors.writes import Place, within, written_by
-from gateway.executors.sources import files_of, sources
+from gateway.executors.sources import STARTS_A_PROGRAM, files_of, sources
 
 _PLAIN = (type(None), type(...), int, float, complex, str, bytes, bytearray, range, slice)
 _PLAIN_TOO = (Decimal, date, time, timedelta, tzinfo, UUID, PurePath)
@@ -48,12 +49,14 @@ class _Opaque(Exception):
     """A value has state that cannot be read."""
 
 
-def of_function(function: Any, not_shown: Collection[str], receiver: object = None) -> Binding:
+def of_function(function: Any, not_shown: Collection[str], receiver: object, shown: Json) -> Binding:
     """The binding of a call whose payload has every argument. `receiver` is the object whose method it is."""
     walk = _Walk(not_shown)
     walk.function(function, is_first=True)
     if receiver is not None:
         walk.receiver(receiver)
+    for name, value in shown.items():
+        walk.add(named("variable", name), jsontext.digest(value))
     return _binding(walk)
 
 
@@ -75,7 +78,7 @@ def of_tool(name: str, tool: object, not_shown: Collection[str]) -> Binding:
 
 
 def _binding(walk: "_Walk") -> Binding:
-    digests = {name: digest(repr(sorted(parts))) for name, parts in walk.found.items()}
+    digests = {name: digest(repr(sorted(parts))) for name, parts in walk.found.items()} | walk.settings()
     if len(digests) > limits.BOUND_THINGS:
         digests = {"code": digest(repr(sorted(digests.items())))}
     return Binding(digests=digests or {"code": digest("")}, unbound=tuple(sorted(walk.unbound))[: limits.BOUND_THINGS])
@@ -88,16 +91,24 @@ class _Walk:
         self._not_shown = not_shown
         self._seen: set[int] = set()
         self._inside = 0
+        self._texts: set[str] = set()
+        self._reads_environment = False
+
+    def settings(self) -> dict[str, str]:
+        """The environment variables that the code may read. One function may name what another looks up."""
+        names = (self._texts & {*os.environ}) - {"_", *self._not_shown} if self._reads_environment else ()
+        return binding.of_settings({name: os.environ[name] for name in names})
 
     def function(self, function: FunctionType, *, is_first: bool = False) -> None:
         code = function.__code__
         if not (is_first or _is_own(code.co_filename)):  # A library's wrapper may hold the program's own function.
-            for held in [getattr(function, "__wrapped__", None), *closure_of(function).values()]:
+            cases = getattr(function, "registry", {}).values()  # Those of `singledispatch`.
+            for held in [getattr(function, "__wrapped__", None), *closure_of(function).values(), *cases]:
                 if isinstance(held, FunctionType) and self._is_new(held):
                     self.function(held)
             return
         self._seen.add(id(function))
-        self._add(named("code", code.co_qualname), _compiled(code))
+        self.add(named("code", code.co_qualname), _compiled(code))
         steps, written = _steps(code), _written(code)
         words = {step.argval for step in steps if isinstance(step.argval, str)}
         assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"} | rebound_by(function)
@@ -112,13 +123,21 @@ class _Walk:
                 self._module(value, words, written=within(written, name))
             else:
                 self.variable(name, value, within(written, name))
-        if {"environ", "getenv"} & words:
-            for name, value in binding.of_settings({name: os.environ[name] for name in words & {*os.environ}}).items():
-                self._add(name, value)
-        root = Path(code.co_filename).parent  # A module that it imports as it runs may not be loaded yet.
-        imported = [file for step in steps if step.opname == "IMPORT_NAME" for file in files_of(step.argval, root)]
-        for path, text in sources(imported, root).items():
-            self._add(named("file", path.name), digest(text))
+        self._reads_environment |= bool({"environ", "getenv"} & words)
+        self._texts |= {*_texts_in(code)}
+        self._files(code, starts_programs=any(map(STARTS_A_PROGRAM.fullmatch, words)))
+
+    def _files(self, code: CodeType, *, starts_programs: bool) -> None:
+        """The modules that a function imports as it runs, and the scripts that it starts."""
+        modules, beside = [*_imported_by(code)], Path(code.co_filename).parent
+        if modules or starts_programs:
+            roots = [beside, *(Path(entry).absolute() for entry in sys.path if _is_own(f"{entry}{os.sep}"))]
+            places = ((module, root) for module in modules for root in (roots[:1] if module[0] == "." else roots))
+            files = [file for place in places for file in files_of(*place) if _is_own(str(file))]
+            command = [text for text in _texts_in(code) if starts_programs and "\n" not in text]
+            for folder in {beside, Path.cwd()}:
+                for path, text in sources(folder, files, command, roots).items():
+                    self.add(named("file", path.name), digest(text))
 
     def defaults(self, function: FunctionType) -> None:
         names = reversed(function.__code__.co_varnames[: function.__code__.co_argcount])
@@ -137,17 +156,19 @@ class _Walk:
             marked: list[object] = []
             state = self._state(value, written, (), marked)
             is_code = isinstance(value, FunctionType | type)
-            self._add(named("object" if marked else "code" if is_code else "variable", name), state)
+            self.add(named("object" if marked else "code" if is_code else "variable", name), state)
 
     def _module(self, module: ModuleType, words: Set[str], written: Set[Place]) -> None:
         """Follow the attributes of a module that the function names. Of a library, only its plain settings."""
         is_own = _is_own(getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None))
+        if is_own and "getattr" in words:
+            words = {*words, *(name for name in vars(module) if not name.startswith("_"))}
         for word in sorted(words & vars(module).keys() - {*self._not_shown}):
             value = vars(module)[word]
             if isinstance(value, ModuleType):
                 if value.__name__.startswith(f"{module.__name__}.") or (is_own and self._is_new(value)):
                     self._module(value, words, set())
-            elif (word,) not in written and (is_own or isinstance(value, str | int)):
+            elif (word,) not in written and (is_own or isinstance(value, str | int) or value is sys.argv):
                 self.variable(f"{module.__name__}.{word}", value, within({*written}, word))
 
     def _state(self, value: Any, written: Set[Place], above: tuple[int, ...], marked: list[object] | None) -> str:
@@ -161,18 +182,22 @@ class _Walk:
             raise _Opaque
         if id(value) in above or () in written:
             return "…"
+        if type(value).__module__ != "builtins" and isinstance(value, (Enum, dict, list, tuple, set, *_PLAIN)):
+            self._class(type(value))
         match value:
             case Enum():
                 return f"{type(value).__qualname__}.{value.name}={inner(value.value)}"
             case int():
                 return hex(value)  # repr() refuses a very long one.
             case _ if isinstance(value, _PLAIN + _PLAIN_TOO):
+                self._texts |= {value} if type(value) is str else set()
                 return repr(value)
             case re.Pattern():
                 return repr((value.pattern, value.flags))
             case _ if len(above) > _DEEPEST:
                 pass
             case _ if value is os.environ:
+                self._reads_environment = True
                 return "environ"
             case dict() | MappingProxyType():
                 pairs = [(key, item) for key, item in [*value.items()] if (str(key),) not in written]
@@ -222,14 +247,17 @@ class _Walk:
     def _class(self, kind: type) -> None:
         for base in filter(self._is_new, _own_bases(kind)):
             written = _kept_by(kind)
-            for name, member in vars(base).items():
-                is_setting = isinstance(member, (*_PLAIN, *_PLAIN_TOO, tuple, list, dict))
-                if method := _method(member):
-                    self._state(method, set(), (), [])
+            fields = vars(base).get("__pydantic_fields__", {})
+            for name, member in [*vars(base).items(), *((name, field.default) for name, field in fields.items())]:
+                # A library's object here, such as a table's column, describes the class and is no setting.
+                is_setting = isinstance(member, (*_PLAIN, *_PLAIN_TOO, tuple, list, dict, set, frozenset))
+                is_setting |= bool(_own_bases(member if isinstance(member, type) else type(member)))
+                if methods := _methods(member):
+                    self._state(methods, set(), (), [])
                 elif is_setting and not re.fullmatch(r"_.*_|model_.*", name) and (name,) not in written:
                     self.variable(f"{base.__name__}.{name}", member, within(written, name))
 
-    def _add(self, name: str, state: str) -> None:
+    def add(self, name: str, state: str) -> None:
         self.found.setdefault(name, set()).add(state)
 
     def _is_new(self, thing: object) -> bool:
@@ -248,9 +276,16 @@ def _own_bases(kind: type) -> list[type]:
     return [base for base, file in files.items() if _is_own(file) or base.__module__ == "__main__"]
 
 
-def _method(member: object) -> FunctionType | None:
-    found = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-    return found if isinstance(found, FunctionType) else None
+def _methods(member: object) -> list[FunctionType]:
+    """The functions behind a member of a class."""
+    match member:
+        case property():
+            found: list[object] = [member.fget, member.fset, member.fdel]
+        case cached_property():
+            found = [member.func]
+        case _:
+            found = [member, getattr(member, "__func__", None), inspect.getattr_static(member, "__wrapped__", None)]
+    return [one for one in found if isinstance(one, FunctionType)]
 
 
 def _is_all_attributes(kind: type) -> bool:
@@ -264,7 +299,8 @@ def _is_all_attributes(kind: type) -> bool:
 
 def _kept_by(kind: type) -> set[Place]:
     """The attributes that a class's own methods keep up to date, such as counters and logs."""
-    methods = (inspect.unwrap(one) for base in _own_bases(kind) for one in map(_method, vars(base).values()) if one)
+    members = (member for base in _own_bases(kind) for member in vars(base).values())
+    methods = (inspect.unwrap(method) for member in members for method in _methods(member)[:1])
     return {
         place for method in methods for name in ("self", "cls") for place in within(_written(method.__code__), name)
     }
@@ -274,6 +310,22 @@ def _kept_by(kind: type) -> set[Place]:
 def _steps(code: CodeType) -> list[dis.Instruction]:
     nested = (step for constant in code.co_consts if isinstance(constant, CodeType) for step in _steps(constant))
     return [*dis.get_instructions(code), *nested]
+
+
+def _texts_in(constant: object) -> Iterator[str]:
+    if isinstance(constant, str):
+        yield constant
+    elif isinstance(constant, tuple | CodeType):
+        for inner in constant.co_consts if isinstance(constant, CodeType) else constant:
+            yield from _texts_in(inner)
+
+
+def _imported_by(code: CodeType) -> Iterator[str]:
+    """Each module that the code may import, with its leading dots."""
+    steps = [step for step in _steps(code) if step.opname != "EXTENDED_ARG"]
+    for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            yield from ("." * level.argval + f"{step.argval}.{name}".strip(".") for name in names.argval or [""])
 
 
 @lru_cache(maxsize=1024)

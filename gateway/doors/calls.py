@@ -113,11 +113,13 @@ class Call:
         return payload | ({"not_shown": sorted(left_out)} if left_out else {})
 
     def binding(self) -> Binding:
-        function = self._function
+        """What the function acts with. What the request shows is bound, even if its class keeps it up to date."""
+        function, payload = self._function, self.payload
         left_out = {name for _, captured, _ in self._surroundings() for name in captured.left_out}
         has_owner = function.receiver and function.receiver not in function.not_shown
         owner = self._bound.arguments[function.receiver or ""] if has_owner else None
-        return of_function(function.function, {*function.not_shown, *left_out}, owner)
+        shown = {name: value for part in ("closure", "object") for name, value in payload.get(part, {}).items()}
+        return of_function(function.function, {*function.not_shown, *left_out}, owner, shown)
 
     def repeats(self, earlier: Json) -> bool:
         """Whether `earlier` is this call's payload, but for what changes between one call and its repetition."""
@@ -140,19 +142,16 @@ class Call:
         """`text`, or what it makes of the arguments."""
         return text(*self._bound.args, **self._bound.kwargs) if callable(text) else text
 
-    def changed_since(self, frozen: Json) -> str | None:
-        """A variable or an attribute that no longer has the value which that payload shows."""
-        both = (self.payload, self.described(whole=True))
-        shown = ((part, *pair) for part in ("closure", "object") for pair in frozen.get(part, {}).items())
-        changed = (name for part, name, value in shown if all(now.get(part, {}).get(name) != value for now in both))
-        return next(changed, None)
-
     def bound_to(self, frozen: Json) -> Callable[[], Any]:
-        """The function with the values of a claimed payload. Raises ProposalError if that no longer describes it."""
-        if name := self.changed_since(frozen):
-            raise ProposalError(
-                f"Nothing ran: {name} has changed since the request. If it is no setting, name it in not_shown."
-            )
+        """The function with the values of a claimed payload. Raises ProposalError if that no longer describes it.
+
+        A claim takes its time, and a run of format 1 or 2 has no binding. So what was shown gets a last look here.
+        """
+        both = (self.payload, self.described(whole=True))
+        for part in ("closure", "object"):
+            for name, value in frozen.get(part, {}).items():
+                if all(now.get(part, {}).get(name) != value for now in both):
+                    raise ProposalError(f"Nothing ran: {name} has changed since the request.")
         thawed = {name: each.thaw(frozen["arguments"][name]) for name, each in self._frozen.items()}
         arguments: Any = self._bound.arguments | thawed
         bound = inspect.BoundArguments(self._bound.signature, arguments)

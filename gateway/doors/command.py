@@ -5,7 +5,9 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,9 @@ from gateway.core.binding import Binding, differences, in_words
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.doors.bound_command import of_command, with_preview
+from gateway.executors.as_hashed import as_hashed
+from gateway.executors.command import locate, scripts_in
+from gateway.executors.sources import sources
 
 
 @dataclass
@@ -48,6 +53,14 @@ class Command:
     def payload(self, binding: Binding) -> Json:
         return {"command": shlex.join(self.words), **binding.incidental}
 
+    def as_hashed(self, copy: Path) -> Sequence[str]:
+        """The words that run its script as it is now, even if it is saved meanwhile. They may need the file `copy`."""
+        words, here = tuple(self.words), Path.cwd()
+        scripts = scripts_in(words, here)[:1]
+        if os.name != "posix" or (scripts == [words[0]] and os.sep not in words[0]):  # That one is found on PATH.
+            return words
+        return as_hashed(words, here, sources(here, [locate(here, script) for script in scripts]), copy)
+
     def refuse_change(self, payload: Json) -> None:
         """Look at the files once more, since a claim takes its time."""
         now = of_command(self.words, self.not_frozen)
@@ -59,10 +72,12 @@ class Command:
 def carry_out(backend: Backend, claim: Claim, command: Command) -> int:
     """Returns the status that a shell would give."""
     environment = child_environment(backend) | {"GATEWAY_RUN_ID": claim.run_id, "GATEWAY_PLAN_HASH": claim.plan_hash}
-    with claim:
+    with claim, ExitStack() as stack:
         try:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            words = command.as_hashed(Path(scratch, "code"))
             command.refuse_change(claim.payload)
-            process = subprocess.Popen(command.words, env=environment, close_fds=False)  # For `<(...)` and `3< file`.
+            process = subprocess.Popen(words, env=environment, close_fds=False)  # For `<(...)` and `3< file`.
         except (ProposalError, OSError) as error:
             claim.settle("failed", str(error))
             raise

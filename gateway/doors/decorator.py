@@ -121,10 +121,7 @@ class _Errand:
             raise
 
     def bind(self) -> Binding:
-        if self.proposal.binding and self.call.changed_since(self.proposal.payload):
-            # The payload has become untrue, and must not be asked again: `ready` ends it.
-            return self.proposal.binding.making(self.proposal.payload)
-        return self.call.binding().making(self.proposal.payload)
+        return self.call.binding().making(self.call.payload)
 
     def ready(self, claim: Claim) -> Callable[[], Any]:
         try:

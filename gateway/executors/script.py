@@ -33,7 +33,7 @@ from gateway.executors.command import (
 )
 from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.process import Exit, NotStarted, run_process
-from gateway.executors.sources import modules_run_by, sources
+from gateway.executors.sources import sources
 from gateway.store import durable
 from gateway.store.binding_key import sealed
 
@@ -112,9 +112,8 @@ class Script(Executor):
 
 
 def _texts(action: Action, folder: Path) -> dict[Path, bytes]:
-    return sources(
-        [*(locate(folder, path) for path in action.scripts), *modules_run_by(action.command, folder)], folder
-    )
+    command = [part for part in action.command if not part.startswith("{files}")]
+    return sources(folder, [locate(folder, path) for path in action.scripts], command)
 
 
 def _modules(action: Action, folder: Path, texts: dict[Path, bytes]) -> dict[str, str]:

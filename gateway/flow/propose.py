@@ -19,6 +19,7 @@ from gateway.core.errors import (
     Undeliverable,
     WrongState,
 )
+from gateway.core.masking import could_be
 from gateway.core.proposal import Files, Proposal
 from gateway.core.run import Run
 from gateway.flow import freeze, outbox, restore, withheld
@@ -140,7 +141,10 @@ def renew_unprompted(context: Context, run: Run) -> None:
 
 
 def renew_for_caller(context: Context, run_id: str, door: Binding | None) -> None:
-    """Ask again if a claim has found that something bound changed. `door` is what that claim brought."""
+    """Ask again if a claim has found that something bound changed. `door` is what that claim brought.
+
+    If the call itself is no longer the plan's, only its caller can describe it, by proposing it anew.
+    """
 
     def admit() -> Draft:
         _refuse_second_successor(context, run_id)
@@ -151,7 +155,8 @@ def renew_for_caller(context: Context, run_id: str, door: Binding | None) -> Non
     if agenda.may_follow_change(run := context.store.folder(run_id).read()):
         try:
             draft = _own_renewal(context, run, door)
-            _freeze_and_ask(context, admit)
+            if not (door and door.call) or could_be(draft.proposal.payload, door.call):
+                _freeze_and_ask(context, admit)
         except (ProposalError, ConfigError, WrongState, Damaged) as error:
             log.warning("%s is not asked again: %s", run_id, error)
 
@@ -222,7 +227,7 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
         ) from None
     if same := _same_action(context, latest, draft):
         return same
-    awaits_changes = latest.state is states.State.CHANGES_REQUESTED and not latest.successor
+    awaits_changes = latest.state is states.State.CHANGES_REQUESTED or agenda.what_changed(latest)
     implied = latest.id if draft.policy.action.is_callers else None  # A function call cannot say `revises`.
     may_follow = latest.state not in states.CLAIMED and not latest.successor
     if may_follow and (draft.proposal.revises or (awaits_changes and implied)) == latest.id:

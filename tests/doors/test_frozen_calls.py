@@ -221,13 +221,19 @@ def test_large_or_odd_closure_is_frozen_quickly_and_still_told_apart(site, local
 
 
 @pytest.mark.promise(1)
-def test_closure_that_changed_during_the_wait_runs_nothing(site, local):
+@pytest.mark.parametrize("key", [None, pytest.param("k", marks=pytest.mark.slow)])
+def test_closure_that_changed_during_the_wait_runs_nothing_and_is_asked_anew_as_it_is(site, local, key):
     settings = {"account": "sandbox"}
-    call = started(requires_approval("refund", gateway=local)(lambda: settings["account"]))
-    run = pending(site)
+    pay = requires_approval("refund", key=key, gateway=local)(lambda: settings["account"])
+    call, run = started(pay), pending(site)
     settings["account"] = "production"
     answer(site)
-    assert ("settings has changed" in str(call.exception(30)), site.state(run)) == (True, "failed")
+    assert "the variable settings" in str(call.exception(30))
+    assert (site.state(run), site.run_ids()) == ("tampered", [run])
+    call = started(pay)
+    assert site.plan(answer(site))["payload"]["closure"] == {"settings": {"account": "production"}}
+    assert call.result(30) == "production"
+    assert not key or pay() == "production"
 
 
 def test_functions_own_bookkeeping_does_not_break_its_key(site, local):
