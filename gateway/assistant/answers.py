@@ -34,16 +34,22 @@ def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
     for overtaken in [one for one in asks.unsent() if drafted and set(one.retrying) == drafted]:
         asks.sent(overtaken)  # It would arrive after the request, and be untrue.
     for origin, group in [(turn.origin, first), *((task.origin, [task]) for task in later)]:
-        if origin and (told := [task for task in group if not _speaks_for_itself(context, origin, task)]):
+        told = [task for task in group if origin and not _speaks_for_itself(context, origin, task)]
+        is_under = (
+            group is first
+            and first
+            and not any(task.outcome.cancels and task.outcome.replaces == turn.under for task in first)
+        )
+        standing, has_lost_a_yes = intake.standing_of(context, turn.under if is_under else None, turn.person)
+        if origin and (told or has_lost_a_yes):
             points = [_point(context, origin, task, is_one_of_several=len(group) > 1) for task in told]
             for point, later_one in combinations(points, 2):
                 point.hint = "" if point.hint == later_one.hint else point.hint
-            id = jsontext.digest([[task.key, str(task.told_at), task.outcome.text] for task in told])[:32]
+            id = jsontext.digest([[task.key, str(task.told_at), task.outcome.text] for task in told or group])[:32]
             retrying = [task.id for task in told if task.outcome.retry_at]
-            answer = Answer(id=id, origin=origin, points=points, retrying=retrying)
-            # A reply to the list of what is held would not reach the assistant, so by mail a question goes apart.
-            asks_back = origin.channel == MAIL and any(task.stage is Stage.QUESTION for task in told)
-            if asks_back or group is not first or not intake.join_the_list(context, turn.id, turn.tasks, answer):
+            asks_back = any(task.stage is Stage.QUESTION for task in told)
+            answer = Answer(id=id, origin=origin, points=points + standing, retrying=retrying, asks_back=asks_back)
+            if group is not first or not intake.join_the_list(context, turn.id, turn.tasks, answer):
                 asks.post(answer)
 
 

@@ -9,6 +9,9 @@ from gateway.assistant.tasks import FIRST_WORKER, Stage, Task, TaskOutcome, Turn
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import jsontext, limits
 from gateway.core.asks import MATERIAL_CHARS, WORDS_CHARS, Answer, Ask, Forwarded, Point
+from gateway.core.states import UNCLAIMED
+from gateway.core.text import one_line
+from gateway.core.verdict import Verdict
 from gateway.flow import holds
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
@@ -34,13 +37,14 @@ def open_turn(context: Context, ask_id: str) -> bool:
     )
     if len(set(lately) - {ask.id}) >= limit:
         # Said once, until there has been a turn again: a robot would answer every answer.
-        id = jsontext.digest(["too many", lately[-1]])[:32]
-        answer = Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit))])
+        standing, has_lost_a_yes = standing_of(context, ask.under, ask.origin.person)
+        id = jsontext.digest(["too many", ask.id if has_lost_a_yes else lately[-1]])[:32]
+        answer = Answer(id=id, origin=ask.origin, points=[Point(text=say("answer.too_many", limit=limit)), *standing])
         if not join_the_list(context, ask.id, [], answer):
             asks.post(answer)
         return False
     turn = Turn(id=ask.id, request=_clean(ask.text), created_at=now, changed_at=now, asked_at=ask.at, tasks=[])
-    turn.origin, turn.conversation = ask.origin, ask.origin.conversation
+    turn.origin, turn.conversation, turn.under = ask.origin, ask.origin.conversation, ask.under
     turn.material = [_clean(text) for text in ask.material]
     turn.forwarded = ask.forwarded and Forwarded.model_validate_json(_clean(ask.forwarded.model_dump_json()))
     task = first_task(context, turn, is_yes=ask.is_yes)
@@ -51,6 +55,19 @@ def open_turn(context: Context, ask_id: str) -> bool:
         task.reach(TaskOutcome(stage=Stage.ANSWERED, text=text, cause=refusal))
     board.open(turn, {} if refusal else {_clean(name): content for name, content in ask.files.items()})
     return True
+
+
+def standing_of(context: Context, run_id: str | None, person: str) -> tuple[list[Point], bool]:
+    """What a reply under a draft has done to it, unless there is a new version, and whether the reply undid a yes."""
+    for run in context.store.readable(filter(None, [run_id])):
+        theirs = [reply for reply in run.replies if reply.person == person and reply.is_genuine]
+        is_held = run.state in UNCLAIMED and any(doubt.person == person for doubt in run.doubts)
+        is_refused = not run.successor and run.ending and run.ending.by == person and run.ending.words is not None
+        if theirs and theirs[-1].loose and (is_held or is_refused):
+            had_yes = any(reply.verdict == Verdict.APPROVE for reply in theirs)
+            key = "assistant.cancelled" if is_refused else "answer.held" if had_yes else "answer.waits"
+            return [Point(text=Wording(context.settings, run)(key, summary=one_line(run.terms.summary)))], had_yes
+    return [], False
 
 
 def report_outcome(context: Context, ask_id: str, tasks: list[Task]) -> None:

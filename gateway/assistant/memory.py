@@ -23,6 +23,7 @@ from gateway.store.runs import Store
 HISTORY = 10  # Turns.
 MOST_OPEN = 20  # Tasks.
 _LOOKED_AT = 50  # A person's latest turns, besides those that have an open run.
+_DECLINED = (State.CHANGES_REQUESTED, State.REJECTED, State.CANCELLED)
 
 Shelf = dict[str, Callable[[], bytes]]  # Files by name, read on demand.
 
@@ -41,8 +42,9 @@ class Known:
 
     @property
     def draft(self) -> Run | None:
-        """The run that a new version would revise: an open one, or one whose changes are still to be made."""
-        return self.run if self.run and self.run.state is State.CHANGES_REQUESTED else self.open_run
+        """The run that a new version would revise: an open one, or one that its approver has turned down."""
+        is_declined = self.run and self.run.ending and self.run.ending.words is not None and self.run.state in _DECLINED
+        return self.run if is_declined else self.open_run
 
     @property
     def conversation(self) -> str | None:
@@ -66,11 +68,15 @@ class Memory:
         turn = self._turn
         if not turn.conversation:
             return {}
-        found = [known for known in self.known if known.task.stage in WAITING or known.open_run]
+        found = [known for known in self.known if known.task.stage in WAITING or known.open_run or self.is_under(known)]
         # A bridge may serve several people. And a forwarded mail must have no way to what is not its business.
         if not turn.origin or self.forwarded:
-            found = [known for known in found if known.conversation == turn.conversation]
-        return {known.task.id: known for known in found[-MOST_OPEN:]}
+            found = [known for known in found if known.conversation == turn.conversation or self.is_under(known)]
+        return {known.task.id: known for known in sorted(found, key=self.is_under)[-MOST_OPEN:]}
+
+    def is_under(self, known: Known) -> bool:
+        """Whether this turn is a reply to the task's draft. It may have said no to it, and what it wants instead."""
+        return known.draft is not None and known.draft.id == self._turn.under
 
     @cached_property
     def recent(self) -> list[Known]:

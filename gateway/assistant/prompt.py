@@ -88,6 +88,7 @@ def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
             draft |= {"changes_requested": run.ending.words} if run.ending else {}
             draft |= {"your_last_draft": known.task.outcome.sketch} if known.task.stage in WAITING else {}
         here = {"in_this_conversation": known.conversation == turn.conversation}
+        here |= {"request_is_a_reply_to_it": True} if memory.is_under(known) else {}
         message["open_tasks"].append({"id": id, **_shown_task(context, known.turn, known.task), **here, "draft": draft})
     message["open_tasks"] = _latest(message["open_tasks"])
     if task.revises:

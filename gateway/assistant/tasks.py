@@ -140,6 +140,7 @@ class Turn(_Kept):
     forwarded: Forwarded | None = None
     confirmed: list[str] = []  # It is a yes to questions that asked about these.
     answers: str | None = None  # It is a yes to this task's question, and to no other.
+    under: str | None = None  # It is a reply to this run's preview or card.
     allow_duplicate: bool = False
 
     @property

@@ -33,14 +33,15 @@ _MOST_A_DAY = 5  # Answers of a kind to one person. A robot may pass for a perso
 _SHOWN_CHARS = 600
 
 
-def greet(context: Context, person: Approver) -> None:
-    """Leave the greeting in the outbox. A reply to an earlier one still counts."""
+def greet(context: Context, person: Approver) -> str:
+    """Leave the greeting in the outbox, and return its id there. A reply to an earlier one still counts."""
     hellos, say = Hellos(context.store), Wording(context.settings)
     with context.store.lock("inbox"):
         new = Hello(person=person.id, to=person.emails[0], token=tokens.new_token())
         entry = (hellos.of(person.id) or hellos.kept.put(key_of(person.id), new)).update(to=new.to)
         id = ask_id(MAIL, person.id, tokens.new_token())
         _post(context, entry, id, say("hello.headline"), [say(f"hello.{part}") for part in ("what", "how", "try")])
+    return id
 
 
 def answered(context: Context, key: str | None, token: str | None, thread: Sequence[str], person: str) -> str | None:

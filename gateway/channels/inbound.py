@@ -98,6 +98,9 @@ class Inbound(Protocol):
     def reply_for(self, run: Run) -> tuple[Reply, Sequence[Event]]:
         """The message as a reply to one run, and what else to record with it. Raises Later."""
 
+    def as_request(self, run: Run, reply: Reply) -> ToAssistant | None:
+        """A reply under the assistant's draft, as a request to the assistant. None if it cannot be one."""
+
     def keep_for(self, run_id: str, cause: Exception) -> None:
         """Keep the message until that run can judge it. The run does not start before then."""
 

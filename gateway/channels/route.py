@@ -6,6 +6,7 @@ writer is known: `core/stops.py` says what it then holds, and whatever it is tra
 
 import logging
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels import hello
@@ -13,6 +14,7 @@ from gateway.channels.digests.occasions import answer_pending
 from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToHello, ToRuns
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import stops
+from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.events import Event
 from gateway.core.jsontext import sha256
@@ -23,13 +25,15 @@ from gateway.core.states import UNCLAIMED, State
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 from gateway.flow import holds
 from gateway.flow.ports import Inbox
-from gateway.replies.orders import names_any, says_go_ahead
+from gateway.replies.orders import names_any, says_go_ahead, says_more
 from gateway.store.asks import Asks
 from gateway.store.loose import LooseMessages
 
 log = logging.getLogger(__name__)
 
 _UNREAD = ("unreadable", "too_large", "too_long", "too_deep", "too_many_parts")
+_OVER = (State.DONE, State.REJECTED, State.CANCELLED)  # The gateway makes no further version of these by itself.
+_HEARD = Reading(Verdict.UNCLEAR, "acknowledgement")  # Words that their own run has heard hold no other.
 _STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read again, as after a restore.
 
 
@@ -211,6 +215,8 @@ class _Router:
                 if is_genuine and not reply.citation.digest and self._is_loose(run, reply.reading)
                 else loose
             )
+        if len(run_ids) == len(replies) == 1 and not is_loose and self._passes_on(*replies[0]):
+            return
         held = self._hold_the_rest(loose, replies) if loose else []
         for run_id, trouble in unjudged.items():
             message.keep_for(run_id, trouble)
@@ -218,6 +224,27 @@ class _Router:
             # Words that held other runs may be about those, so a run that is done with does not get them.
             if run.id not in held and not (held and run.state is State.DONE):
                 self._submit(run, reply, evidence, is_loose=bool(held) and run.state not in UNCLAIMED)
+
+    def _passes_on(self, run: Run, reply: Reply, evidence: Sequence[Event]) -> bool:
+        """Give the assistant what its user writes under a draft, unless the run can do all that the words ask.
+
+        An open run hears the reply as ever, and is held or ended by it. Only the answer is left to the assistant.
+        """
+        is_open, is_genuine = run.state in UNCLAIMED, reply.authentication.passed and not reply.ours
+        if not (
+            is_genuine and asker_of(run) and not reply.citation.digest and says_more(reply.reading, is_open=is_open)
+        ):
+            return False
+        request, writer = self._message.as_request(run, reply), self._message.writer()
+        if not (request and writer and writer.id == asker_of(run)):
+            return False
+        request.ask.under = run.id
+        if is_open:
+            self._to_assistant(replace(request, reading=_HEARD))
+            self._submit(run, reply, evidence, is_loose=True)
+        elif is_over := run.state in _OVER and self._is_loose(run, reply.reading):
+            self._to_assistant(request)
+        return is_open or is_over
 
     def _is_loose(self, run: Run | None, reading: Reading) -> bool:
         if run is None or reading.objection is Objection.NONE:

@@ -13,7 +13,7 @@ from gateway.cli.common import ConfigOption, JsonOption, RunArgument, complain, 
 from gateway.cli.runs import print_status
 from gateway.client.local import Local, local_user
 from gateway.core import limits
-from gateway.core.errors import ConfigError, NotFound
+from gateway.core.errors import ConfigError, NotFound, Undeliverable
 from gateway.core.masking import mask
 from gateway.core.run import MAIL
 from gateway.core.settings import Settings
@@ -26,6 +26,7 @@ from gateway.flow.queues import Queues
 from gateway.flow.restore import take_stock
 from gateway.service.health import health
 from gateway.store import pause as brake
+from gateway.store.asks import Asks
 from gateway.store.hellos import Hellos
 from gateway.store.signatures import Signatures
 
@@ -87,19 +88,25 @@ def hello(
         chosen, hellos = person and _id_of(app.settings, person), Hellos(app.store)
         everyone = {one.id: one for one in app.settings.everyone_asked}
         people = [one for id, one in everyone.items() if (id == chosen if chosen else not hellos.has_heard(id))]
-        for one in people:
-            greet(app, one)
+        greeted, dropped = {greet(app, one): one for one in people}, dict[str, str]()
         with app.channels[0].outlet() as outlet:
-            trouble = send_answers(app, outlet, Queues(app.backoff, MAIL, backs_off=False), lambda: True)
+            trouble = send_answers(app, outlet, Queues(app.backoff, MAIL, backs_off=False), lambda: True, dropped)
+        unsent = {answer.id for answer in Asks(app.store).unsent()}
         is_reading = health(app)["reading"]
     if trouble:
         complain(f"{trouble} The greeting is stored; `gateway serve` or `poll` will mail it.")
+    taken = {id: one for id, one in greeted.items() if id not in dropped}
     if as_json:
-        say_json([{"person": one.id, "to": one.emails[0]} for one in people])
-    else:
-        say("\n".join(f"Wrote to {one.emails[0]}" for one in people) or "Every approver has answered already.")
-    if people and not is_reading:
+        say_json([{"person": one.id, "to": one.emails[0]} for one in taken.values()])
+    elif taken or not people:
+        lines = (f"{'Will write' if id in unsent else 'Wrote'} to {one.emails[0]}" for id, one in taken.items())
+        say("\n".join(lines) or "Every approver has answered already.")
+    if taken and not is_reading:
         complain("Start `gateway serve`, or no reply is heard.")
+    if refused := [
+        f"Could not write to {one.emails[0]}. {dropped[id]}" for id, one in greeted.items() if id in dropped
+    ]:
+        raise Undeliverable("\n".join(refused))
 
 
 class Finding(StrEnum):

@@ -36,6 +36,7 @@ MARK = "mark"  # A notice that says nothing, and only has the chat's cards broug
 POLICY_CHANGED = "policy_changed"  # The reason of a run that was cancelled since nobody could approve it any more.
 STRANDED_FOR = timedelta(minutes=2)  # Before that, so that a slip in the config can be put right.
 SECOND_THOUGHTS = timedelta(minutes=2)  # A loose stop that is taken back within it troubles no colleague.
+REDRAFT_TIME = timedelta(minutes=2)  # If the assistant's new request comes within it, that is all that colleagues get.
 # The reasons for which the gateway ends a run and asks again by itself, with what the new run's log says of each.
 ASKS_AGAIN = {
     Code.BOUND_CHANGED.value: "Something that the request covered has changed.",
@@ -91,7 +92,8 @@ def _about_the_run(run: Run) -> Iterator[Due]:
         # Nobody hears of a request that they never got, and a revision speaks for the run that it replaces.
         quiet = not {"mailed", "rolled_back"} & run.last.keys() or run.state is State.SUPERSEDED
         to = tuple(person for person in run.asked if not (quiet or is_followed_up(run, person)))
-        yield Due(f"ending:{run.state}", "receipt", to)
+        may_be_followed = to and _is_redrafted(run) and not run.successor
+        yield Due(f"ending:{run.state}", "receipt", to, run.ending.at + REDRAFT_TIME if may_be_followed else LONG_AGO)
     if run.state is State.APPROVED and (paused := run.latest(Paused)):
         yield Due(f"paused:{paused.seq}", "paused", tuple(person for person in run.asked if person.id in run.yeses))
     if run.state is State.APPROVED and policy.action.is_callers:
@@ -112,12 +114,20 @@ def is_followed_up(run: Run, person: Approver) -> bool:
         return False
     if run.successor:
         is_told = run.state in (State.CHANGES_REQUESTED, State.EXPIRED) or run.ending.reason == NEW_MACHINE
+        is_told |= _is_redrafted(run)
         return bool(what_changed(run)) or (is_told and person in run.terms.policy.approvers)
     if run.ending.reason == "withdrawn":  # The assistant says what it has cancelled.
         return run.ending.by == person.id == asker_of(run)
     # A redraft may fail, and then only the writer hears of it. That will do for colleagues who were promised nothing.
-    is_redrafted = run.state is State.CHANGES_REQUESTED and run.terms.proposer == PROPOSER
-    return is_redrafted and (run.ending.by == person.id or not (run.yeses or "approved" in run.last))
+    is_promised = run.yeses or "approved" in run.last or run.state is not State.CHANGES_REQUESTED
+    return _is_redrafted(run) and (run.ending.by == person.id or not is_promised)
+
+
+def _is_redrafted(run: Run) -> bool:
+    """Whether the reply that ended the run has gone to the assistant."""
+    last_word = run.stances.get(run.ending.by or "") if run.ending and run.ending.words is not None else None
+    is_passed_on = run.state is State.CHANGES_REQUESTED or bool(last_word and last_word.loose)
+    return is_passed_on and run.terms.proposer == PROPOSER
 
 
 def _missed_the_stop(run: Run, person: Approver) -> bool:
@@ -130,13 +140,22 @@ def _missed_the_stop(run: Run, person: Approver) -> bool:
 
 
 def _news_of_doubts_at(run: Run, person: Approver) -> datetime:
-    """When the person hears that the run is held. After a loose stop that can wait, if there is time to go."""
-    is_loose = all(isinstance(one, Held) and not one.about and one.person != person.id for one in run.doubts)
-    if not (run.doubts and is_loose and "approved" in run.last):
+    """When the person hears that the run is held. That can wait, if there is time to go and news may follow."""
+    if run.doubts and isinstance(last := run.doubts[-1], Judged) and last.loose and last.person != person.id:
+        doubt: Judged | Held = last  # The assistant has it, and may replace the run.
+        if "approved" not in run.last:
+            return doubt.at + REDRAFT_TIME
+    elif run.doubts and "approved" in run.last and all(_is_loose(one, person) for one in run.doubts):
+        doubt = run.doubts[0]
+    else:
         return LONG_AGO
     start = max(run.terms.due_at, run.last["approved"].at + timedelta(seconds=run.terms.policy.hold))
-    at = run.doubts[0].at + SECOND_THOUGHTS
+    at = doubt.at + SECOND_THOUGHTS
     return at if at < start else LONG_AGO
+
+
+def _is_loose(doubt: Judged | Held, reader: Approver) -> bool:
+    return isinstance(doubt, Held) and not doubt.about and doubt.person != reader.id
 
 
 def _schedule_notice(run: Run) -> str | None:

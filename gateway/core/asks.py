@@ -56,6 +56,7 @@ class Ask(_Kept):
     forwarded: Forwarded | None = None
     files: dict[str, bytes] = {}
     flaw: Literal["too_large", "unreadable"] | None = None
+    under: str | None = None  # The run of the assistant's in whose thread, or on whose card, it was written.
     said: Said | None = None  # How the stop rule takes it. A request that format 2 stored has none.
 
 
@@ -76,6 +77,7 @@ class Answer(_Kept):
     maybe_sent: int = 0
     parts_sent: int = 0  # In a chat, a long answer is several messages.
     retrying: list[str] = []  # The tasks of which it says that the model is being tried again.
+    asks_back: bool = False  # A yes under it is the answer to a question.
     loose: str | None = None  # The id of the loose message that it answers.
     calls_held: list[str] = []  # Runs that it says are held. If that is no longer so, it is worded again.
 

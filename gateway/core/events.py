@@ -246,7 +246,7 @@ class Judged(Heard):
     holds: bool | None = None  # It may be a stop, and so holds the run's line.
     saw: int | None = None  # The message that it answers showed the run's doubts, up to this event.
     gesture: str | None = None  # `tap` or `reaction`, if it took no typing.
-    loose: bool = False  # It came after the run's end, held other runs, and is answered with those.
+    loose: bool = False  # It may be about other things: the assistant answers it, or the list of what it held.
     in_time: bool  # It arrived before the request expired.
     verdict: str  # `approve`, `reject`, `changes`, `unclear` or `automatic`.
     reading: str  # The code for why it was read so.

@@ -57,8 +57,13 @@ def has_answers(context: Context) -> bool:
     return Asks(context.store).has_unsent()
 
 
-def send_answers(context: Context, outlet: Outlet, queues: Queues, go_on: Callable[[], bool]) -> str | None:
-    """Send one channel's answers. Returns the first cause for which an attempt failed, if any did."""
+def send_answers(
+    context: Context, outlet: Outlet, queues: Queues, go_on: Callable[[], bool], dropped: dict[str, str] | None = None
+) -> str | None:
+    """Send one channel's answers. Returns the first cause for which an attempt failed, if any did.
+
+    `dropped` gets the cause, by id, of each answer that was refused for good.
+    """
     asks, via, trouble = Asks(context.store), queues.via, None
     if (lock := context.store.lock_for(f"answers-{via}", via, wait=False)) is None:
         return None
@@ -74,6 +79,8 @@ def send_answers(context: Context, outlet: Outlet, queues: Queues, go_on: Callab
                         outlet.answer(answer)
                 except Undeliverable as error:
                     log.error("The answer to %s is dropped. %s", answer.origin.person, error)
+                    if dropped is not None:
+                        dropped[answer.id] = str(error)
                 except GatewayError as error:
                     turn.fail(error)
                     trouble = trouble or str(error)

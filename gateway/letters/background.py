@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import schedule
+from gateway.core.asks import asker_of
 from gateway.core.audience import may_carry_over, may_quote
 from gateway.core.errors import Damaged, NotFound
-from gateway.core.events import Event, Held
+from gateway.core.events import Event, Held, Judged
 from gateway.core.jsontext import sha256
 from gateway.core.outgoing import Outgoing
 from gateway.core.plan import Terms
@@ -92,8 +93,15 @@ def gather(store: Store, run: Run) -> Background:
 
 
 def files_with_changes(folder: RunFolder, run: Run) -> dict[str, bytes]:
-    """The files that came with the mail which asked for changes to the run, apart from the run's own."""
-    reply = run.stances.get(run.ending.by or "") if run.ending and run.state is State.CHANGES_REQUESTED else None
+    """The files that came with the mail which asked for changes to the run, or had the assistant replace it."""
+    if run.ending and run.state is State.CHANGES_REQUESTED:
+        return files_with(folder, run, run.stances.get(run.ending.by or ""))
+    last = run.stances.get(asker_of(run) or "")
+    return files_with(folder, run, last) if run.successor and last and last.loose else {}
+
+
+def files_with(folder: RunFolder, run: Run, reply: Judged | None) -> dict[str, bytes]:
+    """The files that came with a reply by mail, apart from the run's own."""
     attached = files_in(folder.content(reply.file) or b"") if reply and reply.channel == MAIL else {}
     own = {file.sha256 for file in run.terms.files}
     return {name: content for name, content in attached.items() if sha256(content) not in own}

@@ -122,4 +122,6 @@ def _note(say: Wording, run: Run, due: Due) -> Text:
             lines = additions_in(noted.unknown)
             paragraphs = [say("note.lines"), say("note.lines_typed", code=lines_code(lines)), expires]
             return Text(say("headline.lines"), paragraphs, ("signature", "meant", "reject"), lines=lines)
+        case "help" | "withdrawn" if reply and reply.reading == "attachment":
+            return Text(say("headline.attachment"), [say("note.attachment"), expires], _ANSWERS)
     return Text(headline, [say(f"note.{due.kind}"), expires], _ANSWERS)

@@ -13,7 +13,7 @@ from gateway.core.run import Run
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
 from gateway.letters import envelope
-from gateway.letters.background import Background, Doubts, files_with_changes
+from gateway.letters.background import Background, Doubts, files_with, files_with_changes
 from gateway.letters.envelope import Letter
 from gateway.letters.notes import note
 from gateway.letters.receipt import receipt
@@ -30,7 +30,10 @@ def write_notice(
     say = Wording(settings, run, to + bcc)
     subject = subject_of(say, folder, run)
     text = receipt(say, run, background.doubts) if due.kind == "receipt" else note(say, run, due, background.doubts)
-    if due.kind == "receipt" and (left := files_with_changes(folder, run)):  # An agent is given the words alone.
+    left = files_with_changes(folder, run) if due.kind == "receipt" else {}  # An agent is given the words alone.
+    if due.kind in ("help", "withdrawn") and not text.lines:
+        left = files_with(folder, run, due.reply)
+    if left:
         text.facts.append((say("fact.files_left"), one_line(", ".join(left), 500)))
     code = (
         lines_code(text.lines)

@@ -91,9 +91,10 @@ def frozen_files(folder: RunFolder, run: Run) -> dict[str, bytes]:
 
 
 def objections(say: Wording, background: Background) -> list[str]:
-    """The doubts that stand, but for the reader's own request for the changes that this version is to make."""
-    end = background.parent[1].ending if background.parent else None
-    own = (end.by, end.words) if end and end.type == State.CHANGES_REQUESTED and say.is_reader(end.by) else None
+    """The doubts that stand, but for the reader's own that this version is to meet."""
+    parent = background.parent[1] if background.parent else None
+    end, asker = parent and parent.ending, parent and asker_of(parent)
+    met = (end.by, end.words) if end and end.type == State.CHANGES_REQUESTED else None
     return [
         say(
             f"warning.{'objected' if words else 'asked_to_wait'}{'_reader' * say.is_reader(person)}",
@@ -101,7 +102,7 @@ def objections(say: Wording, background: Background) -> list[str]:
             words=one_line(words, _QUOTED_CHARS),
         )
         for person, words in background.doubts
-        if (person, words) != own
+        if not (say.is_reader(person) and (person == asker or (person, words) == met))
     ]
 
 

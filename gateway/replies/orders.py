@@ -13,6 +13,7 @@ from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gateway.core.additions import MailReading
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 from gateway.replies.contact_lines import Shape, shape_of
 from gateway.replies.mail import sender
@@ -58,6 +59,18 @@ def says_go_ahead(reading: Reading) -> bool:
     return reading.verdict is Verdict.APPROVE and _says("go_ahead", _said(reading.words[:_MOST_CHARS]))
 
 
+def says_more(reading: Reading, *, is_open: bool) -> bool:
+    """Whether typed words say more than a run can act on: a question, a further request, a no with what is wanted.
+
+    An open run acts on a request for changes. Under one that is over, any stop is the gateway's to answer.
+    """
+    is_typed = reading.reason in _OF_THE_WORDS - {"sounds_automatic"} and reading.objection is not Objection.NONE
+    may_be_signature = isinstance(reading, MailReading) and reading.unknown
+    if not is_typed or may_be_signature or reading.command or reading.stop & (Stop.ALONE | Stop.EVERYTHING):
+        return False
+    return reading.verdict is not Verdict.CHANGES if is_open else reading.objection is Objection.POSSIBLE
+
+
 def is_errand(text: str, vocabulary: Vocabulary) -> bool:
     """Whether the text opens by asking to write to someone."""
     openings = (_opening(_said(part), vocabulary) for part in text[:_MOST_CHARS].split("\n\n")[:2])
@@ -67,7 +80,12 @@ def is_errand(text: str, vocabulary: Vocabulary) -> bool:
 def is_mere_question(text: str, vocabulary: Vocabulary) -> bool:
     """Whether the text asks for information, with no word that objects or that asks for something to be done."""
     said, warning = _said(text[:_MOST_CHARS]), OBJECTIONS | {Kind.HALT, Kind.REQUEST}
-    return said[-1:] == ("?",) and not vocabulary.found(said) & warning and not _stop_in([said], vocabulary)
+    asks = said[-1:] == ("?",)
+    for start in range(len(said)):  # Elsewhere, "pending" says to wait.
+        if any("what_waits" in match.kinds and match.end == len(said) - asks for match in _at(said, start)):
+            said, asks = said[:start], True
+            break
+    return asks and not vocabulary.found(said) & warning and not _stop_in([said], vocabulary)
 
 
 def names_any(text: str, titles: Iterable[str], vocabulary: Vocabulary) -> bool:

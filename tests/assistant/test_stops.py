@@ -46,7 +46,7 @@ def test_draft_does_not_go_out_while_the_assistant_asks_about_it(site, phone, of
     model.will(question("¿A qué hora?") | {"continues": task})
     phone.send(phone.write("lo de Sofi pasalo al lunes"))
     site.poll()
-    assert "¿A qué hora?" in text_of(phone.answers()[-1])
+    assert "¿A qué hora?" in text_of(site.mails("held")[-1])
     assert site.state(draft) == "pending"
 
 

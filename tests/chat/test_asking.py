@@ -123,7 +123,9 @@ def test_stop_to_the_assistant_gets_one_answer(site, gabriel, model, words):
 @pytest.mark.promise(10)
 @pytest.mark.parametrize("chat", [Bridge], indirect=True, ids=["bridge"])
 def test_voice_note_gets_one_answer_and_no_mail(site, gabriel):
-    assert answers(site, gabriel, "") == ["I cannot hear audio, and read only typed words."]
+    assert answers(site, gabriel, "") == [
+        "I cannot hear audio or take files here, and read only typed words. Send a file by mail."
+    ]
     run = site.propose()
     (answer,) = answers(site, gabriel, "", quoting=gabriel.cards[-1])
     assert ("cannot hear audio" in answer, len(site.mails(run))) == (True, 1)
@@ -139,3 +141,16 @@ def test_mail_that_repeats_the_chat_is_filed_as_read(site, gabriel, in_chat):
     site.poll()
     read = {one.message_id: one.mark_read for one in filings(site.run(run), site.app.settings.mailbox)}
     assert read[site.mails(run)[-1]["Message-ID"]] is in_chat
+
+
+@one_provider
+@pytest.mark.slow
+@pytest.mark.parametrize("quotes", [True, False])
+@pytest.mark.parametrize("words", ["no, mejor el viernes", "no, to Gama"])
+def test_no_with_what_is_wanted_brings_one_card_that_a_bare_yes_approves(site, gabriel, model, words, quotes):
+    model.will(mail(to=["Sofi"]))
+    answers(site, gabriel, "tell Sofi about the meeting")
+    model.will(lambda request: mail(to=["Sofi"], body="Friday", continues=request["open_tasks"][-1]["id"]))
+    (card,) = answers(site, gabriel, words, quoting=gabriel.cards[-1] if quotes else None)
+    answers(site, gabriel, "dale")
+    assert ("✋" in card, [text_of(each).strip() for each in site.bench.messages(SOFI)]) == (False, ["Friday"])

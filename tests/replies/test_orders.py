@@ -3,7 +3,8 @@
 import pytest
 
 from gateway.core.verdict import Stop
-from gateway.replies import read_text
+from gateway.replies import load_vocabulary, read_text
+from gateway.replies.orders import is_mere_question
 
 pytestmark = pytest.mark.promise(10)
 
@@ -27,3 +28,9 @@ def test_words_to_pass_on_do_not_open_with_a_stop(words):
 @pytest.mark.parametrize("words", ["Stop everything", "Hola, pará todo", "don't send anything", "Alles stoppen"])
 def test_stop_of_everything_is_not_taken_for_one_of_the_request_at_hand(words):
     assert Stop.EVERYTHING in read_text(words).stop
+
+
+def test_asking_what_is_pending_is_told_from_asking_to_leave_it_pending():
+    questions = ["¿qué tengo pendiente?", "hola, que hay pendiente", "¿Tengo algo programado?", "what's pending?"]
+    stops = ["¿lo dejamos pendiente?", "queda pendiente", "esperá, ¿qué tengo pendiente?", "leave it pending?"]
+    assert [text for text in questions + stops if is_mere_question(text, load_vocabulary())] == questions

@@ -73,3 +73,10 @@ def test_the_spanish_greeting_is_not_mistaken_for_the_words_of_its_reply(site, g
     site.configure(language="es")
     gateway("hello", GABRIEL, "--config", site.config_file)
     assert "se entendió" in text_of(answer_to(site, site.mails("hello")[0], "Dale"))
+
+
+def test_a_refused_address_is_not_reported_as_written_to(site, gateway):
+    site.scope(approvers=[GABRIEL, ANA])
+    site.bench.faults.refused_recipients.add(ANA)
+    ran = gateway("hello", "--config", site.config_file)
+    assert (ran.out, f"Could not write to {ANA}" in ran.err, ran.code != 0) == (f"Wrote to {GABRIEL}\n", True, True)

@@ -75,6 +75,11 @@ def notice_key(kind: str, person: Approver, cause: str) -> str:
     return f"{kind}:{person.id}:{sha256(cause.encode())[:12]}"
 
 
+def is_inherited(run: Run, held: Held) -> bool:
+    """Whether the run was held before anyone was asked about it, as a version is that was made in answer to a stop."""
+    return "request" not in run.notices or held.seq < run.notices["request"].seq
+
+
 def has_chatted(run: Run, person: Approver, channel: str) -> bool:
     return any((reply.channel, reply.person) == (channel, person.id) for reply in run.replies)
 
@@ -115,7 +120,7 @@ def _status(run: Run, person: Approver) -> Status | None:
         return Status(run.state.value)
     if person.id in run.counted:
         return Status("yes")
-    if any(isinstance(doubt, Held) and doubt.person == person.id for doubt in run.doubts):
+    if any(isinstance(one, Held) and one.person == person.id and not is_inherited(run, one) for one in run.doubts):
         return Status("held", has_buttons=True)
     if not (last := next((one for one in reversed(run.replies) if one.is_genuine and one.person == person.id), None)):
         return None

@@ -19,7 +19,7 @@ from gateway.channels.inbound import Inbound, Later, Target, ToAssistant, ToDige
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import agenda, events, listings
 from gateway.core.acknowledgements import CHANGES_TO_COME
-from gateway.core.asks import WORDS_CHARS, Ask, Origin, ask_id
+from gateway.core.asks import WORDS_CHARS, Ask, Origin, ask_id, asker_of
 from gateway.core.errors import Damaged
 from gateway.core.plan import Approver
 from gateway.core.reply import Citation, Gesture, Place, Reply, When
@@ -28,7 +28,7 @@ from gateway.core.verdict import Command, Objection, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.replies.choices import Choices
-from gateway.replies.orders import asks_for_list, says_go_ahead
+from gateway.replies.orders import asks_for_list, says_go_ahead, says_more
 from gateway.store.asks import Asks
 from gateway.store.loose import LooseMessages
 
@@ -141,6 +141,9 @@ class ChatMessage(Inbound):
         )
         return reply, ()
 
+    def as_request(self, run: Run, reply: Reply) -> ToAssistant | None:
+        return self._request()
+
     def keep_for(self, run_id: str, cause: Exception) -> None:
         """Note the damage, so that the message's batch stays in the spool. A run that is gone was just archived."""
         self.damage = cause if isinstance(cause, Damaged) else self.damage
@@ -217,7 +220,7 @@ class ChatMessage(Inbound):
             self._spool.note_talk(request.ask.origin.person)
             return request
         if meant.verdict is Verdict.APPROVE:
-            if only and self._approves(only):
+            if only and self._approves(only, is_right_above=bool(above)):
                 return self.as_reply(only.run, meant)
             for newest in meaning.in_mind(message, threads)[-1:]:
                 self._owe("which", newest)
@@ -237,11 +240,17 @@ class ChatMessage(Inbound):
         is_repeated = request and Asks(self._context.store).conversation_of(request.ask.id)
         if is_repeated or not threads or self.reading.verdict not in (Verdict.APPROVE, Verdict.REJECT):
             return None
-        return meaning.card_right_above(self._message, threads, self._spool.last_talk(threads[-1].person.id))
+        above = meaning.card_right_above(self._message, threads, self._spool.last_talk(threads[-1].person.id))
+        return None if above and request and self._wants_another(above) else above
 
-    def _approves(self, only: Thread) -> bool:
+    def _wants_another(self, thread: Thread) -> bool:
+        """Whether a no to their own draft comes with more words, which the assistant can act on."""
+        return asker_of(thread.run) == thread.person.id and says_more(self.reading, is_open=True)
+
+    def _approves(self, only: Thread, *, is_right_above: bool) -> bool:
         """After an answer about what is held, "ok" or another "go on" may be meant for that, and not for the card."""
-        was_held = any(one.person == only.person.id and not one.about for one in only.run.of_type(events.Held))
+        loose = (one for one in only.run.of_type(events.Held) if one.person == only.person.id and not one.about)
+        was_held = any(not (is_right_above and history.is_inherited(only.run, one)) for one in loose)
         return not only.owes_changes and (not was_held or says_go_ahead(self.reading))
 
     def _to_held(self) -> ToHeld | None:
@@ -298,7 +307,7 @@ class ChatMessage(Inbound):
             return False
         if reading.verdict is Verdict.CHANGES and only.owes_changes:
             return talked < only.run.stances[only.person.id].at
-        is_plain = reading.verdict in (Verdict.APPROVE, Verdict.REJECT)
+        is_plain = reading.verdict in (Verdict.APPROVE, Verdict.REJECT) and not self._wants_another(only)
         return is_plain and card is not None and talked < card.at - meaning.FRESH_IN_MIND
 
     def _unconfirmed_card(self) -> tuple[Thread, events.ChatSent] | None:

@@ -76,7 +76,10 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     runs = context.store.readable(run_ids := holds.run_ids_of(context, loose.said.writer))
     damaged, doubted = sorted(set(run_ids) - {run.id for run in runs}), [run for run in runs if _holding(run, own)]
     # A draft that the assistant made of this very message carries the stop on, and its own request says so.
-    doubted = [run for run in doubted if not (asker_of(run) and run.frozen.after_loose >= entry.number)]
+    drafts = [run for run in doubted if asker_of(run) and run.frozen.after_loose >= entry.number]
+    doubted = [run for run in doubted if run not in drafts]
+    if drafts and not any(_had_yes(run, loose) or len(run.terms.policy.everyone) > 1 for run in doubted):
+        doubted = []  # The others wait for this person's yes, as they did before.
     held = list(filter(holds.is_held, doubted))
     is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
     left = _MOST_A_DAY

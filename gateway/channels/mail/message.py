@@ -30,7 +30,7 @@ from gateway.mail.ports import ASIDE, Incoming
 from gateway.replies import load_vocabulary
 from gateway.replies.asking import read_loose
 from gateway.replies.choices import Choices, read_mailed_choices
-from gateway.replies.orders import asks_for_list
+from gateway.replies.orders import asks_for_list, says_go_ahead
 from gateway.store.index.runs_table import Mark
 from gateway.store.loose import Loose, LooseMessages
 from gateway.store.signatures import Signatures
@@ -120,6 +120,14 @@ class MailMessage(Inbound):
             log.exception("%s: a reply could not be read", run.id)
             raise Later(f"The gateway failed on it ({type(error).__name__}).") from None
 
+    def as_request(self, run: Run, reply: Reply) -> ToAssistant | None:
+        settings, writer = self._context.settings, self.writer()
+        is_whole = not self._mail.cut_short and "TRASH" not in self._mail.labels
+        is_heard = settings.assistant.ask_address and match.is_for_us(settings, self._headers, "to")
+        if not (writer and writer in settings.assistant_users and is_whole and is_heard):
+            return None
+        return ToAssistant(requests.request_under(self._context, writer, run, reply, self.raw), reply.reading)
+
     def keep_for(self, run_id: str, cause: Exception) -> None:
         store, self.is_kept = self._context.store, True
         if isinstance(cause, Later):
@@ -155,7 +163,11 @@ class MailMessage(Inbound):
         is_user = (
             writer and said and writer.id == said.origin.person and writer in self._context.settings.assistant_users
         )
-        if not (said and writer and is_user) or choices.named or choices.otherwise.objection is Objection.NONE:
+        if not (said and writer and is_user) or choices.named:
+            return None
+        words = choices.otherwise
+        answers_it = said.asks_back and words.verdict is Verdict.APPROVE and not (words.command or says_go_ahead(words))
+        if words.objection is Objection.NONE and not answers_it:
             return None
         ask, reading = requests.request_in(self._context, writer, self._mail, self._headers)
         ask.origin.conversation, ask.origin.place["subject"] = said.origin.conversation, said.origin.place["subject"]

@@ -1,15 +1,16 @@
-"""Mail to the assistant, and its answers. Only mail that is about no run comes here."""
+"""Mail to the assistant, and its answers."""
 
 from collections.abc import Callable
 
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import eml
-from gateway.core.asks import Answer, Ask, Origin, ask_id
+from gateway.core.asks import WORDS_CHARS, Answer, Ask, Origin, ask_id, turn_of
 from gateway.core.errors import Undeliverable
 from gateway.core.events import Judged
 from gateway.core.headers import OWN_MARK, Headers, message_ids
 from gateway.core.jsontext import sha256
 from gateway.core.plan import Approver
+from gateway.core.reply import Reply
 from gateway.core.run import MAIL, Run
 from gateway.core.verdict import Reading, Verdict
 from gateway.flow.ports import Context, PutOff
@@ -17,7 +18,7 @@ from gateway.letters.notice import write_answer
 from gateway.mail import citation
 from gateway.mail.ports import Delivery, Incoming
 from gateway.replies import read_reply
-from gateway.replies.asking import Asked, read_ask
+from gateway.replies.asking import Asked, files_in, read_ask
 from gateway.store.asks import Asks
 from gateway.store.index.runs_table import Mark
 
@@ -53,6 +54,18 @@ def request_in(context: Context, user: Approver, mail: Incoming, headers: Header
     ask.forwarded, ask.files = asked.forwarded, asked.files
     ask.material = [asked.quoted[: _REQUOTED_CHARS if known else None]] if asked.quoted else []
     return ask, read_reply(mail.raw, [], vocabulary) if ask.flaw else asked.reading
+
+
+def request_under(context: Context, user: Approver, run: Run, reply: Reply, raw: bytes) -> Ask:
+    """The request that a reply to a draft's preview makes. It goes on with the conversation that led to the draft."""
+    id, asks = ask_id(MAIL, user.id, sha256(raw)), Asks(context.store)
+    known = (asks.conversation_of(turn_of(one.terms.key or "")) for one in (run, *context.store.line_of(run)))
+    origin = _origin(user.id, next(filter(None, known), id), reply.sender, run.terms.summary, [reply.message_id])
+    own, words = {file.sha256 for file in run.terms.files}, reply.reading.words
+    if len(words) > WORDS_CHARS:
+        return Ask(id=id, origin=origin, at=reply.arrived_at, flaw="too_large")
+    files = {name: content for name, content in files_in(raw).items() if sha256(content) not in own}
+    return Ask(id=id, origin=origin, at=reply.arrived_at, text=words, files=files)
 
 
 def origin_in(person: Approver, conversation: str, headers: Headers) -> Origin:
