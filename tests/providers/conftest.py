@@ -93,7 +93,8 @@ def microsoft(site, tls, account, monkeypatch):
 
 @pytest.fixture
 def as_application(microsoft, monkeypatch):
-    monkeypatch.setenv("APP_SECRET", CLIENT_SECRET)
+    (mounted := microsoft.folder / "app-secret").write_text(f"{CLIENT_SECRET}\n")
+    monkeypatch.setenv("APP_SECRET_FILE", str(mounted))
     microsoft.configure(mailbox={"client_secret_env": "APP_SECRET"})
     return microsoft
 

@@ -131,6 +131,7 @@ def test_wrong_secret_or_tenant_is_named(as_application, monkeypatch):
     monkeypatch.setenv("APP_SECRET", "stale")
     assert "the secret in APP_SECRET" in account_advice(as_application.app.settings)[0].remedy
     monkeypatch.delenv("APP_SECRET")
+    monkeypatch.delenv("APP_SECRET_FILE")
     assert "APP_SECRET is not set" in account_advice(as_application.app.settings)[0].detail
     as_application.configure(mailbox={"tenant": "other.example", "client_secret_env": None})
     with pytest.raises(ConfigError, match=r"Check mailbox\.tenant"):
