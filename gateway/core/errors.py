@@ -16,7 +16,7 @@ class ConfigError(GatewayError):
 class BrokenConfig(ConfigError):
     """The config file does not load just now. An agent is told that the gateway is unavailable."""
 
-    for_agents = "The gateway's config does not load just now. Its operator must mend it."
+    for_agents = "The gateway's config does not load just now. Its operator must mend it: see `gateway doctor`."
 
 
 class ProposalError(GatewayError):
@@ -65,3 +65,8 @@ class OutcomeUnknown(GatewayError):
     """The server went silent after the message began. It may have been sent."""
 
     code = "outcome_unknown"
+
+
+def told_to_agents(error: BaseException) -> str:
+    """An error's text for a model, which must not be led to the config."""
+    return BrokenConfig.for_agents if isinstance(error, BrokenConfig) else str(error)

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from gateway.core import limits
-from gateway.core.errors import GatewayError
+from gateway.core.errors import GatewayError, told_to_agents
 from gateway.core.masking import mask
 from gateway.doors.hook_events import Decision, Event
 
@@ -36,7 +36,7 @@ def answer_within(seconds: float, decide: Callable[[Event, float], Decision | No
             event = Event.parse(sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1))
             decisions.put(decide(event, deadline - min(_MARGIN, seconds / 5)))
         except BaseException as error:
-            cause = str(error) if isinstance(error, GatewayError | OSError) else repr(error)
+            cause = told_to_agents(error) if isinstance(error, GatewayError | OSError) else repr(error)
             decisions.put(Decision(False, f"The approval gateway failed, so the call is denied: {cause}"))
 
     decision: Decision | None = Decision(False, f"The approval gateway did not answer in time. {RETRY}")

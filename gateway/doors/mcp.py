@@ -14,7 +14,7 @@ from pydantic import Field
 from gateway.client.backend import Backend
 from gateway.client.intake import read_files, with_environment
 from gateway.client.waiting import Waiter, silence
-from gateway.core.errors import BrokenConfig, GatewayError
+from gateway.core.errors import GatewayError, told_to_agents
 from gateway.core.masking import mask
 from gateway.core.proposal import Proposal, make_proposal
 from gateway.core.states import UNCLAIMED
@@ -110,7 +110,5 @@ def _readable_errors() -> Iterator[None]:
     """Raise our errors as ToolError, the only exception whose text the model is shown."""
     try:
         yield
-    except BrokenConfig:
-        raise ToolError(BrokenConfig.for_agents) from None
     except (GatewayError, OSError) as error:
-        raise ToolError(mask(str(error))) from None
+        raise ToolError(mask(told_to_agents(error))) from None

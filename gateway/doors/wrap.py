@@ -20,7 +20,7 @@ from gateway.client.intake import child_environment, with_environment
 from gateway.client.notes import Note
 from gateway.client.waiting import silence
 from gateway.core.binding import Binding
-from gateway.core.errors import ConfigError, GatewayError, Unavailable, WrongState
+from gateway.core.errors import ConfigError, GatewayError, Unavailable, WrongState, told_to_agents
 from gateway.core.jsontext import Json, check
 from gateway.core.masking import mask
 from gateway.core.proposal import Proposal, make_proposal
@@ -117,7 +117,7 @@ class Wrapper:
             }
             return await self._gated(context, with_environment(make_proposal(fields)))
         except (GatewayError, OSError, ValueError) as error:
-            return _error(f"The call was not made. {error}")
+            return _error(f"The call was not made. {told_to_agents(error)}")
 
     def _shown(self) -> Json:
         """Which server this is. Any part of a URL but its host may be a secret."""

@@ -35,7 +35,7 @@ def propose(http, proposal=PROPOSAL):
 def test_no_route_but_health_and_the_schema_answers_without_a_key(site, client):
     stranger = client("gwk_wrong")
     paths = stranger.get("/openapi.json").json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path] if path != "/health"]
+    routes = [(method, path) for path in paths for method in paths[path] if path not in ("/health", "/live")]
     assert len(routes) >= 10
     for header in ("Bearer gwk_wrong", "Bearer", "Basic " + new_key(site)):
         for method, path in routes:

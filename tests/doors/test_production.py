@@ -10,7 +10,7 @@ import pytest
 from gateway import Gateway, requires_approval
 from gateway.core.errors import BrokenConfig
 from gateway.store.api_keys import Keys
-from tests.doors.support import PROPOSAL, answer, free_port, new_key, pending, started
+from tests.doors.support import PROPOSAL, answer, free_port, new_key, pending, started, tool_call
 from tests.site import eventually
 
 REFUND = PROPOSAL | {"decision_scope": "refund"}
@@ -140,3 +140,10 @@ def test_doctor_names_a_list_a_holiday_without_cover_and_a_missing_temporary_fol
     assert lists == {"finance-team@example.com", "gabriel@example.com"}
     assert [one for one in found if "from 2999-01-03" in one["detail"]]
     assert [one["status"] for one in found if one["check"] == "temporary"] == ["failure"]
+
+
+@pytest.mark.slow
+def test_the_hook_does_not_lead_a_coding_agent_to_a_broken_config(site):
+    site.config_file.write_text("[scopes")
+    said = site.cli("hook", input=tool_call()).stdout
+    assert "deny" in said and "does not load" in said and "gateway.toml" not in said

@@ -120,9 +120,10 @@ def impatient(monkeypatch):
 @pytest.mark.usefixtures("impatient")
 def test_waiter_says_when_nobody_reads_the_mailbox_and_outlasts_a_broken_config(site, local, caplog):
     run = local.propose(PROPOSAL)
-    site.config_file.write_text("half an edit")
     waiting = started(local.wait, run)
     eventually(lambda: "gateway serve" in caplog.text)
+    site.config_file.write_text("half an edit")
+    eventually(lambda: "config does not load" in caplog.text)
     local.cancel(run)
     assert isinstance(waiting.exception(30), gateway.Cancelled)
 
