@@ -89,8 +89,12 @@ class Reading:
         main, *others = survey.folders
         if everywhere:
             self._settled[SHUT] = []
-            for place in [place for place, one in self._unfetched.items() if "uid" not in one]:
-                del self._unfetched[place]
+            for place, one in list(self._unfetched.items()):
+                if "uid" not in one:
+                    del self._unfetched[place]
+                elif all(folder.name != one["folder"] for folder in survey.folders):  # Deleted, renamed or skipped.
+                    del self._unfetched[place]
+                    self._settled.pop(self._key(Folder(one["folder"])), None)  # If it comes back, it is read anew.
         again = {one.get("folder") for one in self._missed.values()}
         changed = [
             folder

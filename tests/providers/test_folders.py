@@ -84,6 +84,23 @@ def test_folder_that_cannot_be_read_holds_the_start_and_is_named(site, behind, s
 
 
 @slow
+@pytest.mark.parametrize("fate", ["renamed", "deleted"])
+def test_mail_that_was_withheld_in_a_folder_that_has_gone_holds_no_start_for_ever(site, behind, fate):
+    front = behind("Work")
+    site.poll()
+    site.reply(run := site.propose())
+    with site.bench.imap(GATEWAY) as client:
+        client.append("Work", compose(SOFI, GATEWAY, "Lunch", "At one?").as_bytes())
+        front.answer = lambda line: BUG if b"FETCH 1 " in line and b"Work" in front.commands[-2] else None
+        with pytest.raises(Unavailable, match="UID 1 in Work"):
+            site.poll()
+        client.rename_folder("Work", "Old") if fate == "renamed" else client.delete_folder("Work")
+    site.restart()
+    site.poll()
+    assert site.effects() == [run]
+
+
+@slow
 def test_folder_that_was_never_ours_or_is_skipped_holds_nothing_and_doctor_tells(site, behind):
     front = behind("Boss", "Broken", "Broken.Old", without=["LIST-STATUS"])
     front.answer = lambda line: refusing(b"Boss", b"NO [NOPERM] No")(line) or refusing(b"Broken", BUG)(line)
