@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway.audit import places
+from gateway.audit import contents, places
 from gateway.audit.listing import listing_of_copy
 from gateway.audit.table import TABLE, as_csv
 from gateway.core import listings
@@ -14,10 +14,9 @@ from gateway.core.audience import APART
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.events import ListClosed, Listed
 from gateway.core.filter import Filter
-from gateway.core.headers import QUOTES_MARK, Headers
 from gateway.core.jsontext import sha256
-from gateway.core.masking import file_for_readers, for_readers
 from gateway.core.record import Exported
+from gateway.core.run import Run
 from gateway.core.times import stamp
 from gateway.store import durable
 from gateway.store.folder import SHARED, RunFolder
@@ -30,8 +29,9 @@ from gateway.store.runs import Store
 class Export:
     runs: list[str]
     still_open: list[str]  # Left out, since their tokens still approve.
+    held_back: list[str]  # Left out, since a mail of theirs holds the token of a run that is open.
     quoted: list[str]  # Left out, though a copied mail holds some of their text.
-    with_secrets: list[str]  # Their plan or files hold one, and must stay whole to verify.
+    with_secrets: list[str]  # Their plan, a file or a reply holds one, and must stay whole to verify.
 
 
 def export(store: Store, target: Path, since: str | None, until: str | None, by: str) -> Export:
@@ -44,7 +44,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
     if target.resolve().is_relative_to(store.root.resolve()):
         raise GatewayError(f"{target} is inside the runs folder. Name a place outside it.")
     began = stamp(datetime.now(UTC))
-    last, done = store.last_entry(), Export([], [], [], [])
+    last, done = store.last_entry(), Export([], [], [], [], [])
     durable.make_folder(target)
     ended_since = since and _where_the_last_left_off(store, since)
     for path in places.runs_in(store.root):
@@ -58,11 +58,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
             (done.still_open if any(run.is_open for run in store.readable([path.name])) else done.runs).append(
                 path.name
             )
-    exported, quoted = set(done.runs), set[str]()
-    for run_id in done.runs:
-        quoted |= _copy(store, run_id, exported, target)
-    done.with_secrets.extend(run_id for run_id in done.runs if _holds_a_secret(RunFolder(target / run_id)))
-    done.quoted.extend(sorted(quoted - exported))
+    _copy(store, done, target)
     # With the mark, Excel reads accents rightly.
     table = as_csv(listing_of_copy(target, Filter(details=True, limit=None))).encode("utf-8-sig", errors="replace")
     durable.write(target / TABLE, table)
@@ -75,6 +71,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
         ended_since=ended_since,
         covers=covers,
         still_open=done.still_open,
+        held_back=done.held_back,
         quoted=done.quoted,
         table_sha256=sha256(table),
     )
@@ -93,44 +90,51 @@ def _where_the_last_left_off(store: Store, since: str) -> str:
     return min([since, *taken[-1:]])
 
 
-def _copy(store: Store, run_id: str, exported: set[str], target: Path) -> set[str]:
-    """Copy a run, with each digest that shows exported runs alone. Returns the runs of which its mails hold text."""
-    folder = store.folder(run_id)
-    with Lock(folder.path, shared=True):
-        shutil.copytree(folder.path, target / run_id, symlinks=True)
-    if not (run := RunFolder(target / run_id).remains()):
-        return set()
+def _copy(store: Store, done: Export, target: Path) -> None:
+    """Copy the runs, apart from any that would hand on an open run's token, and note what else they hold."""
     quoted: set[str] = set()
+    for run_id in [*done.runs]:
+        with Lock(store.root / run_id, shared=True):
+            shutil.copytree(store.root / run_id, target / run_id, symlinks=True)
+        enclosed = contents.requests_in(store, (target / run_id).glob("mail/*"))
+        if any(run.is_open for run in enclosed):
+            shutil.rmtree(target / run_id)
+            done.runs.remove(run_id)
+            done.held_back.append(run_id)
+        else:
+            quoted |= {run.id for run in enclosed}
+    exported, old = set(done.runs), list[Run]()
+    for run in filter(None, (RunFolder(target / run_id).remains() for run_id in done.runs)):
+        quoted |= _copy_digests(store, run, exported, target)
+        quoted.update(*(contents.quoted_in(store.folder(run.id), file) for file in listings.own_mails(run)))
+        old += [run] * (run.terms.format < contents.MARKS_ITS_QUOTES)
+        done.with_secrets.extend([run.id] * contents.holds_a_secret(RunFolder(target / run.id)))
+    others = (path.name for path in places.runs_in(store.root) if old and path.name not in exported)
+    done.quoted.extend(sorted((quoted | contents.quoted_unmarked(store, old, others)) - exported))
+    for run, token in contents.tokens_in(store, [*target.glob("*/mail/*"), *target.glob(f"{SHARED}/*")]):
+        if run.is_open:
+            _close_digest(store.folder(run.id), token)
+
+
+def _copy_digests(store: Store, run: Run, exported: set[str], target: Path) -> set[str]:
+    """Copy each of a run's digests that shows exported runs alone. Returns the runs of those that it holds itself."""
+    folder, quoted = store.folder(run.id), set[str]()
     for listed in run.of_type(Listed):
-        others, files = {item.run_id for item in listings.items_of(listed)} - exported, listings.files_of(run, listed)
+        shown, files = {item.run_id for item in listings.items_of(listed)}, listings.files_of(run, listed)
         if any(not file.startswith(APART) for file in files):  # Format 2 kept the whole digest in each run.
-            quoted |= others
-        _close(store, listed, others)
-        others |= _quoted_in(folder, listings.mails_of(run, listed)[0].file or "") - exported
-        for file in (file for file in files if file.startswith(APART) and not others):
-            if (content := folder.content(file)) is not None:
-                durable.write(durable.make_folder(target / SHARED) / Path(file).name, content, synced=False)
-    for file in listings.own_mails(run):
-        quoted |= _quoted_in(folder, file)
+            quoted |= shown
+        shared = [store.root / SHARED / Path(file).name for file in files if file.startswith(APART)]
+        shown |= contents.quoted_in(folder, listings.mails_of(run, listed)[0].file or "")
+        if shown <= exported and {one.id for one in contents.requests_in(store, shared)} <= exported:
+            for file in filter(Path.is_file, shared):
+                durable.write(durable.make_folder(target / SHARED) / file.name, file.read_bytes(), synced=False)
     return quoted
 
 
-def _quoted_in(folder: RunFolder, file: str) -> set[str]:
-    return set(Headers(folder.content(file) or b"").get(QUOTES_MARK.lower()).split())
-
-
-def _holds_a_secret(folder: RunFolder) -> bool:
-    with suppress(NotFound, Damaged):
-        plan = folder.exact_plan(run := folder.read())
-        files = (folder.stored(run, f"files/{file.name}") for file in plan.files)
-        return for_readers(plan).payload != plan.payload or any(file_for_readers(one) != one for one in files)
-    return False
-
-
-def _close(store: Store, listed: Listed, run_ids: set[str]) -> None:
-    """Have a digest approve nothing more. Its token is in the signed subject of each reply, and so in the export."""
-    for run_id in run_ids:
-        with suppress(NotFound, Damaged), store.folder(run_id).edit() as change:
-            is_closed = any(one.digest == listed.digest for one in change.run.of_type(ListClosed))
-            if change.run.is_open and not is_closed:
+def _close_digest(folder: RunFolder, token_sha256: str) -> None:
+    """Have a digest approve this run no more, since the export holds its token."""
+    with suppress(NotFound, Damaged), folder.edit() as change:
+        closed = {one.digest for one in change.run.of_type(ListClosed)}
+        for listed in change.run.of_type(Listed):
+            if listed.token_sha256 == token_sha256 and listed.digest not in closed and change.run.is_open:
                 change.record(ListClosed(digest=listed.digest))

@@ -34,6 +34,8 @@ def export(
     say(f"Wrote {len(done.runs)} run(s) to {folder}. Check it anywhere with `gateway verify {folder} --strict`.")
     if done.still_open:
         complain(f"Left out, since they are still open: {' '.join(done.still_open)}")
+    if done.held_back:
+        complain(f"Left out until an open run whose token they hold has ended: {' '.join(done.held_back)}")
     if done.quoted:
         complain(f"Its mails hold text of these runs, which are not in it: {' '.join(done.quoted)}")
     if done.with_secrets:

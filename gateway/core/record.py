@@ -77,6 +77,7 @@ class Exported(Event, name="exported"):
     ended_since: str | None = None  # Earlier runs are included if they ended between this and the period's end.
     covers: int  # The last entry that the copied folders are sure to have caught up with.
     still_open: Sequence[str]  # Runs that were left out, since they hold live tokens.
+    held_back: Sequence[str] = ()  # Ended runs that were left out, since a mail of theirs holds an open run's token.
     quoted: Sequence[str] = ()  # Runs that were left out, and of which a copied mail holds some text.
     table_sha256: str  # Of `runs.csv`.
 

@@ -64,6 +64,10 @@ def lookalikes(store: Store, run: Run, mail: Outgoing, window: timedelta) -> lis
     return sorted(found, key=lambda each: -each.likeness)
 
 
+def are_alike(one: Outgoing, other: Outgoing) -> bool:
+    return _likeness(one, other) >= _ALIKE
+
+
 def _likeness(one: Outgoing, other: Outgoing) -> float:
     """How alike two mails are: from 0 to 1 by the words that they share, and 2 for the same body."""
     if one.body_sha256 == other.body_sha256:

@@ -55,6 +55,33 @@ def test_export_has_neither_the_plan_of_a_run_that_it_leaves_out_nor_a_token_tha
 
 
 @pytest.mark.slow
+def test_export_holds_back_a_run_whose_reply_encloses_an_open_request(site):
+    still_open, ended = site.propose(summary="Buy Initech", payload={}), site.propose()
+    reply = site.draft_reply(ended, "No")
+    reply.add_attachment(site.request(still_open).as_bytes(), "application", "octet-stream", filename="other.eml")
+    site.bench.send(reply, GABRIEL)
+    site.poll()
+    assert site.state(ended) == "rejected"
+    out, said = export(site, "out")
+    assert (f"has ended: {ended}" in said, list(out.glob("2*"))) == (True, [])
+    assert ended in command("verify", out)[1]
+    site.approve(still_open)
+    assert len(list(export(site, "whole")[0].glob("2*"))) == 2
+
+
+@pytest.mark.slow
+def test_export_leaves_a_digest_open_whose_token_it_does_not_hold(site):
+    runs = site.propose(payload={}), site.propose()
+    occasions.send_all(site.app, "now")
+    digest = site.bench.messages(GABRIEL)[-1]
+    site.approve(runs[0])
+    export(site, "out")
+    site.bench.reply(digest, "approve 2", GABRIEL)
+    site.poll()
+    assert site.effects() == [*runs]
+
+
+@pytest.mark.slow
 def test_closed_digest_still_stops(site, listed):
     export(site, "out")
     site.bench.reply(listed[2], "reject 2", GABRIEL)

@@ -100,11 +100,14 @@ class Collection:
                 f"{TABLE} is not the table that was exported. `gateway list --csv` makes it anew."
             )
         span = f"from {period.since or 'the beginning'} to {period.until or period.at.isoformat(timespec='seconds')}"
+        span += ", apart from those that were held back" if period.held_back else ""
         self.whole.proved.append(f"By the record's {period.seq} entries, these are all the runs proposed {span}.")
         if period.ended_since:
             self.whole.proved.append(f"It also has every earlier run that ended from {period.ended_since} to then.")
         if period.still_open:
             self.whole.notes.append(f"Left out, since they were still open: {', '.join(period.still_open)}.")
+        if period.held_back:
+            self.whole.notes.append(f"Left out, since they held an open run's token: {', '.join(period.held_back)}.")
         if period.quoted:
             self.whole.notes.append(f"Its mails hold text of runs that are not in it: {', '.join(period.quoted)}.")
         return period
@@ -115,6 +118,8 @@ class Collection:
     def _is_due(self, run_id: str, period: record.Exported | None) -> bool:
         if period is None:
             return True
+        if run_id in period.held_back:
+            return False
         known = self._steps_within(run_id, period)
         was_open = run_id in period.still_open and all(step.state in OPEN for step in known)
         came_later = not known and not places.is_within(run_id, None, stamp(period.at.replace(microsecond=0)))
