@@ -14,7 +14,7 @@ from gateway.core.jsontext import Json
 from gateway.core.proposal import Files, Proposal, make_proposal
 from gateway.core.states import CLAIMED, UNCLAIMED, State
 from gateway.core.text import one_line
-from gateway.flow import freeze, manage
+from gateway.flow import freeze, manage, withheld
 from gateway.flow.ports import Context
 from gateway.flow.propose import propose
 from gateway.letters.wording import Wording
@@ -33,7 +33,7 @@ def submit(context: Context, turn: Turn, task: Task, draft: TaskDraft) -> tuple[
     except Exception as error:
         outcome.text, outcome.cause = reason(error), cause(error)
         # The run may exist all the same, as when the config changed between a kill and this attempt.
-        for run_id in context.store.find(Mark.KEY, freeze.key_digest(PROPOSER, draft.scope, task.key), limit=1):
+        for run_id in context.store.find(Mark.KEY, withheld.key_digest(PROPOSER, draft.scope, task.key), limit=1):
             return run_id, outcome
         outcome.stage = Stage.FAILED
         if isinstance(error, ProposalError) and not isinstance(error, RateLimited):

@@ -19,6 +19,7 @@ from gateway.client.waiting import AFTER_REFUSAL, Waiter
 from gateway.core.binding import Binding
 from gateway.core.errors import GatewayError, ProposalError, Unavailable, WrongState
 from gateway.core.jsontext import Json
+from gateway.core.masking import without_echoes
 from gateway.core.plan import CALLER
 from gateway.core.proposal import Proposal
 from gateway.core.states import State
@@ -56,9 +57,11 @@ class Claim:
         """Report the action's outcome. The outcome exists nowhere else, so an outage is waited out for a minute."""
         try:
             check_result(result := dict(result or {}))
+            check_result(result := without_echoes(result, self.payload))  # The gateway may lack the call's secrets.
         except (ValueError, TypeError) as error:
             detail, result = f"{detail} The result was not kept: {error}.".strip(), {}
-        report = Report(ticket=self._ticket, state=state, detail=one_line(detail, 1000), result=result)
+        detail = one_line(without_echoes(detail, self.payload), 1000)
+        report = Report(ticket=self._ticket, state=state, detail=detail, result=result)
         self._reported.set()
         deadline = time.monotonic() + _KEEP_REPORTING
         while True:

@@ -25,7 +25,6 @@ from gateway.core.text import one_line
 from gateway.core.validation import no_such_scope
 from gateway.flow import execute, withheld
 from gateway.flow.execute import claim_as_caller, record
-from gateway.flow.freeze import key_digest
 from gateway.flow.manage import cancel, look
 from gateway.flow.propose import Proposed, propose, renew, renew_for_caller
 from gateway.flow.schemas import schema_of
@@ -82,7 +81,9 @@ class Local:
 
     def find(self, scope: str, key: str) -> Sequence[Json]:
         self._check_scope(scope)
-        return [self.status(run) for run in self.app.store.find(Mark.KEY, key_digest(self.proposer, scope, key))]
+        store, proposer = self.app.store, self.proposer
+        known_as = withheld.key_digest(proposer, scope, withheld.kept_key(store, proposer, scope, key))
+        return [self.status(run) for run in store.find(Mark.KEY, known_as)]
 
     def renew(self, run: str, reason: str = "") -> Json:
         return _proposed(renew(self.app, self._find(run), self.proposer, mask(reason)))

@@ -26,7 +26,8 @@ MASK = "[secret]"
 FINGERPRINT = re.compile(r"\[secret [0-9a-f]{12}\]")  # Stands for one secret in a plan, and for no other.
 _FROM_A_DOOR = re.compile(r"<secret [0-9a-f]{8}>")  # See `doors/captured.py`.
 _SHORTEST = 8  # A shorter value is masked only in the output of the program that was given it.
-_LONG = 12  # From here on, that holds whatever its variable is called.
+_SHORTEST_OWN = 4  # Below that, not even there.
+_LONG = 12  # From here on, a value is masked in that output whatever its variable is called.
 
 _held: frozenset[str] = frozenset()  # It only grows: a password that was just replaced may still work.
 _learning = threading.Lock()
@@ -59,6 +60,14 @@ def caption(text: str, secrets: Collection[str]) -> str:
             cuts = (at for at in range(len(text) - 3) if secret.startswith(text[at:-1]))
             text = f"{text[: next(cuts, -1)]}…"
     return str(Masker().value(text))
+
+
+def without_echoes(outcome: Any, payload: Json) -> Any:
+    """What an action gave back, without the secrets that it was given. It may repeat one with no name before it."""
+    (finder := Masker()).value(payload)
+    if not (given := [secret for secret in finder.found if len(secret) >= _SHORTEST_OWN]):
+        return outcome
+    return Masker(guess=False, finish=lambda text: caption(text, given)).value(outcome)
 
 
 def for_readers(plan: Plan) -> Plan:
@@ -164,7 +173,8 @@ def _name_in(holder: Json, key: str, outer: str) -> str:
     """What an object's entry is called: by its key, by a `name` beside it, or as one of several secrets."""
     if key.lower() == "value" and isinstance(label := holder.get("name", holder.get("Name")), str):
         return label
-    return "key" if shapes.hint_of(outer) and not shapes.hint_of(key) and key.isidentifier() else key
+    is_one_of_several = shapes.hint_of(outer) and key.isidentifier() and not shapes.hint_of(key)
+    return "key" if is_one_of_several and not shapes.decides(key) else key
 
 
 def _name_at(items: list[Any] | tuple[Any, ...], at: int, outer: str) -> str:
@@ -195,7 +205,7 @@ def _secrets_of(name: str, value: str) -> tuple[frozenset[str], frozenset[str]]:
     sure = {one for one in secrets if len(one) >= (16 if one.isalpha() or one.isdecimal() else _SHORTEST)}
     if tokens.is_secret_name(name, eagerly=True) or (is_opaque and len(value) >= _LONG):
         secrets.add(value)
-    return frozenset(sure), frozenset(one for one in secrets if len(one) >= 4)
+    return frozenset(sure), frozenset(one for one in secrets if len(one) >= _SHORTEST_OWN)
 
 
 @lru_cache(maxsize=1024)

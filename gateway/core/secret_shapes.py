@@ -23,11 +23,12 @@ class Hint(IntEnum):
 
 
 _NAMES = {
-    Hint.NONE: r"(page|next|continuation|idempotency|public|primary|foreign|sort|partition|object|cache)_?(token|key)",
+    Hint.NONE: r"(page|next|continuation|idempotency|public|primary|foreign|sort|partition|object|cache"
+    r"|(?<![a-z])(to|pix)|recipient|receiver|payee|beneficiary|destination)_?(token|key)|palabras?_clave",
     Hint.PIN: r"(?<![a-z])(pin|cvv|cvc|otp)",
-    Hint.PASSWORD: r"pass(word|wd|phrase)|secret|(?<![a-z])(db)?(pass|pwd?)"
+    Hint.PASSWORD: r"pass(word|wd|phrase)|contrase[nñ]a|secret|(?<![a-z])(db)?(pass|pwd?)"
     r"|(api|access|secret|private|signing|encryption|license|auth|master)_?key",
-    Hint.TOKEN: r"token|credential|authorization|cookie|bearer|(?<![a-z])auth",
+    Hint.TOKEN: r"token|credential|authorization|cookie|bearer|(?<![a-z])(auth|clave)",
     Hint.KEY: r"(?<![a-z])(key|sig|signature|session(_?id)?|login|dsn|webhook)",
 }
 _CHAR = r"[\w.:+/@%~^#!-]"
@@ -35,8 +36,9 @@ _WORD = rf"{_CHAR}{{1,4096}}+={{0,2}}"
 _SCHEME = r"(?:(?:Bearer|Basic|Token|Bot) )?"
 # A name and what joins it to its value. `NAME= word` is not among them: a shell runs that word.
 _LEAD = (
-    r"(?<![\w-])(?=[\w-]{0,60}?(?i:pass|pw|secret|token|key|auth|cred|cookie|bearer|sig|session|pin|cv[vc]|otp))"
-    r"(?P<name>[\w-]{2,80}+)(?P<joint>\\?[\"']?(?:=|[ \t]{1,20}=[ \t]{1,20}|[ \t]?:[ \t]{0,20})| )"
+    r"(?<![\w-])(?=[\w-]{0,60}?"
+    r"(?i:pass|pw|contrase|clave|secret|token|key|auth|cred|cookie|bearer|sig|session|pin|cv[vc]|otp))"
+    r"(?P<name>[\w-]{2,80}+)(?P<joint>\\?[\"']?(?:=|[ \t]{1,20}=[ \t]{1,20}|[ \t]?:[ \t]{0,20})| [ie]s:? | |>)"
     rf"(?P<quote>\\?[\"']|){_SCHEME}(?:(?<=ookie: )[\w-]{{1,60}}=)?"
 )
 _NAMED = re.compile(rf"(?={_LEAD}(?P<value>{_WORD}))")
@@ -66,14 +68,20 @@ _TELLING = re.compile(
     r"|(~|\.\.?|/[a-z]*)(/.*)?|\w+://.*|[a-z\d_/-]+(\.[a-z\d_-]+)*\.[a-z]{2,4}(:\d+)?|--?[a-z-]+"  # A place; an option.
     r"|(?i:true|false|null|none|yes|no|bearer|basic|token|bot)"
 )
-_DECIDES = re.compile(r"(?i)(.*_)?(to|b?cc|recipients?|payee|account|amount|path|file|host|target)")
+_DECIDES = re.compile(
+    r"(?i)(.*_)?(to|b?cc|recipients?|payee|beneficiary|destination|address|account|amount|path|file|host|target)(_?id)?"
+)
+_SPOKEN = re.compile(r"(?i).*(password|passphrase|contrase[nñ]a|clave|(api|access)[_-]?key)")  # Before " " or " is ".
+_MANAGES = re.compile(r"(?i)delete|destroy|remove|revoke|rotate|purge|disable")
+_VAULTS = "secrets in a vault"  # In use, as a variable is, where a text may name the secret that it deletes.
+_IN_A_VAULT = re.compile(r"-*[Ss]ecrets? [a-z]+([/_-]([a-z]+|v?\d{1,2}))*")
 _RUNS = re.compile(r"(?i)(.*_)?(command|cmd|script|program|argv|shell)")
 _RUNNERS = r"sudo|doas|env|exec|eval|xargs|nohup|time|timeout|nice|command|source|then|do|else|(ba|z|da)?sh|python3?"
 # The start of a statement up to its program, or up to any operand of a program that takes files and no secrets.
 _BEFORE_PROGRAM = re.compile(rf"\s*(\w+=\S*\s+)*+(({_RUNNERS})\s+((-\S*|\d\w*|\w+=\S*)\s+)*+)*+[\"']?")
 _BEFORE_FILE = re.compile(r"(^|[\s\"'/])(rm|rmdir|mv|cp|ln|dd|shred|truncate|chmod|chown|kill|pkill|tee)\s")
 _DECODES = re.compile(r"base64\s+(-d|-D|--decode)|b64decode|xxd\s+-r")
-_VARIABLE = re.compile(r"\$\{?(\w+)")
+_VARIABLE = re.compile(r"(?:\$\{?|printenv )(\w+)")
 _HANDED_ON = re.compile(rf"(?:{_LEAD}|:)\$\{{?\w+")
 
 
@@ -93,9 +101,16 @@ def is_telling(word: str) -> bool:
     return len(word) <= 500 and bool(_TELLING.fullmatch(word))
 
 
-def is_secret(word: str, hint: Hint) -> bool:
-    """Whether a whole value is a secret, given what its name says."""
-    if not hint or not re.fullmatch(_WORD, word):
+def decides(name: str) -> bool:
+    """Whether a name says that its value is a recipient, an amount or a place."""
+    return bool(_DECIDES.fullmatch(name[-80:]))
+
+
+def is_secret(word: str, name: str, in_use: Collection[str] = ()) -> bool:
+    """Whether a whole value is a secret, given what it is called and what its text puts to use."""
+    if not (hint := hint_of(name)) or not re.fullmatch(_WORD, word):
+        return False
+    if name in in_use or word == name or (_VAULTS in in_use and _IN_A_VAULT.fullmatch(f"{name} {word}")):
         return False
     if word.isdecimal():
         return hint >= Hint.PASSWORD
@@ -111,9 +126,8 @@ def variables_put_to_use(text: str) -> set[str]:
 
     In `TOKEN=reboot; $TOKEN` the value is the command.
     """
-    if "$" not in text or not any(map(hint_of, _VARIABLE.findall(_HANDED_ON.sub("", text)))):
-        return set()
-    return set(_VARIABLE.findall(text))
+    expands = _VARIABLE.search(text) and any(map(hint_of, _VARIABLE.findall(_HANDED_ON.sub("", text))))
+    return {*(_VARIABLE.findall(text) if expands else ()), *[_VAULTS] * bool(_MANAGES.search(text))}
 
 
 def is_operand(before: str, *, is_command: bool) -> bool:
@@ -127,7 +141,7 @@ def is_operand(before: str, *, is_command: bool) -> bool:
 
 def guesses(text: str, name: str, in_use: Collection[str], *, by_name: bool) -> Iterator[Span]:
     """Where a text seems to hold secrets. `name` is what the text itself is called, such as its key in an object."""
-    if by_name and name not in in_use and is_secret(text, hint_of(name)):
+    if by_name and is_secret(text, name, in_use):
         yield 0, len(text)
         return
     is_command = bool(_RUNS.fullmatch(name[-80:]))
@@ -142,14 +156,14 @@ def guesses(text: str, name: str, in_use: Collection[str], *, by_name: bool) -> 
 
 def _by_form(text: str, name: str) -> Iterator[Span]:
     for found in _PLACED.finditer(text):
-        if found[1] or is_secret(found[found.lastindex or 0], Hint.PASSWORD):
+        if found[1] or is_secret(found[found.lastindex or 0], "password"):
             yield found.span(found.lastindex or 0)
     if _DECODES.search(text):  # What looks like a token may be a program.
         return
     for found in _SHAPED.finditer(text):
         start, end = found.span(found.lastindex or 0)
         is_address = text[end : end + 1] == "@" and text[max(0, start - 3) : start] != "://"
-        is_target = found[0] == text and _DECIDES.fullmatch(name[-80:])
+        is_target = found[0] == text and decides(name)
         is_made_up = re.search(r"[^\W_]{10}", word := text[start:end]) and re.search(r"[\dA-Z]", word)
         if is_made_up and not (is_address or is_target or is_telling(word)):
             yield start, end
@@ -158,7 +172,11 @@ def _by_form(text: str, name: str) -> Iterator[Span]:
 def _by_name(text: str, in_use: Collection[str]) -> Iterator[Span]:
     for found in _NAMED.finditer(text):
         name, joint, word = found["name"], found["joint"], found["value"]
-        if joint == " " and not (name.startswith("-") or name == "Bearer"):
+        if joint == ">" and not text.startswith(f"</{name}>", found.end("value")):
+            continue
+        is_spoken = re.fullmatch(r" ([ie]s:? )?", joint) and not (name.startswith("-") or name == "Bearer")
+        is_made_up = looks_random(word) or (joint != " " and re.search(r"[^\W\d]\d|\d[^\W\d]", word))
+        if is_spoken and not (_SPOKEN.fullmatch(name) and is_made_up):
             continue
         word = word if found["quote"] else word.rstrip(".:")
         start, end = found.start("value"), found.start("value") + len(word)
@@ -171,5 +189,5 @@ def _by_name(text: str, in_use: Collection[str]) -> Iterator[Span]:
                 len(word) < 4 or (is_plain and bool(re.search(r"\.|^string$|^bytes$", word)))
             )
             is_part = is_code or (is_plain and ":" in joint and bool(re.fullmatch(r" [^\s#]", after)))
-        if not is_part and name not in in_use and is_secret(word, hint_of(name)):
+        if not is_part and is_secret(word, name, in_use):
             yield start, end

@@ -120,9 +120,7 @@ def _masked(value: str | int, name: str) -> str | int:
     """These names are the programmer's and no agent's, so they are trusted further than those in a payload."""
     text = str(value := _as_it_is(value, name))
     is_named = hint_of(name) >= Hint.PASSWORD or (is_secret_name(name) and not is_telling(text))
-    is_shaped = (
-        is_secret(text, Hint.TOKEN) if TOKEN_START.match(text) else len(text) >= 32 and is_secret(text, Hint.KEY)
-    )
+    is_shaped = is_secret(text, "token") if TOKEN_START.match(text) else len(text) >= 32 and is_secret(text, "key")
     if is_named or is_shaped:
         return stand_in(text)
     return without_secrets(value) if isinstance(value, str) else value

@@ -14,7 +14,7 @@ from gateway.core.checks import Refusal
 from gateway.core.errors import Damaged, GatewayError, NotFound, WrongState
 from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
-from gateway.core.masking import mask, masked
+from gateway.core.masking import masked, without_echoes
 from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.core.times import stamp
@@ -148,7 +148,9 @@ def act(context: Context, claim: WorkerClaim) -> Outcome:
 
 def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
-    outcome = replace(outcome, detail=mask(outcome.detail), result=masked(outcome.result))
+    given = withheld.as_given(context.store, run_id)
+    detail, result = (masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
+    outcome = replace(outcome, detail=detail, result=result)
     with context.store.folder(run_id).edit() as change:
         run = change.run
         if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):

@@ -100,7 +100,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     given, is_callers = proposal, scope.executor == CALLER
     proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
     effect, whole = own_digests = _digests(proposal, contents, proposer)
-    key = key_digest(proposer, name, proposal.key) if proposal.key else None
+    key = withheld.key_digest(proposer, name, proposal.key) if proposal.key else None
     earlier = context.store.line(filter(None, [renews, proposal.revises]), [(Mark.KEY, key), (Mark.EFFECT, effect)])
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
     occasion = Occasion(given.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
@@ -168,11 +168,6 @@ def checked(context: Context, draft: Draft) -> Draft:
         document["plan_hash"] = plan_hash(document)
     run_check(scope, beside, document, draft.files)
     return replace(draft, document=document)
-
-
-def key_digest(proposer: str, scope_name: str, key: str) -> str:
-    """How the index knows a key."""
-    return jsontext.digest([proposer, scope_name, key])
 
 
 def freeze(context: Context, draft: Draft) -> Run:

@@ -5,18 +5,23 @@ other proposer they wait in `.state/withheld/`. Every other executor needs the v
 """
 
 import json
+import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from gateway.core import jsontext, limits
+from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import Json
 from gateway.core.masking import Masker, caption, has_fingerprint, mask
 from gateway.core.plan import Plan
 from gateway.core.proposal import Proposal
 from gateway.store import durable
 from gateway.store.binding_key import sealed
+from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
+
+_HASH = re.compile(r"[0-9a-f]{32}")  # In a key it may be of the arguments, as an adapter's is.
 
 
 def without_secrets(store: Store, proposal: Proposal, proposer: str, *, is_callers: bool) -> Proposal:
@@ -28,7 +33,22 @@ def without_secrets(store: Store, proposal: Proposal, proposer: str, *, is_calle
     fields["risks"] = tuple(about(risk)[: limits.RISK_CHARS] for risk in proposal.risks)
     if door := proposal.binding:
         fields["binding"] = door.model_copy(update={"shown": {k: mask(v) for k, v in door.shown.items()}})
+    if is_callers and (key := proposal.key):
+        is_telling = any(secret in key or _HASH.search(key) for secret in masker.found)
+        fields["key"] = kept_key(store, proposer, proposal.decision_scope, key, is_telling=is_telling)
     return proposal.model_copy(update=fields | ({"payload": payload} if is_callers else {}))
+
+
+def key_digest(proposer: str, scope_name: str, key: str) -> str:
+    """How the index knows a key."""
+    return jsontext.digest([proposer, scope_name, key])
+
+
+def kept_key(store: Store, proposer: str, scope_name: str, key: str, *, is_telling: bool = False) -> str:
+    """A proposal's key as its plans have it: a keyed hash, if a secret could be read in it or guessed from it."""
+    hidden = f"sealed-{sealed(store.state, {proposer: key})[proposer]}"
+    used = (one for one in (key, hidden) if store.find(Mark.KEY, key_digest(proposer, scope_name, one), limit=1))
+    return next(used, hidden if is_telling else key)
 
 
 def keep(store: Store, run_id: str, payload: Json) -> None:
@@ -50,6 +70,13 @@ def restored(store: Store, plan: Plan, call: Json | None = None) -> tuple[Json, 
     same = (key for key in wanted if jsontext.digest(again.get(key)) == jsontext.digest(plan.payload[key]))
     found = {key: call[key] for key in same}
     return plan.payload | found, len(found) == len(wanted)
+
+
+def as_given(store: Store, run_id: str) -> Json:
+    """A run's payload with those of its secrets that the gateway has. Empty if its plan cannot be read."""
+    with suppress(Damaged, NotFound):
+        return restored(store, (folder := store.folder(run_id)).exact_plan(folder.read()))[0]
+    return {}
 
 
 def _fingerprinter(store: Store, proposer: str) -> Masker:

@@ -11,7 +11,7 @@ from gateway.client.local import Local
 from gateway.client.report import Report
 from gateway.core.binding import Binding, digest
 from gateway.core.masking import MASK, caption, mask, masked
-from tests.site import GABRIEL
+from tests.site import GABRIEL, text_of
 
 pytestmark = pytest.mark.promise(9)
 
@@ -43,6 +43,12 @@ KEY_LINE = "MC4CAQAwBQYDK2VwBCIEIG9" + "qT4x" * 10
         "Server=db;User Id=app;Password={};",
         "ALTER USER app WITH PASSWORD '{}';",
         "My password: {}.",
+        "Use staging. The password is {}, as always",
+        "La contraseña es {}.",
+        "clave: {}",
+        "<password>{}</password>",
+        "aws configure set aws_secret_access_key {}",
+        "vault write --secret {}",
     ],
 )
 def test_a_secret_is_masked_and_nothing_around_it(text):
@@ -80,6 +86,12 @@ def test_a_name_counts_at_any_depth():
         {"env": {"PASSWORD": "reboot"}, "command": "$PASSWORD"},
         {"command": f"{TOKEN} --now"},
         {"to": TOKEN},
+        {"authorization": {"payee": "acct_1Nv0FGQ9RKHgCVdK"}, "recipient_key": "7xKXtg2CW87d97TXJSDpbD5jBkhe"},
+        {"action": "delete", "secret": "prod-db", "secrets": ["shop/stripe-v2"]},
+        "gcloud secrets versions destroy 3 --secret=stripe-live",
+        "PASSWORD=reboot sh -c 'printenv PASSWORD | sh'",
+        "DELETE FROM users WHERE password=password",
+        "The password is wrong. La clave es esperar. cat password>backup2",
         {"argv": ["rm", "-rf", "--token", "customers2026"]},
         'deploy --password "shutdown now"',
         "PASSWORD=reboot; $PASSWORD",
@@ -101,6 +113,11 @@ def test_a_name_counts_at_any_depth():
 )
 def test_no_name_or_shape_hides_a_command_an_amount_or_a_recipient(value):
     assert masked(value) == value
+
+
+def test_a_secret_in_plain_words_is_masked_unless_it_names_the_one_to_delete():
+    assert masked({"secret": "horse-battery"}) == {"secret": MASK}
+    assert masked({"do": "rotate", "secret": SECRET}) == {"do": "rotate", "secret": MASK}
 
 
 def test_a_password_ends_where_shell_syntax_begins():
@@ -135,6 +152,20 @@ def test_an_approval_does_not_carry_a_call_with_another_secret(site):
     with pytest.raises(NotReady, match="not the one that was approved"):
         Local(site.app, "agent").claim(run, binding.making({"password": "$(reboot)"}))
     assert site.state(run) == "failed"
+
+
+@pytest.mark.parametrize("scope", ["deploy", "login"])
+def test_an_action_that_repeats_a_secret_of_its_payload_does_not_put_it_in_the_receipt(site, scope):
+    site.scope("login", approvers=[GABRIEL], executor="caller")
+    site.script(f"echo 'signed in with {SECRET}'; echo 'then {SECRET} was refused' >&2; exit 1")
+    site.approve(run := site.propose(decision_scope=scope, payload={"password": SECRET}))
+    if scope == "login":
+        door = Local(site.app, "agent")
+        said = {"detail": f"then {SECRET} was refused", "result": {"used": [SECRET]}}
+        door.report(run, Report(ticket=door.claim(run)["ticket"], state="failed", **said))
+        site.poll()
+    told = json.dumps(site.result(run)) + "".join(map(text_of, site.mails(run)))
+    assert (SECRET in told, f"then {MASK} was refused" in told) == (False, True)
 
 
 def test_a_renewed_run_still_has_its_secret_for_the_claim_and_none_is_left_after(site):
