@@ -46,6 +46,7 @@ def assert_sound(site, run):
 @pytest.mark.parametrize("fault", ["kill", "full"])
 def test_broken_proposal_leaves_a_whole_run_or_none(site, sabotage, fault):
     for step in itertools.count():
+        site.restart()  # Dovecot would go on listing the folders that the reset removes.
         site.bench.reset()
         proposal = {"decision_scope": "deploy", "summary": "Deploy", "payload": {"step": step}, "key": str(step)}
         if not sabotage(fault, step, proposal):
