@@ -23,7 +23,7 @@ from gateway.store.runs import Store
 HISTORY = 10  # Turns.
 MOST_OPEN = 20  # Tasks.
 _LOOKED_AT = 50  # A person's latest turns, besides those that have an open run.
-_DECLINED = (State.CHANGES_REQUESTED, State.REJECTED, State.CANCELLED)
+_DECLINED = (State.CHANGES_REQUESTED, State.REJECTED, State.CANCELLED, State.EXPIRED)
 
 Shelf = dict[str, Callable[[], bytes]]  # Files by name, read on demand.
 
@@ -42,9 +42,8 @@ class Known:
 
     @property
     def draft(self) -> Run | None:
-        """The run that a new version would revise: an open one, or one that its approver has turned down."""
-        is_declined = self.run and self.run.ending and self.run.ending.words is not None and self.run.state in _DECLINED
-        return self.run if is_declined else self.open_run
+        """The run that a new version would revise: an open one, or one that ended for want of a yes."""
+        return self.run if self.run and self.run.state in _DECLINED else self.open_run
 
     @property
     def conversation(self) -> str | None:

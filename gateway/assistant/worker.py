@@ -18,6 +18,7 @@ from gateway.assistant.report import describe
 from gateway.assistant.tasks import WAITING, Stage, Task, TaskOutcome, Turn
 from gateway.core.asks import turn_of
 from gateway.core.errors import Unavailable
+from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
@@ -156,7 +157,9 @@ class Worker:
         self, turn: Turn, task: Task, found: duplicates.Found, memory: Memory, brief: prompt.Brief
     ) -> duplicates.Found:
         settings, (text, outcome) = self._context.settings, found
-        if proposals.changes_nothing(self._context, turn, task, outcome):
+        old = known.draft if (known := memory.open.get(outcome.continues or "")) else None
+        may_come_again = old and old.ending and old.state is not State.CHANGES_REQUESTED
+        if not may_come_again and proposals.changes_nothing(self._context, turn, task, outcome):
             say = Wording(settings)
             if memory.open[outcome.continues or ""].open_run:  # A new version would only undo its yes.
                 return text, TaskOutcome(stage=Stage.ANSWERED, text=say("assistant.stands"))

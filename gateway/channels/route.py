@@ -13,7 +13,7 @@ from gateway.channels import hello
 from gateway.channels.digests.occasions import answer_pending
 from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToHello, ToRuns
 from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import stops
+from gateway.core import agenda, stops
 from gateway.core.asks import asker_of
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.events import Event
@@ -32,7 +32,6 @@ from gateway.store.loose import LooseMessages
 log = logging.getLogger(__name__)
 
 _UNREAD = ("unreadable", "too_large", "too_long", "too_deep", "too_many_parts")
-_OVER = (State.DONE, State.REJECTED, State.CANCELLED)  # The gateway makes no further version of these by itself.
 _HEARD = Reading(Verdict.UNCLEAR, "acknowledgement")  # Words that their own run has heard hold no other.
 _STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read again, as after a restore.
 
@@ -228,23 +227,28 @@ class _Router:
     def _passes_on(self, run: Run, reply: Reply, evidence: Sequence[Event]) -> bool:
         """Give the assistant what its user writes under a draft, unless the run can do all that the words ask.
 
-        An open run hears the reply as ever, and is held or ended by it. Only the answer is left to the assistant.
+        The run hears the reply as ever, and is held or ended by it. Only the answer is left to the assistant.
         """
-        is_open, is_genuine = run.state in UNCLAIMED, reply.authentication.passed and not reply.ours
-        if not (
-            is_genuine and asker_of(run) and not reply.citation.digest and says_more(reply.reading, is_open=is_open)
-        ):
+        is_genuine = reply.authentication.passed and not (reply.ours or reply.citation.digest)
+        if not (is_genuine and asker_of(run) and says_more(reply.reading) and self._leaves_over(run, reply.reading)):
             return False
         request, writer = self._message.as_request(run, reply), self._message.writer()
         if not (request and writer and writer.id == asker_of(run)):
             return False
         request.ask.under = run.id
-        if is_open:
-            self._to_assistant(replace(request, reading=_HEARD))
+        self._to_assistant(replace(request, reading=_HEARD) if run.state in UNCLAIMED else request)
+        if run.state is not State.DONE:
             self._submit(run, reply, evidence, is_loose=True)
-        elif is_over := run.state in _OVER and self._is_loose(run, reply.reading):
-            self._to_assistant(request)
-        return is_open or is_over
+        return True
+
+    def _leaves_over(self, run: Run, reading: Reading) -> bool:
+        """Whether the run can do nothing with the words. It takes changes while open, and says if a stop came late."""
+        if run.state in UNCLAIMED:
+            return reading.verdict is not Verdict.CHANGES
+        may_be_redone = run.state in (State.REJECTED, State.CANCELLED, State.EXPIRED) and not agenda.goes_on(run)
+        if reading.objection is Objection.PLAIN:
+            return may_be_redone and Stop.OPENS in reading.stop and self._is_loose(run, reading)
+        return (may_be_redone or run.state is State.DONE) and self._is_loose(run, reading)
 
     def _is_loose(self, run: Run | None, reading: Reading) -> bool:
         if run is None or reading.objection is Objection.NONE:

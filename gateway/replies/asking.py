@@ -99,13 +99,13 @@ def files_in(raw: bytes) -> dict[str, bytes]:
     return {}
 
 
-def read_loose(raw: bytes, vocabulary: Vocabulary, known: Sequence[Addition]) -> Reading:
-    """Read a mail that answers no open request. It never raises.
+def read_loose(raw: bytes, vocabulary: Vocabulary, known: Sequence[Addition], ours: Sequence[str] = ()) -> Reading:
+    """Read a mail that answers no open request. It never raises. `ours` are subjects that the gateway wrote.
 
     What it quotes is not known, and so cannot be subtracted. Thanks or a command above the quote is harmless all the
     same, provided that nothing is typed between the quoted lines or below them.
     """
-    whole = read_reply(raw, [], vocabulary, known)
+    whole = read_reply(raw, [f"Subject: {one}\r\n\r\n".encode() for one in ours], vocabulary, known)
     with suppress(Exception):  # The email package raises many kinds.
         headers = Headers(raw)
         if whole.objection is Objection.NONE or Stop.OPENS in whole.stop or whole.reason == "forward":

@@ -59,16 +59,11 @@ def says_go_ahead(reading: Reading) -> bool:
     return reading.verdict is Verdict.APPROVE and _says("go_ahead", _said(reading.words[:_MOST_CHARS]))
 
 
-def says_more(reading: Reading, *, is_open: bool) -> bool:
-    """Whether typed words say more than a run can act on: a question, a further request, a no with what is wanted.
-
-    An open run acts on a request for changes. Under one that is over, any stop is the gateway's to answer.
-    """
+def says_more(reading: Reading) -> bool:
+    """Whether typed words say more than a run can act on: a question, a further request, a no with what is wanted."""
     is_typed = reading.reason in _OF_THE_WORDS - {"sounds_automatic"} and reading.objection is not Objection.NONE
     may_be_signature = isinstance(reading, MailReading) and reading.unknown
-    if not is_typed or may_be_signature or reading.command or reading.stop & (Stop.ALONE | Stop.EVERYTHING):
-        return False
-    return reading.verdict is not Verdict.CHANGES if is_open else reading.objection is Objection.POSSIBLE
+    return is_typed and not (may_be_signature or reading.command or reading.stop & (Stop.ALONE | Stop.EVERYTHING))
 
 
 def is_errand(text: str, vocabulary: Vocabulary) -> bool:

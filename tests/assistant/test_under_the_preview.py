@@ -6,7 +6,7 @@ from gateway.audit.verify import verify_run
 from tests.assistant.model import error, mail, question, reply
 from tests.assistant.phone import in_days, shown
 from tests.bench.messages import compose_reply
-from tests.site import ANA, GABRIEL, SOFI, text_of
+from tests.site import ANA, GABRIEL, SOFI, eventually, text_of
 
 pytestmark = pytest.mark.promise(10)
 slow = pytest.mark.slow
@@ -83,6 +83,23 @@ def test_further_request_under_a_mail_that_went_out_is_drafted(site, phone, mode
     model.will(mail(["Gama"], "Informe", "Va el informe."))
     (preview,) = under(site, run, "mandale a Gama el informe")
     assert ("Va el informe." in preview, len(shown(model)["history"])) == (True, 1)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("words", "body"), [("no, mejor el viernes", "El viernes."), ("lo quiero igual", "El jueves.")]
+)
+def test_words_under_an_expired_preview_bring_a_new_one(site, phone, model, words, body):
+    site.scope("mail", expires_in="2s")
+    model.will(mail(["Sofi"], body="El jueves."))
+    phone.send(phone.write("mandale el correo a Sofi"))
+    site.poll()
+    (run,) = site.run_ids()
+    eventually(lambda: site.poll() or site.state(run) == "expired")
+    site.scope("mail", expires_in="1h")
+    will_continue(model, mail(["Sofi"], body=body))
+    (preview,) = under(site, run, words)
+    assert (body in preview, len(phone.open_runs())) == (True, 1)
 
 
 @slow

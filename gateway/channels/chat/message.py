@@ -245,7 +245,7 @@ class ChatMessage(Inbound):
 
     def _wants_another(self, thread: Thread) -> bool:
         """Whether a no to their own draft comes with more words, which the assistant can act on."""
-        return asker_of(thread.run) == thread.person.id and says_more(self.reading, is_open=True)
+        return asker_of(thread.run) == thread.person.id and says_more(self.reading)
 
     def _approves(self, only: Thread, *, is_right_above: bool) -> bool:
         """After an answer about what is held, "ok" or another "go on" may be meant for that, and not for the card."""

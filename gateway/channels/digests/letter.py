@@ -99,7 +99,10 @@ def yet_to_start(
     rows = store.asked_of(person.emails, datetime.now(UTC))
     runs = store.readable(row.run_id for row in rows if row.state == State.APPROVED)
     runs = sorted((run for run in runs if may_be_told(context.settings, run, person)), key=lambda run: run.terms.due_at)
-    lines = [f"• “{one_line(run.terms.summary, chars)}” {request.scheduled_for(say, run.terms)}" for run in runs[:most]]
+    facts = (
+        (f"• “{one_line(run.terms.summary, chars)}”", request.scheduled_for(say, run.terms)) for run in runs[:most]
+    )
+    lines = [". ".join(filter(None, pair)) for pair in facts]
     lines += [say("bound.more", count=further)] if (further := len(runs[most:])) else []
     return [run.id for run in runs[:most]], [say("digest.approved_already"), *lines] if lines else []
 
@@ -119,7 +122,7 @@ def write_digest(
     is_whole = [card.item.is_whole for card in shown]
     values = {
         "headline": headline,
-        "remarks": [say("digest.how_one" if len(shown) == 1 else "digest.how"), *remarks],
+        "remarks": [*[say("digest.how_one" if len(shown) == 1 else "digest.how")] * any(is_whole), *remarks],
         "after": after,
         "cards": [(card, _buttons(say, subject, n, card.item.is_whole)) for n, card in enumerate(shown, 1)],
         "buttons": say.buttons(subject, "approve_all") if all(is_whole) and len(shown) > 1 else [],

@@ -24,6 +24,7 @@ from gateway.core.run import Run
 from gateway.core.verdict import Command, Objection, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.envelope import is_own_id
+from gateway.letters.wording import Wording
 from gateway.mail.auth import DnsUnavailable, authenticate
 from gateway.mail.citation import subject_tag
 from gateway.mail.ports import ASIDE, Incoming
@@ -37,6 +38,8 @@ from gateway.store.signatures import Signatures
 from gateway.store.state import Entry
 
 log = logging.getLogger(__name__)
+
+_OWN_SUBJECTS = ("digest.none", "stall.unread", "stall.unstarted")  # Of mails that are not kept, and have no token.
 
 
 class MailMessage(Inbound):
@@ -66,7 +69,9 @@ class MailMessage(Inbound):
         if self._greeted:
             reading: Reading = hello.read(self._context, self._greeted, self.raw)
         else:
-            reading = read_loose(self.raw, vocabulary_of(self._context.settings), known)
+            subjects = map(Wording(self._context.settings), _OWN_SUBJECTS)
+            ours = [one for one in subjects if self._headers.subject.endswith(f": {one}")]
+            reading = read_loose(self.raw, vocabulary_of(self._context.settings), known, ours)
         return (
             reading.unclear("too_large")
             if self._mail.cut_short and reading.verdict is not Verdict.AUTOMATIC
