@@ -49,8 +49,10 @@ class Traffic:
         site.scope("mail", approvers=[GABRIEL], executor="send_email")
         site.scope("team", approvers=["finance"], require={"finance": 1, "managers": 1}, **script)
         site.scope("listed", approvers=[CARLA], **script)
+        site.scope("previewed", approvers=[GABRIEL], preview=["echo", "Nothing else changes."], **script)
         self.kinds: dict[str, tuple[int, Callable[[str], None]]] = {
             "script": (5, self.script),
+            "previewed": (1, lambda kind: self._answer(self._propose(kind, "previewed"))),
             "mail": (4, self.mail),
             "scheduled": (2, self.scheduled),
             "groups": (2, self.groups),
@@ -98,8 +100,10 @@ class Traffic:
         with self._listing:  # Or Carla's digest would list runs that another thread has yet to note.
             cases = [self._propose(kind, "listed") for _ in range(3)]
             (sent,) = (one for one in occasions.send_all(self.site.app, str(datetime.now(UTC))) if one["to"] == CARLA)
-            stored = max((self.site.runs / sent["run_ids"][0] / "mail").glob("*-digest.eml"))
-            reply = self.site.bench.reply(parse(stored.read_bytes()), "approve all", CARLA)
+            first = self.site.run(sent["run_ids"][0])
+            *_, file = (notice.file for notice in first.notices.values() if notice.kind == "digest")
+            stored = self.site.app.store.folder(first.id).stored(first, file or "")
+            reply = self.site.bench.reply(parse(stored), "approve all", CARLA)
             for run_id in sent["run_ids"][:MOST_ITEMS]:
                 self.cases[run_id].said.append(Said(reply["Message-ID"], "approve all", True))
                 self.cases[run_id].may_run = True

@@ -137,6 +137,7 @@ def act(context: Context, claim: WorkerClaim) -> Outcome:
     plan = claim.approval.plan
     try:
         ensure_recorded(context, claim)
+        context.settings  # noqa: B018 (a config that broke meanwhile would pass for a crash of the executor)
     except (GatewayError, OSError) as error:
         return _unwitnessed(error)
     try:
