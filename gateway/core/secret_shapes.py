@@ -26,7 +26,8 @@ _NAMES = {
     Hint.NONE: r"(page|next|continuation|idempotency|public|primary|foreign|sort|partition|object|cache"
     r"|(?<![a-z])(to|pix)|recipient|receiver|payee|beneficiary|destination)_?(token|key)|palabras?_clave",
     Hint.PIN: r"(?<![a-z])(pin|cvv|cvc|otp)",
-    Hint.PASSWORD: r"pass(word|wd|phrase)|contrase[nñ]a|secret|(?<![a-z])(db)?(pass|pwd?)"
+    Hint.PASSWORD: r"(pass(word|wd|phrase)|contrase[nñ]a|secret)(_(confirm(ation)?|repeat|again|value|string))?"
+    r"|(?<![a-z])(db)?(pass|pwd?)"
     r"|(api|access|secret|private|signing|encryption|license|auth|master)_?key",
     Hint.TOKEN: r"token|credential|authorization|cookie|bearer|(?<![a-z])(auth|clave)",
     Hint.KEY: r"(?<![a-z])(key|sig|signature|session(_?id)?|login|dsn|webhook)",

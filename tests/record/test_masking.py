@@ -46,6 +46,8 @@ KEY_LINE = "MC4CAQAwBQYDK2VwBCIEIG9" + "qT4x" * 10
         "Use staging. The password is {}, as always",
         "La contraseña es {}.",
         "clave: {}",
+        "signup --password-confirmation {}",
+        "aws secretsmanager put-secret-value --secret-id prod --secret-string {}",
         "<password>{}</password>",
         "aws configure set aws_secret_access_key {}",
         "vault write --secret {}",
