@@ -46,7 +46,7 @@ def key_digest(proposer: str, scope_name: str, key: str) -> str:
 
 def kept_key(store: Store, proposer: str, scope_name: str, key: str, *, is_telling: bool = False) -> str:
     """A proposal's key as its plans have it: a keyed hash, if a secret could be read in it or guessed from it."""
-    hidden = f"sealed-{sealed(store.state, {proposer: key})[proposer]}"
+    hidden = f"sealed-{store.record.fingerprint(key_digest(proposer, scope_name, key))}"
     used = (one for one in (key, hidden) if store.find(Mark.KEY, key_digest(proposer, scope_name, one), limit=1))
     return next(used, hidden if is_telling else key)
 

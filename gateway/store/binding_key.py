@@ -12,10 +12,11 @@ from gateway.store import durable
 
 def sealed(state: Path, digests: Hashes) -> dict[str, str]:
     """Digests as a plan keeps them. `state` is the `.state/` folder."""
-    return binding.keyed(_key(state / "binding.key"), digests) if digests else {}
+    return binding.keyed(key_in(state / "binding.key"), digests) if digests else {}
 
 
-def _key(path: Path) -> bytes:
+def key_in(path: Path) -> bytes:
+    """The key in a file, which is made if it is missing."""
     with suppress(FileNotFoundError):
         return durable.read(path)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")

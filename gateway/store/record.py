@@ -7,7 +7,6 @@ only this runs folder and its backups have, so that no stranger can feign a rest
 import base64
 import hmac
 import os
-import secrets
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from gateway.core.events import Event
 from gateway.core.headers import RECORD_MARK
 from gateway.core.jsontext import sha256
 from gateway.store import durable
+from gateway.store.binding_key import key_in
 
 RECORD = "record.jsonl"
 
@@ -44,7 +44,7 @@ class Record:
     def key_status(self) -> os.stat_result:
         """The status of the file with the seal's key, which is made if it is missing."""
         if not self._key_file.exists():
-            durable.replace(self._key_file, secrets.token_hex(32).encode())
+            key_in(self._key_file)
         return self._key_file.stat()
 
     def at(self, offset: int) -> Event | None:
@@ -79,6 +79,10 @@ class Record:
 
     def seal(self, entry: Event) -> str:
         return base64.b64encode(self._mac(entry.line) + entry.line).decode()
+
+    def fingerprint(self, text: str) -> str:
+        """A keyed hash that stays the same for as long as a restore can be noticed."""
+        return hmac.digest(key_in(self._key_file), sha256(text.encode(errors="replace")).encode(), "sha256").hex()
 
     def header_for(self, entries: Iterable[Event]) -> bytes:
         """The header fields in which a mail carries these entries."""

@@ -10,7 +10,9 @@ from gateway.client.errors import NotReady
 from gateway.client.local import Local
 from gateway.client.report import Report
 from gateway.core.binding import Binding, digest
+from gateway.core.errors import WrongState
 from gateway.core.masking import MASK, caption, mask, masked
+from tests.record.moves import back_up
 from tests.site import GABRIEL, text_of
 
 pytestmark = pytest.mark.promise(9)
@@ -168,6 +170,19 @@ def test_an_action_that_repeats_a_secret_of_its_payload_does_not_put_it_in_the_r
         site.poll()
     told = json.dumps(site.result(run)) + "".join(map(text_of, site.mails(run)))
     assert (SECRET in told, f"then {MASK} was refused" in told) == (False, True)
+
+
+@pytest.mark.promise(5)
+def test_a_key_with_a_secret_is_not_kept_and_stays_spent_across_a_restore(site):
+    site.scope("login", approvers=[GABRIEL], executor="caller")
+    site.propose()
+    restore = back_up(site)
+    login = {"decision_scope": "login", "payload": {"password": SECRET}, "key": f"login-{SECRET}"}
+    assert SECRET not in json.dumps(site.plan(run := site.propose(**login)))
+    assert [one["run_id"] for one in Local(site.app, "agent").find("login", login["key"])] == [run]
+    restore()
+    with pytest.raises(WrongState, match="key was already used"):
+        site.propose(**login)
 
 
 def test_a_renewed_run_still_has_its_secret_for_the_claim_and_none_is_left_after(site):
