@@ -2,7 +2,6 @@
 
 import shlex
 from contextlib import closing
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -10,12 +9,13 @@ import typer
 from gateway.cli.common import ConfigOption, complain, seconds_in
 from gateway.client.claim import ask
 from gateway.client.connect import connect
-from gateway.client.endings import AlreadyDone, Tampered
+from gateway.client.endings import AlreadyDone, NotDone, Tampered
 from gateway.client.intake import with_environment
 from gateway.core.errors import GatewayError
 from gateway.core.proposal import make_proposal
-from gateway.core.states import CLAIMED
+from gateway.core.states import CLAIMED, FELL_THROUGH
 from gateway.core.text import one_line
+from gateway.doors.bound_command import of_command
 from gateway.doors.command import Command, carry_out
 
 NOT_RUN = 125  # As env and timeout say that the failure is their own.
@@ -45,9 +45,9 @@ def run(
         fields = {"decision_scope": scope, "summary": summary or one_line(f"Run {shlex.join(command)}", 200)}
         options = {"risks": risk, "key": key, "expires_in": expires_in, "not_before": not_before}
         with closing(connect(config)) as gateway:
-            # After the action its preview may no longer work, and a retry must still find the run.
+            # After the action its program or its preview may no longer work, and a retry must still find the run.
             has_run = key and any(run["state"] in CLAIMED for run in gateway.find(scope, key)[:1])
-            binding = (replace(step, preview=None) if has_run else step).bind(gateway)
+            binding = of_command(command, step.not_frozen) if has_run else step.bind(gateway)
             proposal = make_proposal(
                 fields | options | {"payload": step.payload(binding), "binding": binding.model_dump()}
             )
@@ -57,5 +57,7 @@ def run(
         complain(str(error))
         if isinstance(error, Tampered) and error.run.successor:
             complain(f"It is asked again as run {error.run.successor}. The same command picks that up.")
+        elif key and isinstance(error, NotDone) and error.run.state in FELL_THROUGH:
+            complain(f"To ask again under this key: gateway renew {error.run.run_id}")
         status = 0 if isinstance(error, AlreadyDone) else NOT_RUN
     raise typer.Exit(status)

@@ -59,10 +59,10 @@ def sendmail(
                 scope or _scope(gateway, config), raw, everyone, not_before=not_before
             )
             status = gateway.propose(with_environment(proposal), files)
+        say(whole_mail.standing(status))
     except (GatewayError, OSError) as error:
         complain(str(error))
         raise typer.Exit(next(code for kind, code in _STATUS.items() if isinstance(error, kind))) from None
-    say(f"Not sent yet: held for approval as {status['run_id']}")
     if status["warning"]:
         complain(status["warning"])
 

@@ -3,6 +3,7 @@
 import getpass
 import os
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gateway.app import App
@@ -14,7 +15,7 @@ from gateway.client.report import Report
 from gateway.core import agenda, events, reply_commands, result
 from gateway.core.approval import NotYet
 from gateway.core.binding import Binding, of_the_door
-from gateway.core.errors import ConfigError, ProposalError
+from gateway.core.errors import ConfigError, NotFound, ProposalError
 from gateway.core.filter import Filter
 from gateway.core.jsontext import Json
 from gateway.core.masking import mask
@@ -26,7 +27,7 @@ from gateway.core.validation import no_such_scope
 from gateway.flow import execute, withheld
 from gateway.flow.execute import claim_as_caller, record
 from gateway.flow.manage import cancel, look
-from gateway.flow.propose import Proposed, propose, renew, renew_for_caller
+from gateway.flow.propose import Proposed, latest_of_key, propose, renew, renew_for_caller
 from gateway.flow.schemas import schema_of
 from gateway.service.health import health
 from gateway.store.api_keys import is_key_proposer
@@ -37,6 +38,7 @@ from gateway.store.pause import standing_pause
 
 class Local:
     _leased = False  # A worker in this process shows that it is alive by holding the run's lock.
+    mails_at_once = True  # Otherwise `propose` returns once the plan is on disk, and the service sends the request.
 
     def __init__(self, app: App, proposer: str) -> None:
         self.app = app
@@ -77,13 +79,17 @@ class Local:
         self._check_scope(proposal.decision_scope)
         if proposal.revises:
             proposal = proposal.model_copy(update={"revises": self._find(proposal.revises)})
-        return _proposed(propose(self.app, proposal, files, self.proposer))
+        return _proposed(propose(self.app, proposal, files, self.proposer, mail=self.mails_at_once))
 
     def find(self, scope: str, key: str) -> Sequence[Json]:
         self._check_scope(scope)
         store, proposer = self.app.store, self.proposer
         known_as = withheld.key_digest(proposer, scope, withheld.kept_key(store, proposer, scope, key))
-        return [self.status(run) for run in store.find(Mark.KEY, known_as)]
+        found: list[Json] = []
+        for run in store.find(Mark.KEY, known_as):
+            with suppress(NotFound):  # An earlier version may have been pruned.
+                found.append(self.status(run if found else latest_of_key(store, run).id))
+        return found
 
     def renew(self, run: str, reason: str = "") -> Json:
         return _proposed(renew(self.app, self._find(run), self.proposer, mask(reason)))

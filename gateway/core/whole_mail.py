@@ -17,6 +17,7 @@ from gateway.core.headers import Headers, decoded
 from gateway.core.jsontext import Json
 from gateway.core.outgoing import Party
 from gateway.core.proposal import Files, Proposal, make_proposal
+from gateway.core.states import CLAIMED, UNCLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.validation import parse_address
 
@@ -64,6 +65,16 @@ def proposal_of(scope: str, raw: bytes, recipients: Sequence[str], **options: ob
     summary = one_line(payload["subject"] or ", ".join(everyone), limits.SUMMARY_CHARS)
     fields = {"decision_scope": scope, "summary": summary, "payload": payload}
     return make_proposal(fields | options), {FILE: without_bcc(raw)}
+
+
+def standing(status: Json) -> str:
+    """What the program is told of its mail's run. A retry may find one that has ended, and is refused if that was."""
+    run, state = status["run_id"], status["state"]
+    if state in UNCLAIMED:
+        return f"Not sent yet: held for approval as {run}"
+    if state in CLAIMED - {State.FAILED}:
+        return f"Already taken as {run}, which is {state}. It is not sent again."
+    raise ProposalError(f"This very mail was asked about as run {run}, which is {state}. See `gateway renew`.")
 
 
 def payload_of(headers: Headers, recipients: Sequence[str]) -> Json:

@@ -154,8 +154,9 @@ class _Handler:
         raw = whole_mail.tidy(re.sub(rb"(?<!\r)\n\.\.", b"\n.", envelope.original_content or b""))
         if len(raw) > limits.FILES_BYTES:
             return f"552 5.3.4 The mail is too large. The limit is {limits.in_words(limits.FILES_BYTES)}."
+        agent.mails_at_once = False  # A slow mail server must not make the program give up.
         status = agent.censor(agent.propose(*whole_mail.proposal_of(scope, raw, envelope.rcpt_tos)))
-        return _reply("250 2.0.0", f"Not sent yet: held for approval as {status['run_id']} {status['warning'] or ''}")
+        return _reply("250 2.0.0", f"{whole_mail.standing(status)} {status['warning'] or ''}")
 
 
 def _reply(code: str, text: str) -> str:

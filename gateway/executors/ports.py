@@ -19,6 +19,7 @@ class Prepared:
     recipients: tuple[str, ...] = ()  # If the plan is a mail.
     warning: str = ""  # For the proposer.
     essence: str = ""  # Stands for the files when proposals are compared, if a retry may change their bytes.
+    is_stamped: bool = False  # Its files carry their own date and id, so that the same bytes again are a retry.
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,12 @@ from gateway.flow.freeze import Draft
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, review
 from gateway.store.index.runs_table import Mark
+from gateway.store.runs import Store
 
 log = logging.getLogger(__name__)
+
+_RETRIES_FOR = timedelta(hours=12)  # Later, the same bytes are more likely a saved mail that is sent again.
+_WORTH_ANOTHER_TRY = (states.State.EXPIRED, states.State.FAILED)  # Nobody declined it, and it had no effect.
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,8 @@ class Proposed:
     warning: str | None = None  # Why the request has not left yet, or what will hold its action back.
 
 
-def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -> Proposed:
-    """Freeze the proposal and mail it, unless a run for it already exists."""
+def propose(context: Context, proposal: Proposal, files: Files, proposer: str, *, mail: bool = True) -> Proposed:
+    """Freeze the proposal, unless a run for it already exists. Without `mail`, the service sends the request."""
     if proposal.revises:
         proposal = proposal.model_copy(update={"revises": context.store.resolve(proposal.revises)})
     draft = freeze.draft(context, proposal, files, proposer)
@@ -54,7 +58,7 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str) -
             _refuse_flood(context, proposer)
         return admitted
 
-    proposed = _freeze_and_ask(context, admit)
+    proposed = _freeze_and_ask(context, admit) if mail else _freeze_once(context, admit)
     if draft.prepared.warning and proposed.run.is_open and "claimed" not in proposed.run.last:
         return replace(proposed, warning=f"{draft.prepared.warning} {proposed.warning or ''}".strip())
     return proposed
@@ -171,22 +175,30 @@ def _own_renewal(context: Context, run: Run, door: Binding | None = None) -> Dra
     )
 
 
+def _freeze_once(
+    context: Context, admit: Callable[[], Run | Draft], connect: Callable[[], object] = lambda: None
+) -> Proposed:
+    """Freeze the draft that `admit` returns. `admit` may instead return an existing run, or refuse."""
+    with context.store.lock("propose"):  # Or a twin that is frozen meanwhile would pass for a rival successor.
+        first = admit()
+    if isinstance(first, Run):
+        return Proposed(first, is_new=False)
+    checked = freeze.checked(context, first)
+    with suppress(Unavailable):
+        connect()  # A wrong password fails here, before there is a run. An outage does not.
+    with context.store.lock("propose"):
+        if isinstance(draft := admit(), Run):  # Again: others could come between while we connected.
+            return Proposed(draft, is_new=False)
+        return Proposed(freeze.freeze(context, checked if draft == first else draft.with_findings(checked)), True)
+
+
 def _freeze_and_ask(context: Context, admit: Callable[[], Run | Draft]) -> Proposed:
-    """Freeze and mail the draft that `admit` returns. `admit` may instead return an existing run, or refuse."""
     mail, *others = context.channels
     with mail.outlet() as post:
-        with context.store.lock("propose"):  # Or a twin that is frozen meanwhile would pass for a rival successor.
-            run, is_new = admit(), False
-        if isinstance(run, Draft):
-            first, checked = run, freeze.checked(context, run)
-            with suppress(Unavailable):
-                post.connect()  # A wrong password fails here, before there is a run. An outage does not.
-            with context.store.lock("propose"):
-                run = admit()  # Again: others could come between while we connected.
-                if isinstance(run, Draft):
-                    run, is_new = freeze.freeze(context, checked if run == first else run.with_findings(checked)), True
+        proposed = _freeze_once(context, admit, post.connect)
+        run, is_new = proposed.run, proposed.is_new
         if run.state is not states.State.FROZEN:
-            return Proposed(run, is_new)
+            return proposed
         try:
             trouble = outbox.tell(context, run.id, mail.name, post, wait=True)
             for channel in others:
@@ -211,20 +223,25 @@ def _refusals(run: Run) -> str | None:
     return f"The request has not reached {'; '.join(causes)}. The others were asked." if causes else None
 
 
+def latest_of_key(store: Store, run_id: str) -> Run:
+    """Read a key's latest run. If its folder is gone, say what that means for the key."""
+    try:
+        return store.folder(run_id).read()
+    except NotFound:
+        state = store.steps_of(run_id)[-1].state
+        raise WrongState(
+            f"This key was already used, in run {run_id}, which was {state} when its folder was pruned or lost. "
+            "The key stays spent, so that its action cannot happen twice."
+        ) from None
+
+
 def _under_key(context: Context, draft: Draft) -> Run | Draft:
     """The run that a key already has, or the draft if it may be frozen. Only a key's latest run can still start."""
     assert draft.key_digest
     store = context.store
     if not (found := store.find(Mark.KEY, draft.key_digest, limit=1)):
         return draft
-    try:
-        latest = store.folder(found[0]).read()
-    except NotFound:
-        state = store.steps_of(found[0])[-1].state
-        raise WrongState(
-            f"This key was already used, in run {found[0]}, which was {state} when its folder was pruned or lost. "
-            "The key stays spent, so that its action cannot happen twice."
-        ) from None
+    latest = latest_of_key(store, found[0])
     if same := _same_action(context, latest, draft):
         return same
     awaits_changes = latest.state is states.State.CHANGES_REQUESTED or agenda.what_changed(latest)
@@ -246,20 +263,21 @@ def _same_action(context: Context, latest: Run, draft: Draft) -> Run | Draft | N
     """What a key leads to if its latest run is this very action, however it is worded and wherever it is asked from."""
     proposal, is_retry = draft.proposal, latest.frozen.proposal_sha256 in draft.proposal_digests
     is_moved = latest.frozen.effect_sha256 not in draft.effect_digests
+    now = datetime.now(UTC)
+    its_start, start = (at if at and at > now else None for at in (latest.terms.not_before, draft.start))
     if not is_retry:
-        is_timed_alike = (latest.terms.not_before, latest.terms.allow_duplicate) == (
-            draft.start,
-            proposal.allow_duplicate,
-        )
+        is_timed_alike = (its_start, latest.terms.allow_duplicate) == (start, proposal.allow_duplicate)
         if proposal.revises or not is_timed_alike or (is_moved and not _differs_only_in_place(context, latest, draft)):
             return None
+    if not start:  # As in a renewal, a time that has passed is dropped.
+        proposal = proposal.model_copy(update={"not_before": None})
     if agenda.what_changed(latest) and not latest.successor:
-        return replace(draft, renews=latest.id)
+        return replace(draft, proposal=proposal, renews=latest.id)
     if latest.state not in (*states.UNCLAIMED, states.State.CHANGES_REQUESTED):
         return latest
     if not latest.successor and ((is_moved and not is_retry) or not _binds_alike(latest, draft)):
         return replace(draft, proposal=proposal.model_copy(update={"revises": latest.id}))
-    return latest if is_retry else None
+    return latest if is_retry or (latest.is_open and latest.terms.renewed_by_gateway) else None
 
 
 def _differs_only_in_place(context: Context, run: Run, draft: Draft) -> bool:
@@ -277,12 +295,20 @@ def _binds_alike(run: Run, draft: Draft) -> bool:
 
 
 def _twin(context: Context, draft: Draft) -> Run | None:
-    """The open run with the same proposal. Past its start time, a proposal is a retry, and finds an ended run too."""
-    twin = _open_twin(context, draft)
-    if not twin and draft.start and draft.start <= datetime.now(UTC):
+    """The open run with the same proposal. What is plainly a retry finds an ended run too."""
+    if twin := _open_twin(context, draft):
+        return twin
+    now = datetime.now(UTC)
+    if draft.start and draft.start <= now:
         for run_id in _proposed_as(context, draft, limit=1):
             return context.store.folder(run_id).read()
-    return twin
+    for run_id in _proposed_as(context, draft, limit=3) if draft.prepared.is_stamped else ():
+        with suppress(Damaged, NotFound):
+            run = context.store.folder(run_id).read()
+            is_same = [file.sha256 for file in run.terms.files] == [file["sha256"] for file in draft.listing]
+            if is_same and run.state not in _WORTH_ANOTHER_TRY and now < run.terms.created_at + _RETRIES_FOR:
+                return run
+    return None
 
 
 def _open_twin(context: Context, draft: Draft) -> Run | None:

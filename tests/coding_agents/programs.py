@@ -1,6 +1,7 @@
 """The real Claude Code, Codex and Gemini CLI, each against a local stand-in for its model.
 
-The model asks for the shell commands that it is given, one a turn, and then ends.
+The model asks for the shell commands that it is given, one a turn, and then ends. Claude's turn may instead be a list
+of whole Bash inputs.
 """
 
 import json
@@ -86,15 +87,16 @@ class Claude(Agent):
 
     def events(self, command):
         usage = {"input_tokens": 1, "output_tokens": 1}
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
-        if command:
-            block = {"type": "tool_use", "id": f"toolu_{self.turn}", "name": "Bash", "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
         message = {"id": f"msg_{self.turn}", "type": "message", "role": "assistant", "model": "stand-in"}
         yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
-        yield {"type": "content_block_start", "index": 0, "content_block": block}
-        yield {"type": "content_block_delta", "index": 0, "delta": delta}
-        yield {"type": "content_block_stop", "index": 0}
+        for index, given in enumerate([{"command": command}] if isinstance(command, str) else command or [None]):
+            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
+            if given:
+                block = {"type": "tool_use", "id": f"toolu_{self.turn}_{index}", "name": "Bash", "input": {}}
+                delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
+            yield {"type": "content_block_start", "index": index, "content_block": block}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_delta", "delta": {"stop_reason": "tool_use" if command else "end_turn"}, "usage": usage}
         yield {"type": "message_stop"}
 

@@ -2,9 +2,11 @@
 
 import os
 import pty
+import shutil
 import signal
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -17,7 +19,8 @@ def run(site, monkeypatch):
     """One try in this process, with no waiting."""
     monkeypatch.chdir(site.folder)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)}
-    yield lambda *command: invoke("run", "--scope", "refund", "--key", "k", "--timeout", "0", "--", *command)
+    usual = ("--scope", "refund", "--key", "k", "--timeout", "0")
+    yield lambda *command, options=(): invoke("run", *usual, *options, "--", *command)
     for pair in handlers.items():
         signal.signal(*pair)
 
@@ -30,6 +33,34 @@ def test_command_is_shown_gets_no_password_and_gives_its_exit_status(site, run):
     approved = answer(site)
     assert (run(*command).exit_code, site.state(approved), run(*command).exit_code) == (7, "failed", 125)
     assert (site.folder / "seen").read_text() == "it's $HOME []\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_waiting", [False, True])
+def test_scheduled_job_whose_script_was_edited_is_no_dead_end_for_its_key(site, run, is_waiting):
+    options = ["--not-before", (start := datetime.now(UTC) + timedelta(seconds=6)).isoformat()]
+    run("./deploy.sh", options=options)
+    if is_waiting:
+        job = site.spawn("run", "--scope", "refund", "--key", "k", *options, "--", "./deploy.sh")
+        job.stderr.readline()
+    site.script("echo edited >> effects.log")
+    answer(site)
+    eventually(lambda: job.poll() if is_waiting else datetime.now(UTC) > start, 60)
+    assert "is pending" in run("./deploy.sh", options=options).output
+    answer(site)
+    assert [run("./deploy.sh", options=options).exit_code for _ in range(2)] == [0, 0]
+    assert (site.effects(), len(site.run_ids())) == (["edited"], 2)
+
+
+@pytest.mark.promise(5)
+@pytest.mark.slow
+def test_retry_is_told_that_the_job_has_run_when_its_script_or_its_folder_is_gone(site, run):
+    site.script("rm deploy.sh")
+    run("./deploy.sh")
+    done = answer(site)
+    assert [run("./deploy.sh").exit_code for _ in range(2)] == [0, 0]
+    shutil.rmtree(site.runs / done)
+    assert f"run {done}, which was done" in run("./deploy.sh").output
 
 
 def test_refused_or_missing_command_does_not_run(site, run):

@@ -27,6 +27,7 @@ from gateway.store.api_keys import Keys
 from tests.bench import GATEWAY, HOST
 from tests.bench.programs import MUTT
 from tests.doors.support import free_port, new_key
+from tests.record.moves import back_up, command
 from tests.send_email.office import attachments
 from tests.site import ANA, CARLA, GABRIEL, GAMA, SOFI, eventually, html_of, text_of
 
@@ -111,6 +112,7 @@ def test_mail_is_neither_changed_nor_hidden_nor_sent_twice(site, port):
     port.connect(GATEWAY).send_message(rebuilt)
     assert site.run_ids() == [run]
 
+    site.poll()
     request = site.request(run)
     for shown in (text_of(request), html_of(request)):
         for words in ("Ñandú News", "Sofía", GAMA, "desk@example.net", "List-Unsubscribe", "See you on Friday."):
@@ -128,6 +130,7 @@ def test_mail_is_neither_changed_nor_hidden_nor_sent_twice(site, port):
     assert (attachments(request)["message.eml"], attachments(request)["part.png"]) == (left.raw, LOGO)
 
     assert "duplicate lock will skip" in port.send(raw, [SOFI, GAMA])[1]
+    site.poll()
     assert site.approve(max(set(site.run_ids()) - {run})) == "duplicate"
     assert len(sent(site)) == 1
 
@@ -254,6 +257,37 @@ def test_nobody_gets_in_without_a_live_key_for_the_scope(site, port):
     assert (client.data(f"{HEAD}\r\nHi")[0], site.run_ids()) == (530, [])
 
 
+STAMP = "Date: Fri, 01 Jan 2027 09:00:00 +0000\r\nMessage-ID: <once@example.org>\r\n"
+
+
+@pytest.mark.promise(6, 10)
+@pytest.mark.slow
+@pytest.mark.parametrize(("words", "code", "state"), [("approve", 250, "done"), ("no", 554, "rejected")])
+def test_retry_that_comes_after_the_answer_asks_nobody_again(site, port, words, code, state):
+    port.send(raw := f"{STAMP}{HEAD}\r\nHi")
+    (run,) = site.run_ids()
+    assert site.state(run) == "frozen"  # The 250 did not wait for the mail server.
+    site.poll()
+    site.reply(run, words)
+    site.poll()
+    answer = port.send(raw)
+    assert (answer[0], f"{run}, which is {state}" in answer[1], site.run_ids()) == (code, True, [run])
+    assert "held for approval" in port.send(raw.replace("once@", "anew@"))[1]
+
+
+@pytest.mark.promise(5, 8)
+@pytest.mark.slow
+def test_mail_verifies_in_an_export_and_is_not_sent_again_after_a_restore(site, office, tmp_path):
+    run = frozen(site, raw := newsletter().as_bytes())
+    restore = back_up(site)
+    site.approve(run)
+    assert command("export", tmp_path / "out", "--config", site.config_file)[0] == 0
+    assert command("verify", tmp_path / "out", "--strict")[0] == 0
+    restore()
+    site.poll()
+    assert (site.state(run), site.approve(frozen(site, raw)), len(sent(site))) == ("done", "duplicate", 1)
+
+
 @pytest.mark.slow
 def test_too_large_too_many_and_too_fast_each_get_their_own_answer(site, port):
     client = port.connect()
@@ -309,6 +343,7 @@ def test_example_script_works_against_the_real_service(site, closed_port):
     script = Path(__file__).parents[2] / "examples" / "any_mail" / "report.py"
     command = [sys.executable, script, f"{HOST}:{closed_port.number}", GATEWAY, SOFI]
     subprocess.run(command, env={"SMTP_PASSWORD": closed_port.key}, check=True)
+    eventually(lambda: site.state(site.run_ids()[0]) == "pending", 60)
     site.reply(site.run_ids()[0])
     (mail,) = eventually(lambda: site.bench.messages(SOFI), 60)
     assert (mail["Reply-To"], list(attachments(mail))) == ("sales@example.org", ["sales.csv"])
@@ -344,6 +379,7 @@ def test_real_mutt_can_send_through_it(site, port, tmp_path, way):
     ]
     environment = os.environ | {"HOME": str(tmp_path), "LC_ALL": "C.UTF-8"}
     subprocess.run(command, input="Hola, Sofía.\n".encode(), env=environment, cwd=site.folder, check=True, timeout=60)
+    site.poll()
     assert site.approve(site.run_ids()[0]) == "done"
     (mail,) = site.bench.messages(GAMA)
     assert (mail["Subject"], mail["Bcc"], text_of(mail).strip()) == ("Añejo", None, "Hola, Sofía.")

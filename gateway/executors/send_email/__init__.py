@@ -47,7 +47,8 @@ class SendEmail(Executor):
             f"{max(served.values(), default='')}. To send them again on purpose, propose with allow_duplicate."
         )
         name, content = SENDMAIL if mail.whole else SEND_EMAIL, mail.model_dump(mode="json")
-        return Prepared(name, content, mail.recipients, warning if served else "", essence)
+        is_stamped = bool(mail.whole and not any(one in mail.whole.added for one in ("Date:", "Message-ID:")))
+        return Prepared(name, content, mail.recipients, warning if served else "", essence, is_stamped)
 
     def run(self, job: Job) -> Outcome:
         plan = job.approval.plan
