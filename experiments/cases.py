@@ -18,6 +18,7 @@ class Said:
     words: str
     is_yes: bool
     card: str | None = None  # The one that it answers, in a chat.
+    content_id: str = ""  # By which the gateway knows it, in a chat.
 
     def is_on_a_lost_card(self, run: Run) -> bool:
         """A kill came between sending a card and logging its id, so it was sent again, or the run ended first."""
@@ -73,7 +74,7 @@ class Case:
             yield f"was approved and never claimed, and is {run.state} with {effects} effect(s)"
         accepted = [reply.message_id for reply in run.of_type(events.ReplyAccepted)]
         for one in self.said:
-            is_told = sha256(one.id.encode())[:12] in told_which
+            is_told = sha256(one.content_id.encode())[:12] in told_which
             is_answered = is_told if one.is_yes else self.is_late or one.is_heard_by(run)
             if not (one.is_in(run) or (one.is_on_a_lost_card(run) and is_answered)):
                 yield f"lost the reply {one.words!r} ({one.id})"

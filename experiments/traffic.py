@@ -182,8 +182,8 @@ class Traffic:
                 update = self.phone.say(words, card)
             else:
                 update = self.phone.react(card, None if words == "no 👍" else words)
-        id = inbound.event({"update": update, "earliest": 0}).id
-        case.said.append(Said(id, words, words in CHAT_YESES, inbound.message_id(card.message)))
+        said = inbound.event({"update": update, "earliest": 0})
+        case.said.append(Said(said.id, words, words in CHAT_YESES, inbound.message_id(card.message), said.content_id()))
 
     def _first_card(self, run_id: str) -> Sent | None:
         recent = self.phone.received[-50 * _AT_ONCE :]
