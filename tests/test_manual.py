@@ -83,7 +83,7 @@ def test_no_key_of_a_proposal_or_of_its_answer_is_undocumented():
 
 def test_no_field_of_a_plan_is_undocumented():
     fields = (*Plan.model_fields, *Policy.model_fields, *Action.model_fields)
-    assert [field for field in fields if f"`{field}`" not in page("run-folder.md")] == []
+    assert [field for field in fields if f"`{field}`" not in page("plan.md")] == []
 
 
 def test_example_config_loads(tmp_path):

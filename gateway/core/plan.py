@@ -26,11 +26,11 @@ class _Stored(BaseModel):
 class Approver(_Stored):
     """One person, however many addresses. Mail goes to the first."""
 
-    id: str
-    emails: tuple[str, ...]
-    whatsapp: str | None = None
-    bridge: str | None = None
-    telegram: int | None = None
+    id: str  # Their name in `[people]`, or else their address.
+    emails: tuple[str, ...]  # Their addresses.
+    whatsapp: str | None = None  # Their number.
+    bridge: str | None = None  # What the chat bridge calls them.
+    telegram: int | None = None  # Their Telegram id.
 
     @property
     def chats(self) -> dict[str, str]:
@@ -49,14 +49,14 @@ class Approver(_Stored):
 class Action(_Stored):
     """How the plan will run. Any difference between the frozen action and today's stops it."""
 
-    kind: ExecutorKind
-    command: tuple[str, ...] = ()
-    scripts: dict[str, str] = {}  # Path as configured → SHA-256.
-    env_file: str | None = None
-    sender: str | None = None
-    method: str | None = None
-    url: str | None = None  # As configured, like the headers: with no payload and no secret in it.
-    headers: dict[str, str] = {}
+    kind: ExecutorKind  # The scope's `executor`.
+    command: tuple[str, ...] = ()  # A script's program and arguments.
+    scripts: dict[str, str] = {}  # By path as configured, each script's SHA-256.
+    env_file: str | None = None  # Its path as configured.
+    sender: str | None = None  # A mail's From.
+    method: str | None = None  # An HTTP call's method.
+    url: str | None = None  # As configured: with no payload and no secret in it.
+    headers: dict[str, str] = {}  # As configured, like the URL.
 
     @property
     def is_callers(self) -> bool:
@@ -73,18 +73,20 @@ class Policy(_Stored):
     """A scope's rules at one moment. Durations are in seconds."""
 
     approvers: tuple[Approver, ...]  # Everyone who is asked at first.
-    quorum: int
-    expires_in: float
-    timeout: float
-    action: Action
-    unknown_exit_codes: tuple[int, ...] = ()
-    hold: float = 0
-    remind_after: float | None = None
-    escalate_after: float | None = None
-    escalate_to: tuple[Approver, ...] = ()
-    duplicate_window: float | None = None
-    yes_phrases: tuple[str, ...] = ()
-    rule: Rule | None = None  # Unless `quorum` says it all. Ask `needs`.
+    quorum: int  # How many of them must say yes.
+    expires_in: float  # How long a request stays open.
+    timeout: float  # How long the action may take.
+    action: Action  # How the plan will run.
+    unknown_exit_codes: tuple[int, ...] = ()  # The exit codes that mean "it may have happened".
+    hold: float = 0  # The wait between approval and start.
+    remind_after: float | None = None  # When to remind those who have not approved.
+    escalate_after: float | None = None  # When to ask `escalate_to`.
+    escalate_to: tuple[Approver, ...] = ()  # Further approvers, who count from then on.
+    duplicate_window: float | None = None  # For how long the same body cannot reach a recipient again.
+    yes_phrases: tuple[str, ...] = ()  # Further phrases that approve.
+    rule: Rule | None = None
+    """Only if `quorum` does not say it all. `tables`: the quorum and each `require`, as lists of `count`, `people`,
+    `group` and `on_escalation`. `barred`: who does not count. `stand_ins`: by the person who is away."""
 
     def needs(self, *, escalated: bool = False) -> Rule:
         return self._rule.escalated() if escalated else self._rule
@@ -103,38 +105,38 @@ class Policy(_Stored):
 
 
 class FrozenFile(_Stored):
-    name: str
-    sha256: str
-    size: int
+    name: str  # Its name under `files/`.
+    sha256: str  # Its hash.
+    size: int  # In bytes.
 
 
 class Terms(_Stored):
     """The plan without its content or token. The log's first event repeats it, so a run outlives a ruined plan."""
 
-    format: int
-    run_id: str
+    format: int  # 3 in a new plan; 1 and 2 open too. An unknown one is refused, since it could be started wrongly.
+    run_id: str  # The folder's name.
     plan_hash: str
-    decision_scope: str
-    summary: str
-    proposer: str
-    executor: str
-    created_at: datetime
-    expires_at: datetime
-    policy: Policy
-    files: tuple[FrozenFile, ...] = ()
-    allow_duplicate: bool = False
-    key: str | None = None
-    revises: str | None = None
-    requested_by: str | None = None
-    not_before: datetime | None = None
-    renews: str | None = None
-    renewed_by_gateway: bool = False
-    authors: tuple[str, ...] = ()  # Of the earlier versions in its line.
-    asked_before: tuple[Approver, ...] = ()  # They were asked about an earlier version, and can stop this one.
-    bound: dict[str, str] | None = (
-        None  # Keyed hashes: see `core/binding.py`. None in a plan from before there were any.
-    )
-    changes_in_a_row: int = 0  # How often the gateway has asked again in its line because one of those changed.
+    """The SHA-256 of the plan's RFC 8785 form, without `plan_hash` and `reply_token`. An integer beyond 2^53 keeps
+    all its digits."""
+    decision_scope: str  # The scope's name.
+    summary: str  # The agent's one line for the approver.
+    proposer: str  # Who proposed it.
+    executor: str  # The script's name, or `send_email`, `sendmail` (a whole message), `http` or `caller`.
+    created_at: datetime  # When it was frozen.
+    expires_at: datetime  # From when nothing may start.
+    policy: Policy  # The scope as it was then.
+    files: tuple[FrozenFile, ...] = ()  # The proposal's files.
+    allow_duplicate: bool = False  # Whether a mail may pass the duplicate lock.
+    key: str | None = None  # The agent's name for this one action.
+    revises: str | None = None  # The run that it replaces.
+    requested_by: str | None = None  # Who asked the agent for it.
+    not_before: datetime | None = None  # The earliest start.
+    renews: str | None = None  # The run that it asks for again.
+    renewed_by_gateway: bool = False  # Whether the gateway asked again by itself.
+    authors: tuple[str, ...] = ()  # Who wrote the earlier versions in its line.
+    asked_before: tuple[Approver, ...] = ()  # Who was asked about those versions, and can stop this one.
+    bound: dict[str, str] | None = None  # By name, a keyed hash of each thing that is bound. Older formats have none.
+    changes_in_a_row: int = 0  # How often the gateway has asked again in its line because a bound thing changed.
 
     @property
     def parent(self) -> str | None:
@@ -147,10 +149,12 @@ class Terms(_Stored):
 
 
 class Plan(Terms):
-    reply_token: str
-    risks: tuple[str, ...] = ()
-    payload: dict[str, Any]
-    prepared: dict[str, Any] = {}  # What the executor made of the payload before the hash, such as a rendered mail.
+    reply_token: str  # `approve_` and 100 random bits.
+    risks: tuple[str, ...] = ()  # What the agent says could go wrong.
+    payload: dict[str, Any]  # What the executor gets.
+    prepared: dict[str, Any] = {}
+    """What the executor made of the payload before the hash, such as a rendered mail; or `unpinned`, for code that
+    is not frozen."""
     labels: dict[str, dict[str, Any]] = {}  # By payload key, the `title` and `default` in the scope's schema.
     shown: dict[str, str] = {}  # What the request shows of bound things, by their names.
     unbound: tuple[str, ...] = ()  # What could not be bound.

@@ -1,6 +1,17 @@
 """Locks that hold across threads and processes, and that the kernel frees when their holder dies.
 
 They are `flock`s on files and folders that exist anyway, so a run folder holds nothing but evidence.
+
+Take them in this order. Any may be skipped.
+
+1. The assistant's (a conversation, a turn's audience, a worker, a task), and a scope's `preview`.
+2. `inbox`, while channels are read and runs are held or claimed. Were claims outside it, one service could start a run
+   on a yes that another had just stored, with the "wait, no" still in its batch.
+3. One kind of work: `propose`, `pause`, `witness`, digests, sending.
+4. The index, while a query catches up with the journal or the record is appended to.
+5. A run's folder, for moments. Inside it, wait for no network and ask the index nothing: the index takes run locks.
+
+A run's worker lock stands outside this order. It is held from the claim to the result, and is only ever tried.
 """
 
 import fcntl
