@@ -76,9 +76,8 @@ def test_no_cause_of_an_ending_lacks_a_description():
 
 def test_no_key_of_a_proposal_or_of_its_answer_is_undocumented():
     assert parse_proposal(example("agents.md", "json").encode())
-    assert [
-        key for key in (*Proposal.model_fields, *Proposed.model_fields) if f"`{key}`" not in page("agents.md")
-    ] == []
+    keys = (*Proposal.model_fields, *Proposed.model_fields)
+    assert [key for key in keys if f"`{key}`" not in page("proposals.md")] == []
 
 
 def test_no_field_of_a_plan_is_undocumented():

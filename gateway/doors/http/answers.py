@@ -50,41 +50,41 @@ class Scope(_Answer):
 
 
 class _Run(_Answer):
-    run_id: str
-    state: State
-    plan_hash: str
-    decision_scope: str
-    summary: str
-    proposer: str
-    executor: str
-    approvers: list[str]
-    quorum: int
+    run_id: str  # The run's id, and its folder's name.
+    state: State  # How far it has got.
+    plan_hash: str  # The hash of the frozen plan.
+    decision_scope: str  # The scope's name.
+    summary: str  # As proposed.
+    proposer: str  # Who proposed it.
+    executor: str  # What carries it out, as in the plan.
+    approvers: list[str]  # Who has been asked.
+    quorum: int  # How many of the scope's approvers must say yes.
     rule: Rule
     """Whose yeses are enough, as frozen in the plan."""
-    waiting_for: list[str]
-    decided_by: list[str]
+    waiting_for: list[str]  # While it is pending, who could give a missing yes.
+    decided_by: list[str]  # The addresses of those who decided it.
     stood_in: dict[str, list[str]]
     """By stand-in, for whom their yes counted."""
-    requested_by: str | None
-    created_at: datetime
-    not_before: datetime | None
-    expires_at: datetime
-    approved_at: datetime | None
-    started_at: datetime | None
+    requested_by: str | None  # As proposed.
+    created_at: datetime  # When it was frozen. All times are in UTC.
+    not_before: datetime | None  # The earliest start.
+    expires_at: datetime  # From when nothing may start.
+    approved_at: datetime | None  # When it had enough yeses.
+    started_at: datetime | None  # When it was claimed.
     ended_at: datetime | None
     """Null while the run is open."""
     reason: str | None
     """A code for why it ended so."""
-    detail: str
+    detail: str  # That reason, in a sentence.
     words: str
     """What the person wrote, if they ended it."""
     by: str | None
     """Who ended it, unless the executor or the clock did."""
-    result: dict[str, Any] | None
-    bounced: str | None
-    revises: str | None
-    renews: str | None
-    successor: str | None
+    result: dict[str, Any] | None  # What the action reported.
+    bounced: str | None  # Why a mail bounced, if one did.
+    revises: str | None  # The run that it replaces.
+    renews: str | None  # The run that it asks for again.
+    successor: str | None  # The run that follows it.
 
 
 class Status(_Run):
@@ -93,7 +93,7 @@ class Status(_Run):
 
 
 class Proposed(Status):
-    is_new: bool
+    is_new: bool  # False if the proposal found an earlier run.
     warning: str | None
     """Why the request has not been mailed yet."""
 
