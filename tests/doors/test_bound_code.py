@@ -123,7 +123,7 @@ def test_command_runs_as_it_was_hashed_and_otherwise_as_it_would_alone(site, com
 
 # Each has `act`, which in the end acts on TARGET.
 PROGRAMS = {
-    "a lazy import from a package": "def act():\n from shop import bank",
+    "a lazy import from a package": "def act():\n from kiosk import bank",
     "a lazy relative import": "def act():\n from . import bank",
     "a script that it starts": "import subprocess\ndef act(): subprocess.run(['sh', 'pay'])",
     "a case of singledispatch": "f = functools.singledispatch(id)\nf.register(int, lambda x: TARGET)\nact = lambda: f",
@@ -137,7 +137,7 @@ PROGRAMS = {
     "a method of a dict": "class D(dict):\n def to(self): return TARGET\nd = D()\nact = lambda: d.to()",
     "a setting by a helper": "def setting(name): return os.getenv(name)\nact = lambda: setting('SHOP_TO')",
     "a setting by a constant": "from os import environ as E\nNAME = 'SHOP_TO'\nact = lambda: E[NAME]",
-    "an attribute by its name": "from shop import bank\nact = lambda name: getattr(bank, name)",
+    "an attribute by its name": "from kiosk import bank\nact = lambda name: getattr(bank, name)",
 }
 
 
@@ -150,17 +150,17 @@ def test_what_a_function_reaches_is_bound_and_is_the_same_at_its_next_start(tmp_
 
     def bound(target):
         files = {
-            "shop/till.py": f"import functools, os\n{PROGRAMS[way]}",
-            "shop/bank.py": "TO = TARGET",
+            "kiosk/till.py": f"import functools, os\n{PROGRAMS[way]}",
+            "kiosk/bank.py": "TO = TARGET",
             "pay": "TARGET",
         }
         write(tmp_path, {name: text.replace("TARGET", repr(target)) for name, text in files.items()})
         monkeypatch.setenv("SHOP_TO", target)
         importlib.invalidate_caches()
         try:
-            return of_function(importlib.import_module("shop.till").act, (), None, {})
+            return of_function(importlib.import_module("kiosk.till").act, (), None, {})
         finally:
-            for name in ("shop", "shop.till", "shop.bank"):
+            for name in ("kiosk", "kiosk.till", "kiosk.bank"):
                 sys.modules.pop(name, None)
 
     assert bound("staging") == bound("staging") != bound("production")

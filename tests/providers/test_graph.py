@@ -201,6 +201,7 @@ def test_whole_mail_reaches_its_envelope_unchanged(m365, door):
         with serve_smtp(m365.app), smtplib.SMTP(HOST, port, "localhost") as client:
             client.login("reports", key)
             client.sendmail(GATEWAY, [SOFI, GAMA], WHOLE)
+        m365.poll()
     approve(m365, *m365.run_ids())
     copies = [(to, raw) for to, raw in m365.account.deliveries if to not in (GABRIEL, GATEWAY)]
     assert [(to, raw.endswith(WHOLE)) for to, raw in copies] == [(SOFI, True), (GAMA, True)]
