@@ -8,6 +8,18 @@ WAHA_URL, WAHA_API_KEY, WAHA_SESSION      where WAHA is; for both
 WAHA_HMAC_KEY, GATEWAY_BRIDGE_SECRET      for `relay`
 GATEWAY_BRIDGE_URL, RELAY_PORT            for `relay`, if not the defaults below
 WAHA_OWN_NUMBER=1                         for `relay`, if WAHA is linked to the approver's own account
+
+To set it up:
+
+1. Copy this file beside gateway.toml, and under [bridge] set `send_command = ["./bridge.py", "send"]`.
+2. Export the variables above. `openssl rand -hex 32` makes a good GATEWAY_BRIDGE_SECRET. Under `gateway service`, add
+   the WAHA_ variables to its file of secrets.
+3. Start `./bridge.py relay` and `gateway serve`.
+4. Give WAHA the webhook http://127.0.0.1:8792/, with that HMAC key, its default 15 retries, and the events `message`,
+   `message.reaction`, `message.edited` and `message.revoked`. On your own number, use `message.any` for `message`.
+
+WhatsApp may hide a number behind an id such as 1234567@lid. On the NOWEB engine, turn on WAHA's store. If the log still
+names such an id, make it that person's `bridge`.
 """
 
 import hmac

@@ -89,7 +89,7 @@ class _Run(_Answer):
 
 class Status(_Run):
     asked_again: bool
-    """A yes was read too late, so this expired run goes on as its successor."""
+    """The gateway itself asks again, as when a yes was read too late, so this run goes on as its successor."""
 
 
 class Proposed(Status):
