@@ -52,12 +52,16 @@ class Imap:
         return Reading(self._connection, self._surveyor, account, cursor, since()).news(wanted, everywhere=everywhere)
 
     def watch(self, wake: Callable[[], None], stop: Event) -> None:
+        def on_news() -> None:
+            self._surveyor.expect_mail()
+            wake()
+
         main = self._surveyor.layout.folders()[0]
         with closing(self._connect()) as connection, connection.use() as client:
             if client.has_capability("IDLE"):
                 client.select_folder(main.name, readonly=True)
                 while not stop.is_set():
-                    _idle(client, wake, stop)
+                    _idle(client, on_news, stop)
 
     def file_sent(self, raw: bytes, message_id: str) -> None:
         settings = self._settings

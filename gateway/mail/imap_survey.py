@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -36,6 +36,7 @@ class Surveyor:
         self._spelling: dict[str, bytes] = {}  # The server's own, since not every server keeps to modified UTF-7.
         self._prefix: str | None = None
         self._opened: Folder | None = None
+        self._quiet: Answer | None = None  # That of the main folder, while it has stayed open with no news.
         self._has_list_status = True  # Until the server refuses it.
         self.cost = 1  # The commands that the last survey of every folder took.
 
@@ -59,8 +60,11 @@ class Surveyor:
 
     def within(self, folder: Folder, *commands: bytes) -> Step:
         """A step that opens the folder afresh, read-only. One that stayed open would not show its newest mail."""
-        self._opened = folder
+        self._opened, self._quiet = folder, None
         return b"EXAMINE " + self.quoted(folder.name), *commands
+
+    def expect_mail(self) -> None:
+        self._quiet = None
 
     def survey(self, search: Callable[[Folder], bytes], *, everywhere: bool) -> Survey:
         """`search` gives the command that finds the main folder's new mail."""
@@ -74,7 +78,13 @@ class Surveyor:
             steps = [(b"%b RETURN (%bSTATUS %b)" % (_LIST, marks, _FACTS),)]
         self.cost = len(steps) if everywhere else self.cost
         # The main folder last: its news is the freshest.
-        answers = list(pipeline(self._connection, [*leave, *steps, self.within(main, search(main))]))
+        # Opening a large folder is slow, so a routine look leaves it open. The one before a start never does.
+        quiet = None if everywhere else self._quiet
+        last = (b"NOOP", search(main)) if quiet else self.within(main, search(main))
+        answers = list(pipeline(self._connection, [*leave, *steps, last]))
+        if quiet and (answers[-1].error or any("EXISTS" in answer.data for answer in answers)):
+            self.expect_mail()
+            return self.survey(search, everywhere=everywhere)
         if error := answers[len(leave)].error:
             if asks_each:
                 raise self._connection.refusal(error)
@@ -83,8 +93,13 @@ class Surveyor:
         folders = self._learn(answers).folders(everywhere=everywhere)
         self.layout.check()
         if folders[0] != main:
+            self.expect_mail()
             return self.survey(search, everywhere=everywhere)
-        return Survey(folders, dict(_ends(answers)), answers[-1])
+        found = (
+            replace(quiet, data=quiet.data | {"SEARCH": answers[-1].data.get("SEARCH", [])}) if quiet else answers[-1]
+        )
+        self._quiet = found if found.number("UIDNEXT") and not found.error else None
+        return Survey(folders, dict(_ends(answers)), found)
 
     def _learn(self, answers: Sequence[Answer]) -> Layout:
         try:
