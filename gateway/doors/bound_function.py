@@ -135,6 +135,7 @@ class _Walk:
             places = ((module, root) for module in modules for root in (roots[:1] if module[0] == "." else roots))
             files = [file for place in places for file in files_of(*place) if _is_own(str(file))]
             command = [text for text in _texts_in(code) if starts_programs and "\n" not in text]
+            command += [";".join(["", *command])]  # Each may be an argument, or a whole line for a shell.
             for folder in {beside, Path.cwd()}:
                 for path, text in sources(folder, files, command, roots).items():
                     self.add(named("file", path.name), digest(text))

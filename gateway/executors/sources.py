@@ -28,6 +28,10 @@ _RECIPES = {  # By the program that reads them without being told to.
     "rake": ("Rakefile",),
     "invoke": ("tasks.py",),
 }
+_WRAPPER = r"(?:then|do|else|if|exec|sudo|env|time|timeout|nice|nohup|xargs|\w+=\S*|-u \w+|-\S+|\d+\w?)[ \t]+"
+_STARTED = re.compile(
+    rf"""(?:^|[;&|(`]|[ \t]-[a-z]*c ["']?|": ")[ \t@]*(?:{_WRAPPER}){{0,9}}+(?:/[\w/]*/)?(\w+)""", re.MULTILINE
+)
 _WORD = re.compile(r"[\w./@+~*-]+")
 _QUOTED = re.compile(r"""(?=(["'])([^"'\n]{1,300})\1)""")
 _NOT_CODE = re.compile(r"\$\w+|\$\{\w+\}|>[ \t]*[^\s;&|]+|^[ \t]*#.*", re.MULTILINE)  # Variables, outputs, comments.
@@ -57,7 +61,7 @@ def sources(
     """The text of the scripts, and of all that they or the command bring in when run in `folder`, but huge files."""
     found: dict[Path, bytes] = {}
     search = dict.fromkeys([folder, folder / "src", *roots])
-    line = "\n".join([" ".join(command), *(f'"{part}"' for part in command if " " in part)])
+    line = "\n".join([" ".join(command), *(f'"{part}"' if " " in part else part for part in command)])
     waiting = [*_files(_named_in_text(line.encode(errors="replace")), [folder], search), *scripts]
     while waiting:
         if (path := Path(os.path.normpath(waiting.pop()))) in found or not is_file(path):
@@ -154,7 +158,7 @@ def _named_in_text(content: bytes) -> _Named:
     loaded = [*_REQUIRED.findall(whole), *map("".join, _INTERPRETED.findall(text))]
     scripts += [name + ending for name in loaded for ending in _ENDINGS]
     scripts += [name.removesuffix(".js") + ".ts" for name in loaded]
-    programs = {word.rpartition("/")[2] for word in words}
+    programs = {*_STARTED.findall(text)}
     scripts += [file for readers, files in _RECIPES.items() if programs & {*readers.split("|")} for file in files]
     modules = [f"{name}.{part or '__main__'}" for name, part in _MODULE.findall(text)] if "python" in text else []
     paths = (word for word in words if "/" in word)

@@ -47,6 +47,8 @@ RUNS = {
     "true && installed": ["bin/installed"],
     "psql --file=drop.sql": ["drop.sql"],
     "make ship": ["Makefile", "rules", "go.sh"],
+    "true && CI=1 sudo -u www make -j 2": ["Makefile"],
+    "bash -c 'make ship'": ["Makefile"],
     "npm run ship": ["package.json", "ship.js", "typed.ts"],
     "python -mops.pay": ["ops/fees.py", "plugins/tax.py"],
     "python -c 'from ops import fees'": ["ops/fees.py"],
@@ -77,6 +79,10 @@ def test_code_that_a_command_reaches_is_bound_and_what_it_only_writes_is_not(pro
     for binding in (of_command(words), of_tool_call({"cwd": str(project), "tool_input": {"command": text}})):
         files = {name.removeprefix("file:") for name in binding.digests}
         assert ({*RUNS[text]} - files, files & {"old.sh", "out.sh"}) == (set(), set())
+
+
+def test_word_in_a_message_is_not_taken_for_a_program(project):
+    assert [*of_command(["git", "commit", "-m", "make it work with npm"]).digests] == ["folder"]
 
 
 @pytest.mark.slow
