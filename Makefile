@@ -11,29 +11,36 @@ CLIENTS := tests/assistant tests/providers tests/chat/whatsapp
 demo: .venv/.synced
 	$(BIN)/gateway demo $(ARGS)
 
+# The quick suite; with Dovecot and mutt if they are installed.
 test: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(CLIENTS:%=--ignore=%) $(ARGS)
 
+# The assistant, Gmail, Microsoft and WhatsApp, against local stand-ins.
 clients: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(CLIENTS) $(ARGS)
 
+# A kill, a full disk and a power cut at every step, and other slow tests.
 slow: .venv/.synced
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow $(ARGS)
 
+# The adapters, Claude Code and both distributions, with the real packages.
 frameworks: .venv/.synced
 	.tools/bin/uv sync --frozen --quiet --inexact --compile-bytecode --group frameworks
 	$(BIN)/pytest -q tests/frameworks $(or $(ARGS),-n 2)
 
+# The hook under Claude Code, Codex and Gemini CLI.
 coding-agents: .venv/.synced .tools/coding-agents/.installed
 	$(BIN)/pytest -q tests/coding_agents $(ARGS)
 
 paid-twice:
 	$(MAKE) --silent frameworks ARGS="-s -k paid_twice"
 
+# Answers requests in real Roundcube and Chromium.
 roundcube: .venv/.synced | .venv/roundcube
 	.tools/bin/uv sync --frozen --quiet --inexact --group roundcube
 	$(BIN)/pytest -q tests/roundcube $(ARGS)
 
+# The guide for teams, a stop and a restore, on real mail servers. Needs root.
 stack: .venv/.synced | .venv/stack
 	$(MAKE) --no-print-directory --jobs 3 --output-sync stack-dovecot stack-cyrus stack-courier
 

@@ -41,7 +41,7 @@ def as_people(book: Mapping[str, Contact]) -> dict[str, Person]:
 
 
 def _earned(person: str, known: list[Known]) -> Iterator[tuple[str, Contact]]:
-    """Newest first."""
+    """Each address that the person typed and then approved a mail to, with its contact. Newest first."""
     theirs = [one for one in known if one.turn.person == person]
     typed = "\n".join(
         text for one in theirs for text in (one.turn.request, *(each.answer for each in one.task.exchanges))

@@ -27,7 +27,7 @@ def origin_of(context: Context, turn: Turn, run: Run) -> Origin | None:
 
 
 def post(context: Context, turn: Turn, tasks: list[Task]) -> None:
-    """Store the answers that tell how these tasks came out. A draft's own request is the answer, where it will do."""
+    """Store the answers that tell how these tasks came out. A draft needs none if its request says it all."""
     first = [task for task in tasks if not task.revises and task.stage not in (Stage.MERGED, Stage.DISMISSED)]
     later = [task for task in tasks if task.revises and task.stage in (*WAITING, Stage.ANSWERED, Stage.PROPOSED)]
     asks, drafted = Asks(context.store), {task.id for task in tasks if task.stage is Stage.PROPOSED}

@@ -58,7 +58,7 @@ def open_turn(context: Context, ask_id: str) -> bool:
 
 
 def standing_of(context: Context, run_id: str | None, person: str) -> tuple[list[Point], bool]:
-    """What a reply under a draft has done to it, unless there is a new version, and whether the reply undid a yes."""
+    """Lines that say how the person's reply held or ended a draft, and whether it undid their yes."""
     for run in context.store.readable(filter(None, [run_id])):
         theirs = [reply for reply in run.replies if reply.person == person and reply.is_genuine]
         is_held = run.state in UNCLAIMED and any(doubt.person == person for doubt in run.doubts)

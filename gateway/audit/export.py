@@ -84,7 +84,7 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
 
 
 def _where_the_last_left_off(store: Store, since: str) -> str:
-    """From when an earlier run's ending is this export's to hold: `since`, or sooner if the last was taken early."""
+    """From when this export takes in the runs that ended: `since`, or when the previous one was made, if sooner."""
     entries = (entry for _, _, entry in entries_in(store.record.path) if isinstance(entry, Exported))
     taken = [entry.began or stamp(entry.at) for entry in entries if entry.until == since]
     return min([since, *taken[-1:]])
@@ -117,7 +117,7 @@ def _copy(store: Store, done: Export, target: Path) -> None:
 
 
 def _copy_digests(store: Store, run: Run, exported: set[str], target: Path) -> set[str]:
-    """Copy each of a run's digests that shows exported runs alone. Returns the runs of those that it holds itself."""
+    """Copy each of a run's digests that lists only exported runs. Returns the runs that its own folder quotes."""
     folder, quoted = store.folder(run.id), set[str]()
     for listed in run.of_type(Listed):
         shown, files = {item.run_id for item in listings.items_of(listed)}, listings.files_of(run, listed)

@@ -67,7 +67,7 @@ def listing_of_copy(root: Path, filter: Filter) -> list[Json]:
 
 
 def _checked(filter: Filter) -> Filter:
-    """The filter for the index. A search has yet to sift what that finds, so it takes no limit."""
+    """Validate a filter for the index. With a search the limit is dropped, since the rows are sifted afterwards."""
     if len(filter.search or "") > limits.SEARCH_CHARS:
         raise GatewayError(f"A search takes up to {limits.SEARCH_CHARS} characters.")
     for state in filter.states:

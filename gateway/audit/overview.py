@@ -14,7 +14,7 @@ from gateway.store.index.runs_table import DAMAGED
 from gateway.store.runs import Store
 
 _KINDS = ("unknown", "stuck", "running", "waiting", "scheduled")
-_GRACE = timedelta(minutes=1)  # What a working service would long have done by then is stuck.
+_GRACE = timedelta(minutes=1)  # A step that is overdue by this much counts as stuck.
 
 
 def open_runs(store: Store, now: datetime) -> dict[str, list[Json]]:

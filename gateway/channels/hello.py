@@ -92,7 +92,7 @@ def _answer_id(person: str, message_id: str) -> str:
 
 
 def _owed(context: Context, person: str, message_id: str, kind: str) -> Entry[Hello] | None:
-    """The person's greeting, unless this message has had its answer or is one too many."""
+    """The person's greeting, if this message is owed an answer: it has had none, and today's limit allows one."""
     if Asks(context.store).has_answer(_answer_id(person, message_id)):
         return None
     left = allowance(context, f"hello {person} {kind}", message_id, _MOST_A_DAY, timedelta(days=1))

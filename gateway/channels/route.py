@@ -242,7 +242,7 @@ class _Router:
         return True
 
     def _leaves_over(self, run: Run, reading: Reading) -> bool:
-        """Whether the run can do nothing with the words. It takes changes while open, and says if a stop came late."""
+        """Whether a reply is left to the assistant. The run itself handles requests for changes, and late stops."""
         if run.state in UNCLAIMED:
             return reading.verdict is not Verdict.CHANGES
         may_be_redone = run.state in (State.REJECTED, State.CANCELLED, State.EXPIRED) and not agenda.goes_on(run)

@@ -30,7 +30,7 @@ from gateway.store.pause import standing_pause
 
 _LOOK_EVERY = 30.0  # Seconds.
 _PATIENCE = timedelta(minutes=10)
-_NOTE = "stalls"  # By stall: `since` when we have seen it, and the id of the message that `told` of it.
+_NOTE = "stalls"  # For each stall: `since`, when it was first seen, and `told`, the id of its message.
 _MOST_LISTED = 10
 
 

@@ -1,4 +1,4 @@
-"""`sendmail`."""
+"""`gateway sendmail`: stands in for the sendmail program, and proposes the mail in place of sending it."""
 
 import os
 import re

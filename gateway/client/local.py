@@ -98,10 +98,10 @@ class Local:
         return _status(look(self.app, self._find(run)))
 
     def await_change(self, status: Json, seconds: float) -> None:
-        """Return at once: here a look troubles nobody else."""
+        """Return at once: polling a local folder is cheap."""
 
     async def await_change_async(self, status: Json, seconds: float) -> None:
-        """The same."""
+        """Return at once, as `await_change` does."""
 
     def cancel(self, run: str, reason: str = "") -> Json:
         return _status(cancel(self.app, self._find(run), self.proposer, reason))

@@ -79,7 +79,7 @@ class Waiter:
         return self.status
 
     def _lull(self) -> float:
-        """For how long we can leave it to the gateway to tell us of a change. Not before we know that it listens."""
+        """The seconds for which to long-poll for a change. Zero until the service's health has been asked for."""
         state, is_ours = self.status["state"], self.status["executor"] == CALLER
         if self._asked_health == self._began or state not in OPEN or (is_ours and state == State.APPROVED):
             return 0

@@ -140,7 +140,7 @@ def _missed_the_stop(run: Run, person: Approver) -> bool:
 
 
 def _news_of_doubts_at(run: Run, person: Approver) -> datetime:
-    """When the person hears that the run is held. That can wait, if there is time to go and news may follow."""
+    """When to tell the person that the run is held: later, if its start is far off and the stop may be undone."""
     if run.doubts and isinstance(last := run.doubts[-1], Judged) and last.loose and last.person != person.id:
         doubt: Judged | Held = last  # The assistant has it, and may replace the run.
         if "approved" not in run.last:

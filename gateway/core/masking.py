@@ -41,12 +41,12 @@ def learn(variables: Mapping[str, str]) -> None:
 
 
 def mask(text: str, *, guess: bool = True, own: Mapping[str, str] | None = None) -> str:
-    """A text that is fit to leave. `own` has the variables of the program that printed it."""
+    """The text with secrets and reply tokens masked. `own` has the variables of the program that printed it."""
     return str(masked(text, guess=guess, own=own))
 
 
 def masked(value: Any, *, guess: bool = True, own: Mapping[str, str] | None = None) -> Any:
-    """The same for a JSON value, in which a key names what it holds."""
+    """`mask` for a JSON value. An object's key counts as the name of its value, as in `password`."""
     given = (secret for name, text in (own or {}).items() for secret in _secrets_of(name, text)[1])
     return Masker(guess=guess, also=given, finish=tokens.redact).value(value)
 

@@ -16,10 +16,10 @@ class Hint(IntEnum):
     """How strongly a name says that its value is a secret."""
 
     NONE = 0
-    KEY = 1  # Also what an object in a store is called. The value must look random.
-    TOKEN = 2  # Also a currency. The value must be long, and no plain word.
+    KEY = 1  # "key" also names objects in a store, so the value must look random.
+    TOKEN = 2  # "token" also names a currency, so the value must be long, and no plain word.
     PASSWORD = 3
-    PIN = 4  # Even a number.
+    PIN = 4  # The value may be a plain number.
 
 
 _NAMES = {

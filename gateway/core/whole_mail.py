@@ -53,7 +53,7 @@ def without_bcc(raw: bytes) -> bytes:
 
 
 def without(raw: bytes, *names: bytes) -> bytes:
-    """The message less the headers that begin so, in lower case."""
+    """The message without the headers that begin with one of `names`, which are in lower case."""
     fields = list(_fields(raw))
     return b"".join(one for one in fields if not one.lower().startswith(names)) + raw[sum(map(len, fields)) :]
 
@@ -68,7 +68,7 @@ def proposal_of(scope: str, raw: bytes, recipients: Sequence[str], **options: ob
 
 
 def standing(status: Json) -> str:
-    """What the program is told of its mail's run. A retry may find one that has ended, and is refused if that was."""
+    """What the program is told of its mail's run. Raises ProposalError if a retry found one that ended unsent."""
     run, state = status["run_id"], status["state"]
     if state in UNCLAIMED:
         return f"Not sent yet: held for approval as {run}"

@@ -1,1 +1,1 @@
-"""How agents get in: the Python API and its decorator, the coding agents' hook, MCP and HTTP."""
+"""How agents get in: the Python API and its decorator, the coding agents' hook, MCP, `gateway run`, HTTP, SMTP."""

@@ -100,7 +100,7 @@ class Call:
         return self.described(whole=False)
 
     def described(self, *, whole: bool) -> Json:
-        """`whole` adds the attributes that a method does not read. They are bound, and not for the approver's eyes."""
+        """The call as a payload. `whole` adds the attributes that a method does not read, which are not shown."""
         left_out = {name for name in self._function.not_shown if name in self._bound.arguments}
         payload: Json = {"function": self._function.name, "arguments": self.arguments}
         for part, captured, variables in self._surroundings():

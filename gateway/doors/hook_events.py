@@ -55,7 +55,7 @@ class Event:
         return GEMINI if self.name == GEMINI_CALL else CODEX if "turn_id" in self.fields else CLAUDE
 
     def answer(self, decision: Decision) -> Json:
-        """A decision as this agent reads it. It takes any other form for no objection."""
+        """A decision in the form that this agent expects. It would take any other form as leave to go on."""
         word, reason = "allow" if decision.allow else "deny", mask(decision.reason)
         # Of the hooks that give an input, the last to end wins. Without one here, any other hook's would run.
         key = "tool_input" if self.agent == GEMINI else "updatedInput"

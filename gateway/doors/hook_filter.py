@@ -38,7 +38,7 @@ class Only:
 
 
 def _is_among(wanted: str, words: set[str]) -> bool:
-    """The shell expands a word such as `pu?h`, so that is a pattern too."""
+    """Whether `wanted` matches a word. The shell expands a word such as `pu?h`, so each is a pattern too."""
     return any(fnmatchcase(word, wanted) or fnmatchcase(wanted, word) for word in words)
 
 

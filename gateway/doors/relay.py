@@ -29,7 +29,7 @@ _MOST_PAGES = 1000
 
 
 class Relay:
-    """Either side may speak the protocol with a handshake or the later one without, where news needs a `listen`."""
+    """Joins an MCP client to a server. Each may use the older handshake, or the newer protocol with `listen`."""
 
     def __init__(self, server: StdioServerParameters | str) -> None:
         warnings.filterwarnings("ignore", category=MCPDeprecationWarning)  # Older servers and clients need those parts.

@@ -260,7 +260,7 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
 
 
 def _same_action(context: Context, latest: Run, draft: Draft) -> Run | Draft | None:
-    """What a key leads to if its latest run is this very action, however it is worded and wherever it is asked from."""
+    """The run or draft that a key leads to, if its latest run is the same action but for summary and folder."""
     proposal, is_retry = draft.proposal, latest.frozen.proposal_sha256 in draft.proposal_digests
     is_moved = latest.frozen.effect_sha256 not in draft.effect_digests
     now = datetime.now(UTC)
@@ -340,7 +340,7 @@ def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
 
 
 def _draft_again(context: Context, run: Run, door: Binding | None = None) -> Draft:
-    """A run's plan as a draft. Unless `door` has news, what its door had bound is bound again."""
+    """A run's plan as a new draft. It takes the binding `door`, or else keeps what the run's door had bound."""
     proposal, files = proposed_again(context, run)
     if door:
         proposal = proposal.model_copy(update={"binding": door, "payload": proposal.payload | door.incidental})

@@ -88,7 +88,7 @@ def recover(context: Context, witnessed: Iterable[Event]) -> None:
 
 
 def mend(context: Context, run_id: str) -> Run:
-    """End a run that is not as far as it once was, or may not be, or whose action has run. Safe to repeat."""
+    """End a run that a restore has, or may have, rolled back, or whose action has already run. Safe to repeat."""
     store, folder = context.store, context.store.folder(run_id)
     heads = store.heads_of(run_id)  # First: the log can then be ahead of these, and never behind by a race.
     run = folder.read()

@@ -50,7 +50,7 @@ class Exhibit:
 
 
 def exhibits(files: Mapping[str, bytes], room: int | None) -> list[Exhibit]:
-    """`room` is for the files and the second copies of their pictures, if the mailbox has less than is usual."""
+    """How a request shows each file. `room` is the bytes for files and inline pictures, if the mailbox limits it."""
     texts = {name: text for name, content in files.items() if (text := text_of(content))}
     room, found = (room or _MAIL_BYTES) - sum(map(len, files.values())), []
     for number, (name, content) in enumerate(files.items()):

@@ -1,4 +1,4 @@
-"""What a request says of the things that its plan binds: a preview, a command's files, what changed, what is loose."""
+"""What a request says of the things that its plan binds: a preview, a command's files, changes, what is unbound."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -91,7 +91,7 @@ def frozen_files(folder: RunFolder, run: Run) -> dict[str, bytes]:
 
 
 def objections(say: Wording, background: Background) -> list[str]:
-    """The doubts that stand, but for the reader's own that this version is to meet."""
+    """A sentence for each standing doubt, except the reader's own that this revision was made to answer."""
     parent = background.parent[1] if background.parent else None
     end, asker = parent and parent.ending, parent and asker_of(parent)
     met = (end.by, end.words) if end and end.type == State.CHANGES_REQUESTED else None

@@ -56,7 +56,7 @@ class Graph:
             raise Unavailable(f"{_NAME} is limiting this mailbox, and asked for a pause until {stamp(until)}.")
 
     def _failure(self, response: requests.Response) -> GatewayError:
-        """Only a 4xx proves that nothing left. A 5xx can follow a delivery, and a 200 has followed none."""
+        """Only a 4xx proves that nothing left. A 5xx can follow a delivery, and a 200 has come without one."""
         if not 400 <= (status := response.status_code) < 500:
             return OutcomeUnknown(f"{_NAME} got the mail and gave no clear answer ({status}). Look in Sent.")
         try:

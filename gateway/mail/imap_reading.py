@@ -263,7 +263,7 @@ def _batches(waiting: list[_Waiting]) -> Iterator[list[_Waiting]]:
 
 
 def _overdue(mail: _Waiting) -> _Waiting:
-    """Date a mail that was fetched late just before its second, so it cannot pass for later than mail read first."""
+    """Backdate a mail that was fetched late by a moment, so it cannot outrank mail of the same second."""
     return replace(mail, arrived_at=mail.arrived_at - A_MOMENT)
 
 

@@ -16,7 +16,7 @@ ASIDE = "ASIDE"  # Our own label, for mail in a folder where replies do not usua
 NOTES = "NOTES"  # And for the folder in which the gateway leaves notes of its record.
 # In a cursor, by place: each mail or folder that the server would not give. It may hold a stop, so no request from
 # before its `arrived_at` starts. Its `detail` names it, and a `remedy` may say what to do.
-RECORD_FOLDER = "Approval gateway record"  # Its name.
+RECORD_FOLDER = "Approval gateway record"  # The folder or label for the record's notes.
 UNFETCHED = "unfetched"
 SHUT = "shut"  # In a cursor: the folders that are listed, and that the account was never allowed to open.
 

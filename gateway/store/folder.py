@@ -134,7 +134,7 @@ class RunFolder:
         return content
 
     def plan(self, run: Run) -> Plan:
-        """The plan with its secrets masked, so that whatever shows it cannot forget."""
+        """The plan with its secrets masked, so that no caller can forget to mask them."""
         return for_readers(self.exact_plan(run))
 
     def exact_plan(self, run: Run) -> Plan:

@@ -50,7 +50,7 @@ def _object(raw: bytes) -> jsontext.Json:
 
 
 def _message(document: jsontext.Json) -> Message:
-    """Keys that are not ours are dropped."""
+    """The message in a bridge's JSON. Unknown keys are dropped."""
     fields = {key: document[key] for key in _KEYS if document.get(key) is not None}
     given = [key for key in ("text", "reaction") if key in fields]
     if len(given) != 1 or not isinstance(content := fields[given[0]], str):

@@ -95,7 +95,7 @@ def body(plan: Plan) -> list[str] | None:
 
 
 def values(say: Wording, plan: Plan) -> list[str]:
-    """What decides the effect, besides a mail's body. Only what no chat could hold is cut."""
+    """A line for each value that decides the plan's effect, besides a mail's body. Only a huge one is cut here."""
     if plan.policy.action.is_mail:
         return [f"{row.name}: {', '.join(row.lines)}" for row in _mail_rows(say, plan)]
     call = [f"{method} {plan.prepared['url']}"] if (method := plan.policy.action.method) else []

@@ -65,7 +65,7 @@ class Agent(Local):
         return super().list(replace(filter, before=before, proposer=self.proposer, scopes=scopes))
 
     def may_finish(self, name: str, *, is_report: bool) -> bool:
-        """Whether a job whose key was rotated may go on with this run: it began before, or is asked again for one."""
+        """Whether a rotated key may go on with this run: it predates the rotation, or renews one that does."""
         store, rotated_at = self.app.store, self.key.rotated_at or ""
         for run in store.readable(filter(None, [self._own(name)])):
             if run.ending and not is_report and datetime.now(UTC) - run.ending.at > _LAST_LOOK:

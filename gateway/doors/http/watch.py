@@ -15,10 +15,10 @@ _LOOK_ANYWAY = 30.0  # A look also notices what writes no file, such as an agent
 
 
 class Watch:
-    """On a run's log, and on the keys, so that a revoked one waits no longer."""
+    """Watches a run's log for a change, and the API keys too, so that revoking a key ends its wait."""
 
     def __init__(self, store: Store, run: str) -> None:
-        """Begin before the first look, so that no change falls between. With a short name, one more look makes up."""
+        """Call before reading the run, so as to miss no change. Given a short id, `changed` first returns at once."""
         self._store = store
         self._seen = self._stamps(run) if RUN_ID.fullmatch(run) else None
 

@@ -63,7 +63,7 @@ class Mark(StrEnum):
     # These come from the record alone.
     RESTORE = "restore"  # Each entry that was recovered.
     REVOKED = "revoked"  # An API key's digest.
-    ROTATED = "rotated"  # The same.
+    ROTATED = "rotated"  # The digest of an API key that was rotated.
     POLICY = "policy"  # The digest of the latest.
     PRUNED = "pruned"
 
