@@ -67,7 +67,7 @@ def changes_nothing(context: Context, turn: Turn, task: Task, outcome: TaskOutco
 
 def cancel(context: Context, turn: Turn, outcome: TaskOutcome) -> TaskOutcome:
     """Cancel the replaced draft. What the person is told comes from the run, not the model. Safe to repeat."""
-    say, run = Wording(context.settings), latest_run(context.store, outcome.replaces)
+    say = Wording(context.settings, run := latest_run(context.store, outcome.replaces))
     if run and run.state in UNCLAIMED:
         with suppress(WrongState):
             manage.cancel(context, run.id, turn.person or PROPOSER, one_line(turn.request, 200))
