@@ -79,7 +79,7 @@ class Imap:
                 _append(client, self._surveyor.quoted(sent), raw)
 
     def deposit(self, raw: bytes) -> None:
-        """One round trip where the server has LITERAL+, and else two."""
+        """Append a note to the record's folder, in one round trip where the server has LITERAL+, and else two."""
         if (layout := self._surveyor.layout).has_record_folder:
             with suppress(Unavailable), self._connection.use() as client:  # The folder or the connection may be gone.
                 _append(client, self._surveyor.quoted(layout.record_folder), raw)

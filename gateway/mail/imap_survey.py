@@ -28,7 +28,7 @@ class Survey:
 
 
 class Surveyor:
-    """It asks about the folders that it saw last time, together with the list. A folder that is new has no end."""
+    """Lists the folders, and asks for the highest UID of those that it saw last time. A new one is not in `ends`."""
 
     def __init__(self, settings: MailboxSettings, connection: Connection) -> None:
         self._settings, self._connection = settings, connection
