@@ -62,7 +62,7 @@ def of_function(function: Any, not_shown: Collection[str], receiver: object, sho
 
 def of_tool(name: str, tool: object, not_shown: Collection[str]) -> Binding:
     """The binding of what a framework calls for a tool. That is None if it does not say, as for a remote one."""
-    walk = _Walk(not_shown)
+    walk = _Walk(not_shown, binds_argv=False)  # A program that resumes a paused call is started with other arguments.
     if isinstance(tool, FunctionType):
         walk.function(tool, is_first=True)
         walk.defaults(tool)
@@ -85,10 +85,10 @@ def _binding(walk: "_Walk") -> Binding:
 
 
 class _Walk:
-    def __init__(self, not_shown: Collection[str]) -> None:
+    def __init__(self, not_shown: Collection[str], *, binds_argv: bool = True) -> None:
         self.found: dict[str, set[str]] = {}  # By name. Two modules may use one name.
         self.unbound: set[str] = set()
-        self._not_shown = not_shown
+        self._not_shown, self._binds_argv = not_shown, binds_argv
         self._seen: set[int] = set()
         self._inside = 0
         self._texts: set[str] = set()
@@ -153,7 +153,9 @@ class _Walk:
                 self.variable(name, value, within(written, name))
 
     def variable(self, name: str, value: object, written: Set[Place]) -> None:
-        if name not in self._not_shown:
+        if value is sys.argv and not self._binds_argv:
+            self.unbound.add(named("variable", name))
+        elif name not in self._not_shown:
             marked: list[object] = []
             state = self._state(value, written, (), marked)
             is_code = isinstance(value, FunctionType | type)
