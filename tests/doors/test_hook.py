@@ -108,7 +108,8 @@ def test_hook_that_hangs_denies_at_its_deadline(site):
 @pytest.mark.parametrize("arguments", [("--timeout", "soon"), ("--only", "push|rm"), ("--config", "missing.toml")])
 def test_error_does_not_let_the_call_through(site, arguments):
     decision, reason = hook(site, *arguments)
-    assert (decision, arguments[1] in reason, site.run_ids()) == ("deny", True, [])
+    assert (decision, site.run_ids()) == ("deny", [])
+    assert (arguments[1] in reason) == (arguments[0] != "--config"), "a model is not led to the config"
 
 
 def test_hook_that_cannot_print_a_decision_blocks_by_its_status(site):
