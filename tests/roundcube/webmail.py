@@ -78,7 +78,8 @@ class Webmail:
     def press(self, label, words=""):
         """`words` are typed after what the button wrote."""
         self._page.locator("#messagebody").get_by_role("link", name=label, exact=True).first.click()
-        self._page.click("#mailto-menu a.compose", force=True)
+        (compose := self._page.locator("#mailto-menu a.compose")).wait_for()  # The menu opens a moment later.
+        compose.dispatch_event("click")  # It is marked as disabled, and works.
         self._send(words, at_the_end=True)
 
     def _send(self, words, *, at_the_end=False):
