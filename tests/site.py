@@ -137,6 +137,14 @@ class Site:
         self._cleanup.callback(process.kill)
         return process
 
+    def lapsed(self, **fields):
+        """A run whose time is over, unnoticed. Its renewal gets the usual time, and does not lapse unsent."""
+        self.scope(expires_in="1s")
+        run_id = self.propose(**fields)
+        self.scope(expires_in=None)
+        time.sleep(1)
+        return run_id
+
     def mails(self, run_id, user=GABRIEL):
         """What `user` has received from the gateway about the run, oldest first."""
         return [mail for mail in self.bench.messages(user) if mail["X-Approval-Gateway"] == run_id]

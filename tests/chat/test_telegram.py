@@ -226,7 +226,7 @@ def test_blocked_duplicate_is_offered_no_yes_and_can_be_asked_for_again(site, ga
 
 
 def test_receipt_of_an_expiry_says_how_to_ask_again_and_that_works(site, gabriel):
-    site.propose(expires_in="1s")
+    site.propose(expires_in="2s")
     gabriel.say("hmm", quoting=gabriel.cards[0])
     eventually(lambda: site.poll() or "ask again" in "".join(gabriel.texts))
     gabriel.say("ask again")

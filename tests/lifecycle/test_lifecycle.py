@@ -238,8 +238,7 @@ def test_late_read_yes_is_not_renewed_if_taken_back_or_proposed_again(site):
 
 @pytest.mark.promise(4)
 def test_unanswered_request_expires_with_one_notice(site):
-    run = site.propose(expires_in="300ms")
-    sleep_past_expiry(site, run)
+    run = site.lapsed()
     site.poll()
     site.poll()
     assert site.result(run)["status"] == "expired"

@@ -97,8 +97,7 @@ def test_edit_between_approval_and_claim_is_caught_at_the_claim(site, target):
 
 @pytest.mark.promise(4)
 def test_yes_after_expiry_runs_nothing_and_does_not_carry_over(site):
-    run = site.propose(expires_in="300ms")
-    time.sleep(0.3)
+    run = site.lapsed()
     assert site.approve(run) == "expired"
     assert (site.refusals(run), site.state(site.run(run).successor), site.effects()) == (["expired"], "pending", [])
 

@@ -48,8 +48,7 @@ def test_send_it_now_does_not_shorten_a_hold_and_is_told_so(site):
 
 @pytest.mark.parametrize("is_noticed", [True, pytest.param(False, marks=slow)])
 def test_yes_to_an_expired_request_brings_one_new_request_and_starts_nothing(site, is_noticed):
-    run = site.propose(expires_in="300ms")
-    time.sleep(0.3)
+    run = site.lapsed()
     if is_noticed:
         site.poll()
     time.sleep(1)  # The server dates a mail to the second.

@@ -22,8 +22,7 @@ class Killed(BaseException):
 
 
 def expired(site, **fields):
-    run = site.propose(expires_in="400ms", **fields)
-    time.sleep(0.4)
+    run = site.lapsed(**fields)
     site.poll()
     return run
 
