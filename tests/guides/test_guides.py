@@ -140,7 +140,9 @@ def test_one_account(follow, bench, picture):
         model.will(mail(["Sofi"], "Nos vemos el jueves", body, scope="send_email", summary="Avisarle a Sofi"))
         send(compose(me, "gabriel+assistant@gmail.com", "Avisale a Sofi que nos vemos el jueves a las 10", ""))
         picture("one-account", say_dale("Nos vemos"))
-        assert "el jueves a las 10" in text_of(eventually(lambda: gmail.delivered_to(SOFI), 60)[0])
+        sent = eventually(lambda: gmail.delivered_to(SOFI), 60)[0]
+        assert (sent["From"].addresses[0].addr_spec, "el jueves a las 10" in text_of(sent)) == (me, True)
+        assert all(f'"address": "{me}"' in plan.read_text() for plan in reader.folder.glob("runs/*/plan.json"))
         service.interrupt()
         service.finish()
         reader.finish()

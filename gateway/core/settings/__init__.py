@@ -109,6 +109,12 @@ class Settings(Strict):
         """The mailbox's addresses that are also a person's own. Mail to them is mostly for that person."""
         return self.mailbox.addresses & {email for person in self.everyone for email in person.emails}
 
+    @property
+    def writes_from(self) -> str:
+        """The From of a plan's mail. A plus address in an approver's own account is only for the gateway's mail."""
+        mailbox = self.mailbox
+        return mailbox.login if not mailbox.username and mailbox.login in self.own_addresses else mailbox.address
+
     def person_at(self, address: str) -> Approver | None:
         return next((person for person in self.everyone if address in person.emails), None)
 

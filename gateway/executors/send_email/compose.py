@@ -30,7 +30,7 @@ def compose(fields: Json, files: Files, settings: Settings, store: Store) -> Out
     html, appearance, findings = _render(payload, mailbox.address)
     to, cc, bcc = (tuple(map(named, field)) for field in _each_once(payload.to, payload.cc, payload.bcc))
     mail = Outgoing(
-        sender=named(Party(address=mailbox.address, name=one_line(mailbox.name or ""))),
+        sender=named(Party(address=settings.writes_from, name=one_line(mailbox.name or ""))),
         to=to,
         cc=cc,
         bcc=bcc,
