@@ -47,17 +47,12 @@ def export(store: Store, target: Path, since: str | None, until: str | None, by:
     last, done = store.last_entry(), Export([], [], [], [], [])
     durable.make_folder(target)
     ended_since = since and _where_the_last_left_off(store, since)
-    for path in places.runs_in(store.root):
-        is_carried = (
-            places.is_within(path.name, None, since)
-            and places.ended_within(store.steps_of(path.name), ended_since, until)
-            if since
-            else False
-        )
-        if is_carried or places.is_within(path.name, since, until):
-            (done.still_open if any(run.is_open for run in store.readable([path.name])) else done.runs).append(
-                path.name
-            )
+    for run_id in (path.name for path in places.runs_in(store.root)):
+        is_earlier = since and places.is_within(run_id, None, since)
+        is_carried = is_earlier and places.ended_within(store.steps_of(run_id), ended_since, until)
+        if is_carried or places.is_within(run_id, since, until):
+            is_open = any(run.is_open for run in store.readable([run_id]))
+            (done.still_open if is_open else done.runs).append(run_id)
     _copy(store, done, target)
     # With the mark, Excel reads accents rightly.
     table = as_csv(listing_of_copy(target, Filter(details=True, limit=None))).encode("utf-8-sig", errors="replace")
@@ -107,8 +102,10 @@ def _copy(store: Store, done: Export, target: Path) -> None:
     for run in filter(None, (RunFolder(target / run_id).remains() for run_id in done.runs)):
         quoted |= _copy_digests(store, run, exported, target)
         quoted.update(*(contents.quoted_in(store.folder(run.id), file) for file in listings.own_mails(run)))
-        old += [run] * (run.terms.format < contents.MARKS_ITS_QUOTES)
-        done.with_secrets.extend([run.id] * contents.holds_a_secret(RunFolder(target / run.id)))
+        if run.terms.format < contents.MARKS_ITS_QUOTES:
+            old.append(run)
+        if contents.holds_a_secret(RunFolder(target / run.id)):
+            done.with_secrets.append(run.id)
     others = (path.name for path in places.runs_in(store.root) if old and path.name not in exported)
     done.quoted.extend(sorted((quoted | contents.quoted_unmarked(store, old, others)) - exported))
     for run, token in contents.tokens_in(store, [*target.glob("*/mail/*"), *target.glob(f"{SHARED}/*")]):

@@ -4,22 +4,19 @@ A folder that was moved here cannot be told from a backup that was put back, exc
 mailbox. Where the account takes no notes, a yes from before the folder came may be spent, so we ask again.
 """
 
-import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway.core.events import ENDINGS
 from gateway.core.jsontext import sha256
 from gateway.core.record import NEW_MACHINE
 from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.flow.ports import Context
+from gateway.flow.review import cancel_if_in
 from gateway.store.record import entries_in
 from gateway.store.runs import Store
-
-log = logging.getLogger(__name__)
 
 _NOTE = "arrival"
 
@@ -48,10 +45,7 @@ def end_if_yes_may_be_spent(context: Context, run: Run) -> None:
         return
     if note["had_no_notes"] or context.channels[0].refuses_notes():
         detail = "The runs folder is new on this machine, and the mailbox cannot say whether this had already run."
-        with context.store.folder(run.id).edit() as change:
-            if change.run.state is State.APPROVED:
-                change.record(ENDINGS[State.CANCELLED](by="gateway", reason=NEW_MACHINE, detail=detail))
-        log.warning("%s is %s. %s", run.id, change.run.state, detail)
+        cancel_if_in(context, run.id, {State.APPROVED}, NEW_MACHINE, detail)
 
 
 def _place(store: Store) -> str:

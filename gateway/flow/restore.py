@@ -16,7 +16,7 @@ from gateway.core.run import Run
 from gateway.core.states import UNCLAIMED, State
 from gateway.flow import machine
 from gateway.flow.ports import Context
-from gateway.flow.review import on_its_own
+from gateway.flow.review import cancel_if_in, on_its_own
 from gateway.store import pause
 from gateway.store.index.runs_table import Mark
 from gateway.store.record import entries_in
@@ -129,11 +129,7 @@ def already_ran(store: Store, run: Run) -> str | None:
 def _end_if_repeat(context: Context, run: Run) -> Run:
     if run.state not in UNCLAIMED or not (detail := already_ran(context.store, run)):
         return run
-    with context.store.folder(run.id).edit() as change:
-        if change.run.state in UNCLAIMED:
-            change.record(ENDINGS[State.CANCELLED](by="gateway", reason=ALREADY_RAN, detail=detail))
-    log.warning("%s is %s. %s", run.id, change.run.state, detail)
-    return change.run
+    return cancel_if_in(context, run.id, UNCLAIMED, ALREADY_RAN, detail)
 
 
 def _same_intention(store: Store, run: Run) -> set[str]:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -71,6 +71,15 @@ def review(context: Context, run_id: str) -> Run:
         if case and (fault := decide.standing_fault(case)):
             change.record(decide.called_off(case, fault))
             log.info("%s is %s: %s", run_id, change.run.state, fault.detail)
+    return change.run
+
+
+def cancel_if_in(context: Context, run_id: str, among: Container[State], reason: str, detail: str) -> Run:
+    """Cancel a run on the gateway's own account, unless it has meanwhile left these states."""
+    with context.store.folder(run_id).edit() as change:
+        if change.run.state in among:
+            change.record(events.ENDINGS[State.CANCELLED](by="gateway", reason=reason, detail=detail))
+    log.warning("%s is %s. %s", run_id, change.run.state, detail)
     return change.run
 
 
