@@ -1,6 +1,8 @@
 """What a request adds for a plan that is a mail: where it would go, what to watch for, and the mail itself."""
 
+import re
 from collections.abc import Iterator
+from html import escape, unescape
 from itertools import groupby
 
 from gateway.core import limits, whole_mail
@@ -19,14 +21,31 @@ _MOST_OF_A_KIND = 5
 _QUOTED_CHARS = 300
 _SHORT_HTML = 8000  # Characters.
 _ORIGINAL_BYTES = 2 * limits.MB  # Beside its own attachments, a larger one could make the request too large to send.
+_ATTRIBUTE = re.compile(r' ([a-z]+)="([^"]*)"')  # As the sanitiser writes every attribute.
+_TAG = re.compile(rf"<([a-z0-9]+)((?:{_ATTRIBUTE.pattern})*)>")
 
 
 def preview(say: Wording, plan: Plan, mail: Outgoing, background: Background) -> Json:
     return {
-        "mail": {"text": mail.text, "html": None if mail.html is None else spelled_out(mail.html)},
+        "mail": {"text": mail.text, "html": None if mail.html is None else spelled_out(_unloaded(mail.html))},
         "entries": rows(say, plan, mail),
         "lookalikes": [_lookalike(say, plan, mail, other) for other in background.lookalikes[:MOST_SHOWN]],
     }
+
+
+def _unloaded(html: str) -> str:
+    """Sanitised HTML with each image's address in place of the image.
+
+    SECURITY: a mail app fetches an image when the request is opened, before any yes. Its address can carry any words.
+    """
+
+    def written_out(tag: re.Match[str]) -> str:
+        given = {name: unescape(value) for name, value in _ATTRIBUTE.findall(tag[2])}
+        if tag[1] != "img" or "src" not in given:
+            return tag[0]
+        return escape(f"[🖼 {one_line(given.get('alt', ''), 100)} ({one_line(given['src'], _QUOTED_CHARS)})]")
+
+    return _TAG.sub(written_out, html)
 
 
 def is_short(mail: Outgoing) -> bool:

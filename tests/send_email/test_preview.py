@@ -16,6 +16,26 @@ def test_reply_all_to_a_preview_reaches_no_recipient(office, site):
     assert (preview["To"], preview["Cc"], preview["Reply-To"]) == (GABRIEL, None, f"Approvals <{GATEWAY}>")
 
 
+@pytest.mark.promise(9)
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"markdown": "Hi ![Our <logo>](https://site.example/a.png?salary=90&of=ana)"},
+        {"html": '<a href="https://a.example/<img src=" dir=">">Hi <IMG alt="Our <logo>" '
+         "src='https://site.example/a.png?salary=90&of=ana'></a>"},
+    ],
+)  # fmt: skip
+def test_opening_a_preview_sends_nothing_to_the_site_of_an_image(office, site, body):
+    run = office.propose(**body)
+    page = LexborHTMLParser(html_of(site.request(run)))
+    assert not page.css("[src]")
+    assert "[🖼 Our <logo> (https://site.example/a.png?salary=90&of=ana)]" in page.text()
+    site.reply(run)
+    site.poll()
+    (sent,) = site.bench.messages(SOFI)
+    assert LexborHTMLParser(html_of(sent)).css_first("img").attributes["src"].endswith("?salary=90&of=ana")
+
+
 def test_buttons_come_before_a_mail_that_gmail_might_clip(office, site):
     html = html_of(site.request(office.propose(text="A line.\n" * 200)))
     assert html.index("mailto:") < html.index("A line.")
