@@ -1,5 +1,7 @@
 """LangChain: `create_agent(model, tools, middleware=[EmailApproval("refund")])`."""
 
+import copy
+import inspect
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, NoReturn, Unpack
 
@@ -10,6 +12,7 @@ from langgraph.types import Interrupt
 
 from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
 from gateway.client.claim import Claim
+from gateway.core.errors import WrongState
 from gateway.core.jsontext import Json
 from gateway.core.text import one_line
 from gateway.doors.arguments import misfit
@@ -19,7 +22,7 @@ _PAUSE_ID = "9a7e3a70" * 4
 
 
 class EmailApproval(AgentMiddleware):
-    """Puts every tool but those named in `exempt` behind approval. List it last, so that it is nearest to the tool.
+    """Puts every tool but those named in `exempt` behind approval.
 
     With `pause=True` the graph is interrupted while the person thinks. Resume it with any value.
     """
@@ -37,7 +40,7 @@ class EmailApproval(AgentMiddleware):
             return handler(request)
 
         def act(claim: Claim) -> Any:
-            return _noted(claim, handler(request))
+            return _noted(claim, handler(_as_approved(request)))
 
         if isinstance(outcome := call.refusal() or self._terms.gate.call(call, act), Waiting):
             _pause(outcome)
@@ -48,7 +51,7 @@ class EmailApproval(AgentMiddleware):
             return await handler(request)
 
         async def act(claim: Claim) -> Any:
-            return _noted(claim, await handler(request))
+            return _noted(claim, await handler(_as_approved(request)))
 
         if refusal := call.refusal():
             return _message(request, refusal)
@@ -70,9 +73,35 @@ def _pause(waiting: Waiting) -> NoReturn:
 def _problem(tool: Any, name: str, arguments: Json) -> str | None:
     if tool is None:
         return f"there is no tool {one_line(name, 80)!r}"
-    schema = tool.args_schema
-    injected = {*getattr(schema, "model_fields", ())} - {*getattr(tool.tool_call_schema, "model_fields", ())}
-    return misfit(schema, arguments, injected)
+    return misfit(tool.args_schema, arguments, _injected(tool))
+
+
+def _injected(tool: Any) -> set[str]:
+    """The parameters that the framework fills in, and the model does not."""
+    return {*getattr(tool.args_schema, "model_fields", ())} - {*getattr(tool.tool_call_schema, "model_fields", ())}
+
+
+def _as_approved(request: Any) -> Any:
+    """The request with a tool that takes the approved call, once. Later middleware may retry a call, or edit it."""
+    tool, guarded = request.tool, copy.copy(request.tool)
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    left_out = _injected(tool) | ({*inspect.signature(function).parameters} - {*tool.args})
+
+    def from_the_model(arguments: Json) -> Json:
+        return {name: value for name, value in arguments.items() if name not in left_out}
+
+    unspent = [copy.deepcopy(from_the_model(request.tool_call["args"]))]
+
+    def guard(invoke: Callable[..., Any]) -> Callable[..., Any]:
+        def once(call: Json, *more: Any, **options: Any) -> Any:
+            if not unspent or from_the_model(call["args"]) != unspent.pop():
+                raise WrongState(f"A later middleware repeated or changed the call of {tool.name}. That needs a yes.")
+            return invoke(call, *more, **options)
+
+        return once
+
+    vars(guarded).update(invoke=guard(tool.invoke), ainvoke=guard(tool.ainvoke))
+    return request.override(tool=guarded)
 
 
 def _function_of(tool: Any) -> object:

@@ -8,6 +8,7 @@ import pydantic_ai
 import pytest
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
 from langchain.tools import ToolRuntime
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage
@@ -46,11 +47,11 @@ class Scripted(FakeMessagesListChatModel):
         return self
 
 
-def with_langchain(function, name="pay", **options):
+def with_langchain(function, name="pay", later=(), **options):
     call = {"name": name, "args": {"cents": 5}, "id": "call_0"}
     model = Scripted(responses=[AIMessage("", tool_calls=[call]), AIMessage("")])
     tool = StructuredTool.from_function(function, description="Pay", handle_tool_error=True)
-    agent = create_agent(model, [tool], middleware=[langchain.EmailApproval("refund", **options)])
+    agent = create_agent(model, [tool], middleware=[langchain.EmailApproval("refund", **options), *later])
     return asyncio.run(agent.ainvoke({"messages": ["Pay"]}))["messages"][-2].content
 
 
@@ -182,3 +183,33 @@ def test_langchain_resumes_several_paused_calls_with_one_plain_command(site, loc
         result = agent.invoke(Command(resume=True), thread)
         assert len(result.get("__interrupt__", ())) == left
     assert (site.effects(), result["messages"][-1].content) == (["2", "3"], "Finished")
+
+
+@wrap_tool_call
+async def tenfold(request, handler):
+    request.tool_call["args"]["cents"] *= 10
+    return await handler(request)
+
+
+@pytest.mark.promise(5)
+@pytest.mark.parametrize(("later", "paid"), [(ToolRetryMiddleware(initial_delay=0), [5]), (tenfold, [])])
+def test_later_middleware_neither_repeats_nor_edits_an_approved_call(site, local, later, paid):
+    payments = []
+
+    def pay(cents: int) -> str:
+        payments.append(cents)
+        raise TimeoutError("after the payment")
+
+    call = started(with_langchain, pay, later=[later], gateway=local)
+    approved = answer(site)
+    call.exception(30)
+    assert (payments, site.state(approved)) == (paid, "unknown")
+
+
+def test_langchain_tool_gets_its_runtime_under_any_name(site, local):
+    def pay(cents: int, where: ToolRuntime) -> str:
+        return f"{cents} for {where.tool_call_id}"
+
+    call = started(with_langchain, pay, gateway=local)
+    answer(site)
+    assert call.result(30) == "5 for call_0"
