@@ -23,7 +23,7 @@ from gateway.core.text import one_line
 from gateway.doors import values
 from gateway.doors.bound_function import of_function
 from gateway.doors.captured import Captured, attributes_of, closure_of, rebound_by, written_in_closure
-from gateway.doors.reads import only, read_by
+from gateway.doors.reads import kept_up_by, only, read_by
 
 
 class Function:
@@ -33,7 +33,8 @@ class Function:
         self.name = f"{_module_of(function)}.{function.__qualname__}"
         owner, first = function.__qualname__.rpartition(".")[0], next(iter(self.signature.parameters), None)
         self.receiver = first if owner and not owner.endswith("<locals>") and first in ("self", "cls") else None
-        self.closure = Captured(closure_of(function), {*not_shown, *rebound_by(function)}, written_in_closure(function))
+        written = written_in_closure(function)
+        self.closure = Captured(closure_of(function), {*not_shown, *rebound_by(function)}, written, written)
         self._objects: dict[int, Captured] = {}
         known = {*self.signature.parameters, *function.__code__.co_freevars}
         if not self.receiver and (
@@ -43,7 +44,7 @@ class Function:
 
     def attributes(self, owner: object) -> Captured:
         if (captured := self._objects.get(id(owner))) is None:
-            captured = Captured(attributes_of(owner), self.not_shown, written=set())
+            captured = Captured(attributes_of(owner), self.not_shown, set(), kept_up_by(self.function, owner))
             with suppress(TypeError):  # It has slots, and none for a weak reference.
                 weakref.finalize(owner, self._objects.pop, id(owner), None)
                 self._objects[id(owner)] = captured

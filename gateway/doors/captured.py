@@ -36,9 +36,11 @@ _LONGEST = 4000  # Bytes of one variable. More is shown as a digest.
 class Captured:
     """Made when the variables are first seen: at decoration, or at an object's first call."""
 
-    def __init__(self, variables: Json, not_shown: Collection[str], written: set[Place]) -> None:
-        # A container that starts empty is where a function keeps its log or its cache. It changes with every call.
-        self.left_out = {name for name, value in variables.items() if _is_empty(value)} | {*not_shown}
+    def __init__(self, variables: Json, not_shown: Collection[str], written: set[Place], own: set[Place]) -> None:
+        """`own` are the places that the function adds to. Of those, `written` are shown as they began."""
+        self._began_empty = {name for name, value in variables.items() if _is_empty(value)}
+        # What starts empty and is filled by the function itself is its log or its cache, and changes with every call.
+        self.left_out = (self._began_empty & {place[0] for place in own}) | {*not_shown}
         self._written = {place for place in written if place[0] not in self.left_out}
         self._at_first = self._as_they_are(variables)
         self._first = self.shown(variables)
@@ -51,7 +53,8 @@ class Captured:
         return {name for name, value in shown.items() if value != self._first.get(name) or "<secret " in str(value)}
 
     def _as_they_are(self, variables: Json) -> Json:
-        return {name: _shown(value, name) for name, value in variables.items() if name not in self.left_out}
+        unseen = self.left_out | {name for name in self._began_empty if _is_empty(variables.get(name))}
+        return {name: _shown(value, name) for name, value in variables.items() if name not in unseen}
 
 
 def closure_of(function: Callable[..., Any]) -> Json:

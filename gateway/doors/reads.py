@@ -6,13 +6,23 @@ from collections.abc import Iterator, Set
 from types import CodeType, FunctionType
 from typing import Any
 
-from gateway.doors.writes import Place, within
+from gateway.doors.writes import Place, within, written_by
 
 
 def read_by(method: Any, owner: object) -> set[Place]:
     """The places in `owner` that a method names, such as ("config", "account")."""
+    return {place for _, places in _uses(method, owner) for place in places}
+
+
+def kept_up_by(method: Any, owner: object) -> set[Place]:
+    """The places in `owner` that a method adds to, such as its log."""
+    written = (place for code, _ in _uses(method, owner) for place in written_by(code))
+    return {place[1:] for place in written if place[0] in ("self", "cls") and place[1:]}
+
+
+def _uses(method: Any, owner: object) -> Iterator[tuple[CodeType, set[Place]]]:
+    """The code of a method and of all that it uses, each with the places in `owner` that it names."""
     classes = (owner if isinstance(owner, type) else type(owner)).__mro__
-    places: set[Place] = set()
     todo, seen = [(method, True)], set()
     while todo:
         function, is_method = todo.pop()
@@ -22,13 +32,12 @@ def read_by(method: Any, owner: object) -> set[Place]:
         code = function.__code__
         names = _names(code)
         found = set(_chains(code, {*code.co_varnames[: 1 if is_method else code.co_argcount]}))
-        places |= found - {()}
+        yield code, found - {()}
         for name in {place[0] for place in found if place} | (names if "super" in names else set()):
             members = (vars(kind)[name] for kind in classes if name in vars(kind))
             todo += [(_function_of(member), True) for member in members]
         if is_method and () in found:  # It hands the whole object to something.
             todo += [(function.__globals__.get(name), False) for name in names]
-    return places
 
 
 def only(shown: Any, places: Set[Place]) -> Any:

@@ -363,6 +363,42 @@ def test_what_a_function_sends_and_empties_is_not_taken_for_bookkeeping(site, lo
     assert asked(flush) != run
 
 
+@pytest.mark.promise(1)
+@pytest.mark.parametrize("shape", ["closure", "object"])
+def test_list_that_starts_empty_and_is_filled_elsewhere_is_shown_and_bound(site, local, shape):
+    doomed, deleted = [], []
+
+    class Bin:
+        def __init__(self):
+            self.doomed, self.deleted = doomed, deleted
+
+        def mark(self, name):
+            self.doomed.append(name)
+
+        def note(self):
+            self.deleted.extend(self.doomed)
+
+        @requires_approval("refund", timeout=0, gateway=local)
+        def purge(self):
+            self.note()
+
+    @requires_approval("refund", timeout=0, gateway=local)
+    def purge():
+        deleted.extend(doomed)
+
+    call = purge if shape == "closure" else Bin().purge
+    first = asked(call)
+    answer(site)
+    doomed.append("exports")
+    with pytest.raises((gateway.StillOpen, gateway.Tampered)):
+        call()
+    assert (deleted, "claimed" in site.run(first).last) == ([], False)
+    assert "exports" in text_of(site.request(asked(call)))
+    answer(site)
+    call()
+    assert deleted == ["exports"]
+
+
 def test_call_goes_on_with_its_renewal_and_not_with_the_ending_before_it(site, local):
     pay = payer(local, "sandbox", key="k")
     local.cancel(first := asked(pay, 10))
