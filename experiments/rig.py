@@ -42,9 +42,13 @@ def timed(work: Callable[[], object]) -> float:
 
 
 @contextmanager
-def fresh_site() -> Iterator[Site]:
+def fresh_site(*more_users: str) -> Iterator[Site]:
     os.environ["GATEWAY_PASSWORD"] = PASSWORD
-    with MailBench() as bench, tempfile.TemporaryDirectory() as folder, Site(bench, Path(folder) / "site") as site:
+    with (
+        MailBench(more_users=more_users) as bench,
+        tempfile.TemporaryDirectory() as folder,
+        Site(bench, Path(folder) / "site") as site,
+    ):
         if not bench.is_dovecot:
             raise SystemExit("This needs Dovecot. Install dovecot-imapd.")
         site.configure(max_requests_per_hour=1_000_000)

@@ -8,14 +8,31 @@ import os
 import pkgutil
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import tomli_w
 
 import gateway.cli
+from tests.bench.bench import reserve_ports
+from tests.site import Site
 
 LOG = "services.log"
 _PARTS = ("assistant", "channels", "executors", "mail")
-_LIBRARIES = ("apscheduler.schedulers.background", "apscheduler.triggers.interval", "dns.resolver", "httpcore", "httpx")
+_LIBRARIES = (
+    "apscheduler.schedulers.background",
+    "apscheduler.triggers.interval",
+    "dns.resolver",
+    "httpcore",
+    "httpx",
+    "uvicorn.lifespan.on",
+    "uvicorn.loops.auto",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
+    "anyio._backends._asyncio",
+)
 
 _forks = multiprocessing.get_context("forkserver")
 
@@ -25,12 +42,29 @@ def _modules(part: str) -> list[str]:
 
 
 _ours = [name for part in _PARTS for name in _modules(part)]
-_forks.set_forkserver_preload(["experiments.traffic", "gateway.cli.serve", *_ours, *_LIBRARIES])
+_forks.set_forkserver_preload(["experiments.audit", "gateway.cli.serve", "gateway.doors.smtp", *_ours, *_LIBRARIES])
+
+
+class Ports(NamedTuple):
+    """Those of one service, and of each that takes its place."""
+
+    smtp: int
+    bridge: int
+
+
+@contextmanager
+def two_sets_of_ports() -> Iterator[list[Ports]]:
+    with ExitStack() as stack:
+        yield [Ports(*reserve_ports(2, stack)) for _ in range(2)]
 
 
 class Service:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._process = folder, _forks.Process(target=_serve, args=(folder,), daemon=True)
+    """Two services cannot share a port, so each has a config file of its own that differs in nothing else."""
+
+    def __init__(self, site: Site, ports: Ports) -> None:
+        own = {name: site.config[name] | {"listen": port} for name, port in ports._asdict().items()}
+        (config := site.folder / f"gateway-{ports.smtp}.toml").write_text(tomli_w.dumps(site.config | own))
+        self._folder, self._process = site.folder, _forks.Process(target=_serve, args=(config,), daemon=True)
         self._process.start()
 
     def kill(self) -> set[str]:
@@ -55,8 +89,8 @@ class Service:
         self._process.join()
 
 
-def _serve(folder: Path) -> None:
-    os.chdir(folder)
+def _serve(config: Path) -> None:
+    os.chdir(config.parent)
     os.dup2(os.open(LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), sys.stderr.fileno())
-    sys.argv = ["gateway", "serve"]
+    sys.argv = ["gateway", "serve", "--config", config.name]
     gateway.cli.main()

@@ -6,20 +6,18 @@ import random
 import shutil
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from experiments.audit import UNFINISHED, Audit
 from experiments.rig import fresh_site
-from experiments.services import LOG, Service
-from experiments.traffic import Traffic, traffic
-from gateway.core import events
-from gateway.core.run import Run
-from gateway.core.states import State
+from experiments.services import LOG, Ports, Service, two_sets_of_ports
+from experiments.traffic import MORE_USERS, Traffic, flowing
 from tests.chat.telegram import Telegram
-from tests.site import SOFI, Site, eventually
+from tests.site import Site, eventually
 
-_UNFINISHED = "state = 'running' OR coalesce(act_at, tell_at) NOTNULL"
 # What a service was doing, by the end of the path of a lock that it held.
 _WORK = {
     "reading or claiming": "/locks/inbox",
@@ -38,80 +36,44 @@ def main() -> int:
     )
     options = parser.parse_args()
     logging.getLogger("mail.log").disabled = True  # The SMTP server would report each kill in mid-handshake.
-    with fresh_site() as site, Telegram() as telegram:
-        faults = ["The soak itself broke off."]
+    with fresh_site(*MORE_USERS) as site, Telegram() as telegram, two_sets_of_ports() as ports:
+        print(f"The site is in {site.folder}.", flush=True)
+        traffic = Traffic(site, random.Random(options.seed), telegram, ports)
+        audit, faults = Audit(site, traffic), ["The soak itself broke off."]
         try:
-            faults = audit(site, under_fire(site, telegram, options.kills, options.pause, random.Random(options.seed)))
+            under_fire(site, traffic, audit, ports, options)
+            faults = audit.at_the_end()
         finally:
             if faults:
                 kept = shutil.copytree(site.folder, Path(tempfile.mkdtemp(prefix="soak-")) / "site")
                 print(*faults, f"The site is kept in {kept}, with the services' output in {LOG}.", sep="\n")
     if not faults:
-        print(
-            "No effect twice, none without its yes or over a stop, no reply lost, no run stuck; `verify --all` passes."
-        )
+        print("No effect twice, none without its yes or over a stop, no reply lost or leaked, no run stuck.")
+        print("`verify --all` passes.")
     return int(bool(faults))
 
 
-def under_fire(site: Site, telegram: Telegram, kills: int, pause: float, dice: random.Random) -> Traffic:
-    doing, began = Counter[str](), time.monotonic()
-    with traffic(site, random.Random(dice.random()), telegram) as people:
-        services = [Service(site.folder), Service(site.folder)]
-        for number in range(1, kills + 1):
-            time.sleep(dice.expovariate(1 / pause))
-            held = services.pop(dice.randrange(2)).kill()
-            services.append(Service(site.folder))
-            found = [work for work, end in _WORK.items() if any(path.endswith(end) for path in held)]
-            doing.update([*found, "at any of these"] if found else [])
-            if number % 100 == 0 or number == kills:
-                print(f"{number:,} kills, {len(people.cases):,} runs, {time.monotonic() - began:.0f} s", flush=True)
-    with suppress(AssertionError):  # The audit names them.
-        eventually(lambda: not site.indexed(_UNFINISHED), 120)
-    for service in services:
-        service.stop()
+def under_fire(site: Site, traffic: Traffic, audit: Audit, ports: Sequence[Ports], options: argparse.Namespace) -> None:
+    """Every hundred kills it prints what looks wrong so far, so that a long soak can be ended early."""
+    dice, doing, began = random.Random(f"kills {options.seed}"), Counter[str](), time.monotonic()
+    services = {own: Service(site, own) for own in ports}
+    try:
+        with flowing(traffic):
+            for number in range(1, options.kills + 1):
+                time.sleep(dice.expovariate(1 / options.pause))
+                held = services[own := dice.choice(ports)].kill()
+                services[own] = Service(site, own)
+                found = [work for work, end in _WORK.items() if any(path.endswith(end) for path in held)]
+                doing.update([*found, "at any of these"] if found else [])
+                if number % 100 == 0 or number == options.kills:
+                    progress = f"{number:,} kills, {len(traffic.moves.cases):,} runs, {time.monotonic() - began:.0f} s"
+                    print(progress, *audit.so_far(), sep="\n  Suspect: ", flush=True)
+        with suppress(AssertionError):  # The audit names them.
+            eventually(lambda: not site.indexed(UNFINISHED), 120)
+    finally:
+        for service in services.values():
+            service.stop()
     print("The killed were:", ", ".join(f"{work} {doing[work]:,}" for work in [*_WORK, "at any of these"]))
-    return people
-
-
-def audit(site: Site, people: Traffic) -> list[str]:
-    effects = Counter(site.effects() + [mail["X-Approval-Gateway"] for mail in site.bench.messages(SOFI)])
-    runs = {run_id: site.run(run_id) for run_id in site.run_ids()}
-    told_which = {key.rpartition(":")[2] for run in runs.values() for key in run.notices if key.startswith("which:")}
-    faults = [f"{run_id} was never proposed" for run_id in (runs.keys() | effects.keys()) - people.cases.keys()]
-    faults += [f"{run_id} still owes a step or a notice" for run_id in site.indexed(_UNFINISHED)]
-    endings, shown = defaultdict[str, Counter[str]](Counter), set()
-    for case in people.cases.values():
-        run = runs[case.run_id]
-        story = f"{case.kind}: {[one.words for one in case.said]}"
-        faults += [f"{run.id} {fault} [{story}]" for fault in case.faults(run, effects[run.id], told_which)]
-        endings[case.kind][run.state.value] += 1
-        if _was_held_back(run) and not case.may_run if _never_runs(case.kind) else run.state is State.DONE:
-            shown.add(case.kind)
-    for kind in people.kinds:
-        print(f"  {kind}:", ", ".join(f"{count:,} {state}" for state, count in endings[kind].most_common()))
-        if kind not in shown:
-            faults.append(f"No run of the kind '{kind}' was {'held back after a yes' if _never_runs(kind) else 'done'}")
-    said = [(one, runs[case.run_id]) for case in people.cases.values() for one in case.said]
-    print(
-        f"{len(runs):,} runs and {len(said):,} replies: {sum(bool(one.card) for one, _ in said):,} in the chat, "
-        f"{sum(one.is_on_a_lost_card(run) for one, run in said)} of those on a card that a kill kept from the log. "
-        f"For that, {sum(bool(case.asked_again) for case in people.cases.values())} runs needed a second yes."
-    )
-    if late := sum(case.is_late for case in people.cases.values()):
-        print(f"{late} stops came after their plan's time, on a busy machine. Either ending is right for those.")
-    if "Traceback" in (site.folder / LOG).read_text():
-        faults.append("A service logged a traceback")
-    if (verified := site.cli("verify", "--all")).returncode:
-        faults.append(f"verify --all failed: {verified.stdout[-2000:]}{verified.stderr}")
-    return faults
-
-
-def _never_runs(kind: str) -> bool:
-    return kind.startswith(("stop", "one yes"))
-
-
-def _was_held_back(run: Run) -> bool:
-    return "claimed" not in run.last and any(one.verdict == "approve" for one in run.of_type(events.ReplyAccepted))
 
 
 if __name__ == "__main__":

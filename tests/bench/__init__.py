@@ -4,8 +4,8 @@
         bench.send(compose(GATEWAY, "ana@example.com", "Deploy?", "Yes or no."), GATEWAY)
         bench.reply(bench.wait_for("ana@example.com", lambda mail: True), "approve", "ana@example.com")
 
-Every address in `USERS` logs in with `PASSWORD` and has INBOX, Sent, Junk and Drafts. Mail whose From is the
-logged-in user is DKIM-signed and stamped `dmarc=pass` by `AUTHSERV_ID`; any other mail is stamped `dmarc=fail`.
+Every address in `USERS` or `more_users` logs in with `PASSWORD` and has INBOX, Sent, Junk and Drafts. Mail whose From
+is the logged-in user is DKIM-signed and stamped `dmarc=pass` by `AUTHSERV_ID`; any other mail is stamped `dmarc=fail`.
 
 Where it listens, on `HOST`
     imaps_port, smtps_port      implicit TLS, under the authority in `ca_file`

@@ -26,8 +26,8 @@ from tests.bench.smtp import SmtpFaults, Submission
 class MailBench:
     """Use as `with MailBench() as bench:`; everything it starts or writes goes away on exit."""
 
-    def __init__(self, *, dovecot=bool(DOVECOT)):
-        self.is_dovecot = dovecot
+    def __init__(self, *, dovecot=bool(DOVECOT), more_users=()):
+        self.is_dovecot, self.users = dovecot, (*USERS, *more_users)
         self.accepted = []
         self.faults = SmtpFaults()
         self.dkim_key = DkimKey()
@@ -42,7 +42,7 @@ class MailBench:
             self.ca_file = self.root / "ca.pem"
             tls, loop = self._issue_certificate(), stack.enter_context(BackgroundLoop())
 
-            self.imap_port, self.imaps_port = _reserve_ports(2, stack)
+            self.imap_port, self.imaps_port = reserve_ports(2, stack)
             self._store = self._open_store(loop, tls)
             stack.callback(self._store.stop)
             self._store.start()
@@ -52,7 +52,7 @@ class MailBench:
             self.smtp_port = loop.run(smtp.listen(implicit_tls=False))
             self.smtps_port = loop.run(smtp.listen(implicit_tls=True))
 
-            records = {f"bench._domainkey.{user.partition('@')[2]}": self.dkim_key.record for user in USERS}
+            records = {f"bench._domainkey.{user.partition('@')[2]}": self.dkim_key.record for user in self.users}
             self.dns = stack.enter_context(KeyServer(records))
             self.dns_port = self.dns.port
             self._running = stack.pop_all()
@@ -134,10 +134,10 @@ class MailBench:
 
     def _open_store(self, loop, tls):
         if self.is_dovecot:
-            return Dovecot(self.root, self.imap_port, self.imaps_port)
+            return Dovecot(self.root, self.imap_port, self.imaps_port, self.users)
         from tests.bench.fallback import Pymap  # slow to import
 
-        return Pymap(loop, tls, self.imap_port, self.imaps_port)
+        return Pymap(loop, tls, self.imap_port, self.imaps_port, self.users)
 
     def _issue_certificate(self):
         authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -148,7 +148,7 @@ class MailBench:
         return context
 
 
-def _reserve_ports(count, stack):
+def reserve_ports(count, stack):
     """On Linux a bound socket keeps its port from parallel tests, even during an outage, yet lets our server listen."""
     holders = [stack.enter_context(socket.socket()) for _ in range(count)]
     for holder in holders:

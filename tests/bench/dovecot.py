@@ -10,7 +10,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from tests.bench.accounts import FOLDERS, HOST, PASSWORD, USERS
+from tests.bench.accounts import FOLDERS, HOST, PASSWORD
 from tests.bench.dovecot_config import configuration
 from tests.bench.messages import filler
 from tests.bench.programs import DOVECOT
@@ -21,8 +21,8 @@ _TETHER = '("$0" -F -c "$1"; kill -KILL 0) & read -r _; kill -KILL 0'
 
 
 class Dovecot:
-    def __init__(self, root, imap_port, imaps_port):
-        self._root, self._ports, self._process = root, (imap_port, imaps_port), None
+    def __init__(self, root, imap_port, imaps_port, users):
+        self._root, self._ports, self._users, self._process = root, (imap_port, imaps_port), users, None
         self._serial = itertools.count(int(time.time()) + 1_000_000)
         as_root = os.geteuid() == 0  # Dovecot refuses to handle mail or logins as root.
         self._owner = owner = pwd.getpwnam("nobody") if as_root else pwd.getpwuid(os.geteuid())
@@ -38,9 +38,9 @@ class Dovecot:
             internal_group="dovecot" if as_root else grp.getgrgid(owner.pw_gid).gr_name,
         )
         (root / "dovecot.conf").write_text(config)
-        (root / "passwd").write_text("".join(f"{user}:{{PLAIN}}{PASSWORD}::::::nodelay=y\n" for user in USERS))
+        (root / "passwd").write_text("".join(f"{user}:{{PLAIN}}{PASSWORD}::::::nodelay=y\n" for user in users))
         (root / "passwd").chmod(0o644)
-        for user, folder, part in itertools.product(USERS, FOLDERS, ("tmp", "new", "cur")):
+        for user, folder, part in itertools.product(users, FOLDERS, ("tmp", "new", "cur")):
             (self._maildir(user, folder) / part).mkdir(parents=True)
         for path in (root / "mail", *(root / "mail").rglob("*")):
             self._hand_over(path)
@@ -85,7 +85,7 @@ class Dovecot:
                 return [paths[name].read_bytes() for name in sorted(paths, key=_arrival)]
 
     def empty(self):
-        for user in USERS:
+        for user in self._users:
             standard = [self._maildir(user, folder) for folder in FOLDERS]
             for extra in set(standard[0].glob(".*")) - set(standard):
                 shutil.rmtree(extra, ignore_errors=True)

@@ -5,7 +5,7 @@ import functools
 from pymap.parsing.specials import FetchRequirement
 
 from gateway.demo.imap import MemoryImap
-from tests.bench.accounts import FOLDERS, PASSWORD, USERS
+from tests.bench.accounts import FOLDERS, PASSWORD
 from tests.bench.messages import filler
 
 
@@ -18,9 +18,10 @@ def _on_the_loop(method):
 
 
 class Pymap:
-    def __init__(self, loop, tls, imap_port, imaps_port):
+    def __init__(self, loop, tls, imap_port, imaps_port, users):
+        self._users = users
         self._loop, self._ports, self._is_up = loop, (imap_port, imaps_port), False
-        self._server = MemoryImap(USERS, PASSWORD, tls)
+        self._server = MemoryImap(users, PASSWORD, tls)
         self.empty()
 
     @_on_the_loop
@@ -56,7 +57,7 @@ class Pymap:
 
     @_on_the_loop
     async def empty(self):
-        for user in USERS:
+        for user in self._users:
             folders = self._server.folders(user)
             names = {entry.name for entry in (await folders.list_mailboxes()).list() if entry.exists}
             for name in names - set(FOLDERS):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from tests.bench.accounts import AUTHSERV_ID, HOST, PASSWORD, USERS
+from tests.bench.accounts import AUTHSERV_ID, HOST, PASSWORD
 from tests.bench.messages import addresses
 
 
@@ -40,7 +40,9 @@ class Submission:
     async def listen(self, *, implicit_tls):
         def session():
             starttls = None if implicit_tls else self._tls
-            return SMTP(self, hostname=AUTHSERV_ID, tls_context=starttls, authenticator=_log_in, auth_require_tls=False)
+            return SMTP(
+                self, hostname=AUTHSERV_ID, tls_context=starttls, authenticator=self._log_in, auth_require_tls=False
+            )
 
         listener = await asyncio.get_running_loop().create_server(
             session, HOST, 0, ssl=self._tls if implicit_tls else None
@@ -60,7 +62,7 @@ class Submission:
         return "250 OK"
 
     async def handle_RCPT(self, _server, _session, envelope, address, _options):
-        if _owner(address) not in USERS or address.lower() in self._bench.faults.refused_recipients:
+        if _owner(address) not in self._bench.users or address.lower() in self._bench.faults.refused_recipients:
             return "550 5.1.1 Recipient refused"
         if address.lower() in self._bench.faults.full_mailboxes:
             self._bench.faults.put_off.append(address)
@@ -80,6 +82,11 @@ class Submission:
             server.transport.close()
         return "250 OK"
 
+    def _log_in(self, _server, _session, _envelope, _mechanism, login):
+        user = login.login.decode(errors="replace").lower()
+        valid = user in self._bench.users and login.password == PASSWORD.encode()
+        return AuthResult(success=valid, handled=False, auth_data=user if valid else None)
+
     def _stamp(self, raw, user, sender):
         authors = addresses(raw, "From")
         domain = authors[0].rpartition("@")[2] if authors else "invalid"
@@ -93,12 +100,6 @@ class Submission:
 def _owner(address):
     """A plus address is another name for its owner's mailbox."""
     return re.sub(r"\+.*@", "@", address.lower())
-
-
-def _log_in(_server, _session, _envelope, _mechanism, login):
-    user = login.login.decode(errors="replace").lower()
-    valid = user in USERS and login.password == PASSWORD.encode()
-    return AuthResult(success=valid, handled=False, auth_data=user if valid else None)
 
 
 def _without_our_results(raw):
