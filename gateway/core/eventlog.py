@@ -8,7 +8,7 @@ from operator import index
 from gateway.core.errors import Damaged
 from gateway.core.events import TYPES, Event
 from gateway.core.jsontext import dump, sha256
-from gateway.core.times import stamp
+from gateway.core.times import LONG_AGO, NEVER, stamp
 
 GENESIS = "0" * 64
 
@@ -60,7 +60,7 @@ def _parse(line: bytes) -> Event | None:
         event = TYPES.get(name := str(fields["type"]), Event)(**fields["data"])
         vars(event).update(type=name, seq=index(fields["seq"]), at=datetime.fromisoformat(fields["at"]))
         vars(event).update(prev=fields["prev"], more="more" in fields, line=line, hash=sha256(line))
-        return event
+        return event if LONG_AGO <= event.at <= NEVER else None  # A time without an offset raises TypeError.
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 

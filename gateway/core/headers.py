@@ -27,7 +27,7 @@ _END = re.compile(rb"(?:\A|\n)\r?\n")
 _NEXT_FIELD = re.compile(rb"\n(?![ \t])")
 _NAME = re.compile(rb"[!-9;-~]+")  # RFC 5322 section 3.6.8
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
-_ASIDE = re.compile(r'"(?:[^"\\]|\\.)*"|\([^()]*\)')
+_ASIDE = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|(?P<open>))|\([^()]*\)')  # A quote that stays open is read only once.
 _SIGNATURE = re.compile(r"(?:^|;)\s*b\s*=([^;]*)")
 _STILL_ENCODED = re.compile(r"approve_[a-z0-9]+%20[0-9a-f]+%5D", re.IGNORECASE)
 _DAEMONS = ("mailer-daemon@", "postmaster@")
@@ -104,7 +104,7 @@ class Headers:
 
     def _entries(self, name: str) -> list[str]:
         """Split an address list, without its quoted names and comments. "Pérez, Ana <…>" stays one entry."""
-        text = _ASIDE.sub(" ", ",".join(self.all(name))[:16_000])
+        text = _ASIDE.sub(lambda aside: " " if aside["open"] is None else aside[0], ",".join(self.all(name))[:16_000])
         return [entry for entry in re.split("[,;]", text) if "@" in entry]
 
 

@@ -57,7 +57,8 @@ def caption(text: str, secrets: Collection[str]) -> str:
         if secret in text:
             text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
         if text.endswith("…") and secret[:3] in text:
-            cuts = (at for at in range(len(text) - 3) if secret.startswith(text[at:-1]))
+            starts = range(max(0, len(text) - len(secret) - 1), len(text) - 3)
+            cuts = (at for at in starts if secret.startswith(text[at:-1]))
             text = f"{text[: next(cuts, -1)]}…"
     return str(Masker().value(text))
 

@@ -92,7 +92,8 @@ Witnessed = RunStep | KeyChange | PauseChange  # To lose one of these is to have
 
 
 def unwrapped(entry: Event) -> Event:
-    found = eventlog.salvage(entry.entry.encode()) if isinstance(entry, Recovered) else []
+    line = str(entry.data.get("entry", "")) if isinstance(entry, Recovered) else ""
+    found = eventlog.salvage(line.encode(errors="replace"))
     return found[0] if found else entry
 
 

@@ -64,11 +64,12 @@ def parse_address(text: str) -> str:
     named = _NAMED.fullmatch(text) if len(text) < 1000 else None
     local, _, domain = (named[1] if named else text).strip().lower().removeprefix("mailto:").rpartition("@")
     try:
-        address = f"{local}@{domain.encode('idna').decode()}"
+        address = f"{local}@{domain.encode('idna').decode()}" if len(domain) <= 254 else ""  # It takes quadratic time.
     except UnicodeError:
         address = ""
     if len(address) > 254 or "=?" in address or not _ADDRESS.fullmatch(address):
-        several = len(text) < 1000 and sum("@" in found for _, found in getaddresses([text])) > 1
+        is_shallow = len(text) < 1000 and text.count("(") + text.count(":") < 100  # `getaddresses` recurses into each.
+        several = is_shallow and sum("@" in found for _, found in getaddresses([text])) > 1
         problem = "holds several addresses; list them one by one" if several else "is not a mail address"
         raise ValueError(f"{text[:80]!r} {problem}")
     return address

@@ -24,6 +24,7 @@ from gateway.core.validation import parse_address
 FILE = "message.eml"
 
 _FIELD = re.compile(rb"[!-9;-~]+:.*\n(?:[ \t].*\n)*")
+_MOST_NESTED = 2 * limits.RECIPIENTS  # `getaddresses` recurses into each comment and group.
 _UNENCODED = ("7bit", "8bit", "binary")
 _ENCODINGS = ("base64", "quoted-printable")
 _ONCE = ("content-type", "content-transfer-encoding", "content-disposition")
@@ -97,8 +98,10 @@ def parties(headers: Headers, name: str) -> list[Party]:
     """Everyone whom a header names."""
     found = []
     for value in headers.all(name):
-        entries = [entry for entry in getaddresses([value.rstrip(", ")]) if entry[1]]
         try:
+            if value.count("(") + value.count(":") > _MOST_NESTED:
+                raise ValueError("it has too many comments or groups")
+            entries = [entry for entry in getaddresses([value.rstrip(", ")]) if entry[1]]
             if "@" in value and not entries:
                 raise ValueError("it is not a list of addresses")
             found += [Party(address=parse_address(address), name=one_line(decoded(who))) for who, address in entries]

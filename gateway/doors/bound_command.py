@@ -20,6 +20,9 @@ from gateway.executors.command import is_file, locate, scripts_in
 from gateway.executors.sources import is_script, sources
 
 _BETWEEN_WORDS = re.compile(r"""[\s;&|<>()`"'=,@]+|file://""")
+_SHELL_WORD = re.compile(r"""(?s)(?:[^ \t\r\n"'\\]|\\.|'[^']*+'?|"(?:[^"\\]|\\.)*+"?)++""")
+_LONGEST_PATH = 4096  # shlex takes quadratic time over a word.
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udfff]")
 _HOLDS_SECRETS = re.compile(r"(^|\.)env\b|^\.|^id_|\.(pem|key|tfvars|tfstate)$|kubeconfig", re.IGNORECASE)
 # These differ between two starts of one server, and decide nothing.
 _FLEETING = re.compile(
@@ -53,7 +56,7 @@ def of_command(command: Sequence[str], not_frozen: Collection[str] = ()) -> Bind
 def of_tool_call(call: Json) -> Binding:
     """For the hook: the session, the scripts that a shell command runs, and the commit."""
     here, text = Path(call["cwd"]), call["tool_input"].get("command")
-    command = ["sh", "-c", text] if isinstance(text, str) else []
+    command = ["sh", "-c", _NOT_IN_A_PATH.sub(" ", text)] if isinstance(text, str) else []
     digests, unbound = _files(_code(command, _folders(_words(command), here)), here)
     return _binding(digests | {"session": digest(str(call.get("session_id")))}, unbound, here)
 
@@ -99,7 +102,7 @@ def _words(command: Sequence[str]) -> list[str]:
     for part in command:
         found += [part, part.partition("=")[2], part[2:] if re.match(r"-\w", part) else ""]
         with suppress(ValueError):
-            found += shlex.split(part)
+            found += shlex.split(" ".join(word for word in _SHELL_WORD.findall(part) if len(word) <= _LONGEST_PATH))
         found += _BETWEEN_WORDS.split(part)
     return [word for word in dict.fromkeys(found) if word and "\0" not in word]
 

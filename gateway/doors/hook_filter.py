@@ -13,8 +13,12 @@ from gateway.doors.hook_events import Event
 _FOREIGN = re.compile(r"[|^$()\\,;&<>'\"`+{}]|[.:]\*")
 _EXPANDS = re.compile(r"[$`]|\\\n|<<|\{[^\s{}]*(,|\.\.)")
 _RUNS_TEXT = re.compile(r"(ba|da|z|k|c|tc|fi|pw)?sh|powershell|cmd|eval|iex|invoke-expression|source|xargs|alias")
-_SOURCES = re.compile(r"(^|[;&|({\n])\s*\.\s")
+_SOURCES = re.compile(r"(^|[;&|({\n])[^\S\n]*\.\s")
 _BETWEEN_WORDS = re.compile(r"""[\s;&|<>(){}\[\]"'=,!]+""")
+_OPERATORS = re.compile(r"[\s;&|<>()]+")
+_QUOTING = re.compile(r"""["'\\]""")
+_ONE_OF = re.compile(r"\[.[^\]]*\]+")  # As in `pus[h]`, `pus[^x]` and `pus[[:alpha:]]`.
+_MOST_BRACKETS = 100  # Each is compared with all that follows it.
 
 
 class Only:
@@ -46,13 +50,15 @@ def _words(command: object) -> set[str] | None:
     """The words of a command line, also those within quotes. None if it may run words that it does not show."""
     if not isinstance(command, str) or len(command) > limits.PREVIEW_BYTES:
         return None
-    if _EXPANDS.search(command) or _SOURCES.search(command):
+    if _EXPANDS.search(command) or _SOURCES.search(command) or command.count("[") > _MOST_BRACKETS:
         return None
     try:
         parts = shlex.split(command.casefold())
     except ValueError:
         return None
     words = {word for part in parts for word in (part, *_BETWEEN_WORDS.split(part)) if word}
+    # A shell need not pair the quotes as shlex does: one may be in a comment, or be meant for a further shell.
+    words |= {_ONE_OF.sub("?", word) for word in _OPERATORS.split(_QUOTING.sub("", command.casefold())) if word}
     # A path counts by its last part too, but `src/*` cannot become a bare word.
     words |= {word.rpartition("/")[2].removesuffix(".exe") for word in words if not word.endswith("/*")}
     return None if any(map(_RUNS_TEXT.fullmatch, words)) else words

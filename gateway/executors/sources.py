@@ -120,7 +120,8 @@ def _named_in_python(text: bytes) -> _Named:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):  # It may be written for a later Python. Any word may be a module.
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last is the parser's word for "too deep".
+        # It may be written for a later Python. Any word may be a module.
         words = {word.strip(".") for word in re.findall(r"[\w.]+", text.decode("latin-1"))}
         return _Named(modules=sorted(dots + word for word in words for dots in ("", ".")))
     modules, commands, roots = [], [], []

@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.core import jsontext
+from gateway.core import jsontext, limits
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.proposal import Files
@@ -44,13 +44,16 @@ def _fields(source: str) -> dict[str, str | list[str]]:
     if len(source) > _MOST_CHARS:
         raise ValueError(f"it is longer than {_MOST_CHARS} characters")
     try:
-        for token in yaml.scan(source):
+        scanner = yaml.BaseLoader(source)
+        for token in iter(scanner.get_token, None):
+            if scanner.flow_level > limits.PROPOSAL_DEPTH:  # Each token costs as much as there are open brackets.
+                raise ValueError(f"it is nested more than {limits.PROPOSAL_DEPTH} levels deep")
             if isinstance(token, yaml.AliasToken):
                 raise ValueError("put quotes around a value that starts with *")
             if _CUT_OFF.match(source, token.end_mark.index):
                 raise ValueError(f"in line {token.end_mark.line + 2}, # starts a comment; put quotes around the value")
         fields = yaml.load(source, yaml.BaseLoader) or {}  # All is text to it, so a title may be 1984 or No.
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, OverflowError) as error:
         place = f" in line {mark.line + 2}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise ValueError(f"it is not YAML{place}; put quotes around a value that has a colon") from None
     if not isinstance(fields, dict):

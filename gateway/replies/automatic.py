@@ -22,7 +22,7 @@ _PRECEDENCES = {"bulk", "junk", "auto_reply", "auto-reply"}
 _LIST_HEADERS = ("list-id", "list-post", "mailing-list")
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w.-]{0,250}\w")
 _STATUS = re.compile(r"\b5\d\d[ -]|\b5\.\d\.\d")
-_COPY = re.compile(r"^(?:-{2,}.*(?:original|copy|message).*|(?:Received|Return-Path|From):.*)$", re.I | re.MULTILINE)
+_COPY = re.compile(r"^(?:--.*(?:original|copy|message).*|(?:Received|Return-Path|From):.*)$", re.I | re.MULTILINE)
 
 
 def read_automatic(headers: Headers, message: Message, subject: Subject, vocabulary: Vocabulary) -> Reading | None:

@@ -25,6 +25,7 @@ from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
 _PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 _MOST_CHARS = 2000
 _MOST_EDITS = 10
+_MOST_REPEATS = 8  # Of a command, and of the "¿" before it.
 _SHORTEST_NAME = 3
 # The readings that rest on the typed words alone. Any other found more, such as a forward or an edited quote.
 _OF_THE_WORDS = frozenset(
@@ -178,15 +179,17 @@ def _without_button(text: str, vocabulary: Vocabulary) -> str:
     return text[opening.end() :] if opening and Kind.CHANGES_BUTTON in vocabulary.kinds(*words(opening[0])) else text
 
 
-def _command_in(said: Words, vocabulary: Vocabulary) -> Command | None:
+def _command_in(said: Words, vocabulary: Vocabulary, times: int = _MOST_REPEATS) -> Command | None:
     """A command may come twice, in the subject and in the text."""
+    if not times:
+        return None
     rest = _opening(tuple(word for word in said if word != PAUSE), vocabulary)
     for _, end, kinds in reversed(_at(rest, 0)):
         for command in (Command(kind) for kind in kinds if kind in list(Command)):
             tail = tuple(word for word in rest[end:] if word != "?" or command is not Command.LIST)
-            if not _opening(tail, vocabulary) or _command_in(tail, vocabulary) is command:
+            if not _opening(tail, vocabulary) or _command_in(tail, vocabulary, times - 1) is command:
                 return command
-    return _command_in(rest[1:], vocabulary) if rest[:1] == ("¿",) else None
+    return _command_in(rest[1:], vocabulary, times - 1) if rest[:1] == ("¿",) else None
 
 
 def _edit_in(line: str) -> tuple[str, str] | None:

@@ -4,6 +4,7 @@ import importlib
 import os
 import shlex
 import sys
+import time
 import zipapp
 
 import pytest
@@ -79,6 +80,16 @@ def test_code_that_a_command_reaches_is_bound_and_what_it_only_writes_is_not(pro
     for binding in (of_command(words), of_tool_call({"cwd": str(project), "tool_input": {"command": text}})):
         files = {name.removeprefix("file:") for name in binding.digests}
         assert ({*RUNS[text]} - files, files & {"old.sh", "out.sh"}) == (set(), set())
+
+
+@pytest.mark.parametrize(
+    "rest", ["~\0", "~\ud800", "python deep.py", "a" * 1_000_000], ids=lambda rest: ascii(rest[:9])
+)
+def test_odd_or_long_word_neither_crashes_nor_stalls_the_search_for_scripts(project, rest):
+    write(project, {"deep.py": f"x = {'-' * 100_000}1"})
+    call, began = {"cwd": str(project), "tool_input": {"command": f"cd 'web'; sh publish; {rest}"}}, time.process_time()
+    assert "file:web/publish" in of_tool_call(call).digests
+    assert time.process_time() - began < 3
 
 
 def test_word_in_a_message_is_not_taken_for_a_program(project):

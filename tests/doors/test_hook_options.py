@@ -1,6 +1,7 @@
 """`hook --only` and `hook --install`. tests/coding_agents has them under the real programs."""
 
 import json
+import time
 
 import pytest
 
@@ -13,6 +14,7 @@ ASKED = [
     *("git push", "git -C site push origin", "cd site&&git push", "ls\ngit push", "A=1 sudo /usr/bin/git push"),
     *("git 'pu'sh", "git pu\\sh", "git pu\\\nsh", "git pu?h", "git {push,}", "(git push)", "ssh host 'git push'"),
     *("git $VERB", "echo `x`", "sh -c x", "cat x | bash", "eval x", ". ./x", "xargs git", "echo 'open", ["git", "x"]),
+    *("git pus[h];ls", "git pus[^x]", "git pus[[:alpha:]]", "ssh host 'git p\"\"ush'", "ls # '\ngit p\\ush # '"),
 ]
 PASSED = ["ls", "ls *.py src/*", "git status && git log | head", "echo push 2>&1", "find . -name x", "git add ."]
 
@@ -20,6 +22,13 @@ PASSED = ["ls", "ls *.py src/*", "git status && git log | head", "echo push 2>&1
 @pytest.mark.parametrize("command", ASKED + PASSED, ids=str)
 def test_only_misses_no_spelling_of_a_command_and_spares_the_rest(command):
     assert Only(["rm", "git push"]).matches(Event.parse(tool_call(command).encode())) == (command in ASKED)
+
+
+@pytest.mark.parametrize("piece", ["[", "\n"])
+def test_long_command_does_not_keep_the_filter_busy_until_the_hook_times_out(piece):
+    event, began = Event.parse(tool_call(f"git push {piece * 60_000}").encode()), time.process_time()
+    assert Only(["rm", "git push"]).matches(event)
+    assert time.process_time() - began < 2
 
 
 def test_only_takes_a_tools_name():

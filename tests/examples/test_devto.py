@@ -123,6 +123,8 @@ def test_front_matter_is_shown_and_hashed_as_the_payload_and_an_id_updates_that_
         (b"---\ntags: &a [x]\nseries: *a\n---\nHello", "starts with"),
         (b"---\ntags: a, b, c, d, e\n---\nHello", "too long"),
         (b"-----\nHello", "starts with front matter"),
+        (b'---\nseries: "\\UFFFFFFFF"\n---\nHello', "not YAML"),
+        pytest.param(b"---\ntags: " + b"[" * 9000 + b"\n---\nHello", "nested more than", id="brackets"),
         (b"Ma\xf1ana", "not valid UTF-8"),
         (b"![ok](https://a.example/a.png) ![chart](./chart.png)", "proposal: The image ./chart.png is not on the web"),
         (b"<img alt=a src='chart.png'>", "chart.png is not"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.audit.verify.receipt import read_receipt
+from gateway.audit.verify.receipt import read_receipt, read_receipts
 from tests.bench import compose
 from tests.site import ANA, CARLA, GABRIEL, GAMA, SOFI, text_of
 
@@ -54,6 +54,12 @@ def test_receipt_that_is_forwarded_as_an_attachment_still_pins_the_log(site, tmp
     (forward := compose(GABRIEL, ANA, "Fwd", "For the audit")).add_attachment(site.mails(run)[-1])
     (tmp_path / "forward.eml").write_bytes(forward.as_bytes())
     assert read_receipt(tmp_path / "forward.eml", run) in {event.hash for event in site.run(run).events}
+
+
+def test_footer_that_counts_no_runs_does_not_make_a_receipt_of_every_head_above_it(tmp_path):
+    heads = "".join(f"20270105T090000Z-6m3vvmdh Log head (event 2): {digit * 64}\n" for digit in "ab")
+    (tmp_path / "receipt.eml").write_text(f"Subject: Done\n\n{heads}Runs: [0]\n")
+    assert [receipt.head for receipt in read_receipts(tmp_path)] == ["b" * 64]
 
 
 def test_colleagues_learn_why_it_was_rejected(site):

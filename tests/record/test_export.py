@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from gateway.audit.verify.record import Collection
 from gateway.core.errors import WrongState
 from tests.record.moves import command, verify_all
 from tests.send_email.office import Office
@@ -88,3 +89,12 @@ def test_prune_does_not_launder_a_removed_run(site):
     command("prune", "--config", site.config_file, "--older-than", "0", "--yes")
     code, output = verify_all(site)
     assert (code, "missing or altered already" in output, verify_all(site, "--strict")[0]) == (0, True, 1)
+
+
+@pytest.mark.parametrize("change", [{"data": {"still_open": 1}}, {"data": {"covers": None}}, {"type": "recovered"}])
+def test_entry_with_odd_fields_is_a_problem_in_the_report_and_no_crash(exported, change):
+    *lines, last = (file := exported[0] / "record.jsonl").read_text().splitlines()
+    entry = json.loads(last)
+    entry |= change | {"data": entry["data"] | change.get("data", {})}
+    file.write_text("\n".join([*lines, json.dumps(entry), ""]))
+    assert not all(report.ok for report in Collection(exported[0]).reports())

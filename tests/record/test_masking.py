@@ -147,6 +147,12 @@ def test_a_hostile_text_does_not_stall_the_masking(piece):
     assert time.process_time() - began < 3
 
 
+def test_a_long_result_that_was_cut_off_does_not_stall_the_masking():
+    began = time.process_time()
+    assert caption(f"{'a ' * 500_000}{SECRET[:-1]}…", [SECRET]).endswith("a …")
+    assert time.process_time() - began < 3
+
+
 @pytest.mark.promise(1)
 def test_an_approval_does_not_carry_a_call_with_another_secret(site):
     site.scope("login", approvers=[GABRIEL], executor="caller")

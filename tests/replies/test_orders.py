@@ -3,8 +3,9 @@
 import pytest
 
 from gateway.core.verdict import Stop
-from gateway.replies import load_vocabulary, read_text
+from gateway.replies import load_vocabulary, read_reply, read_text
 from gateway.replies.orders import is_mere_question
+from tests.replies.clients import mail, request
 
 pytestmark = pytest.mark.promise(10)
 
@@ -34,3 +35,9 @@ def test_asking_what_is_pending_is_told_from_asking_to_leave_it_pending():
     questions = ["¿qué tengo pendiente?", "hola, que hay pendiente", "¿Tengo algo programado?", "what's pending?"]
     stops = ["¿lo dejamos pendiente?", "queda pendiente", "esperá, ¿qué tengo pendiente?", "leave it pending?"]
     assert [text for text in questions + stops if is_mere_question(text, load_vocabulary())] == questions
+
+
+def test_long_row_of_question_marks_does_not_crash_the_reader():
+    words = "¿" * 1900 + " esperá"
+    assert read_text(words).objection == read_reply(mail(words), [request()]).objection == "plain"
+    assert read_text("¿¿¿pendientes???").command == read_text("¿pendientes?\n\n¿pendientes?").command == "list"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gateway.core.headers import Headers
 from gateway.replies import read_reply, read_text
 from tests.replies.clients import CLIENTS, REFERENCE, labelled, mail, parts, request
 
@@ -175,3 +176,9 @@ def insert(doubt, text, rng):
 def parts_of(raw):
     message = message_from_bytes(raw, policy=policy.default)
     return str(message["Subject"]), message.get_content().replace("\r\n", "\n")
+
+
+def test_quote_that_a_header_leaves_open_is_not_read_again_from_each_later_one():
+    headers, started = Headers(b'To: ana@example.com, "' + b'\\"' * 8000), time.thread_time()
+    assert [headers.addresses("to") for _ in range(5)] == [{"ana@example.com"}] * 5
+    assert time.thread_time() - started < 1

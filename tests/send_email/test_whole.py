@@ -201,6 +201,12 @@ def test_mail_that_is_forged_ambiguous_or_has_a_token_is_refused(site, office, r
         prepared(site, raw)
 
 
+@pytest.mark.parametrize("opening", ["(", "team:"])
+def test_deeply_nested_header_is_refused_and_not_left_to_be_sent_again(opening):
+    with pytest.raises(ProposalError, match="Cc header"):
+        whole_mail.proposal_of("mail", f"{HEAD}Cc: {opening * 2000}{ANA}\r\n\r\nHi".encode(), [SOFI])
+
+
 def test_payload_cannot_tell_the_scopes_rules_another_story(site, office):
     for lie in ({"subject": "Harmless"}, {"to": [], "bcc": [SOFI]}, {"text": "Harmless"}):
         with pytest.raises(ProposalError, match="the payload must be"):

@@ -23,7 +23,7 @@ _HEAD = re.compile(r"\(\w+[\s>]+\d+\):[\s>]*([0-9a-f]{64})\b")
 # "Record #12: 5f0c…", which stands just before it.
 _ENTRY = re.compile(r"#(\d{1,12}):[\s>]*([0-9a-f]{64})\b")
 # "Runs: [3]", which ends a receipt for several, after the last head. No agent can write there.
-_SEVERAL = re.compile(r"[\s>·]*\w+:[\s>]*\[(\d{1,2})\]")
+_SEVERAL = re.compile(r"[\s>·]*\w+:[\s>]*\[([1-9]\d?)\]")
 _MOST_RECEIPTS = 1_000_000
 
 

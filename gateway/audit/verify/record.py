@@ -36,6 +36,14 @@ class Collection:
 
     def reports(self) -> Iterator[Report]:
         """A report for each run that is there or should be, then one on the record if there is anything to say."""
+        try:
+            yield from self._reports_on_runs()
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            self.whole.problems.append(f"It is not as the gateway writes it ({error!r}), so the check ended early.")
+        if not self.whole.ok or self.whole.notes:
+            yield self.whole
+
+    def _reports_on_runs(self) -> Iterator[Report]:
         # The copy before the record, and the record before the runs: a service may be writing to them meanwhile.
         copied = self._copy_on_this_machine()
         self._read_on()
@@ -58,8 +66,6 @@ class Collection:
             elif report := self._absence(name):
                 yield report
         self._check_receipts(period)
-        if not self.whole.ok or self.whole.notes:
-            yield self.whole
 
     def _read_on(self) -> None:
         for _, self._read_to, entry in entries_in(self.whole.path, self._read_to):  # noqa: B020 (it keeps the place)

@@ -46,7 +46,8 @@ def _clause(words: list[str]) -> Clause:
 
 def _split(value: str) -> Iterator[list[str]]:
     """The words of each clause, without comments and quotation marks."""
-    words, depth, quoted = [""], 0, False
+    words: list[list[str]] = [[]]  # Each in pieces, since adding to a long string copies it.
+    depth, quoted = 0, False
     for token in _TOKEN.findall(value):
         if depth:
             # An address such as "x); dmarc=pass ("@example.net, echoed in a comment, would close it early.
@@ -58,17 +59,17 @@ def _split(value: str) -> Iterator[list[str]]:
         elif token == '"':
             quoted = not quoted
         elif quoted:
-            words[-1] += token
+            words[-1].append(token)
         elif token == ")":
             raise Unproven(_UNREADABLE)
         elif token == ";":
-            yield list(filter(None, words))
-            words = [""]
+            yield ["".join(word) for word in words if word]
+            words = [[]]
         elif token == "(" or token.isspace():
             depth = int(token == "(")
-            words.append("")
+            words.append([])
         else:
-            words[-1] += token
+            words[-1].append(token)
     if depth or quoted:
         raise Unproven(_UNREADABLE)
-    yield list(filter(None, words))
+    yield ["".join(word) for word in words if word]
