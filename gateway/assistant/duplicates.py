@@ -2,7 +2,7 @@
 
 from gateway.assistant.memory import Known
 from gateway.assistant.tasks import ADDRESSEES, Stage, Task, TaskDraft, TaskOutcome, Turn
-from gateway.core import jsontext, limits
+from gateway.core import jsontext
 from gateway.core.duplicates import body_digest, mailbox_of, shared_part, words_in
 from gateway.core.settings import Settings
 from gateway.core.text import one_line
@@ -15,12 +15,15 @@ _MOSTLY = 0.75  # More than a preview's warning takes, since this holds a draft 
 
 
 def fold(found: list[Found]) -> list[Found]:
-    """Join the twins within one answer of the model. Each keeps the place of the first of its kind."""
+    """Join the twins within one answer of the model, so that nobody gets one body twice.
+
+    SECURITY: no draft ever gains a recipient, so people whom the drafts kept apart do not see each other.
+    """
     for later, second in enumerate(found):
         for earlier, first in enumerate(found[:later]):
             if _are_twins(first, second):
-                # From the start again: with more recipients, the joined mail may overlap yet another.
-                return fold([*found[:earlier], _join(first, second), *found[earlier + 1 : later], *found[later + 1 :]])
+                kept, *rest = _join(first, second)
+                return fold([*found[:earlier], kept, *found[earlier + 1 : later], *rest, *found[later + 1 :]])
     return found
 
 
@@ -102,12 +105,8 @@ def _are_twins(first: Found, second: Found) -> bool:
 def _can_be_one(one: TaskDraft, other: TaskDraft) -> bool:
     if (one.not_before, one.written, one.quote) != (other.not_before, other.written, other.quote):
         return False
-    if not (one.is_mail and other.is_mail) or _readers(one) == _readers(other):
-        return _overlap(one, other)
-    if one.separate or other.separate or sorted(one.files) != sorted(other.files):
-        return False  # Joined, they would show somebody an address or a file that was not meant for them.
-    is_split_by_recipient = (one.scope, _subject(one), _body(one)) == (other.scope, _subject(other), _body(other))
-    return is_split_by_recipient or _overlap(one, other)
+    # With other readers, a joined mail would bring somebody a file that was not meant for them.
+    return _overlap(one, other) and (_readers(one) == _readers(other) or sorted(one.files) == sorted(other.files))
 
 
 def _look_alike(first: Found, second: Found) -> bool:
@@ -126,21 +125,20 @@ def _overlap(one: TaskDraft, other: TaskDraft) -> bool:
     return same_files and (one.scope, one.payload) == (other.scope, other.payload)
 
 
-def _join(first: Found, second: Found) -> Found:
-    (text, outcome), (other_text, other) = first, second
-    if not (outcome.draft and other.draft):
-        return first
-    draft = outcome.draft.model_copy(deep=True)
-    draft.risks = list(dict.fromkeys(draft.risks + other.draft.risks))
-    draft.files = list(dict.fromkeys(draft.files + other.draft.files))
-    if further := _without(other.draft, draft):
-        for field in ADDRESSEES:
-            if addresses := _unreached(other.draft, field, draft):
-                draft.payload[field] = draft.payload.get(field, []) + addresses
-        text = text if text == other_text else f"{text} / {other_text}"
-        if further.summary != draft.summary:
-            draft.summary = one_line(f"{draft.summary} / {further.summary}", limits.SUMMARY_CHARS)
-    return text, outcome.model_copy(update={"draft": draft})
+def _join(first: Found, second: Found) -> list[Found]:
+    """The twin that reaches more people, or hides more of them, and then what is left of the other."""
+    one, other = first[1].draft, second[1].draft
+    if not (one and other):
+        return [first]
+    if one.is_mail and _width(other) > _width(one):
+        return _join(second, first)
+    joined = {field: list(dict.fromkeys(getattr(one, field) + getattr(other, field))) for field in ("risks", "files")}
+    drafts = (first, one.model_copy(update=joined)), (second, _without(other, one))
+    return [(text, outcome.model_copy(update={"draft": draft})) for (text, outcome), draft in drafts if draft]
+
+
+def _width(draft: TaskDraft) -> tuple[int, int]:
+    return len(_readers(draft)), len(draft.payload.get("bcc", []))
 
 
 def _without(draft: TaskDraft, other: TaskDraft) -> TaskDraft | None:
@@ -158,7 +156,8 @@ def _unreached(draft: TaskDraft, field: str, other: TaskDraft) -> list[str]:
 
 
 def _readers(draft: TaskDraft) -> set[str]:
-    return {mailbox_of(address) for field in ADDRESSEES for address in draft.payload.get(field, [])}
+    fields = ADDRESSEES if draft.is_mail else ()
+    return {mailbox_of(address) for field in fields for address in draft.payload.get(field, [])}
 
 
 def _body(draft: TaskDraft) -> str:

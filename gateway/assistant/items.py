@@ -13,7 +13,7 @@ from gateway.core.settings.scope import Scope
 from gateway.core.validation import explain
 
 _MOST_TASKS = 50
-_MAIL_FIELDS = (*ADDRESSEES, "separate", "subject", "body")
+_MAIL_FIELDS = (*ADDRESSEES, "subject", "body")
 
 
 class TextFile(BaseModel):
@@ -41,7 +41,6 @@ class Item(BaseModel):
     to: list[str] = Field([], description="Recipients of an email: contact names, or addresses that were given.")
     cc: list[str] = Field([], description="Recipients of a copy of an email.")
     bcc: list[str] = Field([], description="Recipients of a blind copy of an email.")
-    separate: bool = Field(False, description="True only if each recipient is to get this email without the others.")
     subject: str = Field("", description="The subject of an email.")
     body: str = Field("", description="The whole body of an email, in Markdown.")
     use_forwarded: Literal["", "reply", "reply_all", "forward"] = Field(

@@ -72,7 +72,6 @@ class Judge:
             payload=payload,
             files=files,
             is_mail=is_mail,
-            separate=item.separate,
             written=written,
             quote=frame.quote,
             not_before=item.not_before.strip() or None,

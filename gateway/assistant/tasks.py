@@ -41,7 +41,6 @@ class TaskDraft(_Kept):
     payload: Json
     files: list[str]
     is_mail: bool
-    separate: bool = False  # Its recipients are not to share a mail with those of another draft.
     written: dict[str, str] = {}  # The content of those `files` that the model wrote.
     quote: str = ""  # The end of its body that is somebody else's mail.
     not_before: str | None = None

@@ -58,9 +58,8 @@ def test_three_tasks_get_three_answers_from_one_worker(site, office, model):
         ([mail(), mail(["gama", SOFI], task="Otro tema", summary="Otro", subject="Otro")], [SOFI, GAMA]),
         ([mail(["Sofi"]), mail(body="Nos vemos\nel jueves. ")], [SOFI, GAMA]),
         ([mail(["Sofi"]), mail(["Gama"], subject="Otro"), mail()], [SOFI, GAMA]),
-        ([mail(["Sofi"], task="A Sofi"), mail(["Gama"], task="A Gama")], [SOFI, GAMA]),
     ],
-    ids=["other labels", "overlap", "joined by a third", "split by recipient"],
+    ids=["other labels", "overlap", "joined by a third"],
 )
 def test_same_mail_under_two_tasks_makes_one_run(site, office, model, tasks, readers):
     model.will(*tasks)
@@ -69,8 +68,25 @@ def test_same_mail_under_two_tasks_makes_one_run(site, office, model, tasks, rea
     assert office.payload(task)["to"] == readers
 
 
-def test_mails_are_not_joined_if_that_would_show_an_address_or_a_file_to_the_wrong_person(office, model):
-    apart = [mail([name], separate=True) for name in ("Sofi", "Gama")]
+@pytest.mark.promise(9)
+@pytest.mark.parametrize(
+    ("tasks", "addressed"),
+    [
+        ([mail(["Sofi"]), mail(["Gama"])], [{"to": [SOFI]}, {"to": [GAMA]}]),
+        ([mail(["Sofi"], cc=[ANA]), mail(["Gama"], cc=[ANA])], [{"to": [SOFI], "cc": [ANA]}, {"to": [GAMA]}]),
+        ([mail(["Sofi"]), mail(["Gama"], bcc=["Sofi"])], [{"to": [GAMA], "bcc": [SOFI]}]),
+        ([mail(), mail(["Sofi"], bcc=["Gama"])], [{"to": [SOFI], "bcc": [GAMA]}]),
+    ],
+    ids=["one each", "one copy of both", "blind in the wider", "blind in the later"],
+)
+def test_people_whom_the_drafts_kept_apart_are_not_shown_to_each_other(office, model, tasks, addressed):
+    model.will(*tasks)
+    payloads = [office.payload(task) for task in office.ask(f"con copia a {ANA}")]
+    assert [{key: one[key] for key in ("to", "cc", "bcc") if key in one} for one in payloads] == addressed
+
+
+def test_mails_are_not_joined_if_that_would_show_a_file_to_the_wrong_person(office, model):
+    apart = [mail([name]) for name in ("Sofi", "Gama")]
     slip = {"subject": "Recibo", "body": "Va tu recibo.", "task": "Recibos", "cc": [ANA]}
     model.will(*apart, *(mail([name], attachments=[f"{name}.pdf"], **slip) for name in ("Sofi", "Gama")))
     *mailed, asked = office.ask(f"con copia a {ANA}", files={"Sofi.pdf": b"s", "Gama.pdf": b"g"})
