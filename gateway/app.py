@@ -17,10 +17,11 @@ from gateway.core import masking
 from gateway.core.errors import ConfigError
 from gateway.core.plan import ExecutorKind
 from gateway.flow.ports import Backoff
-from gateway.store.migration import migrate
+from gateway.store.migration import migrate, sift_signatures
 from gateway.store.runs import Store
 
 if TYPE_CHECKING:
+    from gateway.core.additions import Addition
     from gateway.core.settings import Settings
     from gateway.executors.ports import Executor
     from gateway.flow.ports import Channel
@@ -61,6 +62,13 @@ class App:
             from gateway.mail.token_file import TokenFile
 
             migrate(self.store, TokenFile(self.settings).path if self.settings.mailbox.provider == "gmail" else None)
+            sift_signatures(self.store, self._is_harmless)
+
+    def _is_harmless(self, line: Addition) -> bool:
+        from gateway.channels.vocabulary import vocabulary_of
+        from gateway.replies.memory import is_harmless
+
+        return is_harmless(line, vocabulary_of(self.settings))
 
     @property
     def settings(self) -> Settings:

@@ -1,18 +1,22 @@
 """Converts what release 0.1.0 stored into today's forms. No other module knows the old forms.
 
-No marker says that the work is done: an old file is known by its name, and is converted when it is found. So a backup
-from that release is converted too, even if it was copied over a newer `.state/`.
+No marker says that the work is done: an old file is known by its name or its form, and is converted when it is found.
+So a backup from that release is converted too, even if it was copied over a newer `.state/`.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from gateway.core.additions import Addition, additions_in
 from gateway.store import durable
 from gateway.store.rest import Rest
 from gateway.store.runs import Store
+from gateway.store.signatures import Signatures
+from gateway.store.state import Document
 
 _BATCH = r"(\d+)-(\w+)\.jsonl", b"{}\n"
 # By queue: the old name of an entry, which gives its number and its key, and the first line that the entry lacks.
@@ -39,6 +43,15 @@ def migrate(store: Store, gmail_token: Path | None = None) -> None:
                     Rest(path).file.write(until)
             for path in obsolete:
                 path.unlink(missing_ok=True)
+
+
+def sift_signatures(store: Store, is_harmless: Callable[[Addition], bool]) -> None:
+    """Keep only the harmless lines of those that the release remembered. It took a tap alone as proof of any line."""
+    old = Document(store.state / "signatures.json", lambda by: {one: additions_in(its) for one, its in by.items()})
+    if old.read_if_sound():  # Today's file is a list of pairs, and does not read as that.
+        with store.lock("signatures"):
+            if people := old.read_if_sound():
+                Signatures(store).replace({one: list(filter(is_harmless, lines)) for one, lines in people.items()})
 
 
 def _old_entries(store: Store) -> list[tuple[Path, int, str, bytes]]:

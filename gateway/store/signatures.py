@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from gateway.core.additions import Addition, additions_in
-from gateway.core.jsontext import Json
 from gateway.store.runs import Store
 from gateway.store.state import Document
 
@@ -13,7 +12,7 @@ _MOST_LINES = 300  # For one person. Beyond that, the oldest go.
 class Signatures:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._file = Document(store.state / "signatures.json", _people_in, indent=2)
+        self._file = Document(store.state / "signatures.json", _people_in, lambda people: [*people.items()], indent=2)
 
     def all(self) -> dict[str, list[Addition]]:
         """The confirmed additions by person. A damaged file counts as empty, which approves less and never more."""
@@ -25,12 +24,15 @@ class Signatures:
     def add(self, person: str, additions: Iterable[Addition]) -> None:
         with self._store.lock("signatures"):
             lines = list(dict.fromkeys([*self.of(person), *additions]))
-            self._file.write(self.all() | {person: lines[-_MOST_LINES:]})
+            self.replace(self.all() | {person: lines[-_MOST_LINES:]})
 
     def forget(self, person: str) -> None:
         with self._store.lock("signatures"):
-            self._file.write({other: lines for other, lines in self.all().items() if other != person})
+            self.replace({other: lines for other, lines in self.all().items() if other != person})
+
+    def replace(self, people: dict[str, list[Addition]]) -> None:
+        self._file.write(people)
 
 
-def _people_in(stored: Json) -> dict[str, list[Addition]]:
-    return {person: additions_in(lines) for person, lines in stored.items()}
+def _people_in(stored: list[tuple[str, list[list[str]]]]) -> dict[str, list[Addition]]:
+    return {person: additions_in(lines) for person, lines in stored} if isinstance(stored, list) else {}

@@ -123,3 +123,23 @@ def test_a_new_line_inside_a_signature_that_passed_is_asked_about_and_not_learnt
             assert site.state(run) == "pending" and "Berlin Office" in text_of(site.mails(run)[-1])
             press(site, run, buttons(site.mails(run)[-1])[0], added=card.format("").removeprefix("ok"))
     assert site.effects() == runs[:3]
+
+
+@pytest.mark.promise(3)
+def test_condition_that_the_first_release_remembered_is_asked_about_again(site):
+    motto, condition = "Making spreadsheets sing since 2009", "Only if legal agrees first"
+    site.app.store.state.mkdir(parents=True, exist_ok=True)
+    (site.app.store.state / "signatures.json").write_text(
+        json.dumps({GABRIEL: [["below", motto], ["below", condition]]})
+    )
+    site.restart()
+    harmless, doubtful, later = (site.propose(payload={"n": n}) for n in range(3))
+    site.reply(harmless, f"approve\n\nGabriel\n{motto}")
+    site.reply(doubtful, "approve" + (signed := f"\n\nGabriel\n{motto}\n{condition}"))
+    site.poll()
+    assert (site.effects(), condition in text_of(site.mails(doubtful)[-1])) == ([harmless], True)
+    press(site, doubtful, buttons(site.mails(doubtful)[-1])[0], signed)
+    site.restart()
+    site.reply(later, f"approve{signed}")
+    site.poll()
+    assert site.effects() == [harmless, doubtful, later]
