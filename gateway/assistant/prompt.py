@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from gateway.assistant import address_book
@@ -13,6 +13,8 @@ from gateway.assistant.items import answer_schema
 from gateway.assistant.memory import Known, Memory, Shelf, frozen
 from gateway.assistant.report import describe
 from gateway.assistant.tasks import WAITING, Task, Turn
+from gateway.channels.chat.spool import Spool
+from gateway.channels.providers import CHAT_PROVIDERS
 from gateway.core import jsontext, limits
 from gateway.core.asks import Forwarded
 from gateway.core.errors import ConfigError
@@ -53,6 +55,14 @@ class Brief:
     own: set[str]  # The addresses of the person and of the gateway.
     open: dict[str, Known]
     earlier: dict[str, Earlier]  # By the id of its task, or under "" if an approver asked for changes to it.
+
+
+def lacks_a_file(context: Context, turn: Turn, task: Task) -> bool:
+    """Whether the task is from a chat where its writer has just sent a file or voice note. Chats take neither."""
+    origin, since = task.origin or turn.origin, datetime.now(UTC) - timedelta(minutes=15)
+    if not (origin and (provider := CHAT_PROVIDERS.get(origin.channel))):
+        return False
+    return Spool(context.store, provider(context)).last_talk(origin.person, "file") > since
 
 
 def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
@@ -116,6 +126,7 @@ def brief(context: Context, turn: Turn, task: Task, memory: Memory) -> Brief:
         is_revision=bool(task.revises),
         converses=bool(turn.conversation) and not is_alone,
         has_forward=bool(forwarded),
+        lacks_file=lacks_a_file(context, turn, task),
     )
     # As JSON, so that no material can close its own quotation and speak as the person.
     text = json.dumps({key: value for key, value in message.items() if value}, ensure_ascii=False, indent=1)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from gateway.assistant.memory import Memory, frozen
+from gateway.assistant.prompt import lacks_a_file
 from gateway.assistant.report import latest_run
 from gateway.assistant.tasks import Stage, Task, TaskDraft, TaskOutcome, Turn
 from gateway.core.asks import PROPOSER
@@ -87,6 +88,8 @@ def _proposal(
     if turn.asked_at and turn.created_at - turn.asked_at > _LATE and not task.revises:
         say = Wording(context.settings)
         fields["risks"].insert(0, say("assistant.read_late", at=say.moment(turn.asked_at)))
+    if lacks_a_file(context, turn, task):
+        fields["risks"] = list(dict.fromkeys([Wording(context.settings)("assistant.lacks_file"), *fields["risks"]]))
     if parent:
         plan, its_files = frozen(context.store, parent)
         fresh = task.given if task.revises else turn.files

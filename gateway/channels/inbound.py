@@ -57,6 +57,7 @@ class ToGateway:
     place: Place = Place.LOOSE
     about: Sequence[str] = ()  # Runs that it is likely to be about.
     asks_for_list: bool = False  # It opens with "pending", and has further words.
+    answers_gone: bool = False  # It answers a request of which there is no record, as after a prune or a restore.
 
 
 @dataclass(frozen=True)

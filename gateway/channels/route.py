@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels import hello
-from gateway.channels.digests.occasions import answer_pending
+from gateway.channels.digests.occasions import allowance, answer_pending, inform
 from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToHello, ToRuns
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import agenda, stops
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _UNREAD = ("unreadable", "too_large", "too_long", "too_deep", "too_many_parts")
 _HEARD = Reading(Verdict.UNCLEAR, "acknowledgement")  # Words that their own run has heard hold no other.
+_MOST_A_DAY = 5  # Answers to one person about runs that are gone. A robot may pass for a person.
 _STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read again, as after a restore.
 
 
@@ -69,6 +70,8 @@ class _Router:
                 self._to_assistant(target)
             case ToHello():
                 self._to_hello(target)
+            case ToGateway(answers_gone=True) if self._message.reading.verdict is Verdict.APPROVE:
+                self._to_gone()
             case ToGateway():
                 self._to_gateway(target, self._message.reading)
 
@@ -118,6 +121,14 @@ class _Router:
         if wants_list:
             self._list(writer)
         return True
+
+    def _to_gone(self) -> None:
+        """Tell the writer of a yes that its run is gone. Those that are read again after a restore share one answer."""
+        context, message = self._context, self._message
+        if writer := message.writer():
+            most = 1 if self._store.lost_anything_since(message.when.arrived_at) else _MOST_A_DAY
+            if allowance(context, f"gone {writer.id} {most}", message.id, most, timedelta(days=1)):
+                inform(context, message.origin(writer), message.id, "gone")
 
     def _list(self, writer: Approver) -> None:
         if datetime.now(UTC) - self._message.when.arrived_at < _STILL_WANTED:

@@ -111,5 +111,7 @@ def _answer(context: Context, stalls: list[_Stall], since: datetime, *, can_mail
         origin = Origin(channel=MAIL, person=person.id, conversation=id, place={"to": person.emails[0]})
         return Answer(id=id, origin=origin, points=[], mail=letter.raw)
     for provider in (provider for provider in chat_providers(context) if provider.address(person)):
-        return Answer(id=id, origin=origin_of(provider, person), points=[Point(text="\n".join([headline, *remarks]))])
+        return Answer(
+            id=id, origin=origin_of(context, provider, person), points=[Point(text="\n".join([headline, *remarks]))]
+        )
     return None

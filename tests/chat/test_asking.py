@@ -154,3 +154,20 @@ def test_no_with_what_is_wanted_brings_one_card_that_a_bare_yes_approves(site, g
     (card,) = answers(site, gabriel, words, quoting=gabriel.cards[-1] if quotes else None)
     answers(site, gabriel, "dale")
     assert ("✋" in card, [text_of(each).strip() for each in site.bench.messages(SOFI)]) == (False, ["Friday"])
+
+
+@pytest.mark.parametrize("chat", [Bridge], indirect=True, ids=["bridge"])
+def test_draft_does_not_pass_for_one_with_the_file_that_the_chat_did_not_take(site, gabriel, model):
+    model.will(
+        mail(to=["gabriel"], subject="Note", body="Buy tea"),
+    )
+    (before,) = answers(site, gabriel, "write a note to me")
+    gabriel.say("")
+    model.will(mail(to=["Sofi"], body="Here is the budget."))
+    told = answers(site, gabriel, "send that to Sofi")
+    assert sorted(("cannot hear audio" in text, "is not part of this" in text) for text in told) == [
+        (False, True),
+        (True, False),
+    ]
+    assert "is not part of this" not in before
+    assert ["did not reach you" in str(request) for request in model.requests] == [False, True]

@@ -6,7 +6,8 @@ import pytest
 
 from gateway.core.errors import Unavailable
 from tests.chat.bridge import Bridge
-from tests.site import ANA, GABRIEL, eventually
+from tests.record.moves import back_up, verify_all
+from tests.site import ANA, GABRIEL, eventually, text_of
 
 pytestmark = pytest.mark.promise(10)
 
@@ -105,3 +106,49 @@ def test_run_does_not_start_past_a_damaged_chat_message_and_the_file_is_named(si
     with pytest.raises(Unavailable, match=f"damaged.{path.name}"):
         site.poll()
     assert site.effects() == []
+
+
+def mailed(site):
+    return " ".join(" ".join(text_of(mail).split()) for mail in site.bench.messages(GABRIEL))
+
+
+@on_a_bridge
+@pytest.mark.parametrize("quotes", [True, False])
+def test_stop_that_waits_in_a_chat_is_heard_after_the_chat_leaves_the_config(site, chat, gabriel, quotes):
+    run, _ = site.propose(), site.propose(payload={"version": "2"})
+    site.reply(run)
+    gabriel.say("no", quoting=gabriel.cards[0] if quotes else None)
+    site.configure(**{chat.name: None})
+    site.poll()
+    assert (site.effects(), site.state(run)) == ([], "rejected" if quotes else "pending")
+    assert quotes or "You wrote: “no”" in mailed(site)
+
+
+def test_yes_is_asked_for_again_by_mail_when_a_chat_that_may_hold_a_stop_leaves_the_config(site, chat, phone):
+    run, unanswered = site.propose(), site.propose(payload={"version": "2"})
+    site.reply(run)
+    site.configure(**{chat.name: None})
+    site.poll()
+    assert (site.effects(), "no longer counts" in text_of(site.mails(run)[-1])) == ([], True)
+    time.sleep(1.1)
+    site.restart()
+    assert [site.approve(run), site.approve(unanswered), verify_all(site)[0]] == ["done", "done", 0]
+    assert mailed(site).count("Nothing that you write there is read") == 1
+
+
+def test_answer_to_a_card_whose_run_is_gone_is_not_met_with_silence(site, chat, gabriel):
+    site.poll()
+    restore = back_up(site)
+    site.propose()
+    restore()
+    site.poll()
+    gabriel.react(gabriel.cards[0]) if chat.name == "bridge" else gabriel.press(gabriel.cards[0])
+    site.poll()
+    assert ["no record" in text for text in gabriel.texts] == [True]
+    site.scope(hold="1h")
+    other = site.propose(payload={"version": "2"})
+    assert site.approve(other) == "approved"
+    time.sleep(2.1)
+    gabriel.react(gabriel.cards[0], "👎") if chat.name == "bridge" else gabriel.press(gabriel.cards[0], "reject")
+    site.poll()
+    assert (site.state(other), gabriel.wait_for("1 request is held").text.count("audio")) == ("pending", 0)

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gateway.channels.bridge import inbound, pulse
 from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent, Unreachable
@@ -13,6 +13,7 @@ from gateway.config import secret_in
 from gateway.core.errors import ConfigError, Unavailable
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.jsontext import dump
+from gateway.core.settings.chats import BridgeSettings
 from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.text import one_line
@@ -34,12 +35,11 @@ class Bridge(ChatProvider):
     name, title, spool = "bridge", "The bridge", "bridge"
     proof = Authentication(True, "bridge_secret", "The bridge handed it in under its secret.")
     has_buttons = False
-    parse = staticmethod(inbound.parse)
+    parse, gap = staticmethod(inbound.parse), staticmethod(inbound.gap)
 
     def __init__(self, context: Context) -> None:
         self._store, self._settings = context.store, context.settings
-        assert self._settings.bridge is not None
-        self._own = self._settings.bridge
+        self._own = cast(BridgeSettings, self._settings.bridge)
 
     @staticmethod
     def spellings(address: str) -> list[str]:

@@ -52,7 +52,7 @@ class ChatChannel(Channel):
     def origin_of(self, run: Run, reply: Judged) -> Origin | None:
         """Where to answer the reply's writer in this chat. None unless that writer is a user of the assistant."""
         user = people.user_behind(self._context.settings, self._provider, reply.sender)
-        return origin_of(self._provider, user) if user and reply.channel == self.name else None
+        return origin_of(self._context, self._provider, user) if user and reply.channel == self.name else None
 
     def _free_to_start(self, run: Run) -> datetime:
         """The moment up to which this chat must be read before a claim. Its own yeses come in order with its stops."""

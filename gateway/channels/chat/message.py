@@ -6,7 +6,7 @@ A yes needs one card beyond doubt. A person's chat is one conversation with the 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from gateway.channels.chat import history, meaning, people
 from gateway.channels.chat.ledger import Ledger
@@ -23,8 +23,8 @@ from gateway.core.asks import WORDS_CHARS, Ask, Origin, ask_id, asker_of
 from gateway.core.errors import Damaged
 from gateway.core.plan import Approver
 from gateway.core.reply import Citation, Gesture, Place, Reply, When
-from gateway.core.run import Run
-from gateway.core.verdict import Command, Objection, Reading, Verdict
+from gateway.core.run import MAIL, Run
+from gateway.core.verdict import Authentication, Command, Objection, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.replies.choices import Choices
@@ -37,9 +37,12 @@ log = logging.getLogger(__name__)
 _GESTURES: dict[str, Gesture] = {"button": "tap", "reaction": "reaction"}
 
 
-def origin_of(provider: ChatProvider, person: Approver, address: str | None = None) -> Origin:
-    conversation, place = ask_id(provider.name, person.id, "chat"), {"to": provider.address(person) or address}
-    return Origin(channel=provider.name, person=person.id, conversation=conversation, place=place)
+def origin_of(context: Context, provider: ChatProvider, person: Approver, address: str | None = None) -> Origin:
+    """Where to answer a person: in this chat, or by mail if the chat has been taken out of the config."""
+    origin = partial(Origin, person=person.id, conversation=ask_id(provider.name, person.id, "chat"))
+    if getattr(context.settings, provider.name):
+        return origin(channel=provider.name, place={"to": provider.address(person) or address})
+    return origin(channel=MAIL, place={"to": person.emails[0], "subject": "", "thread": []})
 
 
 class ChatMessage(Inbound):
@@ -66,18 +69,26 @@ class ChatMessage(Inbound):
         vocabulary = vocabulary_of(self._context.settings)
         if self._message.kind == "text" and asks_for_list(self._message.content.removeprefix("/"), vocabulary):
             return Reading(Verdict.UNCLEAR, "command", command=Command.LIST)
-        return meaning.read(self._message, vocabulary)
+        reading = meaning.read(self._message, vocabulary)
+        if reading.words or self._message.kind not in _GESTURES:
+            return reading
+        say, label = Wording(self._context.settings), f"button.{self._message.content.partition(':')[0]}"
+        return replace(reading, words=say(label if say.has(label) else "card.gesture"))  # No words would mean a file.
 
     def target(self) -> Target | None:
         message, provider, is_yes = self._message, self._provider, self.reading.verdict is Verdict.APPROVE
         provider.heard(message)
-        if self.reading.command is Command.LIST:
+        if message.kind == "other" and (writer := self.writer()):
+            self._spool.note_talk(writer.id, "file")
+        if self.reading.command is Command.LIST and not message.is_unproven:
             return ToGateway()
         if self._ledger.has_decided(message):
             return None
         cited = self._ledger.sent_as(message.cites) if message.cites else []
         if message.cites and not cited and (damaged := self._ledger.damaged_senders(message.cites)):
             return ToRuns(damaged)
+        if message.is_unproven:
+            return ToRuns([run.id for run, _ in cited])
         theirs = [
             (Thread(run, person, sent.channel), sent)
             for run, sent in cited
@@ -98,16 +109,20 @@ class ChatMessage(Inbound):
 
     def writer(self, *, proven: bool = True) -> Approver | None:
         """The writer by today's config, or else by an open run: whoever was asked can still stop that run."""
+        if proven and self._message.is_unproven:
+            return None
         today = people.behind(self._context.settings, self._provider, self._message.person)
         return today or next((thread.person for thread in self._threads[0]), None)
 
     def origin(self, writer: Approver) -> Origin:
-        return origin_of(self._provider, writer, self._message.person)
+        return origin_of(self._context, self._provider, writer, self._message.person)
 
     def reply_for(self, run: Run) -> tuple[Reply, Sequence[events.Event]]:
         message, provider, sent = self._message, self._provider, self._answers
         reading, named = self._readings.get(run.id, self.reading), history.person_at(run, provider, message.person)
-        writer = self.writer()
+        writer, proof = self.writer(), provider.proof
+        if message.is_unproven:
+            proof = Authentication(False, "none", f"{provider.title} did not say who wrote it.")
         person = named or (writer and run.person(writer)) or writer
         # A removal or a ❤️ that finds no 👍 may have overtaken it, so it is the later of the two within its second.
         is_early = message.kind == "reaction" and reading.verdict is Verdict.UNCLEAR and not provider.keeps_order
@@ -135,7 +150,7 @@ class ChatMessage(Inbound):
             written_at=message.at.replace(microsecond=999_000) if is_early else message.at,
             citation=citation,
             reading=reading,
-            authentication=provider.proof,
+            authentication=proof,
             writer=writer,
             gesture=_GESTURES.get(message.kind),
         )
@@ -161,7 +176,7 @@ class ChatMessage(Inbound):
 
     def may_be_about(self) -> list[str]:
         """The runs that must wait for it, while it cannot be judged."""
-        writer = self.writer() if self.reading.objection is not Objection.NONE else None
+        writer = self.writer(proven=False) if self.reading.objection is not Objection.NONE else None
         names = [*self._provider.spellings(self._message.person), *writer.emails] if writer else []
         return [row.run_id for row in self._context.store.asked_of(names, self._message.at)]
 
@@ -222,8 +237,9 @@ class ChatMessage(Inbound):
         if meant.verdict is Verdict.APPROVE:
             if only and self._approves(only, is_right_above=bool(above)):
                 return self.as_reply(only.run, meant)
-            for newest in meaning.in_mind(message, threads)[-1:]:
-                self._owe("which", newest)
+            if not (in_mind := meaning.in_mind(message, threads)):
+                return ToGateway(answers_gone=self._cites_a_card())
+            self._owe("which", in_mind[-1])
             return None
         if (
             only
@@ -233,6 +249,14 @@ class ChatMessage(Inbound):
             is_command = meant.command and not only.is_open
             return self.as_reply(only.run, meant, Place.RUN if is_command else Place.LOOSE)
         return ToGateway(about=[only.run.id] if only else [])
+
+    def _cites_a_card(self) -> bool:
+        """Whether a message of ours that no run knows was a card. The other kind are answers, which count as talk."""
+        message, writer = self._message, self.writer()
+        has_talked = writer and self._spool.last_talk(writer.id) > message.at - meaning.FRESH_IN_MIND
+        return message.kind == "button" or bool(
+            message.cites and not (has_talked or self._ledger.sent_as(message.cites))
+        )
 
     def _card_right_above(self) -> Thread | None:
         """The card that a plain yes or no answers by standing right under it."""

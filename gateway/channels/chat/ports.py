@@ -27,6 +27,7 @@ class Message:
     content: str  # The button's id, the emoji (empty when it is removed) or the words.
     cites: str | None  # The message that was pressed, reacted to or quoted.
     raw: bytes  # This message alone, on one line, and the same bytes however often and in whatever batch it comes.
+    is_unproven: bool = False  # `person` is only the reader of the message that it cites. It can do no more than hold.
 
     def content_id(self, *, timed: bool = True) -> str:
         """Tells apart two messages to which a bridge gave one id."""
@@ -92,7 +93,8 @@ class ChatProvider(Protocol):
     edits_cards: ClassVar[bool] = False
     keeps_order: ClassVar[bool] = False  # Messages come as they were written, which is surer than their times.
 
-    def __init__(self, context: Context) -> None: ...
+    def __init__(self, context: Context) -> None:
+        """Without its section in the config, it serves only to read what is left in its spool."""
 
     @classmethod
     def address(cls, person: Approver) -> str | None:
@@ -106,6 +108,10 @@ class ChatProvider(Protocol):
     @staticmethod
     def parse(raw: bytes) -> Incoming:
         """The inverse of an event's `raw`. Raises ValueError."""
+
+    @staticmethod
+    def gap(since: float, until: float) -> Incoming:
+        """A `Gap` between these Unix times, in a form that `parse` reads."""
 
     def send_card(self, to: str, card: Card) -> Sent: ...
 

@@ -6,12 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.channels.chat import history, wording
 from gateway.channels.chat.ledger import Ledger
-from gateway.channels.chat.message import ChatMessage
+from gateway.channels.chat.message import ChatMessage, origin_of
 from gateway.channels.chat.ports import ChatProvider, Failure, Gap, Message
 from gateway.channels.chat.spool import Spool
+from gateway.channels.digests import occasions
 from gateway.channels.inbound import Later, Target
 from gateway.channels.route import route
 from gateway.core import events, states
+from gateway.core.audience import may_be_told
 from gateway.core.errors import Damaged, NotFound
 from gateway.core.jsontext import dump, sha256
 from gateway.core.plan import Approver
@@ -46,9 +48,12 @@ class ChatReader:
         self._context, self._store, self._provider, self._inbox = context, context.store, provider, inbox
         self._spool, self._ledger = Spool(context.store, provider), Ledger(context, provider)
         self.held: set[str] = set()  # Runs that a message may stop, once the id of their card is known.
+        self._is_removed = not getattr(context.settings, provider.name)
 
     def read(self) -> None:
         spool, kept = self._spool, set()
+        if self._is_removed:
+            spool.close()
         while batches := [batch for batch in spool.waiting() if batch.path not in kept]:  # More may come meanwhile.
             waiting = []
             for batch in batches:
@@ -97,6 +102,10 @@ class ChatReader:
                 continue
             for person in (one for one in run.asked if history.may_have_lost_a_word(gap, run, one, channel)):
                 route(self._inbox, _Unheard(self._context, self._provider, gap, run, person))
+            for person in (one for one in run.asked if self._is_removed and history.card_of(run, one, channel)):
+                if may_be_told(self._context.settings, run, person):
+                    origin = origin_of(self._context, self._provider, person)
+                    occasions.inform(self._context, origin, sha256(gap.raw), "chat_removed", chat=self._provider.title)
         if damage and datetime.now(UTC) < gap.until + _KEPT_FOR_DAMAGED:
             raise damage
 
@@ -113,7 +122,7 @@ class ChatReader:
             change.record(
                 events.ChatFailed(channel=sent.channel, message_id=failure.id, person=person.id, code=failure.code)
             )
-            if self._provider.can_resend(failure, sent):
+            if not self._is_removed and self._provider.can_resend(failure, sent):
                 self._ledger.owe(change, "card", person, failure.id)
                 return
         log.warning("%s: %s could not deliver to %s (error %s).", run_id, self._provider.title, person.id, failure.code)

@@ -22,18 +22,19 @@ from gateway.store.state import Entry, Queue
 _MOMENT = 0.3  # Seconds.
 
 
-def keeper(context: Context, provider: ChatProvider) -> Keep:
-    def is_known(event: Incoming) -> bool:
-        """Whether to keep an event: a gap, or a message from someone who was asked or is in today's config."""
-        if isinstance(event, Gap) or context.store.asked_of(provider.spellings(event.person), datetime.now(UTC)):
-            return True
-        try:
-            return people.behind(context.settings, provider, event.person) is not None
-        except ConfigError:  # Nobody is known to be a stranger until the file loads again.
-            return True
+def is_known(context: Context, provider: ChatProvider, address: str) -> bool:
+    """Whether someone at this address was asked, or is in today's config."""
+    if context.store.asked_of(provider.spellings(address), datetime.now(UTC)):
+        return True
+    try:
+        return people.behind(context.settings, provider, address) is not None
+    except ConfigError:  # Nobody is known to be a stranger until the file loads again.
+        return True
 
+
+def keeper(context: Context, provider: ChatProvider) -> Keep:
     def keep(batch: Sequence[Incoming]) -> bool:
-        if known := list(filter(is_known, batch)):
+        if known := [one for one in batch if isinstance(one, Gap) or is_known(context, provider, one.person)]:
             Spool(context.store, provider).put(known)
         return bool(known)
 
@@ -48,14 +49,21 @@ class Spool:
     def __init__(self, store: Store, provider: ChatProvider) -> None:
         self._store, self._provider = store, provider
         self._folder = store.state / provider.spool
-        self._batches = Queue(self._folder, Batch)
+        self._batches, self._closed = Queue(self._folder, Batch), self._folder / "closed"
 
     def put(self, events: Sequence[Incoming]) -> None:
         """One entry for a batch, so that a reader never has its "sí" without its "esperá".
 
         The key is random, since a webhook and a poller may take the same number.
         """
+        self._closed.unlink(missing_ok=True)
         self._batches.put(secrets.token_hex(4), Batch(), b"".join(event.raw for event in events))
+
+    def close(self) -> None:
+        """End a chat that is no longer heard with a gap: once, unless a message has come or gone since."""
+        if not self._closed.exists():
+            self.put([self._provider.gap(0, time.time())])
+            self._closed.touch()
 
     def waiting(self) -> list[Entry[Batch]]:
         """The batches, in order of arrival."""
@@ -70,19 +78,20 @@ class Spool:
         durable.replace(path, raw)
         return path
 
-    def note_talk(self, person: str) -> None:
-        """Note that the person has just written to the assistant, or the assistant to the person."""
+    def note_talk(self, person: str, kind: str = "talk") -> None:
+        """Note that the person has just written to the assistant, or it to the person. Or else sent a "file"."""
         durable.make_folder(self._folder)
-        durable.replace(self._talk(person), stamp(datetime.now(UTC)).encode())
+        durable.replace(self._talk(person, kind), stamp(datetime.now(UTC)).encode())
 
-    def last_talk(self, person: str) -> datetime:
-        return datetime.fromisoformat(path.read_text()) if (path := self._talk(person)).exists() else LONG_AGO
+    def last_talk(self, person: str, kind: str = "talk") -> datetime:
+        return datetime.fromisoformat(path.read_text()) if (path := self._talk(person, kind)).exists() else LONG_AGO
 
-    def _talk(self, person: str) -> Path:
-        return self._folder / f"talk-{sha256(person.encode())[:16]}"
+    def _talk(self, person: str, kind: str) -> Path:
+        return self._folder / f"{kind}-{sha256(person.encode())[:16]}"
 
     def sending(self) -> Lock:
         """Held from before a message is posted until its id is in the run's log."""
+        self._closed.unlink(missing_ok=True)
         return Lock(durable.make_folder(self._folder), shared=True)
 
     def sends_are_logged(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from gateway.core import events, listings, schedule, states
-from gateway.core.asks import asker_of
+from gateway.core.asks import Origin, asker_of
 from gateway.core.audience import may_be_told
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
@@ -131,10 +131,10 @@ def write_digest(
     return envelope.seal(mail, settings, listings.key_of(digest_hash), [to], subject, [])
 
 
-def write_nothing_waits(settings: Settings, to: str, thread: Sequence[str], remarks: Sequence[str]) -> Letter:
-    say = Wording(settings)
-    values = {"headline": say("digest.none"), "remarks": remarks}
-    return envelope.seal(plain_mail(say, values), settings, "digest", [to], say("digest.none"), thread)
+def write_note(settings: Settings, origin: Origin, headline: str, remarks: Sequence[str]) -> Letter:
+    """A short mail that belongs to no run, and has no buttons."""
+    mail = plain_mail(Wording(settings), {"headline": headline, "remarks": remarks})
+    return envelope.seal(mail, settings, "digest", [origin.place["to"]], headline, origin.place["thread"])
 
 
 def write_held(

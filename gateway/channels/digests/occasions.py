@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from gateway.channels.digests import write
-from gateway.channels.digests.letter import write_nothing_waits, yet_to_start
+from gateway.channels.digests.letter import write_note, yet_to_start
 from gateway.core.asks import Answer, Origin, Point, ask_id
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
@@ -51,7 +51,7 @@ def answer_pending(context: Context, person: Approver, origin: Origin, message_i
         sender = theirs and write.write(context, *theirs, message_id, remarks)
     later = [] if sender else yet_to_start(context, person)[1]
     if origin.channel == MAIL and not sender:
-        letter = write_nothing_waits(context.settings, origin.place["to"], origin.place["thread"], later + remarks)
+        letter = write_note(context.settings, origin, say("digest.none"), later + remarks)
         remark(context, origin, message_id, mail=letter.raw)
     elif origin.channel != MAIL:
         has_chat = theirs and origin.channel in theirs[0].chats  # Else all of it is older than their chat address.
@@ -78,6 +78,14 @@ def remark(context: Context, origin: Origin, message_id: str, *lines: str, mail:
     """Leave the one answer to a message, where it belongs to no run."""
     id, points = ask_id(origin.channel, origin.person, f"remark {message_id}"), [Point(text=line) for line in lines]
     Asks(context.store).post(Answer(id=id, origin=origin, points=points, mail=mail))
+
+
+def inform(context: Context, origin: Origin, message_id: str, topic: str, **values: object) -> None:
+    """Leave a remark with the headline and the text that the wording has for this topic."""
+    say = Wording(context.settings)
+    headline, text = say(f"{topic}.headline"), say(f"{topic}.text", **values)
+    mail = write_note(context.settings, origin, headline, [text]).raw if origin.channel == MAIL else None
+    remark(context, origin, message_id, headline, text, mail=mail)
 
 
 def _send(context: Context, run_id: str) -> str | None:

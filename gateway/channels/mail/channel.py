@@ -14,6 +14,7 @@ from gateway.channels.mail import labels, record_copy, requests
 from gateway.channels.mail.key_ring import KeyRing
 from gateway.channels.mail.read import MailReader
 from gateway.channels.mail.send import MailOutlet
+from gateway.channels.providers import removed_providers
 from gateway.core import agenda
 from gateway.core.agenda import Due
 from gateway.core.asks import Origin
@@ -75,10 +76,12 @@ class MailChannel(Channel):
             reader.drain(everywhere=True)
             self._searched_at = time.monotonic()
         self._has_read.set()
+        self._read_removed_chats(inbox)
         return reader.trouble()
 
     def is_clear(self, inbox: Inbox, run: Run) -> bool:
-        return MailReader(self._context, inbox, self._mailbox, self._keys).is_clear(run)
+        is_clear = MailReader(self._context, inbox, self._mailbox, self._keys).is_clear(run)
+        return run.id not in self._read_removed_chats(inbox) and is_clear
 
     def witness(self, up_to: int) -> None:
         record_copy.deposit(self._context, self._mailbox, up_to)
@@ -103,6 +106,16 @@ class MailChannel(Channel):
         daily = Chore("daily digest", partial(occasions.send_daily, self._context), _DIGESTS_EVERY)
         lists = Chore("loose messages", partial(held.answer_owed, self._context), _HELD_EVERY)  # For every channel.
         return [lists, deposit, daily, *labels.labelling_chores(self._context)]
+
+    def _read_removed_chats(self, inbox: Inbox) -> set[str]:
+        """Mail takes over what a chat leaves behind. Returns the runs that a message there may yet stop."""
+        held: set[str] = set()
+        for provider in removed_providers(self._context):
+            from gateway.channels.chat.read import ChatReader  # noqa: PLC0415 (only sites with a chat need it)
+
+            (reader := ChatReader(self._context, provider, inbox)).read()
+            held |= reader.held
+        return held
 
     def _readers(self, run: Run, due: Due) -> list[str]:
         if any(channel.answers_alone(run, due) for channel in self._context.channels):

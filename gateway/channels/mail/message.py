@@ -39,7 +39,8 @@ from gateway.store.state import Entry
 
 log = logging.getLogger(__name__)
 
-_OWN_SUBJECTS = ("digest.none", "stall.unread", "stall.unstarted")  # Of mails that are not kept, and have no token.
+# Of mails that are not kept, and have no token.
+_OWN_SUBJECTS = ("digest.none", "stall.unread", "stall.unstarted", "gone.headline", "chat_removed.headline")
 
 
 class MailMessage(Inbound):
@@ -103,7 +104,9 @@ class MailMessage(Inbound):
         if self._is_their_own():
             return ToGateway(Place.OWN_MAILBOX)
         opening = (headers.subject, self.reading.words.partition("\n")[0])
-        return ToGateway(asks_for_list=any(asks_for_list(text, vocabulary_of(context.settings)) for text in opening))
+        wants_list = any(asks_for_list(text, vocabulary_of(context.settings)) for text in opening)
+        is_rehearsal = Wording(context.settings)("doctor.summary") in headers.subject  # Its run is kept elsewhere.
+        return ToGateway(asks_for_list=wants_list, answers_gone=bool(tag.token) and not is_rehearsal)
 
     def writer(self, *, proven: bool = True) -> Approver | None:
         return self._claimed if self._claimed and (not proven or self._is_authentic) else None

@@ -4,14 +4,16 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
+from typing import cast
 
 from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent
 from gateway.channels.telegram import inbound
 from gateway.channels.telegram.api import Api, Conflict, Silent, token_of
-from gateway.channels.telegram.queue import LONG_POLL, NOTE, Queue
+from gateway.channels.telegram.queue import LONG_POLL, NOTE, Queue, gap
 from gateway.core.errors import ConfigError, Unavailable, Undeliverable
 from gateway.core.findings import Finding, failure, failure_of, ok, warning
 from gateway.core.jsontext import Json, dump
+from gateway.core.settings.chats import TelegramSettings
 from gateway.core.verdict import Authentication
 from gateway.flow.ports import Context
 
@@ -22,12 +24,11 @@ class Telegram(ChatProvider):
     name, title, spool = "telegram", "Telegram", "telegram"
     proof = Authentication(True, "bot_api", "Telegram gave it to the bot, and named its writer.")
     edits_cards = keeps_order = True
-    parse = staticmethod(inbound.parse)
+    parse, gap = staticmethod(inbound.parse), staticmethod(gap)
 
     def __init__(self, context: Context) -> None:
         self._store, self._settings = context.store, context.settings
-        assert self._settings.telegram is not None
-        self._own = self._settings.telegram
+        self._own = cast(TelegramSettings, self._settings.telegram)
         self._queue = Queue(self._own, self._store, context.backoff)
 
     def send_card(self, to: str, card: Card) -> Sent:

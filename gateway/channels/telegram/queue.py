@@ -5,6 +5,7 @@ one reading. The others learn from a note how far it has got.
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -121,7 +122,7 @@ class Queue:
             if not (isinstance(page, list) and all(isinstance(one, dict) and "update_id" in one for one in page)):
                 raise Unavailable("Telegram's answer is not a list of updates.")
             if note.get("contested"):  # First: what the other poller took is older than what it left.
-                has_news |= keep([_gap(heard_at, heard_at, now, only_taps=False)])
+                has_news |= keep([gap(heard_at, now, at=heard_at)])
                 note["contested"] = False
             if page:
                 note["latest"] = max(note.get("latest", 0), int(heard_at - _ON_ITS_WAY), int(back_at - _TAP_LIVES))
@@ -131,7 +132,7 @@ class Queue:
             elif not has_slept:
                 for life in (_TAP_LIVES, _MESSAGE_LIVES):
                     if (until := back_at - life) > heard_at:
-                        has_news |= keep([_gap(until, heard_at, until, only_taps=life == _TAP_LIVES)])
+                        has_news |= keep([gap(heard_at, until, only_taps=life == _TAP_LIVES)])
                 self._store.write_note(NOTE, {"heard_at": now, "latest": note.get("latest", 0)})
                 return has_news
         raise Unavailable("Telegram's queue has no end: someone is flooding the bot.")
@@ -152,8 +153,9 @@ class Queue:
         return events
 
 
-def _gap(at: float, since: float, until: float, *, only_taps: bool) -> Incoming:
-    return inbound.event({"gap": {"at": int(at), "since": int(since), "until": int(until), "only_taps": only_taps}})
+def gap(since: float, until: float, *, at: float | None = None, only_taps: bool = False) -> Incoming:
+    times = {"at": int(until if at is None else at), "since": int(since), "until": math.ceil(until)}
+    return inbound.event({"gap": times | {"only_taps": only_taps}})
 
 
 def _stop_spinners(api: Api, page: list[Json]) -> None:

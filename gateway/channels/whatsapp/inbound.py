@@ -9,23 +9,25 @@ from collections.abc import Iterator
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Any
 
-from gateway.channels.chat.ports import Failure, Kind, Message
+from gateway.channels.chat.ports import Failure, Gap, Incoming, Kind, Message
+from gateway.channels.whatsapp.numbers import Numbers
 from gateway.core.jsontext import Json, dump
 
 log = logging.getLogger(__name__)
 
 _NOT_WRITTEN_BY_ANYONE = ("system", "request_welcome")
+_PAIRS = (("contacts", "user_id", "wa_id"), ("statuses", "recipient_user_id", "recipient_id"))  # An id, and its number.
 _MALFORMED = (ValueError, LookupError, TypeError, OverflowError, OSError, RecursionError)
 
 
-def split(body: bytes, phone_number_id: str) -> list[Message | Failure]:
+def split(body: bytes, phone_number_id: str, numbers: Numbers) -> list[Incoming]:
     """The events for our number. Raises ValueError if `body` is not JSON; one malformed event spoils no other."""
     try:
         document = json.loads(body)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    events: list[Message | Failure] = []
-    for item in _items(document, phone_number_id):
+    events: list[Incoming] = []
+    for item in _items(document, phone_number_id, numbers):
         try:
             events.append(_event({"phone_number_id": phone_number_id, **item}))
         except ValueError as error:
@@ -33,8 +35,13 @@ def split(body: bytes, phone_number_id: str) -> list[Message | Failure]:
     return events
 
 
-def parse(raw: bytes) -> Message | Failure:
-    return _event(dict(json.loads(raw)))
+def parse(raw: bytes) -> Incoming:
+    return gap(*item["gap"]) if "gap" in (item := dict(json.loads(raw))) else _event(item)
+
+
+def gap(since: float, until: float) -> Gap:
+    began, ended = (datetime.fromtimestamp(time, UTC) for time in (since, until))
+    return Gap(ended, began, ended, False, dump({"gap": [since, until]}) + b"\n")
 
 
 def _event(item: Json) -> Message | Failure:
@@ -51,19 +58,26 @@ def _event(item: Json) -> Message | Failure:
     if "status" in item:
         code = next((_at(error, "code") for error in _list(fields, "errors")), None)
         return Failure(id, _string(fields, "recipient_id"), at, code if isinstance(code, int) else None, raw)
-    kind, content = _content(fields)
-    cites = _string(fields, "reaction", "message_id") if kind == "reaction" else _string(fields, "context", "id")
-    return Message(id, _string(fields, "from"), at, kind, content, cites or None, raw)
+    person = _string(item, "number") or _string(fields, "from")
+    return Message(id, person, at, *_content(fields), _cites(fields), raw, is_unproven="unproven" in item)
 
 
-def _items(document: object, phone_number_id: str) -> Iterator[Json]:
-    for entry in _list(document, "entry"):
-        for value in (_at(change, "value") for change in _list(entry, "changes")):
-            if _at(value, "metadata", "phone_number_id") != phone_number_id:  # One app can serve several numbers.
-                continue
-            messages, statuses = _list(value, "messages"), _list(value, "statuses")
-            yield from ({"message": each} for each in messages if _at(each, "type") not in _NOT_WRITTEN_BY_ANYONE)
-            yield from ({"status": each} for each in statuses if _at(each, "status") == "failed")
+def _items(document: object, phone_number_id: str, numbers: Numbers) -> Iterator[Json]:
+    values = [_at(change, "value") for entry in _list(document, "entry") for change in _list(entry, "changes")]
+    # One app can serve several numbers.
+    values = [value for value in values if _at(value, "metadata", "phone_number_id") == phone_number_id]
+    for key, user_id, number in _PAIRS:
+        for each in (each for value in values for each in _list(value, key)):
+            numbers.learn(_string(each, user_id), _string(each, number))
+    for value in values:
+        for each in (each for each in _list(value, "messages") if _at(each, "type") not in _NOT_WRITTEN_BY_ANYONE):
+            writer = {} if _string(each, "from") else numbers.identify(_string(each, "from_user_id"), _cites(each))
+            yield {"message": each, **writer}
+        yield from ({"status": each} for each in _list(value, "statuses") if _at(each, "status") == "failed")
+
+
+def _cites(message: object) -> str | None:
+    return _string(message, "reaction", "message_id") or _string(message, "context", "id") or None
 
 
 def _content(message: Json) -> tuple[Kind, str]:

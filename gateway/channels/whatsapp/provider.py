@@ -5,13 +5,16 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from typing import cast
 
 from gateway.channels.chat.ports import Card, ChatProvider, Failure, Keep, Message, Sent
 from gateway.channels.whatsapp import cloud, inbound
+from gateway.channels.whatsapp.numbers import Numbers
 from gateway.config import is_set
 from gateway.core.events import ChatSent
 from gateway.core.findings import Finding, failure, ok, warning
 from gateway.core.jsontext import Json
+from gateway.core.settings.chats import WhatsAppSettings
 from gateway.core.settings.types import is_loopback
 from gateway.core.verdict import Authentication
 from gateway.flow.ports import Context
@@ -54,13 +57,12 @@ def identity(number: str) -> str:
 class WhatsApp(ChatProvider):
     name, title, spool = "whatsapp", "WhatsApp", "chat"
     proof = Authentication(True, "webhook_signature", "Meta signed the webhook with the app secret.")
-    parse = staticmethod(inbound.parse)
+    parse, gap = staticmethod(inbound.parse), staticmethod(inbound.gap)
     spellings = staticmethod(spellings)
 
     def __init__(self, context: Context) -> None:
-        self._store, self._settings = context.store, context.settings
-        assert self._settings.whatsapp is not None
-        self._own = self._settings.whatsapp
+        self._context, self._store, self._settings = context, context.store, context.settings
+        self._own = cast(WhatsAppSettings, self._settings.whatsapp)
 
     def send_card(self, to: str, card: Card) -> Sent:
         template, last_heard = self._own.template, self._store.read_note(_WINDOWS).get(identity(to), 0)
@@ -82,7 +84,7 @@ class WhatsApp(ChatProvider):
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
         from gateway.channels.whatsapp.webhook import serve_webhook  # noqa: PLC0415 (starlette)
 
-        return serve_webhook(self._own, keep, wake)
+        return serve_webhook(self._own, Numbers(self._context, self), keep, wake)
 
     def heard(self, message: Message) -> None:
         windows, number = self._store.read_note(_WINDOWS), identity(message.person)

@@ -20,6 +20,7 @@ from starlette.routing import Route
 from gateway.asgi import body_within, serving
 from gateway.channels.chat.ports import Keep
 from gateway.channels.whatsapp import inbound
+from gateway.channels.whatsapp.numbers import Numbers
 from gateway.config import secret_in
 from gateway.core import limits
 from gateway.core.errors import ConfigError, GatewayError
@@ -31,8 +32,8 @@ _MOST_BYTES = 4 * limits.MB  # Meta's largest is 3 MB.
 
 
 @contextmanager
-def serve_webhook(settings: WhatsAppSettings, keep: Keep, wake: Callable[[], None]) -> Iterator[None]:
-    webhook = _Webhook(settings, keep, wake)
+def serve_webhook(settings: WhatsAppSettings, numbers: Numbers, keep: Keep, wake: Callable[[], None]) -> Iterator[None]:
+    webhook = _Webhook(settings, numbers, keep, wake)
     routes = [  # Any path, so that it does not matter whether the proxy in front strips its prefix.
         Route("/{path:path}", webhook.challenge, methods=["GET"]),
         Route("/{path:path}", webhook.receive, methods=["POST"]),
@@ -43,8 +44,8 @@ def serve_webhook(settings: WhatsAppSettings, keep: Keep, wake: Callable[[], Non
 
 
 class _Webhook:
-    def __init__(self, settings: WhatsAppSettings, keep: Keep, wake: Callable[[], None]) -> None:
-        self._settings, self._keep, self._wake = settings, keep, wake
+    def __init__(self, settings: WhatsAppSettings, numbers: Numbers, keep: Keep, wake: Callable[[], None]) -> None:
+        self._settings, self._numbers, self._keep, self._wake = settings, numbers, keep, wake
         self._secret, self._verify_token = _secret(settings.app_secret_env), _secret(settings.verify_token_env)
         self._has_warned = False
         if not self._secret:
@@ -80,11 +81,9 @@ class _Webhook:
 
     def _store(self, body: bytes) -> Response:
         try:
-            events = inbound.split(body, self._settings.phone_number_id)
+            kept = self._keep(inbound.split(body, self._settings.phone_number_id, self._numbers))
         except ValueError:
             return PlainTextResponse("The body is not JSON.", 400)
-        try:
-            kept = self._keep(events)
         except (OSError, GatewayError) as error:
             log.error("Cannot store a WhatsApp answer, so Meta will send it again: %s", error)
             return PlainTextResponse("Not stored.", 503)
