@@ -8,6 +8,7 @@ One thing is taken on trust, as on any journalling file system: a rename between
 """
 
 import os
+import re
 import stat
 import sys
 from dataclasses import dataclass, field
@@ -26,11 +27,14 @@ class Cut:
 
 
 class Disk:
-    """Watches `root`. A sync is named after the place that calls it, and what it syncs."""
+    """Watches `root`. A sync is named after the place that calls it, and what it syncs.
+
+    It also has its path below the root, with a slash at the end for a folder.
+    """
 
     def __init__(self, root, monkeypatch, observe):
         self.syncs = []
-        self._moments = []  # Each is a name, the folder, the world, and the inode that is about to be synced.
+        self._moments = []  # Each is a name, the folder, the world, and the inode and path that are about to be synced.
         self._root, self._observe = root, observe
         self._pinned = {}  # Kept open, so that no inode's number is used twice.
         self._at_first = self._scan()
@@ -42,14 +46,14 @@ class Disk:
             os.close(descriptor)
 
     def mark(self, where):
-        self._moments.append((where, self._scan(), self._observe(), None))
+        self._moments.append((where, self._scan(), self._observe(), None, ""))
 
     def cuts(self, without=None):
-        """The latest come first. `without` names a sync that is taken out."""
+        """The latest come first. `without` takes syncs out, by their name or by a pattern for their path."""
         safe, cuts = dict(self._at_first), []
-        for where, now, world, synced in self._moments:
+        for where, now, world, synced, path in self._moments:
             cuts += [Cut(where, tree, world) for tree in self._trees(safe, now)]
-            if synced and where != without:
+            if synced and not (without and (where == without or re.fullmatch(without, path))):
                 safe[synced] = now[synced]
         return list(dict.fromkeys(reversed(cuts)))
 
@@ -78,11 +82,13 @@ class Disk:
         while frame.f_globals["__name__"] == "gateway.store.durable":
             frame = frame.f_back
         status = os.fstat(descriptor)
-        kind = "folder" if stat.S_ISDIR(status.st_mode) else Path(f"/proc/self/fd/{descriptor}").readlink().name
+        path, is_folder = Path(f"/proc/self/fd/{descriptor}").readlink(), stat.S_ISDIR(status.st_mode)
+        kind = "folder" if is_folder else path.name
         where = f"{frame.f_code.co_qualname}: {kind.partition('-')[0]}"
         if status.st_ino in (now := self._scan()):
             self.syncs.append(where)
-            self._moments.append((where, now, self._observe(), status.st_ino))
+            below = f"{path.relative_to(self._root)}{'/' * is_folder}"
+            self._moments.append((where, now, self._observe(), status.st_ino, below))
 
     def _scan(self):
         """By inode: a file's bytes, or a folder's names with their inodes and kinds. SQLite looks after its own."""

@@ -1,28 +1,18 @@
 """A power cut at any point of a proposal, an approval and a start."""
 
-import shutil
 import smtplib
 import subprocess
-import sys
-import threading
 from contextlib import closing
 from typing import NamedTuple
 
 import pytest
 from imapclient import DRAFT
 
-from gateway.audit.verify.record import Collection
-from gateway.mail.ports import RECORD_FOLDER
-from gateway.store.index.runs_table import Mark
-from tests.bench import GATEWAY, needs_dovecot
+from tests.bench import GATEWAY
 from tests.power_cut.disk import Disk
+from tests.power_cut.restart import MARKS, flaws, lay_out, never_synced, one_at_a_time
 
-pytestmark = [
-    pytest.mark.promise(5, 7),
-    needs_dovecot,
-    pytest.mark.skipif(sys.platform != "linux", reason="needs /proc"),
-    pytest.mark.timeout(900),
-]
+pytestmark = [pytest.mark.promise(5, 7), *MARKS]
 
 
 class World(NamedTuple):
@@ -31,12 +21,7 @@ class World(NamedTuple):
     acknowledged: bool  # The proposer has the run's id, or the approver has the request.
     replied: bool
     effects: int
-    unsynced: tuple = ()  # The index, and the record's copy in the home folder: each path with its bytes.
-
-
-def never_synced(site):
-    paths = [*(site.runs / ".cache").iterdir(), site.app.store.record.copy]
-    return tuple((path, path.read_bytes()) for path in paths if not path.name.endswith("-shm"))
+    unsynced: tuple = ()
 
 
 def live_through(site, monkeypatch, *, newest):
@@ -64,9 +49,7 @@ def live_through(site, monkeypatch, *, newest):
 
         before(smtplib.SMTP, "mail", acknowledged=True)
         before(subprocess, "Popen", effects=1)
-        patch.setattr(
-            threading.Thread, "start", lambda thread, start=threading.Thread.start: one_at_a_time(thread, start)
-        )
+        one_at_a_time(patch)
         run = site.propose(files={"post.md": b"Hello"})
         disk.mark("after propose")
         site.reply(run)
@@ -77,24 +60,9 @@ def live_through(site, monkeypatch, *, newest):
     return run, disk
 
 
-def one_at_a_time(thread, start):
-    """The disk is photographed between steps, so the action's thread must not be writing meanwhile."""
-    start(thread)
-    if thread.name.startswith("run-"):
-        thread.join()
-
-
 def put_back(site, run, cut):
-    site.restart()
-    shutil.rmtree(site.runs)
-    (site.runs / ".cache").mkdir(parents=True)
-    cut.lay_out(site.runs)
-    for path, content in cut.world.unsynced:
-        path.write_bytes(content)
-    (site.folder / "effects.log").write_text(f"{run}\n" * cut.world.effects)
+    lay_out(site, cut, [run] * cut.world.effects)
     with site.bench.imap(GATEWAY) as client:
-        if client.folder_exists(RECORD_FOLDER):  # The disk alone must prevent a second run.
-            client.delete_folder(RECORD_FOLDER)
         client.select_folder("INBOX")
         (client.remove_flags if cut.world.replied else client.add_flags)(client.search(), [DRAFT])  # Never read.
 
@@ -107,10 +75,7 @@ def faults_after(site, run, cut):
         yield "it ran twice"
     if cut.world.acknowledged and not exists:
         yield "an acknowledged run was lost"
-    if site.app.store.kept(Mark.RESTORE):
-        yield "it was taken for a restore"
-    for report in Collection(site.runs).reports():
-        yield from report.problems + report.interrupted
+    yield from flaws(site)
     if exists and cut.world.replied and run not in site.indexed("state IN ('done', 'unknown')"):
         yield "the reply was lost"
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
 from pathlib import Path
@@ -72,23 +73,37 @@ def everything():
     }
 
 
+def watched_migration(tmp_path, monkeypatch):
+    store = lay_out(tmp_path / "runs")
+    with closing(Disk(store.root, monkeypatch, lambda: None)) as disk:
+        migrate(store)
+        disk.mark("the end")
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    return store.root, disk
+
+
+def migrated_again(root, cut):
+    shutil.rmtree(root)
+    root.mkdir()
+    cut.lay_out(root)
+    migrate(store := Store(root))
+    return store
+
+
 @pytest.mark.slow
 def test_migration_cut_short_at_any_point_loses_and_doubles_nothing(tmp_path, monkeypatch, everything):
-    store = lay_out(tmp_path / "runs")
-    disk = Disk(store.root, monkeypatch, lambda: None)
-    migrate(store)
-    disk.mark("the end")
-    monkeypatch.setattr("os.fsync", lambda descriptor: None)
-    cuts = disk.cuts()
-    disk.close()
+    root, disk = watched_migration(tmp_path, monkeypatch)
+    print(f"\n{len(cuts := disk.cuts())} disk states")
     assert len(cuts) > 30
     for cut in cuts:
-        shutil.rmtree(store.root)
-        store.root.mkdir()
-        cut.lay_out(store.root)
-        migrate(store := Store(store.root))
-        assert waiting(store) == everything, cut.where
-        assert not [name for name in old_files() if (store.root / name).exists()], cut.where
+        assert waiting(migrated_again(root, cut)) == everything, cut.where
+        assert not [name for name in old_files() if (root / name).exists()], cut.where
+
+
+@pytest.mark.slow
+def test_migration_that_did_not_sync_its_files_would_be_noticed(tmp_path, monkeypatch, everything):
+    root, disk = watched_migration(tmp_path, monkeypatch)
+    assert any(waiting(migrated_again(root, cut)) != everything for cut in disk.cuts(without=r".*\.tmp"))
 
 
 def test_processes_that_start_together_double_nothing(tmp_path, everything):
