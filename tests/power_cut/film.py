@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from gateway.core.errors import GatewayError
 from tests.bench import parse
 from tests.power_cut.disk import Disk
 from tests.power_cut.restart import flaws, lay_out, never_synced, one_at_a_time
@@ -51,8 +52,11 @@ class Film:
         for cut in cuts:
             lay_out(self.site, cut, cut.world.effects)
             self._cut, self._restarted = cut, len(self.site.bench.accepted)
-            for fault in (*carry_on(cut.world), *flaws(self.site)):
-                yield f"{cut.where}: {fault}"
+            try:
+                faults = [*carry_on(cut.world), *flaws(self.site)]
+            except GatewayError as error:
+                faults = [f"it does not go on without an operator: {error}"]
+            yield from (f"{cut.where}: {fault}" for fault in faults)
 
     def mails(self, user, kind):
         """What the user got before the cut, and since the restart."""

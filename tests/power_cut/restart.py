@@ -5,6 +5,7 @@ import sys
 import threading
 
 import pytest
+from imapclient import DRAFT
 
 from gateway.audit.verify.record import Collection
 from gateway.mail.ports import RECORD_FOLDER
@@ -42,6 +43,13 @@ def lay_out(site, cut, effects):
     with site.bench.imap(GATEWAY) as client:
         if client.folder_exists(RECORD_FOLDER):  # The disk alone must prevent a second run.
             client.delete_folder(RECORD_FOLDER)
+
+
+def show_replies(site, *, shown):
+    """Hide the mailbox's replies from a cut that came before they could be written. A draft is never read."""
+    with site.bench.imap(GATEWAY) as client:
+        client.select_folder("INBOX")
+        (client.remove_flags if shown else client.add_flags)(client.search(), [DRAFT])
 
 
 def flaws(site):

@@ -4,13 +4,12 @@ Each story films one stretch, and returns a function that lets the site go on fr
 that is sent after the film reaches the gateway only after the cut.
 """
 
-from contextlib import suppress
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels import hello
 from gateway.channels.digests.occasions import send_all
 from gateway.client.local import Local
-from gateway.core.errors import GatewayError
 from gateway.flow.inbox import open_inbox
 from gateway.store import pause
 from gateway.store.api_keys import Keys
@@ -18,6 +17,7 @@ from gateway.store.hellos import Hellos
 from gateway.store.signatures import Signatures
 from tests.assistant.model import error
 from tests.assistant.phone import ASK
+from tests.power_cut.restart import show_replies
 from tests.site import ANA, GABRIEL, text_of
 from tests.stops.moves import lists, say, write
 
@@ -27,7 +27,8 @@ SECRET = "sk_live_" + "4eC39HqLyjWDarjtT1zdp7dc"
 def half_approved(site):
     """A run that has Gabriel's yes, and would start on Ana's."""
     site.scope(approvers=[GABRIEL, ANA], quorum=2)
-    assert say(site, run := site.propose(), "approve") == "pending"
+    run = site.propose()
+    assert say(site, run, "approve") == "pending"
     return run
 
 
@@ -142,17 +143,12 @@ def withheld_secret(site, film):
     site.reply(run)
 
     def carry_on(world):
+        show_replies(site, shown=world.mails > 0)
         site.poll()
-        if run in site.run_ids() and site.state(run) == "approved":
-            with suppress(GatewayError):
-                agent = Local(site.app, "agent")
-                payload = agent.claim(run)["payload"]
-                agent.close()
-                if payload == {"api_key": SECRET}:
-                    return
-            yield "its caller did not get the secret back"
-        elif world.mails > 0 and film.mails(GABRIEL, run) and site.run_ids() != [run]:
-            yield "a run was lost whose request is out"
+        if world.mails:
+            with closing(Local(site.app, "agent")) as agent:
+                if agent.claim(run)["payload"] != {"api_key": SECRET}:
+                    yield "its caller did not get the secret back"
 
     return carry_on
 

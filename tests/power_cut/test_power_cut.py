@@ -6,11 +6,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 import pytest
-from imapclient import DRAFT
 
-from tests.bench import GATEWAY
 from tests.power_cut.disk import Disk
-from tests.power_cut.restart import MARKS, flaws, lay_out, never_synced, one_at_a_time
+from tests.power_cut.restart import MARKS, flaws, lay_out, never_synced, one_at_a_time, show_replies
 
 pytestmark = [pytest.mark.promise(5, 7), *MARKS]
 
@@ -62,9 +60,7 @@ def live_through(site, monkeypatch, *, newest):
 
 def put_back(site, run, cut):
     lay_out(site, cut, [run] * cut.world.effects)
-    with site.bench.imap(GATEWAY) as client:
-        client.select_folder("INBOX")
-        (client.remove_flags if cut.world.replied else client.add_flags)(client.search(), [DRAFT])  # Never read.
+    show_replies(site, shown=cut.world.replied)
 
 
 def faults_after(site, run, cut):

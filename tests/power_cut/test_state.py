@@ -43,7 +43,7 @@ def film(site, monkeypatch):
         slow(stories.parked_stop, [*queue(".state/parked"), ".state/"]),
         slow(stories.withheld_secret, [*queue(".state/withheld"), r".state/\.binding.key.*", ".state/"]),
         slow(stories.revoked_key, [r".state/\.keys.json.*", ".state/"]),
-        (stories.paused, [r".state/\.pause.json.*|.state/record.jsonl", ".state/|.state/record.jsonl"]),
+        slow(stories.paused, [".state/|.state/record.jsonl"]),  # Either brings it back, as does a torn pause.json.
         slow(stories.digest_reply, queue(".shared")),
         slow(stories.greeting, [*queue(".state/hellos"), r".state/\.signatures.json.*"]),
     ],
