@@ -11,10 +11,12 @@ CHAT_PROVIDERS: dict[str, type[ChatProvider]] = {WhatsApp.name: WhatsApp, Bridge
 
 def chat_providers(context: Context) -> list[ChatProvider]:
     """The chat providers that have a section in the config."""
-    return [provider(context) for name, provider in CHAT_PROVIDERS.items() if getattr(context.settings, name)]
+    settings = context.settings
+    return [provider(context) for name, provider in CHAT_PROVIDERS.items() if getattr(settings, name)]
 
 
 def removed_providers(context: Context) -> list[ChatProvider]:
     """The chat providers that were once in use, and have been taken out of the config."""
-    absent = (provider for name, provider in CHAT_PROVIDERS.items() if not getattr(context.settings, name))
+    settings = context.settings
+    absent = (provider for name, provider in CHAT_PROVIDERS.items() if not getattr(settings, name))
     return [provider(context) for provider in absent if (context.store.state / provider.spool).exists()]

@@ -77,7 +77,7 @@ def program_path(folder: Path, name: str) -> str:
 
 def digest_of(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return MISSING

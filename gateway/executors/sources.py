@@ -66,7 +66,7 @@ def sources(
     while waiting:
         if (path := Path(os.path.normpath(waiting.pop()))) in found or not is_file(path):
             continue
-        with suppress(OSError), path.open("rb") as file:
+        with suppress(OSError), path.open("rb", buffering=0) as file:
             if os.fstat(file.fileno()).st_size <= limits.SOURCE_BYTES:
                 found[path] = text = file.read()
                 beside = Path(os.path.realpath(path)).parent
@@ -110,7 +110,7 @@ def is_script(path: Path) -> bool:
     """Whether a program is text with a #! line, and is not the system's, which updates its own."""
     with suppress(OSError):
         if is_file(path) and not re.match(r"(/usr)?/(s?bin|lib|share)/", str(path)):
-            with path.open("rb") as file:
+            with path.open("rb", buffering=0) as file:
                 return file.read(2) == b"#!"
     return False
 

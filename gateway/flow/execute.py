@@ -149,13 +149,11 @@ def act(context: Context, claim: WorkerClaim) -> Outcome:
 
 def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
-    given = withheld.as_given(context.store, run_id)
-    detail, result = (masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
-    outcome = replace(outcome, detail=detail, result=result)
-    with context.store.folder(run_id).edit() as change:
-        run = change.run
-        if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):
-            raise WrongState(f"Run {run_id} was not claimed with this ticket. Only its worker can report on it.")
+    with (folder := context.store.folder(run_id)).edit() as change:
+        _require_ticket(run := change.run, ticket, "report on it")
+        given = withheld.as_given(context.store, folder, run)
+        detail, result = (masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
+        outcome = replace(outcome, detail=detail, result=result)
         if run.state is State.RUNNING:
             change.record(ENDINGS.get(outcome.state, events.Released)(detail=outcome.detail, result=outcome.result))
             if outcome.state is State.APPROVED and (stop := decide.second_thoughts(run)):
@@ -170,6 +168,11 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
         withheld.forget(context.store, run_id)
     log.info("%s is %s. %s", run_id, run.state, outcome.detail)
     return run
+
+
+def _require_ticket(run: Run, ticket: str, wish: str) -> None:
+    if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):
+        raise WrongState(f"Run {run.id} was not claimed with this ticket. Only its worker can {wish}.")
 
 
 def _record_after_resolve(context: Context, run_id: str, outcome: Outcome) -> Run:
@@ -224,9 +227,7 @@ def _lost(context: Context, change: Change, *, locked: bool) -> str | None:
 
 def extend(context: Context, run_id: str, ticket: str) -> Run:
     with context.store.folder(run_id).edit() as change:
-        run = change.run
-        if not (claimed := run.latest(events.Claimed)) or claimed.ticket_sha256 != sha256(ticket.encode()):
-            raise WrongState(f"Run {run_id} was not claimed with this ticket. Only its worker can extend its lease.")
+        _require_ticket(run := change.run, ticket, "extend its lease")
         if run.state is not State.RUNNING:
             raise WrongState(f"Run {run_id} is {run.state}, so it has no lease. Report what came of it.")
         _sign(context, run_id).parent.mkdir(mode=0o700, exist_ok=True)

@@ -58,14 +58,15 @@ def _compare_with_copy(context: Context) -> None:
     store.write_note("record-copy", {"file": status.st_ino, "read": status.st_size})
 
 
-def is_lost(context: Context, entry: Event) -> bool:
-    entry = record.unwrapped(entry)
+def lost_among(context: Context, witnessed: Iterable[Event]) -> list[Event]:
+    """The entries that a witness has and the record lacks, if losing them means a restore."""
+    entries = (entry for entry in map(record.unwrapped, witnessed) if isinstance(entry, record.Witnessed))
     with context.store.index.lagging():
-        return isinstance(entry, record.Witnessed) and not context.store.has_recorded(entry)
+        return list(context.store.unrecorded(entries))
 
 
 def recover(context: Context, witnessed: Iterable[Event]) -> None:
-    lost = {(inner := record.unwrapped(entry)).hash: inner for entry in witnessed if is_lost(context, entry)}
+    lost = {entry.hash: entry for entry in lost_among(context, witnessed)}
     if not lost:
         return
     is_news = not context.backoff.is_failing(RESTORED)  # The mailbox gives its entries a few at a time.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
+_CHUNK = 64 * 1024
 _WAITS = (1, 2, 4, 8, 16, 30, 30, 30, 30, 30)  # Seconds: three minutes for someone to free the disk.
 # On macOS, fsync stops at the drive's cache.
 _FULL_SYNC: int | None = getattr(fcntl, "F_FULLFSYNC", None)
@@ -38,8 +39,12 @@ def make_folder(folder: Path) -> Path:
 
 
 def read(path: Path | str) -> bytes:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib takes three times as long)
-        return file.readall()
+    """A file object would take twice the system calls, and at each one a busy service changes threads."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, _CHUNK), b""))
+    finally:
+        os.close(descriptor)
 
 
 def write(path: Path | str, data: bytes, *, flags: int = os.O_CREAT | os.O_TRUNC, synced: bool = True) -> None:

@@ -7,7 +7,7 @@ only this runs folder and its backups have, so that no stranger can feign a rest
 import base64
 import hmac
 import os
-import textwrap
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -78,7 +78,7 @@ class Record:
         return platformdirs.user_state_path("gateway") / "records" / f"{sha256(key)[:16]}.jsonl" if key else None
 
     def seal(self, entry: Event) -> str:
-        return base64.b64encode(self._mac(entry.line) + entry.line).decode()
+        return base64.b64encode(hmac.digest(self._key(), entry.line, "sha256") + entry.line).decode()
 
     def fingerprint(self, text: str) -> str:
         """A keyed hash that stays the same for as long as a restore can be noticed."""
@@ -86,23 +86,20 @@ class Record:
 
     def header_for(self, entries: Iterable[Event]) -> bytes:
         """The header fields in which a mail carries these entries."""
-        folded = ("\r\n ".join(textwrap.wrap(self.seal(entry), 900)) for entry in entries)
+        folded = ("\r\n ".join(re.findall(".{1,900}", self.seal(entry))) for entry in entries)
         return "".join(f"{RECORD_MARK}: {value}\r\n" for value in folded).encode()
 
-    def unseal(self, sealed: str) -> tuple[Event | None, bool]:
-        """The entry, and whether the seal is ours."""
-        try:
-            content = base64.b64decode(sealed)
-        except ValueError:
-            return None, False
-        is_ours = bool(self._key()) and hmac.compare_digest(content[:32], self._mac(content[32:]))
-        return next(iter(eventlog.salvage(content[32:])), None), is_ours
-
-    def _mac(self, line: bytes) -> bytes:
-        return hmac.digest(self._key(), line, "sha256")
+    def unseal(self, fields: Sequence[str]) -> Iterator[tuple[Event, bool]]:
+        """The entries in those header fields, each with whether its seal is ours."""
+        key = self._key() if fields else b""
+        for sealed in fields:
+            with suppress(ValueError):
+                content = base64.b64decode(sealed)
+                is_ours = bool(key) and hmac.compare_digest(content[:32], hmac.digest(key, content[32:], "sha256"))
+                yield from ((entry, is_ours) for entry in eventlog.salvage(content[32:])[:1])
 
     def _key(self) -> bytes:
         try:
-            return self._key_file.read_bytes()
+            return durable.read(self._key_file)
         except FileNotFoundError:
             return b""

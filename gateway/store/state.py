@@ -36,7 +36,7 @@ class Document(Generic[_Value]):
     def read(self) -> _Value | None:
         """None if there is no file. Raises ValueError if the file is damaged."""
         try:
-            return self.from_json(json.loads(self.path.read_bytes()))
+            return self.from_json(json.loads(durable.read(self.path)))
         except FileNotFoundError:
             return None
         except (TypeError, KeyError, AttributeError) as error:

@@ -14,7 +14,7 @@ from gateway.core.errors import Damaged, NotFound, Undeliverable
 from gateway.core.events import Claimed, Event, Frozen
 from gateway.core.headers import RECORD_MARK, Headers
 from gateway.flow.ports import WITNESS_LOCK, Context
-from gateway.flow.restore import is_lost
+from gateway.flow.restore import lost_among
 from gateway.letters.envelope import new_message_id
 from gateway.mail.ports import NOTES, Mailbox
 from gateway.store.record import entries_in
@@ -32,12 +32,10 @@ def lost_in(context: Context, headers: Headers, labels: frozenset[str] | None = 
     put the mail, a step of one of our runs needs none.
     """
     is_own = labels is None or not labels.isdisjoint({NOTES, "SENT"})
-    entries = map(context.store.record.unseal, headers.all(RECORD_MARK.lower()))
-    return [
-        entry
-        for entry, is_sealed in entries
-        if entry and (is_sealed or (is_own and _is_ahead_of_its_run(context.store, entry))) and is_lost(context, entry)
-    ]
+    store = context.store
+    entries = store.record.unseal(headers.all(RECORD_MARK.lower()))
+    proven = [entry for entry, is_sealed in entries if is_sealed or (is_own and _is_ahead_of_its_run(store, entry))]
+    return lost_among(context, proven)
 
 
 def _is_ahead_of_its_run(store: Store, entry: Event) -> bool:

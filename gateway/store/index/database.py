@@ -111,19 +111,20 @@ class Index:
         return db.execute(sql, values).fetchall()
 
     def _connect(self) -> sqlite3.Connection:
+        with suppress(FileNotFoundError):
+            if self._path.stat().st_ino == self._inode and self._db is not None:
+                return self._db
+        self.close()
         if not self._path.exists():
-            self.close()
             for suffix in ("-wal", "-shm"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             durable.write(self._path, b"", synced=False)
-        if self._db is None or self._path.stat().st_ino != self._inode:
-            self.close()
-            self._inode = self._path.stat().st_ino
-            self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
-            self._db.row_factory = sqlite3.Row
-            # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-            self._db.executescript(runs_table.SCHEMA + record_table.SCHEMA)
+        self._inode = self._path.stat().st_ino
+        self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        self._db.row_factory = sqlite3.Row
+        # A power cut may lose the last transactions. Each holds its journal position, so they are redone.
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        self._db.executescript(runs_table.SCHEMA + record_table.SCHEMA)
         return self._db
 
     def _catch_up(self, db: sqlite3.Connection) -> None:

@@ -1,8 +1,8 @@
 """What can be asked about the runs as a whole. Never ask while holding a run's lock: the index takes those locks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, Protocol
 
 from gateway.core import states
@@ -18,6 +18,7 @@ from gateway.store.record import Record
 _OUTLIVE_THEIR_RUN = (Mark.KEY, Mark.PARENT, Mark.SENT)
 _NEVER = "9999"
 _MOST_JOINED = 20
+_AT_ONCE = 500
 
 
 class Row(NamedTuple):
@@ -185,8 +186,13 @@ class Questions:
         places = self.index.query(LAST_ENTRY)
         return self.record.at(places[0][0]) if places else None
 
-    def has_recorded(self, entry: Event) -> bool:
-        return bool(self.index.query("SELECT 1 FROM record WHERE hash = ?", (entry.hash,)))
+    def unrecorded(self, entries: Iterable[Event]) -> Iterator[Event]:
+        """Those of these entries that the record lacks."""
+        entries = iter(entries)
+        while batch := {entry.hash: entry for entry in islice(entries, _AT_ONCE)}:
+            sql = f"SELECT group_concat(hash) FROM record WHERE hash IN {_any(batch)}"
+            found = set((self.index.query(sql, [*batch])[0][0] or "").split(","))
+            yield from (entry for entry in batch.values() if entry.hash not in found)
 
     def kept(self, kind: Mark) -> dict[str, str]:
         """Each value of a mark from the record, with its time."""
