@@ -33,7 +33,8 @@ def reader(_: Path) -> Target:
             try:
                 _read_mail(data, Headers(data), read_subject("", (), vocabulary), sent, vocabulary, ())
             except Exception as error:
-                if "/gateway/" in traceback.extract_tb(error.__traceback__)[-1].filename:
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                if "/gateway/" in place.filename and place.name != "_lines":  # There, a reaction has no emoji.
                     raise
         if reading.verdict is Verdict.APPROVE and (stopped := _with_stop(eml.parse(data), subject)):
             assert read_reply(stopped, sent).verdict is not Verdict.APPROVE

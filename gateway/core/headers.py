@@ -27,7 +27,7 @@ _END = re.compile(rb"(?:\A|\n)\r?\n")
 _NEXT_FIELD = re.compile(rb"\n(?![ \t])")
 _NAME = re.compile(rb"[!-9;-~]+")  # RFC 5322 section 3.6.8
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
-_ASIDE = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|(?P<open>))|\([^()]*\)')  # A quote that stays open is read only once.
+_ASIDE = re.compile(r'"(?>(?:[^"\\]|\\.)*)(?:"|(?P<open>))|\([^()]*\)')  # An open quote is read only once.
 _SIGNATURE = re.compile(r"(?:^|;)\s*b\s*=([^;]*)")
 _STILL_ENCODED = re.compile(r"approve_[a-z0-9]+%20[0-9a-f]+%5D", re.IGNORECASE)
 _DAEMONS = ("mailer-daemon@", "postmaster@")

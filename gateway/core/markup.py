@@ -14,7 +14,7 @@ LINES = {"div", "center", "li", "dt", "dd", "tr", "caption", "section", "article
 _UNSHOWN = {"head", "title", "style", "script", "template", "xml", "-comment"}
 TAG_NAME = re.compile(r"<([a-zA-Z][a-zA-Z0-9:-]*)")
 _VALUE = re.compile(r"""=\s*(?:"[^"]*"|'[^']*')""")
-_TAG = re.compile(rf"<!--.*?(?:--!?>|\Z)|<(/?)([a-zA-Z][^\s/>]*+)((?:{_VALUE.pattern}|[^>])*+)", re.DOTALL)
+_TAG = re.compile(rf"<!--.*?(?:--!?>|\Z)|<(/?)([a-zA-Z][^\s/>]*+)((?>(?:{_VALUE.pattern}|[^>])*))", re.DOTALL)
 _ATTRIBUTE_END = re.compile(r"[\s/]+")
 _VOID = {"br", "hr", "img", "meta", "link", "col", "input", "wbr"}
 _SELF_CLOSING = _VOID | {"p", "li", "dt", "dd", "tr", "td", "th", "thead", "tbody"}

@@ -61,7 +61,9 @@ _SHAPED = re.compile(
     r"[\w-]{14,4096}+|(?:eyJ|SG\.|ya29\.)[\w.-]{30,8192}+)(?!/)"
     r"|(?:hooks\.slack\.com/services/\w+/\w+/|discord\.com/api/webhooks/\d+/|api\.telegram\.org/bot)([\w:-]{16,200})"
 )
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----((?:(?:\s|\\n){1,40}+[A-Za-z0-9+/=]{4,76}+)++)(?:\s|\\n){1,40}-----END")
+_PRIVATE_KEY = re.compile(
+    r"PRIVATE KEY-----((?>(?:(?>(?:\s|\\n){1,40})[A-Za-z0-9+/=]{4,76}+)+))(?:\s|\\n){1,40}-----END"
+)
 _RANDOM = re.compile(r"[A-Za-z]\d{1,9}[A-Za-z]{1,9}\d|[a-z][A-Z]{1,9}\d|\d[a-z]{0,9}[A-Z]|[A-Z][a-z]{0,9}\d{1,9}[a-z]")
 _TELLING = re.compile(
     r"[+-]?[\d.,:]+|[A-Z]{3}[\d.]+|[\d.]+[A-Z]{3}"  # An amount, a phone number or an IP address.
@@ -79,7 +81,7 @@ _IN_A_VAULT = re.compile(r"-*[Ss]ecrets? [a-z]+([/_-]([a-z]+|v?\d{1,2}))*")
 _RUNS = re.compile(r"(?i)(.*_)?(command|cmd|script|program|argv|shell)")
 _RUNNERS = r"sudo|doas|env|exec|eval|xargs|nohup|time|timeout|nice|command|source|then|do|else|(ba|z|da)?sh|python3?"
 # The start of a statement up to its program, or up to any operand of a program that takes files and no secrets.
-_BEFORE_PROGRAM = re.compile(rf"\s*(\w+=\S*\s+)*+(({_RUNNERS})\s+((-\S*|\d\w*|\w+=\S*)\s+)*+)*+[\"']?")
+_BEFORE_PROGRAM = re.compile(rf"\s*(?>(\w+=\S*\s+)*)(?>(({_RUNNERS})\s+(?>((-\S*|\d\w*|\w+=\S*)\s+)*))*)[\"']?")
 _BEFORE_FILE = re.compile(r"(^|[\s\"'/])(rm|rmdir|mv|cp|ln|dd|shred|truncate|chmod|chown|kill|pkill|tee)\s")
 _DECODES = re.compile(r"base64\s+(-d|-D|--decode)|b64decode|xxd\s+-r")
 _VARIABLE = re.compile(r"(?:\$\{?|printenv )(\w+)")

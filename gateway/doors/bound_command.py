@@ -20,7 +20,7 @@ from gateway.executors.command import is_file, locate, scripts_in
 from gateway.executors.sources import is_script, sources
 
 _BETWEEN_WORDS = re.compile(r"""[\s;&|<>()`"'=,@]+|file://""")
-_SHELL_WORD = re.compile(r"""(?s)(?:[^ \t\r\n"'\\]|\\.|'[^']*+'?|"(?:[^"\\]|\\.)*+"?)++""")
+_SHELL_WORD = re.compile(r"""(?s)(?>(?:[^ \t\r\n"'\\]|\\.|'[^']*+'?|"(?>(?:[^"\\]|\\.)*)"?)+)""")
 _LONGEST_PATH = 4096  # shlex takes quadratic time over a word.
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udfff]")
 _HOLDS_SECRETS = re.compile(r"(^|\.)env\b|^\.|^id_|\.(pem|key|tfvars|tfstate)$|kubeconfig", re.IGNORECASE)

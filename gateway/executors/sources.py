@@ -30,7 +30,7 @@ _RECIPES = {  # By the program that reads them without being told to.
 }
 _WRAPPER = r"(?:then|do|else|if|exec|sudo|env|time|timeout|nice|nohup|xargs|\w+=\S*|-u \w+|-\S+|\d+\w?)[ \t]+"
 _STARTED = re.compile(
-    rf"""(?:^|[;&|(`]|[ \t]-[a-z]*c ["']?|": ")[ \t@]*(?:{_WRAPPER}){{0,9}}+(?:/[\w/]*/)?(\w+)""", re.MULTILINE
+    rf"""(?:^|[;&|(`]|[ \t]-[a-z]*c ["']?|": ")[ \t@]*(?>(?:{_WRAPPER}){{0,9}})(?:/[\w/]*/)?(\w+)""", re.MULTILINE
 )
 _WORD = re.compile(r"[\w./@+~*-]+")
 _QUOTED = re.compile(r"""(?=(["'])([^"'\n]{1,300})\1)""")

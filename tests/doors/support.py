@@ -1,5 +1,6 @@
 """Steps that the doors' tests share."""
 
+import gc
 import json
 import socket
 import subprocess
@@ -42,7 +43,11 @@ def started(function, *args, **kwargs):
 
 def threads_in(function):
     """How many threads are inside a function of this name."""
-    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    gc.disable()  # Before Python 3.11.9, a collection inside `_current_frames` can deadlock.
+    try:
+        stacks = map(traceback.walk_stack, sys._current_frames().values())
+    finally:
+        gc.enable()
     return sum(any(frame.f_code.co_qualname == function for frame, _ in stack) for stack in stacks)
 
 

@@ -1,7 +1,9 @@
 """What the masking step hides, and what it must never hide."""
 
 import json
+import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +64,13 @@ def test_a_secret_is_masked_and_nothing_around_it(text):
 @pytest.mark.parametrize("text", ["{}", "git push https://{}@github.com/a/b", "echo {} | gh auth login", "use {}."])
 def test_a_token_is_known_by_its_shape_alone(text):
     assert mask(text.format(TOKEN)) == text.format(MASK)
+
+
+def test_no_pattern_has_a_possessive_group_which_debians_python_gets_wrong():
+    """Before 3.11.5, `(...)++` can miss a match, such as a private key. `(?>(...)+)` means the same, and is sound."""
+    possessive = re.compile(r"(?<!\\)\)([*+?]|\{+[\d,]+\}+)\+")
+    sources = (Path(__file__).parents[2] / "gateway").rglob("*.py")
+    assert [path.name for path in sources if possessive.search(path.read_text())] == []
 
 
 def test_a_private_key_is_masked_also_inside_json():
