@@ -5,9 +5,9 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 
@@ -18,12 +18,14 @@ from gateway.core.run import MAIL
 from gateway.flow.inbox import open_inbox
 from gateway.flow.ports import Channel, Chore, Context
 from gateway.service import advance, health, notices
+from gateway.service.listeners import Listeners
 from gateway.service.workers import Workers
 from gateway.store.index.runs_table import DAMAGED
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.5  # Seconds between looks at the index for deadlines and notices.
+_FOLLOW_EVERY = 1.0
 _CLOCK_JUMP = 5.0
 _LAST_NOTICES = 10.0
 
@@ -38,7 +40,8 @@ class Service:
         self._polling = threading.Lock()
         self._tell_until = math.inf
         self._outages = health.Outages(context, self._announce)
-        self._tellers = {one.name: notices.Teller(context, one, self._outages) for one in context.channels}
+        self._listeners = Listeners(context, self.wake)
+        self._tellers: dict[str, notices.Teller] = {}
         self._unread: GatewayError | None = None  # What the last pass could not get at, though it went on.
         self._lanes: dict[str, ThreadPoolExecutor] | None = None  # While serving, a thread for each channel.
         self._telling: dict[str, Future[None]] = {}
@@ -62,13 +65,9 @@ class Service:
         if trouble := self._unread or unsendable:
             raise trouble
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
+    def listening(self) -> AbstractContextManager[None]:
         """Listen on every channel around `serve`, so that a reply is heard at once. A taken port fails here."""
-        with ExitStack() as listeners:
-            for channel in self._context.channels:
-                listeners.enter_context(channel.listen(self.wake))
-            yield
+        return self._listeners.listening()
 
     def serve(self) -> None:
         """Run until `stop`, then let running actions finish. Only a refused login at the start is fatal."""
@@ -81,6 +80,7 @@ class Service:
             Chore("poll", self.wake, self._context.settings.mailbox.poll_every.total_seconds()),
             Chore("deadlines", self._mind_deadlines, _TICK),
             Chore("notices", self._tell_each, _TICK),
+            Chore("listeners", self._follow_config, _FOLLOW_EVERY),
             *self._chores,
         ]
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # It warns whenever a job outlasts its interval.
@@ -127,6 +127,7 @@ class Service:
 
     def _pass(self) -> bool:
         try:
+            self._listeners.open_new()
             with open_inbox(self._context) as inbox:
                 finished = advance.advance(inbox, self._workers, lambda: not self._stop.is_set())
             self._unread = inbox.trouble
@@ -163,6 +164,10 @@ class Service:
         if context.backoff.is_failing("reading") or (self._workers.has_room and advance.due(context, self._workers)):
             self.wake()
 
+    def _follow_config(self) -> None:
+        self._listeners.close_removed()
+        self._listeners.open_new()
+
     def _tell_all(self) -> GatewayError | None:
         """Send what is due on each channel in turn, mail first. Returns the error if mail cannot leave."""
         return next(filter(None, [self._tell(channel) for channel in self._context.channels]), None)
@@ -176,7 +181,8 @@ class Service:
                 self._telling[name] = self._lanes[name].submit(self._attempt, chore)
 
     def _tell(self, channel: Channel) -> GatewayError | None:
-        return self._tellers[channel.name].catch_up(lambda: time.monotonic() < self._tell_until)
+        teller = self._tellers.setdefault(channel.name, notices.Teller(self._context, self._outages))
+        return teller.catch_up(channel, lambda: time.monotonic() < self._tell_until)
 
     def _tell_and_complain(self, channel: Channel) -> None:
         if unsendable := self._tell(channel):

@@ -22,28 +22,28 @@ log = logging.getLogger(__name__)
 class Teller:
     """Sends one channel's share. Only one thread at a time may use a `Teller`."""
 
-    def __init__(self, context: Context, channel: Channel, outages: Outages) -> None:
-        self._context, self._channel, self._outages = context, channel, outages
+    def __init__(self, context: Context, outages: Outages) -> None:
+        self._context, self._outages = context, outages
         # Runs in which every notice waits in a queue, and until when. A run that changes has a new row, and is read.
         self._resting: dict[Row, float] = {}
 
-    def catch_up(self, go_on: Callable[[], bool]) -> GatewayError | None:
+    def catch_up(self, channel: Channel, go_on: Callable[[], bool]) -> GatewayError | None:
         """Send what is due. Returns the error if the mail server cannot be reached, or puts mail off."""
-        context, via, backoff = self._context, self._channel.name, self._context.backoff
+        context, via, backoff = self._context, channel.name, self._context.backoff
         queues, part = Queues(backoff, via), "sending" if via == MAIL else via
         now = time.monotonic()
         self._resting = {row: until for row, until in self._resting.items() if until > now}
         owing = (row for row in context.store.to_tell_of(datetime.now(UTC)) if row not in self._resting)
-        due = [row for row in owing if backoff.ready(f"{self._work(row)} {row.run_id}")]
+        due = [row for row in owing if backoff.ready(f"{_work(via, row)} {row.run_id}")]
         has_answers = backoff.ready(f"answers {via}") and outbox.has_answers(context)
         if not (due or has_answers):
             return None
         context.store.check_room()  # A message whose sending cannot be recorded would be sent again and again.
         resting = None if backoff.ready(part) else Unavailable("The mail server was unreachable a moment ago.")
-        with self._channel.outlet() as outlet:
+        with channel.outlet() as outlet:
             outlet.failure = resting
             for row in (row for row in due if go_on()):
-                with on_its_own(context, row.run_id, self._work(row)):
+                with on_its_own(context, row.run_id, _work(via, row)):
                     self._tell_of(row, outlet, queues)
             if has_answers:
                 self._answer(outlet, queues, go_on)
@@ -58,12 +58,8 @@ class Teller:
             self._outages.ended(part)
         return None if resting else outlet.failure or outlet.put_off
 
-    def _work(self, row: Row) -> str:
-        """Backing off is per state, so that a receipt does not wait out an earlier trouble."""
-        return f"tell {self._channel.name} {row.state}"
-
     def _tell_of(self, row: Row, outlet: Outlet, queues: Queues) -> None:
-        context, work = self._context, f"{self._work(row)} {row.run_id}"
+        context, work = self._context, f"{_work(queues.via, row)} {row.run_id}"
         folder, now, began = context.store.folder(row.run_id), datetime.now(UTC), time.monotonic()
         queues.start_run()
         # Tending comes first, so that the chain's head in the receipt covers what it records.
@@ -92,6 +88,11 @@ class Teller:
             backoff.failed(work)
         else:
             backoff.forget(work)
+
+
+def _work(via: str, row: Row) -> str:
+    """Backing off is per state, so that a receipt does not wait out an earlier trouble."""
+    return f"tell {via} {row.state}"
 
 
 def _warn(subject: str, trouble: str, wait: float, outlet: Outlet) -> None:

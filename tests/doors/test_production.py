@@ -63,6 +63,14 @@ def test_a_waiting_job_survives_a_rotation(site, url):
         assert (job.result(60), site.state(run)) == (5, "done")
 
 
+def test_a_notify_command_that_is_added_while_serving_misses_no_ending(site):
+    site.script("cat >> told", "tell.sh")
+    with site.serving():
+        site.configure(notify_command=["./tell.sh"])
+        site.reply(site.propose())
+        eventually(lambda: '"ending"' in (site.folder / "told").read_text(), 10)
+
+
 def test_a_broken_config_is_no_mail_outage_and_agents_do_not_learn_its_place(site, client):
     http, service = client(), site.app.service()
     site.config_file.write_text("[scopes")

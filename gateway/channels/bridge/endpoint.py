@@ -27,6 +27,7 @@ from gateway.store.runs import Store
 
 log = logging.getLogger(__name__)
 
+BRIDGE_PATH = "/v1/bridge"
 _MOST_BYTES = 128 * limits.KB
 
 
@@ -53,7 +54,7 @@ def route(secret: str, runs: Store, keep: Keep, wake: Callable[[], None]) -> Rou
             return _refusal(503, "not_stored", "It was not stored. Send it again.")
         return JSONResponse({"kept": kept}, background=BackgroundTask(wake) if kept else None)
 
-    return Route("/v1/bridge", receive, methods=["POST"])
+    return Route(BRIDGE_PATH, receive, methods=["POST"])
 
 
 def _take(runs: Store, keep: Keep, posted: inbound.Handed | inbound.Beat) -> bool:

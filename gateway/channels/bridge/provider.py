@@ -72,7 +72,8 @@ class Bridge(ChatProvider):
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
         from gateway.channels.bridge.endpoint import serve_alone  # noqa: PLC0415 (starlette)
 
-        return nullcontext() if self.shares_the_api_port else serve_alone(self.route(keep, wake), *self._endpoint)
+        route = self.route(keep, wake)  # On either port, this fails without the secret.
+        return nullcontext() if self.shares_the_api_port else serve_alone(route, *self._endpoint)
 
     def catch_up(self, keep: Keep, *, past: datetime | None = None) -> None:
         if self._store.first_unclaimed_at():

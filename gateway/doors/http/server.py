@@ -3,21 +3,24 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import anyio
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from gateway.app import App
 from gateway.asgi import serving
+from gateway.channels.bridge.endpoint import BRIDGE_PATH
 from gateway.channels.bridge.provider import Bridge
 from gateway.channels.chat.spool import keeper
 from gateway.client.errors import HTTP_STATUS, BadKey, Unconfirmed
-from gateway.core.errors import GatewayError, ProposalError
+from gateway.core.errors import BrokenConfig, GatewayError, ProposalError
 from gateway.core.masking import mask
 from gateway.core.settings.http import HttpSettings
 from gateway.core.settings.types import is_loopback
@@ -39,8 +42,7 @@ _LARGE_UPLOADS = 2
 def serve_api(app: App, wake: Callable[[], None] = lambda: None) -> Iterator[None]:
     settings = app.settings.http or HttpSettings()
     (host, port), tls, api = settings.listen, server_tls(settings, "http"), application(app)
-    if app.settings.bridge and (bridge := Bridge(app)).shares_the_api_port:  # It takes its own secret, and no key.
-        api.router.routes.append(bridge.route(keeper(app, bridge), wake))
+    api.router.routes.append(_bridge_route(app, wake))
     with serving(api, host, port, "http.listen", tls=tls):
         log.info("The agents' API is on %s://%s:%d", "https" if tls else "http", host, port)
         if not tls and not is_loopback(host):
@@ -49,6 +51,29 @@ def serve_api(app: App, wake: Callable[[], None] = lambda: None) -> Iterator[Non
             yield
         finally:
             api.state.stopping.set()
+
+
+def _bridge_route(app: App, wake: Callable[[], None]) -> Route:
+    """The bridge is heard here for as long as the config says so. It takes its own secret, and no key."""
+    route: Route | None = None
+
+    def follow_config() -> Route | None:
+        nonlocal route
+        with suppress(BrokenConfig):  # Stops are still taken while the file does not load.
+            if app.settings.bridge and (bridge := Bridge(app)).shares_the_api_port:
+                route = route or bridge.route(keeper(app, bridge), wake)
+            else:
+                route = None
+        return route
+
+    async def receive(request: Request) -> Response:
+        if not (current := await run_in_threadpool(follow_config)):
+            raise HTTPException(404)
+        response: Response = await current.endpoint(request)
+        return response
+
+    follow_config()
+    return Route(BRIDGE_PATH, receive, methods=["POST"])
 
 
 def application(app: App) -> FastAPI:
