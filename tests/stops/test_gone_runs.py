@@ -43,6 +43,16 @@ def test_yes_to_a_run_that_is_gone_is_not_met_with_silence(answer):
     assert answer("thanks") == []
 
 
+@pytest.mark.promise(5)
+def test_yes_that_ran_before_a_restore_is_not_told_only_that_it_starts_nothing(site):
+    site.poll()
+    restore = back_up(site)
+    assert site.approve(site.propose()) == "done"
+    restore()
+    site.poll()
+    assert "may already have been carried out" in " ".join(text_of(site.bench.messages(GABRIEL)[-1]).split())
+
+
 def test_stop_to_a_run_that_is_gone_holds_what_was_asked_for_in_its_place(site, answer):
     site.scope(hold="1h")
     again = site.propose(payload={"version": "2"})
