@@ -9,7 +9,7 @@ from gateway.core import jsontext
 from gateway.core.jsontext import Json
 from gateway.core.masking import mask
 from gateway.core.reply import Said
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 
 PROPOSER = "assistant"
 WORDS_CHARS = 20_000  # Typed in one message.
@@ -29,6 +29,10 @@ class Origin(_Kept):
     person: str  # An `Approver`'s id.
     conversation: str  # From `ask_id`.
     place: Json  # Whatever the channel needs to answer there.
+
+    def by_mail(self, address: str) -> "Origin":
+        """The same conversation, carried on in a fresh mail."""
+        return self.model_copy(update={"channel": MAIL, "place": {"to": address, "subject": "", "thread": []}})
 
 
 class Forwarded(_Kept):

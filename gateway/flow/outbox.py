@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
-from gateway.core.asks import Answer
+from gateway.core.asks import Answer, Origin
 from gateway.core.audience import Audience, may_be_told
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.masking import mask
@@ -69,13 +69,17 @@ def send_answers(
         return None
     with lock:
         for answer in (answer for answer in _unsent_answers(context, via) if go_on()):
+            written_for, answer.origin = answer.origin, reachable(context, answer.origin)
             with queues.turn(answer.id, {answer.origin.place["to"]}) as turn:
                 if not turn.is_open:
                     continue
                 try:
-                    if answer.loose and not all(map(holds.is_held, context.store.readable(answer.calls_held))):
+                    if answer.origin.channel != via:
+                        raise Undeliverable("Their chat has left the config, and so have they.")
+                    is_true = all(map(holds.is_held, context.store.readable(answer.calls_held)))
+                    if answer.loose and not (is_true and answer.origin == written_for):
                         LooseMessages(context.store).owe(answer.loose)
-                    elif answer.origin.channel == via and answer.maybe_sent < _MOST_BLIND_SENDS:
+                    elif answer.maybe_sent < _MOST_BLIND_SENDS:
                         outlet.answer(answer)
                 except Undeliverable as error:
                     log.error("The answer to %s is dropped. %s", answer.origin.person, error)
@@ -90,6 +94,13 @@ def send_answers(
                     continue
                 asks.sent(answer)
     return trouble
+
+
+def reachable(context: Context, origin: Origin) -> Origin:
+    """Where to answer today: by mail, if the chat has left the config and the person has not."""
+    if any(channel.name == origin.channel for channel in context.channels):
+        return origin
+    return next((origin.by_mail(one.emails[0]) for one in context.settings.everyone if one.id == origin.person), origin)
 
 
 def _unsent_answers(context: Context, via: str) -> list[Answer]:

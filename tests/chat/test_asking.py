@@ -171,3 +171,17 @@ def test_draft_does_not_pass_for_one_with_the_file_that_the_chat_did_not_take(si
     ]
     assert "is not part of this" not in before
     assert ["did not reach you" in str(request) for request in model.requests] == [False, True]
+
+
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("chat", [Bridge], indirect=True, ids=["bridge"])
+@pytest.mark.parametrize("is_still_listed", [True, False])
+def test_question_is_not_dropped_with_the_chat_that_could_not_send_it(site, chat, gabriel, model, is_still_listed):
+    model.will(question("Which Thursday?"))
+    with chat.outage():
+        gabriel.say("write to Sofi about Thursday")
+        site.poll()
+    site.configure(bridge=None, **{} if is_still_listed else {"assistant": None, "people": None})
+    site.restart()
+    site.poll()
+    assert ["Which Thursday?" in text_of(one) for one in site.bench.messages(GABRIEL)] == [True] * is_still_listed

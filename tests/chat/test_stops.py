@@ -1,11 +1,17 @@
 """The stop rule, as each chat meets it."""
 
+import socket
 import time
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from gateway.core.errors import Unavailable
+from gateway.service.health import health, outage_of
+from tests.bench.messages import compose_reply
 from tests.chat.bridge import Bridge
+from tests.chat.parts import free_endpoint
 from tests.record.moves import back_up, verify_all
 from tests.site import ANA, GABRIEL, eventually, text_of
 
@@ -134,6 +140,81 @@ def test_yes_is_asked_for_again_by_mail_when_a_chat_that_may_hold_a_stop_leaves_
     site.restart()
     assert [site.approve(run), site.approve(unanswered), verify_all(site)[0]] == ["done", "done", 0]
     assert mailed(site).count("Nothing that you write there is read") == 1
+
+
+@on_a_bridge
+def test_answer_to_a_stop_is_not_dropped_with_the_chat_that_could_not_send_it(site, chat, gabriel):
+    site.scope(hold="1h")
+    run = site.propose()
+    with chat.outage():
+        gabriel.say("wait a moment")
+        site.poll()
+    site.configure(bridge=None)
+    site.restart()
+    site.poll()
+    (told,) = (mail for mail in site.bench.messages(GABRIEL) if "You wrote: “wait a moment”" in text_of(mail))
+    site.bench.send(compose_reply(told, "reject 1", GABRIEL), GABRIEL)
+    site.poll()
+    assert site.state(run) == "cancelled"
+
+
+@on_a_bridge
+def test_chat_that_was_put_back_does_not_leave_a_second_time_unnoticed(site, phone):
+    site.scope(hold="1h")
+    run, section = site.propose(), site.config["bridge"]
+    site.configure(bridge=None)
+    site.poll()
+    site.configure(bridge=section)
+    assert site.approve(run) == "approved"
+    site.configure(bridge=None)
+    site.poll()
+    assert site.state(run) == "pending"
+
+
+@on_a_bridge
+def test_messages_that_trail_a_removed_chat_do_not_each_bring_a_mail_and_undo_a_yes(site, gabriel):
+    site.scope(hold="1h")
+    run = site.propose()
+    site.configure(bridge=None)
+    site.poll()
+    assert site.approve(run) == "approved"
+    gabriel.say("thanks")
+    site.poll()
+    assert (site.state(run), mailed(site).count("Nothing that you write there is read")) == ("approved", 1)
+
+
+@on_a_bridge
+@pytest.mark.parametrize("on_the_api_port", [False, True])
+def test_stop_is_not_unheard_in_a_chat_that_joined_the_config_while_serving(site, chat, phone, on_the_api_port):
+    def answer_to(words):
+        with suppress(httpx.TransportError):
+            return chat.deliver(phone.say(words, quoting=phone.cards[0], send=False)).status_code
+        return 404
+
+    section = site.config["bridge"]
+    site.configure(bridge=None, http={"listen": chat.listen if on_the_api_port else free_endpoint()})
+    with site.serving():
+        site.configure(bridge=section)
+        run = site.propose()
+        eventually(lambda: phone.cards and answer_to("no") == 200, 10)
+        eventually(lambda: site.state(run) == "rejected")
+        phone.wait_for("Rejected")
+        site.configure(bridge=None)
+        eventually(lambda: answer_to("thanks") == 404)
+
+
+@on_a_bridge
+def test_nothing_starts_while_a_chat_that_joined_the_config_cannot_be_heard(site, chat, phone):
+    section, (host, port) = site.config["bridge"], chat.listen.split(":")
+    site.configure(bridge=None)
+    with site.serving():
+        eventually(lambda: health(site.app)["ok"])
+        with socket.create_server((host, int(port))):
+            site.configure(bridge=section)
+            site.reply(run := site.propose())
+            eventually(lambda: site.effects() or outage_of(site.app, "reading"))
+            assert site.effects() == []
+        assert eventually(site.effects) == [run]
 
 
 def test_answer_to_a_card_whose_run_is_gone_is_not_met_with_silence(site, chat, gabriel):

@@ -6,7 +6,7 @@ A yes needs one card beyond doubt. A person's chat is one conversation with the 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from gateway.channels.chat import history, meaning, people
 from gateway.channels.chat.ledger import Ledger
@@ -23,7 +23,7 @@ from gateway.core.asks import WORDS_CHARS, Ask, Origin, ask_id, asker_of
 from gateway.core.errors import Damaged
 from gateway.core.plan import Approver
 from gateway.core.reply import Citation, Gesture, Place, Reply, When
-from gateway.core.run import MAIL, Run
+from gateway.core.run import Run
 from gateway.core.verdict import Authentication, Command, Objection, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
@@ -39,10 +39,9 @@ _GESTURES: dict[str, Gesture] = {"button": "tap", "reaction": "reaction"}
 
 def origin_of(context: Context, provider: ChatProvider, person: Approver, address: str | None = None) -> Origin:
     """Where to answer a person: in this chat, or by mail if the chat has been taken out of the config."""
-    origin = partial(Origin, person=person.id, conversation=ask_id(provider.name, person.id, "chat"))
-    if getattr(context.settings, provider.name):
-        return origin(channel=provider.name, place={"to": provider.address(person) or address})
-    return origin(channel=MAIL, place={"to": person.emails[0], "subject": "", "thread": []})
+    conversation, place = ask_id(provider.name, person.id, "chat"), {"to": provider.address(person) or address}
+    origin = Origin(channel=provider.name, person=person.id, conversation=conversation, place=place)
+    return origin if getattr(context.settings, provider.name) else origin.by_mail(person.emails[0])
 
 
 class ChatMessage(Inbound):
@@ -88,6 +87,7 @@ class ChatMessage(Inbound):
         if message.cites and not cited and (damaged := self._ledger.damaged_senders(message.cites)):
             return ToRuns(damaged)
         if message.is_unproven:
+            self._answers = next((sent for _, sent in cited), None)
             return ToRuns([run.id for run, _ in cited])
         theirs = [
             (Thread(run, person, sent.channel), sent)

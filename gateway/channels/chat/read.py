@@ -54,6 +54,8 @@ class ChatReader:
         spool, kept = self._spool, set()
         if self._is_removed:
             spool.close()
+        else:
+            spool.reopen()
         while batches := [batch for batch in spool.waiting() if batch.path not in kept]:  # More may come meanwhile.
             waiting = []
             for batch in batches:

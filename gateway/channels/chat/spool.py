@@ -56,14 +56,16 @@ class Spool:
 
         The key is random, since a webhook and a poller may take the same number.
         """
-        self._closed.unlink(missing_ok=True)
         self._batches.put(secrets.token_hex(4), Batch(), b"".join(event.raw for event in events))
 
     def close(self) -> None:
-        """End a chat that is no longer heard with a gap: once, unless a message has come or gone since."""
+        """End a chat that is no longer heard with a gap: once, unless it has been in use since."""
         if not self._closed.exists():
             self.put([self._provider.gap(0, time.time())])
             self._closed.touch()
+
+    def reopen(self) -> None:
+        self._closed.unlink(missing_ok=True)
 
     def waiting(self) -> list[Entry[Batch]]:
         """The batches, in order of arrival."""
@@ -91,7 +93,7 @@ class Spool:
 
     def sending(self) -> Lock:
         """Held from before a message is posted until its id is in the run's log."""
-        self._closed.unlink(missing_ok=True)
+        self.reopen()
         return Lock(durable.make_folder(self._folder), shared=True)
 
     def sends_are_logged(self) -> bool:

@@ -45,3 +45,14 @@ def test_unknown_writer_on_a_card_holds_the_run_and_cannot_approve_it(site, clou
         True
     ] * 2
     assert verify_all(site)[0] == 0
+
+
+@pytest.mark.promise(9)
+def test_unknown_writers_answer_to_a_list_is_not_kept_in_each_of_its_runs(site, cloud, gabriel):
+    runs = [site.propose(payload={"version": version}) for version in "12"]
+    gabriel.say("pending")
+    site.poll()
+    cloud.deliver(hidden(gabriel.say("not 1, that client is a crook", quoting=gabriel.received[-1], send=False)))
+    site.poll()
+    assert ([len(site.run(run).doubts) for run in runs], verify_all(site)[0]) == ([1, 1], 0)
+    assert [path for path in site.runs.glob("2*/**/*.*") if b"crook" in path.read_bytes()] == []
