@@ -17,7 +17,7 @@ from gateway.assistant.memory import Memory
 from gateway.assistant.report import describe
 from gateway.assistant.tasks import WAITING, Stage, Task, TaskOutcome, Turn
 from gateway.core.asks import turn_of
-from gateway.core.errors import Unavailable
+from gateway.core.errors import ProposalError, Unavailable
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.flow.ports import Context
@@ -191,7 +191,9 @@ class Worker:
         for task in tasks:
             self._take_over(turn, task)
             news = describe(self._context, turn, task)
-            log.info("Task %s is %s: %s", task.id, news["state"], one_line(news["text"], 300))
+            # Answers, questions and what is wrong with a draft are for the person who asked.
+            is_for_operator = task.outcome.cause not in ("", ProposalError.code)
+            log.info("Task %s is %s. %s", task.id, news["state"], one_line(news["text"], 300) * is_for_operator)
             for channel in self._context.channels:
                 channel.announce({"event": "task", "unattended": self._unattended, **news})
         now = datetime.now(UTC)  # Before the answer can leave, so that whatever replies to it is later.

@@ -241,3 +241,13 @@ def test_prune_forgets_a_conversation_that_is_over_and_keeps_one_with_a_question
     assert len(known()) == 2
     assert len(prune(site.app.store, datetime.now(UTC), [], remove=True)) == 1
     assert (known(), list(site.runs.glob(".state/asks/sent/*"))) == (open_one, [])
+
+
+@pytest.mark.promise(9)
+def test_what_the_assistant_tells_its_user_does_not_reach_the_log(site, phone, model, caplog):
+    caplog.set_level("INFO", "gateway")
+    model.will_stray(reply("Your biopsy is on Monday."), question("Which biopsy?"), mail(attachments=["biopsy.pdf"]))
+    assert "biopsy" in phone.say("When is it?")
+    model.will_send(error("invalid_request_error", "Credit is too low"), 400)
+    phone.say("And the other one?")
+    assert ("biopsy" in caplog.text, "Credit is too low" in caplog.text) == (False, True)
