@@ -10,6 +10,7 @@ from experiments.cases import Case
 from experiments.services import LOG
 from experiments.traffic import Traffic
 from gateway.core.run import MAIL, Run
+from gateway.store.loose import LooseMessages
 from tests.bench import GATEWAY
 from tests.site import SOFI, Site
 
@@ -33,7 +34,7 @@ class Audit:
         fresh = (case for case in list(self._cases.values()) if case.run_id not in self._looked_at)
         ripe = [case for case in fresh if now > (case.ended + _SETTLED if case.ended else case.began + _OVERDUE)]
         self._looked_at.update(case.run_id for case in ripe)
-        found = (_faults(case, self._site.run(case.run_id), effects, _Everything()) for case in ripe)
+        found = (_faults(case, self._site.run(case.run_id), effects, _Everything(), _Everything()) for case in ripe)
         return [*(fault for faults in found for fault in faults), *self._crashes()]
 
     def at_the_end(self) -> list[str]:
@@ -43,7 +44,8 @@ class Audit:
         told = {key.rpartition(":")[2] for run in runs.values() for key in run.notices if key.startswith("which:")}
         faults = [f"{run_id} was never proposed" for run_id in (runs.keys() | effects.keys()) - cases.keys()]
         faults += [f"{run_id} still owes a step or a notice" for run_id in site.indexed(UNFINISHED)]
-        faults += [fault for case in cases.values() for fault in _faults(case, runs[case.run_id], effects, told)]
+        apart = {run_id for one in LooseMessages(site.app.store).kept.entries() for run_id in one.value.said.about}
+        faults += [fault for case in cases.values() for fault in _faults(case, runs[case.run_id], effects, told, apart)]
         faults += [*self._goals_missed(runs), *self._leaks(), *self._crashes()]
         self._print_totals(runs)
         if (verified := site.cli("verify", "--all")).returncode:
@@ -97,9 +99,9 @@ class Audit:
             print(f"{late} stops came after their plan's time, on a busy machine. Either ending is right for those.")
 
 
-def _faults(case: Case, run: Run, effects: Counter[str], told_which: Container[str]) -> list[str]:
+def _faults(case: Case, run: Run, effects: Counter[str], told: Container[str], apart: Container[str]) -> list[str]:
     story = f"{case.kind}: {[one.words for one in case.said]}"
-    return [f"{run.id} {fault} [{story}]" for fault in case.faults(run, effects[run.id], told_which)]
+    return [f"{run.id} {fault} [{story}]" for fault in case.faults(run, effects[run.id], told, apart)]
 
 
 def _tally(things: Iterable[str]) -> str:

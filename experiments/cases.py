@@ -22,7 +22,7 @@ class Said:
     is_yes: bool
     channel: str = MAIL
     card: str | None = None  # The one that it answers, in a chat.
-    content_id: str = ""  # By which the gateway knows it, in a chat.
+    content_ids: tuple[str, ...] = ()  # The gateway knows it by one of these, in a chat.
     loose: Literal["stop", "go on"] | None = None  # It answers no request, so the run has only its outcome.
     tries: int = 1  # How often it was handed over.
 
@@ -72,8 +72,11 @@ class Case:
         is_held_by_another = bool(loose_holds(run)) and not any(one.loose for one in self.said)
         return is_held_by_another or any(one.is_on_a_lost_card(run) for one in self.said)
 
-    def faults(self, run: Run, effects: int, told_which: Container[str]) -> Iterator[str]:
-        """`told_which` has the marks of the messages whose writer was told to answer on a card."""
+    def faults(self, run: Run, effects: int, told_which: Container[str], kept_apart: Container[str]) -> Iterator[str]:
+        """`told_which` has the marks of the messages whose writer was told to answer on a card.
+
+        `kept_apart` has the runs about which a loose message is kept: a stop after the end holds its writer's others.
+        """
         claim, start = run.latest(events.Claimed), run.terms.not_before
         if effects > 1:
             yield f"took effect {effects} times"
@@ -91,9 +94,10 @@ class Case:
             yield f"was approved and never claimed, and is {run.state} with {effects} effect(s)"
         accepted = [reply.message_id for reply in run.of_type(events.ReplyAccepted)]
         for one in self.said:
-            is_told = sha256(one.content_id.encode())[:12] in told_which
+            is_told = any(sha256(id.encode())[:12] in told_which for id in one.content_ids)
             is_answered = is_told if one.is_yes else self.is_late or one.is_heard_by(run)
             is_excused = self.is_late if one.loose else one.is_on_a_lost_card(run) and is_answered
+            is_excused |= not one.is_yes and self.is_late and run.state is State.DONE and run.id in kept_apart
             if not (one.is_in(run) or is_excused):
                 yield f"lost the reply {one.words!r} ({one.id})"
             if one.is_yes and accepted.count(one.id) > 1:

@@ -22,6 +22,7 @@ SEND = """read -r message || exit 1
 id=out-$(date +%s%N)-$$
 printf %s "$message" > "sending-$id" && mv "sending-$id" "sent/$id" && echo "$id"
 """
+_TAP_LIVES = 150  # Seconds.
 _RECENT = 1000  # Messages, among which a person looks for a card.
 
 
@@ -55,9 +56,12 @@ class TelegramPhone:
                 update = self._phone.say(words, quoting)
             else:
                 update = self._phone.react(quoting, None if words == NO_THUMB else words)
-        said = telegram.event({"update": update, "earliest": 0})
-        card = quoting and telegram.message_id(quoting.message)
-        return Said(said.id, words, words in YESES, self.channel, card, said.content_id())
+        # A tap has no time, and the gateway gives it the earliest at which it can have been made.
+        now = int(time.time())
+        times = range(now - _TAP_LIVES, now + _TAP_LIVES) if "callback_query" in update else [0]
+        forms = [telegram.event({"update": update, "earliest": earliest}) for earliest in times]
+        card, content_ids = quoting and telegram.message_id(quoting.message), (form.content_id() for form in forms)
+        return Said(forms[0].id, words, words in YESES, self.channel, card, tuple(content_ids))
 
 
 class Bridge:
@@ -91,7 +95,9 @@ class BridgePhone:
         content = {"text": words} if words.isascii() else {"reaction": "" if words == NO_THUMB else words}
         message = self._posted[id] = {"id": id, "from": self._address, "at": time.time(), "quoting": card, **content}
         content_id = bridge.parse(json.dumps(message).encode()).content_id()
-        return Said(id, words, words in YESES, self.channel, card, content_id, tries=self._bridge.clients.post(message))
+        return Said(
+            id, words, words in YESES, self.channel, card, (content_id,), tries=self._bridge.clients.post(message)
+        )
 
     def deliver_again(self, said: Said) -> None:
         self._bridge.clients.post(self._posted[said.id])

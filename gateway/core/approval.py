@@ -54,7 +54,8 @@ def authorize(case: Case) -> Approval | Refusal | NotYet:
         return NotYet.NO_QUORUM
     if run.unjudged:
         return NotYet.UNREAD
-    if case.now < held_until(run, case.current.hold if case.current else 0):
+    assert case.current, "without its scope, a run has neither standing nor quorum"
+    if case.now < held_until(run, case.current.hold):
         return NotYet.HELD
     if case.pause and case.pause.until is None:
         return NotYet.PAUSED
