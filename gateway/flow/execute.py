@@ -23,7 +23,7 @@ from gateway.flow import binding, machine, restore, withheld
 from gateway.flow.inbox import LockedInbox, open_inbox
 from gateway.flow.ports import WITNESS_LOCK, Context
 from gateway.flow.review import case_of
-from gateway.store import pause
+from gateway.store import durable, pause
 from gateway.store.folder import Change
 from gateway.store.index.runs_table import Mark
 
@@ -61,7 +61,7 @@ def claim_as_caller(
     try:
         ensure_recorded(context, claimed)
     except (GatewayError, OSError) as error:
-        with claimed.worker, suppress(GatewayError, OSError):
+        with claimed.worker:
             record(context, run_id, claimed.ticket, _unwitnessed(error))
         raise
     return claimed
@@ -161,7 +161,7 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
         elif run.state is State.UNKNOWN and outcome.state is not State.UNKNOWN:
             ending = ENDINGS[State.DONE if outcome.state is State.DONE else State.FAILED]
             change.record(ending(detail=outcome.detail, result=outcome.result, reason="late_result"))
-    if run.ending and run.ending.reason == "resolved" and "late_result" not in run.last:
+    if run.ending and run.ending.reason == "resolved":
         run = _record_after_resolve(context, run_id, outcome)
     forget(context, run_id)
     if run.state is State.DONE:
@@ -180,7 +180,7 @@ def _record_after_resolve(context: Context, run_id: str, outcome: Outcome) -> Ru
     store, state = context.store, State.FAILED if outcome.state is State.APPROVED else outcome.state
     with store.lock("propose"):  # No renewal comes between.
         parent = run_id
-        while state is not State.FAILED and (renewals := store.find(Mark.PARENT, parent, limit=1)):
+        while state is not State.FAILED and (renewals := store.find(Mark.PARENT, parent)):
             parent = renewals[0]
             with suppress(NotFound), store.folder(parent).edit() as change:
                 if change.run.state in UNCLAIMED:
@@ -230,7 +230,7 @@ def extend(context: Context, run_id: str, ticket: str) -> Run:
         _require_ticket(run := change.run, ticket, "extend its lease")
         if run.state is not State.RUNNING:
             raise WrongState(f"Run {run_id} is {run.state}, so it has no lease. Report what came of it.")
-        _sign(context, run_id).parent.mkdir(mode=0o700, exist_ok=True)
+        durable.make_folder(_sign(context, run_id).parent)
         _sign(context, run_id).touch(0o600)
     return run
 
