@@ -1,6 +1,9 @@
 """The demo: a real config, a real script and the real service, with you as the approver."""
 
 import json
+import shlex
+import shutil
+import sys
 import tempfile
 import threading
 from email.message import EmailMessage
@@ -78,7 +81,13 @@ def tour(reply: str | None, language: str, folder: Path | None) -> None:
     console.print(f"\nThe run is {run.state}. Its folder is the audit trail:\n")
     console.print(f"  {app.store.root / run.id}\n", soft_wrap=True)
     for command in ("show", "verify"):
-        console.print(f"  gateway {command} {run.id} --config {config}", soft_wrap=True)
+        console.print(f"  {shlex.join([*_program(), command, run.id, '--config', str(config)])}", soft_wrap=True)
+
+
+def _program() -> list[str]:
+    """How the person's shell can call this installation, which after `make demo` is not on the PATH."""
+    found, own = shutil.which("gateway"), Path(sys.executable).with_name("gateway")
+    return ["gateway"] if found and Path(found).resolve() == own.resolve() else [sys.executable, "-m", "gateway"]
 
 
 def _converse(console: Console, app: App, you: Approver, reply: str | None) -> Run:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -26,3 +27,13 @@ def test_demo_runs_the_script_after_a_typed_yes_and_not_before(tmp_path):
 def test_demo_publishes_nothing_after_a_no(tmp_path):
     shown, status, published = demo(tmp_path / "demo", "--reply", "no", "--language", "es")
     assert (status, published, "[REVISAR]" in shown) == ("rejected", 0, True)
+
+
+@pytest.mark.slow
+def test_commands_that_the_demo_ends_with_are_not_unknown_to_the_shell(tmp_path, monkeypatch):
+    """After `make demo`, no `gateway` is on the PATH."""
+    monkeypatch.setenv("PATH", os.defpath)
+    shown, _, _ = demo(tmp_path / "my demo", "--reply", "approve")
+    for command in shown.splitlines()[-2:]:
+        typed = subprocess.run(command, shell=True, cwd=SHIM.parent, capture_output=True, text=True)
+        assert typed.returncode == 0, typed.stderr
