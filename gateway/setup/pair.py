@@ -22,6 +22,7 @@ from gateway.core.settings.chats import TelegramSettings
 from gateway.core.text import decode, one_line
 from gateway.core.validation import explain
 from gateway.letters.wording import Wording
+from gateway.setup.service import service_lacks
 from gateway.store import durable
 
 
@@ -32,6 +33,11 @@ def pair(app: App, who: str | None, seconds: float, tell: Callable[[str], None])
     if not app.settings.telegram:
         _edit(app.settings, lambda document: document.add("telegram", {"token_env": own.token_env}))
         tell(f"Added [telegram] to {app.settings.path}. Restart a running service, with {own.token_env} set.")
+    if service_lacks(app.settings, own.token_env):
+        tell(
+            f"The service lacks {own.token_env}, and cannot start without it. "
+            "Run `gateway service` again in this shell, and then restart it."
+        )
     with invitation(app.store) as (code, opened_by):
         tell(f"Have {person.id} open this link and press Start. Whoever does so first can approve as them.")
         tell(f"  https://t.me/{bot}?start={code}")

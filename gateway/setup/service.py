@@ -104,6 +104,19 @@ def update(path: Path, names: Collection[str]) -> set[str]:
         if value or others == lines:
             lines = [*others, line]
     durable.replace(path, "\n".join([*lines, ""]).encode(errors="surrogateescape"))
+    return _filled(lines)
+
+
+def service_lacks(settings: Settings, name: str) -> bool:
+    """Whether a service was written, and its file of secrets leads to no value for this variable."""
+    try:
+        lines = place_for(settings).read_text(errors="surrogateescape").splitlines()
+    except OSError:
+        return False
+    return not {name, f"{name}_FILE"} & _filled(lines)
+
+
+def _filled(lines: list[str]) -> set[str]:
     return {found[1] for found in map(_ASSIGNMENT.fullmatch, lines) if found and found[2].strip("\"' ")}
 
 
