@@ -66,6 +66,7 @@ COMMANDS = {name: entry for group in _GROUPS.values() for name, entry in group.i
 # What works through GATEWAY_URL, and so in the slim distribution.
 _REMOTE = {"propose", "wait", "cancel", "renew", "list", "show", "run", "sendmail", "mcp", "hook"}
 _LACKING = "Needs the full install."
+_NO_MCP = "This needs the extra `mcp`. Install the slim distribution again with it, as in: pip install './slim[mcp]'"
 
 
 class _Commands(Mapping[str, object]):
@@ -131,7 +132,8 @@ def main() -> None:
         sys.exit(1)
     except Exception as error:
         if isinstance(error, ImportError) and slim.is_slim():
-            common.complain(str(slim.lacks("This", f"It lacks {error.name}.")))
+            is_extra = (error.name or "").partition(".")[0] == "mcp"
+            common.complain(_NO_MCP if is_extra else str(slim.lacks("This", f"It lacks {error.name}.")))
         else:
             traceback.print_exc()
         sys.exit(2 if "hook" in sys.argv else 1)  # Of all failures, only status 2 makes a coding agent block the call.
