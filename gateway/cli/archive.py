@@ -11,7 +11,7 @@ from gateway.assistant import commands as assistant
 from gateway.audit import export as exporting
 from gateway.audit import prune as pruning
 from gateway.cli.common import ConfigOption, JsonOption, complain, say, say_json
-from gateway.cli.listing import Since, Until, period
+from gateway.cli.listing import period
 from gateway.client.local import local_user
 from gateway.core.errors import GatewayError
 from gateway.core.times import parse_duration
@@ -19,8 +19,8 @@ from gateway.core.times import parse_duration
 
 def export(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
-    since: Since = None,
-    until: Until = None,
+    since: Annotated[str | None, typer.Option(help='Proposed or ended from: 2026-08-09, "9 Aug 2026", 7d.')] = None,
+    until: Annotated[str | None, typer.Option(help="Proposed or ended up to. A date includes that day.")] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:

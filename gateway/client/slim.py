@@ -12,4 +12,5 @@ def is_slim() -> bool:
 
 
 def lacks(what: str, otherwise: str = "") -> ConfigError:
-    return ConfigError(f"{what} needs the full install: pip install {FULL}. {otherwise}".strip())
+    remedy = f"uninstall {SLIM}, and install the gateway's checkout or wheel"
+    return ConfigError(f"{what} needs the full install: {remedy}. {otherwise}".strip())

@@ -59,6 +59,18 @@ def owed(run: Run) -> Iterator[Acknowledgement]:
             )
 
 
+def unexplained(run: Run) -> list[Judged]:
+    """The refused yeses whose writers were not yet told why when the run started. Its receipt tells them."""
+    last = {reply.person: reply for reply in run.replies if reply.is_genuine and reply.person not in run.yeses}
+    return [
+        reply
+        for person, reply in last.items()
+        if run.state in states.CLAIMED and reply.verdict == Verdict.APPROVE and reply.reason
+        if reply.checks["still_undecided"] == "pass" and not listings.is_by_mail(reply)
+        if all(one.seq < reply.seq for kind in ("not_counted", "withdrawn") for one in _told(run, kind, person or ""))
+    ]
+
+
 def answered_by(run: Run, key: str) -> Judged | None:
     """The reply to which the notice with this key is the answer, if it is one."""
     kind, seq = key.partition(":")[0], key.rpartition(":")[2]

@@ -90,5 +90,5 @@ def hold_ends(run: Run, hold_today: float = 0) -> datetime:
 def hold_notice(run: Run) -> str | None:
     """The key of the hold notice, if the run has a hold to sit out. A claim that was handed back has ended the hold."""
     approved = run.last["approved"]
-    is_over = "claimed" in run.last and run.last["claimed"].seq > approved.seq
+    is_over = any(isinstance(event, events.Claimed) for event in run.events[approved.seq :])
     return f"hold:{approved.seq}" if run.terms.policy.hold and not is_over else None

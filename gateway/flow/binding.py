@@ -14,6 +14,7 @@ from gateway.core.binding import PREVIEW, Binding, Hashes
 from gateway.core.checks import Code, Refusal
 from gateway.core.errors import ConfigError, Damaged, ProposalError, WrongState
 from gateway.core.run import Run
+from gateway.core.schedule import time_to_go
 from gateway.executors.check import run_check, run_preview
 from gateway.flow.ports import Context
 from gateway.store.binding_key import sealed
@@ -43,7 +44,7 @@ def look(context: Context, run: Run, door: Binding | None = None) -> Sight | Non
     if not is_slow(context, run):
         return Sight(digests)
     settings, folder = context.settings, context.store.folder(run.id)
-    if not (scope := settings.scopes.get(run.terms.decision_scope)) or datetime.now(UTC) < held_until(run):
+    if not (scope := settings.scopes.get(run.terms.decision_scope)) or time_to_go(held_until(run), datetime.now(UTC)):
         return None
     try:
         document = json.loads(folder.stored(run, PLAN))

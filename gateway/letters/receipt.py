@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from gateway.core import agenda, events, reply_commands
+from gateway.core import acknowledgements, agenda, events, reply_commands
 from gateway.core.checks import Code
 from gateway.core.jsontext import Json
 from gateway.core.pause import PAUSED
@@ -99,6 +99,9 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
     facts = [(say("fact.decided_with" if is_joint else "fact.decided_by"), others(deciders(run)))]
     for one, away in stood_in(run).items():
         facts += [] if say.is_reader(one) else [(say("needs.stood_in", person=say.name(one)), say.names(away))]
+    for refused_yes in acknowledgements.unexplained(run):
+        cause = key if say.has(key := f"void.{refused_yes.reason}") else "void.other"
+        facts.append((say("fact.void", person=say.name(refused_yes.person or "")), say(cause)))
     if ending.words is None:
         facts.append((say("fact.settled_by"), others([ending.by])))
     if run.state is State.EXPIRED and run.yeses and not run.rule.is_met(run.counted):

@@ -86,7 +86,7 @@ def test_slim_is_small_and_does_all_that_an_agent_needs(site, install, elsewhere
     for command, env in ((["serve", "-c", "x"], {}), (["key", "add"], {}), (["list"], {}), (["mcp"], elsewhere["env"])):
         refused = subprocess.run([programs / "gateway", *command], capture_output=True, text=True, env=env)
         assert (refused.returncode, refused.stderr.count("\n")) == (1, 1), refused.stderr
-        assert ("slim[mcp]" if command == ["mcp"] else "pip install email-approval-gateway.") in refused.stderr
+        assert ("slim[mcp]" if command == ["mcp"] else "checkout or wheel") in refused.stderr
 
 
 @pytest.mark.parametrize("install", ["wheel"], indirect=True)

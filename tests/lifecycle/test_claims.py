@@ -63,10 +63,21 @@ def test_claim_does_not_miss_a_stop_that_a_rule_has_filed_away(site):
 def test_claim_that_must_wait_does_not_block_the_next(site):
     run = approved(site)
     pause.pause(site.app.store, "operator", "")
-    assert site.claim(run) is NotYet.PAUSED
+    assert [site.claim(run), site.claim(run)] == [NotYet.PAUSED] * 2
+    assert len(site.run(run).of_type(events.Paused)) == 1
     pause.resume(site.app.store, "operator", "")
-    site.claim(run).worker.release()
-    assert site.state(run) == "running"
+    (claim := site.claim(run)).worker.release()
+    assert claim.folder.read().state == "running"
+
+
+def test_claim_that_is_recorded_does_not_sync_the_record_again_for_the_rest_of_a_backlog(site):
+    first, second = (approved(site, payload={"n": n}) for n in range(2))
+    (claim := site.claim(first)).worker.release()
+    with site.app.store.folder(second).edit() as change:
+        change.record(events.ENDINGS[State.CANCELLED](by="agent"))
+    before = site.app.store.record.path.read_bytes()
+    execute.ensure_recorded(site.app, claim)
+    assert site.app.store.record.path.read_bytes() == before
 
 
 def test_caller_that_asks_too_early_or_in_a_pause_does_not_search_the_mailbox_each_time(site):

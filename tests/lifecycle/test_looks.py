@@ -60,3 +60,9 @@ def test_callers_code_and_the_preview_are_both_held_to_what_was_shown(site, worl
         "Changed since the request: the code.",
         ["code"],
     )
+
+
+def test_run_that_bound_nothing_is_not_ended_by_a_door_that_binds_something(site):
+    site.scope(executor="caller", command=None)
+    execute.claim_as_caller(site.app, run := approved(site), leased=False, door=door("any")).worker.release()
+    assert site.state(run) == "running"

@@ -143,6 +143,18 @@ def test_the_requester_cannot_approve_is_told_so_and_can_still_stop(team):
     assert team.answer(run, ANA, text="reject") == "rejected"
 
 
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("is_read_alone", [False, True])
+def test_yes_that_is_refused_just_as_others_start_the_run_is_explained_once(team, is_read_alone):
+    team.scope(self_approval=False)
+    team.reply(run := team.refund(500, requested_by="ana"), user=ANA)
+    if is_read_alone:
+        team.poll()
+    assert team.answer(run, CARLA) == "done"
+    receipt = " ".join(text_of(team.mails(run, ANA)[-1]).split())
+    assert ("The yes of ana did not count: Whoever asks cannot approve." in receipt) != is_read_alone
+
+
 def test_self_approval_turned_off_later_takes_the_requesters_yes_away(team):
     run = team.refund(requested_by="ana")
     team.answer(run, ANA)

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from gateway.core.binding import digest, in_words, named, of_settings
+from gateway.core.binding import Binding, digest, in_words, named, of_settings
 
 pytestmark = pytest.mark.promise(1)
 
@@ -39,3 +39,8 @@ def test_each_setting_is_bound_under_its_name_and_only_its_password_may_change()
 def test_list_of_what_changed_is_readable_and_does_not_flood_the_log():
     assert in_words(["file:C:/deploy.sh", "commit"]) == "the file C:/deploy.sh, the commit"
     assert len(in_words([f"file:{'a' * 250}"] * 100)) == 400
+
+
+def test_claim_brings_the_call_and_leaves_the_digests_alone():
+    digests = {"code": digest("print()")}
+    assert Binding(digests=digests).making({"cents": 5}) == Binding(digests=digests, call={"cents": 5})
