@@ -7,10 +7,13 @@ from datetime import timedelta
 from pathlib import Path
 
 from experiments.fuzz.target import Target, as_text, takes_linear_time
+from gateway.app import App
 from gateway.channels.bridge import inbound as bridge
 from gateway.channels.chat.ports import Incoming, Message
 from gateway.channels.telegram import inbound as telegram
 from gateway.channels.whatsapp import inbound as whatsapp
+from gateway.channels.whatsapp.numbers import Numbers
+from gateway.channels.whatsapp.provider import WhatsApp
 from gateway.core import jsontext, schedule
 from gateway.core.errors import ProposalError
 from gateway.core.proposal import make_proposal, parse_proposal
@@ -20,6 +23,11 @@ from gateway.doors.hook_events import Event
 from gateway.doors.http.bodies import read_upload
 from gateway.flow.front_matter import lift
 
+# It never connects.
+CONFIG = """
+mailbox = { address = "gateway@example.org", imap = "imap://127.0.0.1", smtp = "smtp://127.0.0.1" }
+people.ana = { emails = ["ana@example.com"], whatsapp = "+5491155550100" }
+"""
 PROPERTIES = {"tags": {"type": "array"}, "draft": {"type": "boolean"}, "rank": {"type": "number"}}
 
 
@@ -45,7 +53,8 @@ def front_matter(data: bytes) -> None:
     except ProposalError:
         return
     jsontext.canonical(payload)
-    assert lift("post.md", {}, files, PROPERTIES)[0] == {}
+    with suppress(ProposalError):  # What is left may begin with bytes that are no UTF-8 text.
+        assert lift("post.md", {}, files, PROPERTIES)[0] == {}
 
 
 def short_text(data: bytes) -> None:
@@ -60,8 +69,8 @@ def short_text(data: bytes) -> None:
         assert parse_address(address) == address and address.isascii() and address.count("@") == 1
 
 
-def chat_event(data: bytes) -> None:
-    for event in _unless_refused(whatsapp.split, data, "1") or ():
+def chat_event(data: bytes, numbers: Numbers) -> None:
+    for event in _unless_refused(whatsapp.split, data, "1", numbers) or ():
         _survives_the_spool(event, whatsapp.parse)
     if isinstance(handed := _unless_refused(bridge.posted, data), bridge.Handed):
         _survives_the_spool(handed.message, bridge.parse)
@@ -87,10 +96,14 @@ def _unless_refused(parse: Callable, *arguments: object):
         return None
 
 
-def documents(_: Path) -> Target:
+def documents(folder: Path) -> Target:
+    (config := folder / "gateway.toml").write_text(CONFIG)
+    numbers = Numbers(app := App(config), WhatsApp(app))
+
     def read(data: bytes) -> None:
-        for parse in (proposal, front_matter, short_text, chat_event):
+        for parse in (proposal, front_matter, short_text):
             parse(data)
+        chat_event(data, numbers)
 
     def check(data: bytes) -> None:
         read(data)
@@ -106,6 +119,8 @@ def documents(_: Path) -> Target:
     ]
     failure = sent | {"status": "failed", "recipient_id": "1", "errors": [{"code": 131047}]}
     value = {"metadata": {"phone_number_id": "1"}, "messages": messages, "statuses": [failure]}
+    value["contacts"] = [{"user_id": "AR.1", "wa_id": "5491155550100"}]
+    messages += [{"id": "c", "from_user_id": "AR.1", "timestamp": "1800000000", "type": "text", "text": {"body": "no"}}]
     asked = {"decision_scope": "mail", "summary": "Hi", "payload": {"a": [1, 2.5, 2**64, None], "é": {"b": "c"}}}
     reaction = said | {"user": ana, "new_reaction": [{"emoji": "👍"}]}
     seeds = [
