@@ -57,6 +57,21 @@ def loose_stop(site, film):
     return carry_on
 
 
+def answer_owed(site, film):
+    """Nothing waits, so the answer to "pending" belongs to no run."""
+    site.poll()
+    write(site, "pending")
+    with film.rolling():
+        read(site)
+
+    def carry_on(world):
+        site.poll()
+        if not film.mails(GABRIEL, "digest"):
+            yield "the question got no answer"
+
+    return carry_on
+
+
 def going_on(site, film):
     """Gabriel lets a run go on, and stops it again. The first word must not come back and undo the second."""
     run = half_approved(site)

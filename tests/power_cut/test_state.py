@@ -38,9 +38,10 @@ def film(site, monkeypatch):
 @pytest.mark.parametrize(
     ("story", "needed"),
     [
-        slow(stories.loose_stop, [*queue(".state/loose"), *queue(".state/loose-owed"), *queue(".state/asks/unsent")]),
+        slow(stories.loose_stop, [*queue(".state/loose"), *queue(".state/loose-owed")]),
+        slow(stories.answer_owed, queue(".state/asks/unsent")),
         slow(stories.going_on, []),
-        slow(stories.parked_stop, [*queue(".state/parked"), ".state/"]),
+        slow(stories.parked_stop, queue(".state/parked")),
         slow(stories.withheld_secret, [*queue(".state/withheld"), r".state/\.binding.key.*", ".state/"]),
         slow(stories.revoked_key, [r".state/\.keys.json.*", ".state/"]),
         slow(stories.paused, [".state/|.state/record.jsonl"]),  # Either brings it back, as does a torn pause.json.
