@@ -10,6 +10,7 @@ import pytest
 
 from gateway.audit import story
 from gateway.audit.verify import verify_run
+from gateway.channels.telegram import inbound
 from gateway.channels.telegram.provider import Telegram as Provider
 from gateway.channels.telegram.queue import Queue
 from gateway.core import events
@@ -266,3 +267,8 @@ def test_link_pairs_whoever_opens_it_first_and_keeps_the_config_as_it_was_writte
     phone.press(phone.cards[0])
     site.poll()
     assert (site.effects(), stranger.received, site.config_file.read_text()[:7]) == ([run], [], "# Mine.")
+
+
+def test_empty_quote_is_no_quote_and_does_not_spoil_the_stop_above_it():
+    said = {"message_id": 2, "from": {"id": 7}, "chat": {"id": 7}, "date": 1, "text": "wait", "reply_to_message": []}
+    assert inbound.event({"update": {"update_id": 1, "message": said}}).cites is None

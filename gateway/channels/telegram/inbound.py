@@ -59,7 +59,8 @@ def _message(item: Json, raw: bytes) -> Message:
     if not chat or chat["id"] != writer["id"]:  # Words for someone else, or a button that is not on our card.
         kind, content, cited = "other", "", None
     content = content.encode(errors="replace").decode()  # JSON allows lone surrogates.
-    return Message(id, f"telegram:{int(writer['id'])}", _time(at), kind, content, cited and message_id(cited), raw)
+    cites = message_id(cited) if cited else None
+    return Message(id, f"telegram:{int(writer['id'])}", _time(at), kind, content, cites, raw)
 
 
 def _time(seconds: Any) -> datetime:
