@@ -61,7 +61,8 @@ def test_mail_that_is_not_a_users_own_request_is_never_a_turn(site, phone, model
     phone.send(phone.write("mandale el correo a Sofi"))
     site.poll()
     assert (model.requests, site.bench.messages(MALLORY)) == ([], [])
-    assert [mail["Subject"][:10] for mail in site.bench.messages(GABRIEL)] == ["[DETENIDO]"]  # The loose one.
+    answers = [mail["Subject"][:10] for mail in site.bench.messages(GABRIEL)]
+    assert answers == ["Ese pedido", "[DETENIDO]"]  # To the yes for a run that is gone, and to the loose one.
 
 
 def test_users_mail_to_somebody_else_cannot_be_readdressed_to_the_assistant(site, phone, model):

@@ -225,7 +225,7 @@ def test_remote_function_that_outlives_its_lease_still_settles_the_run(site, rem
 def test_coroutine_is_awaited_before_it_counts_as_done(site, monkeypatch):
     monkeypatch.setenv("GATEWAY_CONFIG", str(site.config_file))
 
-    @requires_approval("refund", summary=lambda order: f"Refund {order}")
+    @requires_approval("refund", not_shown=["site"], summary=lambda order: f"Refund {order}")
     async def refund(order):
         await asyncio.sleep(0)
         return site.state(site.run_ids()[0])
