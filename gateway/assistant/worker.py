@@ -193,7 +193,8 @@ class Worker:
             news = describe(self._context, turn, task)
             # Answers, questions and what is wrong with a draft are for the person who asked.
             is_for_operator = task.outcome.cause not in ("", ProposalError.code)
-            log.info("Task %s is %s. %s", task.id, news["state"], one_line(news["text"], 300) * is_for_operator)
+            cause = f" {one_line(news['text'], 300)}" if is_for_operator else ""
+            log.info("Task %s is %s.%s", task.id, news["state"], cause)
             for channel in self._context.channels:
                 channel.announce({"event": "task", "unattended": self._unattended, **news})
         now = datetime.now(UTC)  # Before the answer can leave, so that whatever replies to it is later.
