@@ -272,3 +272,9 @@ def test_link_pairs_whoever_opens_it_first_and_keeps_the_config_as_it_was_writte
 def test_empty_quote_is_no_quote_and_does_not_spoil_the_stop_above_it():
     said = {"message_id": 2, "from": {"id": 7}, "chat": {"id": 7}, "date": 1, "text": "wait", "reply_to_message": []}
     assert inbound.event({"update": {"update_id": 1, "message": said}}).cites is None
+
+
+@pytest.mark.parametrize("id", ["\ud800", {"b": 1, "a": 2}], ids=ascii)
+def test_tap_with_an_odd_id_is_the_same_message_after_the_spool(id):
+    tap = inbound.event({"update": {"callback_query": {"id": id, "from": {"id": 7}}}, "earliest": 1})
+    assert inbound.parse(tap.raw).content_id() == tap.content_id()

@@ -30,7 +30,7 @@ def event(item: Json) -> Message | Gap:
         if gap := item.get("gap"):
             at, since, until = (_time(gap[key]) for key in ("at", "since", "until"))
             return Gap(at, since, until, bool(gap["only_taps"]), raw)
-        return _message(item, raw)
+        return _message(json.loads(raw), raw)  # Just as it will be read from the spool.
     except _MALFORMED:
         raise ValueError("it is malformed") from None
 
@@ -58,7 +58,7 @@ def _message(item: Json, raw: bytes) -> Message:
             cited = {"chat": chat, "message_id": 0}
     if not chat or chat["id"] != writer["id"]:  # Words for someone else, or a button that is not on our card.
         kind, content, cited = "other", "", None
-    content = content.encode(errors="replace").decode()  # JSON allows lone surrogates.
+    id, content = (text.encode(errors="replace").decode() for text in (id, content))  # JSON allows lone surrogates.
     cites = message_id(cited) if cited else None
     return Message(id, f"telegram:{int(writer['id'])}", _time(at), kind, content, cites, raw)
 
