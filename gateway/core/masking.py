@@ -213,11 +213,16 @@ def _secrets_of(name: str, value: str) -> tuple[frozenset[str], frozenset[str]]:
 def _spellings(secret: str) -> re.Pattern[str]:
     """A secret as it is, and as JSON, a URL, HTML or base64 spells it."""
 
-    def spelt(char: str) -> str:
+    def spelt(piece: str) -> str:
+        """A character, or a row of backslashes. That gives none back, or matching would take exponential time."""
+        char, count = piece[0], len(piece)
         if char.isalnum() and char.isascii():
             return char
-        escapes = rf"\\{{1,2}}u{ord(char):04x}|%{ord(char):02x}|&#?\w{{2,6}};" + r"|\\{1,2}n" * (char == "\n")
-        return rf"(?:(?i:{escapes})|\\{{0,3}}{re.escape(char)})"
+        letters = f"u{ord(char):04x}" + "|n" * (char == "\n")
+        in_url = {f"%{ord(char):02x}", "".join(f"%{byte:02x}" for byte in char.encode(errors="replace"))}
+        escapes = rf"(?i:(?:\\{{1,2}}|(?<=\\))(?:{letters})|{'|'.join(in_url)}|&#?\w{{2,6}};){{{count}}}"
+        plain = rf"\\{{{count},{4 * count + 3}}}+" if char == "\\" else rf"\\{{0,3}}{re.escape(char)}"
+        return f"(?:{escapes}|{plain})"
 
     encoded = b64encode(secret.encode(errors="replace")).decode().rstrip("=")
-    return re.compile("|".join("".join(map(spelt, form)) for form in (secret, encoded)))
+    return re.compile("|".join("".join(map(spelt, re.findall(r"(?s)\\+|.", form))) for form in (secret, encoded)))

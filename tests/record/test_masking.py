@@ -4,6 +4,7 @@ import json
 import re
 import time
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -71,6 +72,14 @@ def test_no_pattern_has_a_possessive_group_which_debians_python_gets_wrong():
     possessive = re.compile(r"(?<!\\)\)([*+?]|\{+[\d,]+\}+)\+")
     sources = (Path(__file__).parents[2] / "gateway").rglob("*.py")
     assert [path.name for path in sources if possessive.search(path.read_text())] == []
+
+
+@pytest.mark.parametrize("middle", ["\\" * 60, '\\"' * 40, "\\é\\\n\\&", "\\u0041%5C\\"], ids=len)
+def test_own_secret_with_backslashes_is_masked_in_any_spelling_and_stalls_nothing(middle):
+    own = {"API_KEY": (secret := f"xq7Zk{middle}9wLm2")}
+    for spelt in (secret, json.dumps(secret)[1:-1], json.dumps(json.dumps(secret)[1:-1])[1:-1], quote(secret)):
+        assert mask(f"saw {spelt} here", guess=False, own=own) == f"saw {MASK} here"
+        assert mask(almost := f"saw {spelt[:-1]}! here", guess=False, own=own) == almost
 
 
 def test_a_private_key_is_masked_also_inside_json():
