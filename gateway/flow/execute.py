@@ -61,7 +61,7 @@ def claim_as_caller(
     try:
         ensure_recorded(context, claimed)
     except (GatewayError, OSError) as error:
-        with claimed.worker:
+        with claimed.worker, suppress(GatewayError, OSError):  # The caller needs the first cause.
             record(context, run_id, claimed.ticket, _unwitnessed(error))
         raise
     return claimed
@@ -149,11 +149,11 @@ def act(context: Context, claim: WorkerClaim) -> Outcome:
 
 def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
-    with (folder := context.store.folder(run_id)).edit() as change:
+    given = withheld.as_given(context.store, folder := context.store.folder(run_id))
+    detail, result = (part and masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
+    outcome = replace(outcome, detail=detail, result=result)
+    with folder.edit() as change:
         _require_ticket(run := change.run, ticket, "report on it")
-        given = withheld.as_given(context.store, folder, run)
-        detail, result = (masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
-        outcome = replace(outcome, detail=detail, result=result)
         if run.state is State.RUNNING:
             change.record(ENDINGS.get(outcome.state, events.Released)(detail=outcome.detail, result=outcome.result))
             if outcome.state is State.APPROVED and (stop := decide.second_thoughts(run)):
@@ -161,7 +161,7 @@ def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
         elif run.state is State.UNKNOWN and outcome.state is not State.UNKNOWN:
             ending = ENDINGS[State.DONE if outcome.state is State.DONE else State.FAILED]
             change.record(ending(detail=outcome.detail, result=outcome.result, reason="late_result"))
-    if run.ending and run.ending.reason == "resolved":
+    if run.ending and run.ending.reason == "resolved" and "late_result" not in run.last:
         run = _record_after_resolve(context, run_id, outcome)
     forget(context, run_id)
     if run.state is State.DONE:

@@ -16,10 +16,9 @@ from gateway.core.jsontext import Json
 from gateway.core.masking import Masker, caption, has_fingerprint, mask
 from gateway.core.plan import Plan
 from gateway.core.proposal import Proposal
-from gateway.core.run import Run
 from gateway.store import durable
 from gateway.store.binding_key import sealed
-from gateway.store.folder import RunFolder
+from gateway.store.folder import PLAN, RunFolder
 from gateway.store.index.runs_table import Mark
 from gateway.store.runs import Store
 
@@ -74,10 +73,10 @@ def restored(store: Store, plan: Plan, call: Json | None = None) -> tuple[Json, 
     return plan.payload | found, len(found) == len(wanted)
 
 
-def as_given(store: Store, folder: RunFolder, run: Run) -> Json:
-    """A run's payload with those of its secrets that the gateway has. Empty if its plan cannot be read."""
-    with suppress(Damaged):
-        return restored(store, folder.exact_plan(run))[0]
+def as_given(store: Store, folder: RunFolder) -> Json:
+    """A run's payload with those of its secrets that the gateway has, for masking. Empty if its plan cannot be read."""
+    with suppress(Damaged, ValueError):
+        return restored(store, Plan.model_validate_json(folder.content(PLAN) or b""))[0]
     return {}
 
 

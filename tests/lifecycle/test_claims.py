@@ -111,6 +111,19 @@ def test_claim_that_the_mailbox_cannot_witness_is_handed_back_with_its_cause(sit
     assert re.match("The claim could not be recorded: .*Try later", run.last["released"].detail)
 
 
+def test_caller_learns_why_its_claim_was_not_witnessed_even_if_it_cannot_be_handed_back(site):
+    class AlsoDamaging(NoteRefusingFront):
+        def answer(self, line):
+            if refusal := super().answer(line):
+                (site.runs / site.run_ids()[0] / "head").write_text("ruined")
+            return refusal
+
+    with closing(AlsoDamaging(site.bench)) as front:
+        site.configure(mailbox={"imap": front.url})
+        with pytest.raises(Unavailable, match="Try later"):
+            claimed(site)
+
+
 def test_config_that_breaks_after_the_claim_spends_no_approval(site):
     with (claim := site.claim(approved(site))).worker:
         site.config_file.write_text("broken =")
@@ -199,6 +212,12 @@ def test_late_done_waits_for_a_proposal_under_way_and_tells_the_renewal_why_it_e
 def test_late_word_that_nothing_happened_leaves_the_renewal_alone(site, renewed):
     _, again, report = renewed
     assert (report(State.APPROVED).last["late_result"].state, site.state(again)) == ("failed", "pending")
+
+
+def test_second_late_report_changes_nothing(site, renewed):
+    _, again, report = renewed
+    report(State.FAILED)
+    assert (report(State.DONE).last["late_result"].state, site.state(again)) == ("failed", "pending")
 
 
 def test_late_done_is_not_lost_for_a_renewal_that_was_archived(site, renewed):
