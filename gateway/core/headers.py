@@ -23,7 +23,8 @@ PROOF_MARK = "X-Approval-Gateway-Proof"  # See core/proof.py.
 QUOTES_MARK = "X-Approval-Gateway-Quotes"  # The other runs of which a mail shows some text.
 
 _LONGEST = 250_000
-_END = re.compile(rb"(?:\A|\n)\r?\n")
+_NO_HEADERS = re.compile(rb"\r?\n")
+_END = re.compile(rb"\n\r?\n")
 _NEXT_FIELD = re.compile(rb"\n(?![ \t])")
 _NAME = re.compile(rb"[!-9;-~]+")  # RFC 5322 section 3.6.8
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
@@ -35,7 +36,7 @@ _DAEMONS = ("mailer-daemon@", "postmaster@")
 
 class Headers:
     def __init__(self, raw: bytes) -> None:
-        end = _END.search(raw, 0, _LONGEST)
+        end = _NO_HEADERS.match(raw) or _END.search(raw, 0, _LONGEST)
         head = raw[: end.start() if end else _LONGEST].replace(b"\r\n", b"\n").removesuffix(b"\r").removesuffix(b"\n")
         lines = [line.partition(b":") for line in _NEXT_FIELD.split(head)]
         self.fields = [(name.strip().lower().decode("latin-1"), _unfolded(value)) for name, _, value in lines]

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from gateway.core import limits
 from gateway.core.errors import ProposalError, Unavailable
@@ -37,15 +38,26 @@ class NotStarted(Exception):
 
 def temporary_folder() -> str:
     """The folder in which programs expect to write. Python would make do with another, and a script would then fail."""
-    folder = os.environ.get("TMPDIR") or "/tmp"
+    with _temporary_file(b"\0"):
+        return os.path.abspath(_folder_for_programs())  # noqa: PTH100
+
+
+def _folder_for_programs() -> str:
+    return os.environ.get("TMPDIR") or "/tmp"
+
+
+def _temporary_file(content: bytes) -> IO[bytes]:
+    """A file without a name, open at its start. Raises Unavailable if a program could not write there either."""
     try:
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
-            probe.write(b"\0")
+        with ExitStack() as unless_written:
+            file = unless_written.enter_context(tempfile.TemporaryFile(dir=_folder_for_programs()))
+            file.write(content)
+            file.seek(0)
+            unless_written.pop_all()
+            return file
     except OSError as error:
-        raise Unavailable(
-            f"The temporary folder {folder} cannot be written: {error.strerror}. Mount one there, or set TMPDIR."
-        ) from None
-    return os.path.abspath(folder)  # noqa: PTH100
+        cause = f"The temporary folder {_folder_for_programs()} cannot be written: {error.strerror}."
+        raise Unavailable(f"{cause} Mount one there, or set TMPDIR.") from None
 
 
 @dataclass(frozen=True)
@@ -88,9 +100,7 @@ def run_process(
     with ExitStack() as ours:
         try:
             with ExitStack() as theirs:
-                source = theirs.enter_context(tempfile.TemporaryFile(dir=temporary_folder()))
-                source.write(stdin)
-                source.seek(0)
+                source = theirs.enter_context(_temporary_file(stdin))
                 (out, out_end), (err, err_end) = _pipe(ours, theirs), _pipe(ours, theirs)
                 child = subprocess.Popen(
                     command,

@@ -76,8 +76,7 @@ def send_answers(
                 try:
                     if answer.origin.channel != via:
                         raise Undeliverable("Their chat has left the config, and so have they.")
-                    is_true = all(map(holds.is_held, context.store.readable(answer.calls_held)))
-                    if answer.loose and not (is_true and answer.origin == written_for):
+                    if answer.loose and not (answer.origin == written_for and _is_still_true(context, answer)):
                         LooseMessages(context.store).owe(answer.loose)
                     elif answer.maybe_sent < _MOST_BLIND_SENDS:
                         outlet.answer(answer)
@@ -101,6 +100,10 @@ def reachable(context: Context, origin: Origin) -> Origin:
     if any(channel.name == origin.channel for channel in context.channels):
         return origin
     return next((origin.by_mail(one.emails[0]) for one in context.settings.everyone if one.id == origin.person), origin)
+
+
+def _is_still_true(context: Context, answer: Answer) -> bool:
+    return all(map(holds.is_held, context.store.readable(answer.calls_held)))
 
 
 def _unsent_answers(context: Context, via: str) -> list[Answer]:
