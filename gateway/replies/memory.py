@@ -109,7 +109,7 @@ def shown_to_be_added(
     only with replies. Those must hold no objection, and stand where a program puts them: in the subject, in the quote,
     or under the name of someone who has no other signature.
     """
-    has_signature = any(line.where in (Where.BELOW, Where.CARD) for line in known)
+    has_signature = any(line.where in (Where.BELOW, Where.SIGNED, Where.CARD) for line in known)
 
     def is_added(line: Addition) -> bool:
         is_placed = line.where in (Where.SUBJECT, Where.QUOTE) or (line in asked.signed and not has_signature)

@@ -143,3 +143,22 @@ def test_condition_that_the_first_release_remembered_is_asked_about_again(site):
     site.reply(later, f"approve{signed}")
     site.poll()
     assert site.effects() == [harmless, doubtful, later]
+    assert site.cli("verify", harmless).returncode == 0
+
+
+@pytest.mark.promise(3)
+def test_remark_that_the_first_release_took_for_a_signature_no_longer_passes_and_a_real_one_does(site):
+    footer, remark = "Making spreadsheets sing since 2009", "Leave Gama out"
+    for line, in_the_tap in ((footer, f"\n\n{footer}"), (remark, "")):
+        site.reply(run := site.propose(payload={"learnt": line}), f"approve\n\n{line}")
+        site.poll()
+        press(site, run, buttons(site.mails(run)[-1])[0], in_the_tap)
+    old_form = {GABRIEL: [["below", footer], ["below", remark]]}
+    (site.app.store.state / "signatures.json").write_text(json.dumps(old_form))
+    site.restart()
+    runs = [site.propose(payload={"again": line}) for line in (footer, remark)]
+    for run, line in zip(runs, (footer, remark), strict=True):
+        site.reply(run, f"approve\n\n{line}")
+    site.poll()
+    assert [site.state(run) for run in runs] == ["done", "pending"]
+    assert remark in text_of(site.mails(runs[1])[-1])
