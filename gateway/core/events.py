@@ -58,7 +58,8 @@ class Asked(TypedDict):
 class Frozen(Event, name="frozen"):
     """The plan was proposed and frozen. It is always the first event."""
 
-    terms: Json  # `plan.json` without its token, `risks`, `payload`, `prepared`, `labels`, `shown` and `unbound`.
+    terms: Json
+    """`plan.json` without its token, `risks`, `payload`, `prepared`, `filled`, `labels`, `shown` and `unbound`."""
     token_sha256: str  # Of the reply token. The index finds the run by these four digests.
     proposal_sha256: str  # Of everything that was proposed, and by whom.
     effect_sha256: str  # Of scope, payload and files alone.
@@ -313,7 +314,7 @@ Doubt = Judged | Held
 
 class Additions(Event, name="additions"):
     """Lines of a reply that its writer's mail system may have added. Each is a pair of its place (`subject`, `above`,
-    `below`, `quote` or `attached`) and its text.
+    `below`, `signed`, `quote` or `attached`) and its text.
     """
 
     file: str

@@ -155,7 +155,8 @@ class Plan(Terms):
     prepared: dict[str, Any] = {}
     """What the executor made of the payload before the hash, such as a rendered mail; or `unpinned`, for code that
     is not frozen."""
-    labels: dict[str, dict[str, Any]] = {}  # By payload key, the `title` and `default` in the scope's schema.
+    filled: tuple[str, ...] = ()  # The payload's keys that the proposal left out, and that got the schema's `default`.
+    labels: dict[str, dict[str, Any]] = {}  # By payload key, the schema's `title`. Format 2 has its `default` too.
     shown: dict[str, str] = {}  # What the request shows of bound things, by their names.
     unbound: tuple[str, ...] = ()  # What could not be bound.
 

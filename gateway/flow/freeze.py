@@ -19,7 +19,7 @@ from gateway.executors.ports import Prepared
 from gateway.flow import front_matter, withheld
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
-from gateway.flow.schemas import check_payload, labels_of, properties_of
+from gateway.flow.schemas import check_payload, defaults_for, labels_of, properties_of
 from gateway.store import folder
 from gateway.store.binding_key import sealed
 from gateway.store.index.runs_table import Mark
@@ -40,6 +40,7 @@ class Draft:
     proposer: str
     policy: Policy
     prepared: Prepared
+    defaults: Json  # What the plan's payload has besides the proposal's.
     labels: Json
     listing: list[Json]
     effect_digest: str  # Of what would happen, whatever it is called.
@@ -94,8 +95,10 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
+    defaults = defaults_for(scope, proposal.payload)
+    filled = proposal.model_copy(update={"payload": proposal.payload | defaults})
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
-    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
+    prepared = context.executor(scope.executor).prepare(scope, filled, files)
     contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
     given, is_callers = proposal, scope.executor == CALLER
     proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
@@ -103,7 +106,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     key = withheld.key_digest(proposer, name, proposal.key) if proposal.key else None
     earlier = context.store.line(filter(None, [renews, proposal.revises]), [(Mark.KEY, key), (Mark.EFFECT, effect)])
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
-    occasion = Occasion(given.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
+    occasion = Occasion(filled.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
     refuse_unjudgeable(settings, name, occasion)
     policy = policy_of(context, name, occasion)
     if policy is None:
@@ -124,6 +127,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         proposer,
         policy,
         prepared,
+        defaults,
         labels_of(scope),
         listing,
         effect_digest=effect,
@@ -218,9 +222,10 @@ def _document(draft: Draft) -> Json:
         "proposer": draft.proposer,
         "summary": proposal.summary,
         "risks": proposal.risks,
-        "payload": proposal.payload,
+        "payload": proposal.payload | draft.defaults,
         "files": draft.listing,
         "prepared": draft.prepared.content,
+        **({"filled": list(draft.defaults)} if draft.defaults else {}),
         **({"labels": draft.labels} if draft.labels else {}),
         "allow_duplicate": proposal.allow_duplicate,
         "key": proposal.key,

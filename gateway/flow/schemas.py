@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.core import jsontext
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.plan import CALLER, SEND_EMAIL
 from gateway.core.text import decode, one_line
 
 if TYPE_CHECKING:
@@ -36,11 +38,31 @@ def properties_of(scope: Scope) -> Json:
     return properties if isinstance(properties, dict) else {}
 
 
+def defaults_for(scope: Scope, payload: Json) -> Json:
+    """The schema's defaults for the fields that a payload leaves out, apart from any that would not fit the schema.
+
+    A caller's own call and a whole mail get none, since the gateway cannot add to those.
+    """
+    if scope.executor == CALLER or (scope.executor == SEND_EMAIL and "message" in payload):
+        return {}
+    defaults: Json = {}
+    for key, default in _said_of_fields(scope, "default").items():
+        with suppress(ProposalError, ValueError):  # As for a `null` that stands for "no value", or a TOML date.
+            if key not in payload:
+                jsontext.check(default)
+                check_payload(scope, payload | defaults | {key: default})
+                defaults[key] = default
+    return defaults
+
+
 def labels_of(scope: Scope) -> Json:
     """What the request needs to show a payload in the schema's words."""
-    described = ((key, field) for key, field in properties_of(scope).items() if isinstance(field, dict))
-    labels = {key: {word: field[word] for word in ("title", "default") if word in field} for key, field in described}
-    return {key: label for key, label in labels.items() if label}
+    return {key: {"title": title} for key, title in _said_of_fields(scope, "title").items()}
+
+
+def _said_of_fields(scope: Scope, word: str) -> Json:
+    fields = properties_of(scope).items()
+    return {key: field[word] for key, field in fields if isinstance(field, dict) and word in field}
 
 
 def check_payload(scope: Scope, payload: Json) -> None:

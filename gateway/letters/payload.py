@@ -30,11 +30,12 @@ def entries(say: Wording, plan: Plan) -> list[Entry]:
     def name(key: str) -> str:  # A stray key must not pass for another field's title.
         return titles.get(key) or (_json(key) if key in titles.values() else _name(key))
 
-    given = [Entry(name(key), _lines(say, value)) for key, value in plan.payload.items()]
-    return given + [
-        Entry(name(key), [say("value.default", value=" ".join(_lines(say, label["default"])))])
-        for key, label in plan.labels.items()
-        if "default" in label and key not in plan.payload
+    given = {key: value for key, value in plan.payload.items() if key not in plan.filled}
+    defaults = {key: label["default"] for key, label in plan.labels.items() if "default" in label} | plan.payload
+    return [Entry(name(key), _lines(say, value)) for key, value in given.items()] + [
+        Entry(name(key), [say("value.default", value=" ".join(_lines(say, value)))])
+        for key, value in defaults.items()
+        if key not in given
     ]
 
 

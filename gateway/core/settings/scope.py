@@ -110,7 +110,7 @@ class Scope(Strict):
     description: str = ""
     """Shown to agents and to the assistant."""
     payload_schema: Annotated[dict[str, Any] | ConfigPath | None, Field(alias="schema")] = None
-    """A JSON Schema that the payload must fit. The request shows its titles and defaults."""
+    """A JSON Schema that the payload must fit. Its top-level titles and defaults are [used](mails.md#the-request)."""
     front_matter: str | None = None
     """A file of the proposal, such as `"post.md"`, whose YAML front matter [moves into the
     payload](executors.md#before-anyone-is-asked).
