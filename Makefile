@@ -3,8 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests and the benchmark start the command hundreds of times. It must not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
-# The slowest to load and drive: the SDKs of Anthropic, Google and Microsoft, and WhatsApp's webhook.
-CLIENTS := tests/assistant tests/providers tests/chat/whatsapp
+# The slowest to load and drive: the SDKs of Anthropic, Google and Microsoft, the chats' own APIs, and the examples.
+CLIENTS := tests/assistant tests/providers tests/chat/whatsapp tests/chat/test_telegram.py tests/chat/test_waha.py tests/examples
 
 .PHONY: demo test slow clients frameworks coding-agents paid-twice roundcube stack lint docs benchmark soak fuzz
 
@@ -15,7 +15,7 @@ demo: .venv/.synced
 test: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(CLIENTS:%=--ignore=%) $(ARGS)
 
-# The assistant, Gmail, Microsoft and WhatsApp, against local stand-ins.
+# The assistant, Gmail, Microsoft, the chat providers and the examples, against local stand-ins.
 clients: .venv/.synced
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(CLIENTS) $(ARGS)
 

@@ -150,7 +150,7 @@ def act(context: Context, claim: WorkerClaim) -> Outcome:
 def record(context: Context, run_id: str, ticket: str, outcome: Outcome) -> Run:
     """Store what came of a claim. A late result settles `unknown`; a repeated one changes nothing."""
     given = withheld.as_given(context.store, folder := context.store.folder(run_id))
-    detail, result = (part and masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
+    detail, result = (masked(without_echoes(part, given)) for part in (outcome.detail, outcome.result))
     outcome = replace(outcome, detail=detail, result=result)
     with folder.edit() as change:
         _require_ticket(run := change.run, ticket, "report on it")

@@ -29,6 +29,7 @@ def faults_with(monkeypatch, place, **cells):
     return faults()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("place", "cell"), CELLS)
 def test_no_cell_can_be_emptied_unnoticed(monkeypatch, place, cell):
     expected = "has lost a yes" if cell == "plain_needs" else "could start over a stop"
