@@ -62,13 +62,12 @@ class App:
             from gateway.mail.token_file import TokenFile
 
             migrate(self.store, TokenFile(self.settings).path if self.settings.mailbox.provider == "gmail" else None)
-            sift_signatures(self.store, self._is_harmless)
+            sift_signatures(self.store, self._well_founded)
 
-    def _is_harmless(self, line: Addition) -> bool:
-        from gateway.channels.vocabulary import vocabulary_of
-        from gateway.replies.memory import is_harmless
+    def _well_founded(self, person: str, lines: list[Addition]) -> list[Addition]:
+        from gateway.channels.mail.learning import well_founded
 
-        return is_harmless(line, vocabulary_of(self.settings))
+        return well_founded(self, person, lines)
 
     @property
     def settings(self) -> Settings:

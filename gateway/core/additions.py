@@ -16,10 +16,10 @@ class Where(StrEnum):
     SUBJECT = auto()
     ABOVE = auto()  # The person's own words.
     BELOW = auto()
-    SIGNED = auto()  # Below too, but confirmed by a tap alone. It is subtracted only inside a signature.
     QUOTE = auto()
     ATTACHED = auto()
     CARD = auto()  # In a signature that passed by its looks. It is never subtracted: it shows which lines are new.
+    UNPROVEN = auto()  # Confirmed by nothing but a tap. It is listed, and never subtracted.
 
 
 class Addition(NamedTuple):

@@ -109,21 +109,14 @@ def shown_to_be_added(
     only with replies. Those must hold no objection, and stand where a program puts them: in the subject, in the quote,
     or under the name of someone who has no other signature.
     """
-    has_signature = any(line.where in (Where.BELOW, Where.SIGNED, Where.CARD) for line in known)
+    has_signature = any(line.where in (Where.BELOW, Where.CARD) for line in known)
 
     def is_added(line: Addition) -> bool:
         is_placed = line.where in (Where.SUBJECT, Where.QUOTE) or (line in asked.signed and not has_signature)
-        return line in confirming.ignored or (
-            is_harmless(line, vocabulary) and (is_placed or line.where is Where.ATTACHED)
-        )
+        is_programs = line.where is Where.ATTACHED or (line.where is Where.QUOTE and _is_stamped(line.text))
+        return line in confirming.ignored or is_programs or (is_placed and not may_object(line.text, vocabulary))
 
     return list(filter(is_added, asked.unknown))
-
-
-def is_harmless(line: Addition, vocabulary: Vocabulary) -> bool:
-    """Whether a line can be remembered with no proof that a program adds it."""
-    is_programs = line.where is Where.ATTACHED or (line.where is Where.QUOTE and _is_stamped(line.text))
-    return is_programs or not may_object(line.text, vocabulary)
 
 
 def may_object(text: str, vocabulary: Vocabulary) -> bool:

@@ -94,7 +94,7 @@ class Tally:
         if block.place is Place.INSIDE:  # A name written into our text is an edit like any other.
             message, strays = lines, []
         # A yes under the signature does no harm, but may be part of it, and so never counts.
-        strays = [line for line in self.memory.subtract(strays, Where.SIGNED) if not is_harmless(self._read([line]))]
+        strays = [line for line in strays if not is_harmless(self._read([line]))]
         if block.place is Place.FOREIGN:
             self._foreign += [*message, Line(""), *strays, Line(""), *suspects]
             return

@@ -5,17 +5,14 @@ So a backup from that release is converted too, even if it was copied over a new
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 from gateway.core.additions import Addition, Where, additions_in
-from gateway.core.events import Additions
-from gateway.core.run import Run
 from gateway.store import durable
-from gateway.store.index.runs_table import Mark
 from gateway.store.rest import Rest
 from gateway.store.runs import Store
 from gateway.store.signatures import Signatures
@@ -48,36 +45,16 @@ def migrate(store: Store, gmail_token: Path | None = None) -> None:
                 path.unlink(missing_ok=True)
 
 
-def sift_signatures(store: Store, is_harmless: Callable[[Addition], bool]) -> None:
-    """Hold the lines that the release remembered to today's rule. It took a tap alone as proof of any line."""
+def sift_signatures(store: Store, well_founded: Callable[[str, list[Addition]], list[Addition]]) -> None:
+    """Mark each of a person's lines that is not well founded. The release took a tap as proof of any line."""
     old = Document(store.state / "signatures.json", lambda by: {one: additions_in(its) for one, its in by.items()})
     if old.read_if_sound():  # Today's file is a list of pairs, and does not read as that.
         with store.lock("signatures"):
             if people := old.read_if_sound():
-                sifted = {one: list(_sifted(store, one, lines, is_harmless)) for one, lines in people.items()}
-                Signatures(store).replace(sifted)
-
-
-def _sifted(
-    store: Store, person: str, lines: list[Addition], is_harmless: Callable[[Addition], bool]
-) -> Iterator[Addition]:
-    """Each line that came with the tap's own mail too. Any other must be harmless, and be where a program puts it."""
-    unproven, runs = set(lines), store.find(Mark.APPROVER, person.lower(), limit=-1)
-    while unproven and runs:
-        for run in store.readable([runs.pop()]):
-            unproven -= _proven_in(run, person)
-    for line in lines:
-        if line not in unproven:
-            yield line
-        elif is_harmless(line):
-            yield line._replace(where=Where.SIGNED) if line.where in (Where.ABOVE, Where.BELOW) else line
-
-
-def _proven_in(run: Run, person: str) -> set[Addition]:
-    """The lines that the person was asked about in this run, and that their answer then carried again."""
-    noted = [*filter(None, (Additions.about(reply, run.events) for reply in run.replies if reply.person == person))]
-    asked = {line for one in noted for line in additions_in(one.unknown)}
-    return asked.intersection(line for one in noted for line in additions_in(one.ignored))
+                for person, lines in people.items():
+                    sound = well_founded(person, lines)
+                    lines[:] = [line if line in sound else line._replace(where=Where.UNPROVEN) for line in lines]
+                Signatures(store).replace(people)
 
 
 def _old_entries(store: Store) -> list[tuple[Path, int, str, bytes]]:

@@ -1,8 +1,8 @@
 """What each person has confirmed that their mail system adds. Losing it costs them one more tap."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from gateway.core.additions import Addition, additions_in
+from gateway.core.additions import Addition, Where, additions_in
 from gateway.store.runs import Store
 from gateway.store.state import Document
 
@@ -21,9 +21,10 @@ class Signatures:
     def of(self, person: str) -> list[Addition]:
         return self.all().get(person, [])
 
-    def add(self, person: str, additions: Iterable[Addition]) -> None:
+    def add(self, person: str, additions: Sequence[Addition]) -> None:
         with self._store.lock("signatures"):
-            lines = list(dict.fromkeys([*self.of(person), *additions]))
+            proven = {line._replace(where=Where.UNPROVEN) for line in additions}
+            lines = [line for line in dict.fromkeys([*self.of(person), *additions]) if line not in proven]
             self.replace(self.all() | {person: lines[-_MOST_LINES:]})
 
     def forget(self, person: str) -> None:

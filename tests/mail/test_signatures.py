@@ -126,39 +126,26 @@ def test_a_new_line_inside_a_signature_that_passed_is_asked_about_and_not_learnt
 
 
 @pytest.mark.promise(3)
-def test_condition_that_the_first_release_remembered_is_asked_about_again(site):
-    motto, condition = "Making spreadsheets sing since 2009", "Only if legal agrees first"
-    site.app.store.state.mkdir(parents=True, exist_ok=True)
-    (site.app.store.state / "signatures.json").write_text(
-        json.dumps({GABRIEL: [["below", motto], ["below", condition]]})
-    )
-    site.restart()
-    harmless, doubtful, later = (site.propose(payload={"n": n}) for n in range(3))
-    site.reply(harmless, f"approve\n\nGabriel\n{motto}")
-    site.reply(doubtful, "approve" + (signed := f"\n\nGabriel\n{motto}\n{condition}"))
-    site.poll()
-    assert (site.effects(), condition in text_of(site.mails(doubtful)[-1])) == ([harmless], True)
-    press(site, doubtful, buttons(site.mails(doubtful)[-1])[0], signed)
-    site.restart()
-    site.reply(later, f"approve{signed}")
-    site.poll()
-    assert site.effects() == [harmless, doubtful, later]
-    assert site.cli("verify", harmless).returncode == 0
-
-
-@pytest.mark.promise(3)
-def test_remark_that_the_first_release_took_for_a_signature_no_longer_passes_and_a_real_one_does(site):
-    footer, remark = "Making spreadsheets sing since 2009", "Leave Gama out"
-    for line, in_the_tap in ((footer, f"\n\n{footer}"), (remark, "")):
-        site.reply(run := site.propose(payload={"learnt": line}), f"approve\n\n{line}")
+def test_remark_that_the_first_release_took_for_a_signature_no_longer_passes_and_a_real_signature_does(site):
+    motto, footer, remark = "Making spreadsheets sing since 2009", "Proudly made in Rosario", "Leave Gama out"
+    for line, typed, in_the_tap in (
+        (motto, f"\n\nGabriel\n{motto}", ""),
+        (footer, f"\n\n{footer}", f"\n\n{footer}"),
+        (remark, f"\n\n{remark}", ""),
+    ):
+        site.reply(run := site.propose(payload={"learnt": line}), f"approve{typed}")
         site.poll()
         press(site, run, buttons(site.mails(run)[-1])[0], in_the_tap)
-    old_form = {GABRIEL: [["below", footer], ["below", remark]]}
-    (site.app.store.state / "signatures.json").write_text(json.dumps(old_form))
+    unproven = [["below", remark], ["below", "Berlin office excepted"], ["subject", "only if legal agrees"]]
+    proven = [["below", motto], ["below", footer], ["subject", "[Rosario]"]]
+    (site.app.store.state / "signatures.json").write_text(json.dumps({GABRIEL: [*unproven, *proven]}))
     site.restart()
-    runs = [site.propose(payload={"again": line}) for line in (footer, remark)]
-    for run, line in zip(runs, (footer, remark), strict=True):
-        site.reply(run, f"approve\n\n{line}")
+    kept = Signatures(site.app.store).of(GABRIEL)
+    assert [list(line) for line in kept] == [*(["unproven", text] for _, text in unproven), *proven]
+    runs = [site.propose(payload={"again": n}) for n in range(2)]
+    site.reply(runs[0], f"approve\n\nGabriel\n{motto}\n{footer}")
+    site.reply(runs[1], f"approve\n\nGabriel\n{motto}\n{remark}")
     site.poll()
     assert [site.state(run) for run in runs] == ["done", "pending"]
-    assert remark in text_of(site.mails(runs[1])[-1])
+    press(site, runs[1], buttons(site.mails(runs[1])[-1])[0], f"\n\n{remark}")
+    assert [line.where for line in Signatures(site.app.store).of(GABRIEL) if line.text == remark] == ["below"]

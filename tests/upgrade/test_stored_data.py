@@ -7,7 +7,7 @@ import pytest
 
 from tests.assistant.model import error, reply
 from tests.chat.parts import free_endpoint
-from tests.site import eventually, text_of
+from tests.site import eventually, html_of, text_of
 from tests.upgrade.installation import DUE_AT, RECORDED, RUNS, needs_faketime, upgraded
 
 pytestmark = needs_faketime
@@ -44,9 +44,11 @@ def test_upgrade_loses_no_run_no_stop_and_no_answer(old):
 
     old.deliver("answers", DUE_AT)
     old.gateway("poll")
-    answered = ["open", "signed", "doubted", "listed"]
+    answered = ["open", "doubted", "listed"]
     assert old.effects() == sorted([*RAN_BEFORE, "scheduled", "yes_spooled", *answered])
     assert old.site.state(RUNS["refused"]) == "rejected"
+    # Its motto stands under no name and did not come with the tap, so it might have been a typed remark.
+    assert "Only my signature" in html_of(old.site.mails(RUNS["signed"])[-1])
     (unsent,) = old.site.bench.messages("audit@example.org")
     assert ("It is a fine day." in text_of(unsent), len(old.model.requests)) == (True, 2)
     old.gateway("verify", "--all")

@@ -1,13 +1,9 @@
 """Making a `Reply` of a mail: what it says, what it cites, and whether its sender is genuine."""
 
-from dataclasses import replace
-
-from gateway.channels.digests import reply as digest_reply
 from gateway.channels.mail import match
 from gateway.channels.mail.key_ring import KeyRing
-from gateway.channels.vocabulary import vocabulary_of
-from gateway.core import events, listings, tokens
-from gateway.core.additions import LINES_CODE, Addition, MailReading, additions_in, lines_code
+from gateway.channels.mail.learning import understand
+from gateway.core import events, tokens
 from gateway.core.headers import OWN_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.reply import Reply, When
@@ -17,10 +13,7 @@ from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
 from gateway.mail.ports import ASIDE, Incoming
-from gateway.replies import read_reply
-from gateway.replies.memory import shown_to_be_added
 from gateway.replies.mime import GMAIL_REACTION
-from gateway.store.signatures import Signatures
 
 
 def trust_of(settings: Settings) -> Trust:
@@ -93,54 +86,3 @@ def examine(
         signatures=headers.signatures,
     )
     return reply, [*evidence, events.DkimKeys(file="", keys=keys)] if keys else evidence
-
-
-# Reading a mail with what is known of its writer, and learning from the buttons of a help mail.
-
-
-def understand(
-    context: Context, run: Run, raw: bytes, headers: Headers, person: str | None
-) -> tuple[Reading, list[events.Event]]:
-    """The reading, and what the log needs to repeat it. `person` is None unless the mail is proven to be theirs."""
-    if found := digest_reply.answered(run, headers):
-        return _of_digest(context, run, found[0], raw, person)
-    folder, signatures = context.store.folder(run.id), Signatures(context.store)
-    sent = [folder.content(file) or b"" for file in listings.own_mails(run)]
-    vocabulary, known = vocabulary_of(context.settings, run), signatures.of(person) if person else []
-    reading = read_reply(raw, sent, vocabulary, known)
-    if person is None:
-        return reading, []
-
-    file, shown = _shown_to(run, person, LINES_CODE.findall(f"{headers.subject} {reading.words}"))
-    if shown and reading.reason == "changes_button":
-        reading = replace(reading, words="\n".join([reading.words, *(line.text for line in shown)]), command=None)
-    elif shown:
-        confirming = read_reply(raw, sent, vocabulary, [*known, *shown])
-        # A new mail may get another signature than a reply does. Then that is asked about in its turn.
-        if confirming.verdict is Verdict.APPROVE or (confirming.unknown and confirming.reason != "unknown_words"):
-            asked = replace(read_reply(folder.content(file) or b"", sent, vocabulary, known), unknown=tuple(shown))
-            signatures.add(person, shown_to_be_added(asked, confirming, known, vocabulary))
-            reading = confirming
-    if reading.verdict is Verdict.APPROVE and reading.card:
-        signatures.add(person, reading.card)
-    noted = events.Additions(file="", unknown=reading.unknown, ignored=reading.ignored)
-    return reading, [noted] if reading.unknown or reading.ignored else []
-
-
-def _of_digest(
-    context: Context, run: Run, listed: events.Listed, raw: bytes, person: str | None
-) -> tuple[Reading, list[events.Event]]:
-    choices = digest_reply.read(context, run, listed, raw, person)
-    reading = choices.reading(listings.number_of(run, listed))
-    chosen = events.Chosen(file="", approve=sorted(choices.approve), reject=sorted(choices.reject))
-    ignored = reading.ignored if isinstance(reading, MailReading) else ()
-    return reading, [chosen, events.Additions(file="", unknown=(), ignored=ignored)] if ignored else [chosen]
-
-
-def _shown_to(run: Run, person: str, codes: list[str]) -> tuple[str, list[Addition]]:
-    """The file of this person's own earlier reply, and its lines, that one of these codes stands for."""
-    for reply in (reply for reply in run.replies if codes and reply.person == person):
-        noted = events.Additions.about(reply, run.events)
-        if noted and lines_code(lines := additions_in(noted.unknown)) in codes:
-            return reply.file, lines
-    return "", []
