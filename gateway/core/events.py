@@ -60,9 +60,10 @@ class Frozen(Event, name="frozen"):
 
     terms: Json
     """`plan.json` without its token, `risks`, `payload`, `prepared`, `filled`, `labels`, `shown` and `unbound`."""
-    token_sha256: str  # Of the reply token. The index finds the run by these four digests.
+    token_sha256: str  # Of the reply token. The index finds the run by these digests.
     proposal_sha256: str  # Of everything that was proposed, and by whom.
     effect_sha256: str  # Of scope, payload and files alone.
+    unfilled_sha256: str | None = None  # The same without the schema's defaults, if any were filled in.
     key_sha256: str | None  # Of the proposal's `key`, with its proposer and scope.
     recipients: Sequence[str]  # If the plan is a mail.
     asked: Asked  # `by` whom, and perhaps the `reason`.
@@ -314,7 +315,7 @@ Doubt = Judged | Held
 
 class Additions(Event, name="additions"):
     """Lines of a reply that its writer's mail system may have added. Each is a pair of its place (`subject`, `above`,
-    `below`, `signed`, `quote` or `attached`) and its text.
+    `below`, `quote` or `attached`) and its text.
     """
 
     file: str

@@ -156,7 +156,7 @@ class Plan(Terms):
     """What the executor made of the payload before the hash, such as a rendered mail; or `unpinned`, for code that
     is not frozen."""
     filled: tuple[str, ...] = ()  # The payload's keys that the proposal left out, and that got the schema's `default`.
-    labels: dict[str, dict[str, Any]] = {}  # By payload key, the schema's `title`. Format 2 has its `default` too.
+    labels: dict[str, dict[str, Any]] = {}  # By payload key, the schema's `title`. Formats 1 and 2 add its `default`.
     shown: dict[str, str] = {}  # What the request shows of bound things, by their names.
     unbound: tuple[str, ...] = ()  # What could not be bound.
 

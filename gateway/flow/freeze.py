@@ -35,15 +35,16 @@ class Draft:
 
     proposal: Proposal  # As the plan keeps it.
     given: Proposal  # With its secrets.
-    given_digests: tuple[str, str]  # Its effect's and its own, as formats 1 and 2 have them. They are never stored.
+    given_digests: tuple[str, str]  # Its effect's and its own as it came, which formats 1 and 2 have.
     files: Files
     proposer: str
     policy: Policy
     prepared: Prepared
-    defaults: Json  # What the plan's payload has besides the proposal's.
+    filled: tuple[str, ...]  # The payload's keys that got the schema's default.
     labels: Json
     listing: list[Json]
     effect_digest: str  # Of what would happen, whatever it is called.
+    unfilled_digest: str | None  # The same without the defaults, if any were filled in.
     proposal_digest: str  # Of everything that was proposed, and by whom.
     key_digest: str | None
     asked: events.Asked
@@ -95,18 +96,23 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
-    defaults = defaults_for(scope, proposal.payload)
-    filled = proposal.model_copy(update={"payload": proposal.payload | defaults})
+    as_it_came, defaults = proposal, defaults_for(scope, proposal.payload)
+    proposal = proposal.model_copy(update={"payload": proposal.payload | defaults})
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
-    prepared = context.executor(scope.executor).prepare(scope, filled, files)
+    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
     contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
     given, is_callers = proposal, scope.executor == CALLER
     proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
     effect, whole = own_digests = _digests(proposal, contents, proposer)
+    given_digests = own_digests if as_it_came == proposal else _digests(as_it_came, contents, proposer)
+    unfilled = None
+    if defaults:  # A retry is the same proposal, whatever the defaults are by then.
+        unfilled, whole = _digests(proposal.model_copy(update={"payload": as_it_came.payload}), contents, proposer)
     key = withheld.key_digest(proposer, name, proposal.key) if proposal.key else None
-    earlier = context.store.line(filter(None, [renews, proposal.revises]), [(Mark.KEY, key), (Mark.EFFECT, effect)])
+    marks = [(Mark.KEY, key), (Mark.EFFECT, effect), (Mark.EFFECT, unfilled)]
+    earlier = context.store.line(filter(None, [renews, proposal.revises]), marks)
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
-    occasion = Occasion(filled.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
+    occasion = Occasion(given.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
     refuse_unjudgeable(settings, name, occasion)
     policy = policy_of(context, name, occasion)
     if policy is None:
@@ -122,15 +128,16 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     return Draft(
         proposal,
         given,
-        own_digests if given == proposal else _digests(given, contents, proposer),
+        given_digests,
         files,
         proposer,
         policy,
         prepared,
-        defaults,
+        tuple(defaults),
         labels_of(scope),
         listing,
         effect_digest=effect,
+        unfilled_digest=unfilled,
         proposal_digest=whole,
         key_digest=key,
         asked={"by": proposer},
@@ -182,6 +189,7 @@ def freeze(context: Context, draft: Draft) -> Run:
         token_sha256=tokens.fingerprint(document["reply_token"]),
         proposal_sha256=draft.proposal_digest,
         effect_sha256=draft.effect_digest,
+        unfilled_sha256=draft.unfilled_digest,
         key_sha256=draft.key_digest,
         recipients=draft.prepared.recipients,
         asked=draft.asked,
@@ -222,10 +230,10 @@ def _document(draft: Draft) -> Json:
         "proposer": draft.proposer,
         "summary": proposal.summary,
         "risks": proposal.risks,
-        "payload": proposal.payload | draft.defaults,
+        "payload": proposal.payload,
         "files": draft.listing,
         "prepared": draft.prepared.content,
-        **({"filled": list(draft.defaults)} if draft.defaults else {}),
+        **({"filled": draft.filled} if draft.filled else {}),
         **({"labels": draft.labels} if draft.labels else {}),
         "allow_duplicate": proposal.allow_duplicate,
         "key": proposal.key,

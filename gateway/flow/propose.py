@@ -331,8 +331,7 @@ def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
     lifetime = plan.expires_at - plan.due_at
     asked_for_less = scope and lifetime < min(scope.expires_in, timedelta(seconds=plan.policy.expires_in))
     same = plan.model_dump(include=Proposal.model_fields.keys() - {"files", "revises"})
-    payload = withheld.restored(context.store, plan)[0]
-    same["payload"] = {key: value for key, value in payload.items() if key not in plan.filled}
+    same["payload"] = withheld.restored(context.store, plan)[0]
     if schedule.time_to_go(plan.not_before, datetime.now(UTC)):
         same["expires_in"] = min(lifetime, scope.expires_in) if scope and lifetime != schedule.WINDOW else None
     else:

@@ -30,13 +30,13 @@ def entries(say: Wording, plan: Plan) -> list[Entry]:
     def name(key: str) -> str:  # A stray key must not pass for another field's title.
         return titles.get(key) or (_json(key) if key in titles.values() else _name(key))
 
-    given = {key: value for key, value in plan.payload.items() if key not in plan.filled}
-    defaults = {key: label["default"] for key, label in plan.labels.items() if "default" in label} | plan.payload
-    return [Entry(name(key), _lines(say, value)) for key, value in given.items()] + [
-        Entry(name(key), [say("value.default", value=" ".join(_lines(say, value)))])
-        for key, value in defaults.items()
-        if key not in given
-    ]
+    def lines(key: str, value: object) -> list[str]:
+        shown, is_default = _lines(say, value), key in plan.filled or key not in plan.payload
+        return [say("value.default", value=shown[0])] if is_default and len(shown) == 1 else shown
+
+    missing = {key: label for key, label in plan.labels.items() if key not in plan.payload}
+    only_shown = {key: label["default"] for key, label in missing.items() if "default" in label}  # Formats 1 and 2.
+    return [Entry(name(key), lines(key, value)) for key, value in (plan.payload | only_shown).items()]
 
 
 def inline_entries(say: Wording, plan: Plan) -> tuple[list[Entry], bool]:

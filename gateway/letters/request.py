@@ -219,7 +219,8 @@ def _outline(say: Wording, plan: Plan, files: dict[str, bytes], others: dict[str
     lines += [(say("field.allow_duplicate"), say("value.yes"))] if plan.allow_duplicate else []
     lines += [(say("needs.requester"), plan.requested_by)] if plan.requested_by else []
     lines.append((say("field.when"), say.moment(plan.not_before) if plan.not_before else say("value.at_once")))
-    entries = sorted(payload.entries(say, plan), key=lambda entry: entry.name)
+    unmarked = plan.model_copy(update={"filled": ()})  # Where a value came from is no change to it.
+    entries = sorted(payload.entries(say, unmarked), key=lambda entry: entry.name)
     if plan.policy.action.is_mail:
         entries = [replace(e, name=say(f"field.{e.name}")) if e.name in _MAIL_FIELDS else e for e in entries]
     content = [(entry.name, line) for entry in entries for line in entry.lines]

@@ -82,6 +82,7 @@ class Store(Questions):
                     found.append(run)
                     waiting += filter(None, [run.terms.parent])
                     shared = [(Mark.KEY, run.frozen.key_sha256), (Mark.EFFECT, run.frozen.effect_sha256)]
+                    shared.append((Mark.EFFECT, run.frozen.unfilled_sha256))
                     links += [(Mark.PARENT, run.id), *(() if run.state in CLAIMED else shared)]
         return sorted(found, key=lambda run: run.terms.created_at)
 

@@ -33,13 +33,41 @@ def test_leaving_a_field_out_does_not_escape_the_rule_for_its_default(site):
     assert [person.id for person in site.run(site.propose(payload={})).asked] == [GABRIEL, ANA]
 
 
-def test_filled_plan_is_still_found_by_its_key_after_a_renewal_and_keeps_a_given_value(site):
+def test_filled_plan_keeps_its_values_and_its_key_through_a_renewal(site):
     site.scope(schema={"properties": {"public": PUBLIC, "tag": {"default": "news"}}})
     first = site.propose(payload={"public": False}, key="post-1")
     manage.cancel(site.app, first, "agent")
+    site.scope(schema={"properties": {"public": PUBLIC, "tag": {"default": "sport"}}})
     again = renew(site.app, first, "agent").run.id
     assert site.propose(payload={"public": False}, key="post-1") == again
-    assert "Public: no\r\n" in shown(site, again) and "tag: news (by default)" in shown(site, again)
+    assert site.plan(again)["payload"] == {"public": False, "tag": "news"}
+
+
+@pytest.mark.promise(10)
+@pytest.mark.parametrize(
+    ("at_first", "spelt"), [(PUBLIC, {"public": True}), ({}, {})], ids=["spelt out", "before there was a default"]
+)
+def test_stop_is_not_lost_when_the_same_plan_comes_again(site, at_first, spelt):
+    site.scope(approvers=[GABRIEL, ANA], schema={"properties": {"public": at_first}})
+    site.reply(site.propose(payload={"n": 1}), "no", ANA)
+    site.poll()
+    site.scope(schema={"properties": {"public": PUBLIC}})
+    assert site.run(site.propose(payload={"n": 1} | spelt)).doubts
+
+
+def test_revision_shows_a_default_that_has_changed_and_no_other(site):
+    site.scope(schema={"properties": {"public": PUBLIC, "tag": {"default": "news"}}})
+    first = site.propose(payload={"n": 1})
+    site.scope(schema={"properties": {"public": PUBLIC, "tag": {"default": "sport"}}})
+    text = shown(site, site.propose(payload={"n": 1, "public": True}, revises=first))
+    assert "+ tag: sport" in text and "+ Public" not in text and "Nothing changed" not in text
+
+
+def test_default_is_masked_and_shown_like_a_given_value(site):
+    secret = "Zebra-horse-" + "991x"
+    site.scope(schema={"properties": {"password": {"default": secret}, "note": {"default": "one\ntwo"}}})
+    text = shown(site, site.propose(summary=f"Log in with {secret}"))
+    assert secret not in text and "one two" not in text and "two" in text
 
 
 def test_default_that_cannot_be_filled_in_is_not_shown(site):

@@ -140,7 +140,7 @@ def _marks(run: Run) -> Iterator[tuple[Mark, str]]:
     yield Mark.TOKEN, run.token_fingerprint
     yield Mark.HASH, run.terms.plan_hash[:SHORT_HASH]
     yield Mark.PROPOSAL, frozen.proposal_sha256
-    yield Mark.EFFECT, frozen.effect_sha256
+    yield from ((Mark.EFFECT, effect) for effect in (frozen.effect_sha256, frozen.unfilled_sha256) if effect)
     if frozen.key_sha256:
         yield Mark.KEY, frozen.key_sha256
     if run.terms.parent:
