@@ -35,7 +35,7 @@ class Draft:
 
     proposal: Proposal  # As the plan keeps it.
     given: Proposal  # With its secrets.
-    given_digests: tuple[str, str]  # Its effect's and its own as it came, which formats 1 and 2 have.
+    given_digests: tuple[str, str]  # Its effect's and its own as it came. Only formats 1 and 2 store them with secrets.
     files: Files
     proposer: str
     policy: Policy

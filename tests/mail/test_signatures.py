@@ -137,6 +137,7 @@ def test_remark_that_the_first_release_took_for_a_signature_no_longer_passes_and
         site.poll()
         press(site, run, buttons(site.mails(run)[-1])[0], in_the_tap)
     unproven = [["below", remark], ["below", "Berlin office excepted"], ["subject", "only if legal agrees"]]
+    unproven.append(["below", "Only if legal agrees first"])
     proven = [["below", motto], ["below", footer], ["subject", "[Rosario]"]]
     (site.app.store.state / "signatures.json").write_text(json.dumps({GABRIEL: [*unproven, *proven]}))
     site.restart()
@@ -149,3 +150,7 @@ def test_remark_that_the_first_release_took_for_a_signature_no_longer_passes_and
     assert [site.state(run) for run in runs] == ["done", "pending"]
     press(site, runs[1], buttons(site.mails(runs[1])[-1])[0], f"\n\n{remark}")
     assert [line.where for line in Signatures(site.app.store).of(GABRIEL) if line.text == remark] == ["below"]
+    site.restart()
+    site.reply(later := site.propose(payload={"again": 2}), f"approve\n\n{remark}")
+    site.poll()
+    assert site.state(later) == "done"

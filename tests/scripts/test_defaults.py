@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from gateway.core import whole_mail
 from gateway.flow import manage
 from gateway.flow.propose import renew
-from tests.site import ANA, GABRIEL
+from gateway.flow.schemas import defaults_for
+from tests.site import ANA, GABRIEL, text_of
 
 pytestmark = pytest.mark.promise(1)
 
@@ -14,7 +16,7 @@ PUBLIC = {"title": "Public", "type": "boolean", "default": True}
 
 
 def shown(site, run):
-    return site.request(run).get_body(("plain",)).get_content()
+    return text_of(site.request(run))
 
 
 def test_default_that_the_request_shows_is_not_left_to_the_script(site):
@@ -53,6 +55,37 @@ def test_stop_is_not_lost_when_the_same_plan_comes_again(site, at_first, spelt):
     site.poll()
     site.scope(schema={"properties": {"public": PUBLIC}})
     assert site.run(site.propose(payload={"n": 1} | spelt)).doubts
+
+
+@pytest.mark.promise(10)
+def test_stop_is_not_lost_on_the_open_twin_from_before_there_was_a_default(site):
+    site.scope(approvers=[GABRIEL, ANA])
+    older = site.propose(payload={"n": 1})
+    site.scope(schema={"properties": {"public": PUBLIC}})
+    site.reply(site.propose(payload={"n": 1}, summary="Once more"), "no", ANA)
+    site.poll()
+    assert site.run(older).doubts
+
+
+@pytest.mark.promise(10)
+def test_stop_is_not_lost_when_a_default_is_taken_away(site):
+    site.scope(approvers=[GABRIEL, ANA], schema={"properties": {"public": PUBLIC}})
+    site.reply(site.propose(payload={"n": 1}), "no", ANA)
+    site.poll()
+    site.scope(schema=None)
+    assert site.run(site.propose(payload={"n": 1})).doubts
+
+
+def test_whole_mail_is_not_refused_for_a_default_that_cannot_be_added_to_it(site):
+    site.scope("mail", approvers=[GABRIEL], executor="send_email", schema={"properties": {"bcc": {"default": [ANA]}}})
+    mail = site.app.settings.scopes["mail"]
+    assert (defaults_for(mail, {"message": whole_mail.FILE}), defaults_for(mail, {})) == ({}, {"bcc": [ANA]})
+
+
+def test_author_is_not_forgotten_when_a_default_is_added(site):
+    site.propose(payload={"n": 1}, requested_by=ANA)
+    site.scope(schema={"properties": {"public": PUBLIC}})
+    assert ANA in site.run(site.propose(payload={"n": 1})).terms.authors
 
 
 def test_revision_shows_a_default_that_has_changed_and_no_other(site):
