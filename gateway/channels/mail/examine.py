@@ -36,7 +36,7 @@ def examine(
     context: Context, ring: KeyRing, run: Run, mail: Incoming, headers: Headers
 ) -> tuple[Reply, list[events.Event]]:
     """The reply, and what else to record with it: the lines and keys that it was judged by. Raises DnsUnavailable."""
-    keys = Json()
+    keys, settings = Json(), context.settings
 
     def lookup(name: str) -> str | None:
         if (key := ring.look_up(name)) is not None:
@@ -44,10 +44,10 @@ def examine(
         return key
 
     citation = match.cite(run, headers, mail.raw)
-    person, writer = run.terms.policy.person(headers.sender), context.settings.person_at(headers.sender)
+    person, writer = run.terms.policy.person(headers.sender), settings.person_at(headers.sender)
     writer = writer or next((one for one in run.terms.asked_before if one.answers_from(headers.sender)), None)
     if person or writer:
-        trust = trust_of(context.settings)
+        trust = trust_of(settings)
         labels = mail.labels - {"TRASH"}  # From there it can only stop, and a stop must not be lost.
         genuine = authenticate(mail.raw, headers.sender, trust, lookup, labels=labels, tied_by=citation.tied_by)
     else:  # A stranger does not get to make us wait on their DNS.
@@ -66,7 +66,7 @@ def examine(
         # Our own cut broke any signature. It may be a "stop", so it withdraws a yes, and can do no more.
         genuine = Authentication(True, "unchecked", "It was too large to be checked, so it counts only as doubt.")
         reading = Reading(Verdict.UNCLEAR, "too_large")
-    copied, addressed = (match.is_for_us(context.settings, headers, field) for field in ("cc", "to"))
+    copied, addressed = (match.is_for_us(settings, headers, field) for field in ("cc", "to"))
     if copied and not addressed and is_bold:
         reading = reading.unclear("only_copied")  # That "ok" was for someone else.
     reply = Reply(

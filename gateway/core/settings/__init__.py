@@ -72,7 +72,7 @@ class Settings(Strict):
     def path(self) -> Path:
         return self._path
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self._path.parent
 
@@ -126,10 +126,17 @@ class Settings(Strict):
 
     def approvers(self, entries: tuple[str, ...]) -> tuple[Approver, ...]:
         """The distinct people behind a list of names, groups and addresses."""
-        found: dict[str, Approver] = {}
-        for person in map(self._approver, self._without_groups(entries, set())):
-            found.setdefault(person.id, person)
-        return tuple(found.values())
+        if entries not in self._behind:
+            found: dict[str, Approver] = {}
+            for person in map(self._approver, self._without_groups(entries, set())):
+                found.setdefault(person.id, person)
+            self._behind[entries] = tuple(found.values())
+        return self._behind[entries]
+
+    @cached_property
+    def _behind(self) -> dict[tuple[str, ...], tuple[Approver, ...]]:
+        """What `approvers` has found. Each reply and claim asks again, and each entry is compared with every person."""
+        return {}
 
     def _without_groups(self, entries: tuple[str, ...], opened: set[str]) -> Iterator[str]:
         """The entries with groups replaced by their members. Each group is opened once, so groups may nest."""
