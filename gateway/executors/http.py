@@ -48,12 +48,15 @@ class Http(Executor):
     def bound(self, action: Action) -> dict[str, str]:
         return settings_in(self._settings().folder, action.env_file)
 
+    def has_place_for(self, scope: Scope, payload: Json, key: str) -> bool:
+        return scope.method != "GET" or key in FIELD.findall(scope.url or "")
+
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         assert scope.url
         self.check(scope)
         if files:
             raise ProposalError("An HTTP call sends only the payload. Leave out `files`.")
-        if scope.method == "GET" and (unsent := proposal.payload.keys() - set(FIELD.findall(scope.url))):
+        if unsent := [key for key in proposal.payload if not self.has_place_for(scope, proposal.payload, key)]:
             raise ProposalError(f"A GET has no body, so payload.{one_line(min(unsent), 60)} would not be sent.")
         return Prepared(HTTP, {"url": final_url(scope.url, proposal.payload)})
 

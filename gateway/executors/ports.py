@@ -35,6 +35,10 @@ class Executor(Protocol):
     def action(self, scope: Scope) -> Action:
         """How the scope would run today. It never raises: what is missing just makes it differ."""
 
+    def has_place_for(self, scope: Scope, payload: Json, key: str) -> bool:
+        """Whether the action would get this field, if the gateway added it to the payload."""
+        return True
+
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         """Refuse what could not run, and do now whatever the approver must see the result of."""
 
@@ -52,6 +56,9 @@ class Executor(Protocol):
 class Caller(Executor):
     def action(self, scope: Scope) -> Action:
         return Action(kind=CALLER)
+
+    def has_place_for(self, scope: Scope, payload: Json, key: str) -> bool:
+        return False  # The caller makes its own call.
 
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         return Prepared(CALLER)

@@ -96,7 +96,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
     check_payload(scope, proposal.payload)
-    as_it_came, defaults = proposal, defaults_for(scope, proposal.payload)
+    as_it_came, defaults = proposal, defaults_for(context, scope, proposal.payload)
     proposal = proposal.model_copy(update={"payload": proposal.payload | defaults})
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
     prepared = context.executor(scope.executor).prepare(scope, proposal, files)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from gateway.core import jsontext
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
-from gateway.core.plan import CALLER, SEND_EMAIL
 from gateway.core.text import decode, one_line
 
 if TYPE_CHECKING:
@@ -38,17 +37,12 @@ def properties_of(scope: Scope) -> Json:
     return properties if isinstance(properties, dict) else {}
 
 
-def defaults_for(scope: Scope, payload: Json) -> Json:
-    """The schema's defaults for the fields that a payload leaves out, apart from any that would not fit the schema.
-
-    A caller's own call and a whole mail get none, since the gateway cannot add to those.
-    """
-    if scope.executor == CALLER or (scope.executor == SEND_EMAIL and "message" in payload):
-        return {}
-    defaults: Json = {}
+def defaults_for(context: Context, scope: Scope, payload: Json) -> Json:
+    """The schema's defaults for the fields that a payload leaves out, if the schema and the action both take them."""
+    executor, defaults = context.executor(scope.executor), Json()
     for key, default in _said_of_fields(scope, "default").items():
         with suppress(ProposalError, ValueError):  # As for a `null` that stands for "no value", or a TOML date.
-            if key not in payload:
+            if key not in payload and executor.has_place_for(scope, payload | defaults, key):
                 jsontext.check(default)
                 check_payload(scope, payload | defaults | {key: default})
                 defaults[key] = default

@@ -143,6 +143,13 @@ def test_scope_that_would_leak_its_secret_or_let_a_payload_pick_the_host_does_no
         assert SECRET not in str(error.value)
 
 
+def test_get_is_not_refused_for_a_default_that_its_url_has_no_place_for(site, api):
+    site.scope("refund", method="GET", schema={"properties": {"order": {"default": 7}, "cents": {"default": 100}}})
+    run = refund(site, payload={})
+    assert (site.approve(run), site.plan(run)["payload"]) == ("done", {"order": 7})
+    assert [path for path, _, _ in api.calls] == ["/v1/orders/7/refunds"]
+
+
 def test_nobody_is_asked_about_a_call_that_could_not_be_made_whole(site, api):
     with pytest.raises(ProposalError, match="files"):
         refund(site, files={"a.txt": b"a"})

@@ -79,7 +79,16 @@ def test_stop_is_not_lost_when_a_default_is_taken_away(site):
 def test_whole_mail_is_not_refused_for_a_default_that_cannot_be_added_to_it(site):
     site.scope("mail", approvers=[GABRIEL], executor="send_email", schema={"properties": {"bcc": {"default": [ANA]}}})
     mail = site.app.settings.scopes["mail"]
-    assert (defaults_for(mail, {"message": whole_mail.FILE}), defaults_for(mail, {})) == ({}, {"bcc": [ANA]})
+    assert defaults_for(site.app, mail, {"message": whole_mail.FILE}) == {}
+
+
+def test_mail_is_not_refused_for_a_default_that_it_has_no_place_for(site):
+    defaults = {"bcc": [ANA], "priority": "low", "markdown": "Thanks", "html": "<p>Thanks</p>"}
+    schema = {"properties": {key: {"default": value} for key, value in defaults.items()}}
+    site.scope("mail", approvers=[GABRIEL], executor="send_email", schema=schema)
+    bare = {"to": GABRIEL, "subject": "Hello"}
+    written, left_out = (site.propose(decision_scope="mail", payload=bare | body) for body in ({"text": "Hi"}, {}))
+    assert [site.plan(run)["filled"] for run in (written, left_out)] == [["bcc"], ["bcc", "markdown"]]
 
 
 def test_author_is_not_forgotten_when_a_default_is_added(site):

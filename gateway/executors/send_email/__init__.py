@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core import schedule, whole_mail
 from gateway.core.approval import Outcome
+from gateway.core.jsontext import Json
 from gateway.core.plan import SEND_EMAIL, SENDMAIL, Action
 from gateway.core.proposal import Files, Proposal
 from gateway.core.settings import Settings
 from gateway.core.settings.scope import Scope
 from gateway.executors.ports import Executor, Job, Prepared
 from gateway.executors.send_email.deliver import deliver
-from gateway.executors.send_email.payload import PAYLOAD_SCHEMA
+from gateway.executors.send_email.payload import BODIES, PAYLOAD_SCHEMA
 from gateway.letters.lookalikes import already_served
 from gateway.mail.ports import Transport
 from gateway.store.runs import Store
@@ -32,11 +33,15 @@ class SendEmail(Executor):
     def action(self, scope: Scope) -> Action:
         return Action(kind=SEND_EMAIL, sender=self._settings().mailbox.address)
 
+    def has_place_for(self, scope: Scope, payload: Json, key: str) -> bool:
+        is_second_body = key in BODIES and any(payload.get(body) is not None for body in BODIES)
+        return key in PAYLOAD_SCHEMA["properties"] and not (is_second_body or _is_whole(payload))
+
     def prepare(self, scope: Scope, proposal: Proposal, files: Files) -> Prepared:
         from gateway.executors.send_email.compose import compose  # noqa: PLC0415 (library)
         from gateway.executors.send_email.whole import take_whole  # noqa: PLC0415 (library)
 
-        if proposal.payload.get("message") == whole_mail.FILE:
+        if _is_whole(proposal.payload):
             mail, essence = take_whole(proposal, files, self._settings(), self._store)
         else:
             mail, essence = compose(proposal.payload, files, self._settings(), self._store), ""
@@ -56,3 +61,7 @@ class SendEmail(Executor):
         if today := self._settings().scopes.get(plan.decision_scope):  # A config change can only narrow a run.
             window = max(window, today.duplicate_window)
         return deliver(job, self._store, self._transport, window)
+
+
+def _is_whole(payload: Json) -> bool:
+    return payload.get("message") == whole_mail.FILE

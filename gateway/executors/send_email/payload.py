@@ -15,7 +15,7 @@ from gateway.core.validation import Strict, explain, parse_address, suggestion
 
 _SUBJECT_CHARS = 300
 _MOST_REFERENCES = 100
-_BODIES = ("text", "markdown", "html")
+BODIES = ("text", "markdown", "html")
 _LIST_ITEM = re.compile(r'(?:"[^"]*"|[^,;])+')
 _MESSAGE_ID = re.compile(r"<?([!-;=?-~]{1,250}@[!-;=?-~]{1,250})>?")
 
@@ -139,6 +139,6 @@ class Payload(Strict):
             raise ValueError("it has no recipient; give `to`")
         if count > RECIPIENTS:
             raise ValueError(f"it has {count} recipients and the limit is {RECIPIENTS}; split it up")
-        if sum(getattr(self, kind) is not None for kind in _BODIES) != 1:
+        if sum(getattr(self, kind) is not None for kind in BODIES) != 1:
             raise ValueError("give exactly one of `text`, `markdown` and `html`")
         return self
