@@ -59,7 +59,7 @@ _GROUPS = {
         "export": ("archive:export", "Write a period's evidence."),
         "prune": ("archive:prune", "Remove ended runs."),
         "read-reply": ("read_reply:read_reply_command", "Show how replies would be read."),
-        "signatures": ("operate:signatures", "List the lines that are ignored in each person's replies."),
+        "signatures": ("operate:signatures", "List the lines that were learnt from each person's replies."),
     },
 }
 COMMANDS = {name: entry for group in _GROUPS.values() for name, entry in group.items()}

@@ -133,7 +133,7 @@ def signatures(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the lines that are ignored in each person's replies, or forget them."""
+    """List the lines that were learnt from each person's replies, or forget them."""
     if forget and not person:
         raise ConfigError("Say whose lines to forget: `gateway signatures PERSON --forget`.")
     with App(config) as app:

@@ -21,7 +21,7 @@ from gateway.core.headers import Headers, message_ids
 from gateway.core.text import one_line
 from gateway.core.verdict import Objection, Reading, Stop, Verdict
 from gateway.replies import mime
-from gateway.replies.attribution import Attributions
+from gateway.replies.attribution import FIELD, Attributions
 from gateway.replies.mail import sender, view_lines
 from gateway.replies.orders import with_orders
 from gateway.replies.reader import read_reply
@@ -32,7 +32,6 @@ from gateway.replies.vocabulary import Kind, Vocabulary
 _SOURCE_CHARS = 2_000_000
 _BLOCK_LINES = 60
 _LOGO_CHARS = 30_000  # In base64.
-_FIELD = re.compile(r"\*?([^\W\d][^:：*]{0,24}?)\s?\*?[:：]\*?\s*(.*)")
 _LABELS = {Kind.FROM_LABEL: "from", Kind.DATE_LABEL: "date", Kind.SUBJECT_LABEL: "subject"}
 # The vocabulary has these as one kind, since a reply's verdict does not depend on them.
 _ADDRESS_LABELS = {
@@ -170,7 +169,7 @@ def _header_block(lines: Sequence[Line], vocabulary: Vocabulary) -> tuple[dict[s
     fields: dict[str, str] = {}
     name = ""
     for number, line in enumerate(lines[:_BLOCK_LINES]):
-        found = _FIELD.fullmatch(line.text[: eml.MAX_HEADER])
+        found = FIELD.fullmatch(line.text[: eml.MAX_HEADER])
         label = _label(found[1], vocabulary) if found else ""
         if found and label and label not in fields:
             fields[name := label] = found[2]

@@ -20,7 +20,7 @@ _UNSPACED = (
 )
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u097f])"
 _WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:['’]{_LETTER}+)?|[?？¿\u2600-\u2fff\U0001f000-\U0010ffff]")
-_FIELD = re.compile(r"\*?([^\W\d][^:：*]{0,24}?)\s?\*?[:：]\*?\s*(.*)")
+FIELD = re.compile(r"\*?([^\W\d][^:：*]{0,24}?)\s?\*?[:：]\*?\s*(.*)")
 _NUMBER = re.compile(r"\d+(?:st|nd|rd|th|er|e|o|h\d*|[ap]m|t\d+|z|г|р|'\w\w)?")
 _DIGIT = re.compile(r"\d")
 _LABELS = frozenset({Kind.FROM_LABEL, Kind.DATE_LABEL, Kind.SUBJECT_LABEL, Kind.OTHER_LABEL})
@@ -100,7 +100,7 @@ class Attributions:
         """Cut "Label: our subject" to the label, so that a header block in an unknown language can be remembered."""
         result = list(lines)
         for number, line in enumerate(lines):
-            if (found := _FIELD.fullmatch(line.text)) and found[2].startswith("["):
+            if (found := FIELD.fullmatch(line.text)) and found[2].startswith("["):
                 count = self._subject(found[2], lines[number + 1 : number + 12])
                 result[number : number + count] = [Line(f"{found[1]}:", line.marked), *[Line("")] * count][:count]
         return result
@@ -109,7 +109,7 @@ class Attributions:
         seen: dict[object, frozenset[str]] = {}
         end = number = at
         while number < len(lines) and len(lines[number].text) < _MAX_FIELD:
-            found = _FIELD.fullmatch(lines[number].text)
+            found = FIELD.fullmatch(lines[number].text)
             kinds = self.vocabulary.kinds(*words(found[1])) & _LABELS if found else frozenset()
             if not (found and kinds):
                 break

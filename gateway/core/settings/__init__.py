@@ -72,7 +72,7 @@ class Settings(Strict):
     def path(self) -> Path:
         return self._path
 
-    @cached_property
+    @property
     def folder(self) -> Path:
         return self._path.parent
 
