@@ -162,9 +162,9 @@ def sender_authenticated(case: Case, reply: Reply) -> Refusal | None:
 def not_replayed(case: Case, reply: Reply) -> Refusal | None:
     # A signed yes stays signed for ever. Sent again, it must not undo its own withdrawal.
     # An id proves less than a signature: some programs give the same one to new words, or to a second "wait".
-    is_yes = reply.reading.verdict is Verdict.APPROVE
+    words, is_yes = kept_words(reply), reply.reading.verdict is Verdict.APPROVE
     for earlier in (event for event in case.run.replies if event.is_genuine and event.sender == reply.sender):
-        same_id = reply.message_id and reply.message_id == earlier.message_id and kept_words(reply) == earlier.words
+        same_id = reply.message_id and (reply.message_id, words) == (earlier.message_id, earlier.words)
         is_copy = same_id and (is_yes or reply.written_at == earlier.when.written_at)
         if (is_copy or set(reply.signatures) & set(earlier.signatures)) and reply.reading.verdict == earlier.verdict:
             return Refusal(Code.REPLAYED, "The same message was already read.")
