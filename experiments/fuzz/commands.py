@@ -14,7 +14,7 @@ from typing import Any
 
 from experiments.fuzz.target import Target, as_text, takes_linear_time
 from gateway.doors.bound_command import of_command, of_tool_call
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 from gateway.doors.hook_filter import Only
 
 # A shell may read each of these as `git push`.
@@ -78,7 +78,7 @@ def shell(folder: Path) -> Target:
         random = Random(zlib.crc32(data))
         before, _, after = as_text(data).partition("\n")
         opening, closing = random.choices(("\n", ";", "&&", "|"), k=2)
-        assert only.matches(Event(call(f"{before}{opening}{random.choice(PUSHES)}{closing}{after}")))
+        assert only.matches(HookEvent(call(f"{before}{opening}{random.choice(PUSHES)}{closing}{after}")))
 
     def as_command(data: bytes) -> None:
         with fence.up():

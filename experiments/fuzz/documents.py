@@ -19,7 +19,7 @@ from gateway.core.errors import ProposalError
 from gateway.core.proposal import make_proposal, parse_proposal
 from gateway.core.times import parse_duration, stamp
 from gateway.core.validation import parse_address, parse_addresses
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 from gateway.doors.http.bodies import read_upload
 from gateway.flow.front_matter import lift
 
@@ -36,7 +36,7 @@ def proposal(data: bytes) -> None:
     with suppress(ProposalError):
         read_upload(data)
     with suppress(ProposalError):
-        Event.parse(data)
+        HookEvent.parse(data)
     try:
         taken = parse_proposal(data)
     except ProposalError as refusal:

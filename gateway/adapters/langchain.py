@@ -10,7 +10,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
+from gateway.adapters.tool_calls import ToolAnswer, ToolCall, ToolOptions, ToolTerms, Waiting, keep
 from gateway.client.claim import Claim
 from gateway.core.errors import WrongState
 from gateway.core.jsontext import Json
@@ -27,9 +27,9 @@ class EmailApproval(AgentMiddleware):
     With `pause=True` the graph is interrupted while the person thinks. Resume it with any value.
     """
 
-    def __init__(self, scope: str, *, exempt: Collection[str] = (), **options: Unpack[Options]) -> None:
+    def __init__(self, scope: str, *, exempt: Collection[str] = (), **options: Unpack[ToolOptions]) -> None:
         super().__init__()
-        self._terms, self._exempt = Terms(scope, **options), {exempt} if isinstance(exempt, str) else {*exempt}
+        self._terms, self._exempt = ToolTerms(scope, **options), {exempt} if isinstance(exempt, str) else {*exempt}
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from agents.tool import (
     set_function_tool_failure_error_function,
 )
 
-from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, keep
+from gateway.adapters.tool_calls import ToolAnswer, ToolCall, ToolOptions, ToolTerms, keep
 from gateway.client.claim import Claim, to_its_end
 from gateway.client.waiting import Waiter
 from gateway.core import jsontext
@@ -31,8 +31,8 @@ class EmailApproval:
     With `pause=True` the run is interrupted while the person thinks. Pass its saved state through `ready`.
     """
 
-    def __init__(self, scope: str, **options: Unpack[Options]) -> None:
-        self._terms = Terms(scope, **options)
+    def __init__(self, scope: str, **options: Unpack[ToolOptions]) -> None:
+        self._terms = ToolTerms(scope, **options)
         self._tools: dict[str, tuple[object, object]] = {}  # By name, the function behind each, and its schema.
         # The SDK shows a tool only what its run began with. Refusals since then are kept here, by the run's `usage`.
         self._told: dict[int, list[Any]] = {}

@@ -8,7 +8,7 @@ from pydantic_ai import ApprovalRequired
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.toolsets import WrapperToolset
 
-from gateway.adapters.tool_calls import Options, Terms, ToolAnswer, ToolCall, Waiting, keep
+from gateway.adapters.tool_calls import ToolAnswer, ToolCall, ToolOptions, ToolTerms, Waiting, keep
 from gateway.client.claim import Claim
 from gateway.core.errors import ConfigError
 from gateway.doors import values
@@ -22,9 +22,9 @@ class EmailApproval(AbstractCapability):
     `build_results(approve_all=True)`, which lets the call go on to the gateway and approves nothing there.
     """
 
-    def __init__(self, scope: str, *, exempt: Collection[str] = (), **options: Unpack[Options]) -> None:
+    def __init__(self, scope: str, *, exempt: Collection[str] = (), **options: Unpack[ToolOptions]) -> None:
         super().__init__()
-        self._terms, self._exempt = Terms(scope, **options), {exempt} if isinstance(exempt, str) else {*exempt}
+        self._terms, self._exempt = ToolTerms(scope, **options), {exempt} if isinstance(exempt, str) else {*exempt}
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
         """A toolset stands inside every hook: none can alter the arguments after it, or hide an exception from it."""
@@ -43,7 +43,7 @@ class EmailApproval(AbstractCapability):
 @dataclass
 class _Gated(WrapperToolset):
     wrapped: Any
-    terms: Terms
+    terms: ToolTerms
     exempt: Collection[str]
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:

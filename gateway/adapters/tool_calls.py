@@ -31,7 +31,7 @@ from gateway.doors.python import Gateway
 _T = TypeVar("_T")
 
 
-class Options(TypedDict, total=False):
+class ToolOptions(TypedDict, total=False):
     pause: bool
     summary: Callable[[str, Json], str]
     risks: Sequence[str]
@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Terms:
+class ToolTerms:
     scope: str
     pause: bool = False  # Hand control back to the program while the person thinks, instead of blocking.
     summary: Callable[[str, Json], str] = summary_of  # Of the tool's name and arguments.
@@ -78,7 +78,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class ToolCall:
-    terms: Terms
+    terms: ToolTerms
     tool: str
     arguments: Json
     ids: Sequence[str | None]  # The conversation's and the call's.

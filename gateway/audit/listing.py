@@ -22,7 +22,7 @@ from gateway.core.text import one_line
 from gateway.core.validation import suggestion
 from gateway.store.folder import PLAN, RunFolder
 from gateway.store.index.runs_table import DAMAGED
-from gateway.store.index.snapshot import Snapshot
+from gateway.store.index.snapshot import CopyIndex
 from gateway.store.runs import Store
 
 STATES = [*(state.value for state in State), DAMAGED]
@@ -62,7 +62,7 @@ def listing(store: Store, filter: Filter) -> list[Json]:
 
 def listing_of_copy(root: Path, filter: Filter) -> list[Json]:
     """`listing` for any folder of runs, with no config and no write."""
-    with closing(Snapshot(places.runs_in(root))) as snapshot:
+    with closing(CopyIndex(places.runs_in(root))) as snapshot:
         return _completed(snapshot.listed(_checked(filter)), root, filter)
 
 

@@ -11,7 +11,7 @@ from gateway.cli.common import ConfigOption, say, seconds_in
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.doors import hook_install
 from gateway.doors.failsafe import answer_within
-from gateway.doors.hook_events import Decision, Event
+from gateway.doors.hook_events import Decision, HookEvent
 from gateway.doors.hook_filter import Only
 
 
@@ -36,7 +36,7 @@ def hook(
             raise ConfigError("A permission prompt cannot be deferred. Add a PreToolUse hook with --defer by hand.")
         return _install(install, scope, only or [], timeout, config)
 
-    def ask(event: Event, until: float) -> Decision | None:
+    def ask(event: HookEvent, until: float) -> Decision | None:
         if not wanted.matches(event):
             return None
         # Here, an import that fails or hangs leads to a denial too.

@@ -109,14 +109,14 @@ def hello(
         raise Undeliverable("\n".join(refused))
 
 
-class Finding(StrEnum):
+class Resolution(StrEnum):
     done = "done"
     failed = "failed"
 
 
 def resolve(
     run: RunArgument,
-    finding: Annotated[Finding, typer.Argument(metavar="done|failed", help="Whether the action took effect.")],
+    finding: Annotated[Resolution, typer.Argument(metavar="done|failed", help="Whether the action took effect.")],
     reason: Reason = "",
     config: ConfigOption = None,
     as_json: JsonOption = False,

@@ -16,7 +16,7 @@ from gateway.core.proposal import make_proposal
 from gateway.core.states import CLAIMED, FELL_THROUGH
 from gateway.core.text import one_line
 from gateway.doors.bound_command import of_command
-from gateway.doors.command import Command, carry_out
+from gateway.doors.command import ShellCommand, carry_out
 
 NOT_RUN = 125  # As env and timeout say that the failure is their own.
 
@@ -41,7 +41,10 @@ def run(
 ) -> None:
     """Ask, wait, and run a command once it is approved. Exits as the command does, or with 125 if it did not run."""
     try:
-        seconds, step = None if timeout is None else seconds_in(timeout), Command(command, preview, not_frozen or ())
+        seconds, step = (
+            None if timeout is None else seconds_in(timeout),
+            ShellCommand(command, preview, not_frozen or ()),
+        )
         fields = {"decision_scope": scope, "summary": summary or one_line(f"Run {shlex.join(command)}", 200)}
         options = {"risks": risk, "key": key, "expires_in": expires_in, "not_before": not_before}
         with closing(connect(config)) as gateway:

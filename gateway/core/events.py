@@ -211,7 +211,7 @@ class ChatFailed(ChatEvent, name="chat_failed"):
 # Hearing people
 
 
-class Proof(TypedDict):
+class SenderProof(TypedDict):
     passed: bool
     method: str
     detail: str
@@ -257,7 +257,7 @@ class Judged(Heard):
     digest: str | None = None  # The hash of the digest that it answers.
     signed: bool  # It bears a DKIM signature.
     signatures: Sequence[str] = ()  # The beginning of each DKIM signature.
-    authentication: Proof  # Whether the sender check `passed`, by which `method`, and its `detail`.
+    authentication: SenderProof  # Whether the sender check `passed`, by which `method`, and its `detail`.
     checks: Mapping[str, str]  # For each check, `pass` or a refusal's code.
     reason: str | None = None  # If it was refused, the code of the first check that failed.
     detail: str = ""

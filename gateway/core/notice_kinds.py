@@ -17,7 +17,7 @@ class InChat(Enum):
 
 
 @dataclass(frozen=True)
-class Kind:
+class NoticeKind:
     title: str  # What `gateway show` calls the notice.
     asks: bool = False  # It asks for an answer, so it is pointless once the run is claimed or over.
     shows_doubts: bool = False  # A yes to the notice overrules the doubts that it showed.
@@ -30,47 +30,51 @@ class Kind:
 
 KINDS = {
     # About the run.
-    "request": Kind("request", asks=True, shows_doubts=True, in_chat=InChat.FIRST_CARD, event="request"),
-    "escalation": Kind("request to further approvers", asks=True, shows_doubts=True, in_chat=InChat.FIRST_CARD),
-    "reminder": Kind("reminder", asks=True, in_chat=InChat.FOLLOW_UP),
-    "doubt": Kind("note on a colleague's doubt", asks=True, shows_doubts=True, in_chat=InChat.NEW_CARD),
-    "recount": Kind("note that too few approvals still count", asks=True, in_chat=InChat.FOLLOW_UP),
-    "on_hold": Kind("note that it will not start for now", asks=True, shows_doubts=True, in_chat=InChat.FOLLOW_UP),
-    "hold": Kind("note on the hold", asks=True, in_chat=InChat.FOLLOW_UP),
-    "scheduled": Kind("note on when it will run", asks=True, in_chat=InChat.FOLLOW_UP, waits_for_digest=True),
-    "paused": Kind("note on the pause", asks=True, in_chat=InChat.FOLLOW_UP),
-    "approved": Kind("news of the approval", event="approved"),
-    "unclaimed": Kind("note that the agent has not started it", asks=True, in_chat=InChat.FOLLOW_UP, event="unclaimed"),
-    "receipt": Kind("receipt", in_chat=InChat.FOLLOW_UP, waits_for_digest=True, event="ending"),
-    "late_result": Kind("news of the late result", in_chat=InChat.FOLLOW_UP),
-    "bounce": Kind("news of the bounce", event="bounce"),
+    "request": NoticeKind("request", asks=True, shows_doubts=True, in_chat=InChat.FIRST_CARD, event="request"),
+    "escalation": NoticeKind("request to further approvers", asks=True, shows_doubts=True, in_chat=InChat.FIRST_CARD),
+    "reminder": NoticeKind("reminder", asks=True, in_chat=InChat.FOLLOW_UP),
+    "doubt": NoticeKind("note on a colleague's doubt", asks=True, shows_doubts=True, in_chat=InChat.NEW_CARD),
+    "recount": NoticeKind("note that too few approvals still count", asks=True, in_chat=InChat.FOLLOW_UP),
+    "on_hold": NoticeKind(
+        "note that it will not start for now", asks=True, shows_doubts=True, in_chat=InChat.FOLLOW_UP
+    ),
+    "hold": NoticeKind("note on the hold", asks=True, in_chat=InChat.FOLLOW_UP),
+    "scheduled": NoticeKind("note on when it will run", asks=True, in_chat=InChat.FOLLOW_UP, waits_for_digest=True),
+    "paused": NoticeKind("note on the pause", asks=True, in_chat=InChat.FOLLOW_UP),
+    "approved": NoticeKind("news of the approval", event="approved"),
+    "unclaimed": NoticeKind(
+        "note that the agent has not started it", asks=True, in_chat=InChat.FOLLOW_UP, event="unclaimed"
+    ),
+    "receipt": NoticeKind("receipt", in_chat=InChat.FOLLOW_UP, waits_for_digest=True, event="ending"),
+    "late_result": NoticeKind("news of the late result", in_chat=InChat.FOLLOW_UP),
+    "bounce": NoticeKind("news of the bounce", event="bounce"),
     # Answers to a reply. Anyone can forge a mail, so a forged mail earns only one.
-    "help": Kind("help on how to answer", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
-    "progress": Kind("note on who is still missing", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
-    "withdrawn": Kind("note that a yes no longer counts", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
-    "goes_ahead": Kind("note that the run goes ahead", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
-    "not_counted": Kind("note on why a reply did not count", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
-    "other_address": Kind("note on a reply from an unlisted address", asks=True, in_chat=InChat.EDIT, most=5),
-    "late": Kind("answer to a late reply", in_chat=InChat.FOLLOW_UP, most=5),
-    "not_granted": Kind("note on why the gateway could not do as asked", in_chat=InChat.FOLLOW_UP, most=5),
-    "unauthenticated": Kind("warning about an unauthenticated reply", most=1),
+    "help": NoticeKind("help on how to answer", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
+    "progress": NoticeKind("note on who is still missing", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
+    "withdrawn": NoticeKind("note that a yes no longer counts", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
+    "goes_ahead": NoticeKind("note that the run goes ahead", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
+    "not_counted": NoticeKind("note on why a reply did not count", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
+    "other_address": NoticeKind("note on a reply from an unlisted address", asks=True, in_chat=InChat.EDIT, most=5),
+    "late": NoticeKind("answer to a late reply", in_chat=InChat.FOLLOW_UP, most=5),
+    "not_granted": NoticeKind("note on why the gateway could not do as asked", in_chat=InChat.FOLLOW_UP, most=5),
+    "unauthenticated": NoticeKind("warning about an unauthenticated reply", most=1),
     # A digest, and the answers to a reply to it.
-    "digest": Kind("digest", of_digest=True),
-    "digest_receipt": Kind("receipt for the reply to a digest", of_digest=True, most=2 * MOST_DIGEST_ITEMS),
-    "digest_help": Kind("help on how to answer a digest", of_digest=True, most=5),
-    "digest_warning": Kind("warning about a reply to a digest", of_digest=True, most=1),
+    "digest": NoticeKind("digest", of_digest=True),
+    "digest_receipt": NoticeKind("receipt for the reply to a digest", of_digest=True, most=2 * MOST_DIGEST_ITEMS),
+    "digest_help": NoticeKind("help on how to answer a digest", of_digest=True, most=5),
+    "digest_warning": NoticeKind("warning about a reply to a digest", of_digest=True, most=1),
     # By chat alone. A "card" follows a card that failed, and a "mark" says nothing.
-    "card": Kind("card (as a template)", in_chat=InChat.FIRST_CARD, most=3),
-    "prompt": Kind("question what should change", most=3),
-    "which": Kind("question which card was meant", most=3),
-    "mark": Kind("update of the cards", in_chat=InChat.EDIT, most=3),
+    "card": NoticeKind("card (as a template)", in_chat=InChat.FIRST_CARD, most=3),
+    "prompt": NoticeKind("question what should change", most=3),
+    "which": NoticeKind("question which card was meant", most=3),
+    "mark": NoticeKind("update of the cards", in_chat=InChat.EDIT, most=3),
 }
 
 
-def kinds_where(test: Callable[[Kind], object]) -> frozenset[str]:
+def kinds_where(test: Callable[[NoticeKind], object]) -> frozenset[str]:
     return frozenset(name for name, kind in KINDS.items() if test(kind))
 
 
-def kind_of(name: str) -> Kind:
+def kind_of(name: str) -> NoticeKind:
     """A log from another version may name a kind that is not in the table. Such a kind has no special treatment."""
-    return KINDS.get(name) or Kind(name)
+    return KINDS.get(name) or NoticeKind(name)

@@ -27,18 +27,18 @@ class Reach(StrEnum):
 
 
 @dataclass(frozen=True)
-class Row:
+class Reaches:
     possible: Reach
     plain: Reach
     plain_needs: Stop = Stop.ABSENT  # A stop that is not said in this way counts as a possible objection.
 
 
 TABLE = {
-    Place.RUN: Row(Reach.LINE, Reach.LINE),
-    Place.LOOSE: Row(Reach.THEIR_YES, Reach.ALL_ASKED),
-    Place.ASSISTANT: Row(Reach.THEIR_YES, Reach.ALL_ASKED, plain_needs=Stop.OPENS),
-    Place.OWN_MAILBOX: Row(Reach.NOTHING, Reach.ALL_ASKED, plain_needs=Stop.ALONE),
-    Place.UNHEARD: Row(Reach.WITHOUT_THEM, Reach.WITHOUT_THEM),
+    Place.RUN: Reaches(Reach.LINE, Reach.LINE),
+    Place.LOOSE: Reaches(Reach.THEIR_YES, Reach.ALL_ASKED),
+    Place.ASSISTANT: Reaches(Reach.THEIR_YES, Reach.ALL_ASKED, plain_needs=Stop.OPENS),
+    Place.OWN_MAILBOX: Reaches(Reach.NOTHING, Reach.ALL_ASKED, plain_needs=Stop.ALONE),
+    Place.UNHEARD: Reaches(Reach.WITHOUT_THEM, Reach.WITHOUT_THEM),
 }
 
 

@@ -12,7 +12,7 @@ from imapclient import IMAPClient
 from gateway.demo.servers import LocalMail
 
 
-class Approver:
+class MailClient:
     def __init__(self, mail: LocalMail, address: str) -> None:
         self._mail = mail
         self._address = address

@@ -17,7 +17,7 @@ from gateway.app import App
 from gateway.core.errors import GatewayError
 from gateway.core.proposal import make_proposal
 from gateway.core.run import Run
-from gateway.demo.approver import Approver
+from gateway.demo.approver import MailClient
 from gateway.demo.servers import LocalMail
 from gateway.flow import manage
 from gateway.flow.propose import propose
@@ -73,7 +73,7 @@ def tour(reply: str | None, language: str, folder: Path | None) -> None:
             serving.start()
             try:
                 with service.listening():
-                    run = _converse(console, app, Approver(mail, YOU), reply)
+                    run = _converse(console, app, MailClient(mail, YOU), reply)
             finally:
                 service.stop()
                 serving.join()
@@ -90,7 +90,7 @@ def _program() -> list[str]:
     return ["gateway"] if found and Path(found).resolve() == own.resolve() else [sys.executable, "-m", "gateway"]
 
 
-def _converse(console: Console, app: App, you: Approver, reply: str | None) -> Run:
+def _converse(console: Console, app: App, you: MailClient, reply: str | None) -> Run:
     console.print("An agent proposes to publish a post. The gateway freezes the plan and mails you:\n")
     run = propose(app, make_proposal(_PROPOSAL), {"post.md": _POST}, "demo-agent").run
     request = you.next_mail()

@@ -24,7 +24,7 @@ from gateway.executors.sources import sources
 
 
 @dataclass
-class Command:
+class ShellCommand:
     words: Sequence[str]
     preview: str | None  # Shell text.
     not_frozen: Collection[str]
@@ -69,7 +69,7 @@ class Command:
             raise ProposalError(f"Nothing ran. Changed since the request: {in_words(changed) or self.words[0]}.")
 
 
-def carry_out(backend: Backend, claim: Claim, command: Command) -> int:
+def carry_out(backend: Backend, claim: Claim, command: ShellCommand) -> int:
     """Returns the status that a shell would give."""
     environment = child_environment(backend) | {"GATEWAY_RUN_ID": claim.run_id, "GATEWAY_PLAN_HASH": claim.plan_hash}
     with claim, ExitStack() as stack:

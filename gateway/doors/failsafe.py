@@ -18,22 +18,22 @@ from typing import NoReturn
 from gateway.core import limits
 from gateway.core.errors import GatewayError, told_to_agents
 from gateway.core.masking import mask
-from gateway.doors.hook_events import Decision, Event
+from gateway.doors.hook_events import Decision, HookEvent
 
 _MARGIN = 5.0  # Seconds. The wait ends this early, so that the deadline seldom falls between a claim and its "allow".
 RETRY = "Repeat exactly the same call later to pick up the answer; do not try it another way."
 
 
-def answer_within(seconds: float, decide: Callable[[Event, float], Decision | None]) -> NoReturn:
+def answer_within(seconds: float, decide: Callable[[HookEvent, float], Decision | None]) -> NoReturn:
     """Answer the event on standard input within `seconds`, and end the process. None leaves the call to the agent."""
     deadline = time.monotonic() + seconds
     decisions: queue.SimpleQueue[Decision | None] = queue.SimpleQueue()  # Its `put` is safe in a signal handler.
-    event: Event | None = None
+    event: HookEvent | None = None
 
     def work() -> None:
         nonlocal event
         try:
-            event = Event.parse(sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1))
+            event = HookEvent.parse(sys.stdin.buffer.read(limits.PROPOSAL_BYTES + 1))
             decisions.put(decide(event, deadline - min(_MARGIN, seconds / 5)))
         except BaseException as error:
             cause = told_to_agents(error) if isinstance(error, GatewayError | OSError) else repr(error)
@@ -49,7 +49,7 @@ def answer_within(seconds: float, decide: Callable[[Event, float], Decision | No
         _answer(event, decision)
 
 
-def _answer(event: Event | None, decision: Decision | None) -> NoReturn:
+def _answer(event: HookEvent | None, decision: Decision | None) -> NoReturn:
     """Exits at once, whatever other threads are doing. Short of an answer, status 2 with a reason blocks the call."""
     status, reason = 2, "The approval gateway could not give its answer, so the call is denied."
     try:

@@ -20,7 +20,7 @@ from gateway.core.states import UNCLAIMED
 from gateway.core.text import one_line
 from gateway.doors.bound_command import of_tool_call
 from gateway.doors.failsafe import RETRY
-from gateway.doors.hook_events import CLAUDE, EVERY_CALL, Decision, Event
+from gateway.doors.hook_events import CLAUDE, EVERY_CALL, Decision, HookEvent
 
 _USUAL_SCOPE = "claude_code"
 _DECLINED = ("rejected", "changes_requested")
@@ -28,7 +28,7 @@ _DECLINED = ("rejected", "changes_requested")
 _CAPTIONED = ("Bash", "PowerShell", "Monitor", "run_shell_command")
 
 
-def decide(event: Event, backend: Backend, scope: str | None, *, until: float, defer: bool = False) -> Decision:
+def decide(event: HookEvent, backend: Backend, scope: str | None, *, until: float, defer: bool = False) -> Decision:
     """Ask about one tool call, and wait `until` that reading of the monotonic clock."""
     call = event.fields
     tool, given = call["tool_name"], call["tool_input"]
@@ -67,13 +67,13 @@ def obvious_scope(backend: Backend) -> str:
     return _USUAL_SCOPE if _USUAL_SCOPE in names else names[0]
 
 
-def _binding(event: Event) -> Binding:
+def _binding(event: HookEvent) -> Binding:
     call = event.fields
     folder = call["tool_input"].get("dir_path") if call["tool_name"] == "run_shell_command" else None  # Gemini CLI's.
     return of_tool_call(call | {"cwd": str(Path(call["cwd"], folder))} if folder else call)
 
 
-def _proposal(scope: str, event: Event, without: Collection[str]) -> Proposal:
+def _proposal(scope: str, event: HookEvent, without: Collection[str]) -> Proposal:
     """A tool call as a proposal, without what differs between two tries of one call, such as `tool_use_id`."""
     call = event.fields
     given = {name: value for name, value in call["tool_input"].items() if name not in without}

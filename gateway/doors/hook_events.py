@@ -27,13 +27,13 @@ class Decision(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Event:
+class HookEvent:
     """One tool call. `fields` has at least `hook_event_name`, `tool_name`, `tool_input` and `cwd`."""
 
     fields: Json
 
     @classmethod
-    def parse(cls, data: bytes) -> "Event":
+    def parse(cls, data: bytes) -> "HookEvent":
         if len(data) > limits.PROPOSAL_BYTES:
             raise ProposalError(f"The tool call is larger than {limits.in_words(limits.PROPOSAL_BYTES)}.")
         try:

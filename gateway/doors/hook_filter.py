@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from gateway.core import limits
 from gateway.core.errors import ConfigError
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 
 # Such a pattern was meant in another syntax. Here it would match nothing, and so let everything pass.
 _FOREIGN = re.compile(r"[|^$()\\,;&<>'\"`+{}]|[.:]\*")
@@ -33,7 +33,7 @@ class Only:
                 )
         self._patterns = [[word.removeprefix("./") for word in pattern.casefold().split()] for pattern in patterns]
 
-    def matches(self, event: Event) -> bool:
+    def matches(self, event: HookEvent) -> bool:
         tool, command = event.fields["tool_name"].casefold(), event.fields["tool_input"].get("command", "")
         words = _words("" if tool == "apply_patch" else command)  # Codex calls a patch its command.
         if not self._patterns or words is None:

@@ -23,13 +23,13 @@ class _NotPlain(ValueError):
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenValue:
     json: Any
     thaw: Callable[[Any], Any]  # Makes the value from JSON.
     is_plain: bool
 
 
-def freeze(value: Any, annotation: Callable[[], Any], place: str) -> Frozen:
+def freeze(value: Any, annotation: Callable[[], Any], place: str) -> FrozenValue:
     """A value as JSON, with a way back. Plain data goes as it is, and anything else by its annotation."""
     try:
         plain = _copy(value, place)
@@ -38,7 +38,7 @@ def freeze(value: Any, annotation: Callable[[], Any], place: str) -> Frozen:
             raise ValueError(f"{error}, and it has no annotation to be rebuilt by") from None
         return _typed(value, _narrowed(kind, value), place)
     jsontext.check(plain, place)
-    return Frozen(json.loads(json.dumps(plain)), lambda frozen: _shaped(frozen, plain), is_plain=True)
+    return FrozenValue(json.loads(json.dumps(plain)), lambda frozen: _shaped(frozen, plain), is_plain=True)
 
 
 def whole(value: Any, place: str) -> Any:
@@ -64,7 +64,7 @@ def _narrowed(kind: Any, value: Any) -> Any:
     return kind
 
 
-def _typed(value: Any, kind: Any, place: str) -> Frozen:
+def _typed(value: Any, kind: Any, place: str) -> FrozenValue:
     name = type(value).__name__
     try:
         adapter = TypeAdapter(kind)
@@ -81,7 +81,7 @@ def _typed(value: Any, kind: Any, place: str) -> Frozen:
         raise ValueError(f"{place} is of type {name}, which its annotation would turn into {type(model).__name__}")
     if model != value:
         raise ValueError(f"{place} would not come back the same from JSON: part of this {name} is secret or altered")
-    return Frozen(frozen, lambda frozen: _mark_as_set(rebuild(frozen, kind), model), is_plain=False)
+    return FrozenValue(frozen, lambda frozen: _mark_as_set(rebuild(frozen, kind), model), is_plain=False)
 
 
 def _ordered(frozen: Any, given: Any) -> Any:

@@ -13,7 +13,7 @@ _NOBODY = ""  # The queue of messages that have no recipient, such as those to a
 
 
 @dataclass
-class Turn:
+class Attempt:
     """One message's place in the queues of its recipients."""
 
     waiting: Set[str]  # Recipients who must be left out of this attempt.
@@ -52,13 +52,13 @@ class Queues:
         return bool(recipients) and all(self._backoff.ready_at(self._name(one)) > self._began for one in recipients)
 
     @contextmanager
-    def turn(self, message: str, recipients: Set[str]) -> Iterator[Turn]:
-        """Around one attempt at a message. The block notes in the `Turn` what went wrong."""
+    def turn(self, message: str, recipients: Set[str]) -> Iterator[Attempt]:
+        """Around one attempt at a message. The block notes in the `Attempt` what went wrong."""
         recipients, message = recipients or {_NOBODY}, f"send {self.via} {message}"
         waiting = {one for one in recipients if one in self._behind or self._rests(self._name(one))}
         if self._rests(message):
             waiting = set(recipients)
-        turn = Turn(waiting, is_open=waiting != recipients)
+        turn = Attempt(waiting, is_open=waiting != recipients)
         self._behind |= waiting
         yield turn
         if turn.has_failed:

@@ -14,7 +14,7 @@ _WORD = re.compile(r"\s*\S+|\s+")
 
 
 @dataclass(frozen=True)
-class Change:
+class Side:
     """One side of a changed passage."""
 
     sign: str
@@ -26,18 +26,18 @@ class Change:
         return [f"{self.sign} {self.label}: {line}" for line in "".join(text for text, _ in self.pieces).split("\n")]
 
 
-def compare(before: Outline, after: Outline) -> list[Change]:
+def compare(before: Outline, after: Outline) -> list[Side]:
     changes, room = [], _COMPARABLE_WORDS
     for label, old, new in _passages(before, after):
         old_words, new_words = _WORD.findall(old or ""), _WORD.findall(new or "")
         room -= len(old_words) + len(new_words)
         if old is None or new is None or room < 0:
             sides = (("-", old), ("+", new))
-            changes += [Change(sign, label, [(text, False)]) for sign, text in sides if text is not None]
+            changes += [Side(sign, label, [(text, False)]) for sign, text in sides if text is not None]
             continue
         steps = SequenceMatcher(None, old_words, new_words).get_opcodes()
-        changes.append(Change("-", label, _pieces([(old_words[a:b], step) for step, a, b, _, _ in steps])))
-        changes.append(Change("+", label, _pieces([(new_words[a:b], step) for step, _, _, a, b in steps])))
+        changes.append(Side("-", label, _pieces([(old_words[a:b], step) for step, a, b, _, _ in steps])))
+        changes.append(Side("+", label, _pieces([(new_words[a:b], step) for step, _, _, a, b in steps])))
     return changes
 
 

@@ -20,7 +20,7 @@ _TITLES = {binding.PREVIEW: "bound.preview", "output": "bound.preview_output", "
 
 
 @dataclass(frozen=True)
-class Block:
+class ShownText:
     title: str
     lines: list[str]
     cut: str  # If it was cut, the sentence that says where the whole is.
@@ -41,7 +41,7 @@ def has_preview(plan: Plan) -> bool:
     return bool(previews(plan))
 
 
-def blocks(say: Wording, plan: Plan, attach: Callable[[str, bytes], str]) -> list[Block]:
+def blocks(say: Wording, plan: Plan, attach: Callable[[str, bytes], str]) -> list[ShownText]:
     """The texts as a mail shows them. One that is too long is cut, and attached whole."""
     found = []
     for number, (title, text) in enumerate(every := texts(say, plan.shown), 1):
@@ -49,7 +49,7 @@ def blocks(say: Wording, plan: Plan, attach: Callable[[str, bytes], str]) -> lis
         lines = whole[: _SHOWN_CHARS // len(every)].split("\n")[: _SHOWN_LINES // len(every)]
         is_cut = "\n".join(lines) != whole
         cut = say("bound.cut", name=attach(f"shown-{number}.txt", f"{whole}\n".encode())) if is_cut else ""
-        found.append(Block(title, lines if whole else [say("bound.nothing")], cut))
+        found.append(ShownText(title, lines if whole else [say("bound.nothing")], cut))
     return found
 
 
@@ -74,7 +74,7 @@ def warnings(say: Wording, run: Run, plan: Plan, background: Background) -> list
     return [say(f"bound.{key}", things=things(say, found)) for key, found in names.items() if found]
 
 
-def differences(say: Wording, plan: Plan, background: Background) -> list[changes.Change]:
+def differences(say: Wording, plan: Plan, background: Background) -> list[changes.Side]:
     """How the texts differ from those that the earlier version's request showed."""
 
     def outline(shown: dict[str, str]) -> changes.Outline:

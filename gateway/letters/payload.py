@@ -18,12 +18,12 @@ _LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[\d.eE+-]+|["\[{(].*', re.DOTA
 
 
 @dataclass(frozen=True)
-class Entry:
+class ShownField:
     name: str
     lines: list[str]
 
 
-def entries(say: Wording, plan: Plan) -> list[Entry]:
+def entries(say: Wording, plan: Plan) -> list[ShownField]:
     """The payload's fields, under the titles of the scope's schema and with its defaults for what was left out."""
     titles = {key: label["title"] for key, label in plan.labels.items() if "title" in label}
 
@@ -36,10 +36,10 @@ def entries(say: Wording, plan: Plan) -> list[Entry]:
 
     missing = {key: label for key, label in plan.labels.items() if key not in plan.payload}
     only_shown = {key: label["default"] for key, label in missing.items() if "default" in label}  # Formats 1 and 2.
-    return [Entry(name(key), lines(key, value)) for key, value in (plan.payload | only_shown).items()]
+    return [ShownField(name(key), lines(key, value)) for key, value in (plan.payload | only_shown).items()]
 
 
-def inline_entries(say: Wording, plan: Plan) -> tuple[list[Entry], bool]:
+def inline_entries(say: Wording, plan: Plan) -> tuple[list[ShownField], bool]:
     """The entries to print in the request, and whether they are the whole payload."""
     every = entries(say, plan)
     if fits([f"{entry.name}: {line}" for entry in every for line in entry.lines]):

@@ -14,7 +14,7 @@ from gateway.letters import changes, payload
 from gateway.letters.background import Background
 from gateway.letters.exhibits import spelled_out
 from gateway.letters.lookalikes import MOST_SHOWN, Lookalike
-from gateway.letters.payload import Entry
+from gateway.letters.payload import ShownField
 from gateway.letters.wording import Wording
 
 _MOST_OF_A_KIND = 5
@@ -53,7 +53,7 @@ def is_short(mail: Outgoing) -> bool:
     return payload.fits(mail.text.splitlines()) and len(mail.html or "") <= _SHORT_HTML
 
 
-def rows(say: Wording, plan: Plan, mail: Outgoing) -> list[Entry]:
+def rows(say: Wording, plan: Plan, mail: Outgoing) -> list[ShownField]:
     """All of a mail but its body."""
     whole = mail.whole
     people = {"sender": [mail.sender], "reply_to": whole.reply_to if whole else ()}
@@ -62,7 +62,7 @@ def rows(say: Wording, plan: Plan, mail: Outgoing) -> list[Entry]:
     texts["headers"] = list(whole.headers) if whole else []
     texts["files"] = list(whole.files) if whole else [f"{f.name} ({limits.in_words(f.size)})" for f in plan.files]
     shown = {name: list(map(str, parties)) for name, parties in people.items()} | texts
-    return [Entry(say(f"preview.{name}"), items) for name, items in shown.items() if items]
+    return [ShownField(say(f"preview.{name}"), items) for name, items in shown.items() if items]
 
 
 def enclosures(
@@ -94,11 +94,11 @@ def warnings(say: Wording, mail: Outgoing, background: Background) -> Iterator[s
         yield say("warning.hidden")
 
 
-def _lookalike(say: Wording, plan: Plan, mail: Outgoing, other: Lookalike) -> tuple[str, list[changes.Change]]:
+def _lookalike(say: Wording, plan: Plan, mail: Outgoing, other: Lookalike) -> tuple[str, list[changes.Side]]:
     """The warning, and how this mail differs from the other, if its readers may know that."""
     differences = changes.compare(_outline(say, *other.quotable), _outline(say, plan, mail)) if other.quotable else []
     if other.quotable and not differences and other.quotable[1].html != mail.html:
-        differences = [changes.Change("+", say("field.html"), [(say("preview.other_look"), False)])]
+        differences = [changes.Side("+", say("field.html"), [(say("preview.other_look"), False)])]
     key = ("same" if other.is_same else "alike") + ("_sent" if other.sent_at else "_open")
     when = say.moment(other.sent_at) if other.sent_at else ""
     words = "preview.these_words" if differences or not other.quotable else "preview.this_mail"

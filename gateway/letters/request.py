@@ -191,7 +191,7 @@ def _changes_nothing(run: Run, background: Background) -> bool:
     return old == new and both[0].terms.bound in (None, run.terms.bound)
 
 
-def what_changed(say: Wording, plan: Plan, files: dict[str, bytes], background: Background) -> list[changes.Change]:
+def what_changed(say: Wording, plan: Plan, files: dict[str, bytes], background: Background) -> list[changes.Side]:
     """How a plan differs from its earlier version."""
     if background.is_parent_private:
         return []
@@ -205,7 +205,7 @@ def what_changed(say: Wording, plan: Plan, files: dict[str, bytes], background: 
     return found + findings.differences(say, plan, background)
 
 
-def _changes(say: Wording, found: list[changes.Change], attachments: dict[str, bytes]) -> Json:
+def _changes(say: Wording, found: list[changes.Side], attachments: dict[str, bytes]) -> Json:
     if payload.fits(lines := [line for change in found for line in change.lines]):
         return {"changes": found, "changes_file": None}
     name = _attach(attachments, say("request.changes_name"), visible("\n".join(lines)).encode() + b"\n")

@@ -19,7 +19,7 @@ from gateway.core.settings.providers import PROVIDERS
 from gateway.core.settings.types import is_loopback
 from gateway.mail.imap_connection import Connection, cause_of, may_pass
 from gateway.mail.imap_folders import own_prefix, special_folder
-from gateway.mail.imap_reading import Reading
+from gateway.mail.imap_reading import MailboxReading
 from gateway.mail.imap_survey import Surveyor
 from gateway.mail.ports import RECORD_FOLDER, Credentials, News
 from gateway.store.rest import Rest
@@ -49,7 +49,9 @@ class Imap:
         everywhere: bool = False,
     ) -> News:
         account = f"{self._credentials.username} {self._settings.imap_server.host}"
-        return Reading(self._connection, self._surveyor, account, cursor, since()).news(wanted, everywhere=everywhere)
+        return MailboxReading(self._connection, self._surveyor, account, cursor, since()).news(
+            wanted, everywhere=everywhere
+        )
 
     def watch(self, wake: Callable[[], None], stop: Event) -> None:
         def on_news() -> None:

@@ -19,7 +19,7 @@ _MOST_HANG_UPS = 3  # In a row, each over a single step.
 
 
 @dataclass(frozen=True)
-class Answer:
+class StepResult:
     data: dict[str, list[Any]] = field(default_factory=dict)  # The untagged responses by name, as imaplib keeps them.
     errors: Sequence[str] = ()  # For each command: why it failed, or "".
 
@@ -33,7 +33,7 @@ class Answer:
         return None
 
 
-def pipeline(connection: Connection, steps: Sequence[Step], at_once: int = _AT_ONCE) -> Iterator[Answer]:
+def pipeline(connection: Connection, steps: Sequence[Step], at_once: int = _AT_ONCE) -> Iterator[StepResult]:
     """An answer to each step, in order. Raises Unavailable if the server cannot be reached, hangs, or names a wait.
 
     Servers drop old connections, and some cut one off after so many commands. That is no outage: a new one goes on.
@@ -62,12 +62,12 @@ def pipeline(connection: Connection, steps: Sequence[Step], at_once: int = _AT_O
             window = max(1, len(batch) // _SLOW_DOWN)
         else:  # Dovecot hangs up over a mail that it cannot read.
             done, window = done + 1, at_once
-            yield Answer(errors=[""] * (len(batch[0]) - 1) + [cause_of(cut.__context__ or cut)])
+            yield StepResult(errors=[""] * (len(batch[0]) - 1) + [cause_of(cut.__context__ or cut)])
 
 
-def _exchange(connection: Connection, steps: Sequence[Step]) -> tuple[list[Answer], Unavailable | None]:
+def _exchange(connection: Connection, steps: Sequence[Step]) -> tuple[list[StepResult], Unavailable | None]:
     """The answers that came, and what cut off the rest. A failure to connect is raised."""
-    answers: list[Answer] = []
+    answers: list[StepResult] = []
     is_connected = False
     try:
         with connection.use() as client:
@@ -81,7 +81,7 @@ def _exchange(connection: Connection, steps: Sequence[Step]) -> tuple[list[Answe
     return answers, None
 
 
-def _answers(client: IMAPClient, steps: Sequence[Step]) -> Iterator[Answer]:
+def _answers(client: IMAPClient, steps: Sequence[Step]) -> Iterator[StepResult]:
     """IMAPClient waits for each answer before it sends the next command, so this goes through its imaplib."""
     imap = client._imap
     tagged = [{imap._new_tag(): command for command in step} for step in steps]
@@ -91,6 +91,6 @@ def _answers(client: IMAPClient, steps: Sequence[Step]) -> Iterator[Answer]:
         results = [imap._get_tagged_response(tag) for tag in step]
         data, imap.untagged_responses = imap.untagged_responses, {}
         errors = ["" if kind == "OK" else cause_of(text[0].decode(errors="replace") or kind) for kind, text in results]
-        if "authenticated but not connected" in (answer := Answer(data, errors)).error:
+        if "authenticated but not connected" in (answer := StepResult(data, errors)).error:
             raise IMAPClientError(answer.error)
         yield answer

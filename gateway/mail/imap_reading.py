@@ -21,7 +21,7 @@ from gateway.core.text import one_line
 from gateway.core.times import stamp
 from gateway.mail.imap_connection import Connection
 from gateway.mail.imap_folders import Folder
-from gateway.mail.imap_pipeline import Answer, Step, pipeline
+from gateway.mail.imap_pipeline import Step, StepResult, pipeline
 from gateway.mail.imap_survey import Surveyor
 from gateway.mail.ports import ASIDE, NOTES, SHUT, UNFETCHED, Incoming, Interrupted, News
 
@@ -55,7 +55,7 @@ class _New:
     uids: list[int]
 
 
-class Reading:
+class MailboxReading:
     """A cursor has the UIDVALIDITY and highest UID of each folder, under the account's name and the folder's."""
 
     def __init__(self, connection: Connection, surveyor: Surveyor, account: str, cursor: Json, since: datetime) -> None:
@@ -114,7 +114,7 @@ class Reading:
             criteria.append(b"SINCE " + format_criteria_date(self._since - timedelta(days=1)))  # By the server's day.
         return b"UID SEARCH " + (b" ".join(criteria) or b"ALL")
 
-    def _searched(self, folder: Folder, answer: Answer, *, is_repeat: bool = False) -> Iterator[_New]:
+    def _searched(self, folder: Folder, answer: StepResult, *, is_repeat: bool = False) -> Iterator[_New]:
         key, validity = self._key(folder), answer.number("UIDVALIDITY")
         if answer.error or validity is None:
             self._note_unread(folder, answer.error or "it tells no UIDVALIDITY")
@@ -138,7 +138,7 @@ class Reading:
         else:
             self._settled[key] = [validity, top]
 
-    def _search_firmly(self, folder: Folder) -> Answer:
+    def _search_firmly(self, folder: Folder) -> StepResult:
         """Search a folder that is open for writing, if the server allows that. No mail is marked as read by it.
 
         Courier, which tells no UIDNEXT, stores UIDs only then. One that it gave to a mere reader can pass to a later
@@ -194,7 +194,9 @@ class Reading:
                 if mail.uid in fetched:
                     yield Incoming(body_of(fetched[mail.uid]), mail.arrived_at, mail.labels, oversized)
 
-    def _complete(self, folder: Folder, validity: int, uids: list[int], items: str, answer: Answer) -> dict[int, Any]:
+    def _complete(
+        self, folder: Folder, validity: int, uids: list[int], items: str, answer: StepResult
+    ) -> dict[int, Any]:
         """The mail in the answer to a fetch. One that the server withholds may be a stop, so it is asked for again.
 
         Exchange now and then answers OK with no data, and gives the same mail a moment later.
@@ -221,7 +223,7 @@ class Reading:
             }
         return fetched
 
-    def _given(self, answer: Answer, validity: int) -> dict[int, Any]:
+    def _given(self, answer: StepResult, validity: int) -> dict[int, Any]:
         if answer.errors[0]:  # The folder did not open.
             raise self._connection.refusal(answer.error)
         if answer.number("UIDVALIDITY") not in (validity, None):
@@ -233,14 +235,14 @@ class Reading:
     def _fetching(self, folder: Folder, uids: list[int], items: str) -> Step:
         return self._surveyor.within(folder, f"UID FETCH {','.join(map(str, uids))} ({items})".encode())
 
-    def _fetch(self, folder: Folder, uids: list[int], items: str) -> Answer:
+    def _fetch(self, folder: Folder, uids: list[int], items: str) -> StepResult:
         return next(pipeline(self._connection, [self._fetching(folder, uids, items)]))
 
-    def _ask(self, folder: Folder, command: bytes) -> Answer:
+    def _ask(self, folder: Folder, command: bytes) -> StepResult:
         return next(pipeline(self._connection, [self._surveyor.within(folder, command)]))
 
 
-def _found(answer: Answer) -> list[int]:
+def _found(answer: StepResult) -> list[int]:
     return [int(word) for line in answer.data.get("SEARCH", ()) for word in line.split() if word.isdigit()]
 
 

@@ -14,7 +14,7 @@ from gateway.core.errors import Unavailable
 from gateway.core.settings.mailbox import MailboxSettings
 from gateway.mail.imap_connection import Connection
 from gateway.mail.imap_folders import Folder, Layout, Listing, own_prefix
-from gateway.mail.imap_pipeline import Answer, Step, pipeline
+from gateway.mail.imap_pipeline import Step, StepResult, pipeline
 
 _LIST = b'LIST "" "*"'
 _FACTS = b"(UIDVALIDITY UIDNEXT)"
@@ -24,7 +24,7 @@ _FACTS = b"(UIDVALIDITY UIDNEXT)"
 class Survey:
     folders: list[Folder]  # Those to read, the main one first.
     ends: dict[str, list[int]]  # UIDVALIDITY and highest UID, of each folder for which the server told both.
-    main: Answer  # To the step for the main folder.
+    main: StepResult  # To the step for the main folder.
 
 
 class Surveyor:
@@ -36,7 +36,7 @@ class Surveyor:
         self._spelling: dict[str, bytes] = {}  # The server's own, since not every server keeps to modified UTF-7.
         self._prefix: str | None = None
         self._opened: Folder | None = None
-        self._quiet: Answer | None = None  # That of the main folder, while it has stayed open with no news.
+        self._quiet: StepResult | None = None  # That of the main folder, while it has stayed open with no news.
         self._has_list_status = True  # Until the server refuses it.
         self.cost = 1  # The commands that the last survey of every folder took.
 
@@ -101,7 +101,7 @@ class Surveyor:
         self._quiet = found if found.number("UIDNEXT") and not found.error else None
         return Survey(folders, dict(_ends(answers)), found)
 
-    def _learn(self, answers: Sequence[Answer]) -> Layout:
+    def _learn(self, answers: Sequence[StepResult]) -> Layout:
         try:
             lines = map(_parse, _responses(answers, "LIST"))
             found = [(flags, delimiter, _spelt(name)) for flags, delimiter, name, *_ in lines]
@@ -116,7 +116,7 @@ class Surveyor:
         return self._layout
 
 
-def _ends(answers: Sequence[Answer]) -> Iterator[tuple[str, list[int]]]:
+def _ends(answers: Sequence[StepResult]) -> Iterator[tuple[str, list[int]]]:
     for response in _responses(answers, "STATUS"):
         with suppress(IMAPClientError, ValueError, KeyError, TypeError):  # NetEase tells no UIDNEXT.
             name, items = _parse(response)
@@ -124,7 +124,7 @@ def _ends(answers: Sequence[Answer]) -> Iterator[tuple[str, list[int]]]:
             yield _decoded(_spelt(name)), [facts[b"UIDVALIDITY"], facts[b"UIDNEXT"] - 1]
 
 
-def _responses(answers: Sequence[Answer], name: str) -> Iterator[tuple[Any, ...]]:
+def _responses(answers: Sequence[StepResult], name: str) -> Iterator[tuple[Any, ...]]:
     """Each untagged response of a name. imaplib keeps one that has a literal as a tuple and then the rest."""
     parts = []
     for part in (part for answer in answers for part in answer.data.get(name, ())):

@@ -44,7 +44,7 @@ _OUTLOOK_ADDRESS = re.compile(r"\[mailto:([^\[\]]*)\]")
 
 
 @dataclass
-class Asked:
+class FreshMail:
     words: str = ""
     quoted: str = ""
     forwarded: Forwarded | None = None
@@ -53,7 +53,7 @@ class Asked:
     """Of the words, without signature."""
 
 
-def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
+def read_ask(raw: bytes, vocabulary: Vocabulary) -> FreshMail:
     """Take apart a mail to the assistant. Raises OverLimit, and whatever the email package does on malformed mail."""
     headers, contents = Headers(raw), _contents(eml.parse(raw))
     subject = read_subject(headers.text("subject"), (), vocabulary)
@@ -67,7 +67,7 @@ def read_ask(raw: bytes, vocabulary: Vocabulary) -> Asked:
     typed, rest = lines[:start], lines[start:]
     is_forward |= any(attributions.is_rule(line, Kind.FORWARDED_MESSAGE) for line in rest[:1])
 
-    asked = Asked(files=_files([part for part in contents.attachments if part is not enclosed], {}))
+    asked = FreshMail(files=_files([part for part in contents.attachments if part is not enclosed], {}))
     if enclosed is not None:
         asked.forwarded = _enclosed(enclosed, asked.files)
     elif is_forward:

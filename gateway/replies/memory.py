@@ -29,7 +29,7 @@ _SPACE = re.compile(r"[\s,;()<>\[\]]+")
 _MOST_PIECES = 100
 
 
-class Memory:
+class KnownAdditions:
     def __init__(self, known: Iterable[Addition], vocabulary: Vocabulary) -> None:
         self.used: dict[Addition, None] = {}
         self.unknown: list[Addition] = []

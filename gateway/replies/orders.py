@@ -17,7 +17,7 @@ from gateway.core.additions import MailReading
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 from gateway.replies.contact_lines import Shape, shape_of
 from gateway.replies.mail import sender
-from gateway.replies.phrases import Index, Match, Pattern, parse
+from gateway.replies.phrases import Match, Pattern, PhraseIndex, parse
 from gateway.replies.subject import REFERENCE
 from gateway.replies.text import PAUSE, Words, words
 from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
@@ -219,8 +219,8 @@ def _table() -> dict[str, Any]:
 
 
 @cache
-def _index() -> Index:
+def _index() -> PhraseIndex:
     table = {kind: value for kind, value in _table().items() if kind != "respelt"}
     terms: dict[str, Pattern] = {name: parse(source, {}) for name, source in table.pop("terms").items()}
     sources = {kind: [value] if isinstance(value, str) else value for kind, value in table.items()}
-    return Index([(parse("|".join(patterns), terms), kind) for kind, patterns in sources.items()])
+    return PhraseIndex([(parse("|".join(patterns), terms), kind) for kind, patterns in sources.items()])

@@ -91,7 +91,7 @@ class _Node:
         return {word: _Node(steps) for word, steps in grouped.items()}
 
 
-class Index:
+class PhraseIndex:
     """Phrases, and the kinds that each belongs to."""
 
     def __init__(self, patterns: list[tuple[Pattern, str]]) -> None:

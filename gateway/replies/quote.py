@@ -16,7 +16,7 @@ _MAX_LINES = 400
 _MAX_CHARACTERS = 20_000
 
 
-class Place(Enum):
+class Position(Enum):
     TYPED = auto()
     """Above or below the quote."""
     BETWEEN = auto()
@@ -29,7 +29,7 @@ class Place(Enum):
 
 @dataclass
 class Block:
-    place: Place
+    place: Position
     lines: list[Line]
     context: str = ""
     """The line of ours above it."""
@@ -55,7 +55,7 @@ class Remainder:
 def subtract(lines: Sequence[Line], attributions: Attributions) -> Remainder:
     remainder = Remainder()
     unused = list(attributions.sent)
-    place = Place.TYPED
+    place = Position.TYPED
     for _ in range(min(len(unused), _MAX_QUOTES)):
         top, first = _find_quote(lines, attributions)
         quote = _pasted(lines, top, first, unused) or _best(lines, first, unused)
@@ -64,7 +64,7 @@ def subtract(lines: Sequence[Line], attributions: Attributions) -> Remainder:
         top, first = min(top, quote.quoted[0]), min(first, quote.quoted[0])
         _keep(remainder, attributions.without_subject(lines[:top]), place, attributions)
         gap = [line for line in lines[first : quote.quoted[0]] if not only_decoration(line, quote.mail) or not line.key]
-        _keep(remainder, gap, Place.TYPED if quote.marked else Place.FOREIGN, attributions)
+        _keep(remainder, gap, Position.TYPED if quote.marked else Position.FOREIGN, attributions)
         _keep_inner(remainder, lines, quote)
         lines, place = _below(lines[quote.quoted[-1] + 1 :], quote)
         unused.remove(quote.mail)
@@ -129,12 +129,12 @@ def _pasted(lines: Sequence[Line], top: int, first: int, mails: Sequence[Sent]) 
     return None
 
 
-def _below(lines: Sequence[Line], quote: Alignment) -> tuple[list[Line], Place]:
+def _below(lines: Sequence[Line], quote: Alignment) -> tuple[list[Line], Position]:
     """What follows a quote, and whether a yes in it can be believed."""
     kept = [line for line in lines if line.text in ("", "--") or not only_decoration(line, quote.mail)]
     # Without marks, only the end of our text shows where the quote ends and the person starts.
     sure = quote.marked or (quote.complete and not any(line.key in quote.mail.html.asides for line in kept if line.key))
-    return kept, Place.TYPED if sure else Place.FOREIGN
+    return kept, Position.TYPED if sure else Position.FOREIGN
 
 
 def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -> None:
@@ -152,10 +152,10 @@ def _keep_inner(remainder: Remainder, lines: Sequence[Line], quote: Alignment) -
         added = lines[above + 1 : below]
         if any(other.key for other in added):
             interleaved = quote.marked and not any(other.marked for other in added if other.key)
-            remainder.blocks.append(Block(Place.BETWEEN if interleaved else Place.INSIDE, list(added), line.text))
+            remainder.blocks.append(Block(Position.BETWEEN if interleaved else Position.INSIDE, list(added), line.text))
 
 
-def _keep(remainder: Remainder, lines: Sequence[Line], place: Place, attributions: Attributions) -> None:
+def _keep(remainder: Remainder, lines: Sequence[Line], place: Position, attributions: Attributions) -> None:
     """Keep what is not an attribution. Unmarked text under one is someone's quote, unless marks show otherwise."""
     if not lines:
         return
@@ -168,7 +168,7 @@ def _keep(remainder: Remainder, lines: Sequence[Line], place: Place, attribution
             continue
         remainder.forward |= attributions.is_rule(line, Kind.FORWARDED_MESSAGE)
         if line.text:
-            here = Place.FOREIGN if line.marked or introduced else place
+            here = Position.FOREIGN if line.marked or introduced else place
             if block is None or block.place is not here:
                 remainder.blocks.append(block := Block(here, []))
         if block:

@@ -21,7 +21,7 @@ from gateway.replies.automatic import read_automatic, read_label
 from gateway.replies.links import bare_key, inline_footnotes, without_descriptions
 from gateway.replies.mail import legacy_charset, prepare, sender, view_lines
 from gateway.replies.meaning import THANKS, is_harmless, read_words
-from gateway.replies.memory import Memory
+from gateway.replies.memory import KnownAdditions
 from gateway.replies.orders import with_orders
 from gateway.replies.quote import Remainder, subtract
 from gateway.replies.subject import Subject, read_subject
@@ -91,7 +91,7 @@ def _read_mail(
     writer, job = sender(headers.text("from")), words(prepare(sent[0]).subjects[0] if sent else "")
 
     def read(known: Sequence[Addition]) -> MailReading:
-        memory = Memory(known, vocabulary)
+        memory = KnownAdditions(known, vocabulary)
         added = "" if label else subject.added
         reading = _reconcile([Tally(writer, vocabulary, memory, job).verdict_on(view, added) for view in remainders])
         if _is_forward(headers, subject, contents):
@@ -140,7 +140,7 @@ def _is_forward(headers: Headers, subject: Subject, contents: mime.Contents) -> 
     return enclosed or Kind.FORWARD_PREFIX in subject.prefixes
 
 
-def _with_attachments(reading: Reading, contents: mime.Contents, memory: Memory) -> Reading:
+def _with_attachments(reading: Reading, contents: mime.Contents, memory: KnownAdditions) -> Reading:
     """Make a yes unclear if files came with it, since it may be for an attached version. Known logos are let pass."""
     if not (reading.verdict is Verdict.APPROVE or reading.reason in ("empty", *THANKS)):
         return reading

@@ -13,8 +13,8 @@ from gateway.replies.boilerplate import without_boilerplate
 from gateway.replies.contact_lines import has_contact
 from gateway.replies.mail import Sender
 from gateway.replies.meaning import THANKS, is_harmless, opens_remark, read_words
-from gateway.replies.memory import Memory
-from gateway.replies.quote import Block, Place, Remainder
+from gateway.replies.memory import KnownAdditions
+from gateway.replies.quote import Block, Position, Remainder
 from gateway.replies.signature import split_signature
 from gateway.replies.subject import REFERENCE
 from gateway.replies.text import Line, Words, words
@@ -28,7 +28,7 @@ _WRAPPED = 50  # A line of this length may run on into the next.
 class Tally:
     sender: Sender
     vocabulary: Vocabulary
-    memory: Memory
+    memory: KnownAdditions
     job: Words
     _seen: list[Line] = field(default_factory=list)
     _message: list[Line] = field(default_factory=list)
@@ -89,18 +89,18 @@ class Tally:
         lines, suspects = without_boilerplate(lines, self.sender.names, self.vocabulary)
         was_seen = partial(self.memory.has_seen, relies=is_known)
         message, strays, card = split_signature(lines, self.sender, self.vocabulary, strict=is_known, was_seen=was_seen)
-        if block.place is Place.TYPED:
+        if block.place is Position.TYPED:
             self.memory.note_signature(card, strays)
-        if block.place is Place.INSIDE:  # A name written into our text is an edit like any other.
+        if block.place is Position.INSIDE:  # A name written into our text is an edit like any other.
             message, strays = lines, []
         # A yes under the signature does no harm, but may be part of it, and so never counts.
         strays = [line for line in strays if not is_harmless(self._read([line]))]
-        if block.place is Place.FOREIGN:
+        if block.place is Position.FOREIGN:
             self._foreign += [*message, Line(""), *strays, Line(""), *suspects]
             return
-        if block.place is not Place.TYPED:
+        if block.place is not Position.TYPED:
             note = self._read([*message, *strays, *suspects])
-            answers = block.place is Place.BETWEEN and is_harmless(note) and not self._offers_refusal(block.context)
+            answers = block.place is Position.BETWEEN and is_harmless(note) and not self._offers_refusal(block.context)
             if note.words and not answers and self._read(message).words:
                 self._edits.append(f"> {block.context}\n{note.words}")
                 return
@@ -111,9 +111,9 @@ class Tally:
 
     def _without_known(self, block: Block) -> list[Line]:
         lines, subtract = block.lines, self.memory.subtract
-        if block.place is Place.FOREIGN:
+        if block.place is Position.FOREIGN:
             return subtract(lines, Where.QUOTE)
-        if block.place is Place.INSIDE:
+        if block.place is Position.INSIDE:
             return lines
         if (yes := self._first_yes(lines)) is None:
             return subtract(subtract(lines, Where.BELOW), Where.ABOVE)

@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from functools import lru_cache
 from pathlib import Path
 
-from gateway.replies.phrases import Index, Match, Pattern, parse
+from gateway.replies.phrases import Match, Pattern, PhraseIndex, parse
 from gateway.replies.text import PAUSE, Words, fold, words
 
 _BUILT_IN = Path(__file__).with_name("languages")
@@ -115,7 +115,7 @@ class Vocabulary:
                 named = {f"{number}:{source}": part for source, part in parts.items()}
                 patterns |= named
                 self._formulas.setdefault(next(iter(named)), []).append((kind, list(named)))
-        self._index = Index([(pattern, kind) for kind, pattern in patterns.items()])
+        self._index = PhraseIndex([(pattern, kind) for kind, pattern in patterns.items()])
 
     def kinds(self, *phrase: str) -> frozenset[str]:
         """The kinds of exactly this phrase."""

@@ -30,7 +30,7 @@ class Loose(BaseModel):
     is_answered: bool = False
 
 
-class Owed(BaseModel):
+class Unanswered(BaseModel):
     """A loose message that has yet to be answered."""
 
     id: str
@@ -40,7 +40,7 @@ class Owed(BaseModel):
 class LooseMessages:
     def __init__(self, store: Store) -> None:
         self.kept = Queue(store.state / "loose", Loose)
-        self.owed = Queue(store.state / "loose-owed", Owed)
+        self.owed = Queue(store.state / "loose-owed", Unanswered)
 
     def stops(self, after: int = 0) -> list[Entry[Loose]]:
         return [entry for entry in self.kept.entries(after) if not entry.value.is_answer]
@@ -52,4 +52,4 @@ class LooseMessages:
 
     def owe(self, id: str, *, is_needed: bool = True) -> None:
         if not self.owed.get(id):
-            self.owed.put(id, Owed(id=id, is_needed=is_needed))
+            self.owed.put(id, Unanswered(id=id, is_needed=is_needed))

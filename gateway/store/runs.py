@@ -18,7 +18,7 @@ from gateway.store import durable
 from gateway.store.folder import RunFolder
 from gateway.store.index.database import RUN_ID, Index
 from gateway.store.index.journal import Journal
-from gateway.store.index.queries import Questions
+from gateway.store.index.queries import Queries
 from gateway.store.index.runs_table import Mark
 from gateway.store.locks import Lock
 from gateway.store.record import Record
@@ -32,7 +32,7 @@ def new_run_id(now: datetime) -> str:
     return f"{now:%Y%m%dT%H%M%SZ}-" + "".join(secrets.choice("abcdefghjkmnpqrstvwxyz0123456789") for _ in range(8))
 
 
-class Store(Questions):
+class Store(Queries):
     def __init__(self, root: Path) -> None:
         self.root = root
         try:

@@ -12,7 +12,7 @@ from gateway.audit import story
 from gateway.audit.verify import verify_run
 from gateway.channels.telegram import inbound
 from gateway.channels.telegram.provider import Telegram as Provider
-from gateway.channels.telegram.queue import Queue
+from gateway.channels.telegram.queue import UpdateQueue
 from gateway.core import events
 from gateway.core.approval import NotYet
 from gateway.core.errors import GatewayError, Unavailable
@@ -109,7 +109,9 @@ def test_stop_just_before_the_last_yes_is_heard_though_the_queue_was_empty_a_mom
     run = site.propose()
     gabriel.press(gabriel.cards[0])
     site.poll()
-    with Queue(site.app.settings.telegram, site.app.store, site.app.backoff).turn():  # A poller that is about to die.
+    with UpdateQueue(
+        site.app.settings.telegram, site.app.store, site.app.backoff
+    ).turn():  # A poller that is about to die.
         gabriel.say("stop", quoting=gabriel.cards[0])
         site.reply(run, user=ANA)
         with open_inbox(site.app) as inbox:

@@ -15,10 +15,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import gateway
-from gateway.adapters.tool_calls import Terms, ToolCall
+from gateway.adapters.tool_calls import ToolCall, ToolTerms
 from gateway.core import limits
 from gateway.doors.hook import decide
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 from tests.doors.support import invoke, new_key, tool_call
 from tests.site import text_of
 
@@ -92,7 +92,7 @@ class Doors:
 
     def hook(self):
         event = tool_call("cd . && python3 job.py", cwd=str(self.site.folder), session_id=self.read("session"))
-        if decide(Event.parse(event.encode()), self.door._backend, "claude_code", until=time.monotonic())[0]:
+        if decide(HookEvent.parse(event.encode()), self.door._backend, "claude_code", until=time.monotonic())[0]:
             (self.site.folder / "effects.log").write_text("ran")
 
     def decorator(self):
@@ -100,7 +100,7 @@ class Doors:
             gateway.requires_approval("refund", gateway=self.door, timeout=0)(self.refund())()
 
     def adapter(self):
-        terms, refund = Terms("refund", pause=True, gateway=self.door), self.refund()
+        terms, refund = ToolTerms("refund", pause=True, gateway=self.door), self.refund()
         terms.gate.call(ToolCall(terms, "refund", {}, ["call-1"], list, refund), lambda claim: refund())
 
     def wrap(self):

@@ -10,7 +10,7 @@ import pytest
 from gateway import ConfigError, ProposalError
 from gateway.client.connect import connect
 from gateway.doors.hook import decide
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 from tests.doors.support import answer, decision_in, pending, started, threads_in, tool_call, waiting_hook
 from tests.site import GABRIEL, eventually, text_of
 
@@ -21,7 +21,11 @@ def ask(site):
 
     def ask(event=None, scope=None, seconds=0, **options):
         return decide(
-            Event.parse((event or tool_call()).encode()), backend, scope, until=time.monotonic() + seconds, **options
+            HookEvent.parse((event or tool_call()).encode()),
+            backend,
+            scope,
+            until=time.monotonic() + seconds,
+            **options,
         )
 
     with closing(connect(site.config_file)) as backend:

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gateway import ConfigError
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 from gateway.doors.hook_filter import Only
 from tests.doors.support import invoke, tool_call
 
@@ -21,19 +21,23 @@ PASSED = ["ls", "ls *.py src/*", "git status && git log | head", "echo push 2>&1
 
 @pytest.mark.parametrize("command", ASKED + PASSED, ids=str)
 def test_only_misses_no_spelling_of_a_command_and_spares_the_rest(command):
-    assert Only(["rm", "git push"]).matches(Event.parse(tool_call(command).encode())) == (command in ASKED)
+    assert Only(["rm", "git push"]).matches(HookEvent.parse(tool_call(command).encode())) == (command in ASKED)
 
 
 @pytest.mark.parametrize("piece", ["[", "\n"])
 def test_long_command_does_not_keep_the_filter_busy_until_the_hook_times_out(piece):
-    event, began = Event.parse(tool_call(f"git push {piece * 60_000}").encode()), time.process_time()
+    event, began = HookEvent.parse(tool_call(f"git push {piece * 60_000}").encode()), time.process_time()
     assert Only(["rm", "git push"]).matches(event)
     assert time.process_time() - began < 2
 
 
 def test_only_takes_a_tools_name():
     calls = (tool_call(tool_name=name, tool_input={}) for name in ("mcp__db__drop", "Write", "Edit"))
-    assert [Only(["mcp__db__*", "Write"]).matches(Event.parse(call.encode())) for call in calls] == [True, True, False]
+    assert [Only(["mcp__db__*", "Write"]).matches(HookEvent.parse(call.encode())) for call in calls] == [
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("pattern", ["", "git (push|tag)", "Bash(git push:*)", "mcp__.*", "^rm", "rm,mv"])

@@ -19,13 +19,13 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 import gateway
-from gateway.adapters.tool_calls import Terms, ToolCall
+from gateway.adapters.tool_calls import ToolCall, ToolTerms
 from gateway.audit.export import export
 from gateway.cli.common import start_logging
 from gateway.client.connect import connect
 from gateway.core import jsontext
 from gateway.doors import hook
-from gateway.doors.hook_events import Event
+from gateway.doors.hook_events import HookEvent
 from gateway.doors.http.server import serve_api
 from gateway.doors.smtp import serve_smtp
 from tests.assistant.conftest import model  # noqa: F401
@@ -134,7 +134,9 @@ def through_the_other_doors(site, url, key, heard):
 
     answered = asyncio.run(by_mcp())
 
-    call = ToolCall(Terms("payroll"), "pay", {"whom": SALARY, "password": S["tool"]}, [None, "call_0"], str, Clerk.pay)
+    call = ToolCall(
+        ToolTerms("payroll"), "pay", {"whom": SALARY, "password": S["tool"]}, [None, "call_0"], str, Clerk.pay
+    )
     with closing(connect(None, url, key)) as backend:
         assert call.ask(backend) == approve() == call.ask(backend)
     assert jsontext.digest([call.ids, call.payload]) not in text_in(site.runs)  # A guess could be tried against it.
@@ -198,7 +200,7 @@ def test_no_marker_is_found_outside_its_audience(site, chat, is_whole, phone, mo
         assert pay(SALARY, S["argument"])["session_token"] == S["result"]
 
         line = f'curl -H "Authorization: Bearer {S["header"]}" https://bank.example.com/{SALARY}'
-        event = Event.parse(tool_call(line, cwd=str(site.folder)).encode())
+        event = HookEvent.parse(tool_call(line, cwd=str(site.folder)).encode())
         with monkeypatch.context() as agent:
             agent.setenv("GATEWAY_URL", url)
             agent.setenv("GATEWAY_API_KEY", keys["hr"])

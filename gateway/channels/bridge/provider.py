@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, cast
 
 from gateway.channels.bridge import inbound, pulse
-from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent, Unreachable
+from gateway.channels.chat.ports import Card, ChatProvider, Keep, Posted, Unreachable
 from gateway.channels.programs import run_program
 from gateway.config import secret_in
 from gateway.core.errors import ConfigError, Unavailable
@@ -46,10 +46,10 @@ class Bridge(ChatProvider):
         digits = address.removeprefix("bridge:").removeprefix("+")
         return [f"bridge:{digits}", f"bridge:+{digits}"] if digits.isdecimal() else [address]
 
-    def send_card(self, to: str, card: Card) -> Sent:
+    def send_card(self, to: str, card: Card) -> Posted:
         return self.send_text(to, card.text(_CARD, "\n"), None)
 
-    def send_text(self, to: str, text: str, quoting: str | None) -> Sent:
+    def send_text(self, to: str, text: str, quoting: str | None) -> Posted:
         raw = dump({"to": to.removeprefix("bridge:"), "text": text, "quoting": quoting})
         try:
             exit = run_program(self._settings, self._own.send_command, raw + b"\n", _TIMEOUT)
@@ -57,7 +57,7 @@ class Bridge(ChatProvider):
             raise Unreachable(f"send_command {self._own.send_command[0]} did not start: {error}.") from None
         if exit.code > 0 and not exit.timed_out:
             raise Unavailable(f"send_command exited with {exit.code}. {one_line(exit.stderr[-200:])}".strip())
-        return Sent(raw, "text", None if exit.code or exit.timed_out else inbound.printed_id(exit.stdout))
+        return Posted(raw, "text", None if exit.code or exit.timed_out else inbound.printed_id(exit.stdout))
 
     @property
     def shares_the_api_port(self) -> bool:

@@ -108,7 +108,7 @@ def length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def _mail_rows(say: Wording, plan: Plan) -> list[payload.Entry]:
+def _mail_rows(say: Wording, plan: Plan) -> list[payload.ShownField]:
     mail = Outgoing.model_validate(plan.prepared)
     rows = preview.rows(say, plan, mail)[0 if mail.whole else 1 :]  # Otherwise the sender is always the same.
     return [replace(row, lines=[one_line(line) for line in row.lines]) for row in rows]
@@ -144,7 +144,7 @@ def _warnings(say: Wording, run: Run, plan: Plan, files: dict[str, bytes], backg
     ]
 
 
-def _edits(found: list[changes.Change]) -> Iterator[str]:
+def _edits(found: list[changes.Side]) -> Iterator[str]:
     """Each change in a few words, such as "text: Thursday → Friday"."""
 
     def said(pieces: list[tuple[str, bool]]) -> str:
@@ -152,7 +152,7 @@ def _edits(found: list[changes.Change]) -> Iterator[str]:
         is_one_piece = len(pieces) == 1 and not pieces[0][1]
         return one_line(pieces[0][0] if is_one_piece else " … ".join(changed), 70)
 
-    sides: list[dict[str, changes.Change]] = []
+    sides: list[dict[str, changes.Side]] = []
     for change in found:
         if change.sign == "+" and sides and sides[-1].keys() == {"-"} and sides[-1]["-"].label == change.label:
             sides[-1]["+"] = change

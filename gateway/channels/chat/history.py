@@ -104,26 +104,26 @@ def may_have_lost_a_word(gap: Gap, run: Run, person: Approver, channel: str) -> 
 
 
 @dataclass(frozen=True)
-class Status:
+class CardStatus:
     name: str  # "yes", "not_counted", "held", "unheard", or the state of a run that is past deciding.
     has_buttons: bool = False
 
 
-def owed(run: Run, person: Approver, channel: str) -> Status | None:
+def owed(run: Run, person: Approver, channel: str) -> CardStatus | None:
     status, shown = _status(run, person), history.mark_of(run, person, channel)
     return None if status is None or (shown and shown.status == status.name) else status
 
 
-def _status(run: Run, person: Approver) -> Status | None:
+def _status(run: Run, person: Approver) -> CardStatus | None:
     """What a person's card shows now. A yes takes the buttons away: a tap can be lost, and a typed stop cannot."""
     if run.state not in states.UNCLAIMED:
-        return Status(run.state.value)
+        return CardStatus(run.state.value)
     if person.id in run.counted:
-        return Status("yes")
+        return CardStatus("yes")
     if any(isinstance(one, Held) and one.person == person.id and not is_inherited(run, one) for one in run.doubts):
-        return Status("held", has_buttons=True)
+        return CardStatus("held", has_buttons=True)
     if not (last := next((one for one in reversed(run.replies) if one.is_genuine and one.person == person.id), None)):
         return None
     if last.reading == UNHEARD:
-        return Status(UNHEARD)
-    return Status("not_counted" if last.verdict == "approve" else "held", has_buttons=True)
+        return CardStatus(UNHEARD)
+    return CardStatus("not_counted" if last.verdict == "approve" else "held", has_buttons=True)

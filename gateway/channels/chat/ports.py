@@ -71,7 +71,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Sent:
+class Posted:
     raw: bytes  # As it was posted, in JSON.
     form: str
     message_id: str | None  # None if it may have gone out, and the provider did not say so.
@@ -113,9 +113,9 @@ class ChatProvider(Protocol):
     def gap(since: float, until: float) -> Incoming:
         """A `Gap` between these Unix times, in a form that `parse` reads."""
 
-    def send_card(self, to: str, card: Card) -> Sent: ...
+    def send_card(self, to: str, card: Card) -> Posted: ...
 
-    def send_text(self, to: str, text: str, quoting: str | None) -> Sent: ...
+    def send_text(self, to: str, text: str, quoting: str | None) -> Posted: ...
 
     def edit_card(self, raw: bytes, message_id: str, status: str, with_buttons: bool) -> None:
         """Show the card that was sent as `raw`, with `status` under it. Only if `edits_cards`."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from gateway.channels.chat import cards, history, people, wording
-from gateway.channels.chat.ports import Card, ChatProvider, Sent, Unreachable
+from gateway.channels.chat.ports import Card, ChatProvider, Posted, Unreachable
 from gateway.channels.chat.spool import Spool
 from gateway.channels.digests.letter import yet_to_start
 from gateway.core import acknowledgements, agenda, events, listings, states
@@ -120,7 +120,7 @@ class ChatOutlet(Outlet):
         except Unreachable:
             backoff.failed(self._name)
             raise
-        (backoff.failed if isinstance(result, Sent) and not result.message_id else backoff.forget)(self._name)
+        (backoff.failed if isinstance(result, Posted) and not result.message_id else backoff.forget)(self._name)
         return result
 
     def _address(self, person: Approver) -> str:
@@ -197,13 +197,13 @@ class ChatOutlet(Outlet):
 
         return Card(text, titles, is_resent)
 
-    def _outdated_cards(self, run: Run) -> Iterator[tuple[Approver, events.ChatSent, history.Status]]:
+    def _outdated_cards(self, run: Run) -> Iterator[tuple[Approver, events.ChatSent, history.CardStatus]]:
         for person in run.asked if self._provider.edits_cards else ():
             card, status = history.card_of(run, person, self._name), history.owed(run, person, self._name)
             if card and card.message_id and status:
                 yield person, card, status
 
-    def _mark_card(self, folder: RunFolder, run: Run, card: events.ChatSent, status: history.Status) -> None:
+    def _mark_card(self, folder: RunFolder, run: Run, card: events.ChatSent, status: history.CardStatus) -> None:
         assert card.message_id
         line, raw = wording.mark(Wording(self._context.settings, run), run, status.name), folder.stored(run, card.file)
         try:

@@ -37,7 +37,7 @@ _MOST_STARTED = 3
 class _Listing:
     headline: str
     remarks: list[str]
-    cards: list[letter.Card]
+    cards: list[letter.ShownItem]
     can_go_on: bool
 
 
@@ -158,10 +158,10 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
     return _Listing(headline, [*remarks, *more], cards, can_go_on=bool(held))
 
 
-def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_held: bool) -> letter.Card:
+def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_held: bool) -> letter.ShownItem:
     say = Wording(context.settings, run)
     if run is None:
-        return letter.Card(listings.Item(run_id, "", False), run_id, [say("held.gone")], [])
+        return letter.ShownItem(listings.Item(run_id, "", False), run_id, [say("held.gone")], [])
     if is_held:
         notes = [say("held.had_yes" if _had_yes(run, loose) else "held.no_yes"), scheduled_for(say, run.terms)]
     elif run.state is State.APPROVED:
@@ -174,7 +174,7 @@ def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_he
     else:
         notes = [say("note.late", state=say(f"state.{run.state}"))]
     item = listings.Item(run.id, run.terms.plan_hash, False)
-    return letter.Card(item, one_line(_title(say, run, loose)), list(filter(None, notes)), [])
+    return letter.ShownItem(item, one_line(_title(say, run, loose)), list(filter(None, notes)), [])
 
 
 def _title(say: Wording, run: Run, loose: Loose) -> str:

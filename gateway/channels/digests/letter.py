@@ -36,7 +36,7 @@ _ROOM = 45_000  # For all contents together. Gmail clips a mail at about 100 kB 
 
 
 @dataclass
-class Card:
+class ShownItem:
     """One item, as a digest shows it."""
 
     item: Item
@@ -46,7 +46,7 @@ class Card:
     content: Json = field(default_factory=dict)  # As a request has it. Empty unless the item is whole.
 
 
-def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[Card]:
+def cards(say: Wording, store: Store, runs: Sequence[Run]) -> list[ShownItem]:
     """Each run as a digest shows it. Raises Damaged if a plan or a file was altered."""
     found, room = [], _ROOM
     for run in runs:
@@ -63,7 +63,7 @@ def _has_twin(store: Store, run: Run) -> bool:
     )
 
 
-def _card(say: Wording, store: Store, run: Run, room: int, *, has_twin: bool) -> Card:
+def _card(say: Wording, store: Store, run: Run, room: int, *, has_twin: bool) -> ShownItem:
     folder, background = store.folder(run.id), gather(store, run)
     plan = folder.plan(run)
     content, is_whole = _content(say, run, store, background)
@@ -77,9 +77,12 @@ def _card(say: Wording, store: Store, run: Run, room: int, *, has_twin: bool) ->
     if has_twin or not is_whole:
         warnings.append(say("digest.twin" if is_whole else "digest.in_part", when=say.moment(run.last["mailed"].at)))
     is_whole = is_whole and not has_twin
-    content["entries"] = [*content["entries"], *(payload.Entry(say("request.risk"), [one_line(r)]) for r in plan.risks)]
+    content["entries"] = [
+        *content["entries"],
+        *(payload.ShownField(say("request.risk"), [one_line(r)]) for r in plan.risks),
+    ]
     item = Item(run.id, plan.plan_hash, is_whole)
-    return Card(item, one_line(plan.summary), notes, warnings, content if is_whole else {})
+    return ShownItem(item, one_line(plan.summary), notes, warnings, content if is_whole else {})
 
 
 def _content(say: Wording, run: Run, store: Store, background: Background) -> tuple[Json, bool]:
@@ -110,7 +113,7 @@ def yet_to_start(
 def write_digest(
     settings: Settings,
     to: str,
-    shown: Sequence[Card],
+    shown: Sequence[ShownItem],
     token: str,
     digest_hash: str,
     remarks: Sequence[str],
@@ -138,7 +141,13 @@ def write_note(settings: Settings, origin: Origin, headline: str, remarks: Seque
 
 
 def write_held(
-    settings: Settings, loose: Loose, headline: str, remarks: Sequence[str], shown: Sequence[Card], *, can_go_on: bool
+    settings: Settings,
+    loose: Loose,
+    headline: str,
+    remarks: Sequence[str],
+    shown: Sequence[ShownItem],
+    *,
+    can_go_on: bool,
 ) -> Letter:
     say, place = Wording(settings), loose.origin.place
     # With the assistant's answer in it, the mail is known by what its reader had asked.

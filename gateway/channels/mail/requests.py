@@ -18,7 +18,7 @@ from gateway.letters.notice import write_answer
 from gateway.mail import citation
 from gateway.mail.ports import Delivery, Incoming
 from gateway.replies import read_reply
-from gateway.replies.asking import Asked, files_in, read_ask
+from gateway.replies.asking import FreshMail, files_in, read_ask
 from gateway.store.asks import Asks
 from gateway.store.index.runs_table import Mark
 
@@ -46,10 +46,10 @@ def request_in(context: Context, user: Approver, mail: Incoming, headers: Header
     known = _conversation(context, user, headers)
     ask = Ask(id=id, origin=origin_in(user, known or id, headers), at=mail.arrived_at)
     try:
-        asked = Asked() if mail.cut_short else read_ask(mail.raw, vocabulary)
+        asked = FreshMail() if mail.cut_short else read_ask(mail.raw, vocabulary)
         ask.flaw = "too_large" if mail.cut_short else None
     except Exception as error:  # The email package raises many kinds.
-        asked, ask.flaw = Asked(), "too_large" if isinstance(error, eml.OverLimit) else "unreadable"
+        asked, ask.flaw = FreshMail(), "too_large" if isinstance(error, eml.OverLimit) else "unreadable"
     ask.text, ask.is_yes = asked.words, asked.reading.verdict is Verdict.APPROVE
     ask.forwarded, ask.files = asked.forwarded, asked.files
     ask.material = [asked.quoted[: _REQUOTED_CHARS if known else None]] if asked.quoted else []

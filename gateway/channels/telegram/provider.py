@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import cast
 
-from gateway.channels.chat.ports import Card, ChatProvider, Keep, Sent
+from gateway.channels.chat.ports import Card, ChatProvider, Keep, Posted
 from gateway.channels.telegram import inbound
 from gateway.channels.telegram.api import Api, Conflict, Silent, token_of
-from gateway.channels.telegram.queue import LONG_POLL, NOTE, Queue, gap
+from gateway.channels.telegram.queue import LONG_POLL, NOTE, UpdateQueue, gap
 from gateway.core.errors import ConfigError, Unavailable, Undeliverable
 from gateway.core.findings import Finding, failure, failure_of, ok, warning
 from gateway.core.jsontext import Json, dump
@@ -29,14 +29,14 @@ class Telegram(ChatProvider):
     def __init__(self, context: Context) -> None:
         self._store, self._settings = context.store, context.settings
         self._own = cast(TelegramSettings, self._settings.telegram)
-        self._queue = Queue(self._own, self._store, context.backoff)
+        self._queue = UpdateQueue(self._own, self._store, context.backoff)
 
-    def send_card(self, to: str, card: Card) -> Sent:
+    def send_card(self, to: str, card: Card) -> Posted:
         row = [{"text": title, "callback_data": id} for id, title in card.buttons.items()]
         keyboard = {"inline_keyboard": [buttons for buttons in (row[:1], row[1:]) if buttons]}
         return self._post(to, "buttons", {"text": card.text(_CARD, "\n"), "reply_markup": keyboard})
 
-    def send_text(self, to: str, text: str, quoting: str | None) -> Sent:
+    def send_text(self, to: str, text: str, quoting: str | None) -> Posted:
         quote = {"message_id": _number(quoting), "allow_sending_without_reply": True} if quoting else None
         return self._post(to, "text", {"text": text} | ({"reply_parameters": quote} if quote else {}))
 
@@ -88,14 +88,14 @@ class Telegram(ChatProvider):
                 return error
         return None
 
-    def _post(self, to: str, form: str, message: Json) -> Sent:
+    def _post(self, to: str, form: str, message: Json) -> Posted:
         # A preview would have Telegram open a link that an agent chose.
         message = {"chat_id": _number(to), **message, "link_preview_options": {"is_disabled": True}}
         with Api(self._own, self._store) as api:
             try:
-                return Sent(dump(message), form, inbound.message_id(api.call("sendMessage", message)))
+                return Posted(dump(message), form, inbound.message_id(api.call("sendMessage", message)))
             except (Silent, LookupError, TypeError, ValueError):
-                return Sent(dump(message), form, None)
+                return Posted(dump(message), form, None)
 
 
 def _number(address_or_id: str) -> int:

@@ -33,7 +33,7 @@ _MOST_PAGES = 100
 _ON_ITS_WAY = 1  # Seconds. A tap can be made while the answer that the queue is empty is still on its way here.
 
 
-class Queue:
+class UpdateQueue:
     def __init__(self, settings: TelegramSettings, store: Store, backoff: Backoff) -> None:
         self._settings, self._store, self._backoff = settings, store, backoff
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import cast
 
-from gateway.channels.chat.ports import Card, ChatProvider, Failure, Keep, Message, Sent
+from gateway.channels.chat.ports import Card, ChatProvider, Failure, Keep, Message, Posted
 from gateway.channels.whatsapp import cloud, inbound
 from gateway.channels.whatsapp.numbers import Numbers
 from gateway.config import is_set
@@ -64,7 +64,7 @@ class WhatsApp(ChatProvider):
         self._context, self._store, self._settings = context, context.store, context.settings
         self._own = cast(WhatsAppSettings, self._settings.whatsapp)
 
-    def send_card(self, to: str, card: Card) -> Sent:
+    def send_card(self, to: str, card: Card) -> Posted:
         template, last_heard = self._own.template, self._store.read_note(_WINDOWS).get(identity(to), 0)
         if not template or (not card.is_resent and time.time() - last_heard < _WINDOW):
             try:
@@ -78,7 +78,7 @@ class WhatsApp(ChatProvider):
         ids = [id.replace("again:", "approve:") for id in card.buttons]
         return self._post(cloud.template(template, language, parameter, ids), forms(to))
 
-    def send_text(self, to: str, text: str, quoting: str | None) -> Sent:
+    def send_text(self, to: str, text: str, quoting: str | None) -> Posted:
         return self._post(cloud.text(text, quoting), forms(to))
 
     def receive(self, keep: Keep, wake: Callable[[], None]) -> AbstractContextManager[None]:
@@ -124,10 +124,10 @@ class WhatsApp(ChatProvider):
         remedy = f"POST to {self._own.api_url}/{account}/subscribed_apps, with the access token."
         return failure(self.name, "No app is subscribed to the business account, so no answer will come.", remedy)
 
-    def _post(self, message: Json, addresses: list[str]) -> Sent:
+    def _post(self, message: Json, addresses: list[str]) -> Posted:
         body = cloud.addressed(message, addresses[0])
         try:
-            return Sent(body, message["type"], *cloud.post(self._own, body))
+            return Posted(body, message["type"], *cloud.post(self._own, body))
         except cloud.Refused as error:
             if error.number == cloud.RECIPIENT_NOT_ALLOWED and addresses[1:]:
                 return self._post(message, addresses[1:])

@@ -36,7 +36,7 @@ class _Index(Protocol):
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]: ...
 
 
-class Questions:
+class Queries:
     """Answers come oldest first, unless they say otherwise."""
 
     index: _Index

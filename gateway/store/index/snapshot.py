@@ -9,10 +9,10 @@ from gateway.core.errors import Damaged
 from gateway.store.folder import RunFolder
 from gateway.store.index import runs_table
 from gateway.store.index.database import RUN_ID
-from gateway.store.index.queries import Questions
+from gateway.store.index.queries import Queries
 
 
-class Snapshot(Questions):
+class CopyIndex(Queries):
     def __init__(self, folders: Iterable[Path]) -> None:
         self.index = self
         self._db = sqlite3.connect(":memory:")
