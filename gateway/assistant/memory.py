@@ -17,6 +17,7 @@ from gateway.core.errors import Damaged, NotFound
 from gateway.core.plan import Plan
 from gateway.core.run import Run
 from gateway.core.states import CLAIMED, UNCLAIMED, State
+from gateway.core.times import at_the_latest
 from gateway.flow.ports import Context
 from gateway.store.runs import Store
 
@@ -92,7 +93,7 @@ class Memory:
     def asked(self) -> list[Task]:
         """The questions that were the last thing said in the conversation when this turn was written."""
         here = [known.task for known in self.open.values() if known.conversation == self._turn.conversation]
-        written = (self._turn.asked_at or self._turn.created_at) + timedelta(seconds=1)
+        written = at_the_latest(self._turn.asked_at or self._turn.created_at)
         said = (task.told_at for task in (*here, *(task for turn in self.history for task in turn.tasks)))
         last = max((at for at in said if at and at < written), default=None)
         return [task for task in here if task.stage is Stage.QUESTION and last and task.told_at == last]

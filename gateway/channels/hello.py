@@ -6,7 +6,6 @@ the person's signature.
 
 import hmac
 from collections.abc import Sequence
-from datetime import timedelta
 
 from gateway.channels.digests.letter import plain_mail
 from gateway.channels.digests.occasions import allowance
@@ -29,7 +28,6 @@ from gateway.store.signatures import Signatures
 from gateway.store.state import Entry
 
 _KEPT_MAILS = 6
-_MOST_A_DAY = 5  # Answers of a kind to one person. A robot may pass for a person.
 _SHOWN_CHARS = 600
 
 
@@ -95,7 +93,7 @@ def _owed(context: Context, person: str, message_id: str, kind: str) -> Entry[He
     """The person's greeting, if this message is owed an answer: it has had none, and today's limit allows one."""
     if Asks(context.store).has_answer(_answer_id(person, message_id)):
         return None
-    left = allowance(context, f"hello {person} {kind}", message_id, _MOST_A_DAY, timedelta(days=1))
+    left = allowance(context, f"hello {person} {kind}", message_id)
     return Hellos(context.store).of(person) if left else None
 
 

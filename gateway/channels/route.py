@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels import hello
-from gateway.channels.digests.occasions import allowance, answer_pending, inform
+from gateway.channels.digests.occasions import MOST_A_DAY, allowance, answer_pending, inform
 from gateway.channels.inbound import Inbound, Later, ToAssistant, ToDigest, ToGateway, ToHeld, ToHello, ToRuns
 from gateway.channels.vocabulary import vocabulary_of
 from gateway.core import agenda, stops
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 _UNREAD = ("unreadable", "too_large", "too_long", "too_deep", "too_many_parts")
 _HEARD = Reading(Verdict.UNCLEAR, "acknowledgement")  # Words that their own run has heard hold no other.
-_MOST_A_DAY = 5  # Answers to one person about runs that are gone. A robot may pass for a person.
 _STILL_WANTED = timedelta(days=1)  # An older "pending" is one that is read again, as after a restore.
 
 
@@ -126,8 +125,8 @@ class _Router:
         """Tell the writer of a yes that its run is gone. Those that are read again after a restore share one answer."""
         context, message = self._context, self._message
         if writer := message.writer():
-            most = 1 if self._store.lost_anything_since(message.when.arrived_at) else _MOST_A_DAY
-            if allowance(context, f"gone {writer.id} {most}", message.id, most, timedelta(days=1)):
+            most = 1 if self._store.lost_anything_since(message.when.arrived_at) else MOST_A_DAY
+            if allowance(context, f"gone {writer.id} {most}", message.id, most):
                 inform(context, message.origin(writer), message.id, "gone")
 
     def _list(self, writer: Approver) -> None:

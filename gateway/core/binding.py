@@ -13,8 +13,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, field_validator
 
 from gateway.core import jsontext, limits
+from gateway.core.secret_shapes import is_secret_name
 from gateway.core.text import one_line
-from gateway.core.tokens import is_secret_name
 from gateway.core.validation import Strict
 
 PREVIEW = "preview"  # The scope's own. No door can give a thing this name.

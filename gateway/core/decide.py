@@ -7,7 +7,6 @@ Whether a reply is refused or not, `acknowledgements` sees that its writer learn
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from datetime import timedelta
 
 from gateway.core import events, reply_commands, schedule, states, stops
 from gateway.core.checks import GENUINE, IDENTITY, STANDING, TIMING, Case, Code, Refusal, kept_words
@@ -18,7 +17,7 @@ from gateway.core.pause import PAUSED
 from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.states import State
-from gateway.core.times import stamp
+from gateway.core.times import at_the_latest, stamp
 from gateway.core.verdict import YES_NOW, Command, Verdict
 
 _STATUS_CODE = re.compile(r"\b[45](?:[0-5][0-9]|\.[0-9]\.[0-9]{1,3})\b")  # RFC 5321 and RFC 3463.
@@ -75,8 +74,7 @@ def _judge(case: Case, reply: Reply, file: str, is_loose: bool) -> Iterator[Even
     timing = {check.__name__: check(case, reply) for check in TIMING}
     standing = {check.__name__: check(case) for check in STANDING}
     verified = not any(identity.values())
-    # IMAP gives arrival to the second, rounded down.
-    in_time = reply.arrived_at + timedelta(seconds=1) <= case.deadline
+    in_time = at_the_latest(reply.arrived_at) <= case.deadline
     # A no runs nothing, so it needs no standing: the agent should get the person's words.
     declines = verdict in (Verdict.REJECT, Verdict.CHANGES) and in_time
     fault = None if declines else _first(standing)

@@ -34,6 +34,12 @@ _STILL_ENCODED = re.compile(r"approve_[a-z0-9]+%20[0-9a-f]+%5D", re.IGNORECASE)
 _DAEMONS = ("mailer-daemon@", "postmaster@")
 
 
+def head_and_body(raw: bytes) -> tuple[bytes, bytes]:
+    """A mail's bytes before and after its first empty line."""
+    head, *body = re.split(rb"\r?\n\r?\n", raw, maxsplit=1)
+    return head, b"".join(body)
+
+
 class Headers:
     def __init__(self, raw: bytes) -> None:
         end = _NO_HEADERS.match(raw) or _END.search(raw, 0, _LONGEST)

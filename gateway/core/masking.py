@@ -204,7 +204,7 @@ def _secrets_of(name: str, value: str) -> tuple[frozenset[str], frozenset[str]]:
     if (shapes.hint_of(name) and not is_telling) or (is_opaque and shapes.looks_random(value)):
         secrets.add(value)
     sure = {one for one in secrets if len(one) >= (16 if one.isalpha() or one.isdecimal() else _SHORTEST)}
-    if tokens.is_secret_name(name, eagerly=True) or (is_opaque and len(value) >= _LONG):
+    if shapes.is_secret_name(name, eagerly=True) or (is_opaque and len(value) >= _LONG):
         secrets.add(value)
     return frozenset(sure), frozenset(one for one in secrets if len(one) >= _SHORTEST_OWN)
 

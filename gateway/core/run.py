@@ -13,6 +13,7 @@ from gateway.core.jsontext import sha256
 from gateway.core.plan import FORMAT, Approver, Terms
 from gateway.core.rule import Rule, Shortfall
 from gateway.core.states import State
+from gateway.core.times import at_the_latest
 from gateway.core.verdict import Verdict
 
 MAIL = "mail"  # The channel that every request goes out on first, and that always works.
@@ -158,7 +159,7 @@ class Run:
     def _sent_before(self, yes: Judged) -> int:
         """The last doubt notice sent before this yes. Logs of format 2 count that as seen, and must still verify."""
         _, given, written = yes.when
-        given = min(given + timedelta(seconds=1), written + _CLOCKS_APART if written else given + _CLOCKS_APART)
+        given = min(at_the_latest(given), written + _CLOCKS_APART if written else given + _CLOCKS_APART)
         notices = (notice for key, notice in self.notices.items() if key.startswith(f"doubt:{yes.person}:"))
         sent = (one.seq for one in notices if one.seq < yes.seq and any(at < given for at in one.sent_at.values()))
         return max(sent, default=0)

@@ -32,6 +32,12 @@ _NAMES = {
     Hint.TOKEN: r"token|credential|authorization|cookie|bearer|(?<![a-z])(auth|clave)",
     Hint.KEY: r"(?<![a-z])(key|sig|signature|session(_?id)?|login|dsn|webhook)",
 }
+_SECRET_NAME = re.compile(
+    r"secret|token|passw|passphrase|credential|authorization|cookie|bearer|(?<![a-z])(auth|pwd?|pass|pin|dsn)(?![a-z])"
+    r"|(?<![a-z])keys?(?![a-z])|(api|access|private)key|webhook",
+    re.IGNORECASE,
+)
+_SECRET_SYLLABLE = re.compile(r"key|pass|auth", re.IGNORECASE)
 _CHAR = r"[\w.:+/@%~^#!-]"
 _WORD = rf"{_CHAR}{{1,4096}}+={{0,2}}"
 _SCHEME = r"(?:(?:Bearer|Basic|Token|Bot) )?"
@@ -93,6 +99,14 @@ def hint_of(name: str) -> Hint:
     """What a name says of its value. Its end counts: `token_amount` and `password_file` name no secret."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", name[-80:]).lower()
     return next((hint for hint, ends in _NAMES.items() if re.search(rf"(?:{ends})s?_?\d*$", words)), Hint.NONE)
+
+
+def is_secret_name(name: str, *, eagerly: bool = False) -> bool:
+    """Whether any part of a name suggests a secret. This is wider than `hint_of`, so it is not for an agent's text.
+
+    `eagerly` also takes DBPASS, and AUTHOR: only for a script's output.
+    """
+    return bool(_SECRET_NAME.search(name) or (eagerly and _SECRET_SYLLABLE.search(name)))
 
 
 def looks_random(text: str) -> bool:

@@ -28,6 +28,11 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def at_the_latest(moment: datetime) -> datetime:
+    """The end of the second that a provider gave as a message's time. Mail servers and chats round down."""
+    return moment + timedelta(seconds=1)
+
+
 def parse_duration(value: object, *, longest_years: int = 1) -> timedelta:
     """Read "90m", "1 day" or "1h 30m". A bare number is refused: nobody can tell its unit."""
     if isinstance(value, timedelta):

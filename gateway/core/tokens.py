@@ -1,4 +1,4 @@
-"""The reply token: proof that a reply answers a mail that we sent. And the names that other secrets go by."""
+"""The reply token: proof that a reply answers a mail that we sent."""
 
 import hashlib
 import re
@@ -8,12 +8,6 @@ _ALPHABET = "abcdefghjkmnpqrstvwxyz0123456789"
 _CHARS = 20  # 100 random bits
 LENGTH = len("approve_") + _CHARS
 PATTERN = re.compile(r"approve_[a-z0-9]{16,}", re.IGNORECASE)
-_SECRET_NAME = re.compile(
-    r"secret|token|passw|passphrase|credential|authorization|cookie|bearer|(?<![a-z])(auth|pwd?|pass|pin|dsn)(?![a-z])"
-    r"|(?<![a-z])keys?(?![a-z])|(api|access|private)key|webhook",
-    re.IGNORECASE,
-)
-_SECRET_SYLLABLE = re.compile(r"key|pass|auth", re.IGNORECASE)
 
 
 def new_token() -> str:
@@ -33,8 +27,3 @@ def find(text: str) -> list[str]:
 def redact(text: str) -> str:
     """The text without reply tokens. For what leaves, use `masking.mask`, which does this too."""
     return PATTERN.sub("[token]", text)
-
-
-def is_secret_name(name: str, *, eagerly: bool = False) -> bool:
-    """Whether a name suggests a secret. `eagerly` also takes DBPASS, and AUTHOR: only for a script's output."""
-    return bool(_SECRET_NAME.search(name) or (eagerly and _SECRET_SYLLABLE.search(name)))

@@ -15,6 +15,7 @@ from gateway.core.binding import Binding, digest, named
 from gateway.core.errors import ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.masking import mask
+from gateway.core.secret_shapes import is_secret_name
 from gateway.core.text import decode
 from gateway.executors.command import is_file, locate, scripts_in
 from gateway.executors.sources import is_script, sources
@@ -158,7 +159,7 @@ def _name(path: Path, here: Path) -> str:
 
 def _text(path: Path) -> str | None:
     """A file's text, if it is short enough to mail and is not of a kind that holds secrets."""
-    if _HOLDS_SECRETS.search(path.name) or tokens.is_secret_name(path.name) or path.parent.name.startswith("."):
+    if _HOLDS_SECRETS.search(path.name) or is_secret_name(path.name) or path.parent.name.startswith("."):
         return None
     with suppress(OSError, ValueError):
         if path.stat().st_size <= limits.PREVIEW_BYTES:

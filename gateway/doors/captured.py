@@ -24,8 +24,7 @@ from pydantic import BaseModel, SecretStr
 from gateway.core import jsontext
 from gateway.core.jsontext import Json
 from gateway.core.masking import Masker
-from gateway.core.secret_shapes import TOKEN_START, Hint, hint_of, is_secret, is_telling
-from gateway.core.tokens import is_secret_name
+from gateway.core.secret_shapes import TOKEN_START, Hint, hint_of, is_secret, is_secret_name, is_telling
 from gateway.doors.writes import Place, within, written_by
 
 _T = TypeVar("_T")

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from gateway.core.audience import headers_file, of_reply
 from gateway.core.checks import has_token
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.events import Event
+from gateway.core.headers import head_and_body
 from gateway.core.reply import Reply
 from gateway.core.run import MAIL, Run
 from gateway.core.states import UNCLAIMED
@@ -27,8 +27,6 @@ from gateway.store.locks import Lock
 from gateway.store.state import damaged_messages
 
 log = logging.getLogger(__name__)
-
-_HEAD = re.compile(rb"\r?\n\r?\n")  # Where a mail's headers end.
 
 
 class LockedInbox(Inbox):
@@ -87,7 +85,7 @@ class LockedInbox(Inbox):
             for event in decide.decide(case, reply, file, is_loose=is_loose):
                 change.record(event)
             if is_yes and reply.citation.digest and reply.channel == MAIL and not run.replies[-1].reason:
-                change.store(headers_file(file), _HEAD.split(raw, maxsplit=1)[0] + b"\r\n\r\n")
+                change.store(headers_file(file), head_and_body(raw)[0] + b"\r\n\r\n")
             for event in evidence:
                 change.record(type(event)(**event.data | {"file": file}))
         judged = run.replies[-1]

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from gateway.core import events, reply_commands
@@ -14,6 +14,7 @@ from gateway.core.masking import mask
 from gateway.core.proposal import Files, Proposal, make_proposal
 from gateway.core.run import Run
 from gateway.core.states import State
+from gateway.core.times import at_the_latest
 from gateway.core.verdict import Command
 from gateway.flow import manage, propose, restore
 from gateway.flow.ports import Context
@@ -39,8 +40,7 @@ def grant(context: Context, run_id: str) -> Run:
 def _grant(context: Context, run: Run, wished: events.Wished) -> None:
     reply = next(reply for reply in run.replies if reply.file == wished.file)
     asked: events.Asked = {"by": wished.person, "reason": f"Asked for in {wished.file}."}
-    # IMAP gives arrival to the second, rounded down. After a restore, old mail is read again.
-    arrived = datetime.fromisoformat(reply.arrived_at) + timedelta(seconds=1)
+    arrived = at_the_latest(datetime.fromisoformat(reply.arrived_at))  # After a restore, old mail is read again.
     if wished.wish not in reply_commands.REVISING and run.ending and arrived < _ended_at(run, run.ending):
         raise WrongState(f"It was written before run {run.id} became {run.state}.")
     match wished.wish:

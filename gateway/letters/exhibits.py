@@ -21,9 +21,9 @@ from gateway.letters.envelope import Picture
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-# Of all files together. Gmail clips a mail at about 100 kB of HTML, and the buttons stand below the files.
-_SHOWN_CHARS = 16_000
-_SHOWN_LINES = 400
+# Of all files together, and again of all bound texts. Gmail clips at about 100 kB of HTML, and the buttons come last.
+SHOWN_CHARS = 16_000
+SHOWN_LINES = 400
 _HTML_PER_CHAR = 4
 _MAIL_BYTES = 17 * limits.MB  # A picture is sent twice. In base64 this stays under the usual limit of 25 MB.
 _PICTURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
@@ -77,10 +77,10 @@ def spelled_out(html: str) -> Markup:
 
 
 def _show_text(exhibit: Exhibit, text: str, among: int) -> None:
-    most = _SHOWN_CHARS // among
+    most = SHOWN_CHARS // among
     text = visible(text[: most + 1])  # Before the cut: a character that is spelled out takes eight.
     lines = text[:most].replace("\r\n", "\n").rstrip("\n").split("\n")
-    exhibit.lines = lines[: _SHOWN_LINES // among]
+    exhibit.lines = lines[: SHOWN_LINES // among]
     exhibit.is_cut = len(text) > most or exhibit.lines != lines
     exhibit.kind = _KINDS.get(PurePath(exhibit.name).suffix.lower(), "text")
     if exhibit.kind == "markdown":

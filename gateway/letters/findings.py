@@ -10,11 +10,9 @@ from gateway.core.states import UNCLAIMED
 from gateway.core.text import one_line, visible
 from gateway.letters import changes
 from gateway.letters.background import Background
+from gateway.letters.exhibits import SHOWN_CHARS, SHOWN_LINES
 from gateway.letters.wording import Wording
 
-# Of all blocks together. Gmail clips a long mail, and the buttons stand below them.
-_SHOWN_CHARS = 16_000
-_SHOWN_LINES = 400
 _MOST_NAMES = 12
 _TITLES = {binding.PREVIEW: "bound.preview", "output": "bound.preview_output", "file": "bound.text"}
 
@@ -46,7 +44,7 @@ def blocks(say: Wording, plan: Plan, attach: Callable[[str, bytes], str]) -> lis
     found = []
     for number, (title, text) in enumerate(every := texts(say, plan.shown), 1):
         whole = visible(text.replace("\r\n", "\n")).rstrip("\n")
-        lines = whole[: _SHOWN_CHARS // len(every)].split("\n")[: _SHOWN_LINES // len(every)]
+        lines = whole[: SHOWN_CHARS // len(every)].split("\n")[: SHOWN_LINES // len(every)]
         is_cut = "\n".join(lines) != whole
         cut = say("bound.cut", name=attach(f"shown-{number}.txt", f"{whole}\n".encode())) if is_cut else ""
         found.append(ShownText(title, lines if whole else [say("bound.nothing")], cut))

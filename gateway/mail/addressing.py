@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from email.utils import formataddr, getaddresses
 
+from gateway.core.headers import head_and_body
+
 _SHOWN = {b"to": "To", b"cc": "Cc"}
 
 
 def addressed_to(raw: bytes, recipients: Sequence[str]) -> bytes:
     """The mail without anyone who is no recipient, and with those it does not show in Bcc. The rest is untouched."""
-    head, body = re.split(rb"\r?\n\r?\n", raw, maxsplit=1)
+    head, body = head_and_body(raw)
     everyone = unnamed = {recipient.lower(): recipient for recipient in recipients}
     fields: list[bytes] = []
     for field in re.split(rb"\r?\n(?![ \t])", head):

@@ -18,18 +18,27 @@ from gateway.core.headers import OWN_MARK, RECORD_MARK, Headers
 from gateway.core.jsontext import Json
 from gateway.core.reply import A_MOMENT
 from gateway.core.text import one_line
-from gateway.core.times import stamp
+from gateway.core.times import at_the_latest, stamp
 from gateway.mail.imap_connection import Connection
 from gateway.mail.imap_folders import Folder
 from gateway.mail.imap_pipeline import Step, StepResult, pipeline
 from gateway.mail.imap_survey import Surveyor
-from gateway.mail.ports import ASIDE, NOTES, SHUT, UNFETCHED, Incoming, Interrupted, News
+from gateway.mail.ports import (
+    ASIDE,
+    KEPT_OF_OVERSIZED,
+    NOTES,
+    SHUT,
+    SYSTEM_LABELS,
+    UNFETCHED,
+    Incoming,
+    Interrupted,
+    News,
+)
 
 _OURS = f"{OWN_MARK} {RECORD_MARK}"
 _HEADERS = f"BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES CONTENT-TYPE {_OURS})]"
 _HEADERS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2 * limits.MB
-_KEPT_OF_OVERSIZED = 256 * limits.KB
 _FETCHES_AT_ONCE = 20
 _FOR_GOOD = ("[NOPERM]", "[NONEXISTENT]")  # RFC 5530. Any other refusal may pass.
 _ANY_TIME = stamp(datetime.max.replace(tzinfo=UTC))  # A folder that cannot be read may get a stop at any moment.
@@ -186,7 +195,7 @@ class MailboxReading:
         for batch in _batches(waiting):
             first, uids = batch[0], [mail.uid for mail in batch]
             oversized = first.size > limits.INCOMING_MAIL_BYTES
-            part = f"BODY.PEEK[]<0.{_KEPT_OF_OVERSIZED}>" if oversized else "BODY.PEEK[]"
+            part = f"BODY.PEEK[]<0.{KEPT_OF_OVERSIZED}>" if oversized else "BODY.PEEK[]"
             with self._keeping_progress():
                 answer = self._fetch(first.folder, uids, part)
                 fetched = self._complete(first.folder, first.validity, uids, part, answer)
@@ -218,7 +227,7 @@ class MailboxReading:
                 "folder": folder.name,
                 "validity": validity,
                 "uid": uid,
-                "arrived_at": stamp(_arrival(facts) + timedelta(seconds=1)),  # At the latest.
+                "arrived_at": stamp(at_the_latest(_arrival(facts))),
                 "detail": f"The IMAP server does not give the mail with UID {uid} in {folder.name}: {cause}.",
             }
         return fetched
@@ -281,4 +290,4 @@ def body_of(item: dict[bytes, Any]) -> bytes:
 def _system_labels(values: Sequence[object]) -> frozenset[str]:
     """The system labels among labels or flags, which begin with a backslash. Gmail marks a draft by label alone."""
     names = (value.lstrip(b"\\") for value in values if isinstance(value, bytes) and value.startswith(b"\\"))
-    return frozenset(name.decode("latin-1").upper() for name in names) & {"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"}
+    return frozenset(name.decode("latin-1").upper() for name in names) & SYSTEM_LABELS

@@ -8,15 +8,18 @@ from datetime import datetime
 from threading import Event
 from typing import Protocol
 
+from gateway.core import limits
 from gateway.core.errors import Unavailable
 from gateway.core.headers import Headers
 from gateway.core.jsontext import Json
 
+SYSTEM_LABELS = frozenset({"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"})
 ASIDE = "ASIDE"  # Our own label, for mail in a folder where replies do not usually lie.
 NOTES = "NOTES"  # And for the folder in which the gateway leaves notes of its record.
+RECORD_FOLDER = "Approval gateway record"  # The folder or label for the record's notes.
+KEPT_OF_OVERSIZED = 256 * limits.KB
 # In a cursor, by place: each mail or folder that the server would not give. It may hold a stop, so no request from
 # before its `arrived_at` starts. Its `detail` names it, and a `remedy` may say what to do.
-RECORD_FOLDER = "Approval gateway record"  # The folder or label for the record's notes.
 UNFETCHED = "unfetched"
 SHUT = "shut"  # In a cursor: the folders that are listed, and that the account was never allowed to open.
 
@@ -25,8 +28,13 @@ SHUT = "shut"  # In a cursor: the folders that are listed, and that the account 
 class Incoming:
     raw: bytes
     arrived_at: datetime
-    labels: frozenset[str] = frozenset()  # From the server, never from a header: SENT, DRAFT, SPAM, TRASH, INBOX.
+    labels: frozenset[str] = frozenset()  # From the server, never from a header.
     cut_short: bool = False  # It is over the size limit, and `raw` is only its beginning.
+
+    @property
+    def is_filed_away(self) -> bool:
+        """Whether the mail lies in Trash or a personal folder, from where it can only stop a run."""
+        return not self.labels.isdisjoint({ASIDE, "TRASH"})
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,13 @@ from itertools import groupby, takewhile
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies.phrases import Match
 from gateway.replies.text import PAUSE, Words, words
-from gateway.replies.vocabulary import WARNINGS, Kind, Vocabulary
+from gateway.replies.vocabulary import PLEASANTRY, WARNINGS, Kind, Vocabulary
 
 THANKS = ("only_courtesy", "acknowledgement")
 """The reasons of a reply that is no yes, and surely no objection."""
 
 _AGREEMENT = frozenset({Kind.APPROVE, Kind.YES, Kind.YES_OR_IF})
-_PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
-_HARMLESS = _AGREEMENT | _PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK, Kind.REASSURANCE}
+_HARMLESS = _AGREEMENT | PLEASANTRY | {Kind.ACKNOWLEDGEMENT, Kind.SMALL_TALK, Kind.REASSURANCE}
 _GREETING = frozenset({Kind.COURTESY, Kind.SMALL_TALK})
 _LEAD_IN = _HARMLESS | {Kind.REQUEST, Kind.CONDITION, Kind.POSTSCRIPT, Kind.TIME, Kind.LEAD_IN}
 _OPENING = 24  # Words: room for a greeting and a preamble.
@@ -125,7 +124,7 @@ def _otherwise(
         # Its "if" and "until" ask for no changes. But a person may have written it, so it is not ignored either.
         return Verdict.UNCLEAR, "sounds_automatic"
 
-    if refuses and not questions and vocabulary.cover(said, _PLEASANTRY | {Kind.NO}, names):
+    if refuses and not questions and vocabulary.cover(said, PLEASANTRY | {Kind.NO}, names):
         return Verdict.REJECT, "no"
     requests = [question for question in questions if Kind.REQUEST in vocabulary.found(question)]
     edits = [rest for part in (stated, *requests) for rest in _undenied(part, Kind.EDIT, vocabulary)]
@@ -154,8 +153,8 @@ def _clauses(said: Words) -> list[Words]:
 
 def _opens_with_yes(clauses: Sequence[Words], names: Collection[str], vocabulary: Vocabulary) -> bool:
     """Whether a yes comes first, after any greeting."""
-    opening = next((one for one in clauses if vocabulary.cover(one, _PLEASANTRY, names) is None), ())
-    leads = _after(opening, _PLEASANTRY, names, vocabulary)
+    opening = next((one for one in clauses if vocabulary.cover(one, PLEASANTRY, names) is None), ())
+    leads = _after(opening, PLEASANTRY, names, vocabulary)
     return _decision(opening, names, vocabulary) is Verdict.APPROVE or any(
         match.kinds & {Kind.APPROVE, Kind.YES} for start in leads for match in vocabulary.at(opening[start:])
     )
@@ -214,7 +213,7 @@ def _decision(clause: Words, names: Collection[str], vocabulary: Vocabulary) -> 
 
 
 def _consists_of(clause: Words, kinds: Set[Kind], names: Collection[str], vocabulary: Vocabulary) -> bool:
-    return any(match.kinds & kinds for match in vocabulary.cover(clause, _PLEASANTRY | kinds, names) or ())
+    return any(match.kinds & kinds for match in vocabulary.cover(clause, PLEASANTRY | kinds, names) or ())
 
 
 def _undenied(said: Words, kind: Kind, vocabulary: Vocabulary) -> list[Words]:
@@ -232,7 +231,7 @@ def _undenied(said: Words, kind: Kind, vocabulary: Vocabulary) -> list[Words]:
 
 def _may_be_the_job(edit: Words, agrees: bool, job: Words, vocabulary: Vocabulary) -> bool:
     """Whether a word of editing may name the action itself, as in "Yes, delete them". It takes two signs of three."""
-    has_no_object = vocabulary.cover(edit[1:], _PLEASANTRY | {Kind.PRONOUN}) is not None
+    has_no_object = vocabulary.cover(edit[1:], PLEASANTRY | {Kind.PRONOUN}) is not None
     return agrees + has_no_object + any(word[:4] == edit[0][:4] for word in job) > 1
 
 

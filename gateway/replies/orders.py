@@ -20,9 +20,8 @@ from gateway.replies.mail import sender
 from gateway.replies.phrases import Match, Pattern, PhraseIndex, parse
 from gateway.replies.subject import REFERENCE
 from gateway.replies.text import PAUSE, Words, words
-from gateway.replies.vocabulary import OBJECTIONS, Kind, Vocabulary
+from gateway.replies.vocabulary import OBJECTIONS, PLEASANTRY, Kind, Vocabulary
 
-_PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 _MOST_CHARS = 2000
 _MOST_EDITS = 10
 _MOST_REPEATS = 8  # Of a command, and of the "¿" before it.
@@ -87,7 +86,7 @@ def is_mere_question(text: str, vocabulary: Vocabulary) -> bool:
 def names_any(text: str, titles: Iterable[str], vocabulary: Vocabulary) -> bool:
     """Whether the text shares a telling word with a title, such as a summary or an address."""
     shared = set(_said(text[:_MOST_CHARS])) & {word for title in titles for word in _said(title.replace(".", " "))}
-    common = {Kind.LINK_WORDS, Kind.DATE_WORDS, Kind.TIME, Kind.PRONOUN, Kind.PREPOSITION_WORDS} | _PLEASANTRY
+    common = {Kind.LINK_WORDS, Kind.DATE_WORDS, Kind.TIME, Kind.PRONOUN, Kind.PREPOSITION_WORDS} | PLEASANTRY
     telling = (word for word in shared if len(word) >= _SHORTEST_NAME and not _at((word,), 0))
     return any(vocabulary.kinds(word).isdisjoint(common | {Kind.NO, Kind.NEGATION}) for word in telling)
 
@@ -127,7 +126,7 @@ def _clauses(said: Words, vocabulary: Vocabulary) -> Iterator[Words]:
 
 def _opening(said: Words, vocabulary: Vocabulary) -> Words:
     while said:
-        ends = [match.end for match in vocabulary.at(said) if match.kinds & _PLEASANTRY]
+        ends = [match.end for match in vocabulary.at(said) if match.kinds & PLEASANTRY]
         ends += [match.end for match in _at(said, 0) if "urgency" in match.kinds] + [1] * (said[0] == PAUSE)
         if not ends:
             break
@@ -155,7 +154,7 @@ def _is_only_stop(clause: Words, vocabulary: Vocabulary) -> bool:
     for start in (start for start in range(len(clause)) if start in reached):
         for _, end, kinds in (*vocabulary.at(clause, start), *_at(clause, start)):
             is_stop = bool(kinds & {*stops, "stop", "everything"})
-            if is_stop or kinds & {*_PLEASANTRY, Kind.PRONOUN, "urgency"}:
+            if is_stop or kinds & {*PLEASANTRY, Kind.PRONOUN, "urgency"}:
                 reached[end] = reached.get(end, False) or reached[start] or is_stop
     return reached.get(len(clause), False)
 

@@ -91,6 +91,7 @@ class Kind(StrEnum):
 OBJECTIONS = frozenset(
     {Kind.NO, Kind.NEGATION, Kind.CONDITION, Kind.EDIT, Kind.FAULT, Kind.DEFERRAL, Kind.CHANGES_BUTTON}
 )
+PLEASANTRY = frozenset({Kind.COURTESY, Kind.CLOSING, Kind.FILLER, Kind.JOINER})
 WARNINGS = OBJECTIONS | {Kind.TIME, Kind.DEED, Kind.DOUBT, Kind.POSTSCRIPT, Kind.YES_OR_IF}
 """Kinds that show a person speaking, where only a name, a date or boilerplate should stand."""
 

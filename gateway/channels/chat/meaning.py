@@ -14,6 +14,7 @@ from gateway.core.asks import asker_of
 from gateway.core.events import ChatSent
 from gateway.core.plan import Approver
 from gateway.core.run import Run
+from gateway.core.times import at_the_latest
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 from gateway.replies import Vocabulary, read_text
 from gateway.replies.choices import Choices, read_choices
@@ -22,7 +23,6 @@ from gateway.replies.choices import Choices, read_choices
 FRESH_IN_MIND = timedelta(hours=1)
 REACTION_REMOVED = "reaction_removed"
 
-_SECOND = timedelta(seconds=1)  # Timestamps are rounded down.
 _THUMBS_UP = re.compile("👍[\U0001f3fb-\U0001f3ff]?\ufe0f?")
 _PRESSED = {
     "approve": Reading(Verdict.APPROVE, "button"),
@@ -112,7 +112,7 @@ def only_card(message: Message, reading: Reading, threads: Sequence[Thread]) -> 
     if len(owing) == 1 and as_changes(message, reading, owing[0]).verdict is Verdict.CHANGES:
         return owing[0]
     card = history.card_of(carded[0].run, carded[0].person, carded[0].channel) if len(carded) == 1 else None
-    return carded[0] if card and card.at < message.at + _SECOND else None
+    return carded[0] if card and card.at < at_the_latest(message.at) else None
 
 
 def card_right_above(message: Message, threads: Sequence[Thread], talked: datetime) -> Thread | None:
@@ -130,7 +130,7 @@ def card_right_above(message: Message, threads: Sequence[Thread], talked: dateti
     card, others = history.card_of(run, person, newest.channel), carded[:-1]
     ends = (one.run.ending for one in others if one.run.id == run.terms.revises)
     is_wanted = asker_of(run) == person.id or any(end and end.by == person.id for end in ends)
-    if not (card and is_wanted and card.at < message.at + _SECOND and talked <= run.events[0].at):
+    if not (card and is_wanted and card.at < at_the_latest(message.at) and talked <= run.events[0].at):
         return None
     said = max([talked, *(reply.at for one in threads for reply in one.run.replies if reply.person == one.person.id)])
     since = [one for one in sent if one.at > said and (one.kind in history.CARD_KINDS or one.at >= card.at)]

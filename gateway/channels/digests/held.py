@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from gateway.channels.digests import letter
-from gateway.channels.digests.occasions import allowance
+from gateway.channels.digests.occasions import MOST_A_DAY, allowance
 from gateway.core import events, listings, stops
 from gateway.core.asks import Answer, Point, asker_of
 from gateway.core.audience import was_shown
@@ -27,7 +27,6 @@ from gateway.store.pause import standing_pause
 from gateway.store.state import Entry
 
 GO_ON = "go_on"  # The id of the chat's button is this, a colon, and the id of the loose message.
-_MOST_A_DAY = 5  # Answers to one person that have no news. A robot may pass for a person.
 _FOR_THE_ASSISTANT = timedelta(minutes=1)  # It may yet cancel or replace what its user has stopped.
 _LATELY = timedelta(hours=1)
 _MOST_STARTED = 3
@@ -83,10 +82,10 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
         doubted = []  # The others wait for this person's yes, as they did before.
     held = list(filter(holds.is_held, doubted))
     is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
-    left = _MOST_A_DAY
+    left = MOST_A_DAY
     if not is_news:
         name = f"held {loose.said.writer.id} {loose.said.objection.name}"  # Idle remarks use up no answer to a stop.
-        left = allowance(context, name, loose.id, _MOST_A_DAY, timedelta(days=1)) if is_needed or held else 0
+        left = allowance(context, name, loose.id) if is_needed or held else 0
     if not left:
         if loose.assistants:
             Asks(context.store).post(loose.assistants)

@@ -16,7 +16,8 @@ from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
 
 _DAILY, _ALLOWANCES = "digests-daily", "allowances"  # Notes in .state/.
-_MOST_AN_HOUR = 6
+_MOST_AN_HOUR = 6  # Digests that one person can ask for.
+MOST_A_DAY = 5  # Answers of one kind, to one person, that belong to no run and have no news.
 
 
 def send_all(context: Context, occasion: str) -> list[Json]:
@@ -60,7 +61,9 @@ def answer_pending(context: Context, person: Approver, origin: Origin, message_i
             remark(context, origin, message_id, *lines, *remarks)
 
 
-def allowance(context: Context, name: str, message_id: str, most: int, within: timedelta) -> int:
+def allowance(
+    context: Context, name: str, message_id: str, most: int = MOST_A_DAY, within: timedelta = timedelta(days=1)
+) -> int:
     """How many more answers of a kind someone may have, this one included. A robot may be asking, and would go on.
 
     Call it under the inbox lock.

@@ -12,7 +12,7 @@ from gateway.core.settings import Settings
 from gateway.core.verdict import Authentication, Reading, Verdict
 from gateway.flow.ports import Context
 from gateway.mail.auth import Trust, authenticate
-from gateway.mail.ports import ASIDE, Incoming
+from gateway.mail.ports import Incoming
 from gateway.replies.mime import GMAIL_REACTION
 
 
@@ -53,8 +53,7 @@ def examine(
     else:  # A stranger does not get to make us wait on their DNS.
         genuine = Authentication(False, "none", "Only the mail of someone in the config is authenticated.")
 
-    aside = not mail.labels.isdisjoint({ASIDE, "TRASH"})
-    is_theirs = genuine.passed and not (aside or mail.cut_short or OWN_MARK in headers)
+    is_theirs = genuine.passed and not (mail.is_filed_away or mail.cut_short or OWN_MARK in headers)
     reading: Reading
     reading, evidence = understand(context, run, mail.raw, headers, person.id if person and is_theirs else None)
     is_bold = reading.verdict is Verdict.APPROVE or reading.command  # It would do more than stop.
@@ -81,7 +80,7 @@ def examine(
         writer=writer,
         addressed=addressed or copied,
         ours=OWN_MARK in headers or headers.message_id in run.message_ids,
-        aside=aside,
+        aside=mail.is_filed_away,
         gesture="reaction" if GMAIL_REACTION.encode() in mail.raw else None,
         signatures=headers.signatures,
     )

@@ -27,7 +27,7 @@ from gateway.letters.envelope import is_own_id
 from gateway.letters.wording import Wording
 from gateway.mail.auth import DnsUnavailable, authenticate
 from gateway.mail.citation import subject_tag
-from gateway.mail.ports import ASIDE, Incoming
+from gateway.mail.ports import Incoming
 from gateway.replies import load_vocabulary
 from gateway.replies.asking import read_loose
 from gateway.replies.choices import Choices, read_mailed_choices
@@ -90,7 +90,7 @@ class MailMessage(Inbound):
             run_ids, choices = digest_reply.spread(context, run_ids, headers, self._mail)
             return ToDigest(run_ids, choices) if choices else ToRuns(run_ids)
         if self._greeted and self.reading.verdict is not Verdict.AUTOMATIC:
-            return ToHello(self._greeted, headers.sender, not self._mail.labels.isdisjoint({ASIDE, "TRASH"}))
+            return ToHello(self._greeted, headers.sender, self._mail.is_filed_away)
         if not self.writer(proven=False) or self.reading.verdict is Verdict.AUTOMATIC:
             return None
         if user := requests.writer(context, headers):
@@ -162,7 +162,7 @@ class MailMessage(Inbound):
         # With two items at least, no bare "ok" is taken for a choice.
         choices = read_mailed_choices(self.raw, loose.mails, max(2, len(loose.listed)), vocabulary, known)
         is_whole = not self._mail.cut_short and len(tokens.find(headers.subject)) == 1
-        is_usual = self._mail.labels.isdisjoint({ASIDE, "TRASH"}) and match.is_for_us(context.settings, headers, "to")
+        is_usual = not self._mail.is_filed_away and match.is_for_us(context.settings, headers, "to")
         return ToHeld(entry, choices, may_let_go=is_whole and is_usual)
 
     def _to_assistant_in(self, target: ToHeld) -> ToAssistant | None:

@@ -7,9 +7,9 @@ from urllib.parse import quote, urlsplit
 
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
+from gateway.core.secret_shapes import is_secret_name
 from gateway.core.settings.types import keeps_secrets
 from gateway.core.text import visible
-from gateway.core.tokens import is_secret_name
 
 FIELD = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")

@@ -13,10 +13,8 @@ from gateway.core.times import stamp
 from gateway.mail.gmail.api import ME, Api, Refused, headers_of
 from gateway.mail.gmail.api_labels import label_id
 from gateway.mail.gmail.grant import MODIFY
-from gateway.mail.ports import RECORD_FOLDER, UNFETCHED, Incoming, News
+from gateway.mail.ports import KEPT_OF_OVERSIZED, RECORD_FOLDER, SYSTEM_LABELS, UNFETCHED, Incoming, News
 
-_SYSTEM_LABELS = frozenset({"SENT", "DRAFT", "SPAM", "TRASH", "INBOX"})
-_KEPT_OF_OVERSIZED = 256 * limits.KB
 _CLOCK_SKEW = timedelta(hours=1)
 _AWAITED_FOR = timedelta(hours=1)
 _BACKLOG = 100  # Mails. More than this can outrun a minute's quota.
@@ -110,9 +108,9 @@ def _incoming(message: Json) -> Incoming:
     raw = base64.urlsafe_b64decode(message["raw"] + "==")
     oversized = len(raw) > limits.INCOMING_MAIL_BYTES  # The API cannot give only a beginning.
     return Incoming(
-        raw[:_KEPT_OF_OVERSIZED] if oversized else raw,
+        raw[:KEPT_OF_OVERSIZED] if oversized else raw,
         datetime.fromtimestamp(int(message["internalDate"]) / 1000, UTC),
-        _SYSTEM_LABELS.intersection(message.get("labelIds", ())),
+        SYSTEM_LABELS.intersection(message.get("labelIds", ())),
         oversized,
     )
 
