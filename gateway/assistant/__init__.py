@@ -3,6 +3,5 @@
     commands or intake → board → worker → memory → prompt → claude → outcomes → duplicates → proposals → answers
 
 The model is asked for drafts and trusted with nothing: who works on what, who receives a mail and what counts
-as the same task are all settled in code. Locks are taken in this order: a conversation, a turn's audience,
-a worker, a task, then either the turn's record or the flow's own.
+as the same task are all settled in code. `store/locks.py` has the order in which locks are taken.
 """

@@ -126,7 +126,7 @@ def _overlap(one: TaskDraft, other: TaskDraft) -> bool:
 
 
 def _join(first: Found, second: Found) -> list[Found]:
-    """The twin that reaches more people, or hides more of them, and then what is left of the other."""
+    """Merge two duplicate drafts: the wider one, with both sets of risks and files, then the other's remainder."""
     one, other = first[1].draft, second[1].draft
     if not (one and other):
         return [first]
@@ -142,7 +142,7 @@ def _width(draft: TaskDraft) -> tuple[int, int]:
 
 
 def _without(draft: TaskDraft, other: TaskDraft) -> TaskDraft | None:
-    """What is left of a draft once its twin is done."""
+    """`draft` for only the recipients whom `other` does not reach. None if there are none, or it is no mail."""
     if not draft.is_mail or _readers(draft) <= _readers(other):
         return None
     to, cc, bcc = (_unreached(draft, field, other) for field in ADDRESSEES)

@@ -75,7 +75,7 @@ class Memory:
         return {known.task.id: known for known in sorted(found, key=self.is_under)[-MOST_OPEN:]}
 
     def is_under(self, known: Known) -> bool:
-        """Whether this turn is a reply to the task's draft. It may have said no to it, and what it wants instead."""
+        """Whether this turn's message was written as a reply to the known task's draft."""
         return known.draft is not None and known.draft.id == self._turn.under
 
     @cached_property

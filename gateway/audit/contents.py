@@ -62,7 +62,7 @@ def quoted_unmarked(store: Store, old: Sequence[Run], others: Iterable[str]) -> 
 
 
 def holds_a_secret(folder: RunFolder) -> bool:
-    """Whether the masking step finds one in a run's plan, its files or the replies that it keeps."""
+    """Whether masking finds a secret in the run's payload, its files or its stored replies."""
     with suppress(NotFound, Damaged):
         plan = folder.exact_plan(run := folder.read())
         files = (folder.stored(run, f"files/{file.name}") for file in plan.files)

@@ -266,7 +266,7 @@ class _Router:
         return stops.is_loose_too(run, reading, [run] if run.state in UNCLAIMED else self._store.line_of(run))
 
     def _hold_the_rest(self, reading: Reading, replies: Sequence[tuple[Run, Reply, Sequence[Event]]]) -> list[str]:
-        """A run that the message decides gets it as a reply. Any other is only held, and has none of its words."""
+        """Hold the runs that the message's words may stop, except those that it decides. Returns the held runs' ids."""
         if not (writer := self._message.writer()):
             return []
         deciding = [

@@ -99,5 +99,5 @@ def turn_of(task_id_or_key: str) -> str:
 
 
 def asker_of(run: Run) -> str | None:
-    """The person for whom the assistant drafted it."""
+    """The person for whom the assistant drafted the run. None if the assistant did not propose it."""
     return run.terms.requested_by if run.terms.proposer == PROPOSER else None

@@ -91,7 +91,7 @@ def owed(run: Run) -> Iterator[Owed]:
 
 
 def has_told(run: Run, person: str, news: Event | None) -> bool:
-    """Whether an answer to their reply to a digest has said so already."""
+    """Whether the answer to the person's digest reply was written after the event `news`, and so reported it."""
     replies = (reply for reply in run.replies if is_by_mail(reply) and reply.is_genuine and reply.person == person)
     keys = {_answer_key(run, listed, reply) for reply in replies if (listed := listing(run, reply.digest))}
     heads = {written.head for written in run.of_type(NoticeWritten) if written.key in keys}

@@ -214,7 +214,7 @@ def _spellings(secret: str) -> re.Pattern[str]:
     """A secret as it is, and as JSON, a URL, HTML or base64 spells it."""
 
     def spelt(piece: str) -> str:
-        """A character, or a row of backslashes. That gives none back, or matching would take exponential time."""
+        """A regex for one character or a run of backslashes, plain or escaped. Possessive, to avoid backtracking."""
         char, count = piece[0], len(piece)
         if char.isalnum() and char.isascii():
             return char

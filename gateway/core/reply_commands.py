@@ -34,7 +34,7 @@ def fits(run: Run, wish: Command) -> bool:
 
 
 def offered(run: Run) -> tuple[Command, ...]:
-    """The ways on from how the run ended."""
+    """The reply commands to offer for an ended run: done or failed if it is unknown, else perhaps renew."""
     if run.state is State.UNKNOWN:
         return Command.DONE, Command.FAILED
     is_unwanted = run.state is State.CANCELLED and run.ending is not None and run.ending.by != "gateway"

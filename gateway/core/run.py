@@ -229,7 +229,7 @@ class Run:
 
     @property
     def is_stranded(self) -> bool:
-        """When it was last recounted, today's config left nobody who could approve it."""
+        """Whether the run is unclaimed, and its latest recount found that nobody could approve it."""
         recounted = self.latest(events.Recounted)
         return bool(recounted and recounted.stranded and self.state in states.UNCLAIMED)
 

@@ -61,7 +61,7 @@ def of_function(function: Any, not_shown: Collection[str], receiver: object, sho
 
 
 def of_tool(name: str, tool: object, not_shown: Collection[str]) -> Binding:
-    """The binding of what a framework calls for a tool. That is None if it does not say, as for a remote one."""
+    """The binding of a framework's tool. `tool` is its callable, or None if that is unknown, as for a remote tool."""
     walk = _Walk(not_shown, binds_argv=False)  # A program that resumes a paused call is started with other arguments.
     if isinstance(tool, FunctionType):
         walk.function(tool, is_first=True)

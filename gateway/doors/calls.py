@@ -173,7 +173,7 @@ def summary_of(name: str, arguments: Json) -> str:
 
 
 def _module_of(function: Callable[..., Any]) -> str:
-    """The name by which its module is imported, also when that runs as a script."""
+    """The name under which the function's module is imported, even when that module runs as a script."""
     module = sys.modules.get(name := function.__module__)
     if name not in ("__main__", "__mp_main__") or not (file := getattr(module, "__file__", None)):
         return name

@@ -170,7 +170,7 @@ def let_go(
 
 
 def with_new_versions(context: Context, chosen: Collection[str], listed: Collection[str]) -> set[str]:
-    """A number in a list stands for its run's line, apart from the runs that have a number of their own."""
+    """The chosen run ids, plus the other versions in their lines that the list does not number separately."""
     return {run.id for run in context.store.line(chosen, []) if run.id not in listed}.union(chosen)
 
 

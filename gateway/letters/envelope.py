@@ -162,7 +162,7 @@ def seal(
 
 
 def mark(mail: Mail, settings: Settings, about: str, message_id: str, thread: Sequence[str], *, is_reply: bool) -> None:
-    """Thread it, and say that it is ours and automatic."""
+    """Set the mail's date, id and thread headers, and those that mark it as the gateway's and automatic."""
     mail["Date"] = format_datetime(datetime.now(UTC))
     mail["Message-ID"] = message_id
     if thread:

@@ -59,7 +59,7 @@ def as_attachment(payload: Json) -> bytes:
 
 
 def hides_any(value: object) -> bool:
-    """Whether it has characters that its reader will not see."""
+    """Whether any string in a JSON value has characters that hide or reorder text."""
     if isinstance(value, dict):
         return hides_any([*value, *value.values()])
     if isinstance(value, list):

@@ -224,7 +224,7 @@ def _forwarded(headers: Headers, text: str, thread: list[str]) -> Forwarded:
 
 
 def _files(parts: Sequence[Message], files: dict[str, bytes]) -> dict[str, bytes]:
-    """Add each to `files`, under a plain name of its own."""
+    """Add each MIME part's content to `files` under a safe, unused name, and return `files`."""
     for part in parts:
         content = part.get_payload(decode=True)
         if not isinstance(content, bytes):

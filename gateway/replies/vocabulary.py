@@ -126,7 +126,7 @@ class Vocabulary:
         return matches[-1].kinds if matches and matches[-1].end == len(phrase) else frozenset()
 
     def without_warnings(self, names: Iterable[str]) -> set[str]:
-        """The words of a name that may pass for one. A sender called "Stop" must not hide that word."""
+        """The words of a sender's name, less any warning word: a sender called "Stop" must not hide a stop."""
         return {name for name in names if not self.kinds(name) & WARNINGS}
 
     def kinds_of(self, written: str) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Messages to the assistant and its answers, under runs/.state/asks/. Channels and the assistant meet only here.
+"""Messages to the assistant, and the answers that belong to no run, under runs/.state/asks/.
 
 waiting/   a queue of the messages that have yet to be understood
 known/ID   the conversation of a message, theirs or ours

@@ -39,7 +39,7 @@ def make_folder(folder: Path) -> Path:
 
 
 def read(path: Path | str) -> bytes:
-    """A file object would take twice the system calls, and at each one a busy service changes threads."""
+    """A file's bytes, by `os.read`: a file object takes twice the system calls, each of which may switch threads."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         return b"".join(iter(lambda: os.read(descriptor, _CHUNK), b""))

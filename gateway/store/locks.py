@@ -4,7 +4,8 @@ They are `flock`s on files and folders that exist anyway, so a run folder holds 
 
 Take them in this order. Any may be skipped.
 
-1. The assistant's (a conversation, a turn's audience, a worker, a task), and a scope's `preview`.
+1. The assistant's (a conversation, a turn's audience, a worker, a task), and a scope's `preview`. Inside a task's lock
+   comes either that of its turn's record, or those below.
 2. `inbox`, while channels are read and runs are held or claimed. Were claims outside it, one service could start a run
    on a yes that another had just stored, with the "wait, no" still in its batch.
 3. One kind of work: `propose`, `pause`, `witness`, digests, sending.

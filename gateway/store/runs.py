@@ -111,7 +111,7 @@ class Store(Queries):
         return Lock(self._lock_place(name))
 
     def lock_for(self, name: str, run_id: str, *, wait: bool) -> Lock | None:
-        """The same for one run, and for the few others whose id ends alike."""
+        """A lock on one kind of work for one run, shared by runs whose id ends alike. None if busy and not `wait`."""
         place = self._lock_place(f"{name}-{run_id[-1]}")
         return Lock(place) if wait else Lock.if_free(place)
 

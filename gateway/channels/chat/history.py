@@ -54,7 +54,7 @@ def mark_of(run: Run, person: Approver, channel: str) -> events.ChatMarked | Non
 
 
 def list_of(run: Run, key: str) -> events.Listed | None:
-    """The digest that the notice with this key is."""
+    """The run's `Listed` event for the digest whose notice has this key."""
     return next((listed for listed in run.of_type(events.Listed) if listings.key_of(listed.digest) == key), None)
 
 

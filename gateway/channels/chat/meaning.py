@@ -106,7 +106,7 @@ def in_mind(message: Message, threads: Sequence[Thread]) -> list[Thread]:
 
 
 def only_card(message: Message, reading: Reading, threads: Sequence[Thread]) -> Thread | None:
-    """The card that typed words which quote nothing can only be about: the one, or the one that asked for changes."""
+    """The card that unquoted text must mean: the writer's only card, or the only one that awaits their changes."""
     carded = in_mind(message, threads) if message.kind == "text" and message.cites is None else []
     owing = [thread for thread in carded if thread.owes_changes]
     if len(owing) == 1 and as_changes(message, reading, owing[0]).verdict is Verdict.CHANGES:
@@ -138,7 +138,7 @@ def card_right_above(message: Message, threads: Sequence[Thread], talked: dateti
 
 
 def list_in_mind(message: Message, threads: Sequence[Thread]) -> tuple[Thread, ChatSent] | None:
-    """The list that numbers which quote nothing can only be about: the one, if they got just one within the hour."""
+    """The digest that unquoted numbers must mean: the only digest that the writer was sent within the hour."""
     lately = {
         sent.key: (thread, sent)
         for thread in threads

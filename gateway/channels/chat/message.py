@@ -175,7 +175,7 @@ class ChatMessage(Inbound):
         log.error("The chat message is kept as %s.", self._spool.set_aside(self.raw))
 
     def may_be_about(self) -> list[str]:
-        """The runs that must wait for it, while it cannot be judged."""
+        """The ids of the runs that must not start while this message cannot be judged."""
         writer = self.writer(proven=False) if self.reading.objection is not Objection.NONE else None
         names = [*self._provider.spellings(self._message.person), *writer.emails] if writer else []
         return [row.run_id for row in self._context.store.asked_of(names, self._message.at)]
@@ -272,7 +272,7 @@ class ChatMessage(Inbound):
         return asker_of(thread.run) == thread.person.id and says_more(self.reading)
 
     def _approves(self, only: Thread, *, is_right_above: bool) -> bool:
-        """After an answer about what is held, "ok" or another "go on" may be meant for that, and not for the card."""
+        """Whether a yes that quotes nothing approves the only card. After a hold, it must say to go ahead."""
         loose = (one for one in only.run.of_type(events.Held) if one.person == only.person.id and not one.about)
         was_held = any(not (is_right_above and history.is_inherited(only.run, one)) for one in loose)
         return not only.owes_changes and (not was_held or says_go_ahead(self.reading))

@@ -81,7 +81,7 @@ class Spool:
         return path
 
     def note_talk(self, person: str, kind: str = "talk") -> None:
-        """Note that the person has just written to the assistant, or it to the person. Or else sent a "file"."""
+        """Note the time of the person's latest exchange with the assistant or, for `kind="file"`, of their file."""
         durable.make_folder(self._folder)
         durable.replace(self._talk(person, kind), stamp(datetime.now(UTC)).encode())
 

@@ -57,7 +57,7 @@ def filings(run: Run, mailbox: MailboxSettings) -> Iterator[Filing]:
 
 
 def _is_only_a_copy(run: Run, sent: events.NoticeSent) -> bool:
-    """Whether all its readers last answered in a chat, and have been told the same there."""
+    """Whether every reader of this mail last replied in a chat, and was sent the same notice there."""
     failed = {event.message_id for event in run.of_type(events.ChatFailed)}
     same = (one for one in run.of_type(events.ChatSent) if one.key == sent.key and one.kind not in _PREVIEWS)
     told = {(one.person, one.channel) for one in same if one.message_id and one.message_id not in failed}

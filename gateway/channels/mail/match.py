@@ -1,4 +1,4 @@
-"""Which run a mail is about, if any. Mail that is about none is not fetched, stored, flagged or answered."""
+"""Which mail to fetch, judging by its headers, and which runs a mail is about. Other mail is left alone."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -106,7 +106,7 @@ def cite(run: Run, headers: Headers, raw: bytes) -> Citation:
 
 
 def _seen(run: Run, headers: Headers) -> int:
-    """How far the mails that it answers showed the run's doubts. Every mail follows the request."""
+    """The seq of the latest event up to which the mails that a reply answers showed the run's doubts, or 0."""
     ids, codes = {id for _, id in headers.references}, set(SEEN_CODE.findall(headers.subject))
     return max(
         (

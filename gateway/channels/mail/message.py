@@ -166,7 +166,7 @@ class MailMessage(Inbound):
         return ToHeld(entry, choices, may_let_go=is_whole and is_usual)
 
     def _to_assistant_in(self, target: ToHeld) -> ToAssistant | None:
-        """The assistant spoke in this list too, so words that do not answer the list go on with that conversation."""
+        """A reply to a list of held runs, as a request to the assistant, if its answer was part of that list."""
         said, choices, writer = target.entry.value.assistants, target.choices, self.writer()
         is_user = (
             writer and said and writer.id == said.origin.person and writer in self._context.settings.assistant_users

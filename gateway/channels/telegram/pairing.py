@@ -24,7 +24,7 @@ def invitation(store: Store) -> Iterator[tuple[str, Callable[[], Json]]]:
 
 
 def takes(store: Store, message: Message, update: Json) -> bool:
-    """Whether it is a press of Start, which says nothing about any run."""
+    """Whether the message is `/start`. If it has an unused pairing code, note its sender under that code."""
     command, _, code = message.content.partition(" ")
     if message.kind != "text" or command != "/start":
         return False

@@ -47,7 +47,7 @@ def provider_of(address: str, imap: str = "") -> str | None:
 
 
 def is_personal(address: str) -> bool:
-    """Whether it is at a provider's own domain, which strangers share."""
+    """Whether the address is at a mail provider's own domain, such as gmail.com, which strangers share."""
     return any(address.rpartition("@")[2] in provider.domains for provider in PROVIDERS.values())
 
 

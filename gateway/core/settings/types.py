@@ -27,7 +27,7 @@ def host_and_port(text: str, problem: str, *, host: str = "", port: int = 0) -> 
 
 
 def keeps_secrets(url: str) -> bool:
-    """Whether a key or a token may be sent there: clear text only on loopback."""
+    """Whether a secret may be sent to this URL: HTTPS anywhere, or HTTP on loopback."""
     try:
         parts = urlsplit(url)
         if not parts.hostname or parts.port == 0:

@@ -1,1 +1,1 @@
-"""The ports that `serve` can open: the agents' API, and the chat card's webhook."""
+"""The agents' HTTP API."""

@@ -171,7 +171,7 @@ async def cancel(door: Admitted, run: str) -> Response:
 
 @router.post("/runs/{run}/renew", response_model=answers.Proposed, openapi_extra=_A_REASON)
 async def renew(door: Admitted, run: str) -> Response:
-    """Ask again for an expired, cancelled or failed run, as a new run."""
+    """Ask again, as a new run, for a run that failed or ended unstarted."""
     body = await bodies.receive(door.request, bodies.REASON_BYTES)
     return await door.answer(lambda agent: agent.renew(run, bodies.read_model(bodies.Reason, body).reason), mails=True)
 

@@ -26,7 +26,7 @@ _PLAIN_PROPERTY = re.compile(
 
 
 def clean(style: str, *, is_inline: bool) -> tuple[str, list[str]]:
-    """What may stay, and the names of the properties that may not."""
+    """An inline style with only the allowed declarations, and the names of the properties that were removed."""
     kept, removed = {}, []
     for name, value in dict(css.declarations(style)).items():
         value = value.replace('"', "'") if name == "font-family" else value.lower()
