@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from gateway.core.jsontext import dump
 from gateway.store import durable
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _Model = TypeVar("_Model", bound=BaseModel)
 _Value = TypeVar("_Value")
 _ENTRY = re.compile(r"\d{20}\.")
+_BODY_BYTES = "body_bytes"  # In an entry's first line, so that a cut shows. An entry that was migrated has none.
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,15 @@ class Entry(Generic[_Model]):
 
     def update(self, **changes: object) -> "Entry[_Model]":
         value = self.value.model_copy(update=changes)
-        durable.replace(self.path, _line(value) + self.body())
+        durable.replace(self.path, _content(value, self.body()))
         return Entry(self.path, value)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
+
+    def set_aside(self) -> None:
+        """Take the entry out of its queue as damaged. See `damaged_messages`."""
+        _set_aside(self.path)
 
 
 class Queue(Generic[_Model]):
@@ -89,7 +94,7 @@ class Queue(Generic[_Model]):
         """Add an entry after all that wait, even if the clock was set back."""
         durable.make_folder(self._folder.parent)
         number = max(time.time_ns(), self.last() + 1)
-        durable.replace(path := durable.make_folder(self._folder) / f"{number:020}.{key}", _line(value) + body)
+        durable.replace(path := durable.make_folder(self._folder) / f"{number:020}.{key}", _content(value, body))
         return Entry(path, value)
 
     def last(self) -> int:
@@ -123,12 +128,14 @@ class Queue(Generic[_Model]):
         for path in (self._folder / name for name in names):
             try:
                 with path.open("rb") as file:
-                    value = self._model.model_validate_json(file.readline())
+                    value = self._model.model_validate_json(line := file.readline())
+                    size = os.fstat(file.fileno()).st_size - len(line)
+                if json.loads(line).get(_BODY_BYTES, size) != size:
+                    raise ValueError("Its body was cut.")
             except FileNotFoundError:
                 continue  # Another process has seen to it.
-            except ValidationError:
-                log.error("%s is damaged, and was set aside.", path)
-                path.replace(path.with_name(f"damaged.{path.name}"))
+            except ValueError:
+                _set_aside(path)
             else:
                 yield Entry(path, value)
 
@@ -147,5 +154,10 @@ def _listed(folder: Path | str) -> list[str]:
     return []
 
 
-def _line(value: BaseModel) -> bytes:
-    return value.model_dump_json().encode() + b"\n"
+def _set_aside(path: Path) -> None:
+    log.error("%s is damaged, and was set aside.", path)
+    path.replace(path.with_name(f"damaged.{path.name}"))
+
+
+def _content(value: BaseModel, body: bytes) -> bytes:
+    return dump(json.loads(value.model_dump_json()) | {_BODY_BYTES: len(body)}) + b"\n" + body

@@ -102,13 +102,22 @@ def test_thumb_that_is_taken_off_within_five_seconds_starts_nothing(site, phone,
     assert (site.effects(), site.state(slip), waited > 5) == ([meant], "pending", True)
 
 
+DAMAGE = {
+    "in its first line": lambda whole: b"x" + whole[1:],
+    "in its body": lambda whole: whole[:-2] + b"x\n",
+    "cut in its body": lambda whole: whole[:-20],
+    "cut after its first line": lambda whole: whole.partition(b"\n")[0] + b"\n",
+}
+
+
 @on_a_bridge
-def test_run_does_not_start_past_a_damaged_chat_message_and_the_file_is_named(site, gabriel):
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_run_does_not_start_past_a_damaged_chat_message_and_the_file_is_named(site, gabriel, damage):
     run = site.propose()
     site.reply(run)
     gabriel.say("stop", quoting=gabriel.cards[0])
     (path,) = (site.runs / ".state/bridge").glob("0*")
-    path.write_bytes(b"x" + path.read_bytes()[1:])
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
     with pytest.raises(Unavailable, match=f"damaged.{path.name}"):
         site.poll()
     assert site.effects() == []

@@ -12,7 +12,7 @@ from gateway.audit.verify import verify_run
 from gateway.channels.mail import parked
 from gateway.core import events, limits
 from gateway.core.approval import NotYet
-from gateway.core.errors import ConfigError, Damaged
+from gateway.core.errors import ConfigError, Damaged, Unavailable
 from gateway.flow import execute
 from gateway.flow.inbox import open_inbox
 from gateway.mail.ports import RECORD_FOLDER, Incoming
@@ -182,6 +182,22 @@ def test_damaged_run_stops_no_other_and_hears_its_replies_once_restored(site):
     log.write_bytes(backup)
     site.poll()
     assert (site.state(damaged), site.effects()) == ("cancelled", [sound])
+
+
+def test_parked_stop_that_has_lost_its_words_does_not_let_the_run_start(site):
+    run = site.propose()
+    log = site.runs / run / "events.jsonl"
+    backup = log.read_bytes()
+    log.write_bytes(backup.replace(b"Deploy", b"Delete"))
+    site.reply(run)
+    site.reply(run, "stop")
+    site.poll()
+    _, stop = sorted((site.runs / ".state/parked").iterdir())
+    stop.write_bytes(stop.read_bytes().partition(b"\n")[0] + b"\n")
+    log.write_bytes(backup)
+    with pytest.raises(Unavailable, match=f"damaged.{stop.name}"):
+        site.poll()
+    assert site.effects() == []
 
 
 def move_away(site, run):

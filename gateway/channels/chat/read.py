@@ -62,7 +62,7 @@ class ChatReader:
                 try:
                     waiting += [(event, batch) for event in spool.events(batch)]
                 except (ValueError, TypeError):
-                    log.error("A stored chat batch is unreadable; see %s.", spool.set_aside(batch.body()))
+                    batch.set_aside()
             all_logged = spool.sends_are_logged()
             if not self._provider.keeps_order:  # Within one second, the order of arrival is all that there is.
                 waiting.sort(key=lambda pair: pair[0].at)

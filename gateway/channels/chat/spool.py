@@ -86,7 +86,13 @@ class Spool:
         durable.replace(self._talk(person, kind), stamp(datetime.now(UTC)).encode())
 
     def last_talk(self, person: str, kind: str = "talk") -> datetime:
-        return datetime.fromisoformat(path.read_text()) if (path := self._talk(person, kind)).exists() else LONG_AGO
+        """The time that `note_talk` noted. If its file is damaged, the time at which that was last written."""
+        try:
+            return datetime.fromisoformat((path := self._talk(person, kind)).read_text())
+        except FileNotFoundError:
+            return LONG_AGO
+        except ValueError:
+            return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
     def _talk(self, person: str, kind: str) -> Path:
         return self._folder / f"{kind}-{sha256(person.encode())[:16]}"
