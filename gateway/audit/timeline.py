@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from gateway.audit import story
 from gateway.audit.conceal import conceal
 from gateway.core import agenda, states
-from gateway.core.approval import held_until
+from gateway.core.approval import held_until, hold_notice
 from gateway.core.errors import Damaged
 from gateway.core.events import Event
 from gateway.core.jsontext import Json, sha256
 from gateway.core.result import status
-from gateway.core.run import Run
+from gateway.core.run import MAIL, Run
 from gateway.core.states import State
 from gateway.core.times import stamp
 from gateway.store.folder import PLAN, RunFolder
@@ -109,6 +109,8 @@ def next_step(run: Run, now: datetime) -> str | None:
         case State.PENDING:
             return _waiting(run)
         case State.APPROVED if held_until(run) == run.terms.expires_at:
+            if (notice := run.notices.get(hold_notice(run) or "")) and MAIL not in notice.unsent:
+                return "The notice of its hold reached nobody, so it will not start. `gateway cancel` and `renew` it."
             return f"Its hold begins once the notice of it has left. {_SERVICE} will mail that."
         case State.APPROVED if now < held_until(run) == run.terms.not_before:
             return f'It is scheduled for {stamp(held_until(run))}. Until then, a reply of "stop" cancels it.'

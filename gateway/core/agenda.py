@@ -4,7 +4,7 @@ Nothing is queued in memory. After any kill the same log gives the same agenda, 
 has a key, nobody is told the same thing twice.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -317,7 +317,3 @@ def tell_at(run: Run) -> datetime | None:
     if unsent or unsaved_keys(run) or unfiled(run) or any(listings.owed(run)):
         return LONG_AGO
     return min((due.at for due in notices(run)), default=None)
-
-
-def addresses(people: Iterable[Approver]) -> list[str]:
-    return [person.emails[0] for person in people]

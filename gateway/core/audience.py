@@ -3,11 +3,12 @@
 from enum import Enum
 
 from gateway.core.asks import asker_of
+from gateway.core.notice_kinds import kind_of
 from gateway.core.plan import Approver
 from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.settings import Settings
-from gateway.core.states import UNCLAIMED
+from gateway.core.states import CLAIMED, UNCLAIMED
 
 APART = "shared/"  # How the path of a message begins that is kept once, outside the runs that name it.
 
@@ -32,6 +33,28 @@ def may_be_told(settings: Settings, run: Run, person: Approver) -> bool:
     """Whether someone whom the plan lists is still in the config for its scope, or for any if that scope is gone."""
     scope = settings.scopes.get(run.terms.decision_scope)
     return any(map(person.is_same, settings.everyone_in(scope) if scope else settings.everyone_asked))
+
+
+def may_read(settings: Settings, run: Run, kind: str, person: Approver) -> bool:
+    """Whether a person may get a kind of notice about a run. Ask when it is written, and again when it leaves.
+
+    Someone who wrote and has since left the config hears how that stands, but no result and nobody's words.
+    """
+    if may_be_told(settings, run, person):
+        return True
+    if kind_of(kind).shows_doubts or kind_of(kind).discloses:
+        return False
+    if kind == "receipt":
+        return run.ending is not None and run.ending.by == person.id
+    if kind_of(kind).of_digest:
+        return run.state not in CLAIMED
+    return any(reply.is_genuine and reply.person == person.id for reply in run.replies)
+
+
+def address_today(settings: Settings, person: Approver, address: str) -> str:
+    """Where to mail someone: at `address`, unless the config now gives them others in its place."""
+    today = settings.person_at(address) or next(filter(person.is_same, settings.everyone), person)
+    return next((one for one in (address, *person.emails) if one in today.emails), today.emails[0])
 
 
 def may_quote(run: Run, other: Run) -> bool:

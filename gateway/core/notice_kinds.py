@@ -21,6 +21,7 @@ class NoticeKind:
     title: str  # What `gateway show` calls the notice.
     asks: bool = False  # It asks for an answer, so it is pointless once the run is claimed or over.
     shows_doubts: bool = False  # A yes to the notice overrules the doubts that it showed.
+    discloses: bool = False  # It shows a plan or a result, so it is not for someone who has left the config.
     in_chat: InChat | None = None
     waits_for_digest: bool = False  # It waits for the answer to a reply to a digest, which may say the same.
     of_digest: bool = False  # It may be about several runs.
@@ -46,7 +47,7 @@ KINDS = {
         "note that the agent has not started it", asks=True, in_chat=InChat.FOLLOW_UP, event="unclaimed"
     ),
     "receipt": NoticeKind("receipt", in_chat=InChat.FOLLOW_UP, waits_for_digest=True, event="ending"),
-    "late_result": NoticeKind("news of the late result", in_chat=InChat.FOLLOW_UP),
+    "late_result": NoticeKind("news of the late result", discloses=True, in_chat=InChat.FOLLOW_UP),
     "bounce": NoticeKind("news of the bounce", event="bounce"),
     # Answers to a reply. Anyone can forge a mail, so a forged mail earns only one.
     "help": NoticeKind("help on how to answer", asks=True, in_chat=InChat.FOLLOW_UP, most=5),
@@ -59,12 +60,12 @@ KINDS = {
     "not_granted": NoticeKind("note on why the gateway could not do as asked", in_chat=InChat.FOLLOW_UP, most=5),
     "unauthenticated": NoticeKind("warning about an unauthenticated reply", most=1),
     # A digest, and the answers to a reply to it.
-    "digest": NoticeKind("digest", of_digest=True),
+    "digest": NoticeKind("digest", discloses=True, of_digest=True),
     "digest_receipt": NoticeKind("receipt for the reply to a digest", of_digest=True, most=2 * MOST_DIGEST_ITEMS),
     "digest_help": NoticeKind("help on how to answer a digest", of_digest=True, most=5),
     "digest_warning": NoticeKind("warning about a reply to a digest", of_digest=True, most=1),
     # By chat alone. A "card" follows a card that failed, and a "mark" says nothing.
-    "card": NoticeKind("card (as a template)", in_chat=InChat.FIRST_CARD, most=3),
+    "card": NoticeKind("card (as a template)", discloses=True, in_chat=InChat.FIRST_CARD, most=3),
     "prompt": NoticeKind("question what should change", most=3),
     "which": NoticeKind("question which card was meant", most=3),
     "mark": NoticeKind("update of the cards", in_chat=InChat.EDIT, most=3),

@@ -34,6 +34,7 @@ class Notice:
     message_ids: list[str]  # Ours, then any that a provider gave it.
     unsent: list[str]  # Channels that still owe it.
     shows: int  # The event up to which it shows the run's doubts.
+    about: list[str]  # The runs that it tells of, if it is a notice of several.
     deferred: set[str] = field(default_factory=set)  # Channels that have failed at it so far.
     maybe_sent: int = 0  # How often a server went silent after it got the mail.
     sent_at: dict[str, datetime] = field(default_factory=dict)  # When each channel last got it to someone.
@@ -98,8 +99,9 @@ class Run:
             case events.NoticeWritten():
                 ids = [event.message_id] if event.message_id else []
                 shows = event.shows or (event.seq if event.kind == "doubt" else 0)  # Format 2 did not note it.
+                to, via, about = list(event.to), list(event.via), list(event.heads)
                 self.notices[event.key] = Notice(
-                    event.key, event.kind, event.seq, event.at, list(event.to), event.file, ids, list(event.via), shows
+                    event.key, event.kind, event.seq, event.at, to, event.file, ids, via, shows, about
                 )
             case events.NoticeDeferred():
                 self.notices[event.key].deferred.add(event.via)

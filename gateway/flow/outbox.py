@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
 from gateway.core.asks import Answer, Origin
-from gateway.core.audience import Audience, may_be_told
+from gateway.core.audience import Audience, address_today, may_read
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.masking import mask
 from gateway.core.notice_kinds import kind_of
@@ -46,10 +46,10 @@ def tell(
         return None
     with lock:
         if via != MAIL and agenda.unsaved_keys(run := folder.read()):  # The mail's receipt is to cover the keys.
-            return _send_unsent(folder, run, outlet, queues)
-        trouble = _send_unsent(folder, _write_due(context, folder), outlet, queues)
+            return _send_unsent(context, folder, run, outlet, queues)
+        trouble = _send_unsent(context, folder, _write_due(context, folder), outlet, queues)
         if (run := folder.read()).ending and agenda.notices(run):  # Sending can end a run, and that is news too.
-            trouble = _send_unsent(folder, _write_due(context, folder), outlet, queues) or trouble
+            trouble = _send_unsent(context, folder, _write_due(context, folder), outlet, queues) or trouble
     return trouble
 
 
@@ -96,10 +96,15 @@ def send_answers(
 
 
 def reachable(context: Context, origin: Origin) -> Origin:
-    """Where to answer today: by mail, if the chat has left the config and the person has not."""
-    if any(channel.name == origin.channel for channel in context.channels):
+    """Where to answer today: at the person's mail address, if the config has lost the chat or address, and not them."""
+    settings = context.settings
+    if not (person := next((one for one in settings.everyone if one.id == origin.person), None)):
         return origin
-    return next((origin.by_mail(one.emails[0]) for one in context.settings.everyone if one.id == origin.person), origin)
+    if origin.channel == MAIL:
+        to = address_today(settings, person, origin.place["to"])
+        return origin.model_copy(update={"place": origin.place | {"to": to}})
+    is_there = any(channel.name == origin.channel for channel in context.channels)
+    return origin if is_there else origin.by_mail(person.emails[0])
 
 
 def _is_still_true(context: Context, answer: Answer) -> bool:
@@ -121,7 +126,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
         if due.kind == "request":
             link_to_parent(context, run)
             run = holds.inherit(context, run)
-        due = replace(due, to=tuple(one for one in due.to if _may_read(context, run, due, one)))
+        due = replace(due, to=tuple(one for one in due.to if may_read(context.settings, run, due.kind, one)))
         carriers, head = [channel for channel in channels if channel.carries(run, due)], run.events[-1].hash
         shows = run.events[-1].seq if kind_of(due.kind).shows_doubts and run.doubts else 0
         try:
@@ -150,17 +155,25 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
     return run
 
 
-def _may_read(context: Context, run: Run, due: agenda.Due, person: Approver) -> bool:
-    """Someone who wrote and has since left the config hears how that stands, but no result and nobody's words."""
-    if may_be_told(context.settings, run, person):
-        return True
-    if due.kind == "receipt":
-        return run.ending is not None and run.ending.by == person.id
-    has_written = any(reply.is_genuine and reply.person == person.id for reply in run.replies)
-    return has_written and due.kind != "late_result" and not kind_of(due.kind).shows_doubts
+def may_be_sent(context: Context, run: Run, notice: Notice, person: Approver) -> bool:
+    """Whether a stored notice may go to a person now. They may have left the config while it waited."""
+    about = context.store.readable(notice.about) if kind_of(notice.kind).of_digest else [run]
+    return all(may_read(context.settings, one, notice.kind, person) for one in about)
 
 
-def _send_unsent(folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:
+def _readdressed(context: Context, run: Run, notice: Notice) -> Notice:
+    """A notice whose mail goes only to those who may still read it, each at an address that the config has today."""
+    settings, to = context.settings, []
+    for address in notice.to:
+        person = run.terms.policy.person(address) or settings.person_at(address)
+        if notice.kind == "receipt" and address in settings.audit_bcc:
+            to.append(address)
+        elif person and may_be_sent(context, run, notice, person):
+            to.append(address_today(settings, person, address))
+    return replace(notice, to=list(dict.fromkeys(to)))
+
+
+def _send_unsent(context: Context, folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:
     via, trouble = queues.via, None
     for notice in [notice for notice in run.notices.values() if via in notice.unsent]:
         old = not kind_of(notice.kind).asks and datetime.now(UTC) - notice.at > _GIVE_UP_AFTER
@@ -169,9 +182,13 @@ def _send_unsent(folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) ->
             continue  # The mail goes first.
         if stale:
             run = _note_dropped(folder, notice, via, "It was no longer needed.", is_failure=False)
-        else:
+        elif via != MAIL or (notice := _readdressed(context, run, notice)).to:
             run, held_back = _take_turn(folder, run, notice, outlet, queues)
             trouble = trouble or held_back
+        elif notice.kind == "request" and run.state is State.FROZEN:  # It waits, since the edit may be a slip.
+            trouble = "Nobody whom the request is for is in the config any more."
+        else:
+            run = _note_dropped(folder, notice, via, "Those who lack it have left the config.", is_failure=False)
     return trouble
 
 

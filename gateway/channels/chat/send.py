@@ -19,6 +19,7 @@ from gateway.core.jsontext import Json
 from gateway.core.notice_kinds import InChat, kind_of, kinds_where
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
+from gateway.flow.outbox import may_be_sent
 from gateway.flow.ports import Context, Outlet, PutOff
 from gateway.letters.background import doubts_of, gather
 from gateway.letters.wording import Wording
@@ -130,6 +131,9 @@ class ChatOutlet(Outlet):
         return [event.person for event in history.all_sent(run, self._name) if event.key == notice.key]
 
     def _audience(self, run: Run, notice: Notice) -> list[Approver]:
+        return [one for one in self._meant(run, notice) if may_be_sent(self._context, run, notice, one)]
+
+    def _meant(self, run: Run, notice: Notice) -> list[Approver]:
         if notice.kind in ("card", "prompt") and run.state not in states.UNCLAIMED:
             return []
         if kind_of(notice.kind).in_chat is InChat.EDIT:

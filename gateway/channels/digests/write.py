@@ -9,14 +9,14 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.channels.digests import letter as letters
 from gateway.core import agenda, events, listings, tokens
-from gateway.core.audience import Audience, may_be_told
+from gateway.core.audience import Audience, may_be_told, may_read
 from gateway.core.errors import Damaged, GatewayError, NotFound
 from gateway.core.headers import Headers, quoting
 from gateway.core.jsontext import Json
 from gateway.core.listings import Owed
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
-from gateway.core.states import CLAIMED, State
+from gateway.core.states import State
 from gateway.flow.ports import Composed, Context
 from gateway.flow.review import review
 from gateway.letters.envelope import header_text
@@ -140,9 +140,7 @@ def _compose(context: Context, owed: Owed, runs: list[Run]) -> tuple[Composed, d
         return None
     asked = {person.id: person for person in own.terms.policy.everyone}
     to = (reader := asked[owed.reply.person or owed.listed.person]).emails[0]
-    about = [
-        (run, reply) for run, reply in about if run.state not in CLAIMED or may_be_told(context.settings, run, reader)
-    ]
+    about = [(run, reply) for run, reply in about if may_read(context.settings, run, owed.kind, reader)]
     sent = listings.mails_of(own, owed.listed)[0]
     subject = header_text(Headers(store.folder(own.id).content(sent.file or "") or b"").subject)
     ids = max((notice.message_ids for run in runs if (notice := run.notices.get(sent.key))), key=len)

@@ -18,10 +18,12 @@ from gateway.channels.providers import removed_providers
 from gateway.core import agenda
 from gateway.core.agenda import Due
 from gateway.core.asks import Origin
+from gateway.core.audience import address_today
 from gateway.core.errors import GatewayError
 from gateway.core.events import Judged
 from gateway.core.headers import quoting
 from gateway.core.notice_kinds import kind_of
+from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Run
 from gateway.flow.ports import Channel, Chore, Composed, Context, Inbox, Outlet
 from gateway.letters.background import doubts_of, gather
@@ -51,7 +53,9 @@ class MailChannel(Channel):
         return bool(self._readers(run, due) or self._archive(due))
 
     def compose(self, folder: RunFolder, run: Run, due: Due) -> Composed:
-        to, archive = self._readers(run, due), self._archive(due)
+        settings, readers, archive = self._context.settings, self._readers(run, due), self._archive(due)
+        to = [person.emails[0] for person in readers]  # The log names people as the plan does.
+        shown = [address_today(settings, person, person.emails[0]) for person in readers]  # For Reply All.
         store, witnessed = self._context.store, b""
         known = gather(store, run) if kind_of(due.kind).shows_doubts else letters.Background()
         if due.kind == "receipt":
@@ -59,7 +63,7 @@ class MailChannel(Channel):
                 step for step in store.steps_of(run.id) if run.ending and step.head == run.ending.hash
             )
             known = letters.Background(last_entry=store.last_entry(), doubts=doubts_of(store, run))
-        letter = letters.write(self._context.settings, folder, run, due, to or archive, known, archive)
+        letter = letters.write(settings, folder, run, due, shown or archive, known, archive)
         raw = witnessed + quoting(known.quoted) + letter.raw
         return Composed(raw, letter.message_id, [*to, *(address for address in archive if address not in to)])
 
@@ -117,11 +121,11 @@ class MailChannel(Channel):
             held |= reader.held
         return held
 
-    def _readers(self, run: Run, due: Due) -> list[str]:
+    def _readers(self, run: Run, due: Due) -> list[Approver]:
         if any(channel.answers_alone(run, due) for channel in self._context.channels):
             return []
         people = (person for person in due.to if not agenda.is_old_news(run, due, person.id))
-        return agenda.addresses(one for one in people if not (due.kind == "receipt" and only_repeats(run, one.id)))
+        return [one for one in people if not (due.kind == "receipt" and only_repeats(run, one.id))]
 
     def _archive(self, due: Due) -> list[str]:
         return list(self._context.settings.audit_bcc) if due.kind == "receipt" else []
