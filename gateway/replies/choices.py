@@ -17,6 +17,7 @@ from gateway.core.headers import Headers
 from gateway.core.verdict import Reading, Verdict
 from gateway.replies.mail import sender
 from gateway.replies.meaning import read_words
+from gateway.replies.orders import within_list
 from gateway.replies.reader import read_reply, read_text
 from gateway.replies.text import PAUSE, Words, words
 from gateway.replies.vocabulary import Kind, Vocabulary
@@ -69,7 +70,7 @@ def read_choices(text: str, count: int, vocabulary: Vocabulary, names: Collectio
     )
     if approve & reject or max(approve | reject) > count:
         return Choices(otherwise=whole.unclear("mixed" if approve & reject else "no_such_item"))
-    return Choices(approve, reject, whole.unclear(NOT_NAMED))
+    return Choices(approve, reject, within_list(whole, vocabulary).unclear(NOT_NAMED))
 
 
 def read_mailed_choices(

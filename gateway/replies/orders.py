@@ -19,7 +19,7 @@ from gateway.replies.contact_lines import Shape, shape_of
 from gateway.replies.mail import sender
 from gateway.replies.phrases import Match, Pattern, PhraseIndex, parse
 from gateway.replies.subject import REFERENCE
-from gateway.replies.text import PAUSE, Words, words
+from gateway.replies.text import PAUSE, Words, fold, words
 from gateway.replies.vocabulary import OBJECTIONS, PLEASANTRY, Kind, Vocabulary
 
 _MOST_CHARS = 2000
@@ -31,6 +31,9 @@ _OF_THE_WORDS = frozenset(
     {"unknown_words", "negation", "question", "deferral", "changes_button", "edit_request", "correction", "condition"}
     | {"no", "mixed", "sounds_automatic", "yes", "yes_known_signature"}
 )
+_STOPS = frozenset({Kind.NO, Kind.DEFERRAL, Kind.HALT, "stop", "bare_stop", "everything"})
+_ASIDES = PLEASANTRY | {Kind.YES, "urgency"}
+_BESIDE_A_STOP = _ASIDES | {Kind.PRONOUN, "beside_stop", "every"}
 _ARROW = re.compile(r"[-–—=]{1,2}>|[→⇒➡]\ufe0f?")
 _QUOTED = re.compile(r"""["“«'‘](.+)["”»'’]""")
 # After the new words of an edit, "gracias" may be one of them.
@@ -57,6 +60,19 @@ def asks_for_list(text: str, vocabulary: Vocabulary) -> bool:
 def says_go_ahead(reading: Reading) -> bool:
     """Whether a yes tells the gateway to act. "Ok", "looks good" and 👍 may only say that a message was seen."""
     return reading.verdict is Verdict.APPROVE and _says("go_ahead", _said(reading.words[:_MOST_CHARS]))
+
+
+def names_the_act(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether a choice from a list has a verb such as "approve" or "send", which "all" and "yes to all" have not."""
+    said = _said(text[:_MOST_CHARS])
+    verbs = (match for match in vocabulary.scan(said) if Kind.APPROVE in match.kinds)
+    return any(Kind.YES not in kinds | vocabulary.kinds(said[start]) for start, _, kinds in verbs)
+
+
+def within_list(reading: _Reading, vocabulary: Vocabulary) -> _Reading:
+    """The reading of a choice from a list. There "reject all" means the listed runs, and "stop all" still means any."""
+    is_wider = _says("everything", _plainly(_said(reading.words[:_MOST_CHARS]), vocabulary))
+    return reading if is_wider else replace(reading, stop=reading.stop & ~Stop.EVERYTHING)
 
 
 def says_more(reading: Reading) -> bool:
@@ -87,7 +103,7 @@ def names_any(text: str, titles: Iterable[str], vocabulary: Vocabulary) -> bool:
     """Whether the text shares a telling word with a title, such as a summary or an address."""
     shared = set(_said(text[:_MOST_CHARS])) & {word for title in titles for word in _said(title.replace(".", " "))}
     common = {Kind.LINK_WORDS, Kind.DATE_WORDS, Kind.TIME, Kind.PRONOUN, Kind.PREPOSITION_WORDS} | PLEASANTRY
-    telling = (word for word in shared if len(word) >= _SHORTEST_NAME and not _at((word,), 0))
+    telling = (word for word in shared if len(word) >= _SHORTEST_NAME and not _at(_plainly((word,), vocabulary), 0))
     return any(vocabulary.kinds(word).isdisjoint(common | {Kind.NO, Kind.NEGATION}) for word in telling)
 
 
@@ -98,19 +114,38 @@ def _above_visiting_card(text: str, vocabulary: Vocabulary) -> str:
     return text[: text.rindex(card[-1][0])] if any(shape is not Shape.LOOSE for _, shape in card) else text
 
 
-def _stop_in(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
+def _stop_in(parts: list[Words], vocabulary: Vocabulary) -> Stop:
     """How a stop is said in these parts, a subject and a text, each of which has an opening of its own."""
+    # Both spellings count, since a vocabulary may have a phrase with a word that `_plainly` respells.
+    plain = [_plainly(said, vocabulary) for said in parts]
+    return _stop_as_spelt(plain, vocabulary) | (_stop_as_spelt(parts, vocabulary) if plain != parts else Stop.ABSENT)
+
+
+def _stop_as_spelt(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
     stop, clauses = Stop.ABSENT, [clause for said in parts for clause in _clauses(said, vocabulary)]
     for said in parts:
         if any(_opens_with_stop(clause, vocabulary) for clause in list(_clauses(said, vocabulary))[:1]):
             stop |= Stop.OPENS
         if _says("everything", said):
             stop |= Stop.EVERYTHING
-    if stop or any(_opens_with_stop(clause, vocabulary) or _has_stop(clause, vocabulary) for clause in clauses):
-        stop |= Stop.SAID
-    bare = [clause for clause in clauses if _is_only_stop(clause, vocabulary)]
-    is_alone = len(bare) == len(clauses) or any(_says("everything", clause) for clause in bare)
-    return stop | Stop.ALONE if stop and is_alone else stop
+    if not (stop or any(_opens_with_stop(clause, vocabulary) or _has_stop(clause, vocabulary) for clause in clauses)):
+        return stop
+    bare = [clause for clause in clauses if _spelling(clause, vocabulary) is not None]
+    if any(_widens(clause, vocabulary) for clause in bare):
+        stop |= Stop.EVERYTHING
+    if len(bare) == len(clauses) or any(_says("everything", clause) for clause in bare):
+        stop |= Stop.ALONE
+    return stop | Stop.SAID
+
+
+def _plainly(said: Words, vocabulary: Vocabulary) -> Words:
+    """The words as the table of stops spells them: "páralo" as "parar", "xfa" as "porfa", and "noo" as "no"."""
+
+    def spelt(word: str) -> str | None:
+        forms = (name for name, form in _forms().items() if form.fullmatch(word))
+        return next(forms, None) or (word if _at((word,), 0) or vocabulary.kinds(word) & _STOPS else None)
+
+    return tuple(spelt(word) or (word[-2:] == word[-1] * 2 and spelt(word[:-1])) or word for word in said)
 
 
 def _says(order: str, said: Words) -> bool:
@@ -118,10 +153,20 @@ def _says(order: str, said: Words) -> bool:
 
 
 def _clauses(said: Words, vocabulary: Vocabulary) -> Iterator[Words]:
-    """The clauses, each without its opening pleasantries unless those are all that it has."""
+    """The clauses, each without the pleasantries and the "ok" that open it. One that has no more is left out."""
     for is_pause, clause in groupby(said, (PAUSE, "?", "¿").__contains__):
-        if not is_pause and (rest := _opening(tuple(clause), vocabulary)):
+        rest = () if is_pause else tuple(clause)
+        while rest and (ends := [match for match in _phrases(rest, 0, vocabulary) if match.kinds & (_ASIDES | _STOPS)]):
+            longest = max(ends, key=lambda match: (match.end, bool(match.kinds & _STOPS)))
+            if longest.kinds & (_STOPS | {Kind.YES_OR_IF}):  # "Absolutely not" and "si cancela, avisá" stay whole.
+                break
+            rest = rest[longest.end :]
+        if rest:
             yield rest
+
+
+def _phrases(said: Words, start: int, vocabulary: Vocabulary) -> list[Match]:
+    return [*vocabulary.at(said, start), *_at(said, start)]
 
 
 def _opening(said: Words, vocabulary: Vocabulary) -> Words:
@@ -138,7 +183,7 @@ def _opens_with_stop(clause: Words, vocabulary: Vocabulary) -> bool:
     """Whether the clause opens with a stop, as "stop the deploy" and "one moment" do, and "no sugar" does not."""
     orders = {kind for match in _at(clause, 0) for kind in match.kinds}
     refuses = any(Kind.NO in match.kinds and clause[: match.end] != ("no",) for match in vocabulary.at(clause))
-    is_stop = refuses or bool(orders & {"stop", "everything"}) or _is_only_stop(clause, vocabulary)
+    is_stop = refuses or bool(orders & {"stop", "everything"}) or bool(_spelling(clause, vocabulary))
     return is_stop and "not_a_stop" not in orders
 
 
@@ -148,15 +193,20 @@ def _has_stop(clause: Words, vocabulary: Vocabulary) -> bool:
     return (refuses or "stop" in orders) and "not_a_stop" not in orders
 
 
-def _is_only_stop(clause: Words, vocabulary: Vocabulary) -> bool:
-    stops = {Kind.NO, Kind.DEFERRAL, Kind.HALT}
+def _spelling(clause: Words, vocabulary: Vocabulary) -> bool | None:
+    """Whether there is a stop in a clause that has only stops and what may stand beside one. None for any other."""
     reached = {0: False}  # How far known phrases spell the clause, and whether a stop is among them.
     for start in (start for start in range(len(clause)) if start in reached):
-        for _, end, kinds in (*vocabulary.at(clause, start), *_at(clause, start)):
-            is_stop = bool(kinds & {*stops, "stop", "everything"})
-            if is_stop or kinds & {*PLEASANTRY, Kind.PRONOUN, "urgency"}:
-                reached[end] = reached.get(end, False) or reached[start] or is_stop
-    return reached.get(len(clause), False)
+        for _, end, kinds in _phrases(clause, start, vocabulary):
+            if kinds & (_STOPS | _BESIDE_A_STOP):
+                reached[end] = reached.get(end, False) or reached[start] or bool(kinds & _STOPS)
+    return reached.get(len(clause))
+
+
+def _widens(clause: Words, vocabulary: Vocabulary) -> bool:
+    """Whether the clause has a word such as "all" or "both" that is no part of a courtesy, as in "thanks all"."""
+    polite = {n for start, end, kinds in vocabulary.scan(clause) if kinds & _ASIDES for n in range(start, end)}
+    return any("every" in match.kinds for n in range(len(clause)) if n not in polite for match in _at(clause, n))
 
 
 def _with_command(reading: _Reading, vocabulary: Vocabulary) -> _Reading:
@@ -218,8 +268,17 @@ def _table() -> dict[str, Any]:
 
 
 @cache
+def _forms() -> dict[str, re.Pattern[str]]:
+    forms = dict(_table()["forms"])
+    clitics = forms.pop("clitics")
+    return {fold(name): re.compile(form.replace("{clitics}", clitics)) for name, form in forms.items()}
+
+
+@cache
 def _index() -> PhraseIndex:
-    table = {kind: value for kind, value in _table().items() if kind != "respelt"}
-    terms: dict[str, Pattern] = {name: parse(source, {}) for name, source in table.pop("terms").items()}
+    table = {kind: value for kind, value in _table().items() if kind not in ("respelt", "forms")}
+    terms: dict[str, Pattern] = {}
+    for name, source in table.pop("terms").items():
+        terms[name] = parse(source, terms)
     sources = {kind: [value] if isinstance(value, str) else value for kind, value in table.items()}
     return PhraseIndex([(parse("|".join(patterns), terms), kind) for kind, patterns in sources.items()])

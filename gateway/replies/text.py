@@ -27,7 +27,7 @@ _TOKEN = re.compile(
       | (?P<symbol> . )""",
     re.VERBOSE,
 )
-_NOT_KEY = re.compile(r"[^\w?%$€£¥.,\u2600-\u27bf\U0001f000-\U0001faff]+|_+|(?<!\d)[.,]|[.,](?!\d)")
+_NOT_KEY = re.compile(r"[^\w?%$€£¥.,⌛⏳⏸⏹\u2600-\u27bf\U0001f000-\U0001faff]+|_+|(?<!\d)[.,]|[.,](?!\d)")
 
 
 def visible(text: str) -> str:
