@@ -25,7 +25,7 @@ from gateway.core.states import UNCLAIMED, State
 from gateway.core.verdict import Command, Objection, Reading, Stop, Verdict
 from gateway.flow import holds
 from gateway.flow.ports import Inbox
-from gateway.replies.orders import names_any, says_go_ahead, says_more
+from gateway.replies.orders import names_any, names_the_act, says_go_ahead, says_more
 from gateway.store.asks import Asks
 from gateway.store.loose import LooseMessages
 
@@ -173,6 +173,8 @@ class _Router:
             {stop.listed[n - 1] for n in ns if n <= len(stop.listed)} for ns in (choices.approve, choices.reject)
         )
         holds.call_off(context, word, holds.with_new_versions(context, rejected, stop.listed))
+        if not names_the_act(reading.words, vocabulary_of(context.settings)):
+            approved = set()  # After "cancel", a bare "all" or "1 yes" may say which ones to cancel.
         goes_on = reading.command is Command.GO_ON or says_go_ahead(reading)
         if target.may_let_go and (approved or goes_on):
             only = None if goes_on or approved == set(stop.listed) else approved

@@ -105,6 +105,43 @@ def test_stop_everything_in_one_thread_holds_the_others_and_gets_one_answer(site
     assert [mail["Subject"][:26] for mail in site.bench.messages(GABRIEL)[had:]] == ["[HELD] 2 requests are held"]
 
 
+def test_stop_of_everything_in_ordinary_words_does_not_let_the_other_run_go_on(site):
+    first, second = scheduled(site), scheduled(site, "the notes")
+    say(site, first, "páralo todo")
+    assert states(site, first, second) == ["pending", "pending"]
+
+
+def test_colloquial_stop_does_not_let_a_run_start_on_a_colleagues_yes(site):
+    site.scope(approvers=[GABRIEL, ANA])
+    run = scheduled(site, user=ANA)
+    write(site, "espérate")
+    assert states(site, run) == ["pending"]
+
+
+def test_writer_of_a_remark_is_not_left_believing_that_a_colleagues_run_will_not_start(site):
+    site.scope(approvers=[GABRIEL, ANA])
+    run = scheduled(site, user=ANA)
+    write(site, "Hmm, about those prices")
+    assert states(site, run) == ["approved"]
+    told = " ".join(text_of(lists(site)[-1]).split())
+    assert ("1. Publish the price list" in told, 'To hold it, reply "stop"' in told) == (True, True)
+    site.bench.reply(lists(site)[-1], "stop", GABRIEL)
+    assert states(site, run) == ["pending"]
+
+
+def test_choice_without_a_verb_does_not_lift_a_stop(site):
+    runs = [scheduled(site, name) for name in ("a", "b")]
+    write(site, "cancel")
+    site.poll()
+    for words in ("todos", "yes to all", "1 y 2", "1, 2 ok"):
+        site.bench.reply(lists(site)[-1], words, GABRIEL)
+        assert states(site, *runs) == ["pending", "pending"], words
+    site.bench.reply(lists(site)[-1], "mandá el 1", GABRIEL)
+    assert states(site, *runs) == ["approved", "pending"]
+    site.bench.reply(lists(site)[-1], "reject all", GABRIEL)
+    assert states(site, *runs) == ["cancelled", "cancelled"]
+
+
 def test_yes_that_a_stop_has_overtaken_starts_nothing_and_a_later_one_does(site):
     run = site.propose()
     slow = site.draft_reply(run, Date=f"{datetime.now(UTC) - timedelta(seconds=30):%a, %d %b %Y %T} +0000")
@@ -249,6 +286,7 @@ def test_prune_keeps_a_loose_message_while_a_run_that_it_held_is_there(site):
         ("Pendientes", "comprar pan", "approved"),
         ("Cancel all subscriptions", "", "approved"),
         ("", "pará", "pending"),
+        ("", "ok, no lo mandes xfa", "pending"),
         ("Frená todo, me equivoqué", "", "pending"),
         ("oops", "Stop everything! I made a mistake", "pending"),
         ("URGENTE", "Frená todo, por favor", "pending"),
@@ -322,7 +360,7 @@ def test_list_never_calls_a_run_held_that_colleagues_have_approved_over_the_stop
     write(site, "Is it going out?")
     site.poll()
     told = text_of(lists(site)[-1])
-    assert ("Approved, and goes ahead" in told, "Held." in told, "Nothing of yours" in told) == (True, False, False)
+    assert ("Approved, and goes ahead" in told, "Held." in told, "yet to start" in told) == (True, False, False)
 
 
 def test_rejecting_by_number_ends_the_version_that_has_replaced_the_listed_one(site):

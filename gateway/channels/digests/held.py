@@ -11,7 +11,7 @@ from gateway.channels.digests import letter
 from gateway.channels.digests.occasions import MOST_A_DAY, allowance
 from gateway.core import events, listings, stops
 from gateway.core.asks import Answer, Point, asker_of
-from gateway.core.audience import was_shown
+from gateway.core.audience import may_be_told, was_shown
 from gateway.core.jsontext import digest
 from gateway.core.run import MAIL, Run
 from gateway.core.states import CLAIMED, State
@@ -93,7 +93,8 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
         return
     first = sorted(doubted, key=lambda run: not _had_yes(run, loose))
     answered = [_latest_version(context, run_id) for run_id in loose.listed]
-    listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged]))
+    going = [] if loose.is_answer else [run.id for run in runs if _goes_ahead(context, run, loose)]
+    listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged, *going]))
     if len(listed) > listings.MOST_ITEMS:  # What is still held needs a number more than what is settled.
         listed = sorted(listed, key=lambda run_id: all(run.id != run_id for run in held))[: listings.MOST_ITEMS]
     listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
@@ -127,6 +128,12 @@ def _had_yes(run: Run, loose: Loose) -> bool:
     return run.last_yes(stops.writer_in(run, loose.said.writer)) is not None
 
 
+def _goes_ahead(context: Context, run: Run, loose: Loose) -> bool:
+    """Whether a run that the writer was asked about will start in spite of their message, as on colleagues' yeses."""
+    writer = loose.said.writer
+    return run.state is State.APPROVED and run.has_asked(writer) and may_be_told(context.settings, run, writer)
+
+
 def _has_changed(context: Context, loose: Loose) -> bool:
     """Whether an answer to the list has let any of its runs go on, or has ended one."""
     runs = context.store.line(loose.listed if loose.is_answer else (), [])
@@ -151,6 +158,8 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
         say("held.too_late", summary=one_line(_title(say, run, loose), 100), state=say.about(run)(f"state.{run.state}"))
         for run in (() if loose.is_answer else _started_lately(context, loose))
     ]
+    if not loose.is_answer and any(_goes_ahead(context, run, loose) for run in runs.values()):
+        remarks.append(say("held.goes_ahead"))
     remarks += [say("held.nothing")] if not (listed or loose.is_answer or is_audio) else []
     remarks += [say("held.more", count=further)] if (further := len(held - set(listed))) else []
     cards = [_card(context, runs.get(run_id), run_id, loose, is_held=run_id in held) for run_id in listed]
