@@ -90,7 +90,7 @@ def hello(
         people = [one for id, one in everyone.items() if (id == chosen if chosen else not hellos.has_heard(id))]
         greeted, dropped = {greet(app, one): one for one in people}, dict[str, str]()
         with app.channels[0].outlet() as outlet:
-            trouble = send_answers(app, outlet, Queues(app.backoff, MAIL, backs_off=False), lambda: True, dropped)
+            trouble = send_answers(app, outlet, Queues(app.backoff, MAIL, backs_off=False), lambda _: True, dropped)
         unsent = {answer.id for answer in Asks(app.store).unsent()}
         is_reading = health(app)["reading"]
     if trouble:

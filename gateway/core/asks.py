@@ -83,7 +83,7 @@ class Answer(_Kept):
     retrying: list[str] = []  # The tasks of which it says that the model is being tried again.
     asks_back: bool = False  # A yes under it is the answer to a question.
     loose: str | None = None  # The id of the loose message that it answers.
-    calls_held: list[str] = []  # Runs that it says are held. If that is no longer so, it is worded again.
+    as_of: dict[str, str] = {}  # For each run that it tells of, the run's `holds.standing` when it was worded.
 
 
 def ask_id(channel: str, person: str, name: str) -> str:

@@ -58,9 +58,13 @@ def has_answers(context: Context) -> bool:
 
 
 def send_answers(
-    context: Context, outlet: Outlet, queues: Queues, go_on: Callable[[], bool], dropped: dict[str, str] | None = None
+    context: Context,
+    outlet: Outlet,
+    queues: Queues,
+    wanted: Callable[[Answer], bool],
+    dropped: dict[str, str] | None = None,
 ) -> str | None:
-    """Send one channel's answers. Returns the first cause for which an attempt failed, if any did.
+    """Send one channel's answers that are `wanted`. Returns the first cause for which an attempt failed, if any did.
 
     `dropped` gets the cause, by id, of each answer that was refused for good.
     """
@@ -68,7 +72,7 @@ def send_answers(
     if (lock := context.store.lock_for(f"answers-{via}", via, wait=False)) is None:
         return None
     with lock:
-        for answer in (answer for answer in _unsent_answers(context, via) if go_on()):
+        for answer in filter(wanted, _unsent_answers(context, via)):
             written_for, answer.origin = answer.origin, reachable(context, answer.origin)
             with queues.turn(answer.id, {answer.origin.place["to"]}) as turn:
                 if not turn.is_open:
@@ -76,7 +80,7 @@ def send_answers(
                 try:
                     if answer.origin.channel != via:
                         raise Undeliverable("Their chat has left the config, and so have they.")
-                    if answer.loose and not (answer.origin == written_for and _is_still_true(context, answer)):
+                    if answer.loose and (answer.origin != written_for or is_outdated(context, answer)):
                         LooseMessages(context.store).owe(answer.loose)
                     elif answer.maybe_sent < _MOST_BLIND_SENDS:
                         outlet.answer(answer)
@@ -107,8 +111,9 @@ def reachable(context: Context, origin: Origin) -> Origin:
     return origin if is_there else origin.by_mail(person.emails[0])
 
 
-def _is_still_true(context: Context, answer: Answer) -> bool:
-    return all(map(holds.is_held, context.store.readable(answer.calls_held)))
+def is_outdated(context: Context, answer: Answer) -> bool:
+    """Whether a run has moved on since the answer told of it. The answer to a loose message is then worded again."""
+    return not holds.standing(context.store.readable(answer.as_of)).items() <= answer.as_of.items()
 
 
 def _unsent_answers(context: Context, via: str) -> list[Answer]:

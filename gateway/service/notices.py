@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from gateway.core import agenda
+from gateway.core.asks import Answer
 from gateway.core.errors import GatewayError, Unavailable
 from gateway.core.run import MAIL
 from gateway.flow import outbox
@@ -42,11 +43,13 @@ class Teller:
         resting = None if backoff.ready(part) else Unavailable("The mail server was unreachable a moment ago.")
         with channel.outlet() as outlet:
             outlet.failure = resting
+            if has_answers:  # An answer that is outdated goes before the news, so that the last message is true.
+                self._answer(outlet, queues, lambda answer: go_on() and outbox.is_outdated(context, answer))
             for row in (row for row in due if go_on()):
                 with on_its_own(context, row.run_id, _work(via, row)):
                     self._tell_of(row, outlet, queues)
             if has_answers:
-                self._answer(outlet, queues, go_on)
+                self._answer(outlet, queues, lambda _: go_on())
         if outlet.failure and not resting:
             backoff.failed(part)
             self._outages.met(part, outlet.failure)
@@ -75,12 +78,12 @@ class Teller:
             ahead = [(due.at - now).total_seconds() for due in agenda.notices(folder.read()) if due.at > now]
             self._resting[row] = min(queues.ready_at, began + min(ahead, default=math.inf))
 
-    def _answer(self, outlet: Outlet, queues: Queues, go_on: Callable[[], bool]) -> None:
+    def _answer(self, outlet: Outlet, queues: Queues, wanted: Callable[[Answer], bool]) -> None:
         """Whatever goes wrong with the answers, the notices carry on."""
         backoff, work = self._context.backoff, f"answers {queues.via}"
         queues.start_run()
         try:
-            if trouble := outbox.send_answers(self._context, outlet, queues, go_on):
+            if trouble := outbox.send_answers(self._context, outlet, queues, wanted):
                 _warn("answers", trouble, queues.longest_wait, outlet)
         except Exception as error:
             if not backoff.is_failing(work):

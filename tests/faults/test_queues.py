@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.bench import GATEWAY, HOST, compose
 from tests.chat.conftest import ana, chat, gabriel, phone  # noqa: F401
 from tests.chat.whatsapp.cloud import Cloud
 from tests.site import ANA, GABRIEL, eventually, text_of
+from tests.stops.moves import lists, press, write
 
 UNCLEAR = "Yes, delete them"
 
@@ -172,6 +174,32 @@ def test_list_that_waited_to_be_sent_does_not_call_a_run_held_that_has_run(site,
         site.poll()
     (answer,) = site.mails("held")
     assert (site.effects(), text_of(answer).partition("\n")[0]) == ([run], "Nothing is held any more")
+
+
+@pytest.mark.promise(10)
+@pytest.mark.parametrize("asked", ["go on", "pending"])
+def test_answer_that_waited_to_be_sent_does_not_come_last_to_say_that_a_cancelled_run_will_start(site, full, asked):
+    full.clear()
+    run = site.propose(not_before=datetime.now(UTC) + timedelta(hours=2))
+    site.approve(run)
+    if asked == "go on":
+        write(site, "wait")
+        site.poll()
+    full.add(GABRIEL)
+    for act in (
+        lambda: press(site, lists(site)[-1]) if asked == "go on" else write(site, asked),
+        lambda: site.reply(run, "no"),
+    ):
+        act()
+        with suppress(Unavailable):
+            site.poll()
+    before = len(site.bench.messages(GABRIEL))
+    full.clear()
+    for _ in range(2):
+        site.restart()
+        site.poll()
+    late = [text_of(mail).lower() for mail in site.bench.messages(GABRIEL)[before:]]
+    assert (len(late), "cancelled" in late[-1]) == (2, True)
 
 
 @pytest.mark.parametrize("chat", [Cloud], indirect=True, ids=["cloud"])

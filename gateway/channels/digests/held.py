@@ -97,8 +97,9 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged, *going]))
     if len(listed) > listings.MOST_ITEMS:  # What is still held needs a number more than what is settled.
         listed = sorted(listed, key=lambda run_id: all(run.id != run_id for run in held))[: listings.MOST_ITEMS]
+    as_of = holds.standing([*context.store.readable(listed), *held])
     listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
-    answer = Answer(id=id, origin=loose.origin, points=[], loose=loose.id, calls_held=[run.id for run in held])
+    answer = Answer(id=id, origin=loose.origin, points=[], loose=loose.id, as_of=as_of)
     if loose.origin.channel == MAIL:
         answer.mail = letter.write_held(
             context.settings, loose, listing.headline, listing.remarks, listing.cards, can_go_on=listing.can_go_on

@@ -1,6 +1,7 @@
 """When a digest is sent: on `gateway digest`, at `digest_at`, and to an approver who writes "pending"."""
 
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -10,7 +11,7 @@ from gateway.core.asks import Answer, Origin, Point, ask_id
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL
-from gateway.flow import outbox
+from gateway.flow import holds, outbox
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
@@ -50,15 +51,15 @@ def answer_pending(context: Context, person: Approver, origin: Origin, message_i
     theirs = next((one for one in write.waiting(context) if one[0].is_same(person)), None)
     with context.store.lock(write.LOCK):
         sender = theirs and write.write(context, *theirs, message_id, remarks)
-    later = [] if sender else yet_to_start(context, person)[1]
+    approved, later = ([], []) if sender else yet_to_start(context, person)
     if origin.channel == MAIL and not sender:
         letter = write_note(context.settings, origin, say("digest.none"), later + remarks)
-        remark(context, origin, message_id, mail=letter.raw)
+        remark(context, origin, message_id, mail=letter.raw, about=approved)
     elif origin.channel != MAIL:
         has_chat = theirs and origin.channel in theirs[0].chats  # Else all of it is older than their chat address.
         lines = [] if sender and has_chat else [say("card.see_mail" if sender else "digest.none"), *later]
         if lines or remarks:
-            remark(context, origin, message_id, *lines, *remarks)
+            remark(context, origin, message_id, *lines, *remarks, about=approved)
 
 
 def allowance(
@@ -77,10 +78,13 @@ def allowance(
     return left
 
 
-def remark(context: Context, origin: Origin, message_id: str, *lines: str, mail: bytes | None = None) -> None:
-    """Leave the one answer to a message, where it belongs to no run."""
+def remark(
+    context: Context, origin: Origin, message_id: str, *lines: str, mail: bytes | None = None, about: Sequence[str] = ()
+) -> None:
+    """Leave the one answer to a message, where it belongs to no run. `about` are the runs whose state it tells."""
     id, points = ask_id(origin.channel, origin.person, f"remark {message_id}"), [Point(text=line) for line in lines]
-    Asks(context.store).post(Answer(id=id, origin=origin, points=points, mail=mail))
+    as_of = holds.standing(context.store.readable(about))
+    Asks(context.store).post(Answer(id=id, origin=origin, points=points, mail=mail, as_of=as_of))
 
 
 def inform(context: Context, origin: Origin, message_id: str, topic: str, **values: object) -> None:
