@@ -17,6 +17,7 @@ from gateway.core.validation import no_such_scope
 from gateway.executors.check import run_check, run_preview
 from gateway.executors.ports import Prepared
 from gateway.flow import front_matter, withheld
+from gateway.flow.identity import Identity
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
 from gateway.flow.schemas import check_payload, defaults_for, labels_of, properties_of
@@ -35,7 +36,7 @@ class Draft:
 
     proposal: Proposal  # As the plan keeps it.
     given: Proposal  # With its secrets.
-    given_digests: tuple[str, str]  # Its effect's and its own as it came. Only formats 1 and 2 store them with secrets.
+    identity: Identity
     files: Files
     proposer: str
     policy: Policy
@@ -43,10 +44,6 @@ class Draft:
     filled: tuple[str, ...]  # The payload's keys that got the schema's default.
     labels: Json
     listing: list[Json]
-    effect_digest: str  # Of what would happen, whatever it is called.
-    unfilled_digest: str | None  # The same without the defaults, if any were filled in.
-    proposal_digest: str  # Of everything that was proposed, and by whom.
-    key_digest: str | None
     asked: events.Asked
     authors: tuple[str, ...]  # Of the earlier versions in its line.
     asked_before: tuple[Approver, ...]
@@ -61,14 +58,6 @@ class Draft:
     def with_findings(self, other: "Draft") -> Self:
         """This draft, with what the scope's preview printed for another of the same proposal."""
         return replace(self, bound=other.bound, shown=other.shown)
-
-    @property
-    def effect_digests(self) -> tuple[str, ...]:
-        return self.effect_digest, self.given_digests[0]
-
-    @property
-    def proposal_digests(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([self.proposal_digest, self.given_digests[1]]))
 
     @property
     def start(self) -> datetime | None:
@@ -103,13 +92,9 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
     given, is_callers = proposal, scope.executor == CALLER
     proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
-    effect, whole = own_digests = _digests(proposal, contents, proposer)
-    given_digests = own_digests if as_it_came == proposal else _digests(as_it_came, contents, proposer)
-    unfilled = None
-    if defaults:  # A retry is the same proposal, whatever the defaults are by then.
-        unfilled, whole = _digests(proposal.model_copy(update={"payload": as_it_came.payload}), contents, proposer)
-    key = withheld.key_digest(proposer, name, proposal.key) if proposal.key else None
-    marks = [(Mark.KEY, key), (Mark.EFFECT, effect), (Mark.EFFECT, unfilled)]
+    unfilled = proposal.model_copy(update={"payload": as_it_came.payload}) if defaults else proposal
+    identity = Identity.of(as_it_came, unfilled, defaults, contents, proposer)
+    marks = [(Mark.KEY, identity.key), (Mark.EFFECT, identity.effect), (Mark.EFFECT, identity.unfilled)]
     earlier = context.store.line(filter(None, [renews, proposal.revises]), marks)
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
     occasion = Occasion(given.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
@@ -128,7 +113,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     return Draft(
         proposal,
         given,
-        given_digests,
+        identity,
         files,
         proposer,
         policy,
@@ -136,10 +121,6 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         tuple(defaults),
         labels_of(scope),
         listing,
-        effect_digest=effect,
-        unfilled_digest=unfilled,
-        proposal_digest=whole,
-        key_digest=key,
         asked={"by": proposer},
         authors=authors,
         asked_before=tuple(one for one in line.asked(earlier) if not any(map(one.is_same, policy.approvers))),
@@ -148,14 +129,6 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         unbound=door.unbound if door else (),
         renews=renews,
     )
-
-
-def _digests(proposal: Proposal, contents: object, proposer: str) -> tuple[str, str]:
-    """The digests of what would happen, and of everything that was proposed."""
-    effect = jsontext.digest([proposal.decision_scope, proposal.payload, contents])
-    lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
-    details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
-    return effect, jsontext.digest([proposer, effect, [*details, *sorted(proposal.additions().items())]])
 
 
 def refuse_untimely(context: Context, draft: Draft) -> None:
@@ -187,10 +160,10 @@ def freeze(context: Context, draft: Draft) -> Run:
     frozen = events.Frozen(
         terms=terms_of(document),
         token_sha256=tokens.fingerprint(document["reply_token"]),
-        proposal_sha256=draft.proposal_digest,
-        effect_sha256=draft.effect_digest,
-        unfilled_sha256=draft.unfilled_digest,
-        key_sha256=draft.key_digest,
+        proposal_sha256=draft.identity.proposal,
+        effect_sha256=draft.identity.effect,
+        unfilled_sha256=draft.identity.unfilled,
+        key_sha256=draft.identity.key,
         recipients=draft.prepared.recipients,
         asked=draft.asked,
         after_loose=LooseMessages(store).kept.last(),

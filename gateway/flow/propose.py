@@ -50,7 +50,7 @@ def propose(context: Context, proposal: Proposal, files: Files, proposer: str, *
     restore.take_stock(context)
 
     def admit() -> Run | Draft:
-        admitted = _under_key(context, draft) if draft.key_digest else _twin(context, draft) or draft
+        admitted = _under_key(context, draft) if draft.identity.key else _twin(context, draft) or draft
         if isinstance(admitted, Draft):
             freeze.refuse_untimely(context, admitted)
             if admitted.proposal.revises:
@@ -97,7 +97,7 @@ def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], 
 def revision(context: Context, run: Run, proposal: Proposal, files: Files, asked: events.Asked) -> Callable[[], Draft]:
     """Like `renewal`, for a revision that the gateway makes. A retry of the agent's proposal finds the revision."""
     draft = freeze.draft(context, proposal.model_copy(update={"revises": run.id}), files, run.terms.proposer)
-    draft = replace(draft, proposal_digest=run.frozen.proposal_sha256, asked=asked)
+    draft = replace(draft, identity=draft.identity.following(run), asked=asked)
 
     def admit() -> Draft:
         _refuse_second_successor(context, run.id)
@@ -237,9 +237,9 @@ def latest_of_key(store: Store, run_id: str) -> Run:
 
 def _under_key(context: Context, draft: Draft) -> Run | Draft:
     """The run that a key already has, or the draft if it may be frozen. Only a key's latest run can still start."""
-    assert draft.key_digest
+    assert draft.identity.key
     store = context.store
-    if not (found := store.find(Mark.KEY, draft.key_digest, limit=1)):
+    if not (found := store.find(Mark.KEY, draft.identity.key, limit=1)):
         return draft
     latest = latest_of_key(store, found[0])
     if same := _same_action(context, latest, draft):
@@ -250,8 +250,9 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
     if may_follow and (draft.proposal.revises or (awaits_changes and implied)) == latest.id:
         # The digest stays that of the proposal as it came, so that its replay finds this revision.
         return replace(draft, proposal=draft.proposal.model_copy(update={"revises": latest.id}))
-    for run_id in _proposed_as(context, draft, limit=1):  # A replay of a version since corrected.
-        return store.folder(run_id).read()
+    for version in store.readable(store.find(Mark.KEY, draft.identity.key, limit=-1)):
+        if draft.identity.is_same_proposal(version):  # A replay of a version since corrected.
+            return version
     remedy = "To correct it, name that run in `revises`." if may_follow else "See `gateway show` for what it was."
     remedy = f"Go on from run {latest.successor}." if latest.successor else remedy
     raise ProposalError(
@@ -261,8 +262,8 @@ def _under_key(context: Context, draft: Draft) -> Run | Draft:
 
 def _same_action(context: Context, latest: Run, draft: Draft) -> Run | Draft | None:
     """The run or draft that a key leads to, if its latest run is the same action but for summary and folder."""
-    proposal, is_retry = draft.proposal, latest.frozen.proposal_sha256 in draft.proposal_digests
-    is_moved = latest.frozen.effect_sha256 not in draft.effect_digests
+    proposal, is_retry = draft.proposal, draft.identity.is_same_proposal(latest)
+    is_moved = not draft.identity.is_same_effect(latest)
     now = datetime.now(UTC)
     its_start, start = (at if at and at > now else None for at in (latest.terms.not_before, draft.start))
     if not is_retry:
@@ -320,7 +321,7 @@ def _open_twin(context: Context, draft: Draft) -> Run | None:
 
 
 def _proposed_as(context: Context, draft: Draft, limit: int) -> list[str]:
-    return [run for one in draft.proposal_digests for run in context.store.find(Mark.PROPOSAL, one, limit=limit)]
+    return [run for one in draft.identity.proposals for run in context.store.find(Mark.PROPOSAL, one, limit=limit)]
 
 
 def proposed_again(context: Context, run: Run) -> tuple[Proposal, Files]:
@@ -350,8 +351,8 @@ def _draft_again(context: Context, run: Run, door: Binding | None = None) -> Dra
         plan = context.store.folder(run.id).plan(run)
         bound, shown = binding.of_the_door(plan.bound), binding.of_the_door(plan.shown)
         draft = replace(draft, bound=bound, shown=shown, unbound=plan.unbound)
-    is_same = not door or draft.effect_digest == run.frozen.effect_sha256
-    return replace(draft, proposal_digest=run.frozen.proposal_sha256) if is_same else draft
+    is_same = not door or draft.identity.is_same_effect(run)
+    return replace(draft, identity=draft.identity.following(run)) if is_same else draft
 
 
 def _refuse_if_proposed_again(context: Context, run: Run) -> None:

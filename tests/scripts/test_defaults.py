@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gateway.core import whole_mail
+from gateway.core.errors import ProposalError
 from gateway.flow import manage
 from gateway.flow.propose import renew
 from gateway.flow.schemas import defaults_for
@@ -43,6 +44,42 @@ def test_filled_plan_keeps_its_values_and_its_key_through_a_renewal(site):
     again = renew(site.app, first, "agent").run.id
     assert site.propose(payload={"public": False}, key="post-1") == again
     assert site.plan(again)["payload"] == {"public": False, "tag": "news"}
+
+
+def default_to(site, **defaults):
+    site.scope(schema={"properties": {key: {"default": value} for key, value in defaults.items()}})
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["left out first", "spelt out first"])
+def test_key_of_an_open_run_is_not_refused_for_how_a_default_is_spelt(site, order):
+    default_to(site, env="staging")
+    first, again = (site.propose(key="k", payload=payload) for payload in [{}, {"env": "staging"}][::order])
+    assert first == again
+    with pytest.raises(ProposalError, match="other content"):
+        site.propose(key="k", payload={"env": "staging"}, summary="Something else")
+
+
+@pytest.mark.promise(5)
+@pytest.mark.parametrize("is_renewed", [False, True], ids=["first run", "renewal"])
+def test_key_of_an_ended_run_is_not_refused_once_its_default_is_edited(site, is_renewed):
+    default_to(site, env="staging")
+    run = site.propose(key="k", payload={})
+    if is_renewed:
+        manage.cancel(site.app, run, "agent")
+        run = renew(site.app, run, "agent").run.id
+    site.approve(run)
+    default_to(site, env="prod")
+    assert [site.propose(key="k", payload=one, summary="Again") for one in ({}, {"env": "staging"})] == [run, run]
+    with pytest.raises(ProposalError, match="other content"):
+        site.propose(key="k", payload={"env": "prod"})
+    assert site.effects() == [run]
+
+
+def test_replay_of_a_corrected_version_is_not_refused_for_a_default_spelt_out(site):
+    default_to(site, env="staging")
+    first = site.propose(key="k", payload={})
+    site.propose(key="k", payload={"env": "prod"}, revises=first)
+    assert site.propose(key="k", payload={"env": "staging"}) == first
 
 
 @pytest.mark.promise(10)
