@@ -24,6 +24,10 @@ class ProposalError(GatewayError):
 
     code = "proposal"
 
+    def __init__(self, *message: object, field: str | None = None) -> None:
+        super().__init__(*message)
+        self.field = field  # The payload's key whose value an executor refuses, if the fault is in just one.
+
 
 class RateLimited(ProposalError):
     """The agent must slow down."""

@@ -6,21 +6,22 @@ from typing import Self
 
 from gateway.core import agenda, events, jsontext, line, schedule, tokens
 from gateway.core.binding import PREVIEW
-from gateway.core.errors import ProposalError
+from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER, FORMAT, Approver, Policy, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.roster import Occasion, refuse_unjudgeable
 from gateway.core.run import Run
+from gateway.core.settings.scope import Scope
 from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
 from gateway.executors.check import run_check, run_preview
-from gateway.executors.ports import Prepared
+from gateway.executors.ports import Executor, Prepared
 from gateway.flow import front_matter, withheld
 from gateway.flow.identity import Identity
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
-from gateway.flow.schemas import check_payload, defaults_for, labels_of, properties_of
+from gateway.flow.schemas import Schema
 from gateway.store import folder
 from gateway.store.binding_key import sealed
 from gateway.store.index.runs_table import Mark
@@ -77,23 +78,22 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         raise ProposalError(no_such_scope(name, list(settings.scopes)))
     check_files(files)
     scope = settings.scopes[name]
+    schema, executor = Schema(scope), context.executor(scope.executor)
     if scope.front_matter:
-        payload, files = front_matter.lift(scope.front_matter, proposal.payload, files, properties_of(scope))
+        payload, files = front_matter.lift(scope.front_matter, proposal.payload, files, schema.properties)
         proposal = proposal.model_copy(update={"payload": payload})
     if proposal.not_before:  # However it was spelt, the same instant makes the same proposal.
         start = schedule.instant(proposal.not_before, settings.timezone)
         proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
-    check_payload(scope, proposal.payload)
-    as_it_came, defaults = proposal, defaults_for(context, scope, proposal.payload)
-    proposal = proposal.model_copy(update={"payload": proposal.payload | defaults})
+    schema.check(proposal.payload)
+    defaults = schema.defaults_for(executor, proposal.payload)
+    given = proposal.model_copy(update={"payload": proposal.payload | defaults})
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
-    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
+    prepared = _prepare(executor, scope, given, files, defaults)
     contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
-    given, is_callers = proposal, scope.executor == CALLER
-    proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
-    unfilled = proposal.model_copy(update={"payload": as_it_came.payload}) if defaults else proposal
-    identity = Identity.of(as_it_came, unfilled, defaults, contents, proposer)
+    masked = withheld.without_secrets(context.store, given, proposer, is_callers=scope.executor == CALLER)
+    identity, proposal = Identity.of(proposal, masked, defaults, contents, proposer), masked
     marks = [(Mark.KEY, identity.key), (Mark.EFFECT, identity.effect), (Mark.EFFECT, identity.unfilled)]
     earlier = context.store.line(filter(None, [renews, proposal.revises]), marks)
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
@@ -109,7 +109,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     if (door := proposal.binding) and not policy.action.is_callers:
         raise ProposalError(f"The gateway itself carries out the scope {name}. Leave out `binding`.")
-    digests = door.digests if door else context.executor(scope.executor).bound(policy.action)
+    digests = door.digests if door else executor.bound(policy.action)
     return Draft(
         proposal,
         given,
@@ -119,7 +119,7 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         policy,
         prepared,
         tuple(defaults),
-        labels_of(scope),
+        schema.labels,
         listing,
         asked={"by": proposer},
         authors=authors,
@@ -129,6 +129,19 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         unbound=door.unbound if door else (),
         renews=renews,
     )
+
+
+def _prepare(executor: Executor, scope: Scope, proposal: Proposal, files: Files, defaults: Json) -> Prepared:
+    """Have the executor prepare the proposal. If it refuses one of the `defaults`, the fault is the operator's."""
+    try:
+        return executor.prepare(scope, proposal, files)
+    except ProposalError as error:
+        if error.field not in defaults:
+            raise
+        raise ConfigError(
+            f"The scope's `schema` has a default for {error.field} that cannot be used. {str(error).rstrip('.')}. "
+            f"Correct that default, or give payload.{error.field} a value."
+        ) from None
 
 
 def refuse_untimely(context: Context, draft: Draft) -> None:

@@ -25,14 +25,15 @@ class Identity:
 
     @classmethod
     def of(cls, given: Proposal, masked: Proposal, defaults: Json, contents: object, proposer: str) -> Self:
-        """`masked` is `given` without its secrets, and neither has the `defaults`. `contents` stands for the files."""
+        """`given` is the proposal as it came. `masked` has its `defaults` and no secrets. `contents` is its files."""
 
         def effect_of(payload: Json) -> str:
             return jsontext.digest([given.decision_scope, payload, contents])
 
-        sent, unmasked = effect_of(masked.payload), effect_of(given.payload)
+        sent = effect_of({key: value for key, value in masked.payload.items() if key not in defaults})
+        unmasked = effect_of(given.payload)
         return cls(
-            effect=effect_of(masked.payload | defaults),
+            effect=effect_of(masked.payload),
             unfilled=sent if defaults else None,
             proposal=jsontext.digest([proposer, sent, _details(masked)]),
             key=withheld.key_digest(proposer, given.decision_scope, masked.key) if masked.key else None,

@@ -12,6 +12,7 @@ from gateway.channels.vocabulary import can_mean_yes, vocabulary_of
 from gateway.core import conditions
 from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.findings import Finding, failure, ok, warning
+from gateway.core.plan import CALLER
 from gateway.core.roster import Roster, is_away, roster_of
 from gateway.core.rule import Table, spelt_out
 from gateway.core.settings import Settings
@@ -19,7 +20,8 @@ from gateway.core.settings.scope import Scope
 from gateway.executors.command import locate, pins_its_code, program_path
 from gateway.executors.http import Http
 from gateway.executors.script import Script, read_env_file, require_startable
-from gateway.flow.schemas import check_payload, declared_schema, properties_of
+from gateway.flow.ports import Context
+from gateway.flow.schemas import Schema
 
 
 def check_scopes(settings: Settings) -> Iterator[Finding]:
@@ -37,6 +39,16 @@ def check_scopes(settings: Settings) -> Iterator[Finding]:
             yield warning("scope", f"{name}: its code is not pinned, so it could change after a yes.", remedy)
         if scope.env_file:
             yield from check_private("scope", settings.folder / os.path.expanduser(scope.env_file))  # noqa: PTH111
+
+
+def check_defaults(context: Context) -> Iterator[Finding]:
+    """Warn of each default that is never filled in. In a `caller` scope none is meant to be."""
+    for name, scope in context.settings.scopes.items():
+        with suppress(ConfigError):  # `check_scopes` reports a schema that cannot be used.
+            idle = Schema(scope).idle_defaults(context.executor(scope.executor)) if scope.executor != CALLER else ()
+            for key, cause in idle:
+                detail = f"{name}: the default for {key} is never filled in: {cause}."
+                yield warning("scope", detail, "Correct it in the scope's `schema`, or take it out.")
 
 
 def check_vocabulary(settings: Settings) -> Iterator[Finding]:
@@ -79,14 +91,14 @@ def _check_executor(settings: Settings, scope: Scope) -> None:
         variables = read_env_file(settings.folder, scope.preview_env_file)
         require_startable(scope.preview, settings.folder, "preview", variables.get("PATH"))
     with suppress(ProposalError):  # An empty payload need not fit. A schema that cannot be used is a ConfigError.
-        check_payload(scope, {})
+        Schema(scope).check({})
 
 
 # Whether the people in the config could meet a scope's rules.
 
 
 def check_policy(settings: Settings, name: str, scope: Scope) -> Iterator[Finding]:
-    now = datetime.now(UTC)
+    now, schema = datetime.now(UTC), Schema(scope)
     always = roster_of(settings, scope, [], now)
     tables = always.rule.tables
     yield ok("scope", f"{name}: {scope.executor}, approved by {'; also '.join(map(spelt_out, tables))}.")
@@ -96,10 +108,10 @@ def check_policy(settings: Settings, name: str, scope: Scope) -> Iterator[Findin
         place, roster = f"{name}, rule {number}", roster_of(settings, scope, [rule.require], now)
         added = tuple(table for table in roster.rule.tables if table not in tables)
         faults = list(_check_tables(settings, scope, place, roster, added, now))
-        for field in conditions.undeclared(rule.when, declared_schema(scope)):
+        for field in conditions.undeclared(rule.when, schema.declared):
             faults.append(failure("policy", f"{place} tests {field}, which the schema lacks.", "Check its spelling."))
         optional = [field for field in rule.when.get("required", ()) if field not in rule.when.get("properties", {})]
-        if optional and not properties_of(scope):
+        if optional and not schema.properties:
             detail = f"{place} applies only if payload.{optional[0]} is there, and nothing checks that name's spelling."
             faults.append(warning("policy", detail, "List the payload's fields in the scope's `schema`."))
         yield from faults or [ok("policy", f"{place} adds {spelt_out(added[0]) if added else 'nothing'}.")]

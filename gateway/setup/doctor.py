@@ -42,6 +42,7 @@ def _examine(config: Path | None, trip: RoundTrip | None) -> Iterator[Finding]:
 
 
 def _examine_app(app: App, trip: RoundTrip | None) -> Iterator[Finding]:
+    yield from _check("scope", check_scopes.check_defaults(app))
     for provider in chat_providers(app):
         yield from _check(provider.name, provider.diagnose())
     yield from _check("disk", check_runs.check_space(app.store.root))

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from gateway.core import whole_mail
-from gateway.core.errors import ProposalError
+from gateway.core.errors import ConfigError, ProposalError
 from gateway.flow import manage
 from gateway.flow.propose import renew
-from gateway.flow.schemas import defaults_for
+from gateway.flow.schemas import Schema
 from tests.site import ANA, GABRIEL, text_of
 
 pytestmark = pytest.mark.promise(1)
@@ -116,7 +116,7 @@ def test_stop_is_not_lost_when_a_default_is_taken_away(site):
 def test_whole_mail_is_not_refused_for_a_default_that_cannot_be_added_to_it(site):
     site.scope("mail", approvers=[GABRIEL], executor="send_email", schema={"properties": {"bcc": {"default": [ANA]}}})
     mail = site.app.settings.scopes["mail"]
-    assert defaults_for(site.app, mail, {"message": whole_mail.FILE}) == {}
+    assert Schema(mail).defaults_for(site.app.executor("send_email"), {"message": whole_mail.FILE}) == {}
 
 
 def test_mail_is_not_refused_for_a_default_that_it_has_no_place_for(site):
@@ -126,6 +126,24 @@ def test_mail_is_not_refused_for_a_default_that_it_has_no_place_for(site):
     bare = {"to": GABRIEL, "subject": "Hello"}
     written, left_out = (site.propose(decision_scope="mail", payload=bare | body) for body in ({"text": "Hi"}, {}))
     assert [site.plan(run)["filled"] for run in (written, left_out)] == [["bcc"], ["bcc", "markdown"]]
+
+
+MAIL = {"executor": "send_email"}, {"to": GABRIEL, "subject": "Hello", "text": "Hi"}
+CALL = {"executor": "http", "method": "POST", "url": "https://127.0.0.1/{order}/{region}"}, {"order": "A-1"}
+
+
+@pytest.mark.parametrize(
+    ("scope", "payload", "field", "agents_field"),
+    [(*MAIL, "cc", "to"), (*CALL, "region", "order")],
+    ids=["mail", "URL"],
+)
+def test_agent_is_not_blamed_for_a_default_that_the_action_refuses(site, scope, payload, field, agents_field):
+    site.scope("other", approvers=[GABRIEL], schema={"properties": {field: {"default": "a/b"}}}, **scope)
+    with pytest.raises(ConfigError, match=f"`schema` has a default for {field}"):
+        site.propose(decision_scope="other", payload=payload)
+    for own in (field, agents_field):
+        with pytest.raises(ProposalError, match=own):
+            site.propose(decision_scope="other", payload=payload | {own: "a/b"})
 
 
 def test_author_is_not_forgotten_when_a_default_is_added(site):

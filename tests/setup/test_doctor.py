@@ -1,6 +1,6 @@
 import os
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -19,6 +19,23 @@ def test_a_fresh_installation_passes_with_a_warning_that_nothing_polls(site):
     ran = site.cli("doctor")
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "never read the mailbox" in ran.stdout and "0 failure(s), 2 warning(s)" in ran.stdout
+
+
+def test_default_that_is_never_filled_in_does_not_go_unmentioned(doctor, site):
+    fields = {"count": {"type": "integer", "default": "5"}, "day": {"default": date(2027, 1, 1)}}
+    fields |= {"env": {"default": "prod"}, "sound": {"default": 1}}
+    site.scope(schema={"properties": fields, "required": ["env"]})
+    site.scope("mail", approvers=[GABRIEL], executor="send_email", schema={"properties": {"tone": {"default": "dry"}}})
+    site.scope("refund", approvers=[GABRIEL], executor="caller", schema={"properties": fields})
+    said = doctor().said("scope", "warning")
+    causes = {
+        "count": "'5' is not of type",
+        "day": "it is no JSON",
+        "env": "the field is required",
+        "tone": "the action",
+    }
+    assert all(f"{key} is never filled in: {cause}" in said for key, cause in causes.items())
+    assert "sound" not in said and "refund" not in said
 
 
 def test_doctor_sends_nothing_runs_nothing_and_takes_no_reply(doctor, site, bench):

@@ -52,12 +52,13 @@ def final_url(pattern: str, payload: Json) -> str:
 
     def segment(field: re.Match[str]) -> str:
         if type(value := payload.get(name := field[1])) not in (str, int):
-            raise ProposalError(f"The scope's URL needs payload.{name}, as a string or a whole number.")
+            raise ProposalError(f"The scope's URL needs payload.{name}, as a string or a whole number.", field=name)
         text = str(value)
         if len(text) > _SEGMENT_CHARS or visible(text) != text or _STEERS.search(unicodedata.normalize("NFKC", text)):
             raise ProposalError(
                 f"payload.{name} is part of the URL. It must have 1 to {_SEGMENT_CHARS} visible characters, "
-                "not only dots, and none of / \\ % ? # ;"
+                "not only dots, and none of / \\ % ? # ;",
+                field=name,
             )
         return quote(text, safe="")
 

@@ -110,7 +110,8 @@ class Payload(Strict):
         try:
             return cls.model_validate(payload)
         except ValidationError as error:
-            raise ProposalError(f"The mail was refused: {explain(error)}") from None
+            field = next(map(str, error.errors()[0]["loc"]), None)
+            raise ProposalError(f"The mail was refused: {explain(error)}", field=field) from None
 
     @classmethod
     def hint(cls, key: str, known: list[str]) -> str:
