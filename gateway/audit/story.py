@@ -158,6 +158,8 @@ def _other(run: Run, event: Event) -> list[str]:
             return [f"{event.how.capitalize()} as run {event.run_id} by {event.by}.", _labelled("Why", event.reason)]
         case events.LateResult():
             return [f"After it was settled, it was reported {event.state}.", event.detail]
+        case events.OtherStarted(run_id=other):
+            return [f"The same action was started as run {other}." if other else "That other run took no effect."]
         case events.RolledBack():
             return [f"The folder was found to be an earlier copy: it lacks {len(event.heads)} recorded step(s)."]
         case events.NotRenewed():

@@ -424,6 +424,12 @@ class MayHaveRun(Ended, name="may_have_run"):
     """The record shows a claim in a part of the log that is lost. The run is `unknown`."""
 
 
+class OtherStarted(Event, name="other_started"):
+    """Another version of this run, or another run with its key, was found to have started. It may have taken effect."""
+
+    run_id: str | None  # That run. Null if it has since turned out to have taken no effect.
+
+
 class LateResult(Event, name="late_result"):
     """What the worker or the record says, after the run had been settled without it. The state stays as it is."""
 

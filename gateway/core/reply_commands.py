@@ -38,7 +38,7 @@ def offered(run: Run) -> tuple[Command, ...]:
     if run.state is State.UNKNOWN:
         return Command.DONE, Command.FAILED
     is_unwanted = run.state is State.CANCELLED and run.ending is not None and run.ending.by != "gateway"
-    has_run = "delivered" in run.last or (run.ending and run.ending.reason == ALREADY_RAN)
+    has_run = "delivered" in run.last or run.other_started or (run.ending and run.ending.reason == ALREADY_RAN)
     is_spent = run.successor or has_run or is_unwanted
     return (Command.RENEW,) if run.state in states.FELL_THROUGH and not is_spent else ()
 

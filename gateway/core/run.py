@@ -256,6 +256,12 @@ class Run:
         return event.run_id if event else None
 
     @property
+    def other_started(self) -> str | None:
+        """The other version, or other run with this one's key, that may have taken effect, as last noted."""
+        event = self.latest(events.OtherStarted)
+        return event.run_id if event else None
+
+    @property
     def message_ids(self) -> list[str]:
         """The Message-IDs of every notice about the run."""
         return [id for notice in self.notices.values() for id in notice.message_ids]

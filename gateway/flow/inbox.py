@@ -21,7 +21,7 @@ from gateway.core.text import one_line
 from gateway.core.verdict import Objection, Verdict
 from gateway.flow import holds, machine
 from gateway.flow.ports import FRESH_FOR, Context, Inbox
-from gateway.flow.restore import take_stock
+from gateway.flow.restore import note_other_start, take_stock
 from gateway.flow.review import case_of
 from gateway.store.locks import Lock
 from gateway.store.state import damaged_messages
@@ -74,6 +74,8 @@ class LockedInbox(Inbox):
     ) -> Run:
         context = self.context
         folder = context.store.folder(run_id)
+        if (run := folder.read()).ending:  # The answer to a late reply says whether anything ran.
+            note_other_start(context.store, run)
         is_yes = reply.reading.verdict is Verdict.APPROVE and reply.authentication.passed
         is_overtaken = is_yes and holds.note_overtaking(context, run_id, reply, self._began)
         with folder.edit() as change:

@@ -83,8 +83,7 @@ def renewal(context: Context, run_id: str, asked: events.Asked) -> Callable[[], 
 
     def admit() -> Draft:
         _refuse_second_successor(context, run_id)
-        _refuse_blind_renewal(context, run_id)
-        if repeat := restore.already_ran(context.store, run):
+        if repeat := restore.already_ran(context.store, context.store.folder(run_id).read()):
             raise WrongState(repeat)
         if twin := _open_twin(context, draft):
             raise WrongState(f"The same proposal is already open as run {twin.id}. Wait for that one.")
@@ -364,19 +363,6 @@ def _refuse_second_successor(context: Context, run_id: str) -> None:
     """Refuse to renew or revise a run twice: both successors could be approved, and one intention run twice."""
     for child in context.store.find(Mark.PARENT, run_id):
         raise WrongState(f"Run {run_id} was already renewed or revised, as run {child}. Go on from that one.")
-
-
-def _refuse_blind_renewal(context: Context, run_id: str) -> None:
-    """Refuse to renew a run if it, or a run before it, was reported to have ended otherwise than it was settled."""
-    with suppress(NotFound):
-        run = context.store.folder(run_id).read()
-        if late := agenda.contradiction(run):
-            raise WrongState(
-                f"Run {run_id} was settled as {run.state}, but was then reported {late.state}, so it may have "
-                "taken effect. To do it a second time all the same, make a new proposal."
-            )
-        if run.terms.parent:
-            _refuse_blind_renewal(context, run.terms.parent)
 
 
 def _refuse_flood(context: Context, proposer: str) -> None:

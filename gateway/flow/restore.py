@@ -77,6 +77,11 @@ def recover(context: Context, witnessed: Iterable[Event]) -> None:
     for row in context.store.in_state(*UNCLAIMED):
         with on_its_own(context, row.run_id, RESTORED):
             mend(context, row.run_id)
+    steps = {entry.run_id: entry for entry in lost.values() if isinstance(entry, record.RunStep)}
+    related = (_same_intention(context.store, step.run_id, step.parent, step.key_sha256) for step in steps.values())
+    for run in context.store.readable(set().union(*related)):  # The lost run itself may have no folder.
+        with on_its_own(context, run.id, RESTORED):
+            note_other_start(context.store, run)
     if is_news:
         context.backoff.failed(RESTORED)
         detail = (
@@ -92,7 +97,7 @@ def mend(context: Context, run_id: str) -> Run:
     """End a run that a restore has, or may have, rolled back, or whose action has already run. Safe to repeat."""
     store, folder = context.store, context.store.folder(run_id)
     heads = store.heads_of(run_id)  # First: the log can then be ahead of these, and never behind by a race.
-    run = folder.read()
+    run = note_other_start(store, folder.read())
     is_suspect = run.state in UNCLAIMED and store.lost_anything_since(run.terms.created_at)
     if not is_suspect and not record.unaccounted(run, heads):
         return _end_if_repeat(context, run)
@@ -117,41 +122,66 @@ def mend(context: Context, run_id: str) -> Run:
 
 
 def already_ran(store: Store, run: Run) -> str | None:
-    """Say which other run with this run's key, or which other version, may have taken effect, if one may have.
+    """Say why the run's action must not start again, if it may have taken effect in a way that its state does not show.
 
-    Proposing refuses such a repeat, but only by what is known then. A restore may come to light later.
+    Proposing refuses such a repeat, but only by what is known then. A restore or a late report may come to light later.
     """
-    for other in _same_intention(store, run):
-        if (state := _outcome(store, other)) in _MAY_HAVE_ACTED:
-            return f"The same action was already started as run {other}, which is {state}. It does not run again."
-    return None
+    other = _other_start(store, run)
+    for each in (run, *store.readable(filter(None, [other]))):
+        if late := agenda.contradiction(each):
+            return (
+                f"Run {each.id} was settled as {each.state}, but was then reported {late.state}, so it may have "
+                "taken effect. To do it a second time all the same, make a new proposal."
+            )
+    return f"The same action was already started as run {other}. It does not run again." if other else None
+
+
+def note_other_start(store: Store, run: Run) -> Run:
+    """Bring up to date what the run's log says of another run of the same action. Hold no run's lock.
+
+    Notices are worded from the log alone. Without this they would say that nothing ran, and offer to ask again.
+    """
+    other = None if run.state in _MAY_HAVE_ACTED else _other_start(store, run)
+    if other == run.other_started:
+        return run
+    with store.folder(run.id).edit() as change:
+        if other != change.run.other_started:
+            change.record(events.OtherStarted(run_id=other))
+    return change.run
 
 
 def _end_if_repeat(context: Context, run: Run) -> Run:
-    if run.state not in UNCLAIMED or not (detail := already_ran(context.store, run)):
+    if run.state not in UNCLAIMED or not run.other_started or not (detail := already_ran(context.store, run)):
         return run
     return cancel_if_in(context, run.id, UNCLAIMED, ALREADY_RAN, detail)
 
 
-def _same_intention(store: Store, run: Run) -> set[str]:
-    """The other runs with this run's key, and its other versions, whether or not they still have a folder."""
-    found = {run.id, *(store.find(Mark.KEY, run.frozen.key_sha256, limit=-1) if run.frozen.key_sha256 else ())}
-    seen, waiting = {run.id}, {run.terms.parent} if run.terms.parent else set()
+def _other_start(store: Store, run: Run) -> str | None:
+    """Another version of the run, or another run with its key, that may have taken effect."""
+    others = _same_intention(store, run.id, run.terms.parent, run.frozen.key_sha256)
+    return next((other for other in sorted(others) if _may_have_acted(store, other)), None)
+
+
+def _same_intention(store: Store, run_id: str, parent: str | None, key_sha256: str | None) -> set[str]:
+    """The other runs with a run's key, and its earlier and later versions, whether or not they still have a folder."""
+    found = set(store.find(Mark.KEY, key_sha256, limit=-1) if key_sha256 else ())
+    seen, waiting = {run_id}, {*store.find(Mark.PARENT, run_id), *filter(None, [parent])}
     while waiting := waiting - seen:
         seen.add(version := waiting.pop())
         waiting |= {
             *store.find(Mark.PARENT, version),
             *(step.parent for step in store.steps_of(version) if step.parent),
         }
-    return (found | seen) - {run.id}
+    return (found | seen) - {run_id}
 
 
-def _outcome(store: Store, run_id: str) -> str | None:
-    """How a run stands, by the record where that knows more than the run's folder."""
+def _may_have_acted(store: Store, run_id: str) -> bool:
+    """Whether a run may have taken effect, by the record where that knows more than the run's folder."""
     steps = store.steps_of(run_id)
     try:
         run = store.folder(run_id).read()
     except (Damaged, NotFound):
-        return record.fate(steps)
-    lost, late = record.unaccounted(run, (step.head for step in steps)), agenda.contradiction(run)
-    return record.fate(step for step in steps if step.head in lost) or (late.state if late else run.state)
+        return record.fate(steps) in _MAY_HAVE_ACTED
+    lost = record.unaccounted(run, (step.head for step in steps))
+    state = record.fate(step for step in steps if step.head in lost) or run.state
+    return state in _MAY_HAVE_ACTED or agenda.contradiction(run) is not None

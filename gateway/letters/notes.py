@@ -8,6 +8,7 @@ from gateway.core import agenda, events, reply_commands
 from gateway.core.additions import Addition, additions_in, lines_code
 from gateway.core.agenda import Due
 from gateway.core.events import Delivered
+from gateway.core.record import RESTORED
 from gateway.core.result import partly_sent
 from gateway.core.run import Run
 from gateway.core.states import State
@@ -59,24 +60,31 @@ def progress(say: Wording, run: Run, headline: str) -> Text:
     )
 
 
+def how_it_stands(say: Wording, run: Run) -> str:
+    """What has become of a request. It says that nothing ran only where that is known, and holds for every version."""
+    state = "other_started" if run.other_started else "closed" if _is_unsure(run) else run.state
+    return say("note.late", state=say(f"state.{state}"))
+
+
+def _is_unsure(run: Run) -> bool:
+    """Whether a restore, or a late report, leaves in doubt what the run's state says."""
+    return bool(agenda.contradiction(run) or (run.ending and run.ending.reason == RESTORED))
+
+
 def _note(say: Wording, run: Run, due: Due) -> Text:
     headline, reply, policy = say(f"headline.{due.kind}"), due.reply, run.terms.policy
     expires = say("request.expires", when=say.moment(run.terms.expires_at))
     match due.kind:
         case "late":
-            # After a restore, "nothing ran" is more than we know.
-            is_unsure = agenda.contradiction(run) or (run.ending and run.ending.reason == "restored")
-            state = "state.closed" if is_unsure else f"state.{run.state}"
-            text = Text(headline, [say("note.late", state=say(state))])
-            text.buttons = () if is_unsure else reply_commands.offered(run)
-            if run.successor:
+            text = Text(headline, [how_it_stands(say, run)], () if _is_unsure(run) else reply_commands.offered(run))
+            if run.successor and not run.other_started:
                 text.paragraphs.append(say("note.holds_successor" if reply and reply.holds else "card.successor"))
             return text
         case "not_granted" if reply and (wished := reply_commands.made_by(run, reply)):
             refused = reply_commands.refusal(run, reply.file)
             is_settled = wished.wish in reply_commands.SETTLING and run.state is not State.UNKNOWN
             cause = "card.successor" if run.successor else f"not_granted.{wished.wish}"
-            said = say("note.late", state=say(f"state.{run.state}")) if is_settled else say(cause)
+            said = how_it_stands(say, run) if is_settled or run.other_started else say(cause)
             detail = say.logged(refused.detail) if refused and not is_settled else ""
             return Text(headline, [said], facts=[(say("fact.cause"), one_line(detail, 500))] if detail else [])
         case "late_result" if late := agenda.contradiction(run):

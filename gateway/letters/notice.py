@@ -66,7 +66,9 @@ def in_brief(say: Wording, run: Run, due: Due, doubts: Doubts) -> list[str]:
     """A notice as plain lines, for a chat."""
     text = receipt(say, run, doubts) if due.kind == "receipt" else note(say, run, due, doubts)
     lists = (line for title, items in text.lists.items() for line in (f"{title}:", *(f"• {item}" for item in items)))
-    return [text.headline, *text.paragraphs, *lists, *(f"{name}: {value}" for name, value in text.facts)]
+    way_on = [say(f"typed.{text.buttons[0]}")] if due.kind in ("receipt", "late") and text.buttons else []
+    facts = (f"{name}: {value}" for name, value in text.facts)
+    return [text.headline, *text.paragraphs[:1], *way_on, *text.paragraphs[1:], *lists, *facts]
 
 
 # The assistant's answer, in the thread in which the person wrote.

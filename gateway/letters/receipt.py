@@ -14,7 +14,7 @@ from gateway.core.run import Run
 from gateway.core.states import State
 from gateway.core.text import one_line
 from gateway.letters.findings import things
-from gateway.letters.notes import Text, doubt_facts
+from gateway.letters.notes import Text, doubt_facts, how_it_stands
 from gateway.letters.wording import MOST_NAMES, Wording
 
 _TONES = {State.DONE: "good", State.FAILED: "bad", State.UNKNOWN: "bad", State.TAMPERED: "bad"}
@@ -91,6 +91,8 @@ def receipt(say: Wording, run: Run, doubts: Sequence[tuple[str, str]] = ()) -> T
             text.paragraphs += filter(None, [say(f"not_granted.{wished.wish}"), say.logged(refused.detail)])
         else:
             text.paragraphs = [say("receipt.revised")]
+    if run.other_started and ending.reason != ALREADY_RAN:  # That reason's own story says as much.
+        text.paragraphs, commands = [how_it_stands(say, run)], {}
 
     def others(people: Iterable[str | None]) -> str:
         return ", ".join(say.name(one) for one in people if one and one != "gateway" and not say.is_reader(one))

@@ -6,7 +6,7 @@ from gateway.channels.chat.cards import TEXT, body, length, values
 from gateway.channels.chat.history import UNHEARD
 from gateway.channels.chat.ports import ChatProvider
 from gateway.channels.digests.letter import cards
-from gateway.core import acknowledgements, reply_commands, states
+from gateway.core import acknowledgements, states
 from gateway.core.agenda import Due
 from gateway.core.asks import Answer
 from gateway.core.listings import Item
@@ -36,8 +36,6 @@ def note(say: Wording, run: Run, notice: Notice, person: Approver, doubts: Doubt
         lines = in_brief(say, run, Due(notice.key, kind, (person,), reply=reply), doubts)
     if reply and reply.reading == "not_text":
         lines = [say("card.not_text"), *([say("card.type_it")] if kind == "help" else lines)]
-    if kind in ("receipt", "late") and (ways := reply_commands.offered(run)):
-        lines.insert(2, say(f"typed.{ways[0]}"))
     lines.insert(0, f"“{one_line(run.terms.summary, 100)}”")
     whole = len(lines)
     while length(text := mask("\n".join(lines), guess=False)) > TEXT - 100:
