@@ -6,20 +6,22 @@ from typing import Self
 
 from gateway.core import agenda, events, jsontext, line, schedule, tokens
 from gateway.core.binding import PREVIEW
-from gateway.core.errors import ProposalError
+from gateway.core.errors import ConfigError, ProposalError
 from gateway.core.jsontext import Json
 from gateway.core.plan import CALLER, FORMAT, Approver, Policy, plan_hash, terms_of
 from gateway.core.proposal import Files, Proposal, check_files
 from gateway.core.roster import Occasion, refuse_unjudgeable
 from gateway.core.run import Run
+from gateway.core.settings.scope import Scope
 from gateway.core.times import format_duration, stamp
 from gateway.core.validation import no_such_scope
 from gateway.executors.check import run_check, run_preview
-from gateway.executors.ports import Prepared
+from gateway.executors.ports import Executor, Prepared
 from gateway.flow import front_matter, withheld
+from gateway.flow.identity import Identity
 from gateway.flow.ports import Context
 from gateway.flow.review import link_to_parent, policy_of, refuse_revision
-from gateway.flow.schemas import check_payload, defaults_for, labels_of, properties_of
+from gateway.flow.schemas import Schema
 from gateway.store import folder
 from gateway.store.binding_key import sealed
 from gateway.store.index.runs_table import Mark
@@ -35,7 +37,7 @@ class Draft:
 
     proposal: Proposal  # As the plan keeps it.
     given: Proposal  # With its secrets.
-    given_digests: tuple[str, str]  # Its effect's and its own as it came. Only formats 1 and 2 store them with secrets.
+    identity: Identity
     files: Files
     proposer: str
     policy: Policy
@@ -43,10 +45,6 @@ class Draft:
     filled: tuple[str, ...]  # The payload's keys that got the schema's default.
     labels: Json
     listing: list[Json]
-    effect_digest: str  # Of what would happen, whatever it is called.
-    unfilled_digest: str | None  # The same without the defaults, if any were filled in.
-    proposal_digest: str  # Of everything that was proposed, and by whom.
-    key_digest: str | None
     asked: events.Asked
     authors: tuple[str, ...]  # Of the earlier versions in its line.
     asked_before: tuple[Approver, ...]
@@ -61,14 +59,6 @@ class Draft:
     def with_findings(self, other: "Draft") -> Self:
         """This draft, with what the scope's preview printed for another of the same proposal."""
         return replace(self, bound=other.bound, shown=other.shown)
-
-    @property
-    def effect_digests(self) -> tuple[str, ...]:
-        return self.effect_digest, self.given_digests[0]
-
-    @property
-    def proposal_digests(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([self.proposal_digest, self.given_digests[1]]))
 
     @property
     def start(self) -> datetime | None:
@@ -88,28 +78,23 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         raise ProposalError(no_such_scope(name, list(settings.scopes)))
     check_files(files)
     scope = settings.scopes[name]
+    schema, executor = Schema(scope), context.executor(scope.executor)
     if scope.front_matter:
-        payload, files = front_matter.lift(scope.front_matter, proposal.payload, files, properties_of(scope))
+        payload, files = front_matter.lift(scope.front_matter, proposal.payload, files, schema.properties)
         proposal = proposal.model_copy(update={"payload": payload})
     if proposal.not_before:  # However it was spelt, the same instant makes the same proposal.
         start = schedule.instant(proposal.not_before, settings.timezone)
         proposal = proposal.model_copy(update={"not_before": stamp(start)})
     _refuse_tokens(context, proposal, files)
-    check_payload(scope, proposal.payload)
-    as_it_came, defaults = proposal, defaults_for(context, scope, proposal.payload)
-    proposal = proposal.model_copy(update={"payload": proposal.payload | defaults})
+    schema.check(proposal.payload)
+    defaults = schema.defaults_for(executor, proposal.payload)
+    given = proposal.model_copy(update={"payload": proposal.payload | defaults})
     listing = [{"name": n, "sha256": jsontext.sha256(data), "size": len(data)} for n, data in files.items()]
-    prepared = context.executor(scope.executor).prepare(scope, proposal, files)
+    prepared = _prepare(executor, scope, given, files, defaults)
     contents = prepared.essence or sorted([file["name"], file["sha256"]] for file in listing)
-    given, is_callers = proposal, scope.executor == CALLER
-    proposal = withheld.without_secrets(context.store, given, proposer, is_callers=is_callers)
-    effect, whole = own_digests = _digests(proposal, contents, proposer)
-    given_digests = own_digests if as_it_came == proposal else _digests(as_it_came, contents, proposer)
-    unfilled = None
-    if defaults:  # A retry is the same proposal, whatever the defaults are by then.
-        unfilled, whole = _digests(proposal.model_copy(update={"payload": as_it_came.payload}), contents, proposer)
-    key = withheld.key_digest(proposer, name, proposal.key) if proposal.key else None
-    marks = [(Mark.KEY, key), (Mark.EFFECT, effect), (Mark.EFFECT, unfilled)]
+    masked = withheld.without_secrets(context.store, given, proposer, is_callers=scope.executor == CALLER)
+    identity, proposal = Identity.of(proposal, masked, defaults, contents, proposer), masked
+    marks = [(Mark.KEY, identity.key), (Mark.EFFECT, identity.effect), (Mark.EFFECT, identity.unfilled)]
     earlier = context.store.line(filter(None, [renews, proposal.revises]), marks)
     authors = tuple(name for name in line.authors(earlier) if name not in (proposer, proposal.requested_by))
     occasion = Occasion(given.payload, proposer, proposal.requested_by, datetime.now(UTC), authors)
@@ -124,22 +109,18 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
         raise ProposalError(f"expires_in must be longer than the scope's hold of {format_duration(policy.hold)}.")
     if (door := proposal.binding) and not policy.action.is_callers:
         raise ProposalError(f"The gateway itself carries out the scope {name}. Leave out `binding`.")
-    digests = door.digests if door else context.executor(scope.executor).bound(policy.action)
+    digests = door.digests if door else executor.bound(policy.action)
     return Draft(
         proposal,
         given,
-        given_digests,
+        identity,
         files,
         proposer,
         policy,
         prepared,
         tuple(defaults),
-        labels_of(scope),
+        schema.labels,
         listing,
-        effect_digest=effect,
-        unfilled_digest=unfilled,
-        proposal_digest=whole,
-        key_digest=key,
         asked={"by": proposer},
         authors=authors,
         asked_before=tuple(one for one in line.asked(earlier) if not any(map(one.is_same, policy.approvers))),
@@ -150,12 +131,17 @@ def draft(context: Context, proposal: Proposal, files: Files, proposer: str, ren
     )
 
 
-def _digests(proposal: Proposal, contents: object, proposer: str) -> tuple[str, str]:
-    """The digests of what would happen, and of everything that was proposed."""
-    effect = jsontext.digest([proposal.decision_scope, proposal.payload, contents])
-    lifetime = proposal.expires_in.total_seconds() if proposal.expires_in else None
-    details = [proposal.summary, proposal.risks, lifetime, proposal.allow_duplicate, proposal.revises, proposal.key]
-    return effect, jsontext.digest([proposer, effect, [*details, *sorted(proposal.additions().items())]])
+def _prepare(executor: Executor, scope: Scope, proposal: Proposal, files: Files, defaults: Json) -> Prepared:
+    """Have the executor prepare the proposal. If it refuses one of the `defaults`, the fault is the operator's."""
+    try:
+        return executor.prepare(scope, proposal, files)
+    except ProposalError as error:
+        if error.field not in defaults:
+            raise
+        raise ConfigError(
+            f"The scope's `schema` has a default for {error.field} that cannot be used. {str(error).rstrip('.')}. "
+            f"Correct that default, or give payload.{error.field} a value."
+        ) from None
 
 
 def refuse_untimely(context: Context, draft: Draft) -> None:
@@ -187,10 +173,10 @@ def freeze(context: Context, draft: Draft) -> Run:
     frozen = events.Frozen(
         terms=terms_of(document),
         token_sha256=tokens.fingerprint(document["reply_token"]),
-        proposal_sha256=draft.proposal_digest,
-        effect_sha256=draft.effect_digest,
-        unfilled_sha256=draft.unfilled_digest,
-        key_sha256=draft.key_digest,
+        proposal_sha256=draft.identity.proposal,
+        effect_sha256=draft.identity.effect,
+        unfilled_sha256=draft.identity.unfilled,
+        key_sha256=draft.identity.key,
         recipients=draft.prepared.recipients,
         asked=draft.asked,
         after_loose=LooseMessages(store).kept.last(),
