@@ -12,8 +12,9 @@ from pathlib import Path
 from tests.bench.accounts import PASSWORD
 from tests.bench.programs import MUTT
 
-# The "editor" puts the typed text above mutt's own quotation.
-_EDITOR = 'cat "$HOME/typed" "$1" >"$HOME/edited" && cat "$HOME/edited" >"$1"\n'
+# The "editor" puts the typed text above mutt's own quotation. It dates the file back, since mutt asks about one that
+# is newer than mutt's own coarse clock.
+_EDITOR = 'cat "$HOME/typed" "$1" >"$HOME/edited" && cat "$HOME/edited" >"$1" && touch -t 200001010000 "$1"\n'
 
 _MUTTRC = """\
 set from="{user}" realname="{name}" hostname="{domain}" tmpdir="{home}" editor="sh {home}/editor"
