@@ -3,14 +3,16 @@
 import pytest
 
 from gateway.audit.verify import verify_run
+from gateway.channels.digests.occasions import send_all
 from gateway.core.states import State
 from gateway.flow import manage
 from gateway.flow.propose import renew
+from tests.bench.messages import compose_reply
 from tests.chat.bridge import Bridge
 from tests.chat.conftest import chat, gabriel, phone  # noqa: F401
 from tests.record.moves import back_up
 from tests.site import GABRIEL, text_of
-from tests.stops.moves import answer_last, last_told, say
+from tests.stops.moves import answer_last, last_told, lists, press, say, write
 
 pytestmark = pytest.mark.promise(10)
 
@@ -79,3 +81,27 @@ def test_chat_does_not_offer_to_ask_again_for_what_a_lost_renewal_did(site, gabr
     gabriel.say("no", quoting=gabriel.cards[0])
     site.poll()
     assert STARTED in gabriel.texts[-1] and not misleads(gabriel.texts[-1])
+
+
+def test_list_of_held_runs_does_not_say_that_nothing_ran_when_a_lost_renewal_did(site):
+    first = site.propose()
+    write(site, "wait")
+    site.poll()
+    restore = back_up(site)
+    manage.cancel(site.app, first, "operator")
+    site.approve(renew(site.app, first, "operator").run.id)
+    told_after(site, restore)
+    press(site, lists(site)[0])
+    site.poll()
+    assert STARTED in (answer := " ".join(text_of(lists(site)[-1]).split())) and not misleads(answer)
+
+
+def test_answer_to_a_digest_does_not_point_to_a_version_that_has_run(site):
+    first = site.propose()
+    send_all(site.app, "now")
+    digest = site.bench.messages(GABRIEL)[-1]
+    site.approve(site.propose(payload={"n": 2}, revises=first))
+    site.bench.send(compose_reply(digest, "approve 1", GABRIEL), GABRIEL)
+    site.poll()
+    answer = " ".join(text_of(site.bench.messages(GABRIEL)[-1]).split())
+    assert STARTED in answer and not misleads(answer)

@@ -19,6 +19,7 @@ from gateway.core.text import one_line
 from gateway.core.verdict import Objection
 from gateway.flow import holds, outbox
 from gateway.flow.ports import Context
+from gateway.letters.notes import how_it_stands
 from gateway.letters.request import scheduled_for
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
@@ -181,7 +182,7 @@ def _card(context: Context, run: Run | None, run_id: str, loose: Loose, *, is_he
     elif run.state in (State.FROZEN, State.PENDING):
         notes = [say("held.waits_for_others" if _had_yes(run, loose) else "held.waits")]
     else:
-        notes = [say("note.late", state=say(f"state.{run.state}"))]
+        notes = [how_it_stands(say, run)]
     item = listings.Item(run.id, run.terms.plan_hash, False)
     return letter.ShownItem(item, one_line(_title(say, run, loose)), list(filter(None, notes)), [])
 

@@ -224,7 +224,7 @@ def _fate(say: Wording, run: Run, reply: events.Judged) -> Text:
         text.paragraphs.insert(0, say("digest.too_late"))
     elif reply.reason and run.state in UNCLAIMED and say.has(cause := f"cause.{reply.reason}"):
         text.paragraphs.insert(0, say(cause))
-    text.paragraphs += [say("card.successor")] if run.successor else []
+    text.paragraphs += [say("card.successor")] if run.successor and not run.other_started else []
     return text
 
 
