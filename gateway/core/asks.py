@@ -1,5 +1,6 @@
 """What passes between a channel and the assistant: a user's message that answers no run, and the answer to it."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -83,7 +84,12 @@ class Answer(_Kept):
     retrying: list[str] = []  # The tasks of which it says that the model is being tried again.
     asks_back: bool = False  # A yes under it is the answer to a question.
     loose: str | None = None  # The id of the loose message that it answers.
-    as_of: dict[str, str] = {}  # For each run that it tells of, the run's `holds.standing` when it was worded.
+    as_of: dict[str, str] = {}  # For each run that it tells of, the run's `standing` when it was worded.
+
+
+def standing(runs: Iterable[Run]) -> dict[str, str]:
+    """By run id, "held" or else the state: what an answer says of a run, and what makes it outdated if it changes."""
+    return {run.id: "held" if run.is_held else str(run.state) for run in runs}
 
 
 def ask_id(channel: str, person: str, name: str) -> str:

@@ -200,6 +200,11 @@ class Run:
         return self.state in states.OPEN
 
     @property
+    def is_held(self) -> bool:
+        """Whether a doubt keeps the run from starting. Colleagues have overruled the doubts of an approved run."""
+        return bool(self.doubts) and self.state in (State.FROZEN, State.PENDING)
+
+    @property
     def token_fingerprint(self) -> str:
         return self.frozen.token_sha256
 

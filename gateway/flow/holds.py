@@ -54,16 +54,6 @@ def runs_of(context: Context, writer: Approver) -> list[Run]:
     return context.store.readable(run_ids_of(context, writer))
 
 
-def is_held(run: Run) -> bool:
-    """Whether a doubt keeps the run from starting. Colleagues have overruled the doubts of an approved run."""
-    return bool(run.doubts) and run.state in (State.FROZEN, State.PENDING)
-
-
-def standing(runs: Iterable[Run]) -> dict[str, str]:
-    """By run id, "held" or else the state: what an answer says of a run, and what makes it outdated if it changes."""
-    return {run.id: "held" if is_held(run) else str(run.state) for run in runs}
-
-
 def run_ids_of(context: Context, writer: Approver) -> list[str]:
     store, names = context.store, [writer.id.lower(), *writer.emails, *writer.chats.values()]
     drafts = store.in_state(*UNCLAIMED) if writer in context.settings.assistant_users else []

@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
-from gateway.core.asks import Answer, Origin
+from gateway.core.asks import Answer, Origin, standing
 from gateway.core.audience import Audience, address_today, may_read
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.masking import mask
@@ -113,7 +113,7 @@ def reachable(context: Context, origin: Origin) -> Origin:
 
 def is_outdated(context: Context, answer: Answer) -> bool:
     """Whether a run has moved on since the answer told of it. The answer to a loose message is then worded again."""
-    return not holds.standing(context.store.readable(answer.as_of)).items() <= answer.as_of.items()
+    return not standing(context.store.readable(answer.as_of)).items() <= answer.as_of.items()
 
 
 def _unsent_answers(context: Context, via: str) -> list[Answer]:

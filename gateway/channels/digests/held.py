@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from gateway.channels.digests import letter
 from gateway.channels.digests.occasions import MOST_A_DAY, allowance
 from gateway.core import events, listings, stops
-from gateway.core.asks import Answer, Point, asker_of
+from gateway.core.asks import Answer, Point, asker_of, standing
 from gateway.core.audience import may_be_told, was_shown
 from gateway.core.jsontext import digest
 from gateway.core.run import MAIL, Run
@@ -81,7 +81,7 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     doubted = [run for run in doubted if run not in drafts]
     if drafts and not any(_had_yes(run, loose) or len(run.terms.policy.everyone) > 1 for run in doubted):
         doubted = []  # The others wait for this person's yes, as they did before.
-    held = list(filter(holds.is_held, doubted))
+    held = [run for run in doubted if run.is_held]
     is_news = any(_holding(run, own)[0] == loose.said.sha256 for run in held) or _has_changed(context, loose)
     left = MOST_A_DAY
     if not is_news:
@@ -98,7 +98,7 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
     listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged, *going]))
     if len(listed) > listings.MOST_ITEMS:  # What is still held needs a number more than what is settled.
         listed = sorted(listed, key=lambda run_id: all(run.id != run_id for run in held))[: listings.MOST_ITEMS]
-    as_of = holds.standing([*context.store.readable(listed), *held])
+    as_of = standing([*context.store.readable(listed), *held])
     listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
     answer = Answer(id=id, origin=loose.origin, points=[], loose=loose.id, as_of=as_of)
     if loose.origin.channel == MAIL:

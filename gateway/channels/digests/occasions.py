@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 from gateway.channels.digests import write
 from gateway.channels.digests.letter import write_note, yet_to_start
-from gateway.core.asks import Answer, Origin, Point, ask_id
+from gateway.core.asks import Answer, Origin, Point, ask_id, standing
 from gateway.core.jsontext import Json
 from gateway.core.plan import Approver
 from gateway.core.run import MAIL
-from gateway.flow import holds, outbox
+from gateway.flow import outbox
 from gateway.flow.ports import Context
 from gateway.letters.wording import Wording
 from gateway.store.asks import Asks
@@ -83,7 +83,7 @@ def remark(
 ) -> None:
     """Leave the one answer to a message, where it belongs to no run. `about` are the runs whose state it tells."""
     id, points = ask_id(origin.channel, origin.person, f"remark {message_id}"), [Point(text=line) for line in lines]
-    as_of = holds.standing(context.store.readable(about))
+    as_of = standing(context.store.readable(about))
     Asks(context.store).post(Answer(id=id, origin=origin, points=points, mail=mail, as_of=as_of))
 
 
