@@ -32,13 +32,12 @@ def advance(inbox: LockedInbox, workers: Workers, go_on: Callable[[], bool] = la
     context = inbox.context
     inbox.read()
     follow_config(context)
-    with workers.gathering():
-        for row in due(context, workers):
-            if not (workers.has_room and go_on()):
-                return False
-            inbox.read(thorough=row.state == State.APPROVED)  # Here, so that an outage is the pass's, not one run's.
-            with on_its_own(context, row.run_id, "act"):
-                _step(inbox, row.run_id, workers, go_on)
+    for row in due(context, workers):
+        if not (workers.has_room and go_on()):
+            return False
+        inbox.read(thorough=row.state == State.APPROVED)  # Here, so that an outage is the pass's, not one run's.
+        with on_its_own(context, row.run_id, "act"):
+            _step(inbox, row.run_id, workers, go_on)
     return True
 
 

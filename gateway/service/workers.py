@@ -1,8 +1,7 @@
 """The threads in which actions run, so that a slow one holds up neither polling nor other runs."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 
 from gateway.core import limits
@@ -13,16 +12,12 @@ from gateway.flow.ports import Context
 from gateway.flow.review import on_its_own
 from gateway.store import durable
 
-_GATHERING = 0.15  # Seconds for which a claim may wait for the next ones of a backlog.
-
 
 class Workers:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._changed = threading.Condition()
         self._busy: set[str] = set()
-        self._is_gathered = threading.Event()
-        self._is_gathered.set()
 
     @property
     def has_room(self) -> bool:
@@ -33,15 +28,6 @@ class Workers:
 
     def __len__(self) -> int:
         return len(self._busy)
-
-    @contextmanager
-    def gathering(self) -> Iterator[None]:
-        """Claims that start in this block wait for its end, or for a moment, and so share one note to the mailbox."""
-        self._is_gathered.clear()
-        try:
-            yield
-        finally:
-            self._is_gathered.set()
 
     def start(self, claim: WorkerClaim) -> None:
         try:
@@ -80,7 +66,6 @@ class Workers:
 
     def _work(self, run_id: str, work: Callable[[], None]) -> None:
         try:
-            self._is_gathered.wait(_GATHERING)
             work()
         finally:
             self._leave(run_id)
