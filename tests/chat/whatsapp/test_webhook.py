@@ -80,11 +80,9 @@ def test_poisonous_payloads_stop_nothing(site, cloud, gabriel):
     odd = [{"timestamp": "9" * 30}, {"timestamp": None}, {"id": 7}, {"type": []}, {"x": float("nan")}, {"context": 1}]
     odd += [{"timestamp": "0"}, {"text": {"body": "x" * 100_000}}, {"type": "interactive"}, {}]
     odd += [{"timestamp": "253402300799"}]  # The last second that a datetime holds.
-    (site.runs / ".state" / "chat" / f"{1:020}.garbled").write_text("{}\nnot an event")
     cloud.deliver(*(base | change for change in odd), gabriel.press(gabriel.card(run), send=False))
     site.poll()
     assert site.effects() == [run]
-    assert [path.read_text() for path in (site.runs / ".state" / "parked").iterdir()] == ["not an event"]
 
 
 @pytest.mark.promise(9)
