@@ -50,7 +50,8 @@ def reach(place: Place, objection: Objection) -> Reach:
 def objection_at(place: Place, reading: Reading, *, names_a_run: bool = False) -> Objection:
     """How a reading counts where it was written. Among a person's own mail, naming a run makes a stop plain too."""
     needs = TABLE[place].plain_needs
-    is_met = needs in reading.stop or (names_a_run if needs is Stop.ALONE else Stop.EVERYTHING in reading.stop)
+    stops_all = Stop.EVERYTHING in reading.stop and Stop.RELAYED not in reading.stop
+    is_met = needs in reading.stop or (names_a_run if needs is Stop.ALONE else stops_all)
     return Objection.POSSIBLE if reading.objection is Objection.PLAIN and not is_met else reading.objection
 
 

@@ -31,6 +31,7 @@ class Stop(Flag):
     OPENS = auto()  # The subject or the text begins with the stop.
     ALONE = auto()  # The message says nothing else.
     EVERYTHING = auto()  # As in "stop everything".
+    RELAYED = auto()  # That is said only in words to pass on, as in "tell Sofi to cancel both".
 
 
 class Command(StrEnum):

@@ -8,8 +8,9 @@ import tomllib
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from itertools import groupby, takewhile
+from operator import or_
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -118,13 +119,30 @@ def _stop_in(parts: list[Words], vocabulary: Vocabulary) -> Stop:
     """How a stop is said in these parts, a subject and a text, each of which has an opening of its own."""
     # Both spellings count, since a vocabulary may have a phrase with a word that `_plainly` respells.
     plain = [_plainly(said, vocabulary) for said in parts]
-    return _stop_as_spelt(plain, vocabulary) | (_stop_as_spelt(parts, vocabulary) if plain != parts else Stop.ABSENT)
+    spellings = [plain, parts] if plain != parts else [plain]
+    stop = reduce(or_, (_stop_as_spelt(spelt, vocabulary) for spelt in spellings))
+    if Stop.EVERYTHING not in stop:
+        return stop
+    own = ([one for said in spelt for one in _clauses(said, vocabulary) if not _is_relayed(one)] for spelt in spellings)
+    is_own = any(Stop.EVERYTHING in _stop_as_spelt(clauses, vocabulary) for clauses in own)
+    return stop if is_own else stop | Stop.RELAYED
+
+
+def _is_relayed(clause: Words) -> bool:
+    """Whether the clause asks to write to someone, and says to stop everything only in the words to pass on."""
+
+    def places(kind: str) -> set[int]:
+        return {n for n in range(len(clause)) if any(kind in match.kinds for match in _at(clause, n))}
+
+    stops, leads = places("everything"), places("reported")
+    return 0 in places("relay") and bool(stops) and all(leads & {n - 1, n} for n in stops)
 
 
 def _stop_as_spelt(parts: Collection[Words], vocabulary: Vocabulary) -> Stop:
     stop, clauses = Stop.ABSENT, [clause for said in parts for clause in _clauses(said, vocabulary)]
     for said in parts:
-        if any(_opens_with_stop(clause, vocabulary) for clause in list(_clauses(said, vocabulary))[:1]):
+        first = next(_clauses(said, vocabulary), ())  # In "ahora no quiero", two phrases share a word.
+        if any(_opens_with_stop(clause, vocabulary) for clause in (first, _opening(first, vocabulary)) if clause):
             stop |= Stop.OPENS
         if _says("everything", said):
             stop |= Stop.EVERYTHING
@@ -206,7 +224,8 @@ def _spelling(clause: Words, vocabulary: Vocabulary) -> bool | None:
 def _widens(clause: Words, vocabulary: Vocabulary) -> bool:
     """Whether the clause has a word such as "all" or "both" that is no part of a courtesy, as in "thanks all"."""
     polite = {n for start, end, kinds in vocabulary.scan(clause) if kinds & _ASIDES for n in range(start, end)}
-    return any("every" in match.kinds for n in range(len(clause)) if n not in polite for match in _at(clause, n))
+    words = (match for n in range(len(clause)) if n not in polite for match in _at(clause, n))
+    return any("every" in match.kinds for match in words) and not _says("not_every", clause)
 
 
 def _with_command(reading: _Reading, vocabulary: Vocabulary) -> _Reading:

@@ -81,7 +81,19 @@ def test_sign_to_wait_under_a_yes_below_the_quote_is_not_taken_for_decoration(si
 
 def test_stop_of_one_request_does_not_hold_the_others():
     table = f"{STOPS}|stop, thanks all|no, todo bien|no lo mandes a todos|drop both paragraphs"
+    table += "|No, gracias, eso es todo|Change the subject, and don't do all caps"
     assert [words for words, reading in readings(table) if Stop.EVERYTHING in reading.stop] == []
+
+
+def test_words_to_pass_on_do_not_stop_everything_and_a_stop_beside_them_is_not_lost():
+    relayed = """Tell Sofi to cancel both rooms
+        |Avisale a Sofi que no haga nada hasta el lunes|Dile a Sofi que cancele la otra reserva"""
+    own = """Tell Sofi I'm late. And stop everything|I ask you to cancel both|I need you to stop everything
+        |Tell Sofi that I'm late and stop everything|Email to Sofi was wrong stop everything
+        |ahora no quiero que salga"""
+    found = {(words in own, objection_at(Place.ASSISTANT, reading)) for words, reading in readings(f"{relayed}|{own}")}
+    assert found == {(False, "possible"), (True, "plain")}
+    assert all(Stop.EVERYTHING in reading.stop for _, reading in readings("tell the agent to cancel everything"))
 
 
 def test_words_that_only_look_like_a_stop_are_not_taken_for_one():
