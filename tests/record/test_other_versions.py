@@ -11,7 +11,7 @@ from tests.bench.messages import compose_reply
 from tests.chat.bridge import Bridge
 from tests.chat.conftest import chat, gabriel, phone  # noqa: F401
 from tests.record.moves import back_up
-from tests.site import GABRIEL, text_of
+from tests.site import ANA, GABRIEL, text_of
 from tests.stops.moves import answer_last, last_told, lists, press, say, write
 
 pytestmark = pytest.mark.promise(10)
@@ -105,3 +105,15 @@ def test_answer_to_a_digest_does_not_point_to_a_version_that_has_run(site):
     site.poll()
     answer = " ".join(text_of(site.bench.messages(GABRIEL)[-1]).split())
     assert STARTED in answer and not misleads(answer)
+
+
+def test_objection_under_a_version_that_a_restore_lost_does_not_let_its_line_go_on(site):
+    site.scope(approvers=[GABRIEL, ANA], hold="1h")
+    first = site.propose()
+    restore = back_up(site)
+    request = site.mails(site.propose(revises=first, summary="Deploy it again"), ANA)[-1]
+    told_after(site, restore)
+    assert site.approve(again := site.propose()) == "approved"
+    site.bench.reply(request, "I changed my mind, the amount is off", ANA)
+    site.poll()
+    assert site.state(again) == "pending"

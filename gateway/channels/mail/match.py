@@ -62,17 +62,18 @@ def locate(context: Context, headers: Headers, mail: Incoming) -> list[str]:
     store = context.store
     marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
     named = {mark: _with_token(store, mark) for mark in marks}
-    if marks and not any(named.values()) and _answers_lost_mail(context, headers):
-        return []  # Its run is gone. The rest of its thread would lead to an earlier version, which it does not answer.
     clues = _clues(headers, mail.raw)
     found = (named.get(value) or store.find(kind, value, limit=listings.MOST_ITEMS) for kind, value in clues)
     return list(dict.fromkeys(chain(*named.values(), next(filter(None, found), []))))
 
 
-def _answers_lost_mail(context: Context, headers: Headers) -> bool:
-    """Whether the mail that this one directly follows is the gateway's own, and no run has it any more."""
-    address = context.settings.mailbox.address
-    return any(is_own_id(id, address) and not context.store.find(Mark.MESSAGE, id) for _, id in headers.references[:1])
+def answers_lost_run(context: Context, headers: Headers) -> bool:
+    """Whether a mail has the token of no run, and directly follows a mail of the gateway's that no run has any more."""
+    store, address = context.store, context.settings.mailbox.address
+    marks = [tokens.fingerprint(token) for token in tokens.find(headers.subject)[-_MOST_TOKENS:]]
+    if not marks or any(_with_token(store, mark) for mark in marks):
+        return False
+    return any(is_own_id(id, address) and not store.find(Mark.MESSAGE, id) for _, id in headers.references[:1])
 
 
 def _with_token(store: Store, fingerprint: str) -> list[str]:

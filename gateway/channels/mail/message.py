@@ -86,7 +86,9 @@ class MailMessage(Inbound):
         if entry := held.answered(context, tag.plan_hash, tag.token):
             to_held = self._to_held(entry)
             return self._to_assistant_in(to_held) or to_held
-        if run_ids := match.locate(context, headers, self._mail):
+        # The thread of a lost run leads to an earlier version. An objection holds that line, but a yes is not for it.
+        is_void = match.answers_lost_run(context, headers) and self.reading.verdict is Verdict.APPROVE
+        if not is_void and (run_ids := match.locate(context, headers, self._mail)):
             run_ids, choices = digest_reply.spread(context, run_ids, headers, self._mail)
             return ToDigest(run_ids, choices) if choices else ToRuns(run_ids)
         if self._greeted and self.reading.verdict is not Verdict.AUTOMATIC:
