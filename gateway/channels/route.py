@@ -158,7 +158,7 @@ class _Router:
     def _to_held(self, target: ToHeld) -> None:
         context, message, stop, choices = self._context, self._message, target.entry.value, target.choices
         reading, writer = choices.otherwise, message.writer()
-        is_choice = bool(choices.named) and Stop.EVERYTHING not in reading.stop
+        is_choice = bool(choices.named and stop.listed) and Stop.EVERYTHING not in reading.stop
         is_answer = is_choice or reading.verdict is Verdict.APPROVE or reading.command is Command.GO_ON
         if not (is_answer and writer and writer.is_same(stop.said.writer)):
             self._to_gateway(ToGateway(about=stop.listed), reading)

@@ -124,9 +124,20 @@ def test_writer_of_a_remark_is_not_left_believing_that_a_colleagues_run_will_not
     write(site, "Hmm, about those prices")
     assert states(site, run) == ["approved"]
     told = " ".join(text_of(lists(site)[-1]).split())
-    assert ("1. Publish the price list" in told, 'To hold it, reply "stop"' in told) == (True, True)
+    assert ("• “Publish the price list”" in told, 'To hold it, reply "stop"' in told) == (True, True)
     site.bench.reply(lists(site)[-1], "stop", GABRIEL)
     assert states(site, run) == ["pending"]
+
+
+@pytest.mark.parametrize("has_own", [True, False])
+def test_reject_all_neither_ends_nor_passes_in_silence_over_a_run_that_was_not_held(site, has_own):
+    site.scope(approvers=[GABRIEL, ANA])
+    theirs, own = scheduled(site, user=ANA), [scheduled(site, "the notes")] if has_own else []
+    write(site, "Hmm, about those prices")
+    site.poll()
+    site.bench.reply(lists(site)[-1], "reject all", GABRIEL)
+    assert states(site, theirs, *own) == (["approved", "cancelled"] if has_own else ["pending"])
+    assert "Publish the price list" in text_of(lists(site)[-1])
 
 
 def test_choice_without_a_verb_does_not_lift_a_stop(site):

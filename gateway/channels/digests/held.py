@@ -11,7 +11,7 @@ from gateway.channels.digests import letter
 from gateway.channels.digests.occasions import MOST_A_DAY, allowance
 from gateway.core import events, listings, stops
 from gateway.core.asks import Answer, Point, asker_of, standing
-from gateway.core.audience import may_be_told, was_shown
+from gateway.core.audience import was_shown
 from gateway.core.jsontext import digest
 from gateway.core.run import MAIL, Run
 from gateway.core.states import CLAIMED, State
@@ -31,6 +31,7 @@ GO_ON = "go_on"  # The id of the chat's button is this, a colon, and the id of t
 _FOR_THE_ASSISTANT = timedelta(minutes=1)  # It may yet cancel or replace what its user has stopped.
 _LATELY = timedelta(hours=1)
 _MOST_STARTED = 3
+_MOST_GOING = 5
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,14 @@ def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) 
         return
     first = sorted(doubted, key=lambda run: not _had_yes(run, loose))
     answered = [_latest_version(context, run_id) for run_id in loose.listed]
-    going = [] if loose.is_answer else [run.id for run in runs if _goes_ahead(context, run, loose)]
-    listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged, *going]))
+    listed = list(dict.fromkeys([*answered, *(run.id for run in first), *damaged]))
     if len(listed) > listings.MOST_ITEMS:  # What is still held needs a number more than what is settled.
         listed = sorted(listed, key=lambda run_id: all(run.id != run_id for run in held))[: listings.MOST_ITEMS]
-    as_of = standing([*context.store.readable(listed), *held])
-    listing = _listing(context, loose, listed, {run.id for run in held}, [say("held.last")] * (left == 1))
+    # These get no numbers, so that "reject all" ends only what is held.
+    going, lines = letter.yet_to_start(context, loose.said.writer, _MOST_GOING, chars=100, but=listed)
+    more = [*lines, *[say("held.goes_ahead")] * bool(going), *[say("held.last")] * (left == 1)]
+    listing = _listing(context, loose, listed, {run.id for run in held}, more, is_any_going=bool(going))
+    as_of = standing([*context.store.readable([*listed, *going]), *held])
     answer = Answer(id=id, origin=loose.origin, points=[], loose=loose.id, as_of=as_of)
     if loose.origin.channel == MAIL:
         answer.mail = letter.write_held(
@@ -130,12 +133,6 @@ def _had_yes(run: Run, loose: Loose) -> bool:
     return run.last_yes(stops.writer_in(run, loose.said.writer)) is not None
 
 
-def _goes_ahead(context: Context, run: Run, loose: Loose) -> bool:
-    """Whether a run that the writer was asked about will start in spite of their message, as on colleagues' yeses."""
-    writer = loose.said.writer
-    return run.state is State.APPROVED and run.has_asked(writer) and may_be_told(context.settings, run, writer)
-
-
 def _has_changed(context: Context, loose: Loose) -> bool:
     """Whether an answer to the list has let any of its runs go on, or has ended one."""
     runs = context.store.line(loose.listed if loose.is_answer else (), [])
@@ -143,7 +140,9 @@ def _has_changed(context: Context, loose: Loose) -> bool:
     return ended or any(one.by_message == loose.said.sha256 for run in runs for one in run.of_type(events.LetGo))
 
 
-def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], more: list[str]) -> _Listing:
+def _listing(
+    context: Context, loose: Loose, listed: list[str], held: set[str], more: list[str], *, is_any_going: bool
+) -> _Listing:
     say, runs = Wording(context.settings), {run.id: run for run in context.store.readable(listed)}
     count = "none" if not held else "one" if len(held) == 1 else "many"
     headline = say(
@@ -160,9 +159,7 @@ def _listing(context: Context, loose: Loose, listed: list[str], held: set[str], 
         say("held.too_late", summary=one_line(_title(say, run, loose), 100), state=say.about(run)(f"state.{run.state}"))
         for run in (() if loose.is_answer else _started_lately(context, loose))
     ]
-    if not loose.is_answer and any(_goes_ahead(context, run, loose) for run in runs.values()):
-        remarks.append(say("held.goes_ahead"))
-    remarks += [say("held.nothing")] if not (listed or loose.is_answer or is_audio) else []
+    remarks += [say("held.nothing")] if not (listed or is_any_going or loose.is_answer or is_audio) else []
     remarks += [say("held.more", count=further)] if (further := len(held - set(listed))) else []
     cards = [_card(context, runs.get(run_id), run_id, loose, is_held=run_id in held) for run_id in listed]
     return _Listing(headline, [*remarks, *more], cards, can_go_on=bool(held))

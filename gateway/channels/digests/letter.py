@@ -1,6 +1,6 @@
 """The wording of the lists: the digest, the one answer that a reply to it gets, and what a loose message has held."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -95,12 +95,12 @@ def _content(say: Wording, run: Run, store: Store, background: Background) -> tu
 
 
 def yet_to_start(
-    context: Context, person: Approver, most: int = listings.MOST_ITEMS, chars: int = 200
+    context: Context, person: Approver, most: int = listings.MOST_ITEMS, chars: int = 200, but: Collection[str] = ()
 ) -> tuple[list[str], list[str]]:
     """The approved runs that the person was asked about, and a list of the soonest `most`, in lines of their own."""
     store, say = context.store, Wording(context.settings)
     rows = store.asked_of(person.emails, datetime.now(UTC))
-    runs = store.readable(row.run_id for row in rows if row.state == State.APPROVED)
+    runs = store.readable(row.run_id for row in rows if row.state == State.APPROVED and row.run_id not in but)
     runs = sorted((run for run in runs if may_be_told(context.settings, run, person)), key=lambda run: run.terms.due_at)
     facts = (
         (f"• “{one_line(run.terms.summary, chars)}”", request.scheduled_for(say, run.terms)) for run in runs[:most]
