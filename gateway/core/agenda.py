@@ -271,6 +271,12 @@ def give_up_at(run: Run) -> datetime | None:
     return run.last["recounted"].at + STRANDED_FOR if run.is_stranded else None
 
 
+def has_left_for_good(run: Run, person: Approver, now: datetime) -> bool:
+    """Whether the config has lacked someone who was asked for longer than a slip would last."""
+    recounted = run.latest(Recounted)
+    return recounted is not None and person.id in recounted.void and now >= recounted.at + STRANDED_FOR
+
+
 def recalled_for(run: Run) -> str | None:
     """The reason of the run's ending, if it is one for which the gateway asks again."""
     if what_changed(run):

@@ -8,7 +8,7 @@ from gateway.core.plan import Approver
 from gateway.core.reply import Reply
 from gateway.core.run import Run
 from gateway.core.settings import Settings
-from gateway.core.states import CLAIMED, UNCLAIMED
+from gateway.core.states import UNCLAIMED
 
 APART = "shared/"  # How the path of a message begins that is kept once, outside the runs that name it.
 
@@ -44,16 +44,15 @@ def may_read(settings: Settings, run: Run, kind: str, person: Approver) -> bool:
         return True
     if kind_of(kind).shows_doubts or kind_of(kind).discloses:
         return False
-    if kind == "receipt":
-        return run.ending is not None and run.ending.by == person.id
-    if kind_of(kind).of_digest:
-        return run.state not in CLAIMED
+    if kind == "receipt" or kind_of(kind).of_digest:
+        return run.ending.by == person.id if run.ending else run.state in UNCLAIMED
     return any(reply.is_genuine and reply.person == person.id for reply in run.replies)
 
 
 def address_today(settings: Settings, person: Approver, address: str) -> str:
     """Where to mail someone: at `address`, unless the config now gives them others in its place."""
-    today = settings.person_at(address) or next(filter(person.is_same, settings.everyone), person)
+    by_name = next((one for one in settings.everyone if one.id == person.id), None)
+    today = by_name or settings.person_at(address) or next(filter(person.is_same, settings.everyone), person)
     return next((one for one in (address, *person.emails) if one in today.emails), today.emails[0])
 
 

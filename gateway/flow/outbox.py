@@ -12,6 +12,7 @@ from gateway.core import agenda, events, states
 from gateway.core.asks import Answer, Origin, standing
 from gateway.core.audience import Audience, address_today, may_read
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
+from gateway.core.jsontext import Json
 from gateway.core.masking import mask
 from gateway.core.notice_kinds import kind_of
 from gateway.core.plan import Approver
@@ -108,6 +109,7 @@ def reachable(context: Context, origin: Origin) -> Origin:
         to = address_today(settings, person, origin.place["to"])
         return origin.model_copy(update={"place": origin.place | {"to": to}})
     is_there = any(channel.name == origin.channel for channel in context.channels)
+    is_there &= person.chats.get(origin.channel) == origin.place["to"]
     return origin if is_there else origin.by_mail(person.emails[0])
 
 
@@ -119,8 +121,8 @@ def is_outdated(context: Context, answer: Answer) -> bool:
 def _unsent_answers(context: Context, via: str) -> list[Answer]:
     """One channel's share, oldest first. The mail's share includes the answers whose channel is gone."""
     names = {channel.name for channel in context.channels}
-    unsent = Asks(context.store).unsent()
-    return [one for one in unsent if via == (one.origin.channel if one.origin.channel in names else MAIL)]
+    unsent = ((one, reachable(context, one.origin).channel) for one in Asks(context.store).unsent())
+    return [one for one, channel in unsent if via == (channel if channel in names else MAIL)]
 
 
 def _write_due(context: Context, folder: RunFolder) -> Run:
@@ -166,16 +168,18 @@ def may_be_sent(context: Context, run: Run, notice: Notice, person: Approver) ->
     return all(may_read(context.settings, one, notice.kind, person) for one in about)
 
 
-def _readdressed(context: Context, run: Run, notice: Notice) -> Notice:
-    """A notice whose mail goes only to those who may still read it, each at an address that the config has today."""
-    settings, to = context.settings, []
+def _addresses(context: Context, run: Run, notice: Notice) -> tuple[list[str], list[str]]:
+    """Where a notice's mail may go now, by today's config; and the addresses for which it is kept in case of a slip."""
+    settings, to, kept = context.settings, [], []
     for address in notice.to:
-        person = run.terms.policy.person(address) or settings.person_at(address)
+        person = (asked := run.terms.policy.person(address)) or settings.person_at(address)
         if notice.kind == "receipt" and address in settings.audit_bcc:
             to.append(address)
         elif person and may_be_sent(context, run, notice, person):
             to.append(address_today(settings, person, address))
-    return replace(notice, to=list(dict.fromkeys(to)))
+        elif asked and kind_of(notice.kind).asks and not agenda.has_left_for_good(run, asked, datetime.now(UTC)):
+            kept.append(address)
+    return list(dict.fromkeys(to)), kept
 
 
 def _send_unsent(context: Context, folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:
@@ -185,20 +189,26 @@ def _send_unsent(context: Context, folder: RunFolder, run: Run, outlet: Outlet, 
         stale = old or _is_pointless(run, notice.kind)
         if via != MAIL and notice.kind == "request" and run.state is State.FROZEN and not stale:
             continue  # The mail goes first.
+        to, kept = _addresses(context, run, notice) if via == MAIL and not stale else (notice.to, [])
         if stale:
             run = _note_dropped(folder, notice, via, "It was no longer needed.", is_failure=False)
-        elif via != MAIL or (notice := _readdressed(context, run, notice)).to:
-            run, held_back = _take_turn(folder, run, notice, outlet, queues)
+        elif to or via != MAIL:
+            run, held_back = _take_turn(folder, run, replace(notice, to=to), outlet, queues, kept)
             trouble = trouble or held_back
-        elif notice.kind == "request" and run.state is State.FROZEN:  # It waits, since the edit may be a slip.
-            trouble = "Nobody whom the request is for is in the config any more."
+        elif kept:
+            trouble = trouble or f"The config no longer lists {', '.join(kept)}."
         else:
             run = _note_dropped(folder, notice, via, "Those who lack it have left the config.", is_failure=False)
     return trouble
 
 
-def _take_turn(folder: RunFolder, run: Run, notice: Notice, outlet: Outlet, queues: Queues) -> tuple[Run, str | None]:
-    """Send a notice to the recipients for whom it is next. Returns the run, and what held the rest back."""
+def _take_turn(
+    folder: RunFolder, run: Run, notice: Notice, outlet: Outlet, queues: Queues, kept: list[str]
+) -> tuple[Run, str | None]:
+    """Send a notice to the recipients for whom it is next. Returns the run, and what held the rest back.
+
+    The addresses in `kept` are not tried, and are still owed the notice afterwards.
+    """
     via, recipients = queues.via, outlet.recipients(run, notice)
     # The state is in the name so that a receipt does not wait out an earlier trouble.
     with queues.turn(f"{run.id} {run.state} {notice.key}", recipients) as turn:
@@ -216,7 +226,9 @@ def _take_turn(folder: RunFolder, run: Run, notice: Notice, outlet: Outlet, queu
         except GatewayError as error:
             return _note_dropped(folder, notice, via, str(error), is_failure=True), None
         turn.put_off = set(sent.retry) - turn.waiting
-    return _note_sent(folder, notice, sent), f"The server put off {', '.join(sent.retry)}." if sent.retry else None
+    still_owed: Json = {"retry": [*sent.retry, *kept]} if kept else {}
+    run = _note_sent(folder, notice, events.NoticeSent(**sent.data | still_owed))
+    return run, f"The server put off {', '.join(sent.retry)}." if sent.retry else None
 
 
 def _given_up(run: Run, notice: Notice, via: str, waiting: Set[str]) -> events.NoticeSent | None:

@@ -2,10 +2,12 @@
 
 import time
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 
 from gateway.channels.digests.occasions import send_all
+from gateway.core import agenda
 from gateway.core.errors import Unavailable
 from tests.bench import GATEWAY, compose
 from tests.chat.bridge import Bridge
@@ -76,7 +78,8 @@ def test_waiting_card_does_not_reach_someone_who_has_left(site, chat, gabriel, a
     assert (len(gabriel.cards), ana.received) == (1, [])
 
 
-def test_full_mailbox_of_someone_who_has_left_does_not_keep_a_hold_from_ending(site, full):
+def test_full_mailbox_of_someone_who_has_left_does_not_keep_a_hold_from_ending(site, full, monkeypatch):
+    monkeypatch.setattr(agenda, "STRANDED_FOR", timedelta())
     site.scope(hold="100ms")
     run = site.propose()
     full.add(ANA)
@@ -98,6 +101,50 @@ def test_slip_in_the_config_does_not_drop_a_request_that_nobody_has_yet(site, fu
     site.scope(approvers=[GABRIEL, ANA])
     poll(site)
     assert (site.state(run), len(site.mails(run, ANA))) == ("pending", 1)
+
+
+def test_slip_in_the_config_does_not_drop_one_persons_request(site, full):
+    full.update({GABRIEL, ANA})
+    run = site.propose()
+    site.scope(approvers=[GABRIEL])
+    full.clear()
+    poll(site)
+    poll(site)
+    assert (len(site.mails(run, GABRIEL)), site.mails(run, ANA)) == (1, [])
+    site.scope(approvers=[GABRIEL, ANA])
+    poll(site)
+    assert (len(site.mails(run, GABRIEL)), len(site.mails(run, ANA))) == (1, 1)
+
+
+def test_reply_to_an_old_digest_does_not_bring_a_colleagues_words_to_someone_who_has_left(site, full):
+    run = site.propose()
+    send_all(site.app, "now")
+    site.scope(approvers=[GABRIEL])
+    site.reply(run, "Change the price to PRIVATE")
+    poll(site)
+    site.bench.reply(site.bench.messages(ANA)[-1], "reject all", ANA)
+    poll(site)
+    assert ["PRIVATE" in text_of(mail) for mail in site.bench.messages(ANA)] == [False] * 3
+
+
+def test_address_that_is_handed_to_someone_else_does_not_get_its_former_owners_result(site, full):
+    site.configure(people={"ana": {"emails": [CARLA]}}, scopes={"deploy": {"approvers": [GABRIEL, "ana"]}})
+    run = site.propose()
+    site.configure(people={"ana": {"emails": [ANA]}, "carla": {"emails": [CARLA]}})
+    site.approve(run)
+    assert [user for user in (ANA, CARLA) if "RESULT" in text_of(site.bench.messages(user)[-1])] == [ANA]
+
+
+@pytest.mark.parametrize("chat", [Bridge], indirect=True)
+def test_answer_to_a_stop_is_not_lost_with_the_writers_chat_address(site, chat, gabriel, ana):  # noqa: F811
+    site.propose()
+    with chat.outage():
+        ana.say("wait")
+        poll(site)
+    site.configure(people={"ana": {"bridge": None}})
+    poll(site)
+    poll(site)
+    assert len(site.mails("held", ANA)) == 1
 
 
 def test_address_that_was_replaced_gets_no_result_and_no_answer_and_is_not_in_reply_all(site, full):
