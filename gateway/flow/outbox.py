@@ -9,18 +9,18 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gateway.core import agenda, events, states
-from gateway.core.asks import Answer, Origin, standing
-from gateway.core.audience import Audience, address_today, may_read
+from gateway.core.asks import Answer, standing
+from gateway.core.audience import Audience, may_read
 from gateway.core.errors import Damaged, GatewayError, OutcomeUnknown, Unavailable, Undeliverable
 from gateway.core.jsontext import Json
 from gateway.core.masking import mask
 from gateway.core.notice_kinds import kind_of
-from gateway.core.plan import Approver
 from gateway.core.run import MAIL, Notice, Run
 from gateway.core.states import State
 from gateway.flow import holds
 from gateway.flow.ports import Context, Outlet
 from gateway.flow.queues import Queues
+from gateway.flow.recipients import mail_addresses, reachable
 from gateway.flow.review import link_to_parent, review
 from gateway.store.asks import Asks
 from gateway.store.folder import RunFolder
@@ -100,19 +100,6 @@ def send_answers(
     return trouble
 
 
-def reachable(context: Context, origin: Origin) -> Origin:
-    """Where to answer today: at the person's mail address, if the config has lost the chat or address, and not them."""
-    settings = context.settings
-    if not (person := next((one for one in settings.everyone if one.id == origin.person), None)):
-        return origin
-    if origin.channel == MAIL:
-        to = address_today(settings, person, origin.place["to"])
-        return origin.model_copy(update={"place": origin.place | {"to": to}})
-    is_there = any(channel.name == origin.channel for channel in context.channels)
-    is_there &= person.chats.get(origin.channel) == origin.place["to"]
-    return origin if is_there else origin.by_mail(person.emails[0])
-
-
 def is_outdated(context: Context, answer: Answer) -> bool:
     """Whether a run has moved on since the answer told of it. The answer to a loose message is then worded again."""
     return not standing(context.store.readable(answer.as_of)).items() <= answer.as_of.items()
@@ -162,26 +149,6 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
     return run
 
 
-def may_be_sent(context: Context, run: Run, notice: Notice, person: Approver) -> bool:
-    """Whether a stored notice may go to a person now. They may have left the config while it waited."""
-    about = context.store.readable(notice.about) if kind_of(notice.kind).of_digest else [run]
-    return all(may_read(context.settings, one, notice.kind, person) for one in about)
-
-
-def _addresses(context: Context, run: Run, notice: Notice) -> tuple[list[str], list[str]]:
-    """Where a notice's mail may go now, by today's config; and the addresses for which it is kept in case of a slip."""
-    settings, to, kept = context.settings, [], []
-    for address in notice.to:
-        person = (asked := run.terms.policy.person(address)) or settings.person_at(address)
-        if notice.kind == "receipt" and address in settings.audit_bcc:
-            to.append(address)
-        elif person and may_be_sent(context, run, notice, person):
-            to.append(address_today(settings, person, address))
-        elif asked and kind_of(notice.kind).asks and not agenda.has_left_for_good(run, asked, datetime.now(UTC)):
-            kept.append(address)
-    return list(dict.fromkeys(to)), kept
-
-
 def _send_unsent(context: Context, folder: RunFolder, run: Run, outlet: Outlet, queues: Queues) -> str | None:
     via, trouble = queues.via, None
     for notice in [notice for notice in run.notices.values() if via in notice.unsent]:
@@ -189,7 +156,7 @@ def _send_unsent(context: Context, folder: RunFolder, run: Run, outlet: Outlet, 
         stale = old or _is_pointless(run, notice.kind)
         if via != MAIL and notice.kind == "request" and run.state is State.FROZEN and not stale:
             continue  # The mail goes first.
-        to, kept = _addresses(context, run, notice) if via == MAIL and not stale else (notice.to, [])
+        to, kept = mail_addresses(context, run, notice) if via == MAIL and not stale else (notice.to, [])
         if stale:
             run = _note_dropped(folder, notice, via, "It was no longer needed.", is_failure=False)
         elif to or via != MAIL:

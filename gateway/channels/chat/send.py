@@ -19,8 +19,8 @@ from gateway.core.jsontext import Json
 from gateway.core.notice_kinds import InChat, kind_of, kinds_where
 from gateway.core.plan import Approver
 from gateway.core.run import Notice, Run
-from gateway.flow.outbox import may_be_sent
 from gateway.flow.ports import Context, Outlet, PutOff
+from gateway.flow.recipients import may_be_sent
 from gateway.letters.background import doubts_of, gather
 from gateway.letters.wording import Wording
 from gateway.store.folder import RunFolder

@@ -17,8 +17,9 @@ from gateway.core.run import MAIL, Run
 from gateway.core.states import CLAIMED, State
 from gateway.core.text import one_line
 from gateway.core.verdict import Objection
-from gateway.flow import holds, outbox
+from gateway.flow import holds
 from gateway.flow.ports import Context
+from gateway.flow.recipients import reachable
 from gateway.letters.notes import how_it_stands
 from gateway.letters.request import scheduled_for
 from gateway.letters.wording import Wording
@@ -72,7 +73,7 @@ def answer_owed(context: Context) -> None:
 
 def _answer(context: Context, entry: Entry[Loose], id: str, *, is_needed: bool) -> None:
     holds.hold(context, entry)  # A kill may have cut that short.
-    loose = entry.value.model_copy(update={"origin": outbox.reachable(context, entry.value.origin)})
+    loose = entry.value.model_copy(update={"origin": reachable(context, entry.value.origin)})
     say = Wording(context.settings)
     own = {one.value.said.sha256 for one in holds.up_to(context, entry)}
     runs = context.store.readable(run_ids := holds.run_ids_of(context, loose.said.writer))
