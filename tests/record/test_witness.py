@@ -128,11 +128,13 @@ def test_what_has_run_is_not_asked_for_again_after_a_restore(site, lose_machine,
 
 
 @pytest.mark.slow
-def test_backlog_does_not_leave_a_note_for_each_run(site):
+def test_backlog_does_not_wait_for_a_note_for_each_run_when_the_mailbox_is_far_away(site):
     runs = [site.propose(payload={"n": n}) for n in range(12)]
     for run in runs:
         site.reply(run, "approve")
-    site.poll()
+    with closing(Front(site.bench, delay=0.05)) as front:
+        site.configure(mailbox={"imap": front.url})
+        site.poll()
     with site.bench.imap(GATEWAY) as client:
         notes = client.select_folder(RECORD_FOLDER, readonly=True)[b"EXISTS"]
     assert (sorted(site.effects()), notes < len(runs)) == (sorted(runs), True)
