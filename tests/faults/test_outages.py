@@ -7,7 +7,6 @@ import re
 import signal
 import socket
 import time
-from pathlib import Path
 
 import pytest
 
@@ -16,12 +15,11 @@ from gateway.flow.ports import Backoff
 from gateway.service.health import health
 from gateway.store.locks import Lock
 from tests.bench import GATEWAY, HOST, needs_dovecot
+from tests.faketime import FAKED, needs_faketime
 from tests.faults.saboteur import refuse_writes
 from tests.site import ANA, GABRIEL, RECORD_EFFECT, eventually
 
 pytestmark = pytest.mark.promise(7)
-
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
 @pytest.fixture
@@ -310,13 +308,13 @@ def test_laptop_that_slept_through_the_expiry_runs_nothing_and_asks_again(site):
     assert (site.state(run), site.effects()) == ("expired", [])
 
 
-@pytest.mark.skipif(FAKETIME is None, reason="needs libfaketime")
+@needs_faketime
 @pytest.mark.slow
 def test_clock_that_is_set_back_does_not_stop_the_service(site):
     clock = site.folder / "clock"
     clock.write_text("+0")
-    fake = {"LD_PRELOAD": str(FAKETIME), "FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1"}
-    site.spawn("serve", env=os.environ | fake | {"FAKETIME_DONT_FAKE_MONOTONIC": "1"})
+    fake = {"FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1"}
+    site.spawn("serve", env=os.environ | FAKED | fake)
     before = eventually(lambda: health(site.app)["last_good_poll"])
     clock.write_text("-1h")
     polls = set()

@@ -15,20 +15,17 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import pytest
-
 from tests.assistant.model import KEY, Model
 from tests.bench import GATEWAY, PASSWORD
 from tests.chat.bridge import SECRET
 from tests.chat.parts import free_endpoint
+from tests.faketime import FAKED
 from tests.site import Site
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "release-0.1.0"
 RECORDED = json.loads((FIXTURE / "recorded.json").read_text())
 RUNS = {name: run["run_id"] for name, run in RECORDED["runs"].items()}
 STOPPED_AT, DUE_AT = (datetime.fromisoformat(RECORDED[name]) for name in ("stopped_at", "due_at"))
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-needs_faketime = pytest.mark.skipif(FAKETIME is None, reason="needs libfaketime")
 
 _SHOW_EACH = """
 import sys, gateway.cli
@@ -51,9 +48,8 @@ class Installation:
         site.configure(bridge={"listen": free_endpoint()})
         site.bench.dns.records.update(RECORDED["dns"])
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("GATEWAY_")} | {
-            "LD_PRELOAD": str(FAKETIME),
+            **FAKED,
             "FAKETIME": f"{self._ahead:+}",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
             "GATEWAY_PASSWORD": PASSWORD,
             "GATEWAY_BRIDGE_SECRET": SECRET,
             "GATEWAY_PROPOSER": "agent",

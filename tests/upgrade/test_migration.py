@@ -26,8 +26,9 @@ from gateway.store.migration import migrate
 from gateway.store.rest import Rest
 from gateway.store.runs import Store
 from tests.assistant.model import reply
+from tests.faketime import needs_faketime
 from tests.power_cut.disk import Disk
-from tests.upgrade.installation import FIXTURE, RUNS, needs_faketime, upgraded
+from tests.upgrade.installation import FIXTURE, RUNS, upgraded
 
 ROOT = Path(__file__).parents[2]
 OBSOLETE = [".state/digests-asked.json", ".state/digests-asked-in-chat.json", ".cache/config-passed"]

@@ -7,8 +7,9 @@ import pytest
 
 from tests.assistant.model import error, reply
 from tests.chat.parts import free_endpoint
+from tests.faketime import needs_faketime
 from tests.site import eventually, html_of, text_of
-from tests.upgrade.installation import DUE_AT, RECORDED, RUNS, needs_faketime, upgraded
+from tests.upgrade.installation import DUE_AT, RECORDED, RUNS, upgraded
 
 pytestmark = needs_faketime
 
