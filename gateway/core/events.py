@@ -168,6 +168,7 @@ class NoticeDropped(NoticeEvent, name="notice_dropped"):
 
     via: str  # The channel.
     detail: str
+    outdated: bool = False  # Its reader has left the config for some of it. An answer to a digest is worded again.
 
 
 class Bounced(Event, name="bounced"):

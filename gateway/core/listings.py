@@ -86,20 +86,24 @@ def owed(run: Run) -> Iterator[Owed]:
     for reply in filter(is_by_mail, run.replies):
         if (listed := listing(run, reply.digest)) and (kind := _earned(reply)):
             left = KINDS[kind].most - sum(notice.kind == kind for notice in mails_of(run, listed))
-            if left > 0 and (key := _answer_key(run, listed, reply)) not in run.notices:
+            if left > 0 and (key := _answer_keys(run, listed, reply)[-1]) not in run.notices:
                 yield Owed(key, kind, listed, reply, is_last=left == 1)
 
 
 def has_told(run: Run, person: str, news: Event | None) -> bool:
     """Whether the answer to the person's digest reply was written after the event `news`, and so reported it."""
     replies = (reply for reply in run.replies if is_by_mail(reply) and reply.is_genuine and reply.person == person)
-    keys = {_answer_key(run, listed, reply) for reply in replies if (listed := listing(run, reply.digest))}
+    keys = {key for one in replies if (listed := listing(run, one.digest)) for key in _answer_keys(run, listed, one)}
     heads = {written.head for written in run.of_type(NoticeWritten) if written.key in keys}
     return news is not None and any(event.hash in heads for event in run.events[news.seq - 1 :])
 
 
-def _answer_key(run: Run, listed: Listed, reply: Judged) -> str:
-    return f"{key_of(listed.digest)}:{run.files.get(reply.file, '')[:SHORT_HASH]}"
+def _answer_keys(run: Run, listed: Listed, reply: Judged) -> list[str]:
+    """The key of the answer to a reply, and one more for each time that the answer was outdated before it left."""
+    keys = [f"{key_of(listed.digest)}:{run.files.get(reply.file, '')[:SHORT_HASH]}"]
+    while (written := run.notices.get(keys[-1])) and written.is_outdated:
+        keys.append(f"{keys[0]}:{len(keys) + 1}")
+    return keys
 
 
 def _earned(reply: Judged) -> str | None:

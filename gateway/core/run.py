@@ -37,6 +37,7 @@ class Notice:
     about: list[str]  # The runs that it tells of, if it is a notice of several.
     deferred: set[str] = field(default_factory=set)  # Channels that have failed at it so far.
     maybe_sent: int = 0  # How often a server went silent after it got the mail.
+    is_outdated: bool = False  # It was given up because it holds what its reader may no longer read.
     sent_at: dict[str, datetime] = field(default_factory=dict)  # When each channel last got it to someone.
 
 
@@ -117,6 +118,7 @@ class Run:
                     notice.unsent.remove(event.via)
             case events.NoticeDropped():
                 self.notices[event.key].unsent.remove(event.via)
+                self.notices[event.key].is_outdated |= event.outdated
         self.events.append(event)
         self.last[event.type] = event
 

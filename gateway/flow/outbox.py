@@ -145,7 +145,7 @@ def _write_due(context: Context, folder: RunFolder) -> Run:
         run = change.run
     for notice in list(run.notices.values()):
         for gone in set(notice.unsent) - {channel.name for channel in channels}:
-            run = _note_dropped(folder, notice, gone, "It was no longer needed.", is_failure=False)
+            run = _note_dropped(folder, notice, gone, "It was no longer needed.")
     return run
 
 
@@ -158,14 +158,14 @@ def _send_unsent(context: Context, folder: RunFolder, run: Run, outlet: Outlet, 
             continue  # The mail goes first.
         to, kept = mail_addresses(context, run, notice) if via == MAIL and not stale else (notice.to, [])
         if stale:
-            run = _note_dropped(folder, notice, via, "It was no longer needed.", is_failure=False)
+            run = _note_dropped(folder, notice, via, "It was no longer needed.")
         elif to or via != MAIL:
             run, held_back = _take_turn(folder, run, replace(notice, to=to), outlet, queues, kept)
             trouble = trouble or held_back
         elif kept:
             trouble = trouble or f"The config no longer lists {', '.join(kept)}."
         else:
-            run = _note_dropped(folder, notice, via, "Those who lack it have left the config.", is_failure=False)
+            run = _note_dropped(folder, notice, via, "Those who lack it have left the config.", outdated=True)
     return trouble
 
 
@@ -227,11 +227,13 @@ def _note_deferred(folder: RunFolder, notice: Notice, via: str, error: GatewayEr
             change.record(events.NoticeDeferred(key=notice.key, via=via, detail=detail, maybe_sent=maybe_sent))
 
 
-def _note_dropped(folder: RunFolder, notice: Notice, via: str, detail: str, *, is_failure: bool) -> Run:
+def _note_dropped(
+    folder: RunFolder, notice: Notice, via: str, detail: str, *, is_failure: bool = False, outdated: bool = False
+) -> Run:
     with folder.edit() as change:
         if via not in change.run.notices[notice.key].unsent:  # Another channel's thread saw to it.
             return change.run
-        change.record(events.NoticeDropped(key=notice.key, via=via, detail=mask(detail)))
+        change.record(events.NoticeDropped(key=notice.key, via=via, detail=mask(detail), outdated=outdated))
         if is_failure and (notice.kind, via, change.run.state) == ("request", MAIL, State.FROZEN):
             cancelled = events.ENDINGS[State.CANCELLED]
             change.record(cancelled(by="gateway", reason=Undeliverable.code, detail=mask(detail)))

@@ -69,6 +69,49 @@ def test_waiting_digest_does_not_reach_someone_who_has_left_one_of_its_scopes(si
     assert len(site.bench.messages(ANA)) == before
 
 
+@pytest.mark.parametrize("left", ["payroll", "deploy"])
+def test_waiting_answer_to_a_digest_is_not_lost_whole_when_its_reader_leaves_one_scope(site, full, left):
+    site.scope("payroll", **site.config["scopes"]["deploy"])
+    runs = {scope: site.propose(decision_scope=scope, summary=f"About {scope}") for scope in ("payroll", "deploy")}
+    send_all(site.app, "now")
+    before = site.bench.messages(ANA)
+    full.add(ANA)
+    site.bench.reply(before[-1], "approve all", ANA)
+    poll(site)
+    poll(site)
+    assert [site.state(run) for run in runs.values()] == ["done"] * 2
+    site.scope(left, approvers=[GABRIEL])
+    full.clear()
+    for _ in range(3):
+        poll(site)
+    (answer,) = map(text_of, site.bench.messages(ANA)[len(before) :])
+    assert [scope for scope in runs if f"About {scope}" in answer] == [scope for scope in runs if scope != left]
+    assert answer.count("RESULT") == 1
+
+
+def test_stop_under_a_reworded_answer_to_a_digest_is_not_lost(site, full):
+    site.scope(hold="1h")
+    site.scope("payroll", **site.config["scopes"]["deploy"])
+    site.propose(decision_scope="payroll")
+    run = site.propose()
+    send_all(site.app, "now")
+    before = site.bench.messages(ANA)
+    full.add(ANA)
+    site.bench.reply(before[-1], "approve all", ANA)
+    poll(site)
+    poll(site)
+    assert site.state(run) == "approved"
+    site.scope("payroll", approvers=[GABRIEL])
+    full.clear()
+    for _ in range(3):
+        poll(site)
+    (answer,) = (mail for mail in site.bench.messages(ANA)[len(before) :] if before[-1]["Subject"] in mail["Subject"])
+    site.bench.reply(answer, "reject 2", ANA)
+    poll(site)
+    assert (site.state(run), site.run(run).ending.by, site.run(run).ending.reason) == ("cancelled", ANA, "stopped")
+    assert site.cli("verify", "--all").returncode == 0
+
+
 @pytest.mark.parametrize("chat", [Bridge], indirect=True)
 def test_waiting_card_does_not_reach_someone_who_has_left(site, chat, gabriel, ana):  # noqa: F811
     with chat.outage():
