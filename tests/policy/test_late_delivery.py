@@ -32,6 +32,17 @@ def poll(site):
         site.poll()
 
 
+def approve_digest_with_full_mailbox(site, full):
+    """Ana approves all of a digest, and the answer has to wait. Returns her mails so far, the digest last."""
+    send_all(site.app, "now")
+    before = site.bench.messages(ANA)
+    full.add(ANA)
+    site.bench.reply(before[-1], "approve all", ANA)
+    poll(site)
+    poll(site)
+    return before
+
+
 def test_waiting_request_does_not_reach_someone_who_has_left(site, full):
     full.add(ANA)
     site.propose()
@@ -73,12 +84,7 @@ def test_waiting_digest_does_not_reach_someone_who_has_left_one_of_its_scopes(si
 def test_waiting_answer_to_a_digest_is_not_lost_whole_when_its_reader_leaves_one_scope(site, full, left):
     site.scope("payroll", **site.config["scopes"]["deploy"])
     runs = {scope: site.propose(decision_scope=scope, summary=f"About {scope}") for scope in ("payroll", "deploy")}
-    send_all(site.app, "now")
-    before = site.bench.messages(ANA)
-    full.add(ANA)
-    site.bench.reply(before[-1], "approve all", ANA)
-    poll(site)
-    poll(site)
+    before = approve_digest_with_full_mailbox(site, full)
     assert [site.state(run) for run in runs.values()] == ["done"] * 2
     site.scope(left, approvers=[GABRIEL])
     full.clear()
@@ -94,12 +100,7 @@ def test_stop_under_a_reworded_answer_to_a_digest_is_not_lost(site, full):
     site.scope("payroll", **site.config["scopes"]["deploy"])
     site.propose(decision_scope="payroll")
     run = site.propose()
-    send_all(site.app, "now")
-    before = site.bench.messages(ANA)
-    full.add(ANA)
-    site.bench.reply(before[-1], "approve all", ANA)
-    poll(site)
-    poll(site)
+    before = approve_digest_with_full_mailbox(site, full)
     assert site.state(run) == "approved"
     site.scope("payroll", approvers=[GABRIEL])
     full.clear()
