@@ -96,17 +96,18 @@ def test_waiting_answer_to_a_digest_is_not_lost_whole_when_its_reader_leaves_one
 
 
 def test_stop_under_a_reworded_answer_to_a_digest_is_not_lost(site, full):
-    site.scope(hold="1h")
     site.scope("payroll", **site.config["scopes"]["deploy"])
-    site.propose(decision_scope="payroll")
+    site.scope(hold="1h")
+    finished = site.propose(decision_scope="payroll")  # Its result is what Ana may no longer read.
     run = site.propose()
     before = approve_digest_with_full_mailbox(site, full)
-    assert site.state(run) == "approved"
+    assert (site.state(finished), site.state(run)) == ("done", "approved")
     site.scope("payroll", approvers=[GABRIEL])
     full.clear()
     for _ in range(3):
         poll(site)
     (answer,) = (mail for mail in site.bench.messages(ANA)[len(before) :] if before[-1]["Subject"] in mail["Subject"])
+    assert "RESULT" not in text_of(answer)
     site.bench.reply(answer, "reject 2", ANA)
     poll(site)
     assert (site.state(run), site.run(run).ending.by, site.run(run).ending.reason) == ("cancelled", ANA, "stopped")
